@@ -1,0 +1,1 @@
+"""Move a live coding-agent session to a workstation."""

@@ -1,0 +1,1 @@
+"""Checkouts and history, packed for the link."""

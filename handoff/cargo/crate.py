@@ -1,0 +1,102 @@
+"""A folder of shipments, the same on the sender and the receiver. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from handoff.core.errors import Failure
+from handoff.git.hashing import CHUNK
+from handoff.git.writer import Pour, Sink
+from handoff.store.database import too_new
+from handoff.system import dirs, files
+
+VERSION = 1
+_NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.pack)")
+
+
+@dataclass
+class Shipment:
+    number: int
+    # Short checkouts by place, a repo before those nested in it.
+    repos: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The place whose objects each pack file holds.
+    packs: dict[str, str] = field(default_factory=dict)
+    # Offset and size in the blobs file, by hash.
+    blobs: dict[str, list[int]] = field(default_factory=dict)
+    # By place: commits that the receiver said it had.
+    have: dict[str, list[str]] = field(default_factory=dict)
+    # By place: the digest that the receiver must find on its disk.
+    digests: dict[str, str] = field(default_factory=dict)
+    # The hash of each history file, and the agent's digest of what they hold. Empty until the session is fenced.
+    history: dict[str, str] = field(default_factory=dict)
+    history_digest: str = ""
+    version: int = VERSION
+
+
+class Crate:
+    def __init__(self, folder: Path) -> None:
+        self.folder = dirs.private(folder)
+        self._shipments: dict[int, Shipment] = {}
+
+    def path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise Failure("unsafe_path", f"{name!r} is no part of a shipment.", "Try again.")
+        return self.folder / name
+
+    def sizes(self) -> dict[str, int]:
+        return {path.name: path.stat().st_size for path in sorted(self.folder.iterdir()) if _NAME.fullmatch(path.name)}
+
+    def numbers(self) -> list[int]:
+        """A shipment exists once its manifest does, which is written last."""
+        return sorted(int(name.partition(".")[0]) for name in self.sizes() if name.endswith(".json"))
+
+    def sealed_sizes(self) -> dict[str, int]:
+        numbers = self.numbers()
+        return {name: size for name, size in self.sizes().items() if int(name.partition(".")[0]) in numbers}
+
+    def shipment(self, number: int) -> Shipment:
+        if number not in self._shipments:
+            stored = json.loads(self.path(f"{number}.json").read_bytes())
+            if stored["version"] > VERSION:
+                raise too_new(self.folder)
+            self._shipments[number] = Shipment(**stored)
+        return self._shipments[number]
+
+    def shipments(self, up_to: int | None = None) -> list[Shipment]:
+        return [self.shipment(number) for number in self.numbers() if up_to is None or number <= up_to]
+
+    def seal(self, shipment: Shipment) -> None:
+        files.write(self.path(f"{shipment.number}.json"), json.dumps(vars(shipment), separators=(",", ":")))
+
+    def contents(self, up_to: int | None = None) -> dict[str, Pour]:
+        return {
+            hash: partial(self._pour, f"{shipment.number}.blobs", offset, size)
+            for shipment in self.shipments(up_to)
+            for hash, (offset, size) in shipment.blobs.items()
+        }
+
+    def _pour(self, name: str, offset: int, size: int, sink: Sink) -> None:
+        for chunk in self.chunks(name, offset, offset + size):
+            sink(chunk)
+
+    def chunks(self, name: str, start: int, end: int, length: int = CHUNK) -> Iterator[bytes]:
+        with open(self.path(name), "rb") as file:
+            file.seek(start)
+            while start < end and (chunk := file.read(min(length, end - start))):
+                start += len(chunk)
+                yield chunk
+
+    def put(self, name: str, offset: int, chunk: bytes) -> None:
+        """A file only grows from its end, so its size says how much has arrived."""
+        with open(os.open(self.path(name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            if offset > os.fstat(file.fileno()).st_size:
+                raise Failure("out_of_turn", f"A part of {name} arrived before its turn.", "Try again.")
+            file.seek(offset)
+            file.write(chunk)

@@ -1,0 +1,118 @@
+"""Packing checkouts and history into a shipment that holds only what the receiver lacks."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from handoff.cargo.crate import Crate, Shipment
+from handoff.core.errors import Failure
+from handoff.git import hashing, objects
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, shorten
+from handoff.git.hashing import Changed
+from handoff.git.run import present
+from handoff.git.snapshot import Repo
+from handoff.system import files
+
+_TRIES = 8
+
+
+class Checkouts:
+    """A handoff's repos on this disk, by place, with those nested in them."""
+
+    def __init__(self, roots: dict[str, Path], also: dict[str, list[str]] | None = None) -> None:
+        self.roots, self.also = roots, also or {}
+        self.repos: dict[str, Repo] = {}
+
+    def snapshots(self) -> Iterator[tuple[str, Repo, Checkout]]:
+        waiting, seen = sorted(self.roots.items(), reverse=True), set()
+        while waiting:
+            place, root = waiting.pop()
+            if place not in seen:
+                seen.add(place)
+                repo = self.repos[place] = self.repos.get(place) or Repo(root)
+                yield place, repo, repo.snapshot(self.also.get(place, ()))
+                waiting += [(f"{place}/{name}", root / name) for name in repo.nested]
+
+
+class Packer:
+    def __init__(self, crate: Crate, checkouts: Checkouts, known: Iterable[str] = ()) -> None:
+        """`known` are hashes of bytes that the receiver has from elsewhere."""
+        self.crate, self.checkouts, self._known = crate, checkouts, set(known)
+
+    def pack(self, have: dict[str, list[str]], history: Path | None = None, history_digest: str = "") -> Shipment:
+        """Every file is either whole and as it was at one moment, or the packing starts again."""
+        for attempt in range(_TRIES):
+            try:
+                return self._pack(have, history, history_digest)
+            except Changed as change:
+                path = str(change)
+                time.sleep(0.02 * attempt)
+        message = f"{path} keeps changing, so no whole copy of it can be made."
+        raise Failure("files_changing", message, "Stop what writes to it, or have git ignore it.")
+
+    def _pack(self, have: dict[str, list[str]], history: Path | None, history_digest: str) -> Shipment:
+        earlier = self.crate.shipments()
+        shipment = Shipment(len(earlier) + 1, history_digest=history_digest)
+        for leftover in self.crate.folder.glob(f"{shipment.number}.*"):
+            leftover.unlink()
+        known = self._known.union(*(sent.blobs for sent in earlier))
+        with open(self.crate.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
+            for place, repo, checkout in self.checkouts.snapshots():
+                short = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
+                shipment.digests[place] = checkout.digest()
+                shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
+                self._pack_objects(shipment, place, repo, checkout, earlier)
+                sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
+                sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
+                for path, file in sources.items():
+                    _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
+            for path in sorted(path for path in history.rglob("*") if path.is_file()) if history else []:
+                hash = shipment.history[os.path.relpath(path, history)] = hashing.read(str(path), path.stat(), "sha1")
+                _add(shipment, blobs, known, path, hash, None)
+        self.crate.seal(shipment)
+        return shipment
+
+    def _pack_objects(self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, earlier: list[Shipment]) -> None:
+        before = [sent.repos[place] for sent in earlier if place in sent.repos]
+        sent_tips = {tip for short in before for tip in tips_of(short)}
+        staged = _staged(shipment.repos[place]).difference(*map(_staged, before))
+        have = sent_tips.union(shipment.have[place])
+        wanted = {*checkout.tips, *present(repo.root, staged)} - have
+        if wanted:
+            name = f"{shipment.number}.{len(shipment.packs)}.pack"
+            with files.replacing(self.crate.path(name)) as output:
+                objects.pack(repo.root, sorted(wanted), present(repo.root, have), checkout.partial, output)
+            shipment.packs[name] = place
+
+
+def tips_of(short: dict[str, object]) -> list[str]:
+    return Checkout(**{key: short[key] for key in ("head", "refs", "stashes", "pinned")}).tips  # type: ignore[arg-type]
+
+
+def _staged(short: dict[str, Listing]) -> set[str]:
+    entries = [entry.split() for entries in short["index"].values() if entries for entry in entries.split(";")]
+    return {id for _, mode, id, _ in entries if mode != GITLINK}
+
+
+def _not_in_git(edits: dict[str, str | None], index: Listing) -> Iterator[tuple[str, str]]:
+    for name, file in edits.items():
+        entry = index.get(name, "")
+        if file and file != FOLDER and not (entry.startswith("H ") and hash_of(file) in entry):
+            yield name, file
+
+
+def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash: str, algorithm: str | None) -> None:
+    """With no algorithm the file is our own copy, and cannot change."""
+    if hash in known:
+        return
+    offset = blobs.tell()
+    if algorithm:
+        hashing.copy_settled(str(path), hash, algorithm, blobs.write)
+    else:
+        hashing.read(str(path), path.stat(), "sha1", blobs.write)
+    shipment.blobs[hash] = [offset, blobs.tell() - offset]
+    known.add(hash)

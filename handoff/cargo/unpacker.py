@@ -1,0 +1,92 @@
+"""Turning a shipment into repos of their own, and proving from the disk that they match it."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from handoff.cargo.crate import Crate, Shipment
+from handoff.core.errors import Failure
+from handoff.core.text import some
+from handoff.git import apply, hashing, objects
+from handoff.git.checkout import Checkout, restore
+from handoff.git.snapshot import Repo
+from handoff.git.writer import Pour, Writer
+from handoff.system import dirs
+
+
+def plant(root: Path, place: str, object_format: str, seed: Path | None = None) -> Path:
+    """The repo at this place, made if need be, and given the objects of the git folder `seed`."""
+    folder = Writer(dirs.private(root)).folder(place)
+    if not (folder / ".git/objects/info").is_dir() or not (folder / ".git/hooks").is_dir():
+        apply.create(folder, object_format)
+    if seed:
+        objects.link(seed, folder / ".git")
+    return folder
+
+
+class Unpacker:
+    def __init__(self, crate: Crate, root: Path, also_from: Crate | None = None) -> None:
+        self.crate, self.root, self._also_from = crate, root, also_from
+        self.repos: dict[str, Repo] = {}
+        self._loaded: set[str] = set()
+
+    def contents(self, number: int) -> dict[str, Pour]:
+        return (self._also_from.contents() if self._also_from else {}) | self.crate.contents(number)
+
+    def unpack(self, number: int) -> None:
+        shipments, contents = self.crate.shipments(number), self.contents(number)
+        shipment = shipments[-1]
+        for place in {place for earlier in shipments for place in earlier.repos} - set(shipment.repos):
+            # A nested repo that the sender has since deleted.
+            if (self.root / place / ".git").exists():
+                shutil.rmtree(Writer(self.root).folder(place))
+        for place in shipment.repos:
+            self._unpack_repo(place, shipments, contents)
+
+    def target(self, shipment: Shipment, place: str) -> Checkout:
+        short = shipment.repos[place]
+        return restore(short, self.repos[place].tree(short["head"]))
+
+    def _unpack_repo(self, place: str, shipments: list[Shipment], contents: dict[str, Pour]) -> None:
+        shipment, short = shipments[-1], shipments[-1].repos[place]
+        folder = plant(self.root, place, short["object_format"])
+        repo = self.repos[place] = self.repos.get(place) or Repo(folder)
+        apply.clear_locks(repo)
+        outline = Checkout(**{key: value for key, value in short.items() if key not in ("modes", "index", "files")})
+        apply.configure(repo, outline)
+        packs = [name for sent in shipments for name, owner in sent.packs.items() if owner == place]
+        if packs := [name for name in packs if name not in self._loaded]:
+            for name in packs:
+                objects.unpack(folder, self.crate.path(name), outline.partial)
+            objects.require_connected(folder, outline.tips, shipment.have[place], outline.partial)
+            self._loaded.update(packs)
+        target = self.target(shipment, place)
+        fresh = not (repo.git_dir / "index").exists()
+        earlier = [name for sent in shipments[:-1] for name in sent.repos.get(place, {}).get("files", ())]
+        found = repo.snapshot([*earlier, *([] if fresh else target.files)])
+        if found.differences(target) or found.files != target.files or found.lfs != target.lfs:
+            apply.make_match(repo, found, target, contents.get)
+            if fresh:
+                apply.refresh_index(repo)
+            found = repo.snapshot(target.files)
+        if found.digest() != shipment.digests[place]:
+            raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
+        for name, file in target.lfs.items():
+            _require_hash(repo.state_path(name), file.rpartition(" ")[2], repo.object_format)
+
+    def history(self, number: int, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        writer, contents = Writer(dirs.private(folder)), self.contents(number)
+        for name, hash in self.crate.shipment(number).history.items():
+            writer.write(name, f"100600 {hash}", contents[hash])
+            _require_hash(folder / name, hash, "sha1")
+
+
+def _require_hash(path: Path, hash: str, algorithm: str) -> None:
+    if not path.exists() or hashing.read(str(path), path.stat(), algorithm) != hash:
+        raise _mismatch(f"{path} differs from the original")
+
+
+def _mismatch(what: str) -> Failure:
+    return Failure("verify_failed", f"The copy is not exact: {what}.", "Nothing was lost. Check that disk, then try again.")

@@ -1,0 +1,1 @@
+"""Rules and data, with no I/O."""

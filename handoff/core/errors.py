@@ -1,0 +1,50 @@
+"""The one error type that users see."""
+
+from __future__ import annotations
+
+import errno
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An error or a warning as it is stored and printed. `code` is stable; `hint` is the next thing to do."""
+
+    code: str
+    message: str
+    hint: str
+
+
+class Failure(Exception):
+    def __init__(self, code: str, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.notice = Notice(code, message, hint)
+
+    @classmethod
+    def of(cls, notice: Notice) -> Failure:
+        return cls(notice.code, notice.message, notice.hint)
+
+
+class LinkLost(Failure):
+    """The request may or may not have arrived. Asking again is always safe."""
+
+
+def explain(error: BaseException, machine: str) -> Notice:
+    """Turn any exception into a notice that names the machine it happened on."""
+    if isinstance(error, Failure):
+        return error.notice
+    sqlite_code = getattr(error, "sqlite_errorname", "")
+    no_room = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if no_room or sqlite_code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+        return disk_full(machine)
+    if isinstance(error, OSError) or sqlite_code:
+        return Notice("io_error", f"On {machine}: {error}", "Check that path and its permissions, then try again.")
+    return Notice(
+        "internal_error",
+        f"handoff hit a bug on {machine}: {error!r}",
+        "Report it with the log under ~/.local/state/handoff/handoffs/.",
+    )
+
+
+def disk_full(machine: str) -> Notice:
+    return Notice("disk_full", f"The disk of {machine} is full.", "Free some space there (`handoff gc`), then retry.")

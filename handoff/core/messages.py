@@ -1,0 +1,208 @@
+"""What the laptop may ask of the workstation. Every request can be repeated.
+
+Both ends always run the same build, so these are not a stored format.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, get_args
+
+from handoff.core.errors import Notice
+from handoff.core.records import Report, Visit
+from handoff.core.session import Profile
+
+R = TypeVar("R")
+
+
+class Request(Generic[R]):
+    @classmethod
+    def reply_type(cls) -> Any:
+        return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+
+@dataclass
+class AgentFacts:
+    name: str
+    version: str
+    bridge: bool
+    # None where the agent has no way to say.
+    signed_in: bool | None
+    # Running processes with no bridge, and with an older one.
+    unbridged: list[int] = field(default_factory=list)
+    outdated: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Facts:
+    """One machine, for `enroll` and `doctor`."""
+
+    identity: str
+    build: str
+    system: str
+    git: str
+    agents: list[AgentFacts]
+    multiplexer: str
+    multiplexer_problem: Notice | None
+    logout_problem: Notice | None
+    free_bytes: int
+    time: float
+
+
+@dataclass
+class Survey(Request[Facts]):
+    multiplexer: str
+    install_bridges: bool = False
+
+
+@dataclass
+class RepoHint:
+    """Enough for the workstation to find objects that it already has."""
+
+    place: str
+    source: str
+    below_home: str
+    object_format: str
+    commits: list[str]
+
+
+@dataclass
+class Admitted:
+    root: str
+    have: dict[str, list[str]]
+    held: dict[str, int]
+    free_bytes: int
+
+
+@dataclass
+class Admit(Request[Admitted]):
+    visit: Visit
+    repos: list[RepoHint]
+    time: float
+
+
+@dataclass
+class OpenPane(Request[None]):
+    """Start the launcher, which warms the agent up and waits for the grant."""
+
+    visit: Visit
+
+
+@dataclass
+class Held(Request[dict[str, int]]):
+    """How much of each file has arrived."""
+
+    id: str
+
+
+@dataclass
+class Put(Request[None]):
+    """The bytes follow the request."""
+
+    id: str
+    name: str
+    offset: int
+
+
+@dataclass
+class Unpack(Request[None]):
+    """Write a shipment and verify it. The last one holds the history, and comes with the final profile."""
+
+    id: str
+    shipment: int
+    profile: Profile | None = None
+
+
+@dataclass
+class Ready(Request[list[Notice]]):
+    """Wait until the agent could start, and warn of what will not work there."""
+
+    id: str
+    filters: list[str]
+    local_services: dict[str, int]
+    pushes_need_agent: bool
+
+
+@dataclass
+class Launch(Request[Report]):
+    """Hand over the grant. The reply waits a moment for a report that differs from `known`."""
+
+    id: str
+    shipment: int
+    prompt: str
+    note: str
+    moves: dict[str, str]
+    known: Report | None = None
+
+
+@dataclass
+class Observe(Request[dict[str, Report]]):
+    ids: list[str]
+
+
+@dataclass
+class Revoke(Request[None]):
+    """Answered only when the tombstone is written and the agent's processes are gone."""
+
+    id: str
+
+
+@dataclass
+class Pause(Request[Report]):
+    id: str
+    attempt: int
+
+
+@dataclass
+class Resume(Request[None]):
+    id: str
+    attempt: int
+
+
+@dataclass
+class Gathered:
+    shipment: int
+    files: dict[str, int]
+
+
+@dataclass
+class Gather(Request[Gathered]):
+    """Pack the work for the way home."""
+
+    id: str
+    attempt: int
+    have: dict[str, list[str]]
+
+
+@dataclass
+class Get(Request[None]):
+    """The bytes follow the reply."""
+
+    id: str
+    attempt: int
+    name: str
+    offset: int
+
+
+@dataclass
+class Attach(Request[list[str]]):
+    """Reopen the pane if need be, and give the command that shows it."""
+
+    id: str
+
+
+@dataclass
+class Swept:
+    what: str
+    size: int
+    # Why it stays; empty if it goes.
+    kept: str = ""
+    id: str = ""
+
+
+@dataclass
+class Sweep(Request[list[Swept]]):
+    """`returned` gives, for each handoff that is over, the digests of what came home."""
+
+    returned: dict[str, list[str]]
+    dry_run: bool

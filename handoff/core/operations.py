@@ -1,0 +1,50 @@
+"""Finding the Alis Build operations that a session started and has not seen finish."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MARK = "operations/"
+_ID = r"operations/[A-Za-z0-9][\w-]*(?![\w/-]|\.\w)"
+# A bare id must hold a digit and stand alone, or every `operations/list` folder would count.
+_BARE = re.compile(rf"(?<![\w/.-])(?=operations/[\w-]*\d){_ID}")
+_NAMED = re.compile(rf'(?:"(?:name|operation)":\s*"|\b(?:operations|ops) (?:wait|describe) )({_ID})')
+
+
+def unfinished(texts: Iterable[str]) -> list[str]:
+    seen: dict[str, None] = {}
+    finished: set[str] = set()
+    for text in texts:
+        if MARK in text:
+            seen.update(dict.fromkeys(_NAMED.findall(text) + _BARE.findall(text)))
+            finished.update(_finished(text))
+    return [name for name in seen if name not in finished]
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every string in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def _finished(text: str) -> Iterator[str]:
+    names: list[str] = []
+
+    def inspect(result: dict[str, Any]) -> None:
+        if result.get("done") is True:
+            names.extend(str(result[key]) for key in ("name", "operation") if key in result)
+
+    decoder, end = json.JSONDecoder(object_hook=inspect), 0
+    for opening in re.finditer(r'\{\s*"', text if '"done"' in text else ""):
+        if opening.start() >= end:
+            try:
+                end = decoder.raw_decode(text, opening.start())[1]
+            except json.JSONDecodeError as error:
+                end = error.pos
+    return iter(names)

@@ -1,0 +1,142 @@
+"""What each machine's journal holds about a handoff."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from handoff.core.errors import Notice
+from handoff.core.groups import Group
+from handoff.core.session import Profile, Pulse
+from handoff.core.states import Debt, Phase, Stage
+
+DEFAULT_PROMPT = "Continue where you left off."
+
+
+@dataclass
+class Worktree:
+    role: str
+    source: str
+    # Its position among the handoff's worktrees, the same on both machines.
+    place: str
+    setup: str = ""
+    path: str | None = None
+
+
+@dataclass
+class Visit:
+    """All that the workstation is told about a session before its files arrive."""
+
+    id: str
+    epoch: int
+    agent: str
+    session: str
+    title: str
+    group: Group
+    worktrees: list[Worktree]
+    cwd_place: str
+    profile: Profile = field(default_factory=Profile)
+    multiplexer: str = "auto"
+    notify: str = ""
+    deadline: float = 120.0
+
+
+@dataclass
+class Report:
+    """The workstation's account of a handoff."""
+
+    stage: Stage
+    alive: bool = False
+    outlived_login: bool = False
+    pulse: Pulse = field(default_factory=Pulse)
+    step: str = ""
+    error: Notice | None = None
+    quiet_for: float = 0.0
+    lasted: float = 0.0
+    said: str = ""
+    commits: int = 0
+    files_changed: int = 0
+
+
+@dataclass
+class Progress:
+    step: str = ""
+    sent: int = 0
+    total: int = 0
+    # Why the link is down, while the worker tries again.
+    trouble: Notice | None = None
+
+
+@dataclass
+class Homecoming:
+    """Where the work landed on the laptop."""
+
+    session: str
+    cwd: str
+    resume: str
+    # Why the checkouts were left alone; empty if the work was applied in place.
+    overlaps: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Handoff:
+    """The laptop's record."""
+
+    visit: Visit
+    workstation: str
+    source_cwd: str
+    environment: dict[str, str] = field(default_factory=dict)
+    prompt: str = DEFAULT_PROMPT
+    interrupt: bool = False
+    announce: bool = False
+    created: float = 0.0
+    phase: Phase = Phase.PREPARING
+    owes: Debt | None = None
+    contacted: bool = False
+    granted: bool = False
+    # Counts the tries of `back`, so that the workstation can tell a late request from a new one.
+    attempt: int = 0
+    rescued: bool = False
+    shipment: int = 0
+    cwd: str | None = None
+    note: str = ""
+    progress: Progress = field(default_factory=Progress)
+    operations: list[str] = field(default_factory=list)
+    included: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    error: Notice | None = None
+    # Why the last `back` failed, or why a step that can only go forward is stuck.
+    setback: Notice | None = None
+    report: Report | None = None
+    reported: float = 0.0
+    took: float = 0.0
+    homecoming: Homecoming | None = None
+
+    @property
+    def id(self) -> str:
+        return self.visit.id
+
+
+@dataclass
+class Guest:
+    """The workstation's record. A tombstone for an id that never arrived has no visit."""
+
+    id: str
+    stage: Stage = Stage.ABSENT
+    visit: Visit | None = None
+    # The newest shipment begun, and the newest that is whole on the disk.
+    writing: int = 0
+    unpacked: int = 0
+    prompt: str = ""
+    paused: int = 0
+    resumed: int = 0
+    multiplexer: str = ""
+    ready: bool = False
+    outlived_login: bool = False
+    step: str = ""
+    dialog: str = ""
+    # The agent's processes, as pid and start time.
+    processes: dict[str, str] = field(default_factory=dict)
+    error: Notice | None = None
+    # Digests of content that the laptop has too, which `gc` may therefore delete.
+    at_home: list[str] = field(default_factory=list)

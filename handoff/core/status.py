@@ -1,0 +1,90 @@
+"""The public view of a handoff."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from handoff.core import codec
+from handoff.core.errors import Notice
+from handoff.core.records import Handoff
+from handoff.core.session import Activity
+from handoff.core.states import GRANTED_AWAY, OVER, Debt, Phase, Stage
+
+SCHEMA = 1
+STALLED_AFTER = 600.0
+_RETURNING = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
+
+
+def state(handoff: Handoff) -> str:
+    if handoff.phase in _RETURNING:
+        return "returning"
+    if handoff.phase in (Phase.REVOKING, Phase.UNDOING):
+        return "cancelling"
+    if handoff.phase is Phase.ENDED:
+        return "failed" if handoff.error else "cancelled"
+    return handoff.phase.value
+
+
+def safe_to_close(handoff: Handoff) -> bool:
+    """RUNNING implies the fence here, and ACCEPTED implies verified files and a real answer there."""
+    report = handoff.report
+    if handoff.phase is not Phase.RUNNING or report is None:
+        return False
+    return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login
+
+
+def activity(handoff: Handoff) -> Activity:
+    if handoff.phase in OVER:
+        return Activity.EXITED
+    return handoff.report.pulse.activity if handoff.report else Activity.UNAVAILABLE
+
+
+def stalled(handoff: Handoff) -> bool:
+    """Waiting for the model, with nothing heard for a long time. A long tool call is shown as that."""
+    report = handoff.report
+    return report is not None and activity(handoff) is Activity.ACTIVE and report.quiet_for > STALLED_AFTER
+
+
+def warnings(handoff: Handoff) -> list[Notice]:
+    found = list(handoff.warnings)
+    name, id = handoff.workstation, handoff.id
+    if handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
+        hint = f"`handoff open {id}` reopens it there; `handoff back {id}` brings its work home."
+        found.append(Notice("agent_exited", f"The agent on {name} is no longer running.", hint))
+    if handoff.owes is Debt.REVOKE and handoff.granted:
+        message = f"{name} has not been told to stop, so the session may still run there."
+        found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
+    return found + ([handoff.progress.trouble] if handoff.progress.trouble else [])
+
+
+def public(handoff: Handoff, stale: bool = False) -> dict[str, Any]:
+    visit, home, report = handoff.visit, handoff.homecoming, handoff.report
+    return {
+        "schema": SCHEMA,
+        "id": visit.id,
+        "state": state(handoff),
+        "safe_to_close": safe_to_close(handoff),
+        "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
+        "stale": stale,
+        "agent": visit.agent,
+        "session": home.session if home else visit.session,
+        "title": visit.title,
+        "workstation": handoff.workstation,
+        "group": codec.dump(visit.group),
+        "worktrees": [{"role": tree.role, "source": tree.source, "path": tree.path} for tree in visit.worktrees],
+        "cwd": home.cwd if home else handoff.cwd,
+        "activity": activity(handoff).value,
+        "detail": report.pulse.detail if report else "",
+        "since": report.pulse.since if report and report.pulse.since else None,
+        "stalled": stalled(handoff),
+        "said": report.said if report else "",
+        "commits": report.commits if report else 0,
+        "files_changed": report.files_changed if report else 0,
+        "progress": {"step": handoff.progress.step, "sent": handoff.progress.sent, "total": handoff.progress.total},
+        "included": handoff.included,
+        "operations": handoff.operations,
+        "resume": home.resume if home else None,
+        "advice": home.advice if home else [],
+        "warnings": codec.dump(warnings(handoff)),
+        "error": codec.dump(handoff.setback or handoff.error),
+    }

@@ -1,0 +1,183 @@
+"""Making a checkout on this disk match a snapshot, by writing only what differs."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.git import config, lfs, objects
+from handoff.git.checkout import FOLDER, Checkout, Listing, changes, hash_of
+from handoff.git.run import AS_HANDOFF, git
+from handoff.git.snapshot import STATE, Repo
+from handoff.git.writer import Pour, Writer, folds_names, require_distinct
+
+# Gives the bytes with this hash, or None if they are to be taken from git's objects.
+Contents = Callable[[str], Pour | None]
+
+
+def create(root: Path, object_format: str) -> None:
+    """An empty repo, with none of the hooks that a template would bring."""
+    git(root, "init", "-q", "--template=", f"--object-format={object_format}")
+    for folder in ("info", "hooks", "objects/info"):
+        (root / ".git" / folder).mkdir(exist_ok=True)
+
+
+def configure(repo: Repo, target: Checkout) -> None:
+    uses_lfs = bool(target.lfs) and bool(shutil.which("git-lfs"))
+    settings = config.render(target.config, target.object_format, uses_lfs)
+    (repo.git_dir / "config").write_text(settings, errors="surrogateescape")
+    (repo.git_dir / "info/exclude").write_text(target.excludes, errors="surrogateescape")
+    if target.shallow:
+        (repo.git_dir / "shallow").write_text(target.shallow)
+    else:
+        (repo.git_dir / "shallow").unlink(missing_ok=True)
+    if uses_lfs:
+        # Without its hook, a push would send pointers and no content.
+        hook = repo.git_dir / "hooks/pre-push"
+        hook.write_text('#!/bin/sh\nexec git lfs pre-push "$@"\n')
+        hook.chmod(0o755)
+
+
+def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, careful: bool = False) -> None:
+    """`careful` is for a checkout that is someone's own: a kill then leaves each file old or new, never half."""
+    edits = changes(old, new)
+    if edits and folds_names(repo.root):
+        require_distinct(new, repo.root)
+    writer = Writer(repo.root, _drafts(repo) if careful else None)
+    for name in sorted(edits, reverse=True):
+        if name in old and (name not in new or FOLDER in (old[name], new[name])):
+            writer.remove(name)
+    # A removal may have taken an empty folder along that is still wanted.
+    for name in [name for name, file in new.items() if file == FOLDER] if edits else []:
+        writer.folder(name)
+    from_git = []
+    for name, file in edits.items():
+        if file and file != FOLDER:
+            if pour := contents(hash_of(file)):
+                writer.write(name, file, pour)
+            else:
+                from_git.append(name)
+    for pour, name in zip(objects.blobs(repo.root, [hash_of(new[name]) for name in from_git]), from_git, strict=True):
+        writer.write(name, new[name], pour)
+
+
+def _drafts(repo: Repo) -> Path:
+    """Out of sight if possible, but a rename cannot cross disks."""
+    return repo.git_dir if repo.git_dir.stat().st_dev == repo.root.stat().st_dev else repo.root
+
+
+def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> None:
+    for name, file in changes(old, new).items():
+        if STATE.fullmatch(name) or lfs.OBJECT.fullmatch(name):
+            folder = repo.common if repo.state_path(name) == repo.common / name else repo.git_dir
+            writer = Writer(folder, folder)
+            if file is None:
+                writer.remove(name)
+            elif pour := contents(hash_of(file)):
+                writer.write(name, file, pour)
+
+
+def write_lfs(repo: Repo, wanted: Listing, contents: Contents) -> None:
+    write_state(repo, {}, {name: file for name, file in wanted.items() if not repo.state_path(name).exists()}, contents)
+
+
+def write_index(repo: Repo, old: Listing, new: Listing) -> None:
+    edits = changes(old, new)
+    nothing = "0" * (40 if repo.object_format == "sha1" else 64)
+    removals = [f"0 {nothing} 0\t{path}\0" for path in edits if path in old]
+    rows, intents = [], {}
+    flagged: dict[str, list[str]] = {"--skip-worktree": [], "--assume-unchanged": []}
+    for path, entries in edits.items():
+        for entry in entries.split(";") if entries else []:
+            tag, _, row = entry.partition(" ")
+            if tag.endswith("N"):
+                intents[path] = row[:6]
+            else:
+                rows.append(f"{row}\t{path}\0")
+            if tag[0] in "Ss":
+                flagged["--skip-worktree"].append(path)
+            if tag[0] in "hs":
+                flagged["--assume-unchanged"].append(path)
+    if removals or rows:
+        git(repo.root, "update-index", "-z", "--index-info", feed="".join(removals + rows))
+    if intents:
+        _add_intents(repo, intents)
+    for flag, paths in flagged.items():
+        if paths:
+            git(repo.root, "update-index", flag, "-z", "--stdin", feed="".join(f"{path}\0" for path in paths))
+
+
+def _add_intents(repo: Repo, modes: dict[str, str]) -> None:
+    """Only `git add` can record an intent, and it wants a file: give it stand-ins, since the real one may be gone."""
+    with tempfile.TemporaryDirectory() as folder:
+        writer = Writer(Path(folder))
+        for path, mode in modes.items():
+            writer.write(path, f"{mode} -", _stand_in)
+        git(
+            Path(folder),
+            *("-c", "core.sparseCheckout=false", "-c", "core.fileMode=true", "--literal-pathspecs"),
+            *("add", "-Nf", "--pathspec-from-file=-", "--pathspec-file-nul"),
+            feed="".join(f"{path}\0" for path in modes),
+            env={"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": folder},
+        )
+
+
+def _stand_in(sink: Callable[[bytes], object]) -> None:
+    sink(b"stand-in")
+
+
+def refresh_index(repo: Repo) -> None:
+    """Let git see that the files are clean, so that the agent's first `git status` is quick."""
+    # It may run the user's filters, and one that fails only leaves a file looking modified.
+    git(repo.root, "update-index", "-q", "--unmerged", "--ignore-missing", "--refresh", allow=[1, 128])
+
+
+def write_refs(repo: Repo, old: Checkout, new: Checkout) -> None:
+    """Each ref moves only from the value in `old`."""
+    edits = changes(old.refs, new.refs)
+    direct = {name: id for name, id in edits.items() if id and not id.startswith("ref: ")}
+
+    def expected(name: str) -> str:
+        return "" if old.refs.get(name, "ref: ").startswith("ref: ") else old.refs[name]
+
+    # Deletions go first and alone: `a` may be giving way to `a/b`.
+    deletions = "".join(f"delete {name}\0{expected(name)}\0" for name, id in edits.items() if id is None)
+    updates = "".join(f"update {name}\0{id}\0{expected(name)}\0" for name, id in direct.items())
+    for feed in filter(None, (deletions, updates)):
+        git(repo.root, "update-ref", "-m", "handoff", "--no-deref", "-z", "--stdin", feed=feed, env=AS_HANDOFF)
+    for name, id in edits.items():
+        if id and name not in direct:
+            git(repo.root, "symbolic-ref", "--", name, id.removeprefix("ref: "), env=AS_HANDOFF)
+    if new.branch and new.branch != old.branch:
+        git(repo.root, "symbolic-ref", "--", "HEAD", new.branch, env=AS_HANDOFF)
+    elif not new.branch and new.head and (old.branch or old.head != new.head):
+        git(repo.root, "update-ref", "-m", "handoff", "--no-deref", "--", "HEAD", new.head, env=AS_HANDOFF)
+
+
+def write_stashes(repo: Repo, old: list[list[str]], new: list[list[str]]) -> None:
+    if new[: len(old)] != old:
+        git(repo.root, "update-ref", "-d", "refs/stash")
+        old = []
+    for id, message in new[len(old) :]:
+        reason = ["-m", message] if message else []
+        git(repo.root, "update-ref", "--create-reflog", *reason, "--", "refs/stash", id, env=AS_HANDOFF)
+
+
+def clear_locks(repo: Repo) -> None:
+    """For a repo that is still ours alone: locks that a killed git left behind."""
+    for lock in [*repo.git_dir.glob("*.lock"), *repo.git_dir.glob("refs/**/*.lock")]:
+        with suppress(FileNotFoundError):
+            lock.unlink()
+
+
+def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Contents, careful: bool = False) -> None:
+    """Files first and HEAD last, so that a half-done run looks like plain uncommitted work."""
+    write_lfs(repo, target.lfs, contents)
+    write_files(repo, current.files, target.files, contents, careful)
+    write_index(repo, current.index, target.index)
+    write_state(repo, current.state, target.state, contents)
+    write_stashes(repo, current.stashes, target.stashes)
+    write_refs(repo, current, target)

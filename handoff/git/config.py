@@ -1,0 +1,74 @@
+"""The part of a repo's configuration that travels: no command and no sign-in."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from handoff.git.run import fields, git
+from handoff.system import dirs
+
+_OF_THE_REPO = re.compile(
+    r"remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)|remote\.pushdefault"
+    r"|branch\..+\.(remote|pushremote|merge|rebase|description)|submodule\..+\.(url|active|branch)|submodule\.active"
+    r"|user\.(name|email)|extensions\.partialclone"
+)
+# These decide how files read, so they travel from whichever file sets them.
+_OF_THE_FILES = re.compile(r"core\.(autocrlf|eol|filemode|sparsecheckout|sparsecheckoutcone)")
+LFS_FILTER = [
+    ["filter.lfs.clean", "git-lfs clean -- %f"],
+    ["filter.lfs.smudge", "git-lfs smudge -- %f"],
+    ["filter.lfs.process", "git-lfs filter-process"],
+    ["filter.lfs.required", "true"],
+]
+
+
+def read(root: Path) -> list[tuple[str, str, str]]:
+    """Scope, key and value of every setting in force."""
+    listed = fields(git(root, "config", "--list", "--show-scope", "-z"))
+    pairs = [setting.partition("\n") for setting in listed[1::2]]
+    return [(scope, key, value if has else "true") for scope, (key, has, value) in zip(listed[::2], pairs, strict=True)]
+
+
+def without_sign_in(value: str) -> str:
+    url = re.fullmatch(r"((?:\w+::)?([\w+.-]+)://)(?:([^/]*)@)?([^?#]*).*", value, re.S)
+    if not url:
+        return value
+    # An SSH user name is no secret, and the URL needs it.
+    user = f"{url[3].partition(':')[0]}@" if url[3] and "ssh" in url[2] else ""
+    return url[1] + user + url[4]
+
+
+def travelling(settings: list[tuple[str, str, str]]) -> list[list[str]]:
+    return [
+        [key, without_sign_in(value)]
+        for scope, key, value in settings
+        if _OF_THE_FILES.fullmatch(key)
+        or (scope in ("local", "worktree") and _OF_THE_REPO.fullmatch(key) and "://" not in key)
+    ]
+
+
+def excludes(settings: list[tuple[str, str, str]], common: Path) -> str:
+    named = [os.path.expanduser(value) for _, key, value in settings if key == "core.excludesfile"]
+    sources = [Path(named[-1]) if named else dirs.base("XDG_CONFIG_HOME") / "git/ignore", common / "info/exclude"]
+    return "\n".join(os.fsdecode(source.read_bytes()).removeprefix("\ufeff") for source in sources if source.is_file())
+
+
+def render(settings: list[list[str]], object_format: str, lfs: bool) -> str:
+    """A whole config file. What arrives is filtered again: the receiver runs nothing that the sender chose."""
+    own = [["core.repositoryformatversion", "0"], ["core.bare", "false"], ["core.logallrefupdates", "true"]]
+    if object_format != "sha1" or any(key == "extensions.partialclone" for key, _ in settings):
+        own[0][1] = "1"
+    if object_format != "sha1":
+        own.append(["extensions.objectformat", object_format])
+    lines = []
+    for key, value in own + travelling([("local", key, value) for key, value in settings]) + LFS_FILTER * lfs:
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        lines.append(f"[{section}{' ' + _quoted(subsection) if subsection else ''}]\n\t{name} = {_quoted(value)}\n")
+    return "".join(lines)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

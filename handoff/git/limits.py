@@ -1,0 +1,73 @@
+"""What is too large to travel, found out quickly."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.core.errors import Failure
+from handoff.core.text import one_line, size
+from handoff.git import run
+
+MAX_FILES = 500_000
+MAX_BYTES = 20_000_000_000
+_SAMPLE_SECONDS = 2.0
+
+
+def listing(root: Path, *options: str) -> list[str]:
+    """The names that `ls-files` gives. It is cut off at the limit, not read to its end."""
+    with run.start(root, "ls-files", "-z", *options) as process:
+        assert process.stdout and process.stderr
+        chunks, count, complaint = [], 0, b""
+        pipes = [process.stdout.fileno(), process.stderr.fileno()]
+        while pipes:
+            pipe = select.select(pipes, [], [])[0][0]
+            chunk = os.read(pipe, 1 << 16)
+            if not chunk:
+                pipes.remove(pipe)
+            elif pipe == process.stderr.fileno():
+                complaint += chunk
+            else:
+                chunks.append(chunk)
+                count += chunk.count(0)
+            if count > MAX_FILES:
+                process.kill()
+                raise too_large(root, f"has more than {MAX_FILES:,} files", run.fields(os.fsdecode(b"".join(chunks))))
+    if process.returncode:
+        raise run.failure(root, "ls-files", complaint)
+    if b"could not open directory" in complaint:
+        message = f"A folder in {root} cannot be read: {one_line(os.fsdecode(complaint), 200)}"
+        raise Failure("cannot_travel", message, "Make it readable, or add it to .gitignore.")
+    return run.fields(os.fsdecode(b"".join(chunks)))
+
+
+def refuse_home(root: Path) -> None:
+    """A repo that is the home folder holds the user's keys, however small it is."""
+    if not Path.home().resolve().is_relative_to(root):
+        return
+    names: list[str] = []
+    tops = [entry.name for entry in os.scandir(root) if entry.name != ".git" and entry.is_dir(follow_symlinks=False)]
+    for top in tops:
+        deadline = time.monotonic() + _SAMPLE_SECONDS / len(tops)
+        for folder, _, files in os.walk(root / top):
+            names += [os.path.join(folder, name)[len(str(root).rstrip("/")) + 1 :] for name in files]
+            if time.monotonic() > deadline:
+                break
+    hint = "Run `git init` in the project's own folder, and start the session there."
+    raise too_large(root, "is your whole home folder", names, hint)
+
+
+def too_large(root: Path, why: str, names: list[str], hint: str = "") -> Failure:
+    weights: Counter[str] = Counter()
+    step = len(names) // 50_000 + 1
+    for name in names[::step]:
+        with suppress(OSError):
+            # Count a block for each file, so that many empty ones weigh something too.
+            weights[name.partition("/")[0]] += (os.lstat(f"{root}/{name}").st_size + 4096) * step
+    largest = ", ".join(f"{one_line(name, 60)} ({size(weight)})" for name, weight in weights.most_common(3))
+    message = f"The repo {root} {why}. The largest folders seen: {largest or 'none'}."
+    return Failure("too_large", message, hint or "Add what the agent does not need to .gitignore.")

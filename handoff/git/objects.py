@@ -1,0 +1,109 @@
+"""Getting git objects from one repo to another, sending as few as possible."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from typing import IO
+
+from handoff.core.errors import Failure
+from handoff.git import run
+from handoff.git.hashing import CHUNK
+from handoff.git.run import git, present
+
+
+def landmarks(root: Path) -> list[str]:
+    """Commits to ask the other side about: the tips, the latest commits, and ever sparser older ones."""
+    tips = git(root, "for-each-ref", "--count=200", "--sort=-committerdate", "--format=%(objectname)").split()
+    line = git(root, "rev-list", "--first-parent", "-n4096", "HEAD", "--", allow=[128]).split()
+    return list(dict.fromkeys([*line[:32], *(line[2**n - 1] for n in range(6, 13) if 2**n <= len(line)), *line[-1:], *tips]))
+
+
+def whole_commits(root: Path, ids: list[str]) -> list[str]:
+    """Those of the commits that a ref reaches, and whose history is therefore all there."""
+    commits = [id for id, kind in present(root, ids).items() if kind == "commit"]
+    loose = git(root, "rev-list", "--stdin", "--not", "--all", feed="\n".join(commits)).split() if commits else []
+    return sorted(set(commits).difference(loose))
+
+
+def is_good_seed(common: Path) -> bool:
+    """A shallow, partial or borrowing clone lacks objects that it seems to have."""
+    objects = common / "objects"
+    lacking = (common / "shallow").exists() or (objects / "info/alternates").exists()
+    return not lacking and not any(objects.glob("pack/*.promisor"))
+
+
+def link(source: Path, target: Path) -> None:
+    """Hard-link one git folder's objects into another, which then outlives the first."""
+    for folder in os.listdir(source / "objects"):
+        if re.fullmatch("[0-9a-f]{2}|pack", folder):
+            (target / "objects" / folder).mkdir(exist_ok=True)
+            for name in os.listdir(source / "objects" / folder):
+                if re.fullmatch(r"[0-9a-f]+|.+-[0-9a-f]{40,}\.(pack|idx|promisor)", name) and "multi-pack" not in name:
+                    _link_or_copy(f"{source}/objects/{folder}/{name}", f"{target}/objects/{folder}/{name}")
+    borrowed = source / "objects/info/alternates"
+    if borrowed.exists():
+        folders = [str((source / "objects" / line).resolve()) for line in borrowed.read_text().splitlines()]
+        (target / "objects/info/alternates").write_text("\n".join(folders) + "\n")
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    with suppress(FileExistsError):
+        try:
+            os.link(source, target)
+        except OSError as error:
+            if isinstance(error, FileExistsError):
+                raise
+            shutil.copyfile(source, f"{target}.draft")
+            os.replace(f"{target}.draft", target)
+
+
+def pack(root: Path, wanted: Iterable[str], have: Iterable[str], partial: bool, output: IO[bytes]) -> None:
+    feed = "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in have)])
+    # A delta against a blob that a partial clone never fetched could not be undone there.
+    options = ["--missing=allow-promisor"] if partial else ["--thin"]
+    git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", *options, feed=feed, stdout=output)
+
+
+def unpack(root: Path, pack: Path, partial: bool) -> None:
+    with open(pack, "rb") as file:
+        git(root, "index-pack", "--stdin", "--fix-thin", *["--promisor"] * partial, stdin=file)
+
+
+def require_connected(root: Path, tips: list[str], have: list[str], partial: bool) -> None:
+    feed = "".join([*(f"{id}\n" for id in tips), *(f"^{id}\n" for id in have)])
+    git(root, "rev-list", "--quiet", "--objects", "--stdin", *["--missing=allow-promisor"] * partial, feed=feed)
+
+
+def blobs(root: Path, ids: list[str]) -> Iterator[Callable[[Callable[[bytes], object]], None]]:
+    """For each id in turn, a function that pours the blob into a sink. It must be called before the next is taken."""
+    if not ids:
+        return
+    with run.start(root, "cat-file", "--batch", "--buffer", bufsize=1 << 16) as process:
+        assert process.stdin and process.stdout
+        requests, answers = process.stdin, process.stdout
+
+        def ask() -> None:
+            with suppress(BrokenPipeError), requests:
+                requests.write("".join(f"{id}\n" for id in ids).encode())
+
+        def pour(sink: Callable[[bytes], object]) -> None:
+            header = answers.readline().split()
+            left = int(header[2]) if len(header) == 3 else -1
+            while left > 0 and (chunk := answers.read(min(left, CHUNK))):
+                sink(chunk)
+                left -= len(chunk)
+            if left:
+                raise Failure("verify_failed", f"A git object did not reach {root}.", "Check the repo with `git fsck`.")
+            answers.read(1)
+
+        Thread(target=ask, daemon=True).start()
+        try:
+            yield from (pour for _ in ids)
+        finally:
+            process.kill()

@@ -1,0 +1,93 @@
+"""The only place that starts git."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from handoff.core.errors import Failure
+from handoff.core.text import one_line
+
+# No command of the user's runs, nothing is fetched, and git's memory stays bounded.
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.bigFileThreshold=16m",
+    "core.packedGitLimit=64m",
+    "core.packedGitWindowSize=16m",
+    "core.deltaBaseCacheLimit=32m",
+    "pack.windowMemory=32m",
+    "pack.deltaCacheSize=32m",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "log.showSignature=false",
+)
+_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "none",
+    "LC_ALL": "C",
+}
+_KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+AS_HANDOFF = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "handoff"), ("EMAIL", "handoff@localhost"))
+}
+
+
+def start(root: Path, *arguments: str, env: dict[str, str] | None = None, **streams: Any) -> subprocess.Popen[bytes]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
+    command = ["git", "-C", str(root), *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    try:
+        return subprocess.Popen(command, env=inherited | _ENVIRONMENT | (env or {}), **pipes | streams)
+    except FileNotFoundError:
+        raise Failure("git_missing", f"git is not installed on {os.uname().nodename}.", "Install git there.") from None
+
+
+def git(
+    root: Path,
+    *arguments: str,
+    feed: str = "",
+    allow: Iterable[int] = (),
+    env: dict[str, str] | None = None,
+    **streams: IO[bytes],
+) -> str:
+    """The output, as text that keeps every byte. `allow` lists further exit codes that are no failure."""
+    process = start(root, *arguments, env=env, **streams)
+    output, complaint = process.communicate(None if "stdin" in streams else os.fsencode(feed))
+    if process.returncode and process.returncode not in allow:
+        raise failure(root, arguments[0], complaint)
+    return os.fsdecode(output or b"")
+
+
+def failure(root: Path, command: str, complaint: bytes) -> Exception:
+    said = one_line(os.fsdecode(complaint), 400)
+    if any(words in said for words in ("No space left", "Disk quota exceeded", "File too large")):
+        return OSError(28, said)
+    return Failure("git_failed", f"`git {command}` failed in {root}: {said}", "Check that repo with `git fsck`.")
+
+
+def fields(output: str) -> list[str]:
+    """The records of a `-z` listing."""
+    return output.split("\0")[:-1]
+
+
+def top_level(folder: Path) -> Path | None:
+    output = git(folder, "rev-parse", "--show-toplevel", allow=[128])
+    return Path(output[:-1]) if output else None
+
+
+def present(root: Path, ids: Iterable[str]) -> dict[str, str]:
+    """The type of each of these objects that the repo has."""
+    feed = "".join(f"{id}\n" for id in ids)
+    # A partial clone ends the batch at an object that it would have to fetch.
+    rows = git(root, "cat-file", "--batch-check", feed=feed, allow=[128]).splitlines() if feed else []
+    return {words[0]: words[1] for words in map(str.split, rows) if len(words) == 3}

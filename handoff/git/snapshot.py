@@ -1,0 +1,182 @@
+"""Reading a checkout without writing a byte to it."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from handoff.core.errors import Failure
+from handoff.core.text import size
+from handoff.git import config, lfs, limits
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
+from handoff.git.hashing import Hasher
+from handoff.git.run import fields, git, present
+
+STATE = re.compile(
+    r"(MERGE_(HEAD|MSG|MODE|AUTOSTASH)|(CHERRY_PICK|REVERT|REBASE)_HEAD|SQUASH_MSG|BISECT_[A-Z_]+"
+    r"|info/(sparse-checkout|attributes)|(rebase-merge|rebase-apply|sequencer)/.+)"
+)
+INCLUDE_FILE = ".worktreeinclude"
+_EMPTY_BLOBS = (
+    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+)
+_REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/bisect", "refs/rewritten", "refs/stash")
+
+
+class Repo:
+    """A checkout on this disk. It remembers hashes, so that a second snapshot reads only what changed."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # One path per call: a path may hold a newline.
+        self.object_format, _, git_dir = git(root, "rev-parse", "--show-object-format", "--absolute-git-dir").partition("\n")
+        self.git_dir = Path(git_dir[:-1])
+        pointer = self.git_dir / "commondir"
+        self.common = (self.git_dir / pointer.read_text().rstrip("\n")).resolve() if pointer.exists() else self.git_dir
+        # Of the last snapshot: folders that are repos of their own, and ignored files that travel.
+        self.nested: list[str] = []
+        self.included: list[str] = []
+        self._files = Hasher(root, self.object_format)
+        self._state = Hasher(self.git_dir, self.object_format)
+        self._tree: tuple[str | None, Listing] = (None, {})
+
+    def tree(self, commit: str | None) -> Listing:
+        """The commit's files, as the index would list them."""
+        if commit != self._tree[0]:
+            rows = fields(git(self.root, "ls-tree", "-rz", "--full-tree", commit)) if commit else []
+            parsed = (row.partition("\t") for row in rows)
+            self._tree = (commit, {path: f"H {row[:6]} {row.rpartition(' ')[2]} 0" for row, _, path in parsed})
+        return self._tree[1]
+
+    def snapshot(self, also: Iterable[str] = ()) -> Checkout:
+        """`also` names files to look at even if they are ignored now, so that none seems deleted by a new rule."""
+        checkout = Checkout(self.object_format)
+        with ThreadPoolExecutor(2) as pool:
+            others = pool.submit(self._untracked)
+            refs = pool.submit(self._read_refs, checkout)
+            checkout.index = self._index()
+            names = dict.fromkeys([*checkout.index, *also, *others.result()])
+            refs.result()
+        self._mark_intent_to_add(checkout)
+        self._read_files(checkout, list(names))
+        self._read_state(checkout)
+        checkout.lfs = lfs.needed(self.root, self.common, checkout, self._state)
+        return checkout
+
+    def _read_refs(self, checkout: Checkout) -> None:
+        checkout.branch = git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
+        for row in git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS).split("\n")[:-1]:
+            id, name, target = row.split(" ")
+            checkout.refs[name] = f"ref: {target}" if target else id
+        checkout.head = checkout.refs.get(checkout.branch or "")
+        if checkout.head is None or checkout.head.startswith("ref: "):
+            checkout.head = git(self.root, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip() or None
+        if checkout.refs.pop("refs/stash", None):
+            rows = fields(git(self.root, "log", "-gz", "--format=%H %gs", "refs/stash", "--"))
+            checkout.stashes = [row.split(" ", 1) for row in reversed(rows)]
+        settings = config.read(self.root)
+        checkout.config, checkout.excludes = config.travelling(settings), config.excludes(settings, self.common)
+        # Of the remotes' branches, only those that something here follows are worth their objects.
+        followed = {value.removeprefix("refs/heads/") for key, value in checkout.config if key.endswith(".merge")}
+        followed |= {"HEAD", "main", "master"}
+        followed |= {id.split("/", 3)[-1] for id in checkout.refs.values() if id.startswith("ref: refs/remotes/")}
+        checkout.refs = {
+            name: id
+            for name, id in checkout.refs.items()
+            if not name.startswith("refs/remotes/") or any(name.endswith(f"/{branch}") for branch in followed)
+        }
+
+    def _index(self) -> Listing:
+        index: Listing = {}
+        for row in limits.listing(self.root, "--stage", "-v"):
+            entry, _, path = row.partition("\t")
+            index[path] = f"{index[path]};{entry}" if path in index else entry
+        return index
+
+    def _mark_intent_to_add(self, checkout: Checkout) -> None:
+        empty = {path for path, entry in checkout.index.items() if entry[9:-2] in _EMPTY_BLOBS}
+        if not empty:
+            return
+        # Against the empty tree every real entry shows as added, and an intent does not show.
+        nothing = git(self.root, "hash-object", "-t", "tree", "--stdin").strip()
+        real = git(self.root, "diff-index", "--cached", "-z", "--name-only", "--ita-invisible-in-index", nothing)
+        for path in empty.difference(fields(real)):
+            checkout.index[path] = f"{checkout.index[path][0]}N{checkout.index[path][1:]}"
+
+    def _untracked(self) -> list[str]:
+        names = limits.listing(self.root, "--others", "--exclude-standard", "--directory")
+        if any(name.endswith("/") for name in names):
+            names += limits.listing(self.root, "--others", "--exclude-standard")
+        self.included = []
+        if (self.root / INCLUDE_FILE).is_file():
+            named = limits.listing(self.root, "--others", "--ignored", f"--exclude-from={self.root / INCLUDE_FILE}")
+            self.included = sorted(set(named).difference(names))
+        return [name.rstrip("/") for name in names + self.included]
+
+    def _read_files(self, checkout: Checkout, names: list[str]) -> None:
+        prefix, real_folders = f"{self.root}/", {"": True}
+
+        def is_real(folder: str) -> bool:
+            if folder not in real_folders:
+                real_folders[folder] = is_real(folder.rpartition("/")[0]) and not os.path.islink(prefix + folder)
+            return real_folders[folder]
+
+        self.nested, total = [], 0
+        for at, name in enumerate(names):
+            folder = name.rpartition("/")[0]
+            if not (real_folders.get(folder) or is_real(folder)):
+                continue
+            try:
+                status = os.lstat(prefix + name)
+                total += status.st_size
+                if total > limits.MAX_BYTES or (status.st_size > 1 << 27 and self._too_heavy(total, names[at + 1 :])):
+                    raise limits.too_large(self.root, f"holds more than {size(limits.MAX_BYTES)}", names)
+                if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
+                    raise _cannot_travel(prefix + name, "is neither a file nor a link")
+                checkout.files[name] = self._files.describe(name, status)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except PermissionError:
+                raise _cannot_travel(prefix + name, "cannot be read") from None
+            if checkout.files[name] is FOLDER:
+                self._note_folder(name, checkout)
+
+    def _too_heavy(self, total: int, rest: list[str]) -> bool:
+        """Weigh the rest before a large file is read, so that a refusal does not wait for the hashing."""
+        paths = (f"{self.root}/{name}" for name in rest)
+        return total + sum(os.lstat(path).st_size for path in paths if os.path.lexists(path)) > limits.MAX_BYTES
+
+    def _note_folder(self, name: str, checkout: Checkout) -> None:
+        folder = self.root / name
+        if os.path.lexists(folder / ".git") and git(folder, "rev-parse", "--show-prefix", allow=[128]) == "\n":
+            self.nested.append(name)
+        elif GITLINK in checkout.index.get(name, "")[:9] and any(folder.iterdir()):
+            raise _cannot_travel(str(folder), "is a submodule with files but no repo")
+
+    def _read_state(self, checkout: Checkout) -> None:
+        names = [*os.listdir(self.git_dir), "info/sparse-checkout", "info/attributes"]
+        for folder in {"rebase-merge", "rebase-apply", "sequencer"}.intersection(names):
+            names += [str(path.relative_to(self.git_dir)) for path in (self.git_dir / folder).rglob("*")]
+        mentioned: set[str] = set()
+        for name in filter(STATE.fullmatch, names):
+            path = self.state_path(name)
+            if path.is_file():
+                file = self._state.describe(os.path.relpath(path, self.git_dir), path.lstat())
+                checkout.state[name] = f"100644 {hash_of(file)}"
+                if not name.startswith("info/") and not name.endswith(("MSG", "message", "patch")):
+                    mentioned.update(re.findall(r"\b[0-9a-f]{7,64}\b", path.read_text(errors="replace")))
+        checkout.pinned = sorted(id for id, kind in present(self.root, mentioned).items() if kind == "commit")
+        shallow = self.common / "shallow"
+        checkout.shallow = shallow.read_text() if shallow.exists() else ""
+
+    def state_path(self, name: str) -> Path:
+        return (self.common if name == "info/attributes" or name.startswith("lfs/") else self.git_dir) / name
+
+
+def _cannot_travel(path: str, why: str) -> Failure:
+    return Failure("cannot_travel", f"{path} {why}, so it cannot travel.", "Mend or remove it, or have git ignore it.")

@@ -1,0 +1,106 @@
+"""Writing received files, never outside their folder."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.core.errors import Failure
+from handoff.core.text import some
+from handoff.git.checkout import FOLDER, mode_of
+
+Sink = Callable[[bytes], object]
+Pour = Callable[[Sink], None]
+# macOS leaves these characters out when it compares names, so `.g\u200cit` is `.git` there.
+_IGNORABLE = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]*"
+_DOT_GIT = _IGNORABLE.join(["", r"\.", "g", "i", "t", ""])
+_UNSAFE = re.compile(rf"\0|(^|/)(|\.|\.\.|{_DOT_GIT})(/|\Z)", re.I)
+
+
+def require_safe(name: str) -> None:
+    if _UNSAFE.search(name):
+        raise _unsafe(name)
+
+
+def _unsafe(name: str) -> Failure:
+    message = f"Refused to write {name!r}: it would land outside its worktree, or in a git folder."
+    return Failure("unsafe_path", message, "Rename or remove that path, then try again.")
+
+
+def folds_names(folder: Path) -> bool:
+    """Whether this disk takes `a` and `A` for one name. `folder` must hold a `.git`."""
+    return os.path.lexists(folder / ".GIT")
+
+
+def require_distinct(names: Iterable[str], where: Path) -> None:
+    """For a disk that folds names: no two files, or folders on their way, may differ by case alone."""
+    seen: dict[str, str] = {}
+    for name in names:
+        while name:
+            other = seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)
+            if other != name:
+                message = f"{some([other, name])} differ only by case, and the disk of {where} cannot hold both."
+                raise Failure("case_clash", message, "Rename one of them where both exist, then try again.")
+            name = name.rpartition("/")[0]
+
+
+class Writer:
+    def __init__(self, root: Path, drafts: Path | None = None) -> None:
+        """With a folder for drafts, each file is replaced in one step."""
+        self._prefix, self._drafts = f"{root}/", drafts
+        self._real = {""}
+
+    def folder(self, name: str) -> Path:
+        """Make the folder, refusing to pass through a link."""
+        if name not in self._real:
+            require_safe(name)
+            self.folder(name.rpartition("/")[0])
+            with suppress(FileExistsError):
+                os.mkdir(self._prefix + name)
+            if not stat.S_ISDIR(os.lstat(self._prefix + name).st_mode):
+                raise _unsafe(name)
+            self._real.add(name)
+        return Path(self._prefix + name)
+
+    def remove(self, name: str) -> None:
+        """Remove a file and the folders that it leaves empty. A folder that holds anything stays."""
+        require_safe(name)
+        path = self._prefix + name
+        if os.path.realpath(os.path.dirname(path)) != os.path.dirname(path) or not os.path.lexists(path):
+            return
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            name = name.rpartition("/")[0]
+        with suppress(OSError):
+            while name:
+                os.rmdir(self._prefix + name)
+                self._real.discard(name)
+                name = name.rpartition("/")[0]
+
+    def write(self, name: str, file: str, pour: Pour) -> None:
+        if file == FOLDER:
+            self.folder(name)
+            return
+        require_safe(name)
+        parent = name.rpartition("/")[0]
+        if parent not in self._real:
+            self.folder(parent)
+        path = self._prefix + name
+        draft = f"{self._drafts}/handoff.draft" if self._drafts else path
+        if os.path.lexists(draft):
+            os.unlink(draft)
+        if stat.S_ISLNK(mode_of(file)):
+            target: list[bytes] = []
+            pour(target.append)
+            os.symlink(b"".join(target), os.fsencode(draft))
+        else:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=8192) as output:
+                pour(output.write)
+                os.fchmod(output.fileno(), mode_of(file) & 0o777)
+        if self._drafts:
+            os.replace(draft, path)

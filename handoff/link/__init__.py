@@ -1,0 +1,1 @@
+"""The SSH connection and what is spoken over it."""

@@ -1,0 +1,150 @@
+"""The laptop's end of the link: many requests in flight over one `ssh`."""
+
+from __future__ import annotations
+
+import itertools
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Generic, cast
+
+from handoff.core import codec
+from handoff.core.errors import Failure, LinkLost, Notice
+from handoff.core.messages import R, Request
+from handoff.link import bootstrap, ssh, wire
+from handoff.store.workstations import Workstation
+
+# The endpoint sends a frame every few seconds. ssh's own keepalive would miss an endpoint that hangs.
+SILENCE_SECONDS = 12.0
+LOGIN_SECONDS = 60.0
+
+
+class Pending(Generic[R]):
+    def __init__(self, request: Request[R]) -> None:
+        self._type = request.reply_type()
+        self.future: Future[tuple[Any, bytes]] = Future()
+
+    def result(self) -> R:
+        return cast(R, codec.load(self._type, self.future.result()[0]))
+
+    def body(self) -> bytes:
+        return self.future.result()[1]
+
+
+class Link:
+    def __init__(self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS) -> None:
+        """Returns at once. Requests wait for the login, and fail with it."""
+        self.workstation = workstation
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            ssh.command(workstation, bootstrap.REMOTE_COMMAND),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._to, self._from = self._process.stdin, self._process.stdout
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, Pending[Any]] = {}
+        self._guard, self._writing = threading.Lock(), threading.Lock()
+        self._ready, self._ended = threading.Event(), threading.Event()
+        self._failure: Failure | None = None
+        self._deadline = time.monotonic() + login_seconds
+        self._silent = False
+        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def broken(self) -> bool:
+        return self._failure is not None
+
+    def connected(self) -> None:
+        """Wait for the login. If it fails, no request has left this machine."""
+        self._ready.wait()
+        if self._failure:
+            raise self._failure
+
+    def send(self, request: Request[R], body: bytes = b"") -> Pending[R]:
+        self.connected()
+        pending, number = Pending(request), next(self._numbers)
+        with self._guard:
+            if self._failure:
+                raise self._failure
+            self._waiting[number] = pending
+        self._write(wire.encode({"n": number, "ask": type(request).__name__, "with": codec.dump(request)}, body))
+        return pending
+
+    def call(self, request: Request[R]) -> R:
+        return self.send(request).result()
+
+    def close(self) -> None:
+        self._process.terminate()
+
+    def __enter__(self) -> Link:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _write(self, data: bytes) -> None:
+        # The reader notices a broken pipe too, and knows why it broke.
+        with self._writing, suppress(OSError, ValueError):
+            self._to.write(data)
+            self._to.flush()
+
+    def _greet(self) -> None:
+        self._write(bootstrap.first_line())
+        while (line := self._from.readline()) != bootstrap.READY:
+            if not line:
+                raise EOFError
+            if line == bootstrap.MISSING:
+                self._deadline = time.monotonic() + 600
+                self._write(bootstrap.archive())
+        self._ready.set()
+
+    def _read(self) -> None:
+        try:
+            self._greet()
+            while True:
+                self._deadline = time.monotonic() + SILENCE_SECONDS
+                header, body = wire.receive(self._from)
+                if pending := self._waiting.pop(header["n"], None):
+                    if "error" in header:
+                        pending.future.set_exception(Failure.of(codec.load(Notice, header["error"])))
+                    else:
+                        pending.future.set_result((header["reply"], body))
+        except EOFError:
+            pass
+        finally:
+            self._fail()
+
+    def _watch(self) -> None:
+        while not self._ended.wait(0.25):
+            if time.monotonic() > self._deadline:
+                self._silent = True
+                self._process.kill()
+
+    def _fail(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self._process.kill()
+        self._process.wait()
+        self._complaints.seek(0)
+        failure = ssh.failure(self.workstation, b"no answer" if self._silent else self._complaints.read())
+        if self._ready.is_set():
+            message = f"The link to {self.workstation.name} {'stalled' if self._silent else 'was cut'}."
+            failure = LinkLost("link_lost", message, failure.notice.hint)
+        with self._guard:
+            self._failure = failure
+            for pending in self._waiting.values():
+                pending.future.set_exception(failure)
+        self._ready.set()
+        self._ended.set()
+        with self._writing, suppress(OSError):
+            self._to.close()
+        self._from.close()
+        self._complaints.close()

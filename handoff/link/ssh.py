@@ -1,0 +1,96 @@
+"""Running the user's own `ssh`, with their whole configuration, except what would carry anything across."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+from handoff.core.errors import Failure, LinkLost
+from handoff.core.text import one_line
+from handoff.store.workstations import Workstation
+from handoff.system import dirs, files
+
+PIN_NAME = "handoff-workstation"
+CONNECT_SECONDS = 10
+
+# The first value given wins, and `-F` reaches jump hosts too. SendEnv alone adds up, so it is cleared last.
+_BEFORE = """\
+# Written by handoff.
+BatchMode yes
+ForwardAgent no
+ForwardX11 no
+GSSAPIDelegateCredentials no
+ClearAllForwardings yes
+Tunnel no
+PermitLocalCommand no
+RemoteCommand none
+SetEnv HANDOFF=1
+ConnectionAttempts 1
+ServerAliveInterval 3
+ServerAliveCountMax 3
+"""
+_AFTER = "Match all\nSendEnv -*\n"
+_PINNED = (
+    f"HostKeyAlias={PIN_NAME}",
+    "GlobalKnownHostsFile=/dev/null",
+    "CheckHostIP=no",
+    "UpdateHostKeys=no",
+    "HashKnownHosts=no",
+    "VerifyHostKeyDNS=no",
+    "NoHostAuthenticationForLocalhost=no",
+    # A shared connection would skip the pin, and bring its own forwarded agent.
+    "ControlPath=none",
+    "LogLevel=ERROR",
+)
+
+
+def _quoted(path: Path) -> str:
+    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def plain(workstation: Workstation, *options: str) -> list[str]:
+    """The command up to and including the host, without the pin."""
+    if not shutil.which("ssh"):
+        raise Failure("ssh_missing", "The `ssh` program is not installed.", "Install OpenSSH's client.")
+    config = dirs.state() / "ssh/config"
+    includes = (Path.home() / ".ssh/config", Path("/etc/ssh/ssh_config"))
+    files.write(config, _BEFORE + "".join(f"Include {_quoted(path)}\n" for path in includes) + _AFTER)
+    user = ["-l", workstation.user] if workstation.user else []
+    port = ["-p", str(workstation.port)] if workstation.port else []
+    return ["ssh", "-F", str(config), *options, *user, *port, "--", workstation.host]
+
+
+def with_keys(workstation: Workstation, known_hosts: Path, *options: str) -> list[str]:
+    named = _quoted(known_hosts).replace("%", "%%")
+    settings = (*_PINNED, f"UserKnownHostsFile={named}", f"ConnectTimeout={CONNECT_SECONDS}")
+    return plain(workstation, *options, *(f"-o{setting}" for setting in settings))
+
+
+def command(workstation: Workstation, remote: str, terminal: bool = False) -> list[str]:
+    pin = dirs.state() / "ssh" / hashlib.sha256(workstation.host_key.encode()).hexdigest()[:16]
+    files.write(pin, f"{PIN_NAME} {workstation.host_key}\n")
+    return [*with_keys(workstation, pin, "-t" if terminal else "-T", "-oStrictHostKeyChecking=yes"), remote]
+
+
+def failure(workstation: Workstation, complaint: bytes) -> Failure:
+    """Why ssh ended, from what it printed."""
+    name, text = workstation.name, os.fsdecode(complaint)
+    said = one_line(" ".join(text.strip().splitlines()[-2:]), 300)
+    if PIN_NAME in text and "Host key verification failed" in text:
+        message = f"The host key of {name} is not the one that was pinned."
+        return Failure("host_key_changed", message, f"If you changed it, run `handoff enroll` for {name} again.")
+    if "Host key verification failed" in text:
+        message = f"The host key of a jump host on the way to {name} is not known."
+        return Failure("login_failed", message, f"Run `ssh {workstation.host}` once and check the key that it shows.")
+    if re.search(r"Permission denied \(|Too many authentication failures", text):
+        hint = f"`ssh {workstation.host}` must work with no prompt: run `ssh-add`, or `ssh-copy-id {workstation.host}`."
+        return Failure("login_failed", f"Could not log in to {name}: {said}", hint)
+    if re.search(r"[Bb]ad configuration option|Bad owner or permissions", text):
+        return Failure("login_failed", f"ssh does not accept its configuration: {one_line(text, 300)}", "Correct it.")
+    if re.search(r"python3: (command )?not found|not found: python3|Unknown command: python3|handoff: needs Python", text):
+        return Failure("python_missing", f"{name} has no Python 3.11 or later.", f"Install python3 on {name}.")
+    message = f"{name} cannot be reached: {said or 'the connection closed'}"
+    return LinkLost("unreachable", message, f"Check the network, and that `ssh {workstation.host}` works.")

@@ -1,0 +1,1 @@
+"""What handoff keeps on disk."""

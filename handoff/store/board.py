@@ -1,0 +1,87 @@
+"""The files through which handoff and the bridges talk: docs/formats.md describes them.
+
+Hooks load this on every tool call, so it uses plain strings and imports little.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+VERSION = 1
+FENCES, NOTES, SESSIONS, PROCESSES, SIGNALS = "fences", "notes", "sessions", "processes", "signals"
+
+
+def root() -> str:
+    state = os.environ.get("XDG_STATE_HOME", "")
+    return os.path.join(state if os.path.isabs(state) else os.path.expanduser("~/.local/state"), "handoff", "board")
+
+
+def path(kind: str, agent: str, name: str) -> str:
+    return os.path.join(root(), kind, agent, name.replace("/", "_") + ".json")
+
+
+def read(kind: str, agent: str, name: str) -> dict[str, Any] | None:
+    """None only if there is no such file: a damaged fence still fences."""
+    try:
+        with open(path(kind, agent, name), "rb") as file:
+            return dict(json.load(file))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):
+        return {}
+
+
+def names(kind: str, agent: str) -> list[str]:
+    folder = os.path.join(root(), kind, agent)
+    return [name[:-5] for name in os.listdir(folder) if name.endswith(".json")] if os.path.isdir(folder) else []
+
+
+def write(kind: str, agent: str, name: str, fields: dict[str, Any], durable: bool = False) -> None:
+    target = path(kind, agent, name)
+    folder, draft = os.path.dirname(target), f"{target}.{os.urandom(4).hex()}.draft"
+    _make_private(folder)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(json.dumps({**fields, "version": VERSION}))
+        file.flush()
+        if durable:
+            os.fsync(file.fileno())
+    os.replace(draft, target)
+    if durable:
+        descriptor = os.open(folder, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+
+
+def _make_private(folder: str) -> None:
+    if not os.path.isdir(folder):
+        _make_private(os.path.dirname(folder))
+        os.makedirs(folder, 0o700, exist_ok=True)
+
+
+def remove(kind: str, agent: str, name: str) -> None:
+    try:
+        os.unlink(path(kind, agent, name))
+    except FileNotFoundError:
+        return
+
+
+def fence(agent: str, session: str, handoff: str, message: str, interrupt: bool = False) -> None:
+    write(FENCES, agent, session, {"handoff": handoff, "message": message, "interrupt": interrupt}, durable=True)
+
+
+def lift(agent: str, session: str, handoff: str | None = None) -> None:
+    """Given a handoff, lift only the fence that it set."""
+    marker = read(FENCES, agent, session)
+    if marker is not None and handoff in (None, marker.get("handoff", handoff)):
+        remove(FENCES, agent, session)
+
+
+def signal(agent: str, session: str, kind: str, **fields: Any) -> None:
+    """Ask the bridge that holds the session to do something. It takes the file when it does."""
+    write(SIGNALS, agent, f"{session}.{kind}", {"session": session, "kind": kind, "at": time.time(), **fields})

@@ -1,0 +1,66 @@
+"""One SQLite table of JSON records, with durable transactions."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from handoff.core import codec
+from handoff.core.errors import Failure
+
+VERSION = 1
+T = TypeVar("T")
+
+
+def too_new(what: object) -> Failure:
+    return Failure("format_too_new", f"{what} was written by a newer handoff.", "Upgrade handoff on this machine.")
+
+
+class Table(Generic[T]):
+    def __init__(self, path: Path | None, kind: type[T]) -> None:
+        """With no path, the table lives in memory."""
+        if path and not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        self._kind = kind
+        self._guard = threading.RLock()
+        self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
+        # A kept rollback journal needs no new blocks, so a tombstone can still be written on a full disk.
+        self._db.execute("PRAGMA journal_mode = PERSIST")
+        self._db.execute("PRAGMA fullfsync = ON")
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise too_new(path)
+        if version == 0:
+            with self.transaction():
+                self._db.execute("CREATE TABLE IF NOT EXISTS records (id TEXT PRIMARY KEY, session TEXT, data TEXT)")
+                self._db.execute("CREATE INDEX IF NOT EXISTS by_session ON records (session)")
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._guard:
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield
+
+    def select(self, condition: str = "1", *values: Any) -> list[T]:
+        """Oldest first."""
+        with self._guard:
+            rows = self._db.execute(f"SELECT data FROM records WHERE {condition} ORDER BY rowid", values).fetchall()
+        return [codec.load(self._kind, json.loads(data)) for (data,) in rows]
+
+    def put(self, id: str, session: str, record: T) -> None:
+        """Fields that only a newer build knows are kept."""
+        row = self._db.execute("SELECT data FROM records WHERE id = ?", (id,)).fetchone()
+        data = json.dumps((json.loads(row[0]) if row else {}) | codec.dump(record))
+        if not row or data != row[0]:
+            self._db.execute(
+                "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET session = ?2, data = ?3",
+                (id, session, data),
+            )

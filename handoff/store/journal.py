@@ -1,0 +1,92 @@
+"""The laptop's journal. Every change of phase goes through the state table, in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from handoff.core.errors import Failure, Notice
+from handoff.core.records import Handoff, Progress
+from handoff.core.states import LAPTOP, OVER, Debt, Event, Phase
+from handoff.store.database import Table
+from handoff.system import dirs
+
+
+class Journal:
+    def __init__(self, path: Path | None) -> None:
+        self._table = Table(path, Handoff)
+
+    @classmethod
+    def open(cls) -> Journal:
+        return cls(dirs.state() / "laptop.db")
+
+    def all(self) -> list[Handoff]:
+        return self._table.select()
+
+    def of_session(self, agent: str, session: str) -> list[Handoff]:
+        return self._table.select("session = ?", f"{agent}/{session}")
+
+    def get(self, id: str) -> Handoff:
+        """By id, or by a unique start of one."""
+        found = self._table.select("id = ?", id) or self._table.select("substr(id, 1, ?) = ?", len(id), id)
+        if len(found) != 1 or not id:
+            raise Failure("unknown_handoff", f"No single handoff has the id {id!r}.", "`handoff status` lists them.")
+        return found[0]
+
+    def begin(self, handoff: Handoff) -> Handoff:
+        """Record a new handoff, or return the one that is already open for its session."""
+        visit = handoff.visit
+        with self._table.transaction():
+            earlier = self.of_session(visit.agent, visit.session)
+            if under_way := [other for other in earlier if other.phase not in OVER]:
+                return under_way[0]
+            # Starting from the clock keeps epochs rising even if this journal is ever lost.
+            visit.epoch = max([int(handoff.created * 1000), *(other.visit.epoch + 1 for other in earlier)])
+            self._put(handoff)
+        return handoff
+
+    @contextmanager
+    def edit(self, id: str) -> Iterator[Handoff]:
+        with self._table.transaction():
+            handoff = self.get(id)
+            yield handoff
+            self._put(handoff)
+
+    def move(self, id: str, event: Event, seen: Handoff | None = None, error: Notice | None = None) -> Handoff:
+        """Apply the event if the table allows it and, given `seen`, if the handoff has not moved on since."""
+        with self.edit(id) as handoff:
+            move = LAPTOP[handoff.phase].get(event)
+            if move is None or (seen and (seen.phase, seen.attempt) != (handoff.phase, handoff.attempt)):
+                return handoff
+            if event is Event.BACK:
+                self._begin_return(handoff, move.to)
+            coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
+            handoff.setback = error if coming_home else None
+            handoff.error = handoff.error or (None if coming_home else error)
+            if move.to is Phase.RETURNED:
+                handoff.error = None
+            handoff.granted |= move.to is Phase.STARTING
+            handoff.owes = (move.owes if handoff.contacted else None) or handoff.owes
+            handoff.phase, handoff.progress = move.to, Progress(sent=handoff.progress.sent, total=handoff.progress.total)
+        return handoff
+
+    def settle(self, seen: Handoff) -> None:
+        """The workstation has answered what `seen` owed it."""
+        with self.edit(seen.id) as handoff:
+            if (handoff.owes, handoff.attempt) == (seen.owes, seen.attempt):
+                handoff.owes = None
+
+    def _begin_return(self, handoff: Handoff, to: Phase) -> None:
+        for other in self.of_session(handoff.visit.agent, handoff.visit.session):
+            if other.id != handoff.id and other.phase not in OVER:
+                message = f"The session is in handoff {other.id} now."
+                raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
+        handoff.attempt += 1
+        handoff.rescued = to is Phase.RESCUING
+        handoff.progress = Progress()
+        if handoff.owes is Debt.RESUME:
+            handoff.owes = None
+
+    def _put(self, handoff: Handoff) -> None:
+        self._table.put(handoff.id, f"{handoff.visit.agent}/{handoff.visit.session}", handoff)

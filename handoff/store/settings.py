@@ -1,0 +1,113 @@
+"""The user's settings file. handoff reads it and never writes it."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from handoff.core.errors import Failure
+from handoff.system import dirs
+
+VERSION = 1
+MULTIPLEXERS = ("auto", "herdr", "tmux")
+_TEXT, _SECONDS, _PATHS, _TABLES = "text in quotes", "a number of seconds", "a list of paths", "a table of tables"
+_WORKSTATION = {"multiplexer": _TEXT, "notify": _TEXT, "accept_seconds": _SECONDS, "link_seconds": _SECONDS}
+_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT}
+_TOP = _WORKSTATION | {"version": "the number 1", "workstations": _TABLES, "repos": _TABLES}
+
+
+@dataclass(frozen=True)
+class Repo:
+    name: str = ""
+    paired: list[str] = field(default_factory=list)
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    multiplexer: str = "auto"
+    notify: str = ""
+    accept_seconds: float = 120.0
+    link_seconds: float = 60.0
+    workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
+    repos: dict[str, Repo] = field(default_factory=dict)
+
+    def at(self, workstation: str) -> Settings:
+        return replace(self, **self.workstations.get(workstation, {}))
+
+    def repo(self, root: str) -> Repo:
+        return self.repos.get(root, Repo())
+
+
+def path() -> Path:
+    return dirs.config() / "config.toml"
+
+
+def load() -> Settings:
+    try:
+        text = path().read_text(encoding="utf-8-sig")
+        values = tomllib.loads(text)
+    except FileNotFoundError:
+        return Settings()
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise _mistake(f"line {line}: this is not UTF-8 text", "Save the file as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        found = re.fullmatch(r"(.*) \(at (?:line (\d+).*|end of document)\)", str(error), re.S)
+        where = f"line {found[2] or len(text.splitlines())}: {found[1]}" if found else str(error)
+        raise _mistake(where, 'Correct that line. TOML wants text in straight quotes: key = "text".') from None
+    _check(text, values, _TOP, "")
+    for kind, allowed in (("workstations", _WORKSTATION), ("repos", _REPO)):
+        for name, table in values.get(kind, {}).items():
+            _check(text, table, allowed, name)
+    values.pop("version", None)
+    return Settings(**values | {"repos": dict(_repo(text, *item) for item in values.get("repos", {}).items())})
+
+
+def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
+    root = Path(name).expanduser()
+    if not root.is_absolute():
+        raise _mistake(f"line {_line(text, name, '')}: {name!r} is not a full path", "Start it with / or ~/.")
+    paired = [str((root / Path(other).expanduser()).resolve()) for other in table.get("paired", [])]
+    return str(root.resolve()), Repo(**table | {"paired": paired})
+
+
+def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: str) -> None:
+    for key, value in table.items():
+        where = f"line {_line(text, key, section)}"
+        if key not in allowed:
+            raise _mistake(f"{where}: there is no setting {key!r} here", f"Use one of: {', '.join(allowed)}.")
+        if not _fits(allowed[key], value):
+            raise _mistake(f"{where}: {key} must be {allowed[key]}", "Correct that line.")
+        if key == "multiplexer" and value not in MULTIPLEXERS:
+            raise _mistake(f"{where}: there is no multiplexer {value!r}", f"Use one of: {', '.join(MULTIPLEXERS)}.")
+
+
+def _fits(kind: str, value: Any) -> bool:
+    if kind == _TEXT:
+        return isinstance(value, str)
+    if kind == _SECONDS:
+        return type(value) in (int, float) and 0 < value < 1e6
+    if kind == _PATHS:
+        return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    if kind == _TABLES:
+        return isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())
+    return bool(value == VERSION)
+
+
+def _line(text: str, key: str, section: str) -> int:
+    """tomllib keeps no positions, so look for the key from its section's header on."""
+    lines = [line if not line.lstrip().startswith("#") else "" for line in text.split("\n")]
+
+    def search(name: str, start: int) -> int:
+        pattern = re.compile(rf"""(^|[\[.{{,])\s*["']?{re.escape(name)}["']?\s*[=.\]]""")
+        return next((number for number in range(start, len(lines)) if pattern.search(lines[number])), start)
+
+    return search(key, search(section, 0) if section else 0) + 1
+
+
+def _mistake(what: str, hint: str) -> Failure:
+    return Failure("bad_settings", f"{dirs.short(path())}, {what}.", hint)

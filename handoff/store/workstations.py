@@ -1,0 +1,76 @@
+"""The enrolled workstations, one file each."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from handoff.core import codec
+from handoff.core.errors import Failure
+from handoff.store.database import too_new
+from handoff.system import dirs, files
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Workstation:
+    name: str
+    host: str
+    user: str | None = None
+    port: int | None = None
+    host_key: str = ""
+
+
+def parse(address: str, name: str | None) -> Workstation:
+    """[USER@]HOST[:PORT], where an IPv6 address with a port stands in brackets."""
+    pattern = r"(?:(\w[\w.@\\-]*)@)?(?:\[([\w:.%]+)\]|(\w[\w.+-]*)|([\w.]*:[\w.]*:[\w:.%]*$))(?::(\d{1,5}))?"
+    found = re.fullmatch(pattern, address, re.ASCII)
+    if not found or not 0 < int(found[5] or 22) < 65536:
+        hint = "Give [USER@]HOST[:PORT], or an alias from ~/.ssh/config."
+        raise Failure("bad_address", f"{address!r} is not an SSH address.", hint)
+    host = found[2] or found[3] or found[4]
+    name = name or re.sub(r"[^\w.-]+", "-", host).strip("-")
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        hint = "Give --name with letters, digits, dots and dashes."
+        raise Failure("bad_address", f"{name!r} cannot name a workstation.", hint)
+    return Workstation(name, host, found[1], int(found[5]) if found[5] else None)
+
+
+def _folder() -> Path:
+    return dirs.config() / "workstations"
+
+
+def enrolled() -> dict[str, Workstation]:
+    found = {}
+    for path in sorted(_folder().glob("*.json")):
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] > VERSION:
+                raise too_new(path)
+            found[path.stem] = codec.load(Workstation, stored)
+        except (ValueError, KeyError, TypeError):
+            raise Failure("bad_settings", f"{path} is damaged.", "Delete it and enroll that workstation again.") from None
+    return found
+
+
+def choose(name: str | None) -> Workstation:
+    known = enrolled()
+    if not known:
+        raise Failure("no_workstation", "No workstation is enrolled.", "Run `handoff enroll HOST`.")
+    if name is None and len(known) > 1:
+        raise Failure("which_workstation", "Several workstations are enrolled.", f"Add --to with: {', '.join(known)}.")
+    if name is not None and name not in known:
+        raise Failure("no_workstation", f"No workstation is named {name!r}.", f"Use one of: {', '.join(known)}.")
+    return known[name or next(iter(known))]
+
+
+def save(workstation: Workstation) -> None:
+    stored = {"version": VERSION, **codec.dump(workstation)}
+    files.write(_folder() / f"{workstation.name}.json", json.dumps(stored, indent=2) + "\n")
+
+
+def forget(name: str) -> None:
+    (_folder() / f"{name}.json").unlink()

@@ -1,0 +1,32 @@
+"""Telling a process from a later one with the same pid. Hooks load this, so it imports little."""
+
+import os
+import sys
+
+
+def birth(pid: int) -> str | None:
+    """A token for this life of the pid, or None if it is not running. agents/shared/board.js makes the same."""
+    if sys.platform == "linux":
+        fields = stat(pid)
+        if not fields or fields[0] in "ZX":
+            return None
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{boot.read(8)}:{fields[19]}"
+    state, _, started = ps("-o", "stat=,lstart=", "-p", str(pid)).strip().partition(" ")
+    return started.strip() if state and state[0] != "Z" else None
+
+
+def stat(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat after the program's name, which may hold anything."""
+    try:
+        with open(f"/proc/{pid}/stat", errors="replace") as file:
+            return file.read().rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
+def ps(*arguments: str) -> str:
+    import subprocess
+
+    environment = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC"}
+    return subprocess.run(["ps", *arguments], env=environment, capture_output=True, text=True, errors="replace").stdout

@@ -1,0 +1,37 @@
+"""This build: its files, its identity, and how to start it again."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel has the bridges inside the package; a checkout has them beside it.
+AGENTS = PACKAGE / "agents" if (PACKAGE / "agents").is_dir() else PACKAGE.parent / "agents"
+
+
+def files() -> dict[str, Path]:
+    """Every file of the build, by its name in a wheel."""
+    code = {f"handoff/{path.relative_to(PACKAGE)}": path for path in PACKAGE.rglob("*.py")}
+    bridges = {f"handoff/agents/{path.relative_to(AGENTS)}": path for path in AGENTS.rglob("*") if path.is_file()}
+    return dict(sorted((code | bridges).items()))
+
+
+@functools.cache
+def identity() -> str:
+    digest = hashlib.sha256()
+    for name, path in files().items():
+        digest.update(name.encode() + b"\0" + path.read_bytes() + b"\0")
+    return digest.hexdigest()[:12]
+
+
+def role_command(role: str, *arguments: str) -> list[str]:
+    """The roles need only the standard library, and start faster without the site folders."""
+    return [sys.executable, "-I", "-S", "-X", "utf8", str(PACKAGE / "__main__.py"), f"--as-{role}", *arguments]
+
+
+def cli_command(*arguments: str) -> list[str]:
+    libraries_beside_us = (PACKAGE.parent / "typer").is_dir()
+    return [sys.executable, "-I", *["-S"] * libraries_beside_us, str(PACKAGE / "__main__.py"), *arguments]

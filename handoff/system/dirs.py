@@ -1,0 +1,71 @@
+"""Where handoff keeps things, following the XDG base directories."""
+
+import os
+from pathlib import Path
+
+_DEFAULTS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_CACHE_HOME": ".cache",
+}
+
+
+def base(variable: str) -> Path:
+    value = os.environ.get(variable, "")
+    return Path(value) if os.path.isabs(value) else Path.home() / _DEFAULTS[variable]
+
+
+def variables() -> dict[str, str]:
+    """What a process started elsewhere needs, to find the same folders."""
+    return {"HOME": str(Path.home())} | {variable: str(base(variable)) for variable in _DEFAULTS}
+
+
+def private(folder: Path) -> Path:
+    """Create the folder and its missing parents for this user alone."""
+    if not folder.is_dir():
+        private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def config() -> Path:
+    return base("XDG_CONFIG_HOME") / "handoff"
+
+
+def state() -> Path:
+    return private(base("XDG_STATE_HOME") / "handoff")
+
+
+def data() -> Path:
+    return private(base("XDG_DATA_HOME") / "handoff")
+
+
+def cache() -> Path:
+    return private(base("XDG_CACHE_HOME") / "handoff")
+
+
+def handoff(id: str) -> Path:
+    """The laptop's locks, log and crates for one handoff."""
+    return private(state() / "handoffs" / id)
+
+
+def guest(id: str) -> Path:
+    """The workstation's locks, logs, crates and dedicated database for one handoff."""
+    return private(state() / "guests" / id)
+
+
+def worktrees(id: str) -> Path:
+    """Agents key their history by the real path."""
+    return data().resolve() / "work" / id
+
+
+def below_home(path: str) -> str:
+    """The path relative to the home folder, or nothing if it lies elsewhere."""
+    home = Path.home().resolve()
+    return str(Path(path).relative_to(home)) if Path(path).is_relative_to(home) else ""
+
+
+def short(path: str | Path) -> str:
+    below = below_home(str(path))
+    return f"~/{below}" if below else str(path)

@@ -1,0 +1,87 @@
+"""Durable writes and locks."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from handoff.system import dirs
+
+
+def private_opener(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` whole, or not at all."""
+    draft = dirs.private(path.parent) / f".{os.urandom(6).hex()}.draft"
+    try:
+        with open(draft, "xb", opener=private_opener) as file:
+            yield file
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, text: str, mode: int = 0o600) -> bool:
+    """Replace the file unless it already says this. True if it was written."""
+    content = text.encode(errors="surrogateescape")
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == content:
+            return False
+    with replacing(path, mode) as file:
+        file.write(content)
+    return True
+
+
+def flush(folder: Path) -> None:
+    """Put everything written to this folder's file system on the disk."""
+    subprocess.run(["sync", "-f", folder], check=True, stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def disk_usage(path: Path) -> int:
+    """Bytes that deleting `path` would free: files with a hard link elsewhere do not count."""
+    names = [os.path.join(folder, name) for folder, _, files in os.walk(path) for name in files]
+    return sum(status.st_size for status in map(os.lstat, names) if status.st_nlink == 1)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    with open(path, "ab", opener=private_opener) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def claim(path: Path) -> int | None:
+    """Hold the lock until this process ends, or return None if another process holds it."""
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    for _ in range(20):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+        except BlockingIOError:
+            # It may only be `claimed`, looking.
+            time.sleep(0.01)
+    os.close(descriptor)
+    return None
+
+
+def claimed(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
