@@ -1,0 +1,182 @@
+// The bridge for opencode 1.x.
+import { Bridge, fs, path, quietly } from "../shared/board.js"
+
+// opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
+const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
+
+/**
+ * On the workstation: the laptop's permission rules, and after them what this machine denies by name.
+ * @param {any} theirs @param {any} ours @returns {Record<string, any>}
+ */
+function narrowed(theirs, ours) {
+  const table = (/** @type {any} */ rules) => (typeof rules === "string" ? { "*": rules } : { ...rules })
+  const rules = table(theirs)
+  for (const [tool, patterns] of Object.entries(table(ours))) {
+    const denied = Object.entries(table(patterns)).filter(([, effect]) => effect === "deny")
+    const blanket = tool === "*" || (typeof patterns !== "string" && denied.some(([pattern]) => pattern === "*"))
+    if (!denied.length || blanket) continue
+    const kept = table(rules[tool])
+    for (const [pattern] of denied) delete kept[pattern]
+    delete rules[tool]
+    rules[tool] = typeof patterns === "string" ? patterns : { ...kept, ...Object.fromEntries(denied) }
+  }
+  return rules
+}
+
+/** @param {{client: any, directory: string}} input @returns {Promise<Record<string, Function>>} */
+async function server({ client, directory }) {
+  /** @param {string} message @param {boolean} good */
+  const toast = (message, good) =>
+    quietly(() => client.tui.showToast({ body: { title: "handoff", message, variant: good ? "success" : "warning", duration: 15000 } }))
+  const bridge = new Bridge(
+    "opencode",
+    {
+      toast: (_, message, good) => toast(message, good),
+      interrupt: (id) => client.session.abort({ path: { id } }),
+      // The two calls that `opencode export` makes, without the second that it takes to start.
+      async export({ sessions, folder }) {
+        for (const id of sessions) {
+          const [info, messages] = await Promise.all([client.session.get({ path: { id } }), client.session.messages({ path: { id } })])
+          const file = path.join(folder, `${id}.json`)
+          fs.writeFileSync(`${file}.draft`, JSON.stringify({ info: info.data, messages: messages.data }), { mode: 0o600 })
+          fs.renameSync(`${file}.draft`, file)
+        }
+      },
+    },
+    { database: process.env.OPENCODE_DB },
+  )
+  bridge.primer(directory)
+  const inTerminalUi = process.argv.some((word) => word.endsWith("tui/worker.js"))
+  /** @type {Map<string, any>} The arguments of running calls. */
+  const calls = new Map()
+  let ownsCommand = false
+
+  /** @param {any} info */
+  const learn = (info) => bridge.update(info.id, { parent: info.parentID, cwd: info.directory, title: info.title })
+  /** @param {string} id */
+  const know = async (id) => {
+    if (bridge.sessions.get(id)?.record.cwd) return
+    const info = (await quietly(() => client.session.get({ path: { id } })))?.data
+    if (info) learn(info)
+    if (info?.parentID) await know(info.parentID)
+  }
+
+  /** @param {any} asked */
+  async function onPermission({ id, sessionID, permission, patterns, tool }) {
+    const text = `${permission}: ${patterns?.join(", ")}`
+    bridge.update(sessionID, {}, ({ asks }) => asks.set(id, { call: tool?.callID, text }))
+    const command = permission === "bash" ? calls.get(tool?.callID)?.command : undefined
+    // `opencode attach` has no --auto, so on the workstation the bridge does what that flag does in the laptop's UI.
+    const approved = process.env.HANDOFF_AUTO || (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command })))
+    if (approved && !bridge.fence(sessionID)) {
+      await client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: "once" } })
+    }
+  }
+
+  /** @param {string} type @param {any} data */
+  function onEvent(type, data) {
+    const id = data.sessionID
+    if (type === "session.created" || type === "session.updated") learn(data.info)
+    else if (type === "session.deleted") bridge.update(data.info.id, { closed: true, busy: false })
+    else if (type === "session.status" && data.status.type === "retry") {
+      bridge.update(id, { busy: true, retry: data.status.message, attempts: data.status.attempt })
+    } else if (type === "session.status") bridge.update(id, { busy: data.status.type === "busy" })
+    else if (type === "session.error" && id && data.error?.name !== "MessageAbortedError") {
+      const { message, statusCode } = data.error?.data ?? {}
+      bridge.update(id, { error: [statusCode, message ?? data.error?.name].filter(Boolean).join(" ") })
+    } else if (type === "message.part.updated" && ["completed", "error"].includes(data.part.state?.status)) {
+      calls.delete(data.part.callID)
+      bridge.afterTool(data.part.sessionID, data.part.callID)
+    } else if (type.startsWith("message.part.")) bridge.heard(id)
+    else if (type === "permission.asked") return onPermission(data)
+    else if (type === "question.asked") {
+      bridge.update(id, {}, ({ asks }) => asks.set(data.id, { call: data.tool?.callID, text: data.questions?.[0]?.question ?? "a question" }))
+    } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) bridge.update(id, {}, ({ asks }) => asks.delete(data.requestID))
+  }
+
+  return {
+    dispose: async () => bridge.close(),
+    event: async ({ event }) => quietly(() => onEvent(event.type, event.properties ?? {})),
+
+    config: async (config) =>
+      quietly(() => {
+        const agents = Object.entries(config.agent ?? {})
+        if (process.env.HANDOFF_RULES) {
+          const theirs = JSON.parse(process.env.HANDOFF_RULES)
+          config.permission = narrowed(theirs.permission, config.permission)
+          for (const name of new Set([...agents.map(([name]) => name), ...Object.keys(theirs.agent)])) {
+            const agent = ((config.agent ??= {})[name] ??= {})
+            agent.permission = narrowed(theirs.agent[name], agent.permission)
+          }
+        }
+        const agent = Object.fromEntries(agents.filter(([, each]) => each.permission).map(([name, each]) => [name, each.permission]))
+        bridge.common.rules = { permission: config.permission ?? {}, agent }
+        // Alis Build's plugin has a /handoff too. Ours takes the name, whichever loads first.
+        config.command = { ...config.command, handoff: { template: "Run `handoff start`.", description: "Move this session to your workstation" } }
+        ownsCommand = true
+      }),
+
+    async "command.execute.before"({ command, sessionID, arguments: words }) {
+      if (command !== "handoff" || !ownsCommand) return
+      await know(sessionID)
+      const { message, good } = await bridge.start(sessionID, words)
+      toast(message, good)
+      // The only way to keep a command's template from the model. Nothing is written, and no error shows.
+      throw new Error("handled by handoff")
+    },
+
+    async "chat.message"({ sessionID }) {
+      await know(sessionID)
+      const busy = bridge.sessions.get(sessionID)?.busy
+      const refusal = bridge.enter(sessionID)
+      // A rehearsal is let through to `chat.params`, and stopped there.
+      if (refusal && !bridge.fence(sessionID)?.rehearsal) {
+        // Later than the UI's own "Failed to send prompt", which it then replaces.
+        setTimeout(() => toast(refusal, false), 300)
+        throw new Error(STOPPED)
+      }
+      bridge.update(sessionID, { error: undefined, attempts: 0 })
+      // A message that asks for no reply starts no turn, and no event would say so.
+      if (!busy) setTimeout(() => quietly(() => settle(sessionID)), 2000).unref?.()
+      if (!inTerminalUi || bridge.lineage(sessionID).length > 1) return
+      // The UI shows one session: those that it left idle are no longer live.
+      for (const [id, other] of bridge.sessions) {
+        if (id !== sessionID && !other.busy && !other.record.closed) bridge.update(id, { closed: true })
+      }
+    },
+
+    async "chat.params"({ sessionID }) {
+      await know(sessionID)
+      if (bridge.fence(sessionID)) throw new Error(STOPPED)
+    },
+
+    async "experimental.chat.system.transform"({ sessionID }, { system }) {
+      if (sessionID) await quietly(async () => system.push(...(await bridge.context(sessionID, directory))))
+    },
+
+    async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
+      calls.set(callID, args)
+      const refusal = await bridge.beforeTool(sessionID, callID, tool, args, tool === "task")
+      if (refusal) throw new Error(refusal)
+    },
+
+    async "shell.env"({ sessionID, callID }, { env }) {
+      if (!sessionID) return
+      await know(sessionID)
+      // A call that we have not seen is the user's own `!command`.
+      if (!calls.has(callID) && bridge.fence(sessionID)) throw new Error(STOPPED)
+      env.HANDOFF_SESSION = bridge.lineage(sessionID).at(-1)
+      if (!process.env.HANDOFF_RUN) return
+      for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES"]) env[name] = ""
+    },
+  }
+
+  /** @param {string} id */
+  async function settle(id) {
+    const asked = Date.now()
+    const running = (await client.session.status()).data
+    if (running && !running[id] && (bridge.sessions.get(id)?.changed ?? 0) < asked) bridge.update(id, { busy: false })
+  }
+}
+
+export { server }

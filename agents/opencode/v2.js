@@ -1,0 +1,116 @@
+// The bridge for OpenCode 2, in its server. tui.js does what only the terminal UI can.
+import { Bridge, quietly } from "../shared/board.js"
+
+/** The last rule that matches decides, as in OpenCode. @param {string[][]} rules @param {string} action @param {string} resource */
+function effectOf(rules, action, resource) {
+  /** @param {string} pattern @param {string} text */
+  const matches = (pattern, text) => {
+    const source = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&").replace(/\*/g, ".*").replace(/\?/g, ".")
+    return new RegExp(`^${source.replace(/ \.\*$/, "( .*)?")}$`, "s").test(text)
+  }
+  return rules.findLast((rule) => matches(rule[0], action) && matches(rule[1], resource))?.[2] ?? "ask"
+}
+
+/** @param {any} ctx @returns {Promise<(() => void) | undefined>} */
+async function setup(ctx) {
+  // 1.x calls this too, with a smaller context.
+  if (!ctx.session) return
+  const directory = ctx.location.directory
+  const host = { interrupt: (/** @type {string} */ sessionID) => ctx.session.interrupt({ sessionID }) }
+  // The server outlives its UIs, so an idle session is live only if a UI says that it shows it.
+  const bridge = new Bridge("opencode2", host, { database: process.env.OPENCODE_DB, background: true })
+  bridge.primer(directory)
+  const laptopRules = quietly(() => JSON.parse(process.env.HANDOFF_RULES ?? ""))
+  /** @type {Map<string, any>} */
+  const calls = new Map()
+
+  /** @param {string} sessionID */
+  const know = async (sessionID) => {
+    if (bridge.sessions.get(sessionID)?.record.cwd) return
+    const info = await quietly(() => ctx.session.get({ sessionID }))
+    if (info) bridge.update(sessionID, { parent: info.parentID, cwd: info.location.directory, title: info.title })
+    if (info?.parentID) await know(info.parentID)
+    quietly(async () => {
+      const agents = await ctx.agent.list()
+      const rulesOf = (/** @type {any} */ agent) => agent.permissions.map((/** @type {any} */ r) => [r.action, r.resource, r.effect])
+      bridge.common.rules = Object.fromEntries((agents.data ?? agents).map((/** @type {any} */ agent) => [agent.id, rulesOf(agent)]))
+    })
+  }
+
+  await ctx.session.hook("prompt", async (/** @type {any} */ { sessionID }) => {
+    await know(sessionID)
+    const refusal = bridge.enter(sessionID)
+    if (!refusal) return bridge.update(sessionID, { error: undefined, attempts: 0 })
+    // Later than the UI's own "UnexpectedStatus: 500", which it then replaces.
+    const toast = { session: sessionID, kind: "toast", message: refusal, at: Date.now() / 1000 }
+    setTimeout(() => bridge.write("signals", `${sessionID}.toast`, toast), 300)
+    throw new Error(refusal)
+  })
+
+  await ctx.session.hook("context", async (/** @type {any} */ { sessionID, system }) => {
+    await know(sessionID)
+    const refusal = bridge.enter(sessionID)
+    if (refusal) throw new Error(refusal)
+    for (const text of (await quietly(() => bridge.context(sessionID, directory))) ?? []) system.push({ type: "text", text })
+  })
+
+  await ctx.tool.hook("execute.before", async (/** @type {any} */ { sessionID, id, tool, input }) => {
+    calls.set(id, input)
+    const refusal = await bridge.beforeTool(sessionID, id, tool, input, tool === "subagent")
+    if (refusal) throw new Error(refusal)
+  })
+
+  await ctx.permission.hook("evaluate", (/** @type {any} */ request) =>
+    quietly(async () => {
+      const rules = laptopRules?.[request.agent] ?? laptopRules?.build
+      const effects = rules ? request.resources.map((/** @type {string} */ each) => effectOf(rules, request.action, each)) : []
+      request.effect = ["deny", "ask"].find((effect) => effect === request.effect || effects.includes(effect)) ?? request.effect
+      const command = request.action === "shell" && request.effect === "ask" ? calls.get(request.source?.id)?.command : undefined
+      if (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command }))) request.effect = "allow"
+    }),
+  )
+
+  await ctx.command.transform((/** @type {any} */ commands) =>
+    commands.add({
+      name: "handoff",
+      description: "Move this session to your workstation",
+      async execute(/** @type {any} */ { sessionID, prompt }) {
+        await know(sessionID)
+        const answer = await bridge.start(sessionID, prompt.text)
+        bridge.write("signals", `${sessionID}.toast`, { session: sessionID, kind: "toast", at: Date.now() / 1000, ...answer })
+      },
+    }),
+  )
+
+  /** @param {string} type @param {any} data */
+  function onEvent(type, data) {
+    const id = data.sessionID ?? data.form?.sessionID
+    // Events of every folder arrive here; hooks, only those of ours.
+    if (!bridge.sessions.has(id)) return
+    if (type === "session.renamed") bridge.update(id, { title: data.title })
+    else if (type === "session.execution.started") bridge.update(id, { busy: true })
+    else if (type.startsWith("session.execution.")) {
+      const error = data.error && [data.error.status, data.error.message].filter(Boolean).join(" ")
+      bridge.update(id, { busy: false, error })
+    } else if (type === "session.retry.scheduled") bridge.update(id, { retry: data.error?.message, attempts: data.attempt })
+    else if (type === "session.tool.success" || type === "session.tool.failed") {
+      calls.delete(data.id)
+      bridge.afterTool(id, data.id)
+    } else if (type === "permission.asked") {
+      bridge.update(id, {}, ({ asks }) => asks.set(data.id, { call: data.source?.id, text: `${data.action}: ${data.resources.join(", ")}` }))
+    } else if (type === "form.created") bridge.update(id, {}, ({ asks }) => asks.set(data.form.id, { text: data.form.title }))
+    else if (/^(permission|form)\.(replied|cancelled)$/.test(type)) bridge.update(id, {}, ({ asks }) => asks.delete(data.requestID ?? data.id))
+    else if (/^session\.(text|reasoning|tool)\./.test(type)) bridge.heard(id)
+  }
+
+  const stop = new AbortController()
+  quietly(async () => {
+    for await (const event of ctx.event.subscribe({ signal: stop.signal })) quietly(() => onEvent(event.type, event.data ?? {}))
+  })
+  return () => {
+    stop.abort()
+    bridge.close()
+  }
+}
+
+export { setup }

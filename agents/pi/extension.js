@@ -1,0 +1,66 @@
+// The bridge for Pi.
+import { Bridge, quietly } from "../shared/board.js"
+
+/** @param {any} pi */
+export default function (pi) {
+  /** @type {any} The context of the open session. */
+  let current
+  /** @type {Bridge} */
+  let bridge
+  const id = () => current.sessionManager.getSessionId()
+  /** @param {string} message @param {boolean} good */
+  const toast = (message, good) => quietly(() => current.ui.notify(message, good ? "info" : "warning"))
+
+  pi.on("session_start", (/** @type {any} */ _, /** @type {any} */ ctx) =>
+    quietly(() => {
+      current = ctx
+      bridge?.close()
+      bridge = new Bridge("pi", { toast: (_, message, good) => toast(message, good), interrupt: () => current.abort() })
+      bridge.primer(ctx.cwd)
+      bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile() })
+      process.env.HANDOFF_SESSION = id()
+    }),
+  )
+  pi.on("session_shutdown", () => quietly(() => bridge.close()))
+
+  pi.on("input", () => {
+    const refusal = quietly(() => bridge.fence(id())?.message)
+    if (refusal) toast(refusal, false)
+    return { action: refusal ? "handled" : "continue" }
+  })
+  pi.on("user_bash", () => {
+    const refusal = quietly(() => bridge.fence(id())?.message)
+    if (refusal) return { result: { output: refusal, exitCode: 1, cancelled: false, truncated: false } }
+  })
+
+  pi.on("before_agent_start", (/** @type {any} */ { systemPrompt }, /** @type {any} */ ctx) =>
+    quietly(async () => {
+      const context = await bridge.context(id(), ctx.cwd)
+      if (context.length) return { systemPrompt: [systemPrompt, ...context].join("\n\n") }
+    }),
+  )
+  for (const event of ["agent_start", "turn_end"]) {
+    pi.on(event, (/** @type {any} */ _, /** @type {any} */ ctx) =>
+      quietly(() => {
+        bridge.update(id(), { busy: true })
+        if (bridge.fence(id())) ctx.abort()
+      }),
+    )
+  }
+  pi.on("message_update", () => quietly(() => bridge.heard(id())))
+  pi.on("agent_end", () => quietly(() => bridge.update(id(), { busy: false })))
+
+  pi.on("tool_call", async (/** @type {any} */ { toolCallId, toolName, input }) => {
+    const reason = await quietly(() => bridge.beforeTool(id(), toolCallId, toolName, input))
+    if (reason) return { block: true, reason }
+  })
+  pi.on("tool_execution_end", (/** @type {any} */ { toolCallId }) => quietly(() => bridge.afterTool(id(), toolCallId)))
+
+  pi.registerCommand("handoff", {
+    description: "Move this session to your workstation",
+    async handler(/** @type {string} */ words) {
+      const { message, good } = await bridge.start(id(), words)
+      toast(message, good)
+    },
+  })
+}

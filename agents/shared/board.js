@@ -1,0 +1,246 @@
+// What every JavaScript bridge does: read fences, keep session records, and ask `handoff` about the rest.
+// `handoff install` puts this text at the top of each bridge, with SETUP filled in, so that a bridge needs no other file.
+import { execFile, execFileSync } from "node:child_process"
+import fs from "node:fs"
+import path from "node:path"
+
+/** @type {{board: string, command: string[], environment: Record<string, string>, bridge: string}} */
+const SETUP = {}
+const ASK_MILLISECONDS = 1500
+// Lets a turn whose tool has just ended stop by itself, at its next request.
+const SETTLE_MILLISECONDS = 150
+
+/**
+ * @typedef {object} Host  What only the agent's own API can do.
+ * @property {(session: string, message: string, good: boolean) => unknown} [toast]
+ * @property {(session: string) => unknown} [interrupt]
+ * @property {(request: {sessions: string[], folder: string}) => Promise<void>} [export]
+ */
+
+/**
+ * @typedef {object} Tracked
+ * @property {Record<string, any>} record  What is written to the board.
+ * @property {Map<string, string>} tools  Running calls, by id.
+ * @property {Map<string, {call?: string, text: string}>} asks  Open questions to the user, by id.
+ * @property {boolean} busy
+ * @property {number} changed
+ */
+
+/** The same token as handoff/system/birth.py. @returns {string} */
+function birth() {
+  if (process.platform !== "linux") {
+    const env = { PATH: "/bin:/usr/bin", LC_ALL: "C", TZ: "UTC" }
+    return execFileSync("ps", ["-o", "lstart=", "-p", String(process.pid)], { env, encoding: "utf8" }).trim()
+  }
+  const stat = fs.readFileSync("/proc/self/stat", "utf8")
+  const boot = fs.readFileSync("/proc/sys/kernel/random/boot_id", "utf8").slice(0, 8)
+  return `${boot}:${stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]}`
+}
+
+/** Run it, and let no failure of ours reach the agent. @template T @param {() => T} action @returns {T | undefined} */
+function quietly(action) {
+  try {
+    const result = action()
+    return result instanceof Promise ? /** @type {T} */ (result.catch(() => undefined)) : result
+  } catch {
+    return undefined
+  }
+}
+
+/** A short label for a tool call. @param {string} tool @param {any} input @returns {string} */
+function describe(tool, input) {
+  const subject = input?.command ?? input?.filePath ?? input?.path ?? input?.description
+  return typeof subject === "string" ? `${tool}: ${subject.slice(0, 200)}` : tool
+}
+
+class Bridge {
+  /** @param {string} agent @param {Host} host @param {Record<string, any>} [common]  Fields of every record. */
+  constructor(agent, host, common = {}) {
+    this.agent = agent
+    this.host = host
+    this.common = { pid: process.pid, birth: quietly(birth), ...common }
+    /** @type {Map<string, Tracked>} */
+    this.sessions = new Map()
+    /** @type {Map<string, Promise<string | undefined>>} */
+    this.primers = new Map()
+    this.write("processes", String(process.pid), { pid: process.pid, birth: this.common.birth, bridge: SETUP.bridge })
+    this.timer = setInterval(() => this.tick(), 500)
+    this.timer.unref?.()
+    this.watchers = ["fences", "signals"].map((kind) =>
+      quietly(() => {
+        fs.mkdirSync(this.folder(kind), { recursive: true, mode: 0o700 })
+        return fs.watch(this.folder(kind), { persistent: false }, () => this.tick()).on("error", () => {})
+      }),
+    )
+  }
+
+  close() {
+    clearInterval(this.timer)
+    for (const watcher of this.watchers) watcher?.close()
+    for (const id of this.sessions.keys()) this.update(id, { closed: true, busy: false })
+  }
+
+  /** @param {string} kind @returns {string} */
+  folder(kind) {
+    return path.join(SETUP.board, kind, this.agent)
+  }
+
+  /** A file that is there but cannot be read counts as empty. @param {string} kind @param {string} name */
+  read(kind, name) {
+    const file = path.join(this.folder(kind), `${name}.json`)
+    return fs.existsSync(file) ? (quietly(() => JSON.parse(fs.readFileSync(file, "utf8"))) ?? {}) : undefined
+  }
+
+  /** @param {string} kind @param {string} name @param {object} fields */
+  write(kind, name, fields) {
+    quietly(() => {
+      const file = path.join(this.folder(kind), `${name}.json`)
+      fs.mkdirSync(this.folder(kind), { recursive: true, mode: 0o700 })
+      fs.writeFileSync(`${file}.draft`, JSON.stringify({ ...fields, version: 1 }), { mode: 0o600 })
+      fs.renameSync(`${file}.draft`, file)
+    })
+  }
+
+  /** The session and those that started it. @param {string} id @returns {string[]} */
+  lineage(id) {
+    const parent = this.sessions.get(id)?.record.parent
+    return parent ? [id, ...this.lineage(parent)] : [id]
+  }
+
+  /** @param {string} id @returns {{message: string, interrupt?: boolean, rehearsal?: boolean} | undefined} */
+  fence(id) {
+    const marker = this.lineage(id).map((each) => this.read("fences", each)).find(Boolean)
+    return marker && { message: "This session was handed off. `handoff status` says where.", ...marker }
+  }
+
+  /**
+   * Record a change. Callers record that they are busy before they look at the fence, and handoff sets the fence before
+   * it looks at the record, so one of the two always sees the other.
+   * @param {string} id @param {Record<string, any>} [fields] @param {(tracked: Tracked) => unknown} [change]
+   */
+  update(id, { busy, ...fields } = {}, change = undefined) {
+    if (!this.sessions.has(id)) {
+      this.sessions.set(id, { record: { session: id }, tools: new Map(), asks: new Map(), busy: false, changed: 0 })
+    }
+    const tracked = /** @type {Tracked} */ (this.sessions.get(id))
+    const { record, tools, asks } = tracked
+    Object.assign(record, fields)
+    tracked.busy = busy ?? tracked.busy
+    if (busy === false) {
+      tools.clear()
+      asks.clear()
+      record.retry = undefined
+    }
+    change?.(tracked)
+    let [activity, detail] = [tracked.busy ? "active" : "idle", ""]
+    if (asks.size) [activity, detail] = ["waiting_input", [...asks.values()][0].text]
+    else if (tools.size) [activity, detail] = ["running_tool", [...tools.values()][0]]
+    else if (record.retry) [activity, detail] = ["retrying", record.retry]
+    tracked.changed = Date.now()
+    if (activity !== record.activity || detail !== record.detail) record.since = tracked.changed / 1000
+    Object.assign(record, { activity, detail, heard: tracked.changed / 1000 })
+    this.write("sessions", `${id}@${process.pid}`, { ...this.common, ...record })
+  }
+
+  /** Streamed text is a sign of life, but not worth a write for each word. @param {string} id */
+  heard(id) {
+    const tracked = this.sessions.get(id)
+    if (tracked && (tracked.record.retry || Date.now() - tracked.changed > 5000)) this.update(id, { retry: undefined })
+  }
+
+  /** Mark the session busy, unless it is fenced. @param {string} id @returns {string | undefined} Why it may not go on. */
+  enter(id) {
+    const busy = this.sessions.get(id)?.busy ?? false
+    this.update(id, { busy: true, closed: false })
+    const marker = this.fence(id)
+    if (marker && !busy) this.update(id, { busy: false })
+    return marker?.message
+  }
+
+  /**
+   * @param {string} id @param {string} call @param {string} tool @param {any} input
+   * @param {boolean} [waitsForSubagent]  Such a call ends when its subagent is stopped, so nobody waits for it.
+   * @returns {Promise<string | undefined>} Why the call is refused.
+   */
+  async beforeTool(id, call, tool, input, waitsForSubagent = false) {
+    if (!waitsForSubagent) this.update(id, {}, ({ tools }) => tools.set(call, describe(tool, input)))
+    const root = this.lineage(id).at(-1) ?? id
+    const text = JSON.stringify(input ?? {})
+    const moved = Object.keys(this.read("notes", root)?.moves ?? {}).some((old) => text.includes(JSON.stringify(old).slice(1, -1)))
+    const refusal = this.fence(id)?.message ?? (moved ? await this.ask({ ask: "paths", session: root, input }) : undefined)
+    if (refusal) this.afterTool(id, call)
+    return refusal || undefined
+  }
+
+  /** @param {string} id @param {string} call */
+  afterTool(id, call) {
+    if (this.sessions.get(id)?.tools.has(call)) this.update(id, {}, ({ tools }) => tools.delete(call))
+  }
+
+  /** @param {object} question @param {number} [timeout] @returns {Promise<any>} Undefined if handoff is slow or broken. */
+  ask(question, timeout = ASK_MILLISECONDS) {
+    return new Promise((resolve) => {
+      const [program, ...words] = SETUP.command
+      const options = { env: { ...process.env, ...SETUP.environment }, timeout, killSignal: "SIGKILL", cwd: "/" }
+      const child = quietly(() =>
+        execFile(program, [...words, "query"], options, (_, output) => resolve(quietly(() => JSON.parse(output)))),
+      )
+      child?.stdin?.on("error", () => {}).end(JSON.stringify({ agent: this.agent, ...question }))
+      setTimeout(resolve, child ? timeout : 0).unref?.()
+    })
+  }
+
+  /** Asked for as the bridge loads, so that no request waits for it. @param {string} cwd */
+  primer(cwd) {
+    if (!this.primers.has(cwd)) this.primers.set(cwd, this.ask({ ask: "primer", cwd }, 10000))
+    return this.primers.get(cwd)
+  }
+
+  /** What the model is told beside its instructions. @param {string} id @param {string} cwd @returns {Promise<string[]>} */
+  async context(id, cwd) {
+    const root = this.lineage(id).at(-1) ?? id
+    const late = new Promise((resolve) => setTimeout(resolve, 200))
+    const primer = root === id ? await Promise.race([this.primer(cwd), late]) : undefined
+    return [primer, this.read("notes", root)?.text].filter(Boolean)
+  }
+
+  /** `/handoff`. @param {string} id @param {string} words @returns {Promise<{message: string, good: boolean}>} */
+  async start(id, words) {
+    const answer = await this.ask({ ask: "start", session: this.lineage(id).at(-1), words }, 30000)
+    return answer ?? { message: "handoff did not answer. Run `handoff doctor` in a terminal.", good: false }
+  }
+
+  tick() {
+    quietly(() => {
+      for (const [id, tracked] of this.sessions) if (tracked.busy) this.stopIfFenced(id)
+      for (const name of fs.readdirSync(this.folder("signals"))) if (name.endsWith(".json")) this.obey(name)
+    })
+  }
+
+  /** Interrupting ends every running tool of the family, so it waits for them unless the user said not to. @param {string} id */
+  stopIfFenced(id) {
+    const marker = this.fence(id)
+    if (!marker || marker.rehearsal) return
+    const root = this.lineage(id).at(-1)
+    const family = [...this.sessions].filter(([each]) => this.lineage(each).at(-1) === root).map(([, tracked]) => tracked)
+    const running = family.some(({ tools, asks }) =>
+      [...tools.keys()].some((call) => ![...asks.values()].some((ask) => (ask.call ?? call) === call)),
+    )
+    if (running && !marker.interrupt) return
+    if (family.some(({ changed }) => Date.now() - changed < SETTLE_MILLISECONDS) && !marker.interrupt) {
+      setTimeout(() => this.tick(), SETTLE_MILLISECONDS).unref?.()
+    } else quietly(() => this.host.interrupt?.(id))
+  }
+
+  /** @param {string} name */
+  obey(name) {
+    const signal = this.read("signals", name.slice(0, -5))
+    if (!this.sessions.has(signal?.session) || !(signal.kind in this.host)) return
+    fs.unlinkSync(path.join(this.folder("signals"), name))
+    if (Date.now() / 1000 - signal.at > 60) return
+    if (signal.kind === "toast") quietly(() => this.host.toast?.(signal.session, signal.message, signal.good))
+    if (signal.kind === "export") quietly(() => this.host.export?.(signal))
+  }
+}
+
+export { Bridge, fs, path, quietly }

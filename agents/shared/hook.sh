@@ -1,0 +1,19 @@
+#!/bin/sh
+# The bridge for agents that run a command on each event. usage: hook.sh AGENT
+# `handoff install` fills in the words between @ signs.
+event=$(cat)
+printf '%s' "$event" | @ENVIRONMENT@ @COMMAND@ "$1" 2>/dev/null && exit 0
+
+# handoff is broken. That frees no fenced session, and disturbs no other.
+field() {
+    printf '%s' "$event" | grep -o "\"$1\": *\"[A-Za-z0-9_-]*\"" | head -n 1 | cut -d '"' -f 4
+}
+case $(field hook_event_name) in
+UserPromptSubmit | PreToolUse)
+    if [ -e @BOARD@/fences/"$1"/"$(field session_id)".json ]; then
+        echo 'This session was handed off. `handoff status` says where.' >&2
+        exit 2
+    fi
+    ;;
+esac
+exit 0

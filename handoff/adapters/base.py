@@ -1,0 +1,282 @@
+"""What handoff needs from an agent. docs/agents.md says how to add one."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from handoff.adapters import presence
+from handoff.core.errors import Failure
+from handoff.core.session import Activity, Profile, Pulse, Session
+from handoff.core.text import one_line
+from handoff.system import dirs, files, processes
+from handoff.system.processes import Process
+
+_VERSION_CACHE_SECONDS = 86400
+
+
+@dataclass(frozen=True)
+class News:
+    """What the history has gained since a mark."""
+
+    # New text or a tool call that really came from the model.
+    answered: bool = False
+    said: str = ""
+    error: str = ""
+
+
+class Agent(ABC):
+    name: ClassVar[str]
+    label: ClassVar[str]
+    # The word in `install --no-WORD`, and the program's name.
+    word: ClassVar[str]
+    # The variable in which the agent's shell finds the session's id.
+    session_variable: ClassVar[str] = "HANDOFF_SESSION"
+    # What makes a running process load a bridge that was installed after it started.
+    reload_advice: ClassVar[str]
+    # Text on the screen that means the agent waits for its user before it will start.
+    dialogs: ClassVar[tuple[str, ...]] = ()
+    # A line on the screen that means the model will not answer, where no hook or record says so.
+    trouble: ClassVar[str] = r"(?!)"
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.environment = environment
+        self.user_home = Path(environment.get("HOME") or Path.home())
+
+    # The program
+
+    def program(self) -> str | None:
+        return shutil.which(self.word, path=self.environment.get("PATH"))
+
+    def require_program(self, machine: str = "this machine") -> str:
+        if program := self.program():
+            return program
+        hint = f"Install it on {machine}, so that `{self.word}` works in a terminal there."
+        raise Failure("agent_missing", f"{self.label} is not installed on {machine}.", hint)
+
+    def version(self) -> str:
+        return self.version_of(self.require_program())
+
+    def version_of(self, program: str) -> str:
+        """Remembered while the file stays the same, since asking can take a second. A shim never changes, so also expire."""
+        status = os.stat(program)
+        cache = dirs.cache() / f"version-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+        with suppress(FileNotFoundError):
+            if time.time() - cache.stat().st_mtime < _VERSION_CACHE_SECONDS:
+                return cache.read_text()
+        answer = self.run(program, "--version", check=False)
+        found = re.search(r"\d+\.\d+[\w.+-]*", answer.stdout + answer.stderr)
+        if answer.returncode or not found:
+            raise _program_failed(answer)
+        files.write(cache, found[0])
+        cache.touch()
+        return found[0]
+
+    def run(self, *argv: str, check: bool = True, timeout: float = 600, **options: Any) -> subprocess.CompletedProcess[str]:
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": "/"} | options
+        options["env"] = self.environment | {"PWD": str(options["cwd"])} | options.get("env", {})
+        try:
+            result = subprocess.run(argv, text=True, errors="replace", timeout=timeout, **options)
+        except subprocess.TimeoutExpired:
+            raise _program_failed(subprocess.CompletedProcess(argv, 1, "", "no answer in time")) from None
+        if check and result.returncode:
+            raise _program_failed(result)
+        return result
+
+    def signed_in(self) -> bool | None:
+        """Without a request to any model, so a wrong key passes. None if the agent cannot say."""
+        return None
+
+    # The bridge
+
+    @abstractmethod
+    def install(self) -> bool:
+        """Put the bridge in place. True if anything changed."""
+
+    @abstractmethod
+    def uninstall(self) -> None: ...
+
+    @abstractmethod
+    def installed(self) -> bool: ...
+
+    @abstractmethod
+    def runs_sessions(self, process: Process) -> bool:
+        """Whether this is a process of the agent that can run a turn."""
+
+    def processes(self) -> list[Process]:
+        found = [process for process in processes.own() if self.runs_sessions(process)]
+        return [process for process in found if process.environment().get("HOME") == str(self.user_home)]
+
+    def unbridged(self) -> list[Process]:
+        return [process for process in self.processes() if presence.bridge_of(self.name, process.pid) is None]
+
+    def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
+        """Processes that might run the session, and would not see its fence."""
+        return [
+            process
+            for process in self.unbridged()
+            if session.id in process.argv or any(Path(process.cwd()).is_relative_to(repo) for repo in repos)
+        ]
+
+    # Sessions
+
+    @abstractmethod
+    def recent(self, limit: int) -> list[Session]:
+        """The newest top-level sessions, and every live one."""
+
+    @abstractmethod
+    def find(self, id: str) -> Session | None:
+        """By its whole id. A subagent's id gives the session that started it."""
+
+    def family(self, id: str) -> list[str]:
+        """The session and its subagents, where those have ids of their own. Parents come first."""
+        return [id]
+
+    def pulse(self, id: str) -> Pulse:
+        return presence.pulse(self.name, self.family(id))
+
+    def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
+        """Called again and again once the session is fenced. Gives what it is still doing, or None once it has stopped.
+
+        `ending` says that its process will be ended afterwards.
+        """
+        pulse = self.pulse(id)
+        return None if pulse.activity in (Activity.IDLE, Activity.EXITED) else pulse
+
+    @abstractmethod
+    def profile(self, session: Session) -> Profile: ...
+
+    def will_ask(self, profile: Profile) -> str:
+        """The permission mode, if it is one that stops to ask before ordinary work."""
+        return ""
+
+    @abstractmethod
+    def config_files(self, cwd: Path) -> list[Path]:
+        """Where gateways and MCP servers are named."""
+
+    def left_behind(self, id: str) -> list[str]:
+        """Work of the session that will not travel, besides its running processes."""
+        return []
+
+    # History
+
+    @abstractmethod
+    def export(self, id: str, folder: Path) -> None:
+        """Write all of the stopped session into an empty folder."""
+
+    @abstractmethod
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        """Make an export the session's history, bound to `cwd`, and verify it from the disk. Can be repeated.
+
+        With `fork` it gets a new id, the same each time for this folder. Gives the id.
+        """
+
+    def must_fork(self, id: str, folder: Path) -> bool:
+        """Whether something here would carry on from the old history if the export took its place."""
+        return self.pulse(id).live
+
+    @abstractmethod
+    def mark(self, id: str) -> int:
+        """The end of the history as it is now."""
+
+    @abstractmethod
+    def news(self, id: str, mark: int) -> News: ...
+
+    @abstractmethod
+    def texts(self, id: str, containing: str) -> Iterator[str]:
+        """The strings of those records that contain the text, oldest first."""
+
+    def outputs(self, id: str) -> Path | None:
+        """The folder of stored tool output, which the history names by its full path."""
+        return None
+
+    @abstractmethod
+    def resume_command(self, id: str) -> list[str]: ...
+
+    # On the workstation
+
+    def hosting(self, folder: Path) -> Agent:
+        """This agent as it runs a handoff's session, with `folder` for whatever it keeps apart from the user's."""
+        return self
+
+    def warm_up(self, cwd: Path | None = None) -> None:
+        """Pay ahead for what `receive` will need; given `cwd`, it is about to be called."""
+        return
+
+    def shelve(self, id: str, folder: Path) -> None:
+        """The handoff is over: move its history out of the user's own sessions, into an export."""
+        return
+
+    def check(self, profile: Profile, cwd: Path) -> None:
+        """Refuse, before the laptop's session is fenced, if it could not go on here."""
+        if self.signed_in() is False:
+            raise self.signed_out()
+
+    def signed_out(self, what: str = "") -> Failure:
+        message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."
+        return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
+
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner:
+        return Runner(self, id, cwd, spawn)
+
+    @abstractmethod
+    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
+        """Resume the session with exactly its profile."""
+
+    def launch_variables(self, profile: Profile) -> dict[str, str]:
+        return {}
+
+
+class Spawn(ABC):
+    @abstractmethod
+    def __call__(self, argv: list[str], variables: dict[str, str], log: str = "") -> subprocess.Popen[bytes]:
+        """Start a process of the agent: on the pane's terminal, or with its output in the named log."""
+
+
+class Runner:
+    """One life of the agent in a pane."""
+
+    def __init__(self, agent: Agent, id: str, cwd: Path, spawn: Spawn) -> None:
+        self.agent, self.id, self.cwd, self.spawn = agent, id, cwd, spawn
+
+    def boot(self, profile: Profile) -> None:
+        """Before the files have arrived. Nothing here or in `prepare` may ask the model."""
+
+    def prepare(self, profile: Profile) -> None:
+        """The worktree is there, and the laptop still owns the session."""
+        self.agent.check(profile, self.cwd)
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        self.spawn(self.agent.launch_command(self.id, self.cwd, profile, prompt), self.agent.launch_variables(profile))
+
+    def show(self, profile: Profile) -> None:
+        """The model has answered: draw the UI, if `begin` did not."""
+
+
+def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:
+    command = " ".join([Path(result.args[0]).name, *result.args[1:3]])
+    said = one_line(re.sub(r"\x1b\[[\d;]*m", "", (result.stderr or result.stdout or "")[-600:]))
+    return Failure("agent_failed", f"`{command}` failed on {os.uname().nodename}: {said}", "Check that the agent works there.")
+
+
+def history_mismatch(label: str, what: str) -> Failure:
+    message = f"The history that {label} holds after the import is not the one that was sent: {what}."
+    return Failure("history_mismatch", message, f"Nothing was lost. Use the same version of {label} on both machines.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """For files of the agent's that only inform: missing or half written is as good as empty."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

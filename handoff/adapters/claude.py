@@ -1,0 +1,305 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters import bridges, claude_hooks, hook_settings, presence
+from handoff.adapters.base import News, read_json
+from handoff.adapters.transcripts import Row, TranscriptAgent, exported, rows, rows_backwards, text_of, twin_id
+from handoff.core.errors import Failure
+from handoff.core.session import Activity, Profile, Pulse, Session
+from handoff.system import files, processes
+from handoff.system.birth import birth
+from handoff.system.processes import Process
+
+# No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
+_REQUEST_SECONDS = 5.0
+_WITHOUT_HOOKS = {"--bare", "--safe-mode"}
+
+
+def project_key(cwd: Path) -> str:
+    """The folder of a project's transcripts. Claude Code counts in UTF-16 units."""
+    encoded = str(cwd).encode("utf-16-le", "surrogatepass")
+    units = [int.from_bytes(encoded[at : at + 2], "little") for at in range(0, len(encoded), 2)]
+    key = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
+    if len(key) <= 200:
+        return key
+    hash = 0
+    for unit in units:
+        hash = (hash * 31 + unit) % 2**32
+    hash, digits = min(hash, 2**32 - hash), ""
+    while hash:
+        hash, digit = divmod(hash, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{key[:200]}-{digits or 0}"
+
+
+class Claude(TranscriptAgent):
+    name, label, word = "claude", "Claude Code", "claude"
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+    reload_advice = ""
+    dialogs = (
+        *("Trust this folder?", "Detected a custom API key", "Bypass Permissions mode"),
+        *("New MCP server found", "Resume from summary", "Choose the text style"),
+    )
+    trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)).*"
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        super().__init__(environment)
+        moved = environment.get("CLAUDE_CONFIG_DIR")
+        self.home = Path(moved) if moved else self.user_home / ".claude"
+        self._state = (self.home if moved else self.user_home) / ".claude.json"
+        self._settings = self.home / "settings.json"
+
+    def signed_in(self) -> bool:
+        return self.run(self.require_program(), "auth", "status", check=False).returncode == 0
+
+    def check(self, profile: Profile, cwd: Path) -> None:
+        super().check(profile, cwd)
+        if self._hooks_off(cwd):
+            message = "Claude Code on the workstation has its hooks turned off, so it could not be fenced there."
+            raise Failure("bridge_missing", message, 'Take "disableAllHooks" out of its settings.')
+
+    def install(self) -> bool:
+        handler = {"type": "command", "command": bridges.hook_command(self.name)}
+        handlers = {event: handler | {"timeout": seconds} for event, seconds in claude_hooks.TIMEOUTS.items()}
+        changed = bridges.install_hook_script() | hook_settings.add(self._settings, self.name, handlers)
+        return changed | bridges.place_skill(self.home / "skills/handoff/SKILL.md", "claude/SKILL.md")
+
+    def uninstall(self) -> None:
+        hook_settings.remove(self._settings, self.name)
+        bridges.take_out_skill(self.home / "skills/handoff/SKILL.md")
+
+    def installed(self) -> bool:
+        return bool(hook_settings.positions(self._settings, self.name))
+
+    def _settings_files(self, cwd: Path) -> list[Path]:
+        root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+        local = [folder / ".claude" / name for folder in dict.fromkeys((root, cwd)) for name in ("settings.json", "settings.local.json")]
+        return [self._settings, *local]
+
+    def _hooks_off(self, cwd: Path) -> bool:
+        return any(hook_settings.read(path).get("disableAllHooks") for path in self._settings_files(cwd))
+
+    def config_files(self, cwd: Path) -> list[Path]:
+        return [*self._settings_files(cwd), cwd / ".mcp.json", self._state]
+
+    def _running(self) -> dict[int, dict[str, Any]]:
+        """Claude Code's own record of each process. It knows of an Escape, which no hook is told."""
+        found = {}
+        for record in map(read_json, self.home.glob("sessions/*.json")):
+            born = birth(record["pid"]) if "pid" in record else None
+            if born and (not processes.LINUX or born.endswith(f":{record.get('procStart', born.partition(':')[2])}")):
+                found[record["pid"]] = record
+        return found
+
+    def runs_sessions(self, process: Process) -> bool:
+        return (self.home / f"sessions/{process.pid}.json").exists()
+
+    def unbridged(self) -> list[Process]:
+        """Hooks in the settings reach a running process, unless it was told to skip them."""
+        running = filter(None, map(processes.find, self._running()))
+        return [p for p in running if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self._hooks_off(Path(p.cwd()))]
+
+    def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
+        # A running process notices changed settings within three seconds.
+        if session.pulse.live and self._settings.exists() and not presence.open_records(self.name, [session.id]):
+            time.sleep(min(3, max(0, self._settings.stat().st_mtime + 3 - time.time())))
+        running = self._running()
+        return [process for process in self.unbridged() if running.get(process.pid, {}).get("sessionId") == session.id]
+
+    def pulse(self, id: str) -> Pulse:
+        hooked = super().pulse(id)
+        for pid, record in self._running().items():
+            if record.get("sessionId") == id:
+                since = record.get("updatedAt", 0) / 1000
+                if record.get("status") == "waiting":
+                    return Pulse(Activity.WAITING_INPUT, hooked.detail or record.get("waitingFor", ""), since, pid)
+                if record.get("status") == "idle":
+                    # Its record trails a new prompt by a moment.
+                    trailing = hooked.activity is not Activity.IDLE and hooked.since > max(since, time.time() - 2)
+                    return hooked if trailing else Pulse(Activity.IDLE, "", since, pid)
+                if hooked.activity in (Activity.RUNNING_TOOL, Activity.WAITING_INPUT):
+                    return Pulse(Activity.RUNNING_TOOL, hooked.detail, hooked.since, pid)
+                return Pulse(Activity.ACTIVE, "", max(since, hooked.since), pid)
+        return hooked
+
+    def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
+        pulse = super().stop(id, interrupt, waited)
+        if pulse and pulse.activity is Activity.RUNNING_TOOL and interrupt and pulse.pid:
+            shells = [p.pid for p in processes.descendants([pulse.pid]) if any("shell-snapshots" in word for word in p.argv)]
+            doomed = {*shells, *(child.pid for child in processes.descendants(shells))}
+            processes.end(lambda: {pid for pid in doomed if birth(pid)})
+        if pulse and pulse.activity is Activity.WAITING_INPUT and ending:
+            return None
+        hooked = presence.open_records(self.name, [id])
+        if pulse and pulse.activity is Activity.ACTIVE and hooked:
+            return None if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS) else pulse
+        # The hook has answered, but its last rows reach the transcript a moment later.
+        path = self.transcript(id)
+        unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
+        return pulse or (Pulse(Activity.ACTIVE) if unsettled else None)
+
+    def left_behind(self, id: str) -> list[str]:
+        return list(presence.latest(self.name, id, "scheduled") or [])
+
+    def _transcripts(self, pattern: str) -> list[Path]:
+        return sorted(self.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True)
+
+    def transcript(self, id: str) -> Path | None:
+        return next(iter(self._transcripts(id)), None) if re.fullmatch(r"[\w-]+", id) else None
+
+    def _session(self, path: Path) -> Session | None:
+        id, status = path.stem, path.stat()
+        opening = list(rows(path, limit=30))
+        recent = list(rows_backwards(path, max(0, status.st_size - (1 << 18))))
+        # The folder that it was started in, which is the one that its key stands for. A shell's `cd` moves the others.
+        folders = [*(record.get("cwd") for record in self._running().values() if record.get("sessionId") == id)]
+        folders += [presence.latest(self.name, id, "cwd"), *(row.get("cwd") for row in [*opening, *recent])]
+        folders = list(dict.fromkeys(filter(None, folders)))
+        started = (str(up) for cwd in folders for up in (Path(cwd), *Path(cwd).parents) if project_key(up) == path.parent.name)
+        titles = [row.get(key) for key in ("customTitle", "aiTitle", "summary") for row in [*recent, *opening]]
+        asked = [text_of(row["message"].get("content")) for row in opening if row.get("type") == "user" and not row.get("isMeta")]
+        title = next(filter(None, titles + [text for text in asked if not text.startswith("<")]), "")
+        variables = {name: self.environment[name] for name in ("CLAUDE_CONFIG_DIR",) if name in self.environment}
+        if not folders:
+            return None
+        return Session(self.name, id, str(title), next(started, folders[0]), status.st_mtime, self.pulse(id), variables)
+
+    def recent(self, limit: int) -> list[Session]:
+        live = [self.transcript(record.get("sessionId", "")) for record in self._running().values()]
+        paths = dict.fromkeys(filter(None, [*self._transcripts("*")[:limit], *live]))
+        return list(filter(None, map(self._session, paths)))
+
+    def find(self, id: str) -> Session | None:
+        path = self.transcript(id)
+        return self._session(path) if path else None
+
+    def _last(self, id: str, field: str) -> str:
+        found = rows_backwards(self.require_transcript(id), containing=f'"{field}"')
+        return next((row[field] for row in found if isinstance(row.get(field), str)), "")
+
+    def _rules(self, cwd: Path) -> dict[str, list[str]]:
+        tables = [hook_settings.read(path).get("permissions", {}) for path in self._settings_files(cwd)]
+        return {kind: [rule for table in tables for rule in table.get(kind, [])] for kind in ("allow", "ask", "deny")}
+
+    def profile(self, session: Session) -> Profile:
+        cwd = Path(session.cwd)
+        answers = rows_backwards(self.require_transcript(session.id), containing='"assistant"')
+        models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
+        answered_by = next((model for model in models if model != "<synthetic>"), "")
+        # The transcript's mode lags behind Shift-Tab; a hook's is as of the last event.
+        mode = presence.latest(self.name, session.id, "permissions") or self._last(session.id, "permissionMode")
+        return Profile(
+            version=self.version(),
+            model=presence.latest(self.name, session.id, "model") or answered_by,
+            variant=presence.latest(self.name, session.id, "effort") or "",
+            permissions=mode or "default",
+            trusted=self._trusted(cwd),
+            options={"rules": json.dumps(self._rules(cwd))},
+        )
+
+    def will_ask(self, profile: Profile) -> str:
+        return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""
+
+    def _trusted(self, cwd: Path) -> bool:
+        """Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree."""
+        projects, folders = read_json(self._state).get("projects", {}), []
+        for folder in (cwd, *cwd.parents):
+            folders.append(str(folder))
+            if (folder / ".git").is_file():
+                folders.append((folder / ".git").read_text().removeprefix("gitdir: ").split("/worktrees/")[0].removesuffix("/.git"))
+            if (folder / ".git").exists():
+                break
+        return any(projects.get(folder, {}).get("hasTrustDialogAccepted") for folder in folders)
+
+    def _set_trust(self, cwd: Path) -> None:
+        with self._state_lock():
+            state = hook_settings.read(self._state)
+            state.setdefault("projects", {}).setdefault(str(cwd), {})["hasTrustDialogAccepted"] = True
+            files.write(self._state.resolve(), json.dumps(state, indent=2))
+
+    @contextmanager
+    def _state_lock(self) -> Iterator[None]:
+        """The lock that Claude Code takes itself: a folder, stale after ten seconds."""
+        lock = Path(f"{self._state}.lock")
+        while True:
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > 10:
+                    lock.rmdir()
+            with suppress(FileExistsError):
+                lock.mkdir()
+                break
+            time.sleep(0.02)
+        try:
+            yield
+        finally:
+            lock.rmdir()
+
+    def _folders(self, id: str, project: Path) -> dict[str, Path]:
+        return {"session": project / id, "tasks": self.home / "tasks" / id, "file-history": self.home / "file-history" / id}
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        path = self.transcript(id)
+        if path is None:
+            return {}
+        found = {"transcript.jsonl": path}
+        for name, folder in self._folders(id, path.parent).items():
+            found |= {f"{name}/{below}": file for below, file in exported(folder).items()}
+        slugs = (row.get("slug") for row in rows_backwards(path, containing='"slug"'))
+        plan = self.home / "plans" / f"{os.path.basename(next(filter(None, slugs), ''))}.md"
+        return found | ({f"plans/{plan.name}": plan} if plan.is_file() else {})
+
+    def outputs(self, id: str) -> Path | None:
+        path = self.transcript(id)
+        return path.with_suffix("") if path else None
+
+    def read_row(self, row: Row) -> News | None:
+        if row.get("type") != "assistant" or row.get("isSidechain"):
+            return None
+        said = text_of(row["message"].get("content"))
+        if row["message"].get("model") == "<synthetic>":
+            return News(error=said) if row.get("isApiErrorMessage") else None
+        return News(True, said)
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        new_id, project = twin_id(id, folder) if fork else id, self.home / "projects" / project_key(cwd)
+        folders, replaced = self._folders(new_id, project) | {"plans": self.home / "plans"}, self.transcript(new_id)
+        for name, source in exported(folder).items():
+            kind, _, below = name.partition("/")
+            self.put(source, folders[kind] / below if below else project / f"{new_id}.jsonl")
+        # `--resume` would find the old copy under its other key too.
+        if replaced and replaced.parent != project:
+            replaced.unlink()
+        self.require_transcript(new_id)
+        return new_id
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["claude", "--resume", id]
+
+    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
+        if profile.trusted:
+            self._set_trust(cwd)
+        theirs, ours = json.loads(profile.options["rules"]), self._rules(cwd)
+        # Rules only add up, and `ask` beats `allow`: so ask about what this machine allows and the laptop does not.
+        wider = [rule for rule in ours["allow"] if rule not in theirs["allow"]] * bool(self.will_ask(profile))
+        settings = {
+            "permissions": {"allow": theirs["allow"], "deny": theirs["deny"], "ask": theirs["ask"] + wider},
+            # The user chose that mode, and passed its warning, when they started the session.
+            **({"skipDangerousModePermissionPrompt": True} if profile.permissions == "bypassPermissions" else {}),
+        }
+        return [
+            *(self.require_program(), "--resume", id, "--permission-mode", profile.permissions),
+            *("--settings", json.dumps(settings), "--system-prompt-snapshot", "off"),
+            *["--model", profile.model] * bool(profile.model),
+            *["--effort", profile.variant] * bool(profile.variant),
+            *([] if prompt is None else ["--", prompt]),
+        ]

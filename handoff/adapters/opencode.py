@@ -1,0 +1,166 @@
+"""opencode 1.x."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters import presence
+from handoff.adapters.base import News, Runner, Spawn, history_mismatch
+from handoff.adapters.opencode_shared import OpenCodeFamily
+from handoff.core.session import Activity, Profile, Pulse, Session
+from handoff.store import board
+from handoff.system import processes
+
+# Above this the export would weigh on the user's own process, so a process of its own does it.
+_EXPORT_IN_PLACE_BYTES = 20_000_000
+_TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"
+
+
+class OpenCode(OpenCodeFamily):
+    name, label, major = "opencode", "opencode", 1
+    reload_advice = "Restart opencode: a running one does not load a new plugin."
+    session_table, history_tables, output_folder = "session", ("message", "part"), "tool-output"
+    export_words, import_words = ("export", "--pure"), ("import", "--pure")
+    delete_words, create_database_words = ("session", "delete", "--pure"), ("db", "--pure", "select 1")
+
+    def signed_in(self) -> bool:
+        listed = self.run(self.require_program(), "models", "--pure", check=False).stdout.split()
+        # These are listed whoever asks.
+        return any(not model.startswith("opencode/") for model in listed) or (self.data / "auth.json").exists()
+
+    @cached_property
+    def _opened(self) -> dict[str, int]:
+        """Sessions named on a command line. Until its first prompt, nothing tells the bridge that one is open."""
+        opened = {}
+        busy = {record["pid"] for record in presence.open_records(self.name)}
+        for pid in {int(name) for name in board.names(board.PROCESSES, self.name)} - busy:
+            if presence.bridge_of(self.name, pid) and (process := processes.find(pid)):
+                opened |= {word.rpartition("=")[2]: pid for word in process.argv if "ses_" in word}
+        return opened
+
+    def _held(self) -> dict[str, str]:
+        return dict.fromkeys(self._opened, str(self.database)) | super()._held()
+
+    def pulse(self, id: str) -> Pulse:
+        pulse = super().pulse(id)
+        return Pulse(Activity.IDLE, pid=self._opened[id]) if not pulse.live and id in self._opened else pulse
+
+    def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
+        if pulse := super().stop(id, interrupt, waited):
+            return pulse
+        # The session is idle a moment before its last message is written.
+        heard = max((record["heard"] for record in presence.open_records(self.name, self.family(id))), default=0)
+        query = """SELECT json_extract(data, '$.role') = 'assistant' AND json_extract(data, '$.time.completed') IS NULL
+                   FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"""
+        unwritten = any(open for member in self.family(id) for (open,) in self.rows(query, member))
+        return Pulse(Activity.ACTIVE) if unwritten and time.time() - heard < 3 else None
+
+    def profile(self, session: Session) -> Profile:
+        query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
+                   ORDER BY time_created DESC LIMIT 1"""
+        last = next((json.loads(data) for (data,) in self.rows(query, session.id)), {})
+        model = last.get("model", {})
+        return Profile(
+            provider=model.get("providerID", ""),
+            model=model.get("modelID", ""),
+            variant=model.get("variant") or last.get("variant") or "",
+            mode=last.get("agent", ""),
+            newest=self.mark(session.id) / 1000,
+            **self.base_profile(session, auto=False),
+        )
+
+    def rules_from_program(self, cwd: Path) -> Any:
+        with tempfile.TemporaryFile() as output:
+            self.run(self.require_program(), "debug", "config", "--pure", cwd=cwd, stdout=output)
+            output.seek(0)
+            config = json.load(output)
+        agents = {name: agent["permission"] for name, agent in config.get("agent", {}).items() if agent.get("permission")}
+        return {"permission": config.get("permission", {}), "agent": agents}
+
+    def will_ask(self, profile: Profile) -> str:
+        rules = json.loads(profile.options["rules"])
+        table = rules["permission"] if isinstance(rules["permission"], dict) else {"*": rules["permission"]}
+        table |= rules["agent"].get(profile.mode, {})
+        effects = {tool: table.get(tool, table.get("*")) for tool in ("bash", "edit")}
+        asking = [tool for tool, rule in effects.items() if (rule.get("*") if isinstance(rule, dict) else rule) == "ask"]
+        return f'"ask" for {" and ".join(asking)}' if asking and profile.permissions != "auto" else ""
+
+    def essence(self, id: str) -> Iterator[Any]:
+        for message, data in self.rows("SELECT id, data FROM message WHERE session_id = ? ORDER BY id", id):
+            info = json.loads(data)
+            yield [message, info["role"], info.get("parentID"), info["time"]["created"], info.get("summary") is True]
+        for part, message, data in self.rows("SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id", id):
+            info = json.loads(data)
+            state = info.get("state", {})
+            attached = [attachment.get("url") for attachment in state.get("attachments", [])]
+            yield [part, message, attached, *(info.get(key) for key in ("type", "text", "url", "tool", "callID", "prompt"))]
+            yield [state.get(key) for key in ("status", "input", "output", "error")]
+        yield from self.rows(f"SELECT {_TODO_COLUMNS} FROM todo WHERE session_id = ? ORDER BY position", id)
+
+    def export_sessions(self, family: list[str], folder: Path) -> None:
+        query = "SELECT total(length(CAST(data AS BLOB))) FROM part WHERE session_id = ?"
+        small = sum(size for member in family for (size,) in self.rows(query, member)) < _EXPORT_IN_PLACE_BYTES
+        if not (small and presence.open_records(self.name, family[:1]) and self._export_in_place(family, folder)):
+            super().export_sessions(family, folder)
+
+    def _export_in_place(self, family: list[str], folder: Path) -> bool:
+        with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as drafts:
+            board.signal(self.name, family[0], "export", sessions=family, folder=drafts)
+            deadline = time.monotonic() + 5
+            while not Path(drafts, f"{family[-1]}.json").exists():
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.005)
+            for member in family:
+                Path(drafts, f"{member}.json").replace(folder / f"{member}.json")
+        return True
+
+    def export_extras(self, family: list[str]) -> dict[str, Any]:
+        query = f"SELECT {_TODO_COLUMNS} FROM todo WHERE session_id = ?"
+        return {"todos": [row for member in family for row in self.rows(query, member)]}
+
+    def import_sessions(self, exports: list[Path], cwd: Path) -> None:
+        self.import_one(exports[0], cwd)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(lambda export: self.import_one(export, cwd), exports[1:]))
+
+    def import_extras(self, index: dict[str, Any]) -> None:
+        if not index["todos"]:
+            return
+        if not any(self.rows("SELECT 1 FROM session WHERE id = ?", next(iter(index["digests"])))):
+            raise history_mismatch(self.label, "it is empty")
+        with closing(sqlite3.connect(self.database, timeout=30)) as db, db:
+            db.executemany(f"INSERT OR REPLACE INTO todo ({_TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"])
+
+    def mark(self, id: str) -> int:
+        return next((newest or 0 for (newest,) in self.rows("SELECT max(time_created) FROM message WHERE session_id = ?", id)), 0)
+
+    def news(self, id: str, mark: int) -> News:
+        query = """SELECT json_extract(part.data, '$.text') FROM message JOIN part ON part.message_id = message.id
+                   WHERE message.session_id = ? AND message.time_created > ?
+                     AND json_extract(message.data, '$.role') = 'assistant'
+                     AND coalesce(json_extract(message.data, '$.error.name'), '') IN ('', 'MessageAbortedError')
+                     AND (json_extract(part.data, '$.type') = 'tool'
+                          OR json_extract(part.data, '$.type') = 'text' AND json_extract(part.data, '$.text') != '')
+                   ORDER BY message.time_created DESC, part.id DESC LIMIT 50"""
+        parts = [text for (text,) in self.rows(query, id, mark)]
+        return News(bool(parts), next(filter(None, parts), ""), self.bridge_error(id))
+
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner:
+        from handoff.adapters.opencode_server import ServerRunner
+
+        return ServerRunner(self, id, cwd, spawn)
+
+    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
+        """The UI alone: ServerRunner runs the turn."""
+        return [self.require_program(), "attach", "--dir", str(cwd), "--session", id]

@@ -1,0 +1,137 @@
+"""Pi."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from handoff.adapters import bridges, presence
+from handoff.adapters.base import News
+from handoff.adapters.transcripts import Row, TranscriptAgent, rows, rows_backwards, text_of, twin_id
+from handoff.core.errors import Failure
+from handoff.core.session import Profile, Session
+from handoff.system.processes import Process
+
+
+class Pi(TranscriptAgent):
+    name, label, word = "pi", "Pi", "pi"
+    reload_advice = "Type /reload in each running Pi."
+    trouble = r".*No API key.*"
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        super().__init__(environment)
+        self.home = Path(environment.get("PI_CODING_AGENT_DIR") or self.user_home / ".pi/agent").expanduser()
+        self._one_folder = environment.get("PI_CODING_AGENT_SESSION_DIR")
+
+    def signed_in(self) -> bool:
+        return bool(self._models(Path("/")))
+
+    def _models(self, cwd: Path) -> set[tuple[str, ...]]:
+        listed = self.run(self.require_program(), "--list-models", cwd=cwd, check=False)
+        text = listed.stdout + listed.stderr
+        return set() if "No models available" in text else {tuple(line.split()[:2]) for line in text.splitlines()}
+
+    def check(self, profile: Profile, cwd: Path) -> None:
+        """Pi would fall back to its default model."""
+        models = self._models(cwd)
+        if profile.provider and not any(model[:1] == (profile.provider,) for model in models):
+            raise self.signed_out(profile.provider)
+        if profile.model and (profile.provider, profile.model) not in models:
+            message = f"Pi on the workstation does not know the model {profile.provider}/{profile.model}."
+            raise Failure("model_unknown", message, "Configure that model there, or switch the session to another.")
+
+    def install(self) -> bool:
+        return bridges.place(self.home / "extensions/handoff.js", bridges.script("pi/extension.js"))
+
+    def uninstall(self) -> None:
+        bridges.take_out(self.home / "extensions/handoff.js", self.home / "extensions")
+
+    def installed(self) -> bool:
+        return (self.home / "extensions/handoff.js").exists()
+
+    def runs_sessions(self, process: Process) -> bool:
+        return process.argv[0] == "pi"
+
+    def config_files(self, cwd: Path) -> list[Path]:
+        return [self.home / "models.json"]
+
+    def _files(self, pattern: str) -> list[Path]:
+        found = Path(self._one_folder).glob(pattern) if self._one_folder else self.home.glob(f"sessions/*/{pattern}")
+        return sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)
+
+    def transcript(self, id: str) -> Path | None:
+        if not re.fullmatch(r"[\w-]+", id):
+            return None
+        named = presence.latest(self.name, id, "file")
+        return next(iter(self._files(f"*_{id}.jsonl")), Path(named) if named and Path(named).exists() else None)
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        path = self.transcript(id)
+        return {path.name: path} if path else {}
+
+    def _session(self, path: Path) -> Session | None:
+        opening = list(rows(path, limit=20))
+        if not opening or opening[0].get("type") != "session":
+            return None
+        recent = rows_backwards(path, max(0, path.stat().st_size - (1 << 20)), '"session_info"')
+        names = [row.get("name") for row in [*recent, *opening] if row.get("type") == "session_info"]
+        asked = [text_of(row["message"].get("content")) for row in opening if row.get("message", {}).get("role") == "user"]
+        id, title = opening[0]["id"], next(filter(None, names + asked), "")
+        return Session(self.name, id, title, opening[0]["cwd"], path.stat().st_mtime, self.pulse(id), self._variables())
+
+    def _variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.environment.items() if name.startswith("PI_CODING_AGENT_")}
+
+    def recent(self, limit: int) -> list[Session]:
+        live = [self.transcript(record["session"]) for record in presence.open_records(self.name)]
+        paths = dict.fromkeys(filter(None, [*self._files("*.jsonl")[:limit], *live]))
+        return list(filter(None, map(self._session, paths)))
+
+    def find(self, id: str) -> Session | None:
+        path = self.transcript(id)
+        return self._session(path) if path else None
+
+    def profile(self, session: Session) -> Profile:
+        path, provider, model = self.require_transcript(session.id), "", ""
+        for row in rows_backwards(path, containing='"provider"'):
+            source = row if row.get("type") == "model_change" else row.get("message", {})
+            if source.get("provider"):
+                provider, model = source["provider"], source.get("modelId") or source.get("model", "")
+                break
+        levels = (row.get("thinkingLevel") for row in rows_backwards(path, containing='"thinking_level_change"'))
+        return Profile(self.version(), provider, model, variant=next(filter(None, levels), ""))
+
+    def read_row(self, row: Row) -> News | None:
+        message = row.get("message", {})
+        if message.get("role") != "assistant" or message.get("stopReason") == "aborted":
+            return None
+        if message.get("stopReason") == "error":
+            return News(error=message.get("errorMessage", "error"))
+        return News(bool(message.get("content")), text_of(message.get("content")))
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id
+        key = re.sub(r"[/\\:]", "-", str(cwd).lstrip("/"))
+        home = Path(self._one_folder) if self._one_folder else self.home / "sessions" / f"--{key[-200:]}--"
+        target, replaced = home / f"{source.name.partition('_')[0]}_{new_id}.jsonl", self.transcript(new_id)
+
+        def rebind(number: int, line: bytes) -> bytes:
+            """Tools run in the folder that line 1 names."""
+            return line if number else json.dumps(json.loads(line) | {"id": new_id, "cwd": str(cwd)}).encode() + b"\n"
+
+        self.put(source, target, rebind)
+        if replaced and replaced != target:
+            replaced.unlink()
+        self.require_transcript(new_id)
+        return new_id
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["pi", "--session", id]
+
+    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
+        model = ["--provider", profile.provider, "--model", profile.model] * bool(profile.model)
+        thinking = ["--thinking", profile.variant] * bool(profile.variant)
+        # Pi has no `--`: a word that starts with a dash is a flag, and one with @ is a file.
+        words = [] if prompt is None else [" " * prompt.startswith(("-", "@")) + prompt]
+        return [self.require_program(), "--session", str(self.require_transcript(id)), *model, *thinking, *words]

@@ -1,0 +1,60 @@
+"""Reading the records that the bridges keep. A record counts only while the process that wrote it lives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from handoff.core.session import Activity, Pulse
+from handoff.store import board
+from handoff.system.birth import birth
+
+Record = dict[str, Any]
+_MOST_TELLING_FIRST = [Activity.WAITING_INPUT, Activity.RUNNING_TOOL, Activity.RETRYING, Activity.ACTIVE, Activity.IDLE]
+
+
+def alive(record: Record) -> bool:
+    return "pid" in record and record.get("birth") is not None and birth(record["pid"]) == record["birth"]
+
+
+def records(agent: str, sessions: list[str] | None = None) -> list[Record]:
+    """Of live and dead processes, oldest first."""
+    names = [name for name in board.names(board.SESSIONS, agent) if sessions is None or name.rpartition("@")[0] in sessions]
+    found = (board.read(board.SESSIONS, agent, name) for name in names)
+    return sorted((record for record in found if record), key=lambda record: record.get("heard", 0))
+
+
+def open_records(agent: str, sessions: list[str] | None = None) -> list[Record]:
+    return [
+        record
+        for record in records(agent, sessions)
+        if (record["activity"] != Activity.IDLE or not (record.get("closed") or record.get("background"))) and alive(record)
+    ]
+
+
+def latest(agent: str, session: str, field: str) -> Any:
+    return next((record[field] for record in reversed(records(agent, [session])) if record.get(field)), None)
+
+
+def pulse(agent: str, family: list[str]) -> Pulse:
+    """A subagent's tool or question speaks for the whole session; its idleness does not keep the session live."""
+    found = [r for r in open_records(agent, family) if r["session"] == family[0] or r["activity"] != Activity.IDLE]
+    if not found:
+        return Pulse(Activity.EXITED)
+    record = min(found, key=lambda record: _MOST_TELLING_FIRST.index(record["activity"]))
+    return Pulse(Activity(record["activity"]), record.get("detail", ""), record.get("since", 0.0), record["pid"])
+
+
+def bridge_of(agent: str, pid: int) -> str | None:
+    """The version of the bridge that this process has loaded."""
+    record = board.read(board.PROCESSES, agent, str(pid))
+    return str(record.get("bridge")) if record and alive(record) else None
+
+
+def prune(agent: str) -> None:
+    """Of dead processes, keep only each session's last record: it says how the session ran."""
+    newest = {record["session"]: record["pid"] for record in records(agent)}
+    for kind in (board.SESSIONS, board.PROCESSES):
+        for name in board.names(kind, agent):
+            record = board.read(kind, agent, name) or {}
+            if not alive(record) and newest.get(record.get("session"), 0) != record.get("pid"):
+                board.remove(kind, agent, name)

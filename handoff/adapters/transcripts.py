@@ -1,0 +1,163 @@
+"""What the agents that keep history in JSON-lines files have in common."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.base import Agent, News, history_mismatch
+from handoff.core import operations
+from handoff.system import dirs, files
+
+Row = dict[str, Any]
+Edit = Callable[[int, bytes], bytes]
+_BLOCK = 1 << 18
+_NEWS_ROWS = 200
+
+
+def _parse(line: bytes) -> Row:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError):
+        return {}
+
+
+def rows(path: Path, limit: int | None = None, containing: str = "") -> Iterator[Row]:
+    """Lines end at a newline alone: text in them may hold U+2028."""
+    needle = containing.encode()
+    with open(path, "rb") as file:
+        for number, line in enumerate(file):
+            if number == limit:
+                return
+            if needle in line:
+                yield _parse(line)
+
+
+def rows_backwards(path: Path, down_to: int = 0, containing: str = "") -> Iterator[Row]:
+    needle = containing.encode()
+    with open(path, "rb") as file:
+        position, later = file.seek(0, os.SEEK_END), list[bytes]()
+        while position > down_to:
+            size = min(_BLOCK, position - down_to)
+            position = file.seek(position - size)
+            *lines, last = file.read(size).split(b"\n")
+            later.insert(0, last)
+            if lines:
+                whole, later = [*lines[1:], b"".join(later)], lines[:1]
+                yield from (_parse(line) for line in reversed(whole) if line and needle in line)
+        if needle in (line := b"".join(later)) and line:
+            yield _parse(line)
+
+
+def text_of(content: Any) -> str:
+    """The words of a message, whether its content is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return " ".join(part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str))
+
+
+def twin_id(id: str, folder: Path) -> str:
+    """A new id that keeps the old one's start, which in a version 7 UUID is the time."""
+    return id[:24] + uuid.uuid5(uuid.NAMESPACE_URL, f"{id}{folder}").hex[:12]
+
+
+class TranscriptAgent(Agent):
+    @abstractmethod
+    def transcript(self, id: str) -> Path | None:
+        """The file that the session appends to."""
+
+    @abstractmethod
+    def history_files(self, id: str) -> dict[str, Path]:
+        """Every file of the session, by its name in an export."""
+
+    @abstractmethod
+    def read_row(self, row: Row) -> News | None:
+        """What a row says of the model's answer, if anything."""
+
+    def export(self, id: str, folder: Path) -> None:
+        for name, path in self.history_files(id).items():
+            copy = dirs.private((folder / name).parent) / Path(name).name
+            shutil.copyfile(path, copy)
+            if copy.suffix == ".jsonl":
+                _drop_unfinished_row(copy)
+
+    def shelve(self, id: str, folder: Path) -> None:
+        if not folder.exists():
+            draft = folder.with_suffix(".draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            self.export(id, dirs.private(draft))
+            files.flush(draft)
+            draft.rename(folder)
+        self.erase(id)
+
+    def erase(self, id: str) -> None:
+        for path in self.history_files(id).values():
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    def put(self, source: Path, target: Path, edit: Edit | None = None) -> None:
+        """Write one file of an export, and read it back."""
+        expected = hashlib.sha256()
+        with open(source, "rb") as lines, files.replacing(target) as copy:
+            for number, line in enumerate(lines if edit else iter(lambda: lines.read(_BLOCK), b"")):
+                line = edit(number, line) if edit else line
+                expected.update(line)
+                copy.write(line)
+        with open(target, "rb") as written:
+            if hashlib.file_digest(written, "sha256").digest() != expected.digest():
+                raise history_mismatch(self.label, f"{target} differs")
+
+    def require_transcript(self, id: str) -> Path:
+        path = self.transcript(id)
+        if path is None or not path.stat().st_size:
+            raise history_mismatch(self.label, "it is empty")
+        return path
+
+    def mark(self, id: str) -> int:
+        path = self.transcript(id)
+        return path.stat().st_size if path else 0
+
+    def news(self, id: str, mark: int) -> News:
+        path = self.transcript(id)
+        found: list[News] = []
+        for row in rows_backwards(path, mark) if path else []:
+            if item := self.read_row(row):
+                found.append(item)
+                if item.said or len(found) > _NEWS_ROWS:
+                    break
+        if not found:
+            return News()
+        return News(any(item.answered for item in found), found[-1].said, found[0].error)
+
+    def texts(self, id: str, containing: str) -> Iterator[str]:
+        for path in self.history_files(id).values():
+            if path.suffix == ".jsonl":
+                for row in rows(path, containing=containing):
+                    yield from operations.strings(row)
+
+
+def _drop_unfinished_row(path: Path) -> None:
+    """A row that was being appended as we copied: the next one would be glued to it."""
+    with open(path, "r+b") as file:
+        end = position = file.seek(0, os.SEEK_END)
+        tail = b""
+        while position and b"\n" not in tail[:_BLOCK]:
+            size = min(_BLOCK, position)
+            position = file.seek(position - size)
+            tail = file.read(size) + tail
+        last = tail.rpartition(b"\n")[2]
+        if last and not _parse(last):
+            file.truncate(end - len(last))
+
+
+def exported(folder: Path) -> dict[str, Path]:
+    return {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}

@@ -1,0 +1,22 @@
+"""One JSON value in, one out. Any failure here is the bridge's cue to fall back on the fence marker alone."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+
+def main(caller: str) -> None:
+    """`caller` is an agent whose hook this is, or "query" for a question from a JavaScript bridge."""
+    payload = json.loads(sys.stdin.buffer.read())
+    if caller == "query":
+        from handoff.hooks.queries import answer
+
+        reply = answer(payload)
+    else:
+        from handoff.hooks.pipeline import decide
+
+        dialect = __import__(f"handoff.adapters.{caller}_hooks", fromlist=["Dialect"]).Dialect
+        reply = decide(caller, dialect(payload))
+    if reply is not None:
+        print(json.dumps(reply))

@@ -1,0 +1,126 @@
+"""One hook event in, one decision out."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` itself takes longer to load than the whole decision.
+import fcntl
+import os
+import time
+
+from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.hooks import approval, paths
+from handoff.store import board
+from handoff.system.birth import birth
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from handoff.adapters.hook_events import Dialect, Reply
+
+_PATIENCE_SECONDS = 3
+
+
+def decide(agent: str, event: Dialect) -> Reply | None:
+    # A hook that hangs is ended, and the bridge decides from the marker.
+    _signal.alarm(_PATIENCE_SECONDS)
+    # The record is written before the fence is read, and handoff does the reverse, so one always sees the other.
+    _record(agent, event, event.kind)
+    fence = _fence(agent, event)
+    _signal.alarm(0)
+    if event.kind == START:
+        from handoff.hooks.context import primer
+
+        note = (board.read(board.NOTES, agent, event.session) or {}).get("text")
+        text = "\n".join(filter(None, [primer(event.payload["cwd"]), note]))
+        return event.context(text) if text else None
+    if event.kind == PROMPT:
+        return _on_prompt(agent, event, fence)
+    if event.kind == TOOL:
+        return _on_tool(agent, event, fence)
+    if event.kind == ASKING:
+        # An answer given after the handoff would run the tool here.
+        patient_until = time.monotonic() + 2 * bool(event.stop(""))
+        while fence is None and (event.still_asking() or time.monotonic() < patient_until):
+            time.sleep(0.1)
+            fence = _fence(agent, event)
+    return event.stop(fence) if fence is not None and event.kind in (TOOLS_DONE, ASKING) else None
+
+
+def _fence(agent: str, event: Dialect) -> str | None:
+    marker = board.read(board.FENCES, agent, event.session)
+    return None if marker is None else marker.get("message", "This session was handed off.")
+
+
+def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
+    first, _, words = event.payload.get("prompt", "").strip().partition(" ")
+    if refusal is None and first == event.command:
+        from handoff.hooks.command import start
+
+        _record(agent, event, "blocked")
+        return event.block_prompt(start(event.session, words)[0])
+    if refusal is None:
+        return None
+    _record(agent, event, "blocked")
+    return event.block_prompt(refusal)
+
+
+def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
+    if fence is not None:
+        if reply := event.stop(fence):
+            _record(agent, event, TOOLS_DONE)
+            return reply
+        _record(agent, event, "held")
+        pid, give_up = event.pid(), time.time() + HOLD_SECONDS - 3600
+        born = birth(pid)
+        while fence is not None and time.time() < give_up and birth(pid) == born:
+            time.sleep(0.25)
+            fence = _fence(agent, event)
+        if fence is not None:
+            return event.refuse_tool(fence)
+        # The handoff was cancelled, so the call goes ahead.
+        return decide(agent, event)
+    if refusal := paths.refusal(agent, event.session, event.input):
+        _record(agent, event, TOOLS_DONE)
+        return event.refuse_tool(refusal)
+    harmless = event.tool == "Bash" and approval.is_harmless(event.input.get("command"))
+    return event.approve_tool() if harmless else None
+
+
+def _record(agent: str, event: Dialect, kind: str) -> None:
+    pid = event.pid()
+    name, now = f"{event.session}@{pid}", time.time()
+    # Tools that run side by side have hooks that do too.
+    with open(__file__, "rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        old = board.read(board.SESSIONS, agent, name) or {}
+        record = _changed(old, event, kind, now)
+        if (record["activity"], record["detail"]) != (old.get("activity"), old.get("detail")):
+            record["since"] = now
+        board.write(board.SESSIONS, agent, name, record | {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now})
+
+
+def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict[str, Any]:
+    record = old | event.facts() | {"closed": kind == END, "held": kind == "held" or (kind == TOOLS_DONE and old.get("held"))}
+    tools, busy = dict(old.get("tools", {})), old.get("activity", "idle") != "idle"
+    subject = event.input.get("command") or event.input.get("file_path") if isinstance(event.input, dict) else None
+    label = f"{event.tool}: {subject}"[:200] if subject else event.tool
+    own = "agent_id" not in event.payload
+    if kind == START:
+        record["cwd"] = os.path.realpath(event.payload["cwd"])
+    elif kind == PROMPT:
+        record["was_busy"], busy = busy, True
+        tools = tools if record["was_busy"] else {}
+    elif kind == "blocked":
+        busy = bool(old.get("was_busy"))
+    elif kind == TOOL:
+        busy = True
+        if event.tool not in event.containers:
+            tools[event.payload.get("tool_use_id", "")] = [label, now]
+    elif kind in (TOOLS_DONE, "held"):
+        tools = {call: tool for call, tool in tools.items() if call not in event.finished_calls()}
+    elif kind in (TURN_OVER, END) and own:
+        tools, busy = {}, False
+    activity = "waiting_input" if kind == ASKING else "running_tool" if tools else "active" if busy else "idle"
+    detail = label if kind == ASKING else next(reversed(tools.values()))[0] if tools else ""
+    return record | {"tools": tools, "activity": activity, "detail": detail}

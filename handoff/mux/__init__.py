@@ -1,0 +1,1 @@
+"""One adapter per terminal multiplexer."""
