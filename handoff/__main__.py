@@ -6,7 +6,6 @@ import sys
 ROLES = {
     "--as-hook": "handoff.hooks.entry",
     "--as-worker": "handoff.flow.worker",
-    "--as-endpoint": "handoff.endpoint.serve",
     "--as-launcher": "handoff.endpoint.launcher",
 }
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 from handoff.adapters import presence
 from handoff.core.errors import Failure
@@ -68,7 +68,7 @@ class Agent(ABC):
         return self.version_of(self.require_program())
 
     def version_of(self, program: str) -> str:
-        """Remembered while the file stays the same, since asking can take a second. A shim never changes, so also expire."""
+        """Asking can take a second, so remember it while the file is the same. It expires, as a shim never changes."""
         status = os.stat(program)
         cache = dirs.cache() / f"version-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
         with suppress(FileNotFoundError):
@@ -82,11 +82,27 @@ class Agent(ABC):
         cache.touch()
         return found[0]
 
-    def run(self, *argv: str, check: bool = True, timeout: float = 600, **options: Any) -> subprocess.CompletedProcess[str]:
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": "/"} | options
-        options["env"] = self.environment | {"PWD": str(options["cwd"])} | options.get("env", {})
+    def run(
+        self,
+        *argv: str,
+        check: bool = True,
+        timeout: float = 600,
+        cwd: Path = Path("/"),
+        env: dict[str, str] | None = None,
+        stdout: IO[bytes] | int = subprocess.PIPE,
+    ) -> subprocess.CompletedProcess[str]:
         try:
-            result = subprocess.run(argv, text=True, errors="replace", timeout=timeout, **options)
+            result = subprocess.run(
+                argv,
+                cwd=cwd,
+                env=self.environment | {"PWD": str(cwd)} | (env or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                timeout=timeout,
+            )
         except subprocess.TimeoutExpired:
             raise _program_failed(subprocess.CompletedProcess(argv, 1, "", "no answer in time")) from None
         if check and result.returncode:
@@ -145,6 +161,10 @@ class Agent(ABC):
     def pulse(self, id: str) -> Pulse:
         return presence.pulse(self.name, self.family(id))
 
+    def heard(self, id: str) -> float:
+        """When the session last gave a sign of life."""
+        return max((record["heard"] for record in presence.open_records(self.name, self.family(id))), default=0.0)
+
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
         """Called again and again once the session is fenced. Gives what it is still doing, or None once it has stopped.
 
@@ -184,6 +204,10 @@ class Agent(ABC):
     def must_fork(self, id: str, folder: Path) -> bool:
         """Whether something here would carry on from the old history if the export took its place."""
         return self.pulse(id).live
+
+    @abstractmethod
+    def weight(self, id: str) -> int:
+        """About how many bytes an export would have."""
 
     @abstractmethod
     def mark(self, id: str) -> int:
@@ -266,7 +290,9 @@ class Runner:
 def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:
     command = " ".join([Path(result.args[0]).name, *result.args[1:3]])
     said = one_line(re.sub(r"\x1b\[[\d;]*m", "", (result.stderr or result.stdout or "")[-600:]))
-    return Failure("agent_failed", f"`{command}` failed on {os.uname().nodename}: {said}", "Check that the agent works there.")
+    return Failure(
+        "agent_failed", f"`{command}` failed on {os.uname().nodename}: {said}", "Check that the agent works there."
+    )
 
 
 def history_mismatch(label: str, what: str) -> Failure:

@@ -122,4 +122,6 @@ def _back_up(path: Path) -> None:
 
 
 def unreadable(path: Path, error: Exception) -> Failure:
-    return Failure("bad_agent_settings", f"{path} cannot be read: {error}.", "Correct it, then run `handoff install` again.")
+    return Failure(
+        "bad_agent_settings", f"{path} cannot be read: {error}.", "Correct it, then run `handoff install` again."
+    )

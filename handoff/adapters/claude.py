@@ -83,7 +83,11 @@ class Claude(TranscriptAgent):
 
     def _settings_files(self, cwd: Path) -> list[Path]:
         root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
-        local = [folder / ".claude" / name for folder in dict.fromkeys((root, cwd)) for name in ("settings.json", "settings.local.json")]
+        local = [
+            folder / ".claude" / name
+            for folder in dict.fromkeys((root, cwd))
+            for name in ("settings.json", "settings.local.json")
+        ]
         return [self._settings, *local]
 
     def _hooks_off(self, cwd: Path) -> bool:
@@ -107,7 +111,11 @@ class Claude(TranscriptAgent):
     def unbridged(self) -> list[Process]:
         """Hooks in the settings reach a running process, unless it was told to skip them."""
         running = filter(None, map(processes.find, self._running()))
-        return [p for p in running if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self._hooks_off(Path(p.cwd()))]
+        return [
+            p
+            for p in running
+            if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self._hooks_off(Path(p.cwd()))
+        ]
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
         # A running process notices changed settings within three seconds.
@@ -135,14 +143,20 @@ class Claude(TranscriptAgent):
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
         pulse = super().stop(id, interrupt, waited)
         if pulse and pulse.activity is Activity.RUNNING_TOOL and interrupt and pulse.pid:
-            shells = [p.pid for p in processes.descendants([pulse.pid]) if any("shell-snapshots" in word for word in p.argv)]
+            shells = [
+                p.pid for p in processes.descendants([pulse.pid]) if any("shell-snapshots" in word for word in p.argv)
+            ]
             doomed = {*shells, *(child.pid for child in processes.descendants(shells))}
             processes.end(lambda: {pid for pid in doomed if birth(pid)})
         if pulse and pulse.activity is Activity.WAITING_INPUT and ending:
             return None
         hooked = presence.open_records(self.name, [id])
         if pulse and pulse.activity is Activity.ACTIVE and hooked:
-            return None if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS) else pulse
+            return (
+                None
+                if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS)
+                else pulse
+            )
         # The hook has answered, but its last rows reach the transcript a moment later.
         path = self.transcript(id)
         unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
@@ -152,7 +166,9 @@ class Claude(TranscriptAgent):
         return list(presence.latest(self.name, id, "scheduled") or [])
 
     def _transcripts(self, pattern: str) -> list[Path]:
-        return sorted(self.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True)
+        return sorted(
+            self.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True
+        )
 
     def transcript(self, id: str) -> Path | None:
         return next(iter(self._transcripts(id)), None) if re.fullmatch(r"[\w-]+", id) else None
@@ -162,12 +178,18 @@ class Claude(TranscriptAgent):
         opening = list(rows(path, limit=30))
         recent = list(rows_backwards(path, max(0, status.st_size - (1 << 18))))
         # The folder that it was started in, which is the one that its key stands for. A shell's `cd` moves the others.
-        folders = [*(record.get("cwd") for record in self._running().values() if record.get("sessionId") == id)]
-        folders += [presence.latest(self.name, id, "cwd"), *(row.get("cwd") for row in [*opening, *recent])]
-        folders = list(dict.fromkeys(filter(None, folders)))
-        started = (str(up) for cwd in folders for up in (Path(cwd), *Path(cwd).parents) if project_key(up) == path.parent.name)
+        named = [*(record.get("cwd") for record in self._running().values() if record.get("sessionId") == id)]
+        named += [presence.latest(self.name, id, "cwd"), *(row.get("cwd") for row in [*opening, *recent])]
+        folders: list[str] = list(dict.fromkeys(filter(None, named)))
+        started = (
+            str(up) for cwd in folders for up in (Path(cwd), *Path(cwd).parents) if project_key(up) == path.parent.name
+        )
         titles = [row.get(key) for key in ("customTitle", "aiTitle", "summary") for row in [*recent, *opening]]
-        asked = [text_of(row["message"].get("content")) for row in opening if row.get("type") == "user" and not row.get("isMeta")]
+        asked = [
+            text_of(row["message"].get("content"))
+            for row in opening
+            if row.get("type") == "user" and not row.get("isMeta")
+        ]
         title = next(filter(None, titles + [text for text in asked if not text.startswith("<")]), "")
         variables = {name: self.environment[name] for name in ("CLAUDE_CONFIG_DIR",) if name in self.environment}
         if not folders:
@@ -216,7 +238,9 @@ class Claude(TranscriptAgent):
         for folder in (cwd, *cwd.parents):
             folders.append(str(folder))
             if (folder / ".git").is_file():
-                folders.append((folder / ".git").read_text().removeprefix("gitdir: ").split("/worktrees/")[0].removesuffix("/.git"))
+                folders.append(
+                    (folder / ".git").read_text().removeprefix("gitdir: ").split("/worktrees/")[0].removesuffix("/.git")
+                )
             if (folder / ".git").exists():
                 break
         return any(projects.get(folder, {}).get("hasTrustDialogAccepted") for folder in folders)
@@ -245,7 +269,11 @@ class Claude(TranscriptAgent):
             lock.rmdir()
 
     def _folders(self, id: str, project: Path) -> dict[str, Path]:
-        return {"session": project / id, "tasks": self.home / "tasks" / id, "file-history": self.home / "file-history" / id}
+        return {
+            "session": project / id,
+            "tasks": self.home / "tasks" / id,
+            "file-history": self.home / "file-history" / id,
+        }
 
     def history_files(self, id: str) -> dict[str, Path]:
         path = self.transcript(id)

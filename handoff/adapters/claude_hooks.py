@@ -40,7 +40,9 @@ class Dialect(hook_events.Dialect):
         found = {"permissions": payload.get("permission_mode"), "model": payload.get("model")}
         found |= {"effort": payload.get("effort", {}).get("level")}
         crons = payload.get("session_crons")
-        scheduled = {} if crons is None else {"scheduled": [f"a scheduled prompt: {cron.get('prompt')}" for cron in crons]}
+        scheduled = (
+            {} if crons is None else {"scheduled": [f"a scheduled prompt: {cron.get('prompt')}" for cron in crons]}
+        )
         return {key: value for key, value in found.items() if value} | scheduled
 
     def approve_tool(self) -> Reply:

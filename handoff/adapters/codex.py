@@ -34,7 +34,13 @@ class Codex(TranscriptAgent):
     name, label, word = "codex", "Codex", "codex"
     session_variable = "CODEX_THREAD_ID"
     reload_advice = "Restart each Codex that runs with --no-daemon."
-    dialogs = ("Sign in with ChatGPT", "Trust this folder?", "Hooks need review", "Working directory", "Update available")
+    dialogs = (
+        "Sign in with ChatGPT",
+        "Trust this folder?",
+        "Hooks need review",
+        "Working directory",
+        "Update available",
+    )
     trouble = r".*Reconnecting\.\.\. (waiting for network|[3-9]/).*"
 
     def __init__(self, environment: dict[str, str]) -> None:
@@ -43,6 +49,7 @@ class Codex(TranscriptAgent):
         self.home = Path(moved).resolve() if moved else self.user_home / ".codex"
         self._hooks, self._config = self.home / "hooks.json", self.home / "config.toml"
         self._skill = self.user_home / ".agents/skills/handoff/SKILL.md"
+        self._children: dict[str, list[str]] = {}
 
     def signed_in(self, provider: str = "") -> bool:
         """`codex login status` fails for a custom provider that works."""
@@ -67,13 +74,18 @@ class Codex(TranscriptAgent):
 
     def _trust_entries(self) -> dict[str, str]:
         handlers, positions = self._handlers(), hook_settings.positions(self._hooks, self.name)
-        return dict(codex_settings.trust_entry(self._hooks, event, at, handlers.get(event, {})) for event, at in positions.items())
+        return dict(
+            codex_settings.trust_entry(self._hooks, event, at, handlers.get(event, {}))
+            for event, at in positions.items()
+        )
 
     def install(self) -> bool:
         codex_settings.read(self._config)
         changed = bridges.install_hook_script() | bridges.place_skill(self._skill, "codex/SKILL.md")
         changed |= bridges.place(self.home / "rules/handoff.rules", (build.AGENTS / "codex/handoff.rules").read_text())
-        if hook_settings.add(self._hooks, self.name, self._handlers()) | codex_settings.set_trust(self._config, self._trust_entries(), []):
+        if hook_settings.add(self._hooks, self.name, self._handlers()) | codex_settings.set_trust(
+            self._config, self._trust_entries(), []
+        ):
             changed = True
             with self._daemon() as daemon:
                 if daemon:
@@ -136,8 +148,14 @@ class Codex(TranscriptAgent):
 
     def _turn_is_over(self, id: str) -> bool:
         path = self.transcript(id)
-        kinds = (row.get("payload", {}).get("type") for row in (rows_backwards(path, containing='"event_msg"') if path else []))
-        return next((kind for kind in kinds if kind in ("task_started", "task_complete", "turn_aborted")), "") != "task_started"
+        kinds = (
+            row.get("payload", {}).get("type")
+            for row in (rows_backwards(path, containing='"event_msg"') if path else [])
+        )
+        return (
+            next((kind for kind in kinds if kind in ("task_started", "task_complete", "turn_aborted")), "")
+            != "task_started"
+        )
 
     def pulse(self, id: str) -> Pulse:
         if not self._loaded(id):
@@ -149,7 +167,9 @@ class Codex(TranscriptAgent):
             return hooked if trailing else Pulse(Activity.IDLE, "", hooked.since, hooked.pid)
         if hooked.activity is Activity.WAITING_INPUT and (status := self._status(id)) and not status.get("activeFlags"):
             return Pulse(Activity.RUNNING_TOOL, hooked.detail, hooked.since, hooked.pid)
-        return hooked if hooked.live and hooked.activity is not Activity.IDLE else Pulse(Activity.ACTIVE, pid=hooked.pid)
+        return (
+            hooked if hooked.live and hooked.activity is not Activity.IDLE else Pulse(Activity.ACTIVE, pid=hooked.pid)
+        )
 
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
         pulse = super().stop(id, interrupt, waited)
@@ -173,14 +193,20 @@ class Codex(TranscriptAgent):
     def _index(self, query: str, *values: object) -> list[Any]:
         """Codex fills its index from the rollouts, and may not have yet."""
         for path in sorted(self.home.glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]:
-            with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+            with (
+                suppress(sqlite3.OperationalError),
+                closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db,
+            ):
                 return db.execute(query, values).fetchall()
         return []
 
     def _rollouts(self, id: str) -> list[Path]:
         if not re.fullmatch(_UUID, id):
             return []
-        found = [*self.home.glob(f"sessions/*/*/*/rollout-*{id}*.jsonl"), *self.home.glob(f"archived_sessions/rollout-*{id}*.jsonl")]
+        found = [
+            *self.home.glob(f"sessions/*/*/*/rollout-*{id}*.jsonl"),
+            *self.home.glob(f"archived_sessions/rollout-*{id}*.jsonl"),
+        ]
         return sorted(found, key=lambda path: ("_" in path.name, path.name))
 
     def transcript(self, id: str) -> Path | None:
@@ -193,14 +219,13 @@ class Codex(TranscriptAgent):
         known = {child for (child,) in children} | set(self._arrived_children(id))
         return [id, *(member for child in sorted(known) for member in self.family(child))]
 
-    def _arrived_children(self, id: str) -> Iterator[str]:
-        path = self.transcript(id)
-        key = (id, path)
-        if key not in _children:
+    def _arrived_children(self, id: str) -> list[str]:
+        if id not in self._children:
+            path = self.transcript(id)
             texts = (json.dumps(row) for row in (rows(path, containing="agent_id") if path else []))
             named = {other for text in texts for other in re.findall(_UUID, text)} - {id}
-            _children[key] = [other for other in named if self._meta(other).get("parent_thread_id") == id]
-        return iter(_children[key])
+            self._children[id] = [other for other in named if self._meta(other).get("parent_thread_id") == id]
+        return self._children[id]
 
     def _meta(self, id: str) -> dict[str, Any]:
         return next((dict(row.get("payload", {})) for path in self._rollouts(id)[:1] for row in rows(path, 1)), {})
@@ -220,14 +245,20 @@ class Codex(TranscriptAgent):
         if meta.get("thread_source") == "subagent":
             return self.find(meta["parent_thread_id"])
         indexed = self._index("SELECT coalesce(nullif(name, ''), title) FROM threads WHERE id = ?", id)
-        said = (text_of(row["payload"].get("content")) for row in rows(path, 30) if row.get("payload", {}).get("role") == "user")
+        said = (
+            text_of(row["payload"].get("content"))
+            for row in rows(path, 30)
+            if row.get("payload", {}).get("role") == "user"
+        )
         title = (indexed and indexed[0][0]) or next((text for text in said if not text.startswith(("<", "#"))), "")
         cwd = presence.latest(self.name, id, "cwd") or self._context(id).get("cwd") or meta["cwd"]
         variables = {name: self.environment[name] for name in ("CODEX_HOME",) if name in self.environment}
         return Session(self.name, id, title, cwd, path.stat().st_mtime, self.pulse(id), variables)
 
     def recent(self, limit: int) -> list[Session]:
-        newest = sorted(self.home.glob("sessions/*/*/*/rollout-*.jsonl"), key=lambda path: -path.stat().st_mtime)[:limit]
+        newest = sorted(self.home.glob("sessions/*/*/*/rollout-*.jsonl"), key=lambda path: -path.stat().st_mtime)[
+            :limit
+        ]
         loaded = [lock.stem for lock in self.home.glob("thread-writer-locks/*.lock") if self._loaded(lock.stem)]
         found = filter(None, map(self.find, dict.fromkeys([*(_thread_of(path.name) for path in newest), *loaded])))
         return list({session.id: session for session in found}.values())
@@ -289,7 +320,11 @@ class Codex(TranscriptAgent):
         """Codex caches what it has read of a thread, and ignores a new segment of one that it knows."""
         names = exported(folder)
         new_segment = any(_thread_of(name) == id and not self._target(name).exists() for name in names)
-        return self._loaded(id) or (new_segment and bool(self._rollouts(id))) or not all(map(self._extends, names.values()))
+        return (
+            self._loaded(id)
+            or (new_segment and bool(self._rollouts(id)))
+            or not all(map(self._extends, names.values()))
+        )
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         sources = exported(folder)
@@ -305,6 +340,7 @@ class Codex(TranscriptAgent):
             if not fork and _thread_of(name) != id and not self._extends(source):
                 continue
             self.put(source, target, rename if fork else None)
+        self._children.clear()
         self.require_transcript(twins.get(id, id))
         return twins.get(id, id)
 
@@ -351,6 +387,3 @@ class Codex(TranscriptAgent):
             *(word for key, value in values.items() for word in ("-c", f"{key}={value}")),
             *("--", id, *([] if prompt is None else [prompt])),
         ]
-
-
-_children: dict[tuple[str, Path | None], list[str]] = {}

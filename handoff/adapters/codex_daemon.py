@@ -24,7 +24,9 @@ class Daemon:
             self._socket.connect(os.path.realpath(codex_home / "app-server-control/app-server-control.sock"))
             key = base64.b64encode(os.urandom(16)).decode()
             headers = ("Host: localhost", "Upgrade: websocket", "Connection: Upgrade", "Sec-WebSocket-Version: 13")
-            self._socket.sendall("\r\n".join(["GET / HTTP/1.1", *headers, f"Sec-WebSocket-Key: {key}", "", ""]).encode())
+            self._socket.sendall(
+                "\r\n".join(["GET / HTTP/1.1", *headers, f"Sec-WebSocket-Key: {key}", "", ""]).encode()
+            )
             while self._stream.readline().strip():
                 pass
             self.call("initialize", clientInfo={"name": "handoff", "version": "1"})

@@ -36,7 +36,8 @@ def trust_entry(hooks_file: Path, event: str, position: int, handler: dict[str, 
 def trusts(path: Path, entries: dict[str, str]) -> bool:
     state = read(path).get("hooks", {}).get("state", {})
     return all(
-        state.get(key, {}).get("trusted_hash") == hash and state[key].get("enabled", True) for key, hash in entries.items()
+        state.get(key, {}).get("trusted_hash") == hash and state[key].get("enabled", True)
+        for key, hash in entries.items()
     )
 
 
@@ -52,7 +53,9 @@ def set_trust(path: Path, entries: dict[str, str], outdated: list[str]) -> bool:
     if entries and trusts(path, entries):
         return False
     text = _without(bridges.read_settings(path), [*entries, *outdated])
-    tables = [f'[hooks.state.{json.dumps(key, ensure_ascii=False)}]\ntrusted_hash = "{hash}"' for key, hash in entries.items()]
+    tables = [
+        f'[hooks.state.{json.dumps(key, ensure_ascii=False)}]\ntrusted_hash = "{hash}"' for key, hash in entries.items()
+    ]
     added = "\n".join(["", _HEADING, *tables, ""]) if tables else ""
     text += added.replace("\n", "\r\n") if "\r\n" in text else added
     _parse(path, text)

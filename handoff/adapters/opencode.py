@@ -29,7 +29,7 @@ _TODO_COLUMNS = "session_id, content, status, priority, position, time_created, 
 class OpenCode(OpenCodeFamily):
     name, label, major = "opencode", "opencode", 1
     reload_advice = "Restart opencode: a running one does not load a new plugin."
-    session_table, history_tables, output_folder = "session", ("message", "part"), "tool-output"
+    session_table, history_table, output_folder = "session", "part", "tool-output"
     export_words, import_words = ("export", "--pure"), ("import", "--pure")
     delete_words, create_database_words = ("session", "delete", "--pure"), ("db", "--pure", "select 1")
 
@@ -41,7 +41,7 @@ class OpenCode(OpenCodeFamily):
     @cached_property
     def _opened(self) -> dict[str, int]:
         """Sessions named on a command line. Until its first prompt, nothing tells the bridge that one is open."""
-        opened = {}
+        opened: dict[str, int] = {}
         busy = {record["pid"] for record in presence.open_records(self.name)}
         for pid in {int(name) for name in board.names(board.PROCESSES, self.name)} - busy:
             if presence.bridge_of(self.name, pid) and (process := processes.find(pid)):
@@ -59,16 +59,15 @@ class OpenCode(OpenCodeFamily):
         if pulse := super().stop(id, interrupt, waited):
             return pulse
         # The session is idle a moment before its last message is written.
-        heard = max((record["heard"] for record in presence.open_records(self.name, self.family(id))), default=0)
         query = """SELECT json_extract(data, '$.role') = 'assistant' AND json_extract(data, '$.time.completed') IS NULL
                    FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"""
         unwritten = any(open for member in self.family(id) for (open,) in self.rows(query, member))
-        return Pulse(Activity.ACTIVE) if unwritten and time.time() - heard < 3 else None
+        return Pulse(Activity.ACTIVE) if unwritten and time.time() - self.heard(id) < 3 else None
 
     def profile(self, session: Session) -> Profile:
         query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
                    ORDER BY time_created DESC LIMIT 1"""
-        last = next((json.loads(data) for (data,) in self.rows(query, session.id)), {})
+        last: dict[str, Any] = next((json.loads(data) for (data,) in self.rows(query, session.id)), {})
         model = last.get("model", {})
         return Profile(
             provider=model.get("providerID", ""),
@@ -84,7 +83,9 @@ class OpenCode(OpenCodeFamily):
             self.run(self.require_program(), "debug", "config", "--pure", cwd=cwd, stdout=output)
             output.seek(0)
             config = json.load(output)
-        agents = {name: agent["permission"] for name, agent in config.get("agent", {}).items() if agent.get("permission")}
+        agents = {
+            name: agent["permission"] for name, agent in config.get("agent", {}).items() if agent.get("permission")
+        }
         return {"permission": config.get("permission", {}), "agent": agents}
 
     def will_ask(self, profile: Profile) -> str:
@@ -92,24 +93,32 @@ class OpenCode(OpenCodeFamily):
         table = rules["permission"] if isinstance(rules["permission"], dict) else {"*": rules["permission"]}
         table |= rules["agent"].get(profile.mode, {})
         effects = {tool: table.get(tool, table.get("*")) for tool in ("bash", "edit")}
-        asking = [tool for tool, rule in effects.items() if (rule.get("*") if isinstance(rule, dict) else rule) == "ask"]
+        asking = [
+            tool for tool, rule in effects.items() if (rule.get("*") if isinstance(rule, dict) else rule) == "ask"
+        ]
         return f'"ask" for {" and ".join(asking)}' if asking and profile.permissions != "auto" else ""
 
     def essence(self, id: str) -> Iterator[Any]:
         for message, data in self.rows("SELECT id, data FROM message WHERE session_id = ? ORDER BY id", id):
             info = json.loads(data)
             yield [message, info["role"], info.get("parentID"), info["time"]["created"], info.get("summary") is True]
-        for part, message, data in self.rows("SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id", id):
+        for part, message, data in self.rows(
+            "SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id", id
+        ):
             info = json.loads(data)
             state = info.get("state", {})
             attached = [attachment.get("url") for attachment in state.get("attachments", [])]
-            yield [part, message, attached, *(info.get(key) for key in ("type", "text", "url", "tool", "callID", "prompt"))]
+            yield [
+                part,
+                message,
+                attached,
+                *(info.get(key) for key in ("type", "text", "url", "tool", "callID", "prompt")),
+            ]
             yield [state.get(key) for key in ("status", "input", "output", "error")]
         yield from self.rows(f"SELECT {_TODO_COLUMNS} FROM todo WHERE session_id = ? ORDER BY position", id)
 
     def export_sessions(self, family: list[str], folder: Path) -> None:
-        query = "SELECT total(length(CAST(data AS BLOB))) FROM part WHERE session_id = ?"
-        small = sum(size for member in family for (size,) in self.rows(query, member)) < _EXPORT_IN_PLACE_BYTES
+        small = self.weight(family[0]) < _EXPORT_IN_PLACE_BYTES
         if not (small and presence.open_records(self.name, family[:1]) and self._export_in_place(family, folder)):
             super().export_sessions(family, folder)
 
@@ -140,10 +149,15 @@ class OpenCode(OpenCodeFamily):
         if not any(self.rows("SELECT 1 FROM session WHERE id = ?", next(iter(index["digests"])))):
             raise history_mismatch(self.label, "it is empty")
         with closing(sqlite3.connect(self.database, timeout=30)) as db, db:
-            db.executemany(f"INSERT OR REPLACE INTO todo ({_TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"])
+            db.executemany(
+                f"INSERT OR REPLACE INTO todo ({_TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"]
+            )
 
     def mark(self, id: str) -> int:
-        return next((newest or 0 for (newest,) in self.rows("SELECT max(time_created) FROM message WHERE session_id = ?", id)), 0)
+        return next(
+            (newest or 0 for (newest,) in self.rows("SELECT max(time_created) FROM message WHERE session_id = ?", id)),
+            0,
+        )
 
     def news(self, id: str, mark: int) -> News:
         query = """SELECT json_extract(part.data, '$.text') FROM message JOIN part ON part.message_id = message.id

@@ -19,7 +19,8 @@ from handoff.core.text import one_line
 from handoff.system.processes import Process
 
 # The program's export leaves out a step that has not ended.
-_FINISHED = "NOT (type = 'assistant' AND json_extract(data, '$.time.completed') IS NULL)"
+_FINISHED = """NOT (type = 'assistant' AND json_extract(data, '$.time.completed') IS NULL)
+    AND NOT (type IN ('shell', 'compaction') AND json_extract(data, '$.status') IS 'running')"""
 
 
 class OpenCode2(OpenCodeFamily):
@@ -27,19 +28,21 @@ class OpenCode2(OpenCodeFamily):
     session_variable = "OPENCODE_SESSION_ID"
     reload_advice = ""
     trouble = r".*\(unavailable\).*"
-    session_table, history_tables, output_folder = "session_v2", ("session_message",), "shell"
+    session_table, history_table, output_folder = "session_v2", "session_message", "shell"
     export_words, import_words = ("session", "export", "--standalone"), ("session", "import", "--standalone")
     delete_words, create_database_words = ("session", "delete", "--standalone"), ("session", "list", "--standalone")
 
     def install(self) -> bool:
-        return super().install() | bridges.place(self.config / "plugins/handoff-tui/tui.js", bridges.script("opencode/tui.js"))
+        return super().install() | bridges.place(
+            self.config / "plugins/handoff-tui/tui.js", bridges.script("opencode/tui.js")
+        )
 
     def uninstall(self) -> None:
         bridges.take_out(self.config / "plugins/handoff-tui/tui.js", self.config / "plugins/handoff-tui")
         super().uninstall()
 
     def runs_sessions(self, process: Process) -> bool:
-        """A server loads the plugin with a folder's first use, so before any turn. Only a UI can show that it did not."""
+        """A server loads the plugin before a folder's first turn, so only a UI can show that it is missing."""
         return super().runs_sessions(process) and not {"serve", "run"}.intersection(process.argv[1:2])
 
     def signed_in(self) -> bool | None:
@@ -66,7 +69,9 @@ class OpenCode2(OpenCodeFamily):
             self.run(*command, cwd=cwd, stdout=output, env={"OPENCODE_DB": ":memory:"})
             output.seek(0)
             agents = json.load(output)["data"]
-        return {agent["id"]: [[r["action"], r["resource"], r["effect"]] for r in agent["permissions"]] for agent in agents}
+        return {
+            agent["id"]: [[r["action"], r["resource"], r["effect"]] for r in agent["permissions"]] for agent in agents
+        }
 
     def will_ask(self, profile: Profile) -> str:
         rules = json.loads(profile.options["rules"]).get(profile.mode, [])
@@ -82,28 +87,40 @@ class OpenCode2(OpenCodeFamily):
         return [f"a queued prompt: {one_line(text or '', 200)}" for (text,) in self.rows(query, id)]
 
     def essence(self, id: str) -> Iterator[Any]:
-        query = f"""SELECT id, type, data FROM session_message WHERE session_id = ? AND {_FINISHED}
-                    AND NOT (type IN ('shell', 'compaction') AND json_extract(data, '$.status') IS 'running') ORDER BY seq"""
+        query = f"SELECT id, type, data FROM session_message WHERE session_id = ? AND {_FINISHED} ORDER BY seq"
         for message, kind, data in self.rows(query, id):
             info = json.loads(data)
             yield [message, kind, info.get("text"), info.get("summary"), info.get("files") or None]
             for part in info.get("content", []):
                 state = part.get("state", {})
-                yield [part.get("type"), part.get("text"), part.get("name"), *map(state.get, ("status", "input", "content"))]
+                yield [
+                    part.get("type"),
+                    part.get("text"),
+                    part.get("name"),
+                    *map(state.get, ("status", "input", "content")),
+                ]
 
     def mark(self, id: str) -> int:
         """A count, since an import numbers the messages anew."""
-        return next((count for (count,) in self.rows("SELECT count(*) FROM session_message WHERE session_id = ?", id)), 0)
+        return next(
+            (count for (count,) in self.rows("SELECT count(*) FROM session_message WHERE session_id = ?", id)), 0
+        )
 
     def news(self, id: str, mark: int) -> News:
         query = """SELECT data FROM (SELECT * FROM session_message WHERE session_id = ? ORDER BY seq LIMIT -1 OFFSET ?)
                    WHERE type = 'assistant' AND json_extract(data, '$.error') IS NULL ORDER BY seq DESC LIMIT 50"""
-        parts = [part for (data,) in self.rows(query, id, mark) for part in reversed(json.loads(data).get("content", []))]
+        parts = [
+            part for (data,) in self.rows(query, id, mark) for part in reversed(json.loads(data).get("content", []))
+        ]
         running = """SELECT data FROM session_part WHERE session_id = ?1 AND message_id IN
                      (SELECT id FROM session_message WHERE session_id = ?1 ORDER BY seq LIMIT -1 OFFSET ?2)"""
         parts = [json.loads(data) for (data,) in self.rows(running, id, mark)] + parts
         texts = [part["text"] for part in parts if part.get("type") == "text" and part.get("text")]
-        return News(bool(texts) or any(part.get("type") == "tool" for part in parts), next(iter(texts), ""), self.bridge_error(id))
+        return News(
+            bool(texts) or any(part.get("type") == "tool" for part in parts),
+            next(iter(texts), ""),
+            self.bridge_error(id),
+        )
 
     def check(self, profile: Profile, cwd: Path) -> None:
         self.warm_up()
@@ -114,14 +131,18 @@ class OpenCode2(OpenCodeFamily):
         cli = self.config / "cli.json"
         if profile.permissions != "auto" and cli.exists() and b'"autoaccept"' in cli.read_bytes():
             message = "OpenCode 2 on the workstation accepts every permission by itself, and this session does not."
-            raise Failure("permissions_wider", message, f'Take "autoaccept" out of {cli} there, or run the session with --auto.')
+            raise Failure(
+                "permissions_wider", message, f'Take "autoaccept" out of {cli} there, or run the session with --auto.'
+            )
 
     def _lend_keys(self, provider: str) -> None:
         """Sign-ins live in the database. A plain key is safe to hold twice; a token that rotates is not."""
         everyday = self._at("opencode.db")
         kinds = dict(everyday.rows("SELECT integration_id, json_extract(value, '$.type') FROM credential WHERE active"))
         if kinds.get(provider) == "oauth":
-            message = f"OpenCode 2 on the workstation signs in to {provider} with a rotating token, which a copy could break."
+            message = (
+                f"OpenCode 2 on the workstation signs in to {provider} with a rotating token, which a copy could break."
+            )
             raise Failure("sign_in_not_shareable", message, f"Sign in to {provider} there with an API key.")
         if kinds:
             with closing(sqlite3.connect(self.database.as_uri(), uri=True, timeout=30)) as db, db:

@@ -35,7 +35,11 @@ class ServerRunner(Runner):
             self._port = probe.getsockname()[1]
         # Other users of the machine can reach the port.
         self._secret = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": os.urandom(24).hex()}
-        variables = self._secret | self.agent.launch_variables(profile) | {"HANDOFF_AUTO": "1" * (profile.permissions == "auto")}
+        variables = (
+            self._secret
+            | self.agent.launch_variables(profile)
+            | {"HANDOFF_AUTO": "1" * (profile.permissions == "auto")}
+        )
         command = [self.agent.require_program(), "serve", "--hostname", "127.0.0.1", "--port", str(self._port)]
         self._server = self.spawn(command, variables, log="server.log")
 
@@ -102,7 +106,12 @@ class ServerRunner(Runner):
 def _prompt(profile: Profile, text: str) -> dict[str, Any]:
     """All three are named, or the variant is lost and `plan` becomes `build`."""
     model = {"providerID": profile.provider, "modelID": profile.model} if profile.model else None
-    fields = {"parts": [{"type": "text", "text": text}], "agent": profile.mode, "model": model, "variant": profile.variant}
+    fields = {
+        "parts": [{"type": "text", "text": text}],
+        "agent": profile.mode,
+        "model": model,
+        "variant": profile.variant,
+    }
     return {key: value for key, value in fields.items() if value}
 
 

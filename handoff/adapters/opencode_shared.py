@@ -27,7 +27,19 @@ from handoff.system.processes import Process
 AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 _NO_SESSIONS = {
     *("agent", "api", "attach", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
-    *("plug", "plugin", "providers", "service", "session", "stats", "uninstall", "update", "upgrade", "--version", "--help"),
+    *(
+        "plug",
+        "plugin",
+        "providers",
+        "service",
+        "session",
+        "stats",
+        "uninstall",
+        "update",
+        "upgrade",
+        "--version",
+        "--help",
+    ),
 }
 _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
 _FAILED_TRIES = 3
@@ -37,8 +49,8 @@ class OpenCodeFamily(Agent):
     word = "opencode"
     major: ClassVar[int]
     session_table: ClassVar[str]
-    # Tables of history, and the folder below the data folder that holds the full text of long output.
-    history_tables: ClassVar[tuple[str, ...]]
+    # The table with the history's text, and the folder in the data folder that holds long output in full.
+    history_table: ClassVar[str]
     output_folder: ClassVar[str]
     export_words: ClassVar[tuple[str, ...]]
     import_words: ClassVar[tuple[str, ...]]
@@ -63,7 +75,9 @@ class OpenCodeFamily(Agent):
         programs = self._programs()
         if programs and self.major not in programs:
             other = self.version_of(next(iter(programs.values())))
-            message = f"The session is from {self.label} and {machine} has opencode {other}. Their histories do not cross."
+            message = (
+                f"The session is from {self.label} and {machine} has opencode {other}. Their histories do not cross."
+            )
             raise Failure("version_mismatch", message, f"Install opencode {self.major}.x on {machine}.")
         return super().require_program(machine)
 
@@ -142,7 +156,7 @@ class OpenCodeFamily(Agent):
 
     def texts(self, id: str, containing: str) -> Iterator[str]:
         for member in self.family(id):
-            query = f"SELECT data FROM {self.history_tables[-1]} WHERE session_id = ? AND instr(data, ?) ORDER BY rowid"
+            query = f"SELECT data FROM {self.history_table} WHERE session_id = ? AND instr(data, ?) ORDER BY rowid"
             for (data,) in self.rows(query, member, containing):
                 yield from operations.strings(json.loads(data))
 
@@ -174,6 +188,10 @@ class OpenCodeFamily(Agent):
     def essence(self, id: str) -> Iterator[Any]:
         """What must be equal after an import, record by record. The program may drop fields that it no longer knows."""
 
+    def weight(self, id: str) -> int:
+        query = f"SELECT total(length(CAST(data AS BLOB))) FROM {self.history_table} WHERE session_id = ?"
+        return int(sum(size for member in self.family(id) for (size,) in self.rows(query, member)))
+
     def digest(self, id: str, suffix: bytes = b"") -> str:
         digest = hashlib.sha256()
         for record in self.essence(id):
@@ -196,7 +214,9 @@ class OpenCodeFamily(Agent):
         for text in self.texts(id, f"/{self.output_folder}/"):
             for name in set(anywhere.findall(text)):
                 if (self.outputs(id) / name).is_file():
-                    shutil.copyfile(self.outputs(id) / name, dirs.private((folder / "outputs" / name).parent) / Path(name).name)
+                    shutil.copyfile(
+                        self.outputs(id) / name, dirs.private((folder / "outputs" / name).parent) / Path(name).name
+                    )
         files.write(folder / "index.json", json.dumps({"version": 1, "digests": digests, **self.export_extras(family)}))
 
     def export_sessions(self, family: list[str], folder: Path) -> None:
@@ -233,7 +253,9 @@ class OpenCodeFamily(Agent):
             if path.is_file() and not target.exists():
                 with open(path, "rb") as source, files.replacing(target) as copy:
                     shutil.copyfileobj(source, copy)
-        bound = [directory for (directory,) in self.rows(f"SELECT directory FROM {self.session_table} WHERE id = ?", id)]
+        bound = [
+            directory for (directory,) in self.rows(f"SELECT directory FROM {self.session_table} WHERE id = ?", id)
+        ]
         if bound != [str(cwd)]:
             raise history_mismatch(self.label, "the session is bound to another folder" if bound else "it is empty")
         suffix = bytes.fromhex(index.get("suffix", ""))
@@ -243,13 +265,16 @@ class OpenCodeFamily(Agent):
         return id
 
     def _receive_fork(self, folder: Path, id: str, cwd: Path) -> str:
-        """Ids are unique across the database, so every one changes. Their start holds the order, so only their end does."""
+        """Ids are unique across the database, so every one changes: at its end, since its start holds the order."""
         suffix = hashlib.sha256(os.fsencode(folder)).digest()[:6]
         copy = folder.with_name(f"{folder.name}-forked")
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("*.json"))
         for path in folder.glob("*.json"):
-            with open(path, "rb") as lines, files.replacing(copy / _renamed(path.name.encode(), suffix).decode()) as output:
+            with (
+                open(path, "rb") as lines,
+                files.replacing(copy / _renamed(path.name.encode(), suffix).decode()) as output,
+            ):
                 output.writelines(_renamed(line, suffix) for line in lines)
         files.write(copy / "index.json", json.dumps(read_json(copy / "index.json") | {"suffix": suffix.hex()}))
         return self.receive(copy, _renamed(id.encode(), suffix).decode(), cwd)
@@ -306,6 +331,8 @@ def _renamed(text: bytes, suffix: bytes) -> bytes:
     alphabet = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
     def twin(id: re.Match[bytes]) -> bytes:
-        return id[1] + bytes(alphabet[(key - alphabet.index(letter)) % 62] for key, letter in zip(suffix, id[2], strict=True))
+        return id[1] + bytes(
+            alphabet[(key - alphabet.index(letter)) % 62] for key, letter in zip(suffix, id[2], strict=True)
+        )
 
     return _ID.sub(twin, text) if suffix else text

@@ -76,7 +76,9 @@ class Pi(TranscriptAgent):
             return None
         recent = rows_backwards(path, max(0, path.stat().st_size - (1 << 20)), '"session_info"')
         names = [row.get("name") for row in [*recent, *opening] if row.get("type") == "session_info"]
-        asked = [text_of(row["message"].get("content")) for row in opening if row.get("message", {}).get("role") == "user"]
+        asked = [
+            text_of(row["message"].get("content")) for row in opening if row.get("message", {}).get("role") == "user"
+        ]
         id, title = opening[0]["id"], next(filter(None, names + asked), "")
         return Session(self.name, id, title, opening[0]["cwd"], path.stat().st_mtime, self.pulse(id), self._variables())
 

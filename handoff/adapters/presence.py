@@ -18,7 +18,9 @@ def alive(record: Record) -> bool:
 
 def records(agent: str, sessions: list[str] | None = None) -> list[Record]:
     """Of live and dead processes, oldest first."""
-    names = [name for name in board.names(board.SESSIONS, agent) if sessions is None or name.rpartition("@")[0] in sessions]
+    names = [
+        name for name in board.names(board.SESSIONS, agent) if sessions is None or name.rpartition("@")[0] in sessions
+    ]
     found = (board.read(board.SESSIONS, agent, name) for name in names)
     return sorted((record for record in found if record), key=lambda record: record.get("heard", 0))
 
@@ -27,7 +29,8 @@ def open_records(agent: str, sessions: list[str] | None = None) -> list[Record]:
     return [
         record
         for record in records(agent, sessions)
-        if (record["activity"] != Activity.IDLE or not (record.get("closed") or record.get("background"))) and alive(record)
+        if (record["activity"] != Activity.IDLE or not (record.get("closed") or record.get("background")))
+        and alive(record)
     ]
 
 

@@ -61,7 +61,9 @@ def text_of(content: Any) -> str:
     """The words of a message, whether its content is a string or a list of parts."""
     if isinstance(content, str):
         return content
-    return " ".join(part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str))
+    return " ".join(
+        part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str)
+    )
 
 
 def twin_id(id: str, folder: Path) -> str:
@@ -121,6 +123,9 @@ class TranscriptAgent(Agent):
         if path is None or not path.stat().st_size:
             raise history_mismatch(self.label, "it is empty")
         return path
+
+    def weight(self, id: str) -> int:
+        return sum(path.stat().st_size for path in self.history_files(id).values())
 
     def mark(self, id: str) -> int:
         path = self.transcript(id)

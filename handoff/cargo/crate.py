@@ -34,9 +34,8 @@ class Shipment:
     have: dict[str, list[str]] = field(default_factory=dict)
     # By place: the digest that the receiver must find on its disk.
     digests: dict[str, str] = field(default_factory=dict)
-    # The hash of each history file, and the agent's digest of what they hold. Empty until the session is fenced.
+    # The hash of each history file. Empty until the session is fenced.
     history: dict[str, str] = field(default_factory=dict)
-    history_digest: str = ""
     version: int = VERSION
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from handoff.cargo.crate import Crate, Shipment
 from handoff.core.errors import Failure
 from handoff.git import hashing, objects
-from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, shorten
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
 from handoff.git.snapshot import Repo
@@ -27,14 +27,14 @@ class Checkouts:
         self.roots, self.also = roots, also or {}
         self.repos: dict[str, Repo] = {}
 
-    def snapshots(self) -> Iterator[tuple[str, Repo, Checkout]]:
+    def snapshots(self, lenient: bool = False) -> Iterator[tuple[str, Repo, Checkout]]:
         waiting, seen = sorted(self.roots.items(), reverse=True), set()
         while waiting:
             place, root = waiting.pop()
             if place not in seen:
                 seen.add(place)
                 repo = self.repos[place] = self.repos.get(place) or Repo(root)
-                yield place, repo, repo.snapshot(self.also.get(place, ()))
+                yield place, repo, repo.snapshot(self.also.get(place, ()), lenient)
                 waiting += [(f"{place}/{name}", root / name) for name in repo.nested]
 
 
@@ -43,25 +43,32 @@ class Packer:
         """`known` are hashes of bytes that the receiver has from elsewhere."""
         self.crate, self.checkouts, self._known = crate, checkouts, set(known)
 
-    def pack(self, have: dict[str, list[str]], history: Path | None = None, history_digest: str = "") -> Shipment:
-        """Every file is either whole and as it was at one moment, or the packing starts again."""
+    def pack(self, have: dict[str, list[str]], history: Path | None = None) -> Shipment:
+        """Every file is whole and as it was at one moment, or the packing starts again.
+
+        With no history the agent is still at work, and what will not keep still is left for the last shipment.
+        """
         for attempt in range(_TRIES):
             try:
-                return self._pack(have, history, history_digest)
+                return self._pack(have, history, only_committed=history is None and attempt > 0)
             except Changed as change:
                 path = str(change)
                 time.sleep(0.02 * attempt)
         message = f"{path} keeps changing, so no whole copy of it can be made."
         raise Failure("files_changing", message, "Stop what writes to it, or have git ignore it.")
 
-    def _pack(self, have: dict[str, list[str]], history: Path | None, history_digest: str) -> Shipment:
+    def _pack(self, have: dict[str, list[str]], history: Path | None, only_committed: bool) -> Shipment:
         earlier = self.crate.shipments()
-        shipment = Shipment(len(earlier) + 1, history_digest=history_digest)
+        shipment = Shipment(len(earlier) + 1)
         for leftover in self.crate.folder.glob(f"{shipment.number}.*"):
             leftover.unlink()
         known = self._known.union(*(sent.blobs for sent in earlier))
         with open(self.crate.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
-            for place, repo, checkout in self.checkouts.snapshots():
+            for place, repo, checkout in self.checkouts.snapshots(lenient=only_committed):
+                if only_committed:
+                    loose = dict(_not_in_git(dict(checkout.files), checkout.index))
+                    checkout.files = {name: file for name, file in checkout.files.items() if name not in loose}
+                    checkout.state = {}
                 short = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
                 shipment.digests[place] = checkout.digest()
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
@@ -76,9 +83,11 @@ class Packer:
         self.crate.seal(shipment)
         return shipment
 
-    def _pack_objects(self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, earlier: list[Shipment]) -> None:
+    def _pack_objects(
+        self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, earlier: list[Shipment]
+    ) -> None:
         before = [sent.repos[place] for sent in earlier if place in sent.repos]
-        sent_tips = {tip for short in before for tip in tips_of(short)}
+        sent_tips = {tip for short in before for tip in outline(short).tips}
         staged = _staged(shipment.repos[place]).difference(*map(_staged, before))
         have = sent_tips.union(shipment.have[place])
         wanted = {*checkout.tips, *present(repo.root, staged)} - have
@@ -87,10 +96,6 @@ class Packer:
             with files.replacing(self.crate.path(name)) as output:
                 objects.pack(repo.root, sorted(wanted), present(repo.root, have), checkout.partial, output)
             shipment.packs[name] = place
-
-
-def tips_of(short: dict[str, object]) -> list[str]:
-    return Checkout(**{key: short[key] for key in ("head", "refs", "stashes", "pinned")}).tips  # type: ignore[arg-type]
 
 
 def _staged(short: dict[str, Listing]) -> set[str]:

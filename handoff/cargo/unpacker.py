@@ -9,7 +9,7 @@ from handoff.cargo.crate import Crate, Shipment
 from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git import apply, hashing, objects
-from handoff.git.checkout import Checkout, restore
+from handoff.git.checkout import Checkout, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Pour, Writer
 from handoff.system import dirs
@@ -53,13 +53,13 @@ class Unpacker:
         folder = plant(self.root, place, short["object_format"])
         repo = self.repos[place] = self.repos.get(place) or Repo(folder)
         apply.clear_locks(repo)
-        outline = Checkout(**{key: value for key, value in short.items() if key not in ("modes", "index", "files")})
-        apply.configure(repo, outline)
+        sketch = outline(short)
+        apply.configure(repo, sketch)
         packs = [name for sent in shipments for name, owner in sent.packs.items() if owner == place]
         if packs := [name for name in packs if name not in self._loaded]:
             for name in packs:
-                objects.unpack(folder, self.crate.path(name), outline.partial)
-            objects.require_connected(folder, outline.tips, shipment.have[place], outline.partial)
+                objects.unpack(folder, self.crate.path(name), sketch.partial)
+            objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
             self._loaded.update(packs)
         target = self.target(shipment, place)
         fresh = not (repo.git_dir / "index").exists()
@@ -73,7 +73,7 @@ class Unpacker:
         if found.digest() != shipment.digests[place]:
             raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
         for name, file in target.lfs.items():
-            _require_hash(repo.state_path(name), file.rpartition(" ")[2], repo.object_format)
+            _require_hash(repo.state_path(name), hash_of(file), repo.object_format)
 
     def history(self, number: int, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -89,4 +89,6 @@ def _require_hash(path: Path, hash: str, algorithm: str) -> None:
 
 
 def _mismatch(what: str) -> Failure:
-    return Failure("verify_failed", f"The copy is not exact: {what}.", "Nothing was lost. Check that disk, then try again.")
+    return Failure(
+        "verify_failed", f"The copy is not exact: {what}.", "Nothing was lost. Check that disk, then try again."
+    )

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from handoff.core.errors import Notice
 from handoff.core.records import Report, Visit
-from handoff.core.session import Profile
+from handoff.core.session import Profile, Pulse
 
 R = TypeVar("R")
 
@@ -24,11 +24,13 @@ class Request(Generic[R]):
 @dataclass
 class AgentFacts:
     name: str
+    label: str
     version: str
     bridge: bool
     # None where the agent has no way to say.
     signed_in: bool | None
-    # Running processes with no bridge, and with an older one.
+    # Whether a running process has the bridge; those with none, and with an older one.
+    loaded: bool = False
     unbridged: list[int] = field(default_factory=list)
     outdated: list[int] = field(default_factory=list)
 
@@ -52,6 +54,7 @@ class Facts:
 @dataclass
 class Survey(Request[Facts]):
     multiplexer: str
+    asked_by: str
     install_bridges: bool = False
 
 
@@ -78,6 +81,7 @@ class Admitted:
 class Admit(Request[Admitted]):
     visit: Visit
     repos: list[RepoHint]
+    # The laptop's clock, if the session may still add to its history; else 0.
     time: float
 
 
@@ -105,8 +109,11 @@ class Put(Request[None]):
 
 
 @dataclass
-class Unpack(Request[None]):
-    """Write a shipment and verify it. The last one holds the history, and comes with the final profile."""
+class Unpack(Request[str]):
+    """Write a shipment and verify it. The last one holds the history, and comes with the final profile.
+
+    Gives the folder of stored tool output, if there is one.
+    """
 
     id: str
     shipment: int
@@ -148,9 +155,13 @@ class Revoke(Request[None]):
 
 
 @dataclass
-class Pause(Request[Report]):
+class Pause(Request[Pulse | None]):
+    """Fence the session there. Gives what it is still doing, or None once it has stopped."""
+
     id: str
     attempt: int
+    interrupt: bool
+    waited: float
 
 
 @dataclass
@@ -163,6 +174,8 @@ class Resume(Request[None]):
 class Gathered:
     shipment: int
     files: dict[str, int]
+    outputs: str
+    time: float
 
 
 @dataclass
@@ -202,7 +215,7 @@ class Swept:
 
 @dataclass
 class Sweep(Request[list[Swept]]):
-    """`returned` gives, for each handoff that is over, the digests of what came home."""
+    """`over` gives, for each handoff that is over, the attempt that brought its work home, or 0."""
 
-    returned: dict[str, list[str]]
+    over: dict[str, int]
     dry_run: bool

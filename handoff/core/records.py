@@ -59,6 +59,8 @@ class Report:
 
 @dataclass
 class Progress:
+    """What the worker is doing. It is only shown, so it is kept out of the journal."""
+
     step: str = ""
     sent: int = 0
     total: int = 0
@@ -72,7 +74,9 @@ class Homecoming:
 
     session: str
     cwd: str
-    resume: str
+    # Whether the history gets a new id, because the old one is still in use here.
+    forked: bool
+    resume: str = ""
     # Why the checkouts were left alone; empty if the work was applied in place.
     overlaps: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
@@ -88,7 +92,9 @@ class Handoff:
     environment: dict[str, str] = field(default_factory=dict)
     prompt: str = DEFAULT_PROMPT
     interrupt: bool = False
+    # Whether nobody is watching a terminal, and the handoffs that share one verdict with this one.
     announce: bool = False
+    batch: str = ""
     created: float = 0.0
     phase: Phase = Phase.PREPARING
     owes: Debt | None = None
@@ -99,8 +105,12 @@ class Handoff:
     rescued: bool = False
     shipment: int = 0
     cwd: str | None = None
+    # What the agent is told on arrival, the paths that changed, and where its history ended here.
     note: str = ""
-    progress: Progress = field(default_factory=Progress)
+    moves: dict[str, str] = field(default_factory=dict)
+    mark: int = 0
+    # The workstation's folder of stored tool output, as it was when the work came back.
+    far_outputs: str = ""
     operations: list[str] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
@@ -138,5 +148,9 @@ class Guest:
     # The agent's processes, as pid and start time.
     processes: dict[str, str] = field(default_factory=dict)
     error: Notice | None = None
-    # Digests of content that the laptop has too, which `gc` may therefore delete.
-    at_home: list[str] = field(default_factory=list)
+    # Whether history was put among this machine's sessions, and whether it has been taken out again.
+    imported: bool = False
+    shelved: bool = False
+    # Where the history ended at the moments "arrived" and "gathered", and which of them it has since gone past.
+    marks: dict[str, int] = field(default_factory=dict)
+    outgrown: list[str] = field(default_factory=list)

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from handoff.core import codec
 from handoff.core.errors import Notice
-from handoff.core.records import Handoff
+from handoff.core.records import Handoff, Progress, Report
 from handoff.core.session import Activity
 from handoff.core.states import GRANTED_AWAY, OVER, Debt, Phase, Stage
 
 SCHEMA = 1
 STALLED_AFTER = 600.0
 _RETURNING = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
+
+
+@dataclass
+class View:
+    handoff: Handoff
+    progress: Progress = field(default_factory=Progress)
+    # The workstation could not be asked, so this is its last known answer.
+    stale: bool = False
 
 
 def state(handoff: Handoff) -> str:
@@ -25,12 +34,14 @@ def state(handoff: Handoff) -> str:
     return handoff.phase.value
 
 
-def safe_to_close(handoff: Handoff) -> bool:
-    """RUNNING implies the fence here, and ACCEPTED implies verified files and a real answer there."""
-    report = handoff.report
-    if handoff.phase is not Phase.RUNNING or report is None:
-        return False
+def accepted(report: Report) -> bool:
+    """ACCEPTED can only be reached through verified files and a real answer."""
     return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login
+
+
+def safe_to_close(handoff: Handoff) -> bool:
+    """RUNNING can only be reached through the fence."""
+    return handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
 
 
 def activity(handoff: Handoff) -> Activity:
@@ -45,7 +56,8 @@ def stalled(handoff: Handoff) -> bool:
     return report is not None and activity(handoff) is Activity.ACTIVE and report.quiet_for > STALLED_AFTER
 
 
-def warnings(handoff: Handoff) -> list[Notice]:
+def warnings(view: View) -> list[Notice]:
+    handoff = view.handoff
     found = list(handoff.warnings)
     name, id = handoff.workstation, handoff.id
     if handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
@@ -54,10 +66,11 @@ def warnings(handoff: Handoff) -> list[Notice]:
     if handoff.owes is Debt.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
-    return found + ([handoff.progress.trouble] if handoff.progress.trouble else [])
+    return found + ([view.progress.trouble] if view.progress.trouble else [])
 
 
-def public(handoff: Handoff, stale: bool = False) -> dict[str, Any]:
+def public(view: View) -> dict[str, Any]:
+    handoff, progress = view.handoff, view.progress
     visit, home, report = handoff.visit, handoff.homecoming, handoff.report
     return {
         "schema": SCHEMA,
@@ -65,7 +78,7 @@ def public(handoff: Handoff, stale: bool = False) -> dict[str, Any]:
         "state": state(handoff),
         "safe_to_close": safe_to_close(handoff),
         "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
-        "stale": stale,
+        "stale": view.stale,
         "agent": visit.agent,
         "session": home.session if home else visit.session,
         "title": visit.title,
@@ -80,11 +93,11 @@ def public(handoff: Handoff, stale: bool = False) -> dict[str, Any]:
         "said": report.said if report else "",
         "commits": report.commits if report else 0,
         "files_changed": report.files_changed if report else 0,
-        "progress": {"step": handoff.progress.step, "sent": handoff.progress.sent, "total": handoff.progress.total},
+        "progress": {"step": progress.step, "sent": progress.sent, "total": progress.total},
         "included": handoff.included,
         "operations": handoff.operations,
         "resume": home.resume if home else None,
         "advice": home.advice if home else [],
-        "warnings": codec.dump(warnings(handoff)),
+        "warnings": codec.dump(warnings(view)),
         "error": codec.dump(handoff.setback or handoff.error),
     }

@@ -11,7 +11,7 @@ import hashlib
 import json
 import stat
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 FOLDER = "40000 -"
@@ -74,7 +74,9 @@ class Checkout:
         found = [name for name in ("head", "branch", "stashes") if getattr(self, name) != getattr(other, name)]
         for name in ("refs", "index", "files", "state"):
             ours, theirs = getattr(self, name), getattr(other, name)
-            found += [f"{name}: {key}" for key in changes(ours, theirs) if FOLDER not in (ours.get(key), theirs.get(key))]
+            found += [
+                f"{name}: {key}" for key in changes(ours, theirs) if FOLDER not in (ours.get(key), theirs.get(key))
+            ]
         return found
 
 
@@ -121,4 +123,9 @@ def shorten(checkout: Checkout, tree: Listing) -> dict[str, Any]:
 def restore(short: dict[str, Any], tree: Listing) -> Checkout:
     index = changed(tree, short["index"])
     files = changed(_clean_files(index, short["modes"]), short["files"])
-    return Checkout(**{key: value for key, value in short.items() if key != "modes"} | {"index": index, "files": files})
+    return replace(outline(short), index=index, files=files)
+
+
+def outline(short: dict[str, Any]) -> Checkout:
+    """All but the index and the files, which cannot be restored without the objects."""
+    return Checkout(**{key: value for key, value in short.items() if key not in ("modes", "index", "files")})

@@ -28,7 +28,9 @@ def needed(root: Path, common: Path, checkout: Checkout, hasher: Hasher) -> List
     sizes = git(root, "cat-file", "--batch-check", feed="\n".join(ids), allow=[128]).splitlines()
     small = [row[0] for row in map(str.split, sizes) if row[1] == "blob" and 100 < int(row[2]) < _POINTER_BYTES]
     found = {}
-    for oid in re.findall(r"^oid sha256:([0-9a-f]{64})$", git(root, "cat-file", "--batch", feed="\n".join(small)), re.M):
+    for oid in re.findall(
+        r"^oid sha256:([0-9a-f]{64})$", git(root, "cat-file", "--batch", feed="\n".join(small)), re.M
+    ):
         name = f"lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}"
         if (common / name).is_file():
             found[name] = hasher.describe(os.path.relpath(common / name, hasher.folder), (common / name).lstat())

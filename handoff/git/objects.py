@@ -21,7 +21,9 @@ def landmarks(root: Path) -> list[str]:
     """Commits to ask the other side about: the tips, the latest commits, and ever sparser older ones."""
     tips = git(root, "for-each-ref", "--count=200", "--sort=-committerdate", "--format=%(objectname)").split()
     line = git(root, "rev-list", "--first-parent", "-n4096", "HEAD", "--", allow=[128]).split()
-    return list(dict.fromkeys([*line[:32], *(line[2**n - 1] for n in range(6, 13) if 2**n <= len(line)), *line[-1:], *tips]))
+    return list(
+        dict.fromkeys([*line[:32], *(line[2**n - 1] for n in range(6, 13) if 2**n <= len(line)), *line[-1:], *tips])
+    )
 
 
 def whole_commits(root: Path, ids: list[str]) -> list[str]:
@@ -47,7 +49,7 @@ def link(source: Path, target: Path) -> None:
                 if re.fullmatch(r"[0-9a-f]+|.+-[0-9a-f]{40,}\.(pack|idx|promisor)", name) and "multi-pack" not in name:
                     _link_or_copy(f"{source}/objects/{folder}/{name}", f"{target}/objects/{folder}/{name}")
     borrowed = source / "objects/info/alternates"
-    if borrowed.exists():
+    if borrowed.exists() and not (target / "objects/info/alternates").exists():
         folders = [str((source / "objects" / line).resolve()) for line in borrowed.read_text().splitlines()]
         (target / "objects/info/alternates").write_text("\n".join(folders) + "\n")
 

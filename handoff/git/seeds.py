@@ -22,7 +22,9 @@ def find(hint: RepoHint, earlier: list[Path]) -> tuple[Path | None, list[str]]:
             if (folder / ".git").exists():
                 repo = Repo(folder)
                 if repo.object_format == hint.object_format and objects.is_good_seed(repo.common):
-                    best = max(best, (repo.common, objects.whole_commits(folder, hint.commits)), key=lambda s: len(s[1]))
+                    best = max(
+                        best, (repo.common, objects.whole_commits(folder, hint.commits)), key=lambda s: len(s[1])
+                    )
         if len(best[1]) == len(hint.commits):
             break
     return best

@@ -13,7 +13,7 @@ from handoff.core.errors import Failure
 from handoff.core.text import size
 from handoff.git import config, lfs, limits
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
-from handoff.git.hashing import Hasher
+from handoff.git.hashing import Changed, Hasher
 from handoff.git.run import fields, git, present
 
 STATE = re.compile(
@@ -34,13 +34,16 @@ class Repo:
     def __init__(self, root: Path) -> None:
         self.root = root
         # One path per call: a path may hold a newline.
-        self.object_format, _, git_dir = git(root, "rev-parse", "--show-object-format", "--absolute-git-dir").partition("\n")
+        self.object_format, _, git_dir = git(root, "rev-parse", "--show-object-format", "--absolute-git-dir").partition(
+            "\n"
+        )
         self.git_dir = Path(git_dir[:-1])
         pointer = self.git_dir / "commondir"
         self.common = (self.git_dir / pointer.read_text().rstrip("\n")).resolve() if pointer.exists() else self.git_dir
         # Of the last snapshot: folders that are repos of their own, and ignored files that travel.
         self.nested: list[str] = []
         self.included: list[str] = []
+        self.bytes = 0
         self._files = Hasher(root, self.object_format)
         self._state = Hasher(self.git_dir, self.object_format)
         self._tree: tuple[str | None, Listing] = (None, {})
@@ -53,8 +56,11 @@ class Repo:
             self._tree = (commit, {path: f"H {row[:6]} {row.rpartition(' ')[2]} 0" for row, _, path in parsed})
         return self._tree[1]
 
-    def snapshot(self, also: Iterable[str] = ()) -> Checkout:
-        """`also` names files to look at even if they are ignored now, so that none seems deleted by a new rule."""
+    def snapshot(self, also: Iterable[str] = (), lenient: bool = False) -> Checkout:
+        """`also` names files to look at even if they are ignored now, so that none seems deleted by a new rule.
+
+        `lenient` leaves out a file that changes as it is read.
+        """
         checkout = Checkout(self.object_format)
         with ThreadPoolExecutor(2) as pool:
             others = pool.submit(self._untracked)
@@ -63,14 +69,16 @@ class Repo:
             names = dict.fromkeys([*checkout.index, *also, *others.result()])
             refs.result()
         self._mark_intent_to_add(checkout)
-        self._read_files(checkout, list(names))
+        self._read_files(checkout, list(names), lenient)
         self._read_state(checkout)
         checkout.lfs = lfs.needed(self.root, self.common, checkout, self._state)
         return checkout
 
     def _read_refs(self, checkout: Checkout) -> None:
         checkout.branch = git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
-        for row in git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS).split("\n")[:-1]:
+        for row in git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS).split("\n")[
+            :-1
+        ]:
             id, name, target = row.split(" ")
             checkout.refs[name] = f"ref: {target}" if target else id
         checkout.head = checkout.refs.get(checkout.branch or "")
@@ -108,17 +116,21 @@ class Repo:
         for path in empty.difference(fields(real)):
             checkout.index[path] = f"{checkout.index[path][0]}N{checkout.index[path][1:]}"
 
+    def unignored(self) -> list[str]:
+        """Untracked files that no rule hides."""
+        return limits.listing(self.root, "--others", "--exclude-standard")
+
     def _untracked(self) -> list[str]:
         names = limits.listing(self.root, "--others", "--exclude-standard", "--directory")
         if any(name.endswith("/") for name in names):
-            names += limits.listing(self.root, "--others", "--exclude-standard")
+            names += self.unignored()
         self.included = []
         if (self.root / INCLUDE_FILE).is_file():
             named = limits.listing(self.root, "--others", "--ignored", f"--exclude-from={self.root / INCLUDE_FILE}")
             self.included = sorted(set(named).difference(names))
         return [name.rstrip("/") for name in names + self.included]
 
-    def _read_files(self, checkout: Checkout, names: list[str]) -> None:
+    def _read_files(self, checkout: Checkout, names: list[str], lenient: bool) -> None:
         prefix, real_folders = f"{self.root}/", {"": True}
 
         def is_real(folder: str) -> bool:
@@ -141,10 +153,15 @@ class Repo:
                 checkout.files[name] = self._files.describe(name, status)
             except (FileNotFoundError, NotADirectoryError):
                 continue
+            except Changed:
+                if lenient:
+                    continue
+                raise
             except PermissionError:
                 raise _cannot_travel(prefix + name, "cannot be read") from None
             if checkout.files[name] is FOLDER:
                 self._note_folder(name, checkout)
+        self.bytes = total
 
     def _too_heavy(self, total: int, rest: list[str]) -> bool:
         """Weigh the rest before a large file is read, so that a refusal does not wait for the hashing."""

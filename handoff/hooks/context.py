@@ -20,5 +20,7 @@ def primer(cwd: str) -> str:
     workspace = ""
     if place and place.service:
         other = "definitions are" if place.role == "build" else "implementation is"
-        workspace = f"\nThis folder belongs to the Alis Build package {place.package}. Its {other} in {place.counterpart}.\n"
+        workspace = (
+            f"\nThis folder belongs to the Alis Build package {place.package}. Its {other} in {place.counterpart}.\n"
+        )
     return (build.AGENTS / f"shared/primer-{kind}.md").read_text().replace("{workspace}", workspace)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 
 
 def main(caller: str) -> None:
     """`caller` is an agent whose hook this is, or "query" for a question from a JavaScript bridge."""
+    os.umask(0o077)
     payload = json.loads(sys.stdin.buffer.read())
     if caller == "query":
         from handoff.hooks.queries import answer

@@ -91,17 +91,26 @@ def _record(agent: str, event: Dialect, kind: str) -> None:
     pid = event.pid()
     name, now = f"{event.session}@{pid}", time.time()
     # Tools that run side by side have hooks that do too.
-    with open(__file__, "rb") as lock:
+    with open(board.lock_file(agent), "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         old = board.read(board.SESSIONS, agent, name) or {}
         record = _changed(old, event, kind, now)
         if (record["activity"], record["detail"]) != (old.get("activity"), old.get("detail")):
             record["since"] = now
-        board.write(board.SESSIONS, agent, name, record | {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now})
+        board.write(
+            board.SESSIONS,
+            agent,
+            name,
+            record | {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now},
+        )
 
 
 def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict[str, Any]:
-    record = old | event.facts() | {"closed": kind == END, "held": kind == "held" or (kind == TOOLS_DONE and old.get("held"))}
+    record = (
+        old
+        | event.facts()
+        | {"closed": kind == END, "held": kind == "held" or (kind == TOOLS_DONE and old.get("held"))}
+    )
     tools, busy = dict(old.get("tools", {})), old.get("activity", "idle") != "idle"
     subject = event.input.get("command") or event.input.get("file_path") if isinstance(event.input, dict) else None
     label = f"{event.tool}: {subject}"[:200] if subject else event.tool

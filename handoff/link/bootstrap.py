@@ -38,9 +38,13 @@ def _libraries() -> dict[str, Path]:
 
     # The worker runs without the site folders, so name them.
     beside_python = Path(sys.executable).parent.parent.glob("lib/python*/site-packages")
-    folders = [*map(str, [build.PACKAGE.parent, *beside_python]), site.getusersitepackages(), sysconfig.get_path("purelib")]
+    folders = [
+        *map(str, [build.PACKAGE.parent, *beside_python]),
+        site.getusersitepackages(),
+        sysconfig.get_path("purelib"),
+    ]
     found: dict[str, Path] = {}
-    waiting, seen = ["typer", "rich"], set()
+    waiting, seen = ["typer"], set()
     while waiting:
         name = waiting.pop()
         library = next(iter(metadata.distributions(name=name, path=folders)), None)

@@ -90,7 +90,9 @@ def failure(workstation: Workstation, complaint: bytes) -> Failure:
         return Failure("login_failed", f"Could not log in to {name}: {said}", hint)
     if re.search(r"[Bb]ad configuration option|Bad owner or permissions", text):
         return Failure("login_failed", f"ssh does not accept its configuration: {one_line(text, 300)}", "Correct it.")
-    if re.search(r"python3: (command )?not found|not found: python3|Unknown command: python3|handoff: needs Python", text):
+    if re.search(
+        r"python3: (command )?not found|not found: python3|Unknown command: python3|handoff: needs Python", text
+    ):
         return Failure("python_missing", f"{name} has no Python 3.11 or later.", f"Install python3 on {name}.")
     message = f"{name} cannot be reached: {said or 'the connection closed'}"
     return LinkLost("unreachable", message, f"Check the network, and that `ssh {workstation.host}` works.")

@@ -11,7 +11,9 @@ def start(build: str, source: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         import shutil
 
-        search = os.pathsep.join([os.environ["PATH"], os.path.expanduser("~/.local/bin"), "/opt/homebrew/bin:/usr/local/bin"])
+        search = os.pathsep.join(
+            [os.environ["PATH"], os.path.expanduser("~/.local/bin"), "/opt/homebrew/bin:/usr/local/bin"]
+        )
         for minor in range(20, 10, -1):
             python = shutil.which("python3." + str(minor), path=search)
             if python:

@@ -66,4 +66,6 @@ class Multiplexer(ABC):
 
     def failure(self, what: str) -> Failure:
         message = f"{self.name} failed on {os.uname().nodename}: {one_line(what, 300)}"
-        return Failure("multiplexer_failed", message, f"Check that `{self.name}` starts there, or set another `multiplexer`.")
+        return Failure(
+            "multiplexer_failed", message, f"Check that `{self.name}` starts there, or set another `multiplexer`."
+        )

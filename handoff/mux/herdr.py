@@ -38,7 +38,9 @@ class Herdr(Multiplexer):
             connection.settimeout(20)
             try:
                 connection.connect(self._socket_path())
-                connection.sendall(json.dumps({"id": "handoff", "method": method, "params": parameters}).encode() + b"\n")
+                connection.sendall(
+                    json.dumps({"id": "handoff", "method": method, "params": parameters}).encode() + b"\n"
+                )
                 reply = json.loads(replies.readline())
             except (OSError, ValueError) as error:
                 raise self.failure(f"{method}: {error}") from error
@@ -59,7 +61,9 @@ class Herdr(Multiplexer):
         # It must lead its own session, with no shell in between, or `herdr --remote` offers to restart it.
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         command = [*login.outside_login(), self.program() or "herdr", "server"]
-        server = subprocess.Popen(command, env=self.environment, cwd=self.environment["HOME"], start_new_session=True, **quiet)
+        server = subprocess.Popen(
+            command, env=self.environment, cwd=self.environment["HOME"], start_new_session=True, **quiet
+        )
         deadline = time.monotonic() + _START_SECONDS
         while (snapshot := self._snapshot()) is None:
             # It also exits if another has just started, so give that one a moment.
@@ -87,12 +91,16 @@ class Herdr(Multiplexer):
             created = self._call("workspace.create", label=group.space, cwd=self.environment["HOME"], focus=False)
             self._call("layout.apply", tab_id=created["tab"]["tab_id"], tab_label=group.tab, root=root, focus=False)
             return
-        tab = next((t["tab_id"] for t in snapshot["tabs"] if (t["workspace_id"], t["label"]) == (space, group.tab)), None)
-        # Only a new tab can run a command. A zoomed tab refuses the move, and the pane then keeps a tab of the same name.
+        tab = next(
+            (t["tab_id"] for t in snapshot["tabs"] if (t["workspace_id"], t["label"]) == (space, group.tab)), None
+        )
+        # Only a new tab can run a command. If the move is refused, as by a zoomed tab, it keeps the same name.
         made = self._call("layout.apply", workspace_id=space, tab_label=group.tab, root=root, focus=False)["layout"]
         if tab:
             with suppress(Failure):
-                self._call("pane.move", pane_id=made["root"]["pane_id"], destination=_beside(snapshot, tab), focus=False)
+                self._call(
+                    "pane.move", pane_id=made["root"]["pane_id"], destination=_beside(snapshot, tab), focus=False
+                )
 
     def where(self, tag: str) -> Group | None:
         snapshot = self._snapshot()
@@ -124,7 +132,11 @@ class Herdr(Multiplexer):
         if pane is None:
             raise self.failure("the pane is gone")
         self._call("pane.focus", pane_id=pane["pane_id"])
-        chosen = [f"{name}={self.environment[name]}" for name in ("XDG_CONFIG_HOME", "HERDR_SESSION", "HERDR_SOCKET_PATH") if name in self.environment]
+        chosen = [
+            f"{name}={self.environment[name]}"
+            for name in ("XDG_CONFIG_HOME", "HERDR_SESSION", "HERDR_SOCKET_PATH")
+            if name in self.environment
+        ]
         return ["env", *chosen, self.program() or "herdr"]
 
     def inside(self) -> bool:
@@ -136,8 +148,16 @@ class Herdr(Multiplexer):
     def open_beside(self, argv: list[str]) -> None:
         here = self._call("pane.get", pane_id=self.environment.get("HERDR_PANE_ID", ""))["pane"]
         root = {"type": "pane", "command": argv, "label": "handoff"}
-        made = self._call("layout.apply", workspace_id=here["workspace_id"], tab_label="handoff", root=root, focus=False)
-        destination = {"type": "tab", "tab_id": here["tab_id"], "split": "down", "target_pane_id": here["pane_id"], "ratio": 0.65}
+        made = self._call(
+            "layout.apply", workspace_id=here["workspace_id"], tab_label="handoff", root=root, focus=False
+        )
+        destination = {
+            "type": "tab",
+            "tab_id": here["tab_id"],
+            "split": "down",
+            "target_pane_id": here["pane_id"],
+            "ratio": 0.65,
+        }
         self._call("pane.move", pane_id=made["layout"]["root"]["pane_id"], destination=destination, focus=False)
 
     def report(self, tag: str, agent: str, activity: Activity) -> None:

@@ -1,4 +1,4 @@
-"""tmux. Names are kept in user options and things are addressed by id: tmux rewrites names, and splits targets at dots."""
+"""tmux. It rewrites names and splits targets at dots, so names are kept in user options and targets are ids."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LISTING = "#{session_id} #{window_id} #{pane_id} =#{@handoff_space} =#{@handoff
 
 
 def _name(text: str) -> str:
-    """In a name tmux expands `#`, and would run `#(…)`. No escape covers every case, so a look-alike takes its place."""
+    """In a name tmux expands `#`, and would run `#(…)`. No escape covers every case, so use a look-alike."""
     return text.replace("#", "\N{FULLWIDTH NUMBER SIGN}")
 
 
@@ -81,7 +81,11 @@ class Tmux(Multiplexer):
         sizes = "#{pane_width} #{pane_height} #{pane_id} #{window_name}"
         listed = self._run(["list-panes", "-s", "-t", in_space[0][0], "-F", sizes]).split("\n")
         ours = {pane[2] for pane in in_space if pane[4] == tab}
-        rows = [row for row in (line.split(" ", 3) for line in listed) if len(row) == 4 and (row[2] in ours or row[3] == tab)]
+        rows = [
+            row
+            for row in (line.split(" ", 3) for line in listed)
+            if len(row) == 4 and (row[2] in ours or row[3] == tab)
+        ]
         for width, height, pane, _ in sorted(rows, key=lambda row: int(row[0]) * int(row[1]), reverse=True)[:1]:
             direction = "-h" if int(width) > 2 * int(height) + 40 else "-v"
             if direction == "-h" or int(height) >= 24:

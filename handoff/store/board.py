@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FENCES, NOTES, SESSIONS, PROCESSES, SIGNALS = "fences", "notes", "sessions", "processes", "signals"
+# In place of a handoff's id: the fence on a session that came back under a new id. It guards an old history for good.
+SUPERSEDED = "superseded"
 
 
 def root() -> str:
@@ -56,6 +58,12 @@ def write(kind: str, agent: str, name: str, fields: dict[str, Any], durable: boo
         descriptor = os.open(folder, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
+
+
+def lock_file(agent: str) -> str:
+    folder = os.path.join(root(), SESSIONS, agent)
+    _make_private(folder)
+    return os.path.join(folder, "lock")
 
 
 def _make_private(folder: str) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from handoff.core.errors import Failure, Notice
-from handoff.core.records import Handoff, Progress
+from handoff.core.records import Handoff
 from handoff.core.states import LAPTOP, OVER, Debt, Event, Phase
 from handoff.store.database import Table
 from handoff.system import dirs
@@ -23,6 +23,14 @@ class Journal:
 
     def all(self) -> list[Handoff]:
         return self._table.select()
+
+    def current(self, since: float) -> list[Handoff]:
+        """Those that are open, owe the workstation something, or began after `since`."""
+        condition = "json_extract(data, '$.phase') NOT IN (?, ?) OR json_extract(data, '$.owes') IS NOT NULL"
+        return self._table.select(f"{condition} OR json_extract(data, '$.created') > ?", *OVER, since)
+
+    def owing(self) -> list[Handoff]:
+        return self._table.select("json_extract(data, '$.owes') IS NOT NULL")
 
     def of_session(self, agent: str, session: str) -> list[Handoff]:
         return self._table.select("session = ?", f"{agent}/{session}")
@@ -68,7 +76,7 @@ class Journal:
                 handoff.error = None
             handoff.granted |= move.to is Phase.STARTING
             handoff.owes = (move.owes if handoff.contacted else None) or handoff.owes
-            handoff.phase, handoff.progress = move.to, Progress(sent=handoff.progress.sent, total=handoff.progress.total)
+            handoff.phase = move.to
         return handoff
 
     def settle(self, seen: Handoff) -> None:
@@ -84,7 +92,7 @@ class Journal:
                 raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
         handoff.attempt += 1
         handoff.rescued = to is Phase.RESCUING
-        handoff.progress = Progress()
+        handoff.report = None
         if handoff.owes is Debt.RESUME:
             handoff.owes = None
 

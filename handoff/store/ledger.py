@@ -35,6 +35,13 @@ class Ledger:
     def open(cls) -> Ledger:
         return cls(dirs.state() / "workstation.db")
 
+    @classmethod
+    def guests_here(cls) -> list[Guest]:
+        """The sessions that this machine runs for a laptop."""
+        if not (dirs.state() / "workstation.db").exists():
+            return []
+        return [guest for guest in cls.open().all() if guest.stage in OWNS]
+
     def all(self) -> list[Guest]:
         return self._table.select()
 
@@ -51,9 +58,6 @@ class Ledger:
         if guest.visit is None:
             raise _refusal(guest)
         return guest.visit
-
-    def owns(self, agent: str, session: str) -> Guest | None:
-        return next((guest for guest in self.of_session(agent, session) if guest.stage in OWNS), None)
 
     @contextmanager
     def edit(self, id: str) -> Iterator[Guest]:

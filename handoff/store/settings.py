@@ -64,7 +64,8 @@ def load() -> Settings:
         for name, table in values.get(kind, {}).items():
             _check(text, table, allowed, name)
     values.pop("version", None)
-    return Settings(**values | {"repos": dict(_repo(text, *item) for item in values.get("repos", {}).items())})
+    values["repos"] = dict(_repo(text, *item) for item in values.get("repos", {}).items())
+    return Settings(**values)
 
 
 def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
@@ -72,7 +73,7 @@ def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
     if not root.is_absolute():
         raise _mistake(f"line {_line(text, name, '')}: {name!r} is not a full path", "Start it with / or ~/.")
     paired = [str((root / Path(other).expanduser()).resolve()) for other in table.get("paired", [])]
-    return str(root.resolve()), Repo(**table | {"paired": paired})
+    return str(root.resolve()), Repo(table.get("name", ""), paired, table.get("setup", ""))
 
 
 def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: str) -> None:

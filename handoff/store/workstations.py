@@ -52,7 +52,9 @@ def enrolled() -> dict[str, Workstation]:
                 raise too_new(path)
             found[path.stem] = codec.load(Workstation, stored)
         except (ValueError, KeyError, TypeError):
-            raise Failure("bad_settings", f"{path} is damaged.", "Delete it and enroll that workstation again.") from None
+            raise Failure(
+                "bad_settings", f"{path} is damaged.", "Delete it and enroll that workstation again."
+            ) from None
     return found
 
 

@@ -18,7 +18,7 @@ _OF_THIS_LOGIN = ("SSH_", "TMUX", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", 
 _OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "HANDOFF_ENVIRONMENT")
 
 
-def _without_login(environment: dict[str, str]) -> dict[str, str]:
+def without_login(environment: dict[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
@@ -26,15 +26,20 @@ def _without_login(environment: dict[str, str]) -> dict[str, str]:
     }
 
 
+def adopt(environment: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+
+
 def interactive_environment() -> dict[str, str]:
     """What a terminal here would have, less everything that belongs to this SSH login."""
-    plain = _without_login(dict(os.environ))
+    plain = without_login(dict(os.environ))
     shell = plain.get("SHELL") or "/bin/sh"
     environment = _ask(shell, ["-l", "-i"], plain) or _ask(shell, ["-l"], plain) or plain
     # A profile that does not read .bashrc hides what a new terminal window gets.
     if Path(shell).name == "bash" and not _profile_reads_bashrc():
         environment = _ask(shell, ["-i"], environment) or environment
-    return {"LANG": "C.UTF-8"} | _without_login(environment)
+    return {"LANG": "C.UTF-8"} | without_login(environment)
 
 
 def _profile_reads_bashrc() -> bool:

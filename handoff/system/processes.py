@@ -102,7 +102,9 @@ def end(select: Callable[[], set[int]], grace: float = 2.0) -> bool:
     """End what `select` gives, until it gives nothing: a dying process may still fork. False if some survive."""
     started = time.monotonic()
     asked: dict[int, str | None] = {}
-    while pids := (select() | {pid for pid, born in asked.items() if born and birth.birth(pid) == born}) - {os.getpid()}:
+    while pids := (select() | {pid for pid, born in asked.items() if born and birth.birth(pid) == born}) - {
+        os.getpid()
+    }:
         waited = time.monotonic() - started
         if waited > grace + 10:
             return False

@@ -1,0 +1,46 @@
+"""Which agents this machine has, and how they stand."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+
+from handoff.adapters import bridges, presence, registry
+from handoff.adapters.base import Agent
+from handoff.core.errors import Failure
+from handoff.core.messages import AgentFacts
+from handoff.system import dirs
+
+
+def present() -> list[Agent]:
+    """An agent whose program does not even start counts as absent."""
+
+    def found(agent: Agent) -> bool:
+        try:
+            return bool(agent.program() and agent.version())
+        except Failure:
+            return False
+
+    return [agent for agent in registry.agents() if found(agent)]
+
+
+def forget_versions() -> None:
+    for remembered in dirs.cache().glob("version-*"):
+        remembered.unlink(missing_ok=True)
+
+
+def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
+    def one(agent: Agent) -> AgentFacts:
+        loaded = {process.pid: presence.bridge_of(agent.name, process.pid) for process in agent.processes()}
+        return AgentFacts(
+            agent.name,
+            agent.label,
+            agent.version(),
+            agent.installed(),
+            agent.signed_in() if ask_sign_in else None,
+            loaded=any(loaded.values()) or bool(presence.open_records(agent.name)),
+            unbridged=[process.pid for process in agent.unbridged()],
+            outdated=[pid for pid, version in loaded.items() if version not in (None, bridges.version())],
+        )
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(one, agents))

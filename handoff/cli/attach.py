@@ -1,0 +1,44 @@
+"""`handoff open`, on the laptop or on the workstation itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from handoff.core.errors import Failure
+from handoff.flow import orders
+from handoff.store.journal import Journal
+from handoff.store.ledger import Ledger
+
+
+def command(journal: Journal, id: str | None) -> list[str] | None:
+    """What to run in this terminal; None if the pane has been brought forward in the multiplexer around it."""
+    here = [guest.id for guest in Ledger.guests_here() if guest.id.startswith(id or "")]
+    if here and (id or not orders.away(journal)):
+        if len(here) > 1:
+            raise Failure("which_handoff", f"Several sessions run here: {', '.join(here)}.", "Give one of these ids.")
+        argv = _local(here[0])
+    else:
+        argv = orders.open_command(journal, orders.the_one(journal, id))
+    if argv and not sys.stdin.isatty():
+        raise Failure(
+            "no_terminal", "The pane is there, but showing it needs a terminal.", "Run `handoff open` in one."
+        )
+    return argv
+
+
+def _local(id: str) -> list[str] | None:
+    from handoff.endpoint import control
+    from handoff.endpoint.stay import Stay
+    from handoff.mux import registry
+    from handoff.system import login
+
+    stay, own = Stay(Ledger.open(), id), dict(os.environ)
+    multiplexer = registry.named(stay.guest().multiplexer)
+    login.adopt(login.without_login(own))
+    control.reopen(stay)
+    argv = registry.named(multiplexer.name).focus(id)
+    if multiplexer.inside() and multiplexer.where(id):
+        multiplexer.show_inside(id)
+        return None
+    return argv

@@ -1,0 +1,196 @@
+"""Setting handoffs in motion and following them to a verdict."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+import typer
+
+from handoff.cli import live, render, style
+from handoff.core import status
+from handoff.core.errors import Failure, Notice
+from handoff.core.states import AT_REST, Phase
+from handoff.core.status import View
+from handoff.flow import watch, workers
+from handoff.store.journal import Journal
+
+# How long `cancel` and `back` watch a workstation that does not answer. The worker goes on trying.
+_PATIENCE_SECONDS = 5.0
+
+
+def _inside_a_session() -> bool:
+    return any(os.environ.get(name) for name in workers.SESSION_VARIABLES)
+
+
+def _follow(updates: Iterable[list[View]], as_json: bool) -> list[View]:
+    try:
+        return live.show(updates, as_json)
+    except KeyboardInterrupt:
+        print("\nStopped watching. It goes on: see `handoff status`.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _to_verdict(journal: Journal, ids: list[str], as_json: bool) -> None:
+    views = _follow(watch.follow(journal, ids), as_json)
+    if not as_json:
+        live.say(render.verdict(views))
+    raise typer.Exit(0 if all(status.safe_to_close(view.handoff) for view in views) else 1)
+
+
+def start(
+    journal: Journal,
+    query: str | None,
+    everything: bool,
+    to: str | None,
+    prompt: str | None,
+    group: str | None,
+    now: bool,
+    detach: bool,
+    as_json: bool,
+) -> None:
+    from handoff.cli import listing
+    from handoff.flow import sessions
+    from handoff.flow.start import Wish, start_all, start_one
+    from handoff.store import workstations
+
+    wish = Wish(workstations.choose(to).name, prompt, group, now)
+    chosen = (
+        [session for session in sessions.recent(0) if session.pulse.live]
+        if everything
+        else listing.choose(query, as_json)
+    )
+    if not chosen:
+        raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
+    caller = sessions.calling() if _inside_a_session() else None
+    # A command inside the session cannot wait for it: the handoff is waiting for that command.
+    inside = caller is not None and any(session.id == caller.id for session in chosen)
+    wish.unwatched = inside or detach
+    handoffs = (
+        start_all(journal, chosen, wish) if everything or len(chosen) > 1 else [start_one(journal, chosen[0], wish)]
+    )
+    ids = [handoff.id for handoff in handoffs]
+    if not wish.unwatched:
+        _to_verdict(journal, ids, as_json)
+    from handoff.flow.window import open_for
+
+    watch_it = f"`handoff status {ids[0]} --watch`" if len(ids) == 1 else "`handoff status --watch`"
+    where = (
+        "A separate window will say when it is safe to close."
+        if inside and open_for(ids)
+        else f"For the verdict, run {watch_it} in a terminal."
+    )
+    views = [watch.view(handoff) for handoff in handoffs]
+    if as_json:
+        live.show([views], as_json)
+    else:
+        live.say([line for view in views if view.handoff.error for line in render.notices(view)])
+        print(
+            style.wrapped(
+                f"Handing off to {wish.workstation} as {', '.join(ids)}. Not safe to close yet. {where}", rest=""
+            )
+        )
+    raise typer.Exit(1 if any(handoff.error for handoff in handoffs) else 0)
+
+
+def show_status(journal: Journal, id: str | None, watching: bool, as_json: bool) -> None:
+    ids = watch.overview(journal) if id is None else [journal.get(id).id]
+    if watching and not _inside_a_session():
+        if id is not None:
+            _to_verdict(journal, ids, as_json)
+        try:
+            live.show(watch.follow_all(journal), as_json, render.overview)
+        except KeyboardInterrupt:
+            raise typer.Exit(130) from None
+    views = watch.ask(journal, ids)
+    if as_json:
+        live.show([views], as_json)
+    else:
+        live.say(render.overview(views) if id is None else render.details(views[0]))
+
+
+def _patiently(journal: Journal, ids: list[str], phase: Phase, notice: Notice) -> Iterator[list[View]]:
+    """Follow, but give up on handoffs that are in `phase` with the workstation out of reach."""
+    since = None
+    for views in watch.follow(journal, ids, ask_first=False):
+        waiting = [view for view in views if view.handoff.phase not in AT_REST]
+        unanswered = [
+            view for view in waiting if view.handoff.phase is phase and (view.progress.trouble or view.handoff.setback)
+        ]
+        since = (since or time.monotonic()) if unanswered and len(unanswered) == len(waiting) else None
+        if since and (time.monotonic() - since > _PATIENCE_SECONDS or all(view.handoff.setback for view in unanswered)):
+            for view in unanswered:
+                cause = view.handoff.setback or view.progress.trouble or notice
+                hint = notice.hint.replace("ID", view.handoff.id)
+                view.handoff.setback, view.progress.trouble = (
+                    Notice(notice.code, f"{cause.message} {notice.message}", hint),
+                    None,
+                )
+            yield views
+            return
+        yield views
+
+
+def cancel(journal: Journal, id: str, force: bool, as_json: bool) -> None:
+    from handoff.flow import orders
+
+    unreachable = Notice(
+        "still_fenced",
+        "The agent may be running there, so the session stays fenced here until the workstation answers.",
+        "`handoff cancel ID --force` frees it now, at the risk that both machines run it until they next meet.",
+    )
+    handoff = orders.cancel(journal, id, force)
+    (view,) = _follow(_patiently(journal, [handoff.id], Phase.REVOKING, unreachable), as_json)
+    if view.handoff.owes and view.handoff.granted:
+        (view,) = live.show([watch.ask(journal, [handoff.id])], as_json, lambda _: [])
+    over = view.handoff.phase in (Phase.ENDED, Phase.RETURNED)
+    if not as_json:
+        live.say(render.notices(view) + render.homecoming(view))
+        if view.handoff.phase is Phase.ENDED:
+            kept = (
+                f" What it did on {handoff.workstation} is kept: `handoff back {handoff.id}` fetches it."
+                * handoff.granted
+            )
+            print(style.wrapped(f"The session is free on this laptop.{kept}", rest=""))
+    raise typer.Exit(0 if over else 1)
+
+
+def back(journal: Journal, id: str | None, everything: bool, now: bool, as_json: bool) -> None:
+    from handoff.flow import orders
+
+    unreachable = Notice(
+        "still_fenced",
+        "The work is verified here. The session stays fenced until the workstation says that its agent has ended.",
+        "That goes on by itself. `handoff cancel ID --force` applies the work now.",
+    )
+    wanted = orders.away(journal) if everything else [orders.the_one(journal, id)]
+    if not wanted:
+        live.say(["No session is away."] * (not as_json))
+        return
+    refused: dict[str, Notice] = {}
+    for handoff in wanted:
+        try:
+            orders.back(journal, handoff.id, now)
+        except Failure as failure:
+            if not everything:
+                raise
+            refused[handoff.id] = failure.notice
+    views = _follow(_patiently(journal, [handoff.id for handoff in wanted], Phase.RELEASING, unreachable), as_json)
+    for view in views if not as_json else []:
+        view.handoff.setback = refused.get(view.handoff.id, view.handoff.setback)
+        heading = [style.paint(f"{view.handoff.id}  {style.fit(render.title(view), 60)}", style.BOLD)] * (
+            len(views) > 1
+        )
+        live.say([*heading, *render.notices(view), *render.homecoming(view)])
+    raise typer.Exit(0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1)
+
+
+def window(journal: Journal, ids: list[str]) -> None:
+    from handoff.cli.banner import banner
+
+    views = _follow(watch.follow(journal, ids), as_json=False)
+    live.say([*render.verdict(views), *banner(all(status.safe_to_close(view.handoff) for view in views))])
+    print(style.paint("Press Enter to close this window.", style.DIM), end="", flush=True)
+    sys.stdin.readline()

@@ -1,0 +1,70 @@
+"""What will not work on the workstation once the laptop is gone."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import socket
+from pathlib import Path
+
+from handoff.core.errors import Notice
+from handoff.core.messages import Ready
+from handoff.core.text import some
+from handoff.git import config
+from handoff.git.run import git
+
+
+def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
+    found = []
+    identity = [git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", allow=[128]) for repo in repos]
+    if not all(identity) and not _identity_in_environment():
+        hint = "Run `git config --global user.name …` and `user.email …` there."
+        found.append(
+            Notice("no_git_identity", "git has no name and email on the workstation, so a commit may fail.", hint)
+        )
+    if request.pushes_need_agent and not _has_ssh_key():
+        message = "A push from the workstation will fail: the remote uses SSH, and your key stays on the laptop."
+        found.append(
+            Notice("push_needs_agent", message, "Give the workstation a key of its own, or push after `handoff back`.")
+        )
+    known = (
+        {key.split(".")[1] for _, key, _ in config.read(repos[0]) if key.startswith("filter.")}
+        if request.filters
+        else set()
+    )
+    if missing := [
+        name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
+    ]:
+        message = f"The workstation lacks the git filter {some(missing)}, so filtered files will look modified there."
+        found.append(
+            Notice(
+                "filter_missing", message, "Install or configure it there. A filter is a command, so it is not copied."
+            )
+        )
+    if closed := [name for name, port in request.local_services.items() if not _listening(port)]:
+        message = (
+            f"The agent's settings name a service on the laptop that the workstation does not run: {some(closed)}."
+        )
+        found.append(Notice("local_service", message, "Start it on the workstation, if the session needs it."))
+    return found
+
+
+def _identity_in_environment() -> bool:
+    return all(os.environ.get(f"GIT_{role}_EMAIL") for role in ("AUTHOR", "COMMITTER"))
+
+
+def _has_ssh_key() -> bool:
+    folder = Path.home() / ".ssh"
+    settings = (folder / "config").read_bytes() if (folder / "config").is_file() else b""
+    return any(path.suffix != ".pub" for path in folder.glob("id_*")) or bool(
+        re.search(rb"(?im)^\s*Identity(File|Agent)", settings)
+    )
+
+
+def _listening(port: int) -> bool:
+    try:
+        socket.create_connection(("localhost", port), timeout=1).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,285 @@
+"""What a pane runs. It warms the agent up, waits for the grant, sends the prompt at most once, and then keeps watch."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.adapters.base import Spawn
+from handoff.core.errors import Failure, explain
+from handoff.core.records import Guest
+from handoff.core.session import Activity
+from handoff.core.states import OWNS, Act, Stage
+from handoff.core.text import one_line
+from handoff.endpoint.stay import RUN_VARIABLE, Stay
+from handoff.mux import registry as multiplexers
+from handoff.store.ledger import Ledger
+from handoff.system import dirs, files, login, processes
+from handoff.system.birth import birth
+
+GRANT_SECONDS = 3600
+SETUP_SECONDS = 1800
+# A server that ends a login's processes does so as the login ends.
+_AFTER_LOGOUT_SECONDS = 0.15
+_FROM_THE_PANE = ("TERM", "COLORTERM")
+
+
+class _Over(BaseException):
+    """There is nothing more for this pane to do."""
+
+
+def main(orders_file: str) -> None:
+    folder = Path(orders_file).parent
+    if files.claim(folder / "launcher.lock") is None:
+        return
+    orders, pane = json.loads(Path(orders_file).read_bytes()), dict(os.environ)
+    Path(orders_file).unlink()
+    login.adopt(orders["environment"])
+    stay = Stay(Ledger.open(), folder.name)
+    kept = (*_FROM_THE_PANE, *multiplexers.named(stay.guest().multiplexer).pane_variables)
+    os.environ.update({name: pane[name] for name in kept if name in pane})
+    os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{dirs.data() / 'bin'}"
+    Launcher(stay, orders["opener"]).run()
+
+
+class Launcher(Spawn):
+    def __init__(self, stay: Stay, opener: tuple[int, str]) -> None:
+        self._stay, self._opener = stay, opener
+        self._session = stay.visit().session
+        self._multiplexer = multiplexers.named(stay.guest().multiplexer)
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._logs: list[Path] = []
+
+    def run(self) -> None:
+        # Ctrl-C belongs to the agent. A handler, unlike SIG_IGN, is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, self._hang_up)
+        threading.Thread(target=self._see_login_end, daemon=True).start()
+        try:
+            self._live()
+        except _Over:
+            pass
+        except Exception as error:
+            # Once accepted, the session stays this machine's until the laptop says otherwise.
+            if self._stay.guest().stage not in (Stage.ACCEPTED, Stage.PAUSED):
+                self._stay.ledger.revoke(self._stay.id, explain(error, "the workstation"))
+                self._stay.mind_fence()
+        finally:
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
+            if self._stay.guest().stage is Stage.ACCEPTED:
+                self._notify("died", "The agent is no longer running.")
+
+    def _hang_up(self, *_: object) -> None:
+        raise _Over
+
+    def _see_login_end(self) -> None:
+        pid, born = self._opener
+        while birth(pid) == born:
+            time.sleep(0.02)
+        time.sleep(_AFTER_LOGOUT_SECONDS)
+        with self._stay.ledger.edit(self._stay.id) as guest:
+            guest.outlived_login = True
+
+    def _live(self) -> None:
+        stay = self._stay
+        if login.doomed_with_login():
+            raise Failure.of(login.ended_at_logout())
+        runner = stay.agent.runner(self._session, stay.cwd, self)
+        print(f"handoff {stay.id}: getting {stay.agent.label} ready…", flush=True)
+        runner.boot(stay.visit().profile)
+        self._wait_for(lambda guest: guest.unpacked > 0)
+        runner.prepare(stay.visit().profile)
+        self._note(ready=True)
+        self._wait_for(lambda guest: guest.stage in OWNS)
+        stay.mind_fence()
+        profile = stay.visit().profile
+        if stay.ledger.advance(stay.id, Act.LAUNCH):
+            self._set_up()
+            time.sleep(max(0, profile.newest + 0.01 - time.time()))
+            mark = stay.agent.mark(self._session)
+            runner.begin(profile, stay.guest().prompt)
+            self._await_answer(mark)
+            stay.ledger.advance(stay.id, Act.ACCEPT)
+            previous = Activity.ACTIVE
+        elif stay.guest().stage is Stage.LAUNCHED:
+            raise Failure("agent_exited", "The agent on the workstation ended before it answered.", "Start again.")
+        else:
+            runner.begin(profile, None)
+            previous = Activity.IDLE
+        runner.show(profile)
+        self._keep_watch(previous)
+
+    def __call__(self, argv: list[str], variables: dict[str, str], log: str = "") -> subprocess.Popen[bytes]:
+        stay = self._stay
+        with stay.lock("spawn"):
+            self._current()
+            environment = stay.agent.environment | variables | {RUN_VARIABLE: stay.id}
+            cwd = stay.cwd if stay.cwd.is_dir() and not log else dirs.private(stay.root)
+            output = None
+            if log:
+                self._logs.append(stay.folder / log)
+                output = files.private_opener(str(stay.folder / log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            stdin = subprocess.DEVNULL if log else None
+            child = subprocess.Popen(
+                argv, env=environment | {"PWD": str(cwd)}, cwd=cwd, stdin=stdin, stdout=output, stderr=output
+            )
+            self._children.append(child)
+            with stay.ledger.edit(stay.id) as guest:
+                guest.processes[str(child.pid)] = birth(child.pid) or ""
+        return child
+
+    def _current(self) -> Guest:
+        guest = self._stay.guest()
+        if guest.stage is Stage.CLOSED:
+            raise _Over
+        return guest
+
+    def _note(self, **fields: object) -> None:
+        with self._stay.ledger.edit(self._stay.id) as guest:
+            vars(guest).update(fields)
+
+    def _wait_for(self, condition: Callable[[Guest], bool]) -> None:
+        started = time.monotonic()
+        while not condition(self._current()):
+            self._require_running()
+            if time.monotonic() > started + GRANT_SECONDS:
+                raise _Over
+            time.sleep(0.01 if time.monotonic() < started + 30 else 0.1)
+
+    def _require_running(self) -> None:
+        for child in self._children:
+            if child.poll() is not None:
+                shown = "\n".join(
+                    [self._multiplexer.screen(self._stay.id), *(log.read_text(errors="replace") for log in self._logs)]
+                )
+                last = one_line(" ".join(shown.partition("ready…")[2].split()[-50:]), 400)
+                message = f"{self._stay.agent.label} exited on the workstation with status {child.returncode}: {last}"
+                raise Failure("agent_exited", message, f"Check that `{self._stay.agent.word}` starts there.")
+
+    def _set_up(self) -> None:
+        stay, log = self._stay, self._stay.folder / "setup.log"
+        for tree in (tree for tree in stay.visit().worktrees if tree.setup):
+            self._note(step=f"running `{one_line(tree.setup, 60)}`")
+            print(f"$ {one_line(tree.setup)}", flush=True)
+            with stay.lock("spawn"), open(log, "ab", opener=files.private_opener) as output:
+                self._current()
+                shown = output.tell()
+                child = subprocess.Popen(
+                    ["/bin/sh", "-c", tree.setup],
+                    cwd=stay.root / tree.place,
+                    env=os.environ | {RUN_VARIABLE: stay.id},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                )
+            deadline = time.monotonic() + SETUP_SECONDS
+            with open(log, "rb") as output:
+                output.seek(shown)
+                while child.poll() is None and time.monotonic() < deadline:
+                    os.write(1, output.read())
+                    time.sleep(0.02)
+                output.seek(max(shown, log.stat().st_size - 300))
+                last = one_line(output.read().decode(errors="replace"))
+            if child.returncode != 0:
+                how = "did not end in time" if child.returncode is None else f"failed with status {child.returncode}"
+                message = f"The set-up command `{one_line(tree.setup, 80)}` {how}: {last}"
+                raise Failure("setup_failed", message, f"Its output is on the workstation, in {dirs.short(log)}.")
+            self._note(step="")
+
+    def _await_answer(self, mark: int) -> None:
+        agent, seconds = self._stay.agent, self._stay.visit().deadline
+        started = looked = time.monotonic()
+        while True:
+            guest, news = self._current(), agent.news(self._session, mark)
+            self._require_running()
+            if news.answered:
+                self._note(dialog="")
+                return
+            if news.error:
+                raise _model_failure(news.error)
+            if time.monotonic() > looked + 1:
+                looked, screen = time.monotonic(), self._multiplexer.screen(self._stay.id)
+                if trouble := re.search(agent.trouble, _after_prompt(screen, guest.prompt)):
+                    raise _model_failure(trouble[0])
+                self._note(
+                    dialog=_dialog(screen, agent.dialogs) if not agent.pulse(self._session).pid or guest.dialog else ""
+                )
+            if time.monotonic() > started + seconds:
+                waiting = f" It was waiting for an answer to: {guest.dialog}" if guest.dialog else ""
+                message = f"The model did not answer on the workstation within {seconds:g} s.{waiting}"
+                raise Failure(
+                    "no_answer", message, f"Check that `{agent.word}` works there, or raise `accept_seconds`."
+                )
+            time.sleep(0.015 if time.monotonic() < started + 10 else 0.1)
+
+    def _keep_watch(self, announced: Activity) -> None:
+        stay, seen, shown = self._stay, announced, None
+        while all(child.poll() is None for child in self._children):
+            time.sleep(0.5)
+            stage = self._current().stage
+            # A passing fault in reading must not end the agent.
+            with suppress(Exception):
+                pulse = stay.agent.pulse(self._session)
+                # Seen twice: an agent that approves by itself asks for a moment too.
+                if pulse.activity is seen and seen is not announced and stage is Stage.ACCEPTED:
+                    if seen is Activity.WAITING_INPUT:
+                        self._notify("needs_input", pulse.detail)
+                    elif seen is Activity.IDLE:
+                        news = stay.agent.news(self._session, stay.guest().marks["arrived"])
+                        self._notify("finished", news.error or news.said)
+                    announced = seen
+                elif pulse.live and pulse.activity not in (Activity.IDLE, Activity.WAITING_INPUT):
+                    announced = Activity.ACTIVE
+                seen = pulse.activity
+                if seen is not shown:
+                    self._multiplexer.report(stay.id, stay.agent.word, shown := seen)
+
+    def _notify(self, event: str, text: str) -> None:
+        """The words go in variables, so that they stay text."""
+        visit = self._stay.visit()
+        if visit.notify:
+            words = {"EVENT": event, "ID": visit.id, "AGENT": visit.agent, "TITLE": visit.title, "MESSAGE": text}
+            variables = {f"HANDOFF_{name}": one_line(value, 500) for name, value in words.items()}
+            processes.detach(["/bin/sh", "-c", visit.notify], os.environ | variables, self._stay.folder / "notify.log")
+
+
+def _after_prompt(screen: str, prompt: str) -> str:
+    """The history above our prompt may say anything."""
+    _, found, rest = screen.rpartition(prompt.strip().partition("\n")[0][:30])
+    return rest if found else ""
+
+
+def _dialog(screen: str, phrases: tuple[str, ...]) -> str:
+    found = next((phrase for phrase in phrases if phrase in screen), None)
+    return one_line(" ".join(screen[screen.index(found) :].split()), 200) if found else ""
+
+
+def _model_failure(text: str) -> Failure:
+    kinds = (
+        (
+            r"\b40[13]\b|invalid.{0,10}key|authentica|unauthori|API key",
+            "model_auth",
+            "Sign in again on the workstation.",
+        ),
+        (
+            r"\b429\b|rate.?limit|quota|too many",
+            "model_rate_limited",
+            "Wait, or use another account on the workstation.",
+        ),
+        (r"not found|no.route|unavailable\)", "model_unknown", "Configure that model on the workstation."),
+        (r"connect|network|transport", "model_unreachable", "Check that the workstation can reach the model."),
+        ("", "model_error", "Check that the agent works on the workstation."),
+    )
+    code, hint = next((code, hint) for pattern, code, hint in kinds if re.search(pattern, text, re.I))
+    return Failure(code, f"The model did not answer on the workstation: {one_line(text, 300)}", hint)

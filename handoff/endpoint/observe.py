@@ -1,0 +1,58 @@
+"""The workstation's account of a handoff. It only reads."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from handoff.cargo.crate import Crate
+from handoff.core.errors import Failure
+from handoff.core.records import Report
+from handoff.core.session import Activity, Pulse
+from handoff.core.states import OWNS
+from handoff.core.text import one_line
+from handoff.endpoint.stay import Stay
+from handoff.git.run import fields, git
+
+
+def report(stay: Stay, detailed: bool = False) -> Report:
+    guest = stay.guest()
+    if guest.visit is None or guest.stage not in OWNS:
+        return Report(guest.stage, pulse=Pulse(Activity.EXITED), error=guest.error)
+    alive, session = stay.agent_runs(), guest.visit.session
+    pulse = replace(stay.agent.pulse(session), pid=None) if alive else Pulse(Activity.EXITED)
+    if guest.dialog and alive:
+        pulse = Pulse(Activity.WAITING_INPUT, guest.dialog)
+    elif stay.launcher_runs() and not pulse.live:
+        pulse = Pulse(Activity.UNAVAILABLE)
+    found = Report(guest.stage, alive, guest.outlived_login, pulse, guest.step, guest.error)
+    if detailed:
+        found.lasted = time.time() - pulse.since if pulse.since else 0
+        found.quiet_for = min(found.lasted, time.time() - stay.agent.heard(session))
+        news = stay.agent.news(session, guest.marks.get("arrived", 0))
+        found.said = one_line(news.error or news.said, 300)
+        with suppress(Failure, OSError):
+            found.commits, found.files_changed = _work_done(stay, guest.unpacked)
+    return found
+
+
+def _work_done(stay: Stay, number: int) -> tuple[int, int]:
+    """Commits, and files touched since they arrived. Told by git's cached view and by times: no file is read."""
+    crate = Crate(stay.folder / "out")
+    arrived, commits, touched = (stay.folder / "history").stat().st_mtime_ns, 0, 0
+    for tree in stay.visit().worktrees:
+        root, sent = stay.root / tree.place, crate.shipment(number).repos[tree.place]
+        since = [f"^{sent['head']}"] if sent["head"] else []
+        commits += int(git(root, "rev-list", "--count", "HEAD", *since, "--", allow=[128]) or 0)
+        tracked = (
+            git(root, "diff-index", "-z", "--name-only", sent["head"]) if sent["head"] else git(root, "ls-files", "-z")
+        )
+        for name in {*fields(tracked), *fields(git(root, "ls-files", "-zo", "--exclude-standard")), *sent["files"]}:
+            path = root / name
+            if os.path.lexists(path):
+                touched += not path.is_dir() and path.lstat().st_ctime_ns > arrived
+            else:
+                touched += sent["files"].get(name, sent["index"].get(name, "")) is not None
+    return commits, touched

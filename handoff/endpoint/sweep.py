@@ -1,0 +1,125 @@
+"""`handoff gc` on the workstation. It deletes only what it has just found, by content, to be on the laptop too."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from handoff.cargo.crate import Crate
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.messages import Swept
+from handoff.core.states import Stage
+from handoff.core.text import some
+from handoff.endpoint import control, departure
+from handoff.endpoint.stay import Stay
+from handoff.git.checkout import outline
+from handoff.git.hashing import Changed
+from handoff.git.run import fields, git
+from handoff.mux import registry as multiplexers
+from handoff.store import board
+from handoff.store.ledger import Ledger
+from handoff.system import build, dirs, files, processes
+
+# Ignored folders that a package manager or compiler makes again.
+_REBUILT = {
+    *("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"),
+    *(".gradle", ".next", ".turbo", ".dart_tool"),
+}
+
+
+def sweep(ledger: Ledger, request: messages.Sweep) -> list[Swept]:
+    found = []
+    for guest in ledger.all():
+        stay = Stay(ledger, guest.id)
+        held = [folder for folder in (stay.root, dirs.state() / "guests" / guest.id) if folder.exists()]
+        if not held:
+            continue
+        item = Swept(f"worktrees and history of {guest.id}", sum(map(files.disk_usage, held)), id=guest.id)
+        found.append(item)
+        if guest.stage is not Stage.CLOSED:
+            item.kept = "its session is still here"
+        elif guest.id not in request.over:
+            item.kept = "the laptop has not finished with it, or another laptop sent it"
+        else:
+            if not request.dry_run:
+                control.close(stay)
+            with stay.lock("files"):
+                item.kept = _only_here(stay, request.over[guest.id])
+                if not item.kept and not request.dry_run:
+                    _delete(stay)
+    return found + _builds(request.dry_run)
+
+
+def _only_here(stay: Stay, attempt: int) -> str:
+    guest = stay.guest()
+    # Before the prompt nothing ran here, so all is a copy.
+    if not guest.prompt or not stay.root.exists():
+        return ""
+    rescue = f"see {dirs.short(stay.root)}" if attempt else f"`handoff back {stay.id}` brings it home"
+    if ("gathered" if attempt else "arrived") in guest.outgrown or not guest.shelved:
+        return f"its history has turns that are only here; {rescue}"
+    crate = Crate(stay.folder / (f"back-{attempt}" if attempt else "out"))
+    home = crate.shipment(1 if attempt else guest.unpacked)
+    try:
+        snapshots = list(departure.checkouts(stay).snapshots())
+    except (Failure, Changed):
+        return f"its worktrees cannot be read whole; see {dirs.short(stay.root)}"
+    if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:
+        return f"{some(changed)} has changes that are only here; {rescue}"
+    extra = _beside(stay.root, [place for place, _, _ in snapshots])
+    for place, repo, checkout in snapshots:
+        ignored = fields(git(repo.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
+        for name in (name.rstrip("/") for name in ignored if not _REBUILT.intersection(name.split("/"))):
+            inside = (
+                [repo.root / name, *(repo.root / name).rglob("*")]
+                if not (repo.root / name).is_symlink()
+                else [repo.root / name]
+            )
+            names = (str(path.relative_to(repo.root)) for path in inside if path.is_symlink() or not path.is_dir())
+            if any(each not in checkout.files and not _REBUILT.intersection(each.split("/")) for each in names):
+                extra.append(f"{place}/{name}")
+        # Refs of other kinds, and linked worktrees, are no part of a snapshot.
+        tips = "".join(f"^{tip}\n" for tip in outline(home.repos[place]).tips)
+        if git(repo.root, "rev-list", "-n1", "--exclude=refs/remotes/*", "--all", "--stdin", feed=tips) or any(
+            repo.git_dir.glob("worktrees/*")
+        ):
+            extra.append(f"{place}/.git")
+    return f"{some(extra)} in {dirs.short(stay.root)} is only here, and does not travel" if extra else ""
+
+
+def _beside(root: Path, places: list[str]) -> list[str]:
+    """What the agent left next to its worktrees."""
+    on_the_way = {up for place in places for up in Path(place).parents}
+    between = [folder for folder in on_the_way if not any(folder.is_relative_to(place) for place in places)]
+    entries = [entry.relative_to(root) for folder in between for entry in (root / folder).iterdir()]
+    return [str(entry) for entry in entries if entry not in on_the_way and str(entry) not in places]
+
+
+def _delete(stay: Stay) -> None:
+    guest = stay.guest()
+    if guest.visit and guest.multiplexer:
+        multiplexers.named(guest.multiplexer).close(stay.id)
+        if all(other.stage is Stage.CLOSED for other in stay.ledger.of_session(guest.visit.agent, guest.visit.session)):
+            board.remove(board.NOTES, guest.visit.agent, guest.visit.session)
+    # Out of the way first, so that a cut run never leaves half a worktree that looks like work.
+    if stay.root.exists():
+        stay.root.rename(stay.folder / "worktrees") if _same_disk(stay) else shutil.rmtree(stay.root)
+    shutil.rmtree(stay.folder)
+
+
+def _same_disk(stay: Stay) -> bool:
+    return stay.root.stat().st_dev == stay.folder.stat().st_dev
+
+
+def _builds(dry_run: bool) -> list[Swept]:
+    """A build stays while a launcher runs from it. The bridges have been levelled to this one."""
+    current, found = build.PACKAGE.parent, []
+    in_use = " ".join(word for process in processes.own() for word in process.argv)
+    for folder in sorted(current.parent.iterdir()) if current.parent.name == "builds" else []:
+        if folder != current:
+            kept = "a running session uses it" * (str(folder) in in_use)
+            found.append(Swept(f"old build {folder.name}", files.disk_usage(folder), kept))
+            if not kept and not dry_run:
+                shutil.rmtree(folder)
+    return found

@@ -1,0 +1,70 @@
+"""What the agent is told after a move, and which paths have changed."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from handoff.core.errors import Notice
+from handoff.core.records import Handoff
+from handoff.core.text import one_line, some
+from handoff.store import board
+from handoff.system import dirs
+
+
+def moves(agent: str, session: str, changes: dict[str, str]) -> dict[str, str]:
+    return followed((board.read(board.NOTES, agent, session) or {}).get("moves", {}), changes)
+
+
+def followed(earlier: dict[str, str], changes: dict[str, str]) -> dict[str, str]:
+    """Old path to new. The history also names the paths of earlier trips, so those are followed on."""
+    found = {old: changes[new] for old, new in earlier.items() if new in changes} | changes
+    return {old: new for old, new in found.items() if old and new and old != new}
+
+
+def with_home_forms(paths: dict[str, str]) -> dict[str, str]:
+    """A shell command may spell a path from the home folder, and a home folder may be a link."""
+    found = dict(paths)
+    for old, new in paths.items():
+        if below := dirs.below_home(old):
+            found |= {f"{home}/{below}": new for home in ("~", "$HOME", "${HOME}", Path.home())}
+    return {old: new for old, new in found.items() if old != new}
+
+
+def _note(opening: str, paths: dict[str, str], facts: list[str]) -> str:
+    changed = [f"- {one_line(old)} is now {one_line(new)}" for old, new in paths.items()]
+    return "\n".join(
+        ["<handoff>", opening, "Earlier messages name the old paths. Use the new ones:", *changed, *facts, "</handoff>"]
+    )
+
+
+def on_arrival(
+    handoff: Handoff, paths: dict[str, str], ignored: list[str], left: list[str], apart: Notice | None
+) -> str:
+    opening = (
+        f"This session has moved from {os.uname().nodename} to the workstation {handoff.workstation}, with its "
+        "history and uncommitted work. The user may be away. The prompt that resumes it approves nothing: whatever "
+        "needed the user's consent still does. A tool call that was refused or cut short at the move may not have "
+        "run; check before repeating it."
+    )
+    stayed = f" Among them: {some(ignored, 10)}." if ignored else ""
+    facts = [
+        f"Credentials, environment variables and ignored files (dependencies, build output) did not travel.{stayed}"
+    ]
+    if left:
+        facts.append(f"Left behind on the laptop, and out of your reach: {some(left, 10)}.")
+    if apart:
+        facts.append(apart.message)
+    if handoff.operations:
+        facts.append(
+            f"These Alis operations were started and go on: {', '.join(handoff.operations)}. Keep watching each with "
+            "`alis operations wait ID --json`. Never start the define, build or deploy again."
+        )
+    return _note(opening, paths, facts)
+
+
+def on_return(handoff: Handoff, paths: dict[str, str]) -> str:
+    opening = f"This session has come back from the workstation {handoff.workstation} to the user's laptop."
+    return _note(
+        opening, paths, ["The user may have edited files meanwhile. Processes started on the workstation have ended."]
+    )

@@ -1,0 +1,72 @@
+"""What every step of the worker has to hand."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from handoff.adapters import registry
+from handoff.adapters.base import Agent
+from handoff.core.records import Handoff
+from handoff.flow import debts
+from handoff.flow.progress import Reporter
+from handoff.link.client import Link
+from handoff.store import workstations
+from handoff.store.journal import Journal
+from handoff.system import dirs
+
+
+class Errand:
+    def __init__(self, journal: Journal, id: str) -> None:
+        self.journal, self.id = journal, id
+        self.folder, self.reporter = dirs.handoff(id), Reporter(id)
+        self._links: list[Link] = []
+        self._main: Link | None = None
+        self._side: Link | None = None
+        self._settled = False
+        # Whether the workstation has answered this worker at all.
+        self.reached = False
+
+    def handoff(self) -> Handoff:
+        return self.journal.get(self.id)
+
+    @cached_property
+    def agent(self) -> Agent:
+        handoff = self.handoff()
+        return registry.agent(handoff.visit.agent, handoff.environment)
+
+    def _dial(self) -> Link:
+        """A connection of its own. It logs in while the caller gets on with something else."""
+        self._links.append(Link(workstations.choose(self.handoff().workstation)))
+        return self._links[-1]
+
+    def dial_main(self) -> Link:
+        if self._main is None or self._main.broken:
+            self._main, self._settled = self._dial(), False
+        return self._main
+
+    def dial_side(self) -> Link:
+        if self._side is None or self._side.broken:
+            self._side = self._dial()
+        return self._side
+
+    def link(self) -> Link:
+        """The main connection, logged in, with nothing owed to the workstation."""
+        link = self.dial_main()
+        if not self._settled:
+            self.make_contact(link)
+            self._settled = True
+        self.reporter.trouble(None)
+        return link
+
+    def make_contact(self, link: Link) -> None:
+        link.connected()
+        self.reached = True
+        # Intent first: from here on the workstation may hold something that a rollback must clear.
+        with self.journal.edit(self.id) as handoff:
+            handoff.contacted = True
+        debts.settle(self.journal, link)
+
+    def hang_up(self) -> None:
+        for link in self._links:
+            link.close()
+        self._links, self._main, self._side = [], None, None

@@ -1,0 +1,49 @@
+"""`handoff gc`: each workstation decides about its own disk, and the laptop then drops what only served it."""
+
+from __future__ import annotations
+
+import shutil
+
+from handoff.adapters import presence, registry
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.messages import Swept
+from handoff.core.states import OVER, Phase
+from handoff.flow import debts, workers
+from handoff.flow.back import staging
+from handoff.link.client import Link
+from handoff.store import workstations
+from handoff.store.journal import Journal
+from handoff.system import dirs, files
+
+
+def collect(journal: Journal, dry_run: bool) -> dict[str, list[Swept] | Failure]:
+    """By machine: what goes and what stays, or why it could not be asked."""
+    found: dict[str, list[Swept] | Failure] = {}
+    # A later rescue compares with what was sent, so that stays while the workstation has the work.
+    still_there: set[str] = set()
+    over = [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
+    for name, workstation in workstations.enrolled().items():
+        theirs = {h.id: h.attempt if h.phase is Phase.RETURNED else 0 for h in over if h.workstation == name}
+        try:
+            with Link(workstation) as link:
+                debts.settle(journal, link)
+                found[name] = swept = link.call(messages.Sweep(theirs, dry_run))
+            still_there |= {item.id for item in swept if item.kept}
+        except Failure as failure:
+            found[name] = failure
+            still_there |= set(theirs)
+    own: list[Swept] = []
+    for handoff in over:
+        folder, home = dirs.state() / "handoffs" / handoff.id, handoff.homecoming
+        if home and home.overlaps and staging(handoff.id).exists():
+            kept = f"it came back beside your checkout; delete {dirs.short(staging(handoff.id))} once it is merged"
+            own.append(Swept(f"the work of {handoff.id}", files.disk_usage(staging(handoff.id)), kept))
+        spare = [folder, *[staging(handoff.id)] * (not (home and home.overlaps))]
+        if folder.exists() and (handoff.phase is Phase.RETURNED or handoff.id not in still_there):
+            own.append(Swept(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
+            for path in spare if not dry_run else []:
+                shutil.rmtree(path, ignore_errors=True)
+    for agent in registry.agents() if not dry_run else []:
+        presence.prune(agent.name)
+    return found | {"laptop": own}

@@ -1,0 +1,59 @@
+"""Asking the workstations about running handoffs, and settling what is owed to them on the way."""
+
+from __future__ import annotations
+
+import time
+
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.records import Handoff
+from handoff.core.states import Phase
+from handoff.flow import debts
+from handoff.link.client import Link
+from handoff.store import workstations
+from handoff.store.journal import Journal
+
+# The last known answer is better than a long wait.
+_LOGIN_SECONDS = 4.0
+
+
+class Inquiry:
+    """Its connections stay open until the outermost `with` ends."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._depth = journal, 0
+        self._links: dict[str, Link] = {}
+
+    def __enter__(self) -> Inquiry:
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        for link in self._links.values() if not self._depth else []:
+            link.close()
+
+    def refresh(self, handoffs: list[Handoff]) -> dict[str, Failure]:
+        """Record the answers. Gives the reason for each handoff that could not be asked about."""
+        failed: dict[str, Failure] = {}
+        known = workstations.enrolled()
+        names = [name for name in dict.fromkeys(handoff.workstation for handoff in handoffs) if name in known]
+        for name in names:
+            if name not in self._links or self._links[name].broken:
+                self._links[name] = Link(known[name], _LOGIN_SECONDS)
+        for name in {handoff.workstation for handoff in handoffs}:
+            theirs = [handoff for handoff in handoffs if handoff.workstation == name]
+            try:
+                workstations.choose(name)
+                self._ask(self._links[name], theirs)
+            except Failure as failure:
+                failed |= {handoff.id: failure for handoff in theirs}
+        return failed
+
+    def _ask(self, link: Link, handoffs: list[Handoff]) -> None:
+        debts.settle(self._journal, link)
+        asked = {handoff.id: handoff for handoff in handoffs if handoff.phase is Phase.RUNNING}
+        for id, report in link.call(messages.Observe(list(asked))).items() if asked else []:
+            with self._journal.edit(id) as handoff:
+                if (handoff.phase, handoff.attempt) == (Phase.RUNNING, asked[id].attempt):
+                    handoff.report, handoff.reported = report, time.time()

@@ -1,0 +1,204 @@
+"""The steps out: prepare, fence, send, start."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+from handoff.cargo.crate import Crate
+from handoff.cargo.packer import Checkouts, Packer
+from handoff.core import messages, operations, status
+from handoff.core.errors import Failure, Notice
+from handoff.core.records import Handoff, Visit
+from handoff.core.session import Activity, Profile, Pulse
+from handoff.core.states import Stage
+from handoff.core.text import one_line, size
+from handoff.flow import briefing, transfer, warnings
+from handoff.flow.errand import Errand
+from handoff.git import objects
+from handoff.git.snapshot import Repo
+from handoff.link.client import Link, Pending
+from handoff.store import board
+from handoff.system import dirs
+
+MAX_HISTORY_BYTES = 500_000_000
+
+
+def fence_message(handoff: Handoff) -> str:
+    ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
+    return f"This session went to {handoff.workstation}. {ways}"
+
+
+def waiting_for(pulse: Pulse) -> str:
+    if pulse.activity is Activity.RUNNING_TOOL:
+        return f"waiting for {one_line(pulse.detail, 120)}"
+    if pulse.activity is Activity.WAITING_INPUT:
+        return f"waiting for the agent's question to be dismissed: {one_line(pulse.detail, 120)}"
+    return "waiting for the turn to stop"
+
+
+class Sender:
+    """Each step can be run again from its start, by this worker or a later one."""
+
+    def __init__(self, errand: Errand) -> None:
+        self._errand, self._id, self._reporter = errand, errand.id, errand.reporter
+        self._held: tuple[Link | None, dict[str, int]] = (None, {})
+
+    @cached_property
+    def _packer(self) -> Packer:
+        roots = {tree.place: Path(tree.source) for tree in self._errand.handoff().visit.worktrees}
+        return Packer(Crate(self._errand.folder / "out"), Checkouts(roots))
+
+    @property
+    def _repos(self) -> list[Repo]:
+        return list(self._packer.checkouts.repos.values())
+
+    def _profile(self, handoff: Handoff) -> Profile:
+        agent, id = self._errand.agent, handoff.visit.session
+        session = agent.find(id)
+        if session is None:
+            raise Failure(
+                "unknown_session", f"{agent.label} no longer has the session {id}.", "Run `handoff sessions`."
+            )
+        if agent.weight(id) > MAX_HISTORY_BYTES:
+            message = f"The session's history is larger than {size(MAX_HISTORY_BYTES)}."
+            raise Failure("too_large", message, "Start a new session from a summary of this one.")
+        return agent.profile(session)
+
+    def prepare(self, handoff: Handoff) -> None:
+        errand, visit = self._errand, handoff.visit
+        self._reporter.step(f"connecting to {handoff.workstation}")
+        side = errand.dial_side()
+        visit.profile = self._profile(handoff)
+        with ThreadPoolExecutor(3) as pool:
+            pane = pool.submit(self._open_pane, side, visit)
+            try:
+                hints = pool.submit(self._hints)
+                link = errand.link()
+                self._send_bulk(link, handoff, hints.result())
+                ready = self._ready_request(handoff)
+                pane.result()
+            except BaseException:
+                side.close()
+                raise
+        self._reporter.step(f"starting {errand.agent.label} on {handoff.workstation}")
+        self._warn(link.call(ready))
+
+    def _open_pane(self, side: Link, visit: Visit) -> None:
+        """From a login that ends at once: if the pane is still there later, it outlives a logout."""
+        with side:
+            self._errand.make_contact(side)
+            side.call(messages.OpenPane(visit))
+
+    def _hints(self) -> list[messages.RepoHint]:
+        """Reading every file now, while the login is under way, also finds what cannot travel."""
+        return [
+            messages.RepoHint(
+                place, str(repo.root), dirs.below_home(str(repo.root)), repo.object_format, objects.landmarks(repo.root)
+            )
+            for place, repo, _ in self._packer.checkouts.snapshots(lenient=True)
+        ]
+
+    def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> None:
+        crate, visit = self._packer.crate, handoff.visit
+        still_writing = self._errand.agent.pulse(visit.session).activity not in (Activity.IDLE, Activity.EXITED)
+        admitted = link.call(messages.Admit(visit, hints, time.time() * still_writing))
+        self._held = (link, admitted.held)
+        with self._errand.journal.edit(self._id) as record:
+            record.cwd = os.path.normpath(f"{admitted.root}/{visit.cwd_place}")
+            for tree in record.visit.worktrees:
+                tree.path = f"{admitted.root}/{tree.place}"
+        self._reporter.step("copying files")
+        shipment = next(reversed(crate.shipments()), None) or self._packer.pack(admitted.have)
+        need = sum(repo.bytes for repo in self._repos) + sum(crate.sizes().values()) - sum(admitted.held.values())
+        if need > admitted.free_bytes:
+            message = f"{handoff.workstation} has {size(admitted.free_bytes)} free, and the handoff needs {size(need)}."
+            raise Failure("disk_full", message, "Free some space there (`handoff gc`), then retry.")
+        self._upload(link, messages.Unpack(self._id, shipment.number)).result()
+
+    def _upload(self, link: Link, then: messages.Unpack) -> Pending[str]:
+        if self._held[0] is not link:
+            self._held = (link, link.call(messages.Held(self._id)))
+        return transfer.upload(link, self._id, self._packer.crate, self._held[1], self._reporter, then)
+
+    def _ready_request(self, handoff: Handoff) -> messages.Ready:
+        services = warnings.local_services(self._errand.agent, Path(handoff.source_cwd))
+        return messages.Ready(
+            self._id, warnings.filters_in_use(self._repos), services, warnings.pushes_need_agent(self._repos)
+        )
+
+    def _warn(self, notices: list[Notice]) -> None:
+        if notices:
+            with self._errand.journal.edit(self._id) as record:
+                record.warnings = list({notice.code: notice for notice in record.warnings + notices}.values())
+
+    def fence(self, handoff: Handoff) -> None:
+        visit, started = handoff.visit, time.monotonic()
+        self._reporter.step("fencing the session")
+        interrupt = None
+        while True:
+            # A second `start --now` may come while we wait.
+            if interrupt != (interrupt := self._errand.handoff().interrupt):
+                board.fence(visit.agent, visit.session, self._id, fence_message(handoff), interrupt)
+            waited = time.monotonic() - started
+            pulse = self._errand.agent.stop(visit.session, interrupt, waited)
+            if pulse is None:
+                return
+            self._reporter.step(waiting_for(pulse))
+            time.sleep(0.015 if waited < 2 else 0.1)
+
+    def send(self, handoff: Handoff) -> None:
+        errand, session = self._errand, handoff.visit.session
+        agent, history = errand.agent, errand.folder / "history"
+        link = errand.link()
+        self._reporter.step("sending history and last changes")
+        shutil.rmtree(history, ignore_errors=True)
+        mark, profile = agent.mark(session), self._profile(handoff)
+        agent.export(session, dirs.private(history))
+        earlier = self._packer.crate.shipments()
+        shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
+        unpacking = self._upload(link, messages.Unpack(self._id, shipment.number, profile))
+        self._reporter.step("verifying")
+        shutil.rmtree(history)
+        handoff.operations = operations.unfinished(agent.texts(session, operations.MARK))
+        ignored, left = (
+            warnings.ignored_but_needed(self._repos),
+            warnings.jobs(agent, session) + agent.left_behind(session),
+        )
+        apart = warnings.sharing(errand.journal, handoff)
+        self._warn(warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []))
+        paths = {tree.source: tree.path or "" for tree in handoff.visit.worktrees}
+        moves = briefing.moves(
+            agent.name, session, paths | {os.fspath(agent.outputs(session) or ""): unpacking.result()}
+        )
+        with errand.journal.edit(self._id) as record:
+            record.shipment, record.mark, record.operations = shipment.number, mark, handoff.operations
+            record.visit.profile, record.moves = profile, briefing.with_home_forms(moves)
+            record.note = briefing.on_arrival(handoff, moves, ignored, left, apart)
+            record.included = [dirs.short(repo.root / name) for repo in self._repos for name in repo.included]
+
+    def start(self, handoff: Handoff) -> None:
+        errand, report = self._errand, None
+        waiting = f"waiting for the model on {handoff.workstation}"
+        self._reporter.step(waiting)
+        while True:
+            request = messages.Launch(self._id, handoff.shipment, handoff.prompt, handoff.note, handoff.moves, report)
+            earlier, report = report, errand.link().call(request)
+            with errand.journal.edit(self._id) as record:
+                record.report, record.reported, record.took = report, time.time(), time.time() - handoff.created
+            if report.stage is Stage.CLOSED:
+                raise Failure.of(
+                    report.error or Notice("cancelled", "The workstation closed the handoff.", "Start again.")
+                )
+            if status.accepted(report):
+                return
+            if report.stage is Stage.ACCEPTED and earlier and earlier.stage is Stage.ACCEPTED:
+                # This login had to open the pane itself. End it, and see whether the agent lives on.
+                errand.hang_up()
+            dialog = report.pulse.activity is Activity.WAITING_INPUT
+            asking = f"the agent asks (`handoff open {self._id}` to answer): {report.pulse.detail}"
+            self._reporter.step(asking if dialog else report.step or waiting)

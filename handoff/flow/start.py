@@ -1,0 +1,145 @@
+"""`handoff start`: check what can be checked here, record the handoff, and leave it to a worker."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handoff.adapters import registry
+from handoff.adapters.base import Agent
+from handoff.core.errors import Failure
+from handoff.core.groups import Group
+from handoff.core.records import DEFAULT_PROMPT, Handoff, Visit
+from handoff.core.session import Session
+from handoff.core.states import OVER, Event, Phase
+from handoff.core.text import one_line, some
+from handoff.flow import layout, sessions, workers
+from handoff.store import settings
+from handoff.store.journal import Journal
+from handoff.store.ledger import Ledger
+
+MAX_PROMPT_BYTES = 100_000
+_LOADING_SECONDS = 4
+
+
+def _new_id() -> str:
+    """No letter that reads like a digit, and none first that a shell or a spreadsheet would take for a number."""
+    letters = "abcdefghjkmnpqrstuvwxyz"
+    return "".join(
+        (letters + "23456789" * bool(at))[byte % (31 if at else 23)] for at, byte in enumerate(os.urandom(6))
+    )
+
+
+@dataclass
+class Wish:
+    workstation: str
+    prompt: str | None = None
+    group: str | None = None
+    now: bool = False
+    unwatched: bool = False
+    batch: str = field(default_factory=_new_id)
+
+    def __post_init__(self) -> None:
+        if self.prompt is not None and not (self.prompt.strip() and len(os.fsencode(self.prompt)) <= MAX_PROMPT_BYTES):
+            raise Failure(
+                "bad_prompt", "The prompt is empty, or longer than 100 kB.", "Leave out --prompt, or shorten it."
+            )
+
+
+def start_one(journal: Journal, session: Session, wish: Wish) -> Handoff:
+    handoff = _join(journal, session, wish) or journal.begin(_checked(session, wish))
+    workers.revive(handoff)
+    return handoff
+
+
+def start_all(journal: Journal, live: list[Session], wish: Wish) -> list[Handoff]:
+    """A session that is refused gets a failed handoff, so that it has its row and counts in the verdict."""
+    found: list[Handoff] = []
+    for session in live:
+        try:
+            found.append(start_one(journal, session, wish))
+        except Failure as failure:
+            refused = journal.begin(_record(session, wish, layout.Layout([], "", Group("", ""))))
+            if refused.phase is Phase.PREPARING and refused.batch == wish.batch:
+                journal.move(refused.id, Event.ERROR, error=failure.notice)
+                journal.move(refused.id, Event.DONE)
+            found.append(journal.get(refused.id))
+    return found
+
+
+def _join(journal: Journal, session: Session, wish: Wish) -> Handoff | None:
+    for other in journal.of_session(session.agent, session.id):
+        if other.phase in OVER:
+            continue
+        going_out = other.phase in (Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING, Phase.RUNNING)
+        if other.workstation != wish.workstation or not going_out:
+            message = f"The session is in handoff {other.id}, with {other.workstation}."
+            raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
+        with journal.edit(other.id) as handoff:
+            handoff.interrupt |= wish.now
+            handoff.batch = wish.batch
+        return handoff
+    return None
+
+
+def _checked(session: Session, wish: Wish) -> Handoff:
+    if instead := sessions.superseded(session):
+        raise Failure("session_superseded", "That session came back under a new id.", instead)
+    if any(guest.visit and guest.visit.session == session.id for guest in Ledger.guests_here()):
+        message = "This session was handed to this machine, and its laptop still answers for it."
+        raise Failure("session_away", message, "Run `handoff back` on that laptop.")
+    plan = layout.of(Path(session.cwd).resolve(), settings.load(), wish.group)
+    _require_bridge(
+        registry.agent(session.agent, session.environment), session, [Path(t.source) for t in plan.worktrees]
+    )
+    return _record(session, wish, plan)
+
+
+def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
+    if not agent.installed():
+        message = f"{agent.label} has no handoff bridge here, so the session could not be fenced."
+        raise Failure("bridge_missing", message, f"Run `handoff install`. {agent.reload_advice}".strip())
+    # After an upgrade, this brings the bridge up to date.
+    agent.install()
+    # A process that has only just started may be about to load it.
+    deadline = time.monotonic() + _LOADING_SECONDS
+    while (unfenceable := agent.unfenceable(session, repos)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if unfenceable:
+        pids = some([str(process.pid) for process in unfenceable])
+        message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
+        raise Failure("bridge_missing", message, agent.reload_advice or f"Restart {agent.label} with its hooks on.")
+
+
+def _record(session: Session, wish: Wish, plan: layout.Layout) -> Handoff:
+    chosen = settings.load().at(wish.workstation)
+    visit = Visit(
+        *(
+            _new_id(),
+            0,
+            session.agent,
+            session.id,
+            one_line(session.title, 200),
+            plan.group,
+            plan.worktrees,
+            plan.cwd_place,
+        ),
+        multiplexer=chosen.multiplexer,
+        notify=chosen.notify,
+        deadline=chosen.accept_seconds,
+    )
+    return Handoff(
+        *(
+            visit,
+            wish.workstation,
+            str(Path(session.cwd).resolve()),
+            session.environment,
+            wish.prompt or DEFAULT_PROMPT,
+        ),
+        interrupt=wish.now,
+        announce=wish.unwatched,
+        batch=wish.batch,
+        created=time.time(),
+    )

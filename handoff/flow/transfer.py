@@ -1,0 +1,63 @@
+"""Moving a crate's files over the link, from wherever an earlier try stopped."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+from handoff.cargo.crate import Crate
+from handoff.core import messages
+from handoff.flow.progress import Reporter
+from handoff.link.client import Link, Pending
+from handoff.link.wire import CHUNK
+
+# Enough to fill a fast link, and little enough that what is counted has really arrived.
+_IN_FLIGHT = 16
+
+
+def _missing(sizes: dict[str, int], held: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """A manifest goes last, since it says that its shipment is whole."""
+    for name in sorted(sizes, key=lambda name: name.endswith(".json")):
+        yield from ((name, offset) for offset in range(held.get(name, 0), sizes[name], CHUNK))
+        if name not in held and not sizes[name]:
+            yield name, 0
+
+
+def upload(
+    link: Link, id: str, crate: Crate, held: dict[str, int], reporter: Reporter, then: messages.Unpack
+) -> Pending[str]:
+    """`then` follows the last bytes without waiting for their receipt. `held` is kept up to date."""
+    sizes = crate.sealed_sizes()
+    flying: deque[tuple[Pending[None], str, int]] = deque()
+
+    def land(down_to: int) -> None:
+        while len(flying) > down_to:
+            pending, name, end = flying.popleft()
+            pending.result()
+            held[name] = end
+            reporter.bytes(sum(held.get(name, 0) for name in sizes), sum(sizes.values()))
+
+    for name, offset in _missing(sizes, dict(held)):
+        chunk = b"".join(crate.chunks(name, offset, offset + CHUNK))
+        flying.append((link.send(messages.Put(id, name, offset), chunk), name, offset + len(chunk)))
+        land(_IN_FLIGHT)
+    unpacking = link.send(then)
+    land(0)
+    return unpacking
+
+
+def download(link: Link, id: str, attempt: int, crate: Crate, sizes: dict[str, int], reporter: Reporter) -> None:
+    held = crate.sizes()
+    flying: deque[tuple[Pending[None], str, int]] = deque()
+
+    def land(down_to: int) -> None:
+        while len(flying) > down_to:
+            pending, name, offset = flying.popleft()
+            crate.put(name, offset, pending.body())
+            held[name] = offset + len(pending.body())
+            reporter.bytes(sum(held.values()), sum(sizes.values()))
+
+    for name, offset in _missing(sizes, dict(held)):
+        flying.append((link.send(messages.Get(id, attempt, name, offset)), name, offset))
+        land(_IN_FLIGHT)
+    land(0)

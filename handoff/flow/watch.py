@@ -1,0 +1,98 @@
+"""Reading how handoffs stand. Nothing here decides anything: closing a watcher changes nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from handoff.core.errors import Failure
+from handoff.core.records import Handoff
+from handoff.core.states import AT_REST, Phase
+from handoff.core.status import View
+from handoff.flow import progress, workers
+from handoff.store.journal import Journal
+
+if TYPE_CHECKING:
+    from handoff.flow.inquiry import Inquiry
+
+_REVIVE_SECONDS = 1.0
+_ASK_SECONDS = 0.7
+
+
+def view(handoff: Handoff, stale: bool = False) -> View:
+    shown = progress.read(handoff.id)
+    if handoff.phase in AT_REST:
+        shown.step, shown.trouble = "", None
+    return View(handoff, shown, stale or shown.trouble is not None)
+
+
+def _needs_asking(handoff: Handoff) -> bool:
+    return handoff.phase is Phase.RUNNING or handoff.owes is not None
+
+
+def _inquiry(journal: Journal) -> Inquiry:
+    from handoff.flow.inquiry import Inquiry
+
+    return Inquiry(journal)
+
+
+def revive_all(journal: Journal) -> None:
+    for handoff in journal.current(time.time()):
+        workers.revive(handoff)
+
+
+def ask(journal: Journal, ids: list[str], inquiry: Inquiry | None = None) -> list[View]:
+    """With the workstations' answers of now, where they can be had."""
+    handoffs = [journal.get(id) for id in ids]
+    stale: dict[str, Failure] = {}
+    if asked := [handoff for handoff in handoffs if _needs_asking(handoff)]:
+        with inquiry or _inquiry(journal) as asking:
+            stale = asking.refresh(asked)
+    views = [view(journal.get(id), id in stale) for id in ids]
+    for each in views:
+        if each.handoff.id in stale:
+            each.progress.trouble = stale[each.handoff.id].notice
+    return views
+
+
+def follow(journal: Journal, ids: list[str], ask_first: bool = True) -> Iterator[list[View]]:
+    """The handoffs as they move, until all are at rest or stuck. One found running is first asked about."""
+    views = ask(journal, ids) if ask_first else [view(journal.get(id)) for id in ids]
+    resting = {each.handoff.id: each for each in views if each.handoff.phase in AT_REST}
+    started = revived = time.monotonic()
+    while True:
+        yield views
+        if all(each.handoff.phase in AT_REST or stuck(each.handoff) for each in views):
+            break
+        time.sleep(0.02 if time.monotonic() < started + 30 else 0.1)
+        views = [resting.get(id) or view(journal.get(id)) for id in ids]
+        if time.monotonic() > revived + _REVIVE_SECONDS:
+            revived = time.monotonic()
+            for each in views:
+                if not stuck(each.handoff):
+                    workers.revive(each.handoff)
+    # One verdict covers them all, so it may not rest on an answer from before the slowest was done.
+    if ask_first and any(
+        each.handoff.phase is Phase.RUNNING and time.time() - each.handoff.reported > 10 and not each.stale
+        for each in views
+    ):
+        yield ask(journal, ids)
+
+
+def stuck(handoff: Handoff) -> bool:
+    return handoff.phase not in AT_REST and handoff.setback is not None
+
+
+def overview(journal: Journal) -> list[str]:
+    """Every open handoff, and those of the last day."""
+    return [handoff.id for handoff in journal.current(time.time() - 86400)]
+
+
+def follow_all(journal: Journal) -> Iterator[list[View]]:
+    inquiry = _inquiry(journal)
+    with inquiry:
+        while True:
+            revive_all(journal)
+            yield ask(journal, overview(journal), inquiry)
+            time.sleep(_ASK_SECONDS)

@@ -1,0 +1,63 @@
+"""The laptop's desktop: a terminal window, a notification, and staying awake."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+from handoff.system import dirs, files, processes
+
+# Each takes an argument list after these words, and no shell is involved.
+_TERMINALS = {
+    "xdg-terminal-exec": [],
+    "ghostty": ["-e"],
+    "kitty": ["--"],
+    "wezterm": ["start", "--"],
+    "alacritty": ["-e"],
+    "foot": ["--"],
+    "gnome-terminal": ["--"],
+    "konsole": ["-e"],
+    "xfce4-terminal": ["-x"],
+    "x-terminal-emulator": ["-e"],
+    "xterm": ["-e"],
+}
+
+
+def open_terminal(argv: list[str]) -> bool:
+    if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
+        script = dirs.cache() / f"watch-{os.urandom(4).hex()}.command"
+        files.write(script, f'#!/bin/sh\nrm -- "$0"\nexec {shlex.join(argv)}\n', 0o700)
+        return subprocess.run(["open", "-a", "Terminal", script], capture_output=True).returncode == 0
+    if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        for program in filter(shutil.which, _TERMINALS):
+            processes.detach([program, *_TERMINALS[program], *argv])
+            return True
+    return False
+
+
+def notify(title: str, text: str) -> None:
+    script = ["on run words", "display notification (item 2 of words) with title (item 1 of words)", "end run"]
+    commands = (
+        ["osascript", *(word for line in script for word in ("-e", line)), title, text],
+        # Notification servers read the text as markup.
+        ["notify-send", "--app-name=handoff", "--", title, text.replace("&", "&amp;").replace("<", "&lt;")],
+    )
+    for command in commands:
+        if shutil.which(command[0]):
+            with suppress(subprocess.TimeoutExpired):
+                subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
+
+
+def stay_awake() -> subprocess.Popen[bytes] | None:
+    """Until the input of the returned process closes, which it does however we end. Closing the lid still sleeps."""
+    commands = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle", "--who=handoff", "--why=Moving a session"])
+    for command in commands:
+        if shutil.which(command[0]):
+            return subprocess.Popen(
+                [*command, "cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+    return None
