@@ -263,8 +263,8 @@ class Agent(ABC):
 
 class Spawn(ABC):
     @abstractmethod
-    def __call__(self, argv: list[str], variables: dict[str, str], log: str = "") -> subprocess.Popen[bytes]:
-        """Start a process of the agent: on the pane's terminal, or with its output in the named log."""
+    def __call__(self, argv: list[str], variables: dict[str, str], log: Path | None = None) -> subprocess.Popen[bytes]:
+        """Start a process of the agent: on the pane's terminal, or with its output in the log."""
 
 
 class Runner:

@@ -12,6 +12,8 @@ import json
 import os
 import socket
 import time
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -41,28 +43,26 @@ class ServerRunner(Runner):
             | {"HANDOFF_AUTO": "1" * (profile.permissions == "auto")}
         )
         command = [self.agent.require_program(), "serve", "--hostname", "127.0.0.1", "--port", str(self._port)]
-        self._server = self.spawn(command, variables, log="server.log")
+        log = Path(self.agent.environment["OPENCODE_DB"]).with_name("server.log")
+        self._server = self.spawn(command, variables, log)
+        # The port opens earlier than this, and a request that comes in between is never answered.
+        deadline = time.monotonic() + _START_SECONDS
+        while b"listening on" not in (said := log.read_bytes()):
+            if self._server.poll() is not None or time.monotonic() > deadline:
+                raise _failed(f"its server did not start: {one_line(said[-300:].decode(errors='replace'))}")
+            time.sleep(0.01)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
-        deadline = time.monotonic() + _START_SECONDS
         token = base64.b64encode(":".join(self._secret.values()).encode()).decode()
         headers = {"Authorization": f"Basic {token}", "Content-Type": "application/json"}
-        while True:
-            connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=_START_SECONDS)
-            try:
-                url = f"{path}?directory={quote(os.fsencode(self.cwd))}"
+        url = f"{path}?directory={quote(os.fsencode(self.cwd))}"
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=_START_SECONDS)) as connection:
                 connection.request(method, url, json.dumps(body) if body else None, headers)
                 response = connection.getresponse()
                 answer = response.read()
-                break
-            except ConnectionRefusedError:
-                if self._server.poll() is not None or time.monotonic() > deadline:
-                    raise _failed("its server did not start") from None
-                time.sleep(0.02)
-            except (OSError, http.client.HTTPException) as error:
-                raise _failed(str(error)) from None
-            finally:
-                connection.close()
+        except (OSError, http.client.HTTPException) as error:
+            raise _failed(str(error)) from None
         if response.status >= 300:
             raise _failed(one_line(answer.decode(errors="replace"), 300))
         return json.loads(answer) if answer else None

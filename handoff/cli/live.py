@@ -60,7 +60,8 @@ def show(
 def _line(view: View) -> str:
     handoff = view.handoff
     if handoff.phase not in AT_REST:
-        return f"{handoff.id}  {status.state(handoff)}: {render.step(view, view.progress.sent == view.progress.total)}"
+        state, step = status.state(handoff), render.step(view, view.progress.sent == view.progress.total)
+        return f"{handoff.id}  {state}" + f": {step}" * (step != state)
     report = handoff.report
     doing = (
         f": {report.pulse.activity} {one_line(report.pulse.detail)}".rstrip()

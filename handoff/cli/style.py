@@ -63,7 +63,7 @@ def notice(kind: str, found: Notice, stream: TextIO | None = None) -> str:
 def table(
     header: list[str], rows: list[list[str]], shrink: dict[int, bool], colours: list[str] | None = None
 ) -> list[str]:
-    """`shrink` names the columns that give way, and whether each keeps its end. `colours` paints each row's last cell."""
+    """`shrink` names the columns that give way, and whether each keeps its end. `colours` are for the last column."""
     cells = [header, *([one_line(cell) for cell in row] for row in rows)]
     widths = [max(width(row[at]) for row in cells) for at in range(len(header))]
     while sum(widths) + 2 * (len(widths) - 1) >= columns() and max(widths[at] for at in shrink) > 8:

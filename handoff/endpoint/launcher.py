@@ -120,7 +120,7 @@ class Launcher(Spawn):
         runner.show(profile)
         self._keep_watch(previous)
 
-    def __call__(self, argv: list[str], variables: dict[str, str], log: str = "") -> subprocess.Popen[bytes]:
+    def __call__(self, argv: list[str], variables: dict[str, str], log: Path | None = None) -> subprocess.Popen[bytes]:
         stay = self._stay
         with stay.lock("spawn"):
             self._current()
@@ -128,8 +128,8 @@ class Launcher(Spawn):
             cwd = stay.cwd if stay.cwd.is_dir() and not log else dirs.private(stay.root)
             output = None
             if log:
-                self._logs.append(stay.folder / log)
-                output = files.private_opener(str(stay.folder / log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                self._logs.append(log)
+                output = files.private_opener(str(log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             stdin = subprocess.DEVNULL if log else None
             child = subprocess.Popen(
                 argv, env=environment | {"PWD": str(cwd)}, cwd=cwd, stdin=stdin, stdout=output, stderr=output

@@ -14,8 +14,8 @@ from pathlib import Path
 from handoff.core.errors import Notice
 
 SHELL_SECONDS = 15
-_OF_THIS_LOGIN = ("SSH_", "TMUX", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE_ID", "XDG_SESSION_")
-_OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "HANDOFF_ENVIRONMENT")
+_OF_THIS_LOGIN = ("SSH_", "TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_")
+_OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX", "HANDOFF_ENVIRONMENT")
 
 
 def without_login(environment: dict[str, str]) -> dict[str, str]:

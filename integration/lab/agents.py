@@ -1,0 +1,168 @@
+"""How to set each real agent up offline, and drive it as its user would."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from integration.lab.machine import Machine
+from integration.lab.support import TOOLS, free_port, program, write
+
+
+class Driver:
+    name: str
+    word: str
+    # On the screen once it takes input.
+    ready: str
+    handoff_command = "/handoff"
+    # The model that sessions choose, which is not the default one.
+    model: str
+
+    def install(self, machine: Machine, url: str, key: str) -> None:
+        binary = TOOLS / self.name / "node_modules/.bin" / self.word
+        if not binary.exists():
+            raise RuntimeError(f"{self.name} is missing: ./integration/check installs it")
+        machine.provide(self.word, binary)
+        machine.provide("node", program("node"))
+        # Agents download these if they find none.
+        machine.provide("rg", shutil.which("rg") or TOOLS / "bin/rg")
+        machine.export(LAB_KEY=key)
+        self.configure(machine, url, key)
+
+    def configure(self, machine: Machine, url: str, key: str) -> None:
+        raise NotImplementedError
+
+    def trust(self, machine: Machine, folder: Path) -> None:
+        """As the user would have, at the agent's own question."""
+
+    def interactive(self) -> list[str]:
+        raise NotImplementedError
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        """Run one turn with no UI, and exit."""
+        raise NotImplementedError
+
+
+class OpenCode(Driver):
+    name, word, ready, model = "opencode", "opencode", "ctrl+p", "m2"
+
+    def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
+        folder = machine.home / ".config/opencode"
+        models = {"m1": {}, "m2": {"variants": {"high": {"reasoningEffort": "high"}}}}
+        options = {"baseURL": f"{url}/v1", "apiKey": "{env:LAB_KEY}"}
+        lab = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": models}
+        config = {"model": "lab/m1", "autoupdate": False, "share": "disabled", "enabled_providers": ["lab"]}
+        write(folder / "opencode.json", json.dumps(config | {"provider": {"lab": lab}} | settings))
+        # With a plugin present, 1.x would wait for npm.
+        (folder / "node_modules").mkdir(exist_ok=True)
+        write(folder / "package-lock.json", '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}')
+        off = ("MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
+        machine.export(**{f"OPENCODE_DISABLE_{name}": "1" for name in off})
+
+    def interactive(self) -> list[str]:
+        return ["opencode", "--model", "lab/m2"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return ["opencode", "run", "--model", "lab/m2", *(["--session", session] if session else []), prompt]
+
+
+class OpenCode2(OpenCode):
+    name = "opencode2"
+
+    def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
+        # The UI takes no --model, so the laptop's default differs from the workstation's.
+        super().configure(machine, url, key, **{"model": "lab/m2" if "laptop" in key else "lab/m1"} | settings)
+        # Every home would otherwise use the same port.
+        if not (service := machine.home / ".config/opencode/service.json").exists():
+            write(service, json.dumps({"port": free_port()}))
+
+    def interactive(self) -> list[str]:
+        return ["opencode"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return ["opencode", "run", "--standalone", *super().one_shot(prompt, session)[2:]]
+
+
+class Claude(Driver):
+    name, word, ready, model = "claude", "claude", "shift+tab", "claude-lab-2"
+
+    def configure(self, machine: Machine, url: str, key: str) -> None:
+        machine.export(ANTHROPIC_API_KEY=key, ANTHROPIC_BASE_URL=url, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+        # Claude Code refuses to skip permissions as root, unless it is told that it is contained.
+        machine.export(IS_SANDBOX="1")
+        self._edit(machine, hasCompletedOnboarding=True, customApiKeyResponses={"approved": [key], "rejected": []})
+        if "laptop" in key:
+            write(machine.home / ".claude/settings.json", '{"skipDangerousModePermissionPrompt": true}\n')
+
+    def _edit(self, machine: Machine, **fields: Any) -> dict[str, Any]:
+        path = machine.home / ".claude.json"
+        state = (json.loads(path.read_text()) if path.exists() else {}) | fields
+        write(path, json.dumps(state))
+        return state
+
+    def trust(self, machine: Machine, folder: Path) -> None:
+        projects = self._edit(machine).get("projects", {})
+        self._edit(machine, projects=projects | {str(folder): {"hasTrustDialogAccepted": True}})
+
+    def interactive(self) -> list[str]:
+        return ["claude", "--model", self.model, "--permission-mode", "bypassPermissions"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return [*self.interactive(), *(["--resume", session] if session else []), "-p", prompt]
+
+
+class Codex(Driver):
+    name, word, ready, model = "codex", "codex", "m2", "m2"
+    handoff_command = "$handoff"
+
+    def configure(self, machine: Machine, url: str, key: str, sandbox: str = "danger-full-access") -> None:
+        path = machine.home / ".codex/config.toml"
+        later = path.read_text().partition("# end of the lab's part\n")[2] if path.exists() else ""
+        own = f"""model = "m1"
+model_provider = "lab"
+sandbox_mode = "{sandbox}"
+check_for_update_on_startup = false
+[analytics]
+enabled = false
+[features]
+plugins = false
+[model_providers.lab]
+name = "lab"
+base_url = "{url}/v1"
+wire_api = "responses"
+env_key = "LAB_KEY"
+"""
+        write(path, f"{own}# end of the lab's part\n{later}")
+        write(machine.home / ".codex/app-server-daemon/settings.json", '{"updater": {"autoUpdateEnabled": false}}')
+
+    def trust(self, machine: Machine, folder: Path) -> None:
+        path, entry = machine.home / ".codex/config.toml", f'\n[projects."{folder}"]\ntrust_level = "trusted"\n'
+        if entry not in path.read_text():
+            write(path, path.read_text() + entry)
+
+    def interactive(self) -> list[str]:
+        return ["codex", "-m", "m2"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return ["codex", "exec", "-m", "m2", *(["resume", session] if session else []), prompt]
+
+
+class Pi(Driver):
+    name, word, ready, model = "pi", "pi", "m2", "m2"
+
+    def configure(self, machine: Machine, url: str, key: str) -> None:
+        models = [{"id": "m1"}, {"id": "m2"}]
+        lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "LAB_KEY", "models": models}
+        write(machine.home / ".pi/agent/models.json", json.dumps({"providers": {"lab": lab}}))
+        machine.export(PI_OFFLINE="1")
+
+    def interactive(self) -> list[str]:
+        return ["pi", "--model", "lab/m2"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return [*self.interactive(), *(["--session", session] if session else []), "-p", prompt]
+
+
+DRIVERS = {driver.name: driver for driver in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi())}

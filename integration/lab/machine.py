@@ -1,0 +1,143 @@
+"""One pretend machine: a home folder, a clean environment and a tmux socket of its own."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from integration.lab.support import TOOLS, program, until, write
+
+
+class Machine:
+    def __init__(self, home: Path) -> None:
+        self.home, self.bin = home, home / "bin"
+        self.bin.mkdir(parents=True)
+        (home / "tmp").mkdir()
+        # What even a plain SSH command has, and what only an interactive shell adds.
+        self.base = {"HOME": str(home), "TMUX_TMPDIR": str(home / "tmp"), "TMPDIR": str(home / "tmp")}
+        self.base |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "PATH": f"{TOOLS}/bin:/usr/bin:/bin"}
+        self.interactive: dict[str, str] = {}
+        self.handoff_program = str(Path(sys.executable).with_name("handoff"))
+        write(home / ".gitconfig", "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n")
+        write(home / ".profile", ". ~/.bashrc\n")
+        self.export(PATH=f"{self.bin}:{self.base['PATH']}")
+        for name in ("git", "tmux"):
+            self.provide(name, program(name))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.base | self.interactive | {"TERM": "xterm-256color"}
+
+    def export(self, **variables: str) -> None:
+        self.interactive |= variables
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self.interactive.items())
+        write(self.home / ".bashrc", f"case $- in *i*) ;; *) return ;; esac\n{exports}")
+
+    def provide(self, name: str, target: str | Path) -> None:
+        (self.bin / name).unlink(missing_ok=True)
+        (self.bin / name).symlink_to(target)
+
+    def script(self, name: str, text: str) -> None:
+        (self.bin / name).unlink(missing_ok=True)
+        write(self.bin / name, f"#!/bin/sh\n{text}\n", 0o755)
+
+    def run(self, *argv: str | Path, cwd: Path | None = None, check: bool = True, **variables: str) -> Any:
+        result = subprocess.run(
+            argv,
+            env=self.environment | {"PWD": str(cwd or self.home)} | variables,
+            cwd=cwd or self.home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=900,
+        )
+        if check and result.returncode:
+            raise RuntimeError(f"{argv} gave {result.returncode}\n{result.stdout}\n{result.stderr}")
+        return result
+
+    def spawn(self, *argv: str | Path, cwd: Path | None = None, **options: Any) -> subprocess.Popen[str]:
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+        environment = self.environment | {"PWD": str(cwd or self.home)}
+        return subprocess.Popen(argv, env=environment, cwd=cwd or self.home, text=True, **options)
+
+    def git(self, repo: Path, *words: str) -> str:
+        return str(self.run("git", "--no-optional-locks", *words, cwd=repo).stdout.strip())
+
+    def handoff(self, *words: str, **options: Any) -> Any:
+        return self.run(self.handoff_program, *words, **options)
+
+    def ask(self, *words: str, **options: Any) -> list[dict[str, Any]]:
+        """A command's JSON lines."""
+        return [json.loads(line) for line in self.handoff(*words, "--json", **options).stdout.splitlines()]
+
+    def tmux(self, *words: str, check: bool = True) -> str:
+        return str(self.run("tmux", "-u", *words, check=check).stdout)
+
+    def terminal(self, argv: list[str], cwd: Path | None = None, size: tuple[int, int] = (140, 45)) -> Terminal:
+        shape = ("-x", str(size[0]), "-y", str(size[1]), "-c", str(cwd or self.home))
+        variables = [f"{name}={value}" for name, value in self.interactive.items()]
+        pane = self.tmux("new-session", "-d", *shape, "-P", "-F", "#{pane_id}", "--", "env", *variables, *argv)
+        return Terminal(self, pane.strip())
+
+    def pane_of(self, handoff: str) -> Terminal | None:
+        rows = self.tmux("list-panes", "-a", "-F", "#{pane_id} #{@handoff_pane}", check=False).splitlines()
+        return next((Terminal(self, row.split()[0]) for row in rows if row.endswith(handoff.encode().hex())), None)
+
+    def processes(self, *containing: str) -> list[psutil.Process]:
+        """What runs with this machine's home: all of it was started by the lab."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                command = " ".join(process.cmdline())
+                if process.environ().get("HOME") == str(self.home) and all(word in command for word in containing):
+                    found.append(process)
+        return found
+
+    def power_off(self) -> None:
+        def all_gone() -> bool:
+            left = self.processes()
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        until(all_gone)
+
+
+class Terminal:
+    def __init__(self, machine: Machine, pane: str) -> None:
+        self.machine, self.pane = machine, pane
+
+    def screen(self, *options: str) -> str:
+        return self.machine.tmux("capture-pane", "-pJ", *options, "-t", self.pane, check=False)
+
+    def words(self) -> str:
+        """The screen as running text, without the frames that a UI draws around it."""
+        return " ".join(word for word in self.screen().split() if word not in "┃│")
+
+    def wait_for(self, text: str, seconds: float = 60) -> None:
+        until(lambda: text in self.words(), seconds, self.screen)
+
+    def keys(self, *names: str) -> None:
+        self.machine.tmux("send-keys", "-t", self.pane, *names)
+
+    def type(self, text: str) -> None:
+        """Enter is pressed once the text shows, or a UI takes both for one paste."""
+        tail = " ".join(text.split())[-12:]
+        before = self.words().count(tail)
+        self.keys("-l", "--", text)
+        until(lambda: self.words().count(tail) > before, 30, self.screen)
+        time.sleep(0.3)
+        self.keys("Enter")
+
+    def close(self) -> None:
+        self.machine.tmux("kill-pane", "-t", self.pane, check=False)

@@ -1,0 +1,50 @@
+"""The scripted model, and what it has been asked."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from integration.lab.support import CHECKOUT, free_port, listening, until
+from integration.scripted_model import texts
+
+
+class Request:
+    def __init__(self, row: dict[str, Any]) -> None:
+        self.time, self.key, self.body = row["t"], row["key"].removeprefix("Bearer "), row["body"]
+        self.text = json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def prompts(self) -> list[str]:
+        history = self.body.get("messages") or self.body.get("input") or []
+        said = [text.strip() for item in history if item.get("role") == "user" for text in texts(item.get("content"))]
+        return [text for text in said if text and not text.startswith("<")]
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.port, self._log = free_port(), folder / "model.log"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._log.touch()
+        command = [sys.executable, str(CHECKOUT / "integration/scripted_model.py"), str(self.port), str(self._log)]
+        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self._requests: list[Request] = []
+        self._read = 0
+        until(lambda: listening(self.port))
+
+    def requests(self, key: str) -> list[Request]:
+        """Those of a turn: a request for a title offers no tools."""
+        with open(self._log, "rb") as log:
+            log.seek(self._read)
+            for line in log:
+                if line.endswith(b"\n"):
+                    self._read += len(line)
+                    self._requests.append(Request(json.loads(line)))
+        return [request for request in self._requests if request.key == key and request.body.get("tools")]
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()

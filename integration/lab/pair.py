@@ -1,0 +1,129 @@
+"""A laptop and its workstation."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from integration.lab.agents import DRIVERS
+from integration.lab.machine import Machine, Terminal
+from integration.lab.model import Model, Request
+from integration.lab.sshd import Sshd
+from integration.lab.support import until, write
+
+LAPTOP_KEY, WORKSTATION_KEY = "laptop-key", "workstation-key"
+CONTINUE = "Continue where you left off."
+
+
+class Lab:
+    def __init__(self) -> None:
+        # Short, since the paths of sockets are limited.
+        self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp")).resolve()
+        self.laptop, self.workstation = Machine(self.root / "laptop"), Machine(self.root / "ws")
+        self.laptop.provide("handoff", self.laptop.handoff_program)
+        self.model, self.sshd = Model(self.root), Sshd(self.root / "ssh", self.workstation)
+        self.sshd.start()
+        self.ssh_config(self.sshd.host_block())
+
+    def __enter__(self) -> Lab:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.sshd.stop()
+        self.laptop.power_off()
+        self.workstation.power_off()
+        self.model.stop()
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def ssh_config(self, text: str) -> None:
+        write(self.laptop.home / ".ssh/config", text, 0o600)
+
+    def settings(self, text: str) -> None:
+        write(self.laptop.home / ".config/handoff/config.toml", text)
+
+    def provide(self, *agents: str) -> None:
+        self.agents = agents
+        for agent in agents:
+            DRIVERS[agent].install(self.laptop, self.model.url, LAPTOP_KEY)
+            DRIVERS[agent].install(self.workstation, self.model.url, WORKSTATION_KEY)
+
+    def set_up(self, *agents: str) -> None:
+        self.provide(*agents)
+        self.laptop.handoff("install")
+        self.laptop.handoff("enroll", "ws", "--yes")
+
+    def repo(self, path: str = "code/app", files: dict[str, str] | None = None) -> Path:
+        root = self.laptop.home / path
+        for name, text in (files or {"README.md": "app\n", "notes.txt": "".join(f"{n}\n" for n in range(20))}).items():
+            write(root / name, text)
+        for words in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Start")):
+            self.laptop.git(root, *words)
+        for agent in self.agents:
+            DRIVERS[agent].trust(self.laptop, root)
+        return root
+
+    def alis_workspace(self) -> tuple[Path, Path]:
+        """The build and define repos of alis.os.cli.v1, with a day's work in them."""
+        build = self.repo("alis.build/alis/build/os", {"cli/v1/main.go": "package main\n", "cli/v1/old.go": "old\n"})
+        define = self.repo("alis.build/alis/define", {"alis/os/cli/v1/cli.proto": "service Cli {}\n"})
+        self.laptop.git(build, "remote", "add", "origin", "https://git.example.invalid/os.git")
+        self.laptop.git(build, "commit", "-q", "--allow-empty", "-m", "Not pushed")
+        write(build / "cli/v1/main.go", "package main // staged\n")
+        self.laptop.git(build, "add", "-A")
+        write(build / "cli/v1/main.go", "package main // edited again\n")
+        write(build / "cli/v1/new.go", "untracked\n")
+        (build / "cli/v1/old.go").unlink()
+        write(define / "alis/os/cli/v1/cli.proto", "service Cli { rpc Run }\n")
+        return build, define
+
+    def sessions(self) -> dict[str, dict[str, Any]]:
+        return {row["session"]: row for row in self.laptop.ask("sessions")}
+
+    def closed_session(self, agent: str, cwd: Path, prompt: str = "RUN: echo first-turn") -> str:
+        before = self.sessions()
+        self.laptop.run(*DRIVERS[agent].one_shot(prompt), cwd=cwd)
+        (session,) = self.sessions().keys() - before.keys()
+        return session
+
+    def live_session(self, agent: str, cwd: Path, prompt: str, argv: list[str] | None = None) -> tuple[str, Terminal]:
+        before = self.sessions()
+        terminal = self.laptop.terminal(argv or DRIVERS[agent].interactive(), cwd)
+        terminal.wait_for(DRIVERS[agent].ready)
+        terminal.type(prompt)
+        (session,) = until(lambda: self.sessions().keys() - before.keys(), explain=terminal.screen)
+        return session, terminal
+
+    def wait_for_activity(self, session: str, activity: str) -> None:
+        until(lambda: self.sessions()[session]["activity"] == activity, explain=self.sessions)
+
+    def start(self, *words: str, **options: Any) -> dict[str, Any]:
+        """The last thing that `handoff start` says."""
+        return self.laptop.ask("start", *words, **options)[-1]
+
+    def status(self, id: str) -> dict[str, Any]:
+        return self.laptop.ask("status", id)[0]
+
+    def wait_for_status(self, id: str, **fields: Any) -> dict[str, Any]:
+        def matching() -> dict[str, Any]:
+            status = self.status(id)
+            return status if fields.items() <= status.items() else {}
+
+        return until(matching, 90, lambda: self.status(id))
+
+    def asked_here(self) -> list[Request]:
+        return self.model.requests(LAPTOP_KEY)
+
+    def asked_there(self) -> list[Request]:
+        return self.model.requests(WORKSTATION_KEY)
+
+    def logs(self) -> str:
+        """For a failed test."""
+        found = [path for pattern in ("*/.local/state/handoff/**/*.log", "ssh/*.log") for path in self.root.glob(pattern)]
+        text = [f"--- {path}\n{path.read_text(errors='replace')[-2500:]}" for path in found if "sshd" not in path.name]
+        for machine in (self.laptop, self.workstation):
+            for pane in machine.tmux("list-panes", "-a", "-F", "#{pane_id}", check=False).split():
+                shown = Terminal(machine, pane).screen().splitlines()
+                text.append(f"--- {machine.home.name} {pane}\n" + "\n".join(line.rstrip() for line in shown if line.strip()))
+        return "\n".join(text)

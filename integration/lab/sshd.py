@@ -1,0 +1,65 @@
+"""A real sshd on loopback that logs this user in to a pretend machine."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from integration.lab.machine import Machine
+from integration.lab.support import TOOLS, free_port, listening, program, until, write
+
+
+def keygen(path: Path, passphrase: str = "") -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for old in (path, path.with_suffix(".pub")):
+        old.unlink(missing_ok=True)
+    subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", passphrase, "-C", "lab", "-f", path], check=True)
+    return path
+
+
+class Sshd:
+    def __init__(self, folder: Path, machine: Machine) -> None:
+        self.folder, self.machine = folder, machine
+        self.port, self.user = free_port(), getpass.getuser()
+        self.host_key, self.client_key = keygen(folder / "host"), keygen(folder / "client")
+        self.extra = ""
+        self._process: subprocess.Popen[bytes] | None = None
+        # The system's own Python comes first, as on a real workstation. This one is for a system whose own is too old.
+        (folder / "python").mkdir()
+        (folder / "python" / f"python3.{sys.version_info.minor}").symlink_to(Path(sys.executable).resolve())
+        (folder / "python/python3").symlink_to(Path(sys.executable).resolve())
+
+    def start(self) -> None:
+        self.stop()
+        variables = self.machine.base | {"PATH": f"{self.machine.base['PATH']}:{self.folder}/python"}
+        helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}
+        settings = [
+            f"ListenAddress 127.0.0.1:{self.port}",
+            f"HostKey {self.host_key}",
+            f"AuthorizedKeysFile {self.client_key}.pub",
+            *("PidFile none", "StrictModes no", "UsePAM no", "PasswordAuthentication no", "PermitUserRC no"),
+            *("KbdInteractiveAuthentication no", "AcceptEnv *"),
+            "SetEnv " + " ".join(f'"{name}={value}"' for name, value in variables.items()),
+            *(f"{key} {path}" for key, name in helpers.items() for path in TOOLS.glob(f"debian/usr/lib/openssh/{name}")),
+            self.extra,
+        ]
+        config = write(self.folder / "sshd_config", "\n".join(settings) + "\n")
+        if os.getuid() == 0:
+            os.makedirs("/run/sshd", exist_ok=True)
+        log = self.folder / "sshd.log"
+        self._process = subprocess.Popen([program("sshd"), "-D", "-f", config, "-E", log], stdin=subprocess.DEVNULL)
+        until(lambda: listening(self.port), 20, log.read_text)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def host_block(self, alias: str = "ws", port: int | None = None) -> str:
+        lines = ["HostName 127.0.0.1", f"Port {port or self.port}", f"User {self.user}", f"IdentityFile {self.client_key}"]
+        lines += ["IdentitiesOnly yes", f"UserKnownHostsFile {self.folder}/known_hosts"]
+        return f"Host {alias}\n" + "".join(f"  {line}\n" for line in lines)

@@ -1,0 +1,50 @@
+"""Small things that every part of the lab uses."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+CHECKOUT = Path(__file__).resolve().parents[2]
+TOOLS = CHECKOUT / ".tools"
+
+
+def program(name: str) -> str:
+    found = shutil.which(name, path=f"{TOOLS}/bin:{os.environ['PATH']}:/usr/sbin")
+    if found is None:
+        raise RuntimeError(f"{name} is missing: ./integration/check installs it")
+    return found
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def until(condition: Callable[[], T], seconds: float = 60, explain: Callable[[], object] = str) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s\n{explain()}")
+        time.sleep(0.05)
+    return result
+
+
+def write(path: Path, text: str, mode: int | None = None) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    if mode:
+        path.chmod(mode)
+    return path
