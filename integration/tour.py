@@ -43,7 +43,7 @@ def main() -> None:
         until(lambda: status["cwd"] in Path(status["cwd"], "steps.txt").read_text())
         pane = lab.workstation.pane_of(status["id"])
         assert pane
-        pane.wait_for("ctrl+p")
+        pane.wait_for("Continue where you left off.")
         print("\n".join(line[:118].rstrip() for line in pane.screen().splitlines()[-26:]))
         show(lab, service, "status")
 

@@ -180,7 +180,7 @@ class Claude(TranscriptAgent):
         # The folder that it was started in, which is the one that its key stands for. A shell's `cd` moves the others.
         named = [*(record.get("cwd") for record in self._running().values() if record.get("sessionId") == id)]
         named += [presence.latest(self.name, id, "cwd"), *(row.get("cwd") for row in [*opening, *recent])]
-        folders: list[str] = list(dict.fromkeys(filter(None, named)))
+        folders: list[str] = list(dict.fromkeys(self.since_moved(id, cwd) for cwd in named if cwd))
         started = (
             str(up) for cwd in folders for up in (Path(cwd), *Path(cwd).parents) if project_key(up) == path.parent.name
         )

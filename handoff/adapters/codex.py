@@ -251,7 +251,7 @@ class Codex(TranscriptAgent):
             if row.get("payload", {}).get("role") == "user"
         )
         title = (indexed and indexed[0][0]) or next((text for text in said if not text.startswith(("<", "#"))), "")
-        cwd = presence.latest(self.name, id, "cwd") or self._context(id).get("cwd") or meta["cwd"]
+        cwd = self.since_moved(id, self._context(id).get("cwd") or meta["cwd"])
         variables = {name: self.environment[name] for name in ("CODEX_HOME",) if name in self.environment}
         return Session(self.name, id, title, cwd, path.stat().st_mtime, self.pulse(id), variables)
 

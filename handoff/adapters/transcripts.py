@@ -15,6 +15,7 @@ from typing import Any
 
 from handoff.adapters.base import Agent, News, history_mismatch
 from handoff.core import operations
+from handoff.store import board
 from handoff.system import dirs, files
 
 Row = dict[str, Any]
@@ -117,6 +118,13 @@ class TranscriptAgent(Agent):
         with open(target, "rb") as written:
             if hashlib.file_digest(written, "sha256").digest() != expected.digest():
                 raise history_mismatch(self.label, f"{target} differs")
+
+    def since_moved(self, id: str, folder: str) -> str:
+        """Until its next turn, a session that has just come back names only the workstation's folder."""
+        moves = (board.read(board.NOTES, self.name, id) or {}).get("moves", {})
+        return next(
+            (new + folder[len(old) :] for old, new in moves.items() if f"{folder}/".startswith(f"{old}/")), folder
+        )
 
     def require_transcript(self, id: str) -> Path:
         path = self.transcript(id)

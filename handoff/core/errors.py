@@ -15,6 +15,12 @@ class Notice:
     hint: str
 
 
+AGENT_GONE = Notice(
+    "agent_exited", "The agent on the workstation ended before the handoff was safe.", "Check that it starts there."
+)
+CLOSED_THERE = Notice("out_of_turn", "The workstation has closed this handoff.", "Start a new one.")
+
+
 class Failure(Exception):
     def __init__(self, code: str, message: str, hint: str) -> None:
         super().__init__(message)

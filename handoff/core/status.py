@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from handoff.core import codec
-from handoff.core.errors import Notice
+from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice
 from handoff.core.records import Handoff, Progress, Report
 from handoff.core.session import Activity
 from handoff.core.states import GRANTED_AWAY, OVER, Debt, Phase, Stage
@@ -37,6 +37,13 @@ def state(handoff: Handoff) -> str:
 def accepted(report: Report) -> bool:
     """ACCEPTED can only be reached through verified files and a real answer."""
     return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login
+
+
+def refusal(report: Report) -> Notice | None:
+    """Why a handoff that is starting will never be safe."""
+    if report.stage is Stage.CLOSED:
+        return report.error or CLOSED_THERE
+    return AGENT_GONE if report.stage is Stage.ACCEPTED and not report.alive else None
 
 
 def safe_to_close(handoff: Handoff) -> bool:

@@ -11,7 +11,7 @@ from handoff.adapters import registry
 from handoff.cargo.crate import Crate
 from handoff.cargo.unpacker import Unpacker, plant
 from handoff.core import messages
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import CLOSED_THERE, Failure, Notice
 from handoff.core.records import Visit
 from handoff.core.states import Stage
 from handoff.endpoint import control, foresight
@@ -129,7 +129,7 @@ def ready(stay: Stay, request: messages.Ready) -> list[Notice]:
     while True:
         running, guest = stay.launcher_runs(), stay.guest()
         if guest.stage is Stage.CLOSED:
-            raise Failure.of(guest.error or control.CANCELLED)
+            raise Failure.of(guest.error or CLOSED_THERE)
         if not running:
             # It was there when the other connection ended, and this one has not been cut since.
             raise Failure.of(login.ended_at_logout())

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 
 from handoff.core import messages
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import AGENT_GONE, Failure
 from handoff.core.records import Report
 from handoff.core.session import Activity, Pulse
 from handoff.core.states import OWNS, Stage
@@ -20,8 +20,6 @@ from handoff.store import board
 from handoff.system import build, files, processes
 from handoff.system.birth import birth
 
-CANCELLED = Notice("cancelled", "The workstation has closed this handoff.", "Start a new one.")
-AGENT_GONE = Notice("agent_exited", "The agent on the workstation ended before the handoff was safe.", "Start again.")
 _LAUNCHER_SECONDS = 20
 
 
@@ -64,7 +62,7 @@ def launch(stay: Stay, request: messages.Launch) -> Report:
     deadline = time.monotonic() + 1
     while True:
         running, guest = stay.launcher_runs(), stay.guest()
-        if guest.stage in (Stage.LAUNCHED, Stage.ACCEPTED) and not running:
+        if guest.stage is Stage.LAUNCHED and not running:
             stay.ledger.revoke(stay.id, AGENT_GONE)
         known = request.known or Report(Stage.VERIFIED)
         settled = guest.stage in (Stage.ACCEPTED, Stage.CLOSED) and guest.stage is not known.stage

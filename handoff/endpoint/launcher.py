@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.adapters.base import Spawn
-from handoff.core.errors import Failure, explain
+from handoff.core.errors import AGENT_GONE, Failure, explain
 from handoff.core.records import Guest
 from handoff.core.session import Activity
 from handoff.core.states import OWNS, Act, Stage
@@ -113,7 +113,7 @@ class Launcher(Spawn):
             stay.ledger.advance(stay.id, Act.ACCEPT)
             previous = Activity.ACTIVE
         elif stay.guest().stage is Stage.LAUNCHED:
-            raise Failure("agent_exited", "The agent on the workstation ended before it answered.", "Start again.")
+            raise Failure.of(AGENT_GONE)
         else:
             runner.begin(profile, None)
             previous = Activity.IDLE
@@ -256,8 +256,8 @@ class Launcher(Spawn):
 
 def _after_prompt(screen: str, prompt: str) -> str:
     """The history above our prompt may say anything."""
-    _, found, rest = screen.rpartition(prompt.strip().partition("\n")[0][:30])
-    return rest if found else ""
+    start = re.escape(prompt.strip().partition("\n")[0][:30])
+    return re.split(rf"^\W{{0,6}}{start}", screen, flags=re.M)[-1] if re.search(start, screen) else ""
 
 
 def _dialog(screen: str, phrases: tuple[str, ...]) -> str:

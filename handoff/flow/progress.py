@@ -27,7 +27,8 @@ class Reporter:
 
     def step(self, text: str) -> None:
         if text != self._progress.step:
-            log(text)
+            if text:
+                log(text)
             self._progress.step = text
             self._write()
 

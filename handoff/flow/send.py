@@ -190,10 +190,8 @@ class Sender:
             earlier, report = report, errand.link().call(request)
             with errand.journal.edit(self._id) as record:
                 record.report, record.reported, record.took = report, time.time(), time.time() - handoff.created
-            if report.stage is Stage.CLOSED:
-                raise Failure.of(
-                    report.error or Notice("cancelled", "The workstation closed the handoff.", "Start again.")
-                )
+            if problem := status.refusal(report):
+                raise Failure.of(problem)
             if status.accepted(report):
                 return
             if report.stage is Stage.ACCEPTED and earlier and earlier.stage is Stage.ACCEPTED:

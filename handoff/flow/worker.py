@@ -123,7 +123,6 @@ class Worker:
                 awake.stdin.close()
         self._at = None
         self._errand.reporter.trouble(None)
-        self._errand.reporter.step("")
         return handoff.phase not in AT_REST
 
     def _worth_another_try(self, handoff: Handoff, notice: Notice, lost: bool, waited: float) -> bool:
@@ -144,6 +143,7 @@ class Worker:
         with self._moving:
             self._at = None
             progress.log(f"{handoff.phase} {event}")
+            self._errand.reporter.step("")
             self._journal.move(self._id, event, handoff, error)
 
     def _mind_commands(self) -> None:

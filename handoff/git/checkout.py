@@ -74,9 +74,8 @@ class Checkout:
         found = [name for name in ("head", "branch", "stashes") if getattr(self, name) != getattr(other, name)]
         for name in ("refs", "index", "files", "state"):
             ours, theirs = getattr(self, name), getattr(other, name)
-            found += [
-                f"{name}: {key}" for key in changes(ours, theirs) if FOLDER not in (ours.get(key), theirs.get(key))
-            ]
+            keys = [key for key in changes(ours, theirs) if ours.get(key, FOLDER) != theirs.get(key, FOLDER)]
+            found += [f"{name}: {key}" for key in keys]
         return found
 
 

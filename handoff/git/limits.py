@@ -45,6 +45,15 @@ def listing(root: Path, *options: str) -> list[str]:
     return run.fields(os.fsdecode(b"".join(chunks)))
 
 
+def require_light(root: Path, names: list[str]) -> None:
+    total = 0
+    for name in names:
+        with suppress(OSError):
+            total += os.lstat(f"{root}/{name}").st_size
+    if total > MAX_BYTES:
+        raise too_large(root, f"holds more than {size(MAX_BYTES)}", names)
+
+
 def refuse_home(root: Path) -> None:
     """A repo that is the home folder holds the user's keys, however small it is."""
     if not Path.home().resolve().is_relative_to(root):

@@ -20,6 +20,7 @@ STATE = re.compile(
     r"(MERGE_(HEAD|MSG|MODE|AUTOSTASH)|(CHERRY_PICK|REVERT|REBASE)_HEAD|SQUASH_MSG|BISECT_[A-Z_]+"
     r"|info/(sparse-checkout|attributes)|(rebase-merge|rebase-apply|sequencer)/.+)"
 )
+_WEIGH_AFTER_BYTES = 200_000_000
 INCLUDE_FILE = ".worktreeinclude"
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
@@ -85,7 +86,7 @@ class Repo:
         if checkout.head is None or checkout.head.startswith("ref: "):
             checkout.head = git(self.root, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip() or None
         if checkout.refs.pop("refs/stash", None):
-            rows = fields(git(self.root, "log", "-gz", "--format=%H %gs", "refs/stash", "--"))
+            rows = fields(git(self.root, "log", "-g", "-z", "--format=%H %gs", "refs/stash", "--"))
             checkout.stashes = [row.split(" ", 1) for row in reversed(rows)]
         settings = config.read(self.root)
         checkout.config, checkout.excludes = config.travelling(settings), config.excludes(settings, self.common)
@@ -121,9 +122,8 @@ class Repo:
         return limits.listing(self.root, "--others", "--exclude-standard")
 
     def _untracked(self) -> list[str]:
-        names = limits.listing(self.root, "--others", "--exclude-standard", "--directory")
-        if any(name.endswith("/") for name in names):
-            names += self.unignored()
+        # The second listing adds empty folders. Alone, it would miss a folder that has taken a tracked file's place.
+        names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
         self.included = []
         if (self.root / INCLUDE_FILE).is_file():
             named = limits.listing(self.root, "--others", "--ignored", f"--exclude-from={self.root / INCLUDE_FILE}")
@@ -139,15 +139,16 @@ class Repo:
             return real_folders[folder]
 
         self.nested, total = [], 0
-        for at, name in enumerate(names):
+        for name in names:
             folder = name.rpartition("/")[0]
             if not (real_folders.get(folder) or is_real(folder)):
                 continue
             try:
                 status = os.lstat(prefix + name)
                 total += status.st_size
-                if total > limits.MAX_BYTES or (status.st_size > 1 << 27 and self._too_heavy(total, names[at + 1 :])):
-                    raise limits.too_large(self.root, f"holds more than {size(limits.MAX_BYTES)}", names)
+                # Weigh the rest before much is read, so that a refusal does not wait for the hashing.
+                if total - status.st_size <= _WEIGH_AFTER_BYTES < total:
+                    limits.require_light(self.root, names)
                 if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
                     raise _cannot_travel(prefix + name, "is neither a file nor a link")
                 checkout.files[name] = self._files.describe(name, status)
@@ -162,11 +163,6 @@ class Repo:
             if checkout.files[name] is FOLDER:
                 self._note_folder(name, checkout)
         self.bytes = total
-
-    def _too_heavy(self, total: int, rest: list[str]) -> bool:
-        """Weigh the rest before a large file is read, so that a refusal does not wait for the hashing."""
-        paths = (f"{self.root}/{name}" for name in rest)
-        return total + sum(os.lstat(path).st_size for path in paths if os.path.lexists(path)) > limits.MAX_BYTES
 
     def _note_folder(self, name: str, checkout: Checkout) -> None:
         folder = self.root / name

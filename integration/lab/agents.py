@@ -17,6 +17,9 @@ class Driver:
     # On the screen once it takes input.
     ready: str
     handoff_command = "/handoff"
+    # What makes the scripted model start a subagent, and run something that needs permission.
+    subagent_prompt = ""
+    risky_prompt = "RUN: touch risky"
     # The model that sessions choose, which is not the default one.
     model: str
 
@@ -37,6 +40,10 @@ class Driver:
     def trust(self, machine: Machine, folder: Path) -> None:
         """As the user would have, at the agent's own question."""
 
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        """Set up a mode that asks before it runs `touch`, and give the command that starts the agent in it."""
+        raise NotImplementedError
+
     def interactive(self) -> list[str]:
         raise NotImplementedError
 
@@ -47,6 +54,7 @@ class Driver:
 
 class OpenCode(Driver):
     name, word, ready, model = "opencode", "opencode", "ctrl+p", "m2"
+    subagent_prompt = 'TOOL task {"description": "d", "prompt": "RUN: echo sub$((6*7))", "subagent_type": "general"}'
 
     def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
         folder = machine.home / ".config/opencode"
@@ -61,6 +69,10 @@ class OpenCode(Driver):
         off = ("MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
         machine.export(**{f"OPENCODE_DISABLE_{name}": "1" for name in off})
 
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        self.configure(machine, url, key, permission={"bash": {"*": "ask", "handoff doctor*": "deny"}})
+        return self.interactive()
+
     def interactive(self) -> list[str]:
         return ["opencode", "--model", "lab/m2"]
 
@@ -70,6 +82,7 @@ class OpenCode(Driver):
 
 class OpenCode2(OpenCode):
     name = "opencode2"
+    subagent_prompt = 'TOOL subagent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "agent": "general"}'
 
     def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
         # The UI takes no --model, so the laptop's default differs from the workstation's.
@@ -86,7 +99,13 @@ class OpenCode2(OpenCode):
 
 
 class Claude(Driver):
-    name, word, ready, model = "claude", "claude", "shift+tab", "claude-lab-2"
+    name, word, ready, model = (
+        "claude",
+        "claude",
+        "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}",
+        "claude-lab-2",
+    )
+    subagent_prompt = 'TOOL Agent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "run_in_background": false}'
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
         machine.export(ANTHROPIC_API_KEY=key, ANTHROPIC_BASE_URL=url, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
@@ -106,6 +125,9 @@ class Claude(Driver):
         projects = self._edit(machine).get("projects", {})
         self._edit(machine, projects=projects | {str(folder): {"hasTrustDialogAccepted": True}})
 
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        return [*self.interactive()[:-1], "default", "--disallowedTools", "Bash(handoff doctor:*)"]
+
     def interactive(self) -> list[str]:
         return ["claude", "--model", self.model, "--permission-mode", "bypassPermissions"]
 
@@ -116,6 +138,10 @@ class Claude(Driver):
 class Codex(Driver):
     name, word, ready, model = "codex", "codex", "m2", "m2"
     handoff_command = "$handoff"
+    subagent_prompt = 'TOOL multi_agent_v1.spawn_agent {"message": "RUN: echo sub$((6*7))"}'
+    risky_prompt = (
+        'TOOL exec_command {"cmd": "touch risky", "sandbox_permissions": "require_escalated", "justification": "x"}'
+    )
 
     def configure(self, machine: Machine, url: str, key: str, sandbox: str = "danger-full-access") -> None:
         path = machine.home / ".codex/config.toml"
@@ -142,11 +168,15 @@ env_key = "LAB_KEY"
         if entry not in path.read_text():
             write(path, path.read_text() + entry)
 
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        self.configure(machine, url, key, sandbox="read-only")
+        return self.interactive()
+
     def interactive(self) -> list[str]:
         return ["codex", "-m", "m2"]
 
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
-        return ["codex", "exec", "-m", "m2", *(["resume", session] if session else []), prompt]
+        return ["codex", "exec", "-C", ".", "-m", "m2", *(["resume", session] if session else []), prompt]
 
 
 class Pi(Driver):

@@ -61,7 +61,7 @@ class Machine:
             timeout=900,
         )
         if check and result.returncode:
-            raise RuntimeError(f"{argv} gave {result.returncode}\n{result.stdout}\n{result.stderr}")
+            raise RuntimeError(f"{argv} gave {result.returncode}\n{result.stdout[-1500:]}\n{result.stderr}")
         return result
 
     def spawn(self, *argv: str | Path, cwd: Path | None = None, **options: Any) -> subprocess.Popen[str]:
@@ -118,7 +118,8 @@ class Terminal:
         self.machine, self.pane = machine, pane
 
     def screen(self, *options: str) -> str:
-        return self.machine.tmux("capture-pane", "-pJ", *options, "-t", self.pane, check=False)
+        shown = self.machine.tmux("capture-pane", "-pJ", *options, "-t", self.pane, check=False)
+        return "\n".join(line.rstrip() for line in shown.splitlines()).strip("\n")
 
     def words(self) -> str:
         """The screen as running text, without the frames that a UI draws around it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class Lab:
         self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp")).resolve()
         self.laptop, self.workstation = Machine(self.root / "laptop"), Machine(self.root / "ws")
         self.laptop.provide("handoff", self.laptop.handoff_program)
+        self.agents: tuple[str, ...] = ()
         self.model, self.sshd = Model(self.root), Sshd(self.root / "ssh", self.workstation)
         self.sshd.start()
         self.ssh_config(self.sshd.host_block())
@@ -91,8 +93,18 @@ class Lab:
         before = self.sessions()
         terminal = self.laptop.terminal(argv or DRIVERS[agent].interactive(), cwd)
         terminal.wait_for(DRIVERS[agent].ready)
+        asked = len(self.asked_here())
         terminal.type(prompt)
-        (session,) = until(lambda: self.sessions().keys() - before.keys(), explain=terminal.screen)
+
+        def begun() -> set[str]:
+            # OpenCode 2 draws its input box before its service is up, and drops an Enter until then.
+            if not (found := self.sessions().keys() - before.keys()):
+                time.sleep(0.5)
+                terminal.keys("Enter")
+            return found
+
+        (session,) = until(begun, explain=terminal.screen)
+        until(lambda: len(self.asked_here()) > asked, explain=terminal.screen)
         return session, terminal
 
     def wait_for_activity(self, session: str, activity: str) -> None:
@@ -120,10 +132,14 @@ class Lab:
 
     def logs(self) -> str:
         """For a failed test."""
-        found = [path for pattern in ("*/.local/state/handoff/**/*.log", "ssh/*.log") for path in self.root.glob(pattern)]
+        found = [
+            path for pattern in ("*/.local/state/handoff/**/*.log", "ssh/*.log") for path in self.root.glob(pattern)
+        ]
         text = [f"--- {path}\n{path.read_text(errors='replace')[-2500:]}" for path in found if "sshd" not in path.name]
         for machine in (self.laptop, self.workstation):
             for pane in machine.tmux("list-panes", "-a", "-F", "#{pane_id}", check=False).split():
                 shown = Terminal(machine, pane).screen().splitlines()
-                text.append(f"--- {machine.home.name} {pane}\n" + "\n".join(line.rstrip() for line in shown if line.strip()))
+                text.append(
+                    f"--- {machine.home.name} {pane}\n" + "\n".join(line.rstrip() for line in shown if line.strip())
+                )
         return "\n".join(text)

@@ -16,7 +16,9 @@ def keygen(path: Path, passphrase: str = "") -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     for old in (path, path.with_suffix(".pub")):
         old.unlink(missing_ok=True)
-    subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", passphrase, "-C", "lab", "-f", path], check=True)
+    subprocess.run(
+        [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", passphrase, "-C", "lab", "-f", path], check=True
+    )
     return path
 
 
@@ -43,7 +45,11 @@ class Sshd:
             *("PidFile none", "StrictModes no", "UsePAM no", "PasswordAuthentication no", "PermitUserRC no"),
             *("KbdInteractiveAuthentication no", "AcceptEnv *"),
             "SetEnv " + " ".join(f'"{name}={value}"' for name, value in variables.items()),
-            *(f"{key} {path}" for key, name in helpers.items() for path in TOOLS.glob(f"debian/usr/lib/openssh/{name}")),
+            *(
+                f"{key} {path}"
+                for key, name in helpers.items()
+                for path in TOOLS.glob(f"debian/usr/lib/openssh/{name}")
+            ),
             self.extra,
         ]
         config = write(self.folder / "sshd_config", "\n".join(settings) + "\n")
@@ -60,6 +66,11 @@ class Sshd:
             self._process = None
 
     def host_block(self, alias: str = "ws", port: int | None = None) -> str:
-        lines = ["HostName 127.0.0.1", f"Port {port or self.port}", f"User {self.user}", f"IdentityFile {self.client_key}"]
+        lines = [
+            "HostName 127.0.0.1",
+            f"Port {port or self.port}",
+            f"User {self.user}",
+            f"IdentityFile {self.client_key}",
+        ]
         lines += ["IdentitiesOnly yes", f"UserKnownHostsFile {self.folder}/known_hosts"]
         return f"Host {alias}\n" + "".join(f"  {line}\n" for line in lines)

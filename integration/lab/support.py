@@ -34,11 +34,14 @@ def listening(port: int) -> bool:
 
 
 def until(condition: Callable[[], T], seconds: float = 60, explain: Callable[[], object] = str) -> T:
-    deadline = time.monotonic() + seconds
+    asked = time.monotonic()
+    deadline = asked + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s\n{explain()}")
-        time.sleep(0.05)
+        # A condition that starts a program would otherwise take a whole core from what it waits for.
+        time.sleep(min(1, max(0.05, 2 * (time.monotonic() - asked))))
+        asked = time.monotonic()
     return result
 
 

@@ -1,0 +1,44 @@
+"""Fixtures for both test folders. No test sees the real home folder."""
+
+import os
+
+import pytest
+
+from integration.lab.pair import Lab
+
+pytest.register_assert_rewrite("tests.repos")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """For tests that call handoff's code in this process."""
+    folder = tmp_path.resolve() / "home"
+    folder.mkdir()
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "GIT_", "SSH_", "TMUX", "HERDR", "HANDOFF", "OPENCODE", "CLAUDE", "CODEX", "PI_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    (folder / ".gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+        '[protocol "file"]\nallow = always\n'
+    )
+    return folder
+
+
+@pytest.fixture
+def lab():
+    with Lab() as made:
+        yield made
+        # pytest shows this only for a test that failed.
+        print(made.logs())
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole", action="store_true", help="Run every fault, not a sample, and the largest sizes.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole")])
+        items[:] = [item for item in items if not item.get_closest_marker("whole")]

@@ -1,0 +1,76 @@
+"""Making checkouts, moving them without a link, and comparing them without handoff's own code."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+from handoff.cargo.crate import Crate
+from handoff.cargo.packer import Checkouts, Packer
+from handoff.cargo.unpacker import Unpacker
+
+
+def sh(folder, script):
+    result = subprocess.run(
+        ["bash", "-ec", script], cwd=folder, capture_output=True, text=True, errors="surrogateescape"
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def make_repo(folder, script=""):
+    folder.mkdir(parents=True)
+    sh(folder, "git init -q; seq 20 > a; echo b > b; mkdir d; echo c > d/c; git add -A; git commit -qm one\n" + script)
+    return folder
+
+
+def every_byte(folder):
+    """All of a folder, its git folders included."""
+    found = {}
+    for top, folders, names in os.walk(folder):
+        for path in (Path(top, name) for name in names + folders):
+            if path.is_symlink():
+                found[str(path.relative_to(folder))] = os.readlink(path)
+            elif path.is_file():
+                with open(path, "rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()
+                found[str(path.relative_to(folder))] = (path.stat().st_mode, digest)
+    return found
+
+
+def working_files(folder):
+    return {name: file for name, file in every_byte(folder).items() if ".git" not in name.split("/")}
+
+
+def as_git_sees_it(folder):
+    commands = (
+        "rev-parse -q --verify HEAD",
+        "symbolic-ref -q HEAD",
+        "ls-files -z --stage -v",
+        "diff-index --cached -z --ita-invisible-in-index $(git hash-object -t tree /dev/null)",
+        "for-each-ref refs/heads refs/tags",
+        "stash list --format='%H %gs'",
+    )
+    return sh(folder, "".join(f"git --no-optional-locks {command} || true\n" for command in commands))
+
+
+def assert_same(source, copy, ignored=()):
+    assert as_git_sees_it(copy) == as_git_sees_it(source)
+    assert working_files(copy) == {name: file for name, file in working_files(source).items() if name not in ignored}
+
+
+class Trip:
+    """Packs `source` and unpacks it elsewhere, as often as asked."""
+
+    def __init__(self, source, scratch):
+        self.source, self.copy = source, scratch / "far" / "repo"
+        self.crate = Crate(scratch / "crate")
+        self.packer = Packer(self.crate, Checkouts({"repo": source}))
+        self.unpacker = Unpacker(self.crate, scratch / "far")
+        self.history = scratch / "history"
+        self.history.mkdir()
+
+    def go(self, have=()):
+        shipment = self.packer.pack({"repo": list(have)}, self.history)
+        self.unpacker.unpack(shipment.number)
+        return shipment

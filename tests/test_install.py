@@ -1,0 +1,126 @@
+"""Bridges go in and come out, and the user's own settings stay as they were."""
+
+import json
+import os
+import subprocess
+import tomllib
+
+import pytest
+
+from handoff.adapters import bridges, hook_settings, presence, registry
+from handoff.core.errors import Failure
+from handoff.core.session import Activity
+from handoff.store import board
+from handoff.system import dirs
+from handoff.system.birth import birth
+from tests.repos import every_byte
+
+THEIR_HOOK = '{"hooks": [{"type": "command", "command": "mine"}]}'
+SETTINGS = [
+    '{\n  // why\n  "model": "x" // and\n}\n',
+    '\ufeff{\r\n\t"hooks": {\r\n\t\t"Stop": [' + THEIR_HOOK + '],\r\n\t},\r\n\t"a": "}/*"\r\n}',
+    '{"hooks": {"PreToolUse": [' + THEIR_HOOK + " /* last */]}}",
+    "{}",
+]
+
+
+def outside_ours(home):
+    return {name: file for name, file in every_byte(home).items() if "/handoff/" not in name or "skills" in name}
+
+
+@pytest.mark.parametrize("name", ["opencode", "opencode2", "claude", "codex", "pi"])
+def test_install_and_uninstall_can_be_repeated_and_leave_nothing(home, name):
+    agent, before = registry.agent(name), outside_ours(home)
+    assert (agent.install(), agent.install(), agent.installed()) == (True, False, True)
+    agent.uninstall()
+    agent.uninstall()
+    assert not agent.installed()
+    assert outside_ours(home) == before
+
+
+@pytest.mark.parametrize("text", SETTINGS)
+def test_comments_layout_and_other_hooks_are_kept(home, text):
+    (home / ".claude").mkdir()
+    (home / "dotfiles.json").write_bytes(text.encode())
+    path, claude = home / ".claude/settings.json", registry.agent("claude")
+    path.symlink_to(home / "dotfiles.json")
+    theirs = hook_settings.read(path)
+    claude.install()
+    now = hook_settings.read(path)
+    assert len(hook_settings.positions(path, "claude")) == 8
+    assert all(now["hooks"][event][0] == groups[0] for event, groups in theirs.get("hooks", {}).items())
+    assert [backup.read_bytes() for backup in (dirs.state() / "backups").iterdir()] == [text.encode()]
+    claude.uninstall()
+    assert path.is_symlink()
+    assert path.read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize("text", ['{"a": 1\n"b": 2}', "[]", '{"hooks": []}', '{"a": '])
+def test_broken_settings_are_named_and_not_touched(home, text):
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text(text)
+    with pytest.raises(Failure, match=r"settings\.json cannot be read"):
+        registry.agent("claude").install()
+    assert (home / ".claude/settings.json").read_text() == text
+
+
+def test_codex_trusts_our_hooks_and_no_others(home, monkeypatch):
+    folder = home / "elsewhere"
+    folder.mkdir()
+    monkeypatch.setenv("CODEX_HOME", str(folder))
+    (folder / "hooks.json").write_text('{"hooks": {"Stop": [' + THEIR_HOOK + "]}}")
+    (folder / "config.toml").write_text('# mine\nmodel = "x"')
+    before = every_byte(folder)
+    registry.agent("codex").install()
+    trusted = tomllib.loads((folder / "config.toml").read_text())["hooks"]["state"]
+    assert f"{folder}/hooks.json:stop:1:0" in trusted
+    assert f"{folder}/hooks.json:stop:0:0" not in trusted
+    registry.agent("codex").uninstall()
+    assert every_byte(folder) == before
+
+
+@pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("pi", "PI_CODING_AGENT_DIR")])
+def test_an_agents_own_home_is_honoured(home, monkeypatch, name, variable):
+    monkeypatch.setenv(variable, str(home / "moved"))
+    registry.agent(name).install()
+    assert every_byte(home / "moved")
+    assert not (home / f".{name}").exists()
+
+
+def run_hook(session, event):
+    payload = {"session_id": session, "hook_event_name": event, "cwd": "/", "prompt": "hi", "tool_name": "Read"}
+    environment = os.environ | {"CLAUDE_PID": str(os.getpid())}
+    command = [bridges.hook_script(), "claude"]
+    return subprocess.run(command, input=json.dumps(payload), env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse"])
+def test_a_broken_handoff_frees_no_fenced_session_and_blocks_no_other(home, monkeypatch, event):
+    monkeypatch.setattr("sys.executable", "/gone/python")
+    bridges.install_hook_script()
+    board.fence("claude", "away", "k3f9x2", "gone")
+    assert run_hook("away", event).returncode == 2
+    other = run_hook("here", event)
+    assert (other.returncode, other.stdout, other.stderr) == (0, "", "")
+
+
+def test_a_damaged_marker_still_fences(home):
+    bridges.install_hook_script()
+    board.fence("claude", "away", "k3f9x2", "gone")
+    os.truncate(board.path(board.FENCES, "claude", "away"), 3)
+    assert json.loads(run_hook("away", "UserPromptSubmit").stdout)["decision"] == "block"
+
+
+def test_a_dead_process_or_a_reused_pid_is_not_live(home):
+    ended = subprocess.Popen(["true"])
+    ended.wait()
+    own = birth(os.getpid())
+    for session, pid, born in (
+        ("live", os.getpid(), own),
+        ("dead", ended.pid, own),
+        ("reused", os.getpid(), "earlier"),
+    ):
+        record = {"session": session, "pid": pid, "birth": born, "activity": "active", "heard": 1}
+        board.write(board.SESSIONS, "pi", f"{session}@{pid}", record)
+    activities = [presence.pulse("pi", [session]).activity for session in ("live", "dead", "reused")]
+    assert activities == [Activity.ACTIVE, Activity.EXITED, Activity.EXITED]

@@ -1,0 +1,72 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from handoff.adapters import registry, transcripts
+from handoff.adapters.claude import project_key
+
+THREAD, SEGMENT, BASE = (f"01a2cae4-ea38-77d1-a624-00000000000{n}" for n in (1, 2, 3))
+
+
+def write_rows(path, *rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_reading_backwards_gives_the_same_rows(tmp_path, monkeypatch, seed):
+    generator = random.Random(seed)
+    monkeypatch.setattr(transcripts, "_BLOCK", generator.randrange(1, 60))
+    rows = [{"n": n, "text": "\u2028é" * generator.randrange(30)} for n in range(20)]
+    path = write_rows(tmp_path / "t.jsonl", *rows[:5])
+    mark = path.stat().st_size
+    write_rows(path, *rows)
+    assert list(transcripts.rows_backwards(path)) == rows[::-1]
+    assert list(transcripts.rows_backwards(path, mark)) == rows[:4:-1]
+
+
+def test_a_project_key_is_made_as_claude_code_makes_it():
+    assert project_key(Path("/a b/é😀.x")) == "-a-b-----x"
+    assert len(project_key(Path("/" + "x" * 300)).rpartition("-")[0]) == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("claude", {"type": "assistant", "message": {"model": "<synthetic>", "content": "No response requested."}}),
+        (
+            "claude",
+            {"type": "assistant", "isApiErrorMessage": True, "message": {"model": "<synthetic>", "content": "401"}},
+        ),
+        ("pi", {"message": {"role": "assistant", "stopReason": "error", "content": [{"text": "half"}]}}),
+        ("pi", {"message": {"role": "assistant", "stopReason": "aborted", "content": []}}),
+        ("codex", {"type": "event_msg", "payload": {"type": "task_complete"}}),
+        ("codex", {"type": "response_item", "payload": {"type": "message", "role": "user"}}),
+    ],
+)
+def test_what_only_looks_like_an_answer_is_none(home, name, row):
+    news = registry.agent(name).read_row(row)
+    assert news is None or not news.answered
+
+
+def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_offsets(home):
+    day = home / ".codex/sessions/2026/01/02"
+    meta = {"type": "session_meta", "payload": {"id": THREAD, "history_base": {"thread_id": BASE}}}
+    files = [
+        write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}}),
+        write_rows(day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl", meta),
+        write_rows(day / f"rollout-2026-01-02T00-00-02-{THREAD}_{SEGMENT}.jsonl", meta),
+    ]
+    with open(files[2], "a") as file:
+        file.write('{"half": ')
+    codex, export = registry.agent("codex"), home / "export"
+    codex.export(THREAD, export)
+    assert sorted(path.name for path in export.iterdir()) == [path.name for path in files]
+    assert (export / files[2].name).read_bytes() == files[1].read_bytes()
+    twin = codex.receive(export, THREAD, home, fork=True)
+    forked = codex.history_files(twin)
+    assert not set(forked.values()) & set(files)
+    assert sorted(path.stat().st_size for path in forked.values()) == sorted(p.stat().st_size for p in export.iterdir())
