@@ -143,7 +143,7 @@ def cancel(journal: Journal, id: str, force: bool, as_json: bool) -> None:
     )
     handoff = orders.cancel(journal, id, force)
     (view,) = _follow(_patiently(journal, [handoff.id], Phase.REVOKING, unreachable), as_json)
-    if view.handoff.owes and view.handoff.granted:
+    if view.handoff.phase is Phase.ENDED and view.handoff.owes and view.handoff.granted:
         (view,) = live.show([watch.ask(journal, [handoff.id])], as_json, lambda _: [])
     over = view.handoff.phase in (Phase.ENDED, Phase.RETURNED)
     if not as_json:

@@ -51,6 +51,10 @@ class Driver:
         """Run one turn with no UI, and exit."""
         raise NotImplementedError
 
+    def resume(self, session: str, prompt: str) -> list[str]:
+        """The quickest way to a first request that a user would leave running in a pane."""
+        raise NotImplementedError
+
 
 class OpenCode(Driver):
     name, word, ready, model = "opencode", "opencode", "ctrl+p", "m2"
@@ -79,6 +83,9 @@ class OpenCode(Driver):
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         return ["opencode", "run", "--model", "lab/m2", *(["--session", session] if session else []), prompt]
 
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["opencode", "run", "--pure", "--session", session, prompt]
+
 
 class OpenCode2(OpenCode):
     name = "opencode2"
@@ -96,6 +103,9 @@ class OpenCode2(OpenCode):
 
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         return ["opencode", "run", "--standalone", *super().one_shot(prompt, session)[2:]]
+
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["opencode", "--standalone", "--session", session, "--prompt", prompt]
 
 
 class Claude(Driver):
@@ -133,6 +143,9 @@ class Claude(Driver):
 
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         return [*self.interactive(), *(["--resume", session] if session else []), "-p", prompt]
+
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["claude", "--resume", session, "--permission-mode", "default", prompt]
 
 
 class Codex(Driver):
@@ -178,6 +191,9 @@ env_key = "LAB_KEY"
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         return ["codex", "exec", "-C", ".", "-m", "m2", *(["resume", session] if session else []), prompt]
 
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["codex", "resume", "--no-daemon", "-C", ".", session, prompt]
+
 
 class Pi(Driver):
     name, word, ready, model = "pi", "pi", "m2", "m2"
@@ -193,6 +209,9 @@ class Pi(Driver):
 
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         return [*self.interactive(), *(["--session", session] if session else []), "-p", prompt]
+
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["pi", "--session", session, prompt]
 
 
 DRIVERS = {driver.name: driver for driver in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi())}

@@ -1,0 +1,171 @@
+"""The cases, and the report. Each ratio compares runs that alternate within this one process."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from integration.bench import chart
+from integration.bench.rig import Rig, Run
+from integration.lab.memory import PeakMemory
+
+OTHER_AGENTS = ("claude", "codex", "pi", "opencode2")
+
+
+def median(runs: list[Run], field: str = "seconds") -> float:
+    return float(statistics.median(getattr(run, field) for run in runs))
+
+
+def spread(runs: list[Run], field: str = "seconds", unit: str = "s") -> str:
+    values = [getattr(run, field) * (1000 if unit == "ms" else 1) for run in runs]
+    digits = 0 if unit == "ms" else 2
+    return f"{statistics.median(values):.{digits}f} {unit} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+class Benchmark:
+    def __init__(self, runs: int, scale: float) -> None:
+        self.runs, self.files, self.calls = runs, max(1000, int(20_000 * scale)), max(1, int(20 * scale))
+        self.rows: list[str] = []
+        self.details: list[str] = []
+        self.bars: dict[str, dict[str, float]] = {}
+
+    def alternate(self, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
+        """A first round warms the caches, and does not count."""
+        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs + (self.runs > 1))]
+        return {name: [each[name] for each in rounds[-self.runs :]] for name in rivals}
+
+    def row(self, case: str, ours: str, against: str, value: float, target: float, unit: str = "") -> None:
+        verdict = "met" if value <= target else "missed"
+        self.rows.append(f"| {case} | {ours} | {against} | {value:.2f}{unit} | {target:g}{unit} | {verdict} |")
+        print(self.rows[-1], file=sys.stderr, flush=True)
+
+    def ratio(self, case: str, ours: list[Run], name: str, theirs: list[Run], target: float, **how: str) -> None:
+        field = how.get("field", "seconds")
+        self.row(case, spread(ours, **how), f"{name} {spread(theirs, **how)}", median(ours, field) / median(theirs, field), target)
+
+    def detail(self, case: str, runs: list[Run], rig: Rig, *words: str) -> None:
+        """Memory is sampled in a run of its own, since sampling takes time."""
+        with PeakMemory(rig) as memory:
+            rig.handoff(*words)
+        peak = max(size for role, size in memory.megabytes.items() if role != "git")
+        steps = " | ".join(f"{statistics.median(run.steps[step] for run in runs):.2f}" for step in runs[0].steps)
+        link = f"{median(runs, 'round_trips'):.0f} | {median(runs, 'bytes') / 1000:.0f} kB"
+        self.details.append(f"| {case} | {steps} | {link} | {peak:.0f} MB |")
+        print(self.details[-1], file=sys.stderr, flush=True)
+
+    def opencode(self) -> None:
+        with Rig("opencode") as rig:
+            repos = rig.alis_workspace()
+            cwd, large_repo = repos[0] / "cli/v1", rig.large_repo("large", self.files)
+            small, large, resident = rig.session(cwd, self.calls), rig.session(large_repo, self.calls), rig.resident_session(self.calls)
+            found = self.alternate(
+                script=lambda: rig.by_hand(small, cwd, "small", *repos),
+                small=lambda: rig.handoff(small),
+                floor=lambda: rig.floor(*resident),
+                large_script=lambda: rig.by_hand(large, large_repo, "clone", large_repo),
+                large=lambda: rig.handoff(large),
+            )
+            self.ratio("opencode, small workspace", found["small"], "script", found["script"], 0.8)
+            self.ratio("the same, against the long-term goal", found["small"], "floor", found["floor"], 1.2)
+            self.ratio(f"opencode, {self.files:,} files", found["large"], "script", found["large_script"], 0.6)
+            self.ratio("the pause, large repo", found["large"], "small", found["small"], 1.5, field="pause")
+            self.detail("opencode, small", found["small"], rig, small)
+            self.detail(f"opencode, {self.files:,} files", found["large"], rig, large)
+            self.bars["opencode, small"] = {"handoff": median(found["small"]), "script": median(found["script"])}
+            self.bars["opencode, large"] = {"handoff": median(found["large"]), "script": median(found["large_script"])}
+
+    def growth(self) -> None:
+        with Rig("opencode") as rig:
+            repo = rig.repo()
+            sessions = {
+                "few": rig.session(rig.large_repo("few", self.files // 10), self.calls),
+                "many": rig.session(rig.large_repo("many", self.files), self.calls),
+                "short": rig.session(repo, self.calls),
+                "long": rig.session(repo, self.calls * 10),
+            }
+            found = self.alternate(**{name: lambda id=id: rig.handoff(id) for name, id in sessions.items()})
+            self.ratio("ten times the files", found["many"], f"{self.files // 10:,} files", found["few"], 10)
+            self.ratio("ten times the history", found["long"], f"{self.calls} calls", found["short"], 10)
+            self.detail(f"opencode, {self.files // 10:,} files", found["few"], rig, sessions["few"])
+            self.detail(f"opencode, {self.calls * 10} calls", found["long"], rig, sessions["long"])
+            # With no clone there, the second handoff has only the first to build on.
+            (rig.workstation.home / "code/few").rename(rig.workstation.home / ".away")
+            rig.handoff(sessions["few"], keep=True)
+            second, cwd = rig.handoff(sessions["few"]).bytes / 1000, rig.laptop.home / "code/few"
+            history = int(rig.laptop.run("sh", "-c", f"opencode export --pure {sessions['few']} > e; wc -c < e").stdout)
+            changes = sum((cwd / name).stat().st_size for name in rig.laptop.git(cwd, "ls-files", "-m").split())
+            own = (history + changes) / 1000
+            self.row("bytes of a second handoff", f"{second:.0f} kB", f"changes and history {own:.0f} kB", second - own, 100, " kB")
+
+    def five(self) -> None:
+        with Rig("opencode") as rig:
+            sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
+            found = self.alternate(one=lambda: rig.handoff(sessions[0]), five=lambda: rig.handoff("--all"))
+            self.ratio("five sessions with --all", found["five"], "one", found["one"], 3.5)
+
+    def other_agent(self, agent: str) -> None:
+        with Rig(agent) as rig:
+            session, resident = rig.session(rig.alis_workspace()[0], self.calls), rig.resident_session(self.calls)
+            found = self.alternate(handoff=lambda: rig.handoff(session), floor=lambda: rig.floor(*resident))
+            over = median(found["handoff"]) - median(found["floor"])
+            self.row(f"{agent}, small workspace", spread(found["handoff"]), f"floor {spread(found['floor'])}", over, 1.5, " s")
+            self.detail(f"{agent}, small", found["handoff"], rig, session)
+            self.bars[f"{agent}, small"] = {"handoff": median(found["handoff"]), "floor": median(found["floor"])}
+
+    def start_up(self) -> None:
+        with Rig("claude") as rig:
+            laptop = rig.laptop
+            rig.handoff(rig.closed_session("claude", rig.repo()))
+            event = {"session_id": "s", "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+            environment = laptop.environment | {"CLAUDE_PID": str(os.getpid())}
+
+            def timed(*argv: str | Path) -> Callable[[], Run]:
+                def run() -> Run:
+                    began = time.perf_counter()
+                    for _ in range(10):
+                        subprocess.run(argv, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True)
+                    return Run((time.perf_counter() - began) / 10)
+
+                return run
+
+            found = self.alternate(
+                bare=timed(sys.executable, "-c", "pass"),
+                hook=timed(laptop.home / ".local/share/handoff/hook.sh", "claude"),
+                imports=timed(sys.executable, "-c", "import typer, rich"),
+                help=timed(laptop.handoff_program, "--help"),
+                status=timed(laptop.handoff_program, "status"),
+            )
+            self.ratio("a hook on a tool call", found["hook"], "bare Python", found["bare"], 3, unit="ms")
+            for name, case in (("help", "--help"), ("status", "status from the journal")):
+                self.ratio(case, found[name], "importing typer and rich", found["imports"], 1.5, unit="ms")
+
+
+def main() -> None:
+    cases = ["opencode", "growth", "five", *OTHER_AGENTS, "start_up"]
+    parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--scale", type=float, default=1, help="shrink the repo and the history, to check that it runs")
+    parser.add_argument("--chart", type=Path, help="write a chart to this SVG file")
+    given = parser.parse_args()
+    if unknown := set(given.cases) - set(cases):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    benchmark = Benchmark(given.runs, given.scale)
+    for case in given.cases or cases:
+        benchmark.other_agent(case) if case in OTHER_AGENTS else getattr(benchmark, case)()
+    print("| case | handoff | against | result | target | |", "| --- " * 6 + "|", *benchmark.rows, "", sep="\n")
+    header = "| case | command | preparing | fencing | sending | starting | round trips | on the link | peak memory |"
+    print(header, "| --- " * 9 + "|", *benchmark.details, sep="\n")
+    if given.chart:
+        given.chart.write_text(chart.svg(benchmark.bars))
+
+
+if __name__ == "__main__":
+    main()
