@@ -13,10 +13,14 @@ def output(*argv):
 
 def test_the_demo():
     shown = output("./integration/demo")
-    assert all(text in shown for text in ("waiting for", "Safe to close.", "Continue where you left off.", "Cleaned up."))
+    assert all(
+        text in shown for text in ("waiting for", "Safe to close.", "Continue where you left off.", "Cleaned up.")
+    )
 
 
 def test_the_benchmark(tmp_path):
-    table = output("./integration/benchmark", "opencode", "start_up", "--runs=1", "--scale=0.05", f"--chart={tmp_path}/c.svg")
+    table = output(
+        "./integration/benchmark", "opencode", "start_up", "--runs=1", "--scale=0.05", f"--chart={tmp_path}/c.svg"
+    )
     assert table.count("| met |") + table.count("| missed |") == 7
     assert "<rect" in (tmp_path / "c.svg").read_text()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
-from integration.lab.support import free_port, until, write
+from integration.lab.support import free_port, program, until, write
 from tests.repos import assert_same, every_byte
 
 
@@ -182,5 +182,25 @@ def test_doctor_passes_a_healthy_pair_and_gives_each_fix(lab):
     failed = {check["check"]: check["fix"] for check in lab.laptop.ask("doctor", check=False) if not check["ok"]}
     assert set(failed) == {"Pi", "Claude Code", "multiplexer"} and all(failed.values())
     assert lab.laptop.handoff("doctor", check=False).returncode == 1
-    completion = {"_HANDOFF_COMPLETE": "complete_bash", "COMP_WORDS": "handoff start --to w", "COMP_CWORD": "3"}
-    assert lab.laptop.handoff(**completion).stdout.split() == ["ws"]
+
+
+@pytest.mark.parametrize(
+    ("shell", "script"),
+    [
+        (
+            "bash",
+            'eval "$(handoff completion bash)"; COMP_WORDS=(handoff {words}); COMP_CWORD={count}; _handoff handoff ""; echo "${{COMPREPLY[@]}}"',
+        ),
+        (
+            "zsh",
+            'compdef() {{ }}; compadd() {{ echo $@ }}; eval "$(handoff completion zsh)"; words=(handoff {words}); CURRENT=$(({count}+1)); _handoff',
+        ),
+        ("fish", 'handoff completion fish | source; complete -C "handoff {words} "'),
+    ],
+)
+def test_the_shell_completes_workstations_and_ids(lab, shell, script):
+    lab.set_up("claude")
+    id = lab.start(lab.closed_session("claude", lab.repo()), "--detach")["id"]
+    for words, expected in (("start --to", "ws"), ("cancel", id)):
+        offered = lab.laptop.run(program(shell), "-c", script.format(words=words, count=len(words.split()) + 1)).stdout
+        assert expected in offered.split()

@@ -65,7 +65,8 @@ def test_an_opencode_history_of_150_mb(lab):
     session = lab.closed_session("opencode", lab.repo(), "LOOP 15: echo step")
     with sqlite3.connect(lab.laptop.home / ".local/share/opencode/opencode.db") as db:
         db.execute(
-            "UPDATE part SET data = json_set(data, '$.state.output', hex(randomblob(5000000))) WHERE data LIKE '%\"tool\"%'"
+            "UPDATE part SET data = json_set(data, '$.state.output', hex(randomblob(5000000))) "
+            "WHERE data LIKE '%\"tool\"%'"
         )
     status = lab.start(session)
     there = sqlite3.connect(lab.workstation.home / f".local/state/handoff/guests/{status['id']}/opencode.db")

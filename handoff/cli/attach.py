@@ -6,15 +6,14 @@ import os
 import sys
 
 from handoff.core.errors import Failure
-from handoff.flow import orders
-from handoff.store.journal import Journal
+from handoff.flow import orders, workers
 from handoff.store.ledger import Ledger
 
 
-def command(journal: Journal, id: str | None) -> list[str] | None:
-    """What to run in this terminal; None if the pane has been brought forward in the multiplexer around it."""
+def open_pane(id: str | None) -> None:
+    journal = workers.open_journal()
     here = [guest.id for guest in Ledger.guests_here() if guest.id.startswith(id or "")]
-    if here and (id or not orders.away(journal)):
+    if here and (id or not journal.unfinished()):
         if len(here) > 1:
             raise Failure("which_handoff", f"Several sessions run here: {', '.join(here)}.", "Give one of these ids.")
         argv = _local(here[0])
@@ -24,10 +23,12 @@ def command(journal: Journal, id: str | None) -> list[str] | None:
         raise Failure(
             "no_terminal", "The pane is there, but showing it needs a terminal.", "Run `handoff open` in one."
         )
-    return argv
+    if argv:
+        os.execvp(argv[0], argv)
 
 
 def _local(id: str) -> list[str] | None:
+    """What to run in this terminal; None if the pane has been brought forward in the multiplexer around it."""
     from handoff.endpoint import control
     from handoff.endpoint.stay import Stay
     from handoff.mux import registry

@@ -7,8 +7,6 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 
-import typer
-
 from handoff.cli import live, render, style
 from handoff.core import status
 from handoff.core.errors import Failure, Notice
@@ -30,18 +28,17 @@ def _follow(updates: Iterable[list[View]], as_json: bool) -> list[View]:
         return live.show(updates, as_json)
     except KeyboardInterrupt:
         print("\nStopped watching. It goes on: see `handoff status`.", file=sys.stderr)
-        raise typer.Exit(130) from None
+        raise
 
 
-def _to_verdict(journal: Journal, ids: list[str], as_json: bool) -> None:
+def _to_verdict(journal: Journal, ids: list[str], as_json: bool) -> int:
     views = _follow(watch.follow(journal, ids), as_json)
     if not as_json:
         live.say(render.verdict(views))
-    raise typer.Exit(0 if all(status.safe_to_close(view.handoff) for view in views) else 1)
+    return 0 if all(status.safe_to_close(view.handoff) for view in views) else 1
 
 
 def start(
-    journal: Journal,
     query: str | None,
     everything: bool,
     to: str | None,
@@ -50,12 +47,13 @@ def start(
     now: bool,
     detach: bool,
     as_json: bool,
-) -> None:
+) -> int:
     from handoff.cli import listing
     from handoff.flow import sessions
     from handoff.flow.start import Wish, start_all, start_one
     from handoff.store import workstations
 
+    journal = workers.open_journal()
     wish = Wish(workstations.choose(to).name, prompt, group, now)
     chosen = (
         [session for session in sessions.recent(0) if session.pulse.live]
@@ -73,7 +71,7 @@ def start(
     )
     ids = [handoff.id for handoff in handoffs]
     if not wish.unwatched:
-        _to_verdict(journal, ids, as_json)
+        return _to_verdict(journal, ids, as_json)
     from handoff.flow.window import open_for
 
     watch_it = f"`handoff status {ids[0]} --watch`" if len(ids) == 1 else "`handoff status --watch`"
@@ -92,23 +90,22 @@ def start(
                 f"Handing off to {wish.workstation} as {', '.join(ids)}. Not safe to close yet. {where}", rest=""
             )
         )
-    raise typer.Exit(1 if any(handoff.error for handoff in handoffs) else 0)
+    return 1 if any(handoff.error for handoff in handoffs) else 0
 
 
-def show_status(journal: Journal, id: str | None, watching: bool, as_json: bool) -> None:
+def show_status(id: str | None, watching: bool, as_json: bool) -> int:
+    journal = workers.open_journal()
     ids = watch.overview(journal) if id is None else [journal.get(id).id]
     if watching and not _inside_a_session():
         if id is not None:
-            _to_verdict(journal, ids, as_json)
-        try:
-            live.show(watch.follow_all(journal), as_json, render.overview)
-        except KeyboardInterrupt:
-            raise typer.Exit(130) from None
+            return _to_verdict(journal, ids, as_json)
+        live.show(watch.follow_all(journal), as_json, render.overview)
     views = watch.ask(journal, ids)
     if as_json:
         live.show([views], as_json)
     else:
         live.say(render.overview(views) if id is None else render.details(views[0]))
+    return 0
 
 
 def _patiently(journal: Journal, ids: list[str], phase: Phase, notice: Notice) -> Iterator[list[View]]:
@@ -133,9 +130,10 @@ def _patiently(journal: Journal, ids: list[str], phase: Phase, notice: Notice) -
         yield views
 
 
-def cancel(journal: Journal, id: str, force: bool, as_json: bool) -> None:
+def cancel(id: str, force: bool, as_json: bool) -> int:
     from handoff.flow import orders
 
+    journal = workers.open_journal()
     unreachable = Notice(
         "still_fenced",
         "The agent may be running there, so the session stays fenced here until the workstation answers.",
@@ -154,21 +152,22 @@ def cancel(journal: Journal, id: str, force: bool, as_json: bool) -> None:
                 * handoff.granted
             )
             print(style.wrapped(f"The session is free on this laptop.{kept}", rest=""))
-    raise typer.Exit(0 if over else 1)
+    return 0 if over else 1
 
 
-def back(journal: Journal, id: str | None, everything: bool, now: bool, as_json: bool) -> None:
+def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
     from handoff.flow import orders
 
+    journal = workers.open_journal()
     unreachable = Notice(
         "still_fenced",
         "The work is verified here. The session stays fenced until the workstation says that its agent has ended.",
         "That goes on by itself. `handoff cancel ID --force` applies the work now.",
     )
-    wanted = orders.away(journal) if everything else [orders.the_one(journal, id)]
+    wanted = journal.unfinished() if everything else [orders.the_one(journal, id)]
     if not wanted:
         live.say(["No session is away."] * (not as_json))
-        return
+        return 0
     refused: dict[str, Notice] = {}
     for handoff in wanted:
         try:
@@ -184,13 +183,13 @@ def back(journal: Journal, id: str | None, everything: bool, now: bool, as_json:
             len(views) > 1
         )
         live.say([*heading, *render.notices(view), *render.homecoming(view)])
-    raise typer.Exit(0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1)
+    return 0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1
 
 
-def window(journal: Journal, ids: list[str]) -> None:
+def window(ids: list[str]) -> None:
     from handoff.cli.banner import banner
 
+    journal = workers.open_journal()
     views = _follow(watch.follow(journal, ids), as_json=False)
     live.say([*render.verdict(views), *banner(all(status.safe_to_close(view.handoff) for view in views))])
-    print(style.paint("Press Enter to close this window.", style.DIM), end="", flush=True)
-    sys.stdin.readline()
+    live.ask("Press Enter to close this window.")

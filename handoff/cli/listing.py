@@ -10,7 +10,7 @@ from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.session import Session
 from handoff.core.text import duration
-from handoff.flow import sessions
+from handoff.flow import sessions, workers
 from handoff.system import dirs
 
 
@@ -35,7 +35,9 @@ def _table(found: list[Session], firsts: list[str], heading: str, away: dict[str
     return style.table([heading, "AGENT", "TITLE", "FOLDER", "ACTIVITY"], rows, {2: False, 3: True}, colours)
 
 
-def show_sessions(found: list[Session], away: dict[str, Handoff], as_json: bool) -> None:
+def show_sessions(as_json: bool) -> None:
+    away = {handoff.visit.session: handoff for handoff in workers.open_journal().unfinished()}
+    found = sessions.recent(30)
     if not as_json:
         live.say(_table(found, _shortest_ids(found), "SESSION", away) if found else ["No sessions yet."])
         return
@@ -62,10 +64,7 @@ def choose(query: str | None, as_json: bool) -> list[Session]:
     numbers = [str(number + 1) for number in range(len(found))]
     live.say(_table(found, numbers, "#", {}))
     while True:
-        try:
-            picked = input("Hand off which? Numbers, or Enter for none: ").replace(",", " ").split()
-        except EOFError:
-            picked = []
+        picked = live.ask("Hand off which? Numbers, or Enter for none: ").replace(",", " ").split()
         if not picked:
             raise Failure("ambiguous_session", "No session was chosen.", "Run `handoff start` again, or name one.")
         if set(picked) <= set(numbers):

@@ -26,6 +26,11 @@ def say(lines: Iterable[str]) -> None:
         print(line, flush=True)
 
 
+def ask(question: str) -> str:
+    print(question, end="", flush=True)
+    return sys.stdin.readline().strip()
+
+
 def moving_rows(views: list[View]) -> list[str]:
     return render.rows(views, _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)])
 

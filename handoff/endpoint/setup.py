@@ -17,7 +17,7 @@ from handoff.system import build, dirs, files, login, machine
 def level() -> None:
     """The first time that a build runs here, point the command and the installed bridges at it."""
     command = dirs.data() / "bin/handoff"
-    script = f'#!/bin/sh\nexec {shlex.join(build.cli_command())} "$@"\n'
+    script = f'#!/bin/sh\nexec {shlex.join(build.command())} "$@"\n'
     if command.exists() and command.read_text() == script:
         return
     with files.locked(dirs.state() / "install.lock"):

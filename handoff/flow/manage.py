@@ -12,7 +12,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.states import Debt
 from handoff.core.text import some
-from handoff.flow import debts, orders
+from handoff.flow import debts
 from handoff.link import hostkey
 from handoff.link.client import Link
 from handoff.store import settings, workstations
@@ -40,7 +40,7 @@ def install(skipped: set[str]) -> list[Installed]:
 
 
 def _require_none_away(journal: Journal, name: str | None = None) -> None:
-    if away := [handoff.id for handoff in orders.away(journal) if name in (None, handoff.workstation)]:
+    if away := [handoff.id for handoff in journal.unfinished() if name in (None, handoff.workstation)]:
         raise Failure("session_away", f"A session is still away: {some(away)}.", "Run `handoff back --all` first.")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from pathlib import Path
 
 from handoff.core import messages, status
@@ -22,15 +21,11 @@ _COMING_HOME = (Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING)
 _RUN_HEX = 'exec python3 -I -S -c "import json,os,sys;a=json.loads(bytes.fromhex(sys.argv[1]));os.execvp(a[0],a)" '
 
 
-def away(journal: Journal) -> list[Handoff]:
-    return [handoff for handoff in journal.current(time.time()) if handoff.phase not in OVER]
-
-
 def the_one(journal: Journal, id: str | None) -> Handoff:
     """With no id: the only handoff that is open, or the only one from this folder."""
     if id is not None:
         return journal.get(id)
-    found = away(journal)
+    found = journal.unfinished()
     here = [h for h in found if any(Path.cwd().is_relative_to(tree.source) for tree in h.visit.worktrees)]
     if len(found) == 1 or len(here) == 1:
         return (here or found)[0]

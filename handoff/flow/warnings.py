@@ -5,14 +5,12 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-import time
 from pathlib import Path
 
 from handoff.adapters.base import Agent
 from handoff.core.errors import Notice
 from handoff.core.records import Handoff
 from handoff.core.session import Profile
-from handoff.core.states import OVER
 from handoff.core.text import one_line, some
 from handoff.git import config
 from handoff.git.run import fields, git
@@ -115,10 +113,8 @@ def sharing(journal: Journal, handoff: Handoff) -> Notice | None:
     sources = {tree.source for tree in handoff.visit.worktrees}
     others = [
         other.visit.title or other.visit.session
-        for other in journal.current(time.time())
-        if other.id != handoff.id
-        and other.phase not in OVER
-        and sources.intersection(t.source for t in other.visit.worktrees)
+        for other in journal.unfinished()
+        if other.id != handoff.id and sources.intersection(t.source for t in other.visit.worktrees)
     ]
     if not others:
         return None

@@ -37,11 +37,6 @@ def _inquiry(journal: Journal) -> Inquiry:
     return Inquiry(journal)
 
 
-def revive_all(journal: Journal) -> None:
-    for handoff in journal.current(time.time()):
-        workers.revive(handoff)
-
-
 def ask(journal: Journal, ids: list[str], inquiry: Inquiry | None = None) -> list[View]:
     """With the workstations' answers of now, where they can be had."""
     handoffs = [journal.get(id) for id in ids]
@@ -93,6 +88,6 @@ def follow_all(journal: Journal) -> Iterator[list[View]]:
     inquiry = _inquiry(journal)
     with inquiry:
         while True:
-            revive_all(journal)
+            workers.revive_all(journal)
             yield ask(journal, overview(journal), inquiry)
             time.sleep(_ASK_SECONDS)

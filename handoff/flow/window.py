@@ -15,7 +15,7 @@ def open_for(ids: list[str]) -> bool:
     outside = workers.outside_session()
     kept = dirs.variables() | {name: outside[name] for name in ("PATH", "SSH_AUTH_SOCK") if name in outside}
     unset = [word for name in workers.SESSION_VARIABLES for word in ("-u", name)]
-    argv = ["env", *unset, *(f"{name}={value}" for name, value in kept.items()), *build.cli_command("window", *ids)]
+    argv = ["env", *unset, *(f"{name}={value}" for name, value in kept.items()), *build.command("--window", *ids)]
     if multiplexer := multiplexers.around_us():
         with suppress(Failure):
             multiplexer.open_beside(argv)

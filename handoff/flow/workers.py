@@ -6,6 +6,7 @@ import os
 
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST
+from handoff.store.journal import Journal
 from handoff.system import build, dirs, files, processes
 
 # What marks a process as part of an agent's session. A worker is not, and must not be taken for a job of one.
@@ -31,3 +32,15 @@ def revive(handoff: Handoff) -> None:
         processes.detach(
             build.role_command("worker", handoff.id), outside_session(), dirs.handoff(handoff.id) / "worker.log"
         )
+
+
+def revive_all(journal: Journal) -> None:
+    for handoff in journal.unfinished():
+        revive(handoff)
+
+
+def open_journal() -> Journal:
+    """Any command revives a worker that has died."""
+    journal = Journal.open()
+    revive_all(journal)
+    return journal

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.core.text import size
 from handoff.git import config, lfs, limits
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
 from handoff.git.hashing import Changed, Hasher

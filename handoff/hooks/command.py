@@ -15,7 +15,7 @@ def start(session: str, words: str) -> tuple[str, bool]:
     if len(names) > 1:
         return "Usage: /handoff [workstation] [--now] [--all]", False
     result = subprocess.run(
-        build.cli_command("start", *flags, *(f"--to={name}" for name in names)),
+        build.command("start", *flags, *(f"--to={name}" for name in names)),
         env=os.environ | {"HANDOFF_CALLER": session, "NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,

@@ -29,6 +29,9 @@ class Journal:
         condition = "json_extract(data, '$.phase') NOT IN (?, ?) OR json_extract(data, '$.owes') IS NOT NULL"
         return self._table.select(f"{condition} OR json_extract(data, '$.created') > ?", *OVER, since)
 
+    def unfinished(self) -> list[Handoff]:
+        return self._table.select("json_extract(data, '$.phase') NOT IN (?, ?)", *OVER)
+
     def owing(self) -> list[Handoff]:
         return self._table.select("json_extract(data, '$.owes') IS NOT NULL")
 

@@ -27,11 +27,10 @@ def identity() -> str:
     return digest.hexdigest()[:12]
 
 
+def command(*arguments: str) -> list[str]:
+    """handoff needs only the standard library, and starts faster without the site folders."""
+    return [sys.executable, "-I", "-S", "-X", "utf8", str(PACKAGE / "__main__.py"), *arguments]
+
+
 def role_command(role: str, *arguments: str) -> list[str]:
-    """The roles need only the standard library, and start faster without the site folders."""
-    return [sys.executable, "-I", "-S", "-X", "utf8", str(PACKAGE / "__main__.py"), f"--as-{role}", *arguments]
-
-
-def cli_command(*arguments: str) -> list[str]:
-    libraries_beside_us = (PACKAGE.parent / "typer").is_dir()
-    return [sys.executable, "-I", *["-S"] * libraries_beside_us, str(PACKAGE / "__main__.py"), *arguments]
+    return command(f"--as-{role}", *arguments)

@@ -48,7 +48,13 @@ class Benchmark:
 
     def ratio(self, case: str, ours: list[Run], name: str, theirs: list[Run], target: float, **how: str) -> None:
         field = how.get("field", "seconds")
-        self.row(case, spread(ours, **how), f"{name} {spread(theirs, **how)}", median(ours, field) / median(theirs, field), target)
+        self.row(
+            case,
+            spread(ours, **how),
+            f"{name} {spread(theirs, **how)}",
+            median(ours, field) / median(theirs, field),
+            target,
+        )
 
     def detail(self, case: str, runs: list[Run], rig: Rig, *words: str) -> None:
         """Memory is sampled in a run of its own, since sampling takes time."""
@@ -64,7 +70,11 @@ class Benchmark:
         with Rig("opencode") as rig:
             repos = rig.alis_workspace()
             cwd, large_repo = repos[0] / "cli/v1", rig.large_repo("large", self.files)
-            small, large, resident = rig.session(cwd, self.calls), rig.session(large_repo, self.calls), rig.resident_session(self.calls)
+            small, large, resident = (
+                rig.session(cwd, self.calls),
+                rig.session(large_repo, self.calls),
+                rig.resident_session(self.calls),
+            )
             found = self.alternate(
                 script=lambda: rig.by_hand(small, cwd, "small", *repos),
                 small=lambda: rig.handoff(small),
@@ -102,7 +112,14 @@ class Benchmark:
             history = int(rig.laptop.run("sh", "-c", f"opencode export --pure {sessions['few']} > e; wc -c < e").stdout)
             changes = sum((cwd / name).stat().st_size for name in rig.laptop.git(cwd, "ls-files", "-m").split())
             own = (history + changes) / 1000
-            self.row("bytes of a second handoff", f"{second:.0f} kB", f"changes and history {own:.0f} kB", second - own, 100, " kB")
+            self.row(
+                "bytes of a second handoff",
+                f"{second:.0f} kB",
+                f"changes and history {own:.0f} kB",
+                second - own,
+                100,
+                " kB",
+            )
 
     def five(self) -> None:
         with Rig("opencode") as rig:
@@ -115,7 +132,14 @@ class Benchmark:
             session, resident = rig.session(rig.alis_workspace()[0], self.calls), rig.resident_session(self.calls)
             found = self.alternate(handoff=lambda: rig.handoff(session), floor=lambda: rig.floor(*resident))
             over = median(found["handoff"]) - median(found["floor"])
-            self.row(f"{agent}, small workspace", spread(found["handoff"]), f"floor {spread(found['floor'])}", over, 1.5, " s")
+            self.row(
+                f"{agent}, small workspace",
+                spread(found["handoff"]),
+                f"floor {spread(found['floor'])}",
+                over,
+                1.5,
+                " s",
+            )
             self.detail(f"{agent}, small", found["handoff"], rig, session)
             self.bars[f"{agent}, small"] = {"handoff": median(found["handoff"]), "floor": median(found["floor"])}
 
@@ -123,14 +147,21 @@ class Benchmark:
         with Rig("claude") as rig:
             laptop = rig.laptop
             rig.handoff(rig.closed_session("claude", rig.repo()))
-            event = {"session_id": "s", "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+            event = {
+                "session_id": "s",
+                "hook_event_name": "PreToolUse",
+                "tool_name": "Bash",
+                "tool_input": {"command": "ls"},
+            }
             environment = laptop.environment | {"CLAUDE_PID": str(os.getpid())}
 
             def timed(*argv: str | Path) -> Callable[[], Run]:
                 def run() -> Run:
                     began = time.perf_counter()
                     for _ in range(10):
-                        subprocess.run(argv, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True)
+                        subprocess.run(
+                            argv, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True
+                        )
                     return Run((time.perf_counter() - began) / 10)
 
                 return run

@@ -78,7 +78,9 @@ class Rig(Lab):
         events = {ast.literal_eval(text): float(at) for at, text in (line.split(" ", 1) for line in log)}
         ends = {"command": next(iter(events.values()))}
         ends |= {step: events[f"{step} done"] for step in ("preparing", "fencing", "sending", "starting")}
-        run.steps = {step: end - start for (step, end), start in zip(ends.items(), [began, *ends.values()], strict=False)}
+        run.steps = {
+            step: end - start for (step, end), start in zip(ends.items(), [began, *ends.values()], strict=False)
+        }
         run.pause = self._first_request(asked) - ends["preparing"]
         for id in ids:
             self.laptop.handoff("cancel", id)
@@ -94,7 +96,9 @@ class Rig(Lab):
         self.laptop.run("sh", script, session, paths[0], to, kind, *paths[1:])
         run = Run(self._first_request(asked) - began, self.relay.bytes, self.relay.round_trips)
         until(lambda: not self.workstation.processes("opencode", "run"))
-        subprocess.run(["ssh", "-F", "none", "-S", self.laptop.home / "tmp/shared", "-O", "exit", "ws"], capture_output=True)
+        subprocess.run(
+            ["ssh", "-F", "none", "-S", self.laptop.home / "tmp/shared", "-O", "exit", "ws"], capture_output=True
+        )
         shutil.rmtree(self.workstation.home / "by-hand")
         with sqlite3.connect(self.workstation.home / ".local/share/opencode/opencode.db") as db:
             db.execute("PRAGMA foreign_keys = ON")

@@ -1,7 +1,7 @@
 """A stand-in for `herdr server`: the part of its socket API that handoff uses, with real processes on real terminals.
 
-Every exchange is appended to exchanges.jsonl beside the socket, to be checked against herdr's schema. The same tests run
-against the real program when it is on the PATH, which is what keeps this one true.
+Every exchange is appended to exchanges.jsonl beside the socket, to be checked against herdr's schema. The same tests
+run against the real program when it is on the PATH, which is what keeps this one true.
 """
 
 import fcntl

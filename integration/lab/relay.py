@@ -47,7 +47,9 @@ class Relay:
             threading.Thread(target=self._take, args=(source, line, direction, turns), daemon=True).start()
             threading.Thread(target=self._give, args=(sink, line, direction, turns), daemon=True).start()
 
-    def _take(self, source: socket.socket, line: queue.Queue[tuple[float, bytes]], direction: int, turns: list[int]) -> None:
+    def _take(
+        self, source: socket.socket, line: queue.Queue[tuple[float, bytes]], direction: int, turns: list[int]
+    ) -> None:
         with suppress(OSError):
             while data := source.recv(16384):
                 with self._guard:
@@ -59,7 +61,9 @@ class Relay:
                 line.put((due, data))
         line.put((time.monotonic() + self._delay, b""))
 
-    def _give(self, sink: socket.socket, line: queue.Queue[tuple[float, bytes]], direction: int, turns: list[int]) -> None:
+    def _give(
+        self, sink: socket.socket, line: queue.Queue[tuple[float, bytes]], direction: int, turns: list[int]
+    ) -> None:
         with suppress(OSError):
             while True:
                 due, data = line.get()
