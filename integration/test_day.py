@@ -139,8 +139,7 @@ def test_what_will_stop_working_is_named_and_a_failed_set_up_rolls_back(lab):
     lab.laptop.git(repo, "remote", "add", "origin", "git@git.example.invalid:app.git")
     write(repo / ".gitignore", ".env\n")
     write(repo / ".env", "")
-    write(lab.laptop.home / ".claude/settings.json", json.dumps({"env": {"DOCS": f"http://localhost:{free_port()}"}}))
-    lab.laptop.handoff("install")
+    write(repo / ".claude/settings.json", json.dumps({"env": {"DOCS": f"http://localhost:{free_port()}"}}))
     session, _ = lab.live_session("claude", repo, "RUN: setsid sleep 987 >/dev/null 2>&1 &")
     until(lambda: lab.laptop.processes("sleep 987"))
 

@@ -237,12 +237,10 @@ def test_a_broken_handoff_disturbs_no_session_and_frees_none(ready):
     marker = write(ready.laptop.home / f".local/state/handoff/board/fences/opencode/{ready.session}.json", "")
     plugin.write_text(working.replace(sys.executable, "/gone/python"))
     try:
-        ready.laptop.run(
-            *DRIVERS["opencode"].one_shot("RUN: touch ../fenced", ready.session), cwd=ready.code, check=False
-        )
-        other = ready.laptop.run(*DRIVERS["opencode"].one_shot("RUN: touch ../free"), cwd=ready.code)
+        ready.laptop.run(*DRIVERS["opencode"].one_shot("RUN: touch fenced", ready.session), cwd=ready.code, check=False)
+        other = ready.laptop.run(*DRIVERS["opencode"].one_shot("RUN: touch free"), cwd=ready.code)
     finally:
         marker.unlink()
         plugin.write_text(working)
     assert "handoff" not in other.stdout + other.stderr
-    assert [path.name for path in ready.code.parent.glob("f*")] == ["free"]
+    assert [path.name for path in ready.code.glob("f*")] == ["free"]

@@ -27,6 +27,8 @@ from handoff.system import processes
 
 # With a plugin present and no route to npm, opencode stalls for 70 s before it works.
 _START_SECONDS = 150
+# The index of about a thousand files.
+_REHEARSE_ABOVE_BYTES = 80_000
 
 
 class ServerRunner(Runner):
@@ -50,7 +52,7 @@ class ServerRunner(Runner):
         while b"listening on" not in (said := log.read_bytes()):
             if self._server.poll() is not None or time.monotonic() > deadline:
                 raise _failed(f"its server did not start: {one_line(said[-300:].decode(errors='replace'))}")
-            time.sleep(0.01)
+            time.sleep(0.02)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
         token = base64.b64encode(":".join(self._secret.values()).encode()).decode()
@@ -77,7 +79,10 @@ class ServerRunner(Runner):
         if not any(presence.bridge_of(self.agent.name, pid) for pid in self._server_pids()):
             message = "opencode on the workstation did not load handoff's plugin, so it could not be fenced there."
             raise Failure("bridge_missing", message, "Unset OPENCODE_PURE there, and run `handoff doctor`.")
-        self._rehearse(profile)
+        # A turn's first step takes a snapshot of every file. In a small repo that is quicker than a rehearsal.
+        indexes = (folder / ".git/index" for folder in (self.cwd, *self.cwd.parents))
+        if next((index.stat().st_size for index in indexes if index.exists()), 0) > _REHEARSE_ABOVE_BYTES:
+            self._rehearse(profile)
 
     def _server_pids(self) -> list[int]:
         return [self._server.pid, *(child.pid for child in processes.descendants([self._server.pid]))]

@@ -1,6 +1,7 @@
 """What the laptop may ask of the workstation. Every request can be repeated.
 
-Both ends always run the same build, so these are not a stored format.
+Both ends always run the same build, so these are not a stored format. They go without `==` and `repr`, which
+would take most of the time that this module needs to load.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ class Request(Generic[R]):
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class AgentFacts:
     name: str
     label: str
@@ -35,7 +36,7 @@ class AgentFacts:
     outdated: list[int] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Facts:
     """One machine, for `enroll` and `doctor`."""
 
@@ -51,14 +52,14 @@ class Facts:
     time: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Survey(Request[Facts]):
     multiplexer: str
     asked_by: str
     install_bridges: bool = False
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RepoHint:
     """Enough for the workstation to find objects that it already has."""
 
@@ -69,7 +70,7 @@ class RepoHint:
     commits: list[str]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Admitted:
     root: str
     have: dict[str, list[str]]
@@ -77,7 +78,7 @@ class Admitted:
     free_bytes: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Admit(Request[Admitted]):
     visit: Visit
     repos: list[RepoHint]
@@ -85,21 +86,21 @@ class Admit(Request[Admitted]):
     time: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class OpenPane(Request[None]):
     """Start the launcher, which warms the agent up and waits for the grant."""
 
     visit: Visit
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Held(Request[dict[str, int]]):
     """How much of each file has arrived."""
 
     id: str
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Put(Request[None]):
     """The bytes follow the request."""
 
@@ -108,7 +109,7 @@ class Put(Request[None]):
     offset: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Unpack(Request[str]):
     """Write a shipment and verify it. The last one holds the history, and comes with the final profile.
 
@@ -120,7 +121,7 @@ class Unpack(Request[str]):
     profile: Profile | None = None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Ready(Request[list[Notice]]):
     """Wait until the agent could start, and warn of what will not work there."""
 
@@ -130,7 +131,7 @@ class Ready(Request[list[Notice]]):
     pushes_need_agent: bool
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Launch(Request[Report]):
     """Hand over the grant. The reply waits a moment for a report that differs from `known`."""
 
@@ -142,19 +143,19 @@ class Launch(Request[Report]):
     known: Report | None = None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Observe(Request[dict[str, Report]]):
     ids: list[str]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Revoke(Request[None]):
     """Answered only when the tombstone is written and the agent's processes are gone."""
 
     id: str
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Pause(Request[Pulse | None]):
     """Fence the session there. Gives what it is still doing, or None once it has stopped."""
 
@@ -164,13 +165,13 @@ class Pause(Request[Pulse | None]):
     waited: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Resume(Request[None]):
     id: str
     attempt: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gathered:
     shipment: int
     files: dict[str, int]
@@ -178,7 +179,7 @@ class Gathered:
     time: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gather(Request[Gathered]):
     """Pack the work for the way home."""
 
@@ -187,7 +188,7 @@ class Gather(Request[Gathered]):
     have: dict[str, list[str]]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Get(Request[None]):
     """The bytes follow the reply."""
 
@@ -197,14 +198,14 @@ class Get(Request[None]):
     offset: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Attach(Request[list[str]]):
     """Reopen the pane if need be, and give the command that shows it."""
 
     id: str
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Swept:
     what: str
     size: int
@@ -213,7 +214,7 @@ class Swept:
     id: str = ""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Sweep(Request[list[Swept]]):
     """`over` gives, for each handoff that is over, the attempt that brought its work home, or 0."""
 

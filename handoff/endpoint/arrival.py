@@ -7,18 +7,16 @@ import time
 from functools import cache
 from pathlib import Path
 
-from handoff.adapters import registry
 from handoff.cargo.crate import Crate
 from handoff.cargo.unpacker import Unpacker, plant
 from handoff.core import messages
 from handoff.core.errors import CLOSED_THERE, Failure, Notice
-from handoff.core.records import Visit
 from handoff.core.states import Stage
-from handoff.endpoint import control, foresight
+from handoff.endpoint import foresight
 from handoff.endpoint.stay import Stay
+from handoff.endpoint.welcome import welcome
 from handoff.git import seeds
 from handoff.git.writer import Writer
-from handoff.mux import registry as multiplexers
 from handoff.system import dirs, files, login, machine
 
 CLOCK_WAIT_SECONDS = 10
@@ -27,29 +25,6 @@ CLOCK_WAIT_SECONDS = 10
 @cache
 def _unpacker(stay: Stay) -> Unpacker:
     return Unpacker(Crate(stay.folder / "out"), stay.root)
-
-
-def _welcome(stay: Stay, visit: Visit) -> None:
-    """What both of the laptop's connections need first."""
-    with stay.lock("pane"):
-        guest = stay.ledger.admit(visit)
-        if guest.multiplexer:
-            return
-        agent = registry.agent(visit.agent)
-        agent.require_program("the workstation")
-        multiplexer = multiplexers.choose(visit.multiplexer)
-        if problem := login.logout_problem():
-            raise Failure.of(problem)
-        for other in stay.ledger.of_session(visit.agent, visit.session):
-            if other.id != visit.id and (other.stage is not Stage.CLOSED or (other.imported and not other.shelved)):
-                control.close(Stay(stay.ledger, other.id))
-        if stay.agent.mark(visit.session):
-            message = f"The workstation has a {agent.label} session of its own with this id."
-            raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
-        with files.locked(dirs.state() / "install.lock"):
-            agent.install()
-        with stay.ledger.edit(stay.id) as guest:
-            guest.multiplexer = multiplexer.name
 
 
 def require_clock(newest: float) -> None:
@@ -63,7 +38,7 @@ def require_clock(newest: float) -> None:
 def admit(stay: Stay, request: messages.Admit) -> messages.Admitted:
     if request.visit.profile.newest:
         require_clock(max(request.visit.profile.newest, request.time))
-    _welcome(stay, request.visit)
+    welcome(stay, request.visit)
     have = {}
     with stay.lock("files"):
         for hint in request.repos:
@@ -76,11 +51,6 @@ def admit(stay: Stay, request: messages.Admit) -> messages.Admitted:
             seed, have[hint.place] = seeds.find(hint, earlier)
             plant(stay.root, hint.place, hint.object_format, seed)
     return messages.Admitted(str(stay.root), have, held(stay, None), machine.free_bytes())
-
-
-def open_pane(stay: Stay, request: messages.OpenPane) -> None:
-    _welcome(stay, request.visit)
-    control.ensure_launcher(stay)
 
 
 def held(stay: Stay, _: messages.Held | None) -> dict[str, int]:
@@ -124,7 +94,7 @@ def _import_history(stay: Stay, request: messages.Unpack) -> None:
 
 def ready(stay: Stay, request: messages.Ready) -> list[Notice]:
     while not stay.guest().unpacked and stay.guest().stage is not Stage.CLOSED:
-        time.sleep(0.02)
+        stay.ledger.wait(0.25)
     warnings = foresight.warnings(request, [stay.root / tree.place for tree in stay.visit().worktrees])
     while True:
         running, guest = stay.launcher_runs(), stay.guest()
@@ -135,4 +105,4 @@ def ready(stay: Stay, request: messages.Ready) -> list[Notice]:
             raise Failure.of(login.ended_at_logout())
         if guest.ready and guest.outlived_login:
             return warnings
-        time.sleep(0.01)
+        stay.ledger.wait(0.25)

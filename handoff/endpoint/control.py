@@ -68,7 +68,7 @@ def launch(stay: Stay, request: messages.Launch) -> Report:
         settled = guest.stage in (Stage.ACCEPTED, Stage.CLOSED) and guest.stage is not known.stage
         if settled or guest.step != known.step or time.monotonic() > deadline:
             return observe.report(stay)
-        time.sleep(0.01)
+        stay.ledger.wait(0.25)
 
 
 def revoke(stay: Stay, _: messages.Revoke) -> None:

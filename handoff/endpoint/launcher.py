@@ -155,7 +155,7 @@ class Launcher(Spawn):
             self._require_running()
             if time.monotonic() > started + GRANT_SECONDS:
                 raise _Over
-            time.sleep(0.01 if time.monotonic() < started + 30 else 0.1)
+            self._stay.ledger.wait(0.25) if time.monotonic() < started + 60 else time.sleep(0.25)
 
     def _require_running(self) -> None:
         for child in self._children:
@@ -201,7 +201,7 @@ class Launcher(Spawn):
         agent, seconds = self._stay.agent, self._stay.visit().deadline
         started = looked = time.monotonic()
         while True:
-            guest, news = self._current(), agent.news(self._session, mark)
+            news = agent.news(self._session, mark)
             self._require_running()
             if news.answered:
                 self._note(dialog="")
@@ -209,6 +209,7 @@ class Launcher(Spawn):
             if news.error:
                 raise _model_failure(news.error)
             if time.monotonic() > looked + 1:
+                guest = self._current()
                 looked, screen = time.monotonic(), self._multiplexer.screen(self._stay.id)
                 if trouble := re.search(agent.trouble, _after_prompt(screen, guest.prompt)):
                     raise _model_failure(trouble[0])
@@ -216,7 +217,8 @@ class Launcher(Spawn):
                     dialog=_dialog(screen, agent.dialogs) if not agent.pulse(self._session).pid or guest.dialog else ""
                 )
             if time.monotonic() > started + seconds:
-                waiting = f" It was waiting for an answer to: {guest.dialog}" if guest.dialog else ""
+                dialog = self._current().dialog
+                waiting = f" It was waiting for an answer to: {dialog}" if dialog else ""
                 message = f"The model did not answer on the workstation within {seconds:g} s.{waiting}"
                 raise Failure(
                     "no_answer", message, f"Check that `{agent.word}` works there, or raise `accept_seconds`."

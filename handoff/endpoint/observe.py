@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from handoff.cargo.crate import Crate
+from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import Report
 from handoff.core.session import Activity, Pulse
@@ -15,6 +15,11 @@ from handoff.core.states import OWNS
 from handoff.core.text import one_line
 from handoff.endpoint.stay import Stay
 from handoff.git.run import fields, git
+from handoff.store.ledger import Ledger
+
+
+def reports(ledger: Ledger, request: messages.Observe) -> dict[str, Report]:
+    return {id: report(Stay(ledger, id), detailed=True) for id in request.ids}
 
 
 def report(stay: Stay, detailed: bool = False) -> Report:
@@ -40,6 +45,8 @@ def report(stay: Stay, detailed: bool = False) -> Report:
 
 def _work_done(stay: Stay, number: int) -> tuple[int, int]:
     """Commits, and files touched since they arrived. Told by git's cached view and by times: no file is read."""
+    from handoff.cargo.crate import Crate
+
     crate = Crate(stay.folder / "out")
     arrived, commits, touched = (stay.folder / "history").stat().st_mtime_ns, 0, 0
     for tree in stay.visit().worktrees:

@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from functools import cache
 from typing import Any, BinaryIO
 
 from handoff.core import codec, messages
 from handoff.core.errors import explain
+from handoff.endpoint import setup
+from handoff.endpoint.stay import Stay
 from handoff.link import wire
-from handoff.link.bootstrap import READY
+from handoff.store.ledger import Ledger
 from handoff.system import dirs, files, login
 
 HEARTBEAT_SECONDS = 2
 # sshd does not always notice that the laptop is gone.
 IDLE_SECONDS = 300
+# Each is given the request and its handoff's Stay, or the ledger if it names none. A login loads only what it uses.
+_HANDLERS = {
+    messages.Survey: "setup.describe",
+    messages.Admit: "arrival.admit",
+    messages.OpenPane: "welcome.open_pane",
+    messages.Held: "arrival.held",
+    messages.Put: "arrival.put",
+    messages.Unpack: "arrival.unpack",
+    messages.Ready: "arrival.ready",
+    messages.Launch: "control.launch",
+    messages.Observe: "observe.reports",
+    messages.Revoke: "control.revoke",
+    messages.Pause: "control.pause",
+    messages.Resume: "control.resume",
+    messages.Attach: "control.attach",
+    messages.Gather: "departure.gather",
+    messages.Get: "departure.get",
+    messages.Sweep: "sweep.sweep",
+}
 
 
 def main() -> None:
@@ -35,9 +55,9 @@ class Endpoint:
         self._requests, self._replies = requests, replies
         self._writing = threading.Lock()
         self._heard = time.monotonic()
+        self._dispatcher = _Dispatcher()
 
     def serve(self) -> None:
-        self._write(b"\n" + READY)
         threading.Thread(target=self._beat, daemon=True).start()
         login.adopt(login.interactive_environment())
         try:
@@ -72,7 +92,7 @@ class Endpoint:
 
     def _answer(self, header: dict[str, Any], body: bytes) -> None:
         try:
-            reply = _handle(codec.load(getattr(messages, header["ask"]), header["with"]), body)
+            reply = self._dispatcher.handle(codec.load(getattr(messages, header["ask"]), header["with"]), body)
             sent = reply if isinstance(reply, bytes) else b""
             frame = wire.encode(
                 {"n": header["n"], "reply": None if isinstance(reply, bytes) else codec.dump(reply)}, sent
@@ -86,46 +106,21 @@ class Endpoint:
         self._write(frame)
 
 
-_starting = threading.Lock()
+class _Dispatcher:
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._ledger: Ledger | None = None
+        self._stays: dict[str, Stay] = {}
 
-
-def _handle(request: Any, body: bytes) -> Any:
-    with _starting:
-        handler = _handlers()[type(request)]
-    return handler(request, body)
-
-
-@cache
-def _handlers() -> dict[type, Callable[[Any, bytes], Any]]:
-    """Loaded after the greeting, while the first request is on its way, and after the user's folders are known."""
-    from handoff.endpoint import arrival, control, departure, observe, setup, sweep
-    from handoff.endpoint.stay import Stay
-    from handoff.store.ledger import Ledger
-
-    setup.level()
-    ledger, stays = Ledger.open(), dict[str, Stay]()
-
-    def stay(id: str) -> Stay:
-        return stays.get(id) or stays.setdefault(id, Stay(ledger, id))
-
-    def of_one(handler: Callable[[Stay, Any], Any]) -> Callable[[Any, bytes], Any]:
-        return lambda request, _: handler(stay(request.id), request)
-
-    return {
-        messages.Survey: lambda request, _: setup.describe(request),
-        messages.Admit: lambda request, _: arrival.admit(stay(request.visit.id), request),
-        messages.OpenPane: lambda request, _: arrival.open_pane(stay(request.visit.id), request),
-        messages.Held: of_one(arrival.held),
-        messages.Put: lambda request, body: arrival.put(stay(request.id), request, body),
-        messages.Unpack: of_one(arrival.unpack),
-        messages.Ready: of_one(arrival.ready),
-        messages.Launch: of_one(control.launch),
-        messages.Observe: lambda request, _: {id: observe.report(stay(id), detailed=True) for id in request.ids},
-        messages.Revoke: of_one(control.revoke),
-        messages.Pause: of_one(control.pause),
-        messages.Resume: of_one(control.resume),
-        messages.Attach: of_one(control.attach),
-        messages.Gather: of_one(departure.gather),
-        messages.Get: of_one(departure.get),
-        messages.Sweep: lambda request, _: sweep.sweep(ledger, request),
-    }
+    def handle(self, request: Any, body: bytes) -> Any:
+        module, _, name = _HANDLERS[type(request)].partition(".")
+        id = request.visit.id if hasattr(request, "visit") else getattr(request, "id", None)
+        with self._guard:
+            if self._ledger is None:
+                setup.level()
+                self._ledger = Ledger.open()
+            if id and id not in self._stays:
+                self._stays[id] = Stay(self._ledger, id)
+            handler = getattr(importlib.import_module(f"handoff.endpoint.{module}"), name)
+        arguments = (self._stays[id] if id else self._ledger, request)
+        return handler(*arguments, body) if isinstance(request, messages.Put) else handler(*arguments)

@@ -7,10 +7,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from handoff.adapters import registry, survey
+from handoff.adapters import registry
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
+from handoff.store.ledger import Ledger
 from handoff.system import build, dirs, files, login, machine
 
 
@@ -33,7 +34,9 @@ def level() -> None:
             link.symlink_to(command)
 
 
-def describe(request: messages.Survey) -> messages.Facts:
+def describe(_: Ledger, request: messages.Survey) -> messages.Facts:
+    from handoff.adapters import survey
+
     survey.forget_versions()
     agents = survey.present()
     if request.install_bridges and request.asked_by != machine.identity():

@@ -79,14 +79,16 @@ class Sender:
             try:
                 hints = pool.submit(self._hints)
                 link = errand.link()
-                self._send_bulk(link, handoff, hints.result())
+                unpacking = self._send_bulk(link, handoff, hints.result())
                 ready = self._ready_request(handoff)
                 pane.result()
             except BaseException:
                 side.close()
                 raise
+        warming = link.send(ready)
+        unpacking.result()
         self._reporter.step(f"starting {errand.agent.label} on {handoff.workstation}")
-        self._warn(link.call(ready))
+        self._warn(warming.result())
 
     def _open_pane(self, side: Link, visit: Visit) -> None:
         """From a login that ends at once: if the pane is still there later, it outlives a logout."""
@@ -103,7 +105,7 @@ class Sender:
             for place, repo, _ in self._packer.checkouts.snapshots(lenient=True)
         ]
 
-    def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> None:
+    def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> Pending[str]:
         crate, visit = self._packer.crate, handoff.visit
         still_writing = self._errand.agent.pulse(visit.session).activity not in (Activity.IDLE, Activity.EXITED)
         admitted = link.call(messages.Admit(visit, hints, time.time() * still_writing))
@@ -118,7 +120,7 @@ class Sender:
         if need > admitted.free_bytes:
             message = f"{handoff.workstation} has {size(admitted.free_bytes)} free, and the handoff needs {size(need)}."
             raise Failure("disk_full", message, "Free some space there (`handoff gc`), then retry.")
-        self._upload(link, messages.Unpack(self._id, shipment.number)).result()
+        return self._upload(link, messages.Unpack(self._id, shipment.number))
 
     def _upload(self, link: Link, then: messages.Unpack) -> Pending[str]:
         if self._held[0] is not link:

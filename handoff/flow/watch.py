@@ -60,7 +60,7 @@ def follow(journal: Journal, ids: list[str], ask_first: bool = True) -> Iterator
         yield views
         if all(each.handoff.phase in AT_REST or stuck(each.handoff) for each in views):
             break
-        time.sleep(0.02 if time.monotonic() < started + 30 else 0.1)
+        journal.wait(0.1) if time.monotonic() < started + 60 else time.sleep(0.1)
         views = [resting.get(id) or view(journal.get(id)) for id in ids]
         if time.monotonic() > revived + _REVIVE_SECONDS:
             revived = time.monotonic()

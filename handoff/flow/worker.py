@@ -149,7 +149,7 @@ class Worker:
     def _mind_commands(self) -> None:
         """`cancel` moves the handoff in the journal. Starting afresh drops the step under way, wherever it is stuck."""
         while True:
-            time.sleep(0.05)
+            time.sleep(0.2)
             with self._moving:
                 if not self._errand.folder.exists():
                     self._errand.hang_up()

@@ -23,6 +23,8 @@ def start(build: str, source: str) -> None:
     folder = os.path.join(data, "handoff", "builds", build)
     if not os.path.isdir(folder):
         receive(folder)
+    # The first request can be on its way while the endpoint loads.
+    os.write(1, b"\nhandoff:ready\n")
     sys.path.append(folder)
     from handoff.endpoint.serve import main
 

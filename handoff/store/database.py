@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ class Table(Generic[T]):
         if path and not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         self._kind = kind
-        self._guard = threading.RLock()
+        self._guard, self._seen = threading.RLock(), threading.local()
         self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
         # A kept rollback journal needs no new blocks, so a tombstone can still be written on a full disk.
         self._db.execute("PRAGMA journal_mode = PERSIST")
@@ -54,6 +55,17 @@ class Table(Generic[T]):
         with self._guard:
             rows = self._db.execute(f"SELECT data FROM records WHERE {condition} ORDER BY rowid", values).fetchall()
         return [codec.load(self._kind, json.loads(data)) for (data,) in rows]
+
+    def wait(self, seconds: float) -> None:
+        """Until the table may have changed since the last wait. Far cheaper than reading it again and again."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with self._guard:
+                now = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
+            if now != getattr(self._seen, "version", None):
+                self._seen.version = now
+                return
+            time.sleep(0.008)
 
     def put(self, id: str, session: str, record: T) -> None:
         """Fields that only a newer build knows are kept."""

@@ -21,6 +21,9 @@ class Journal:
     def open(cls) -> Journal:
         return cls(dirs.state() / "laptop.db")
 
+    def wait(self, seconds: float) -> None:
+        self._table.wait(seconds)
+
     def all(self) -> list[Handoff]:
         return self._table.select()
 

@@ -42,6 +42,9 @@ class Ledger:
             return []
         return [guest for guest in cls.open().all() if guest.stage in OWNS]
 
+    def wait(self, seconds: float) -> None:
+        self._table.wait(seconds)
+
     def all(self) -> list[Guest]:
         return self._table.select()
 

@@ -37,9 +37,8 @@ class Benchmark:
         self.bars: dict[str, dict[str, float]] = {}
 
     def alternate(self, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
-        """A first round warms the caches, and does not count."""
-        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs + (self.runs > 1))]
-        return {name: [each[name] for each in rounds[-self.runs :]] for name in rivals}
+        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs)]
+        return {name: [each[name] for each in rounds] for name in rivals}
 
     def row(self, case: str, ours: str, against: str, value: float, target: float, unit: str = "") -> None:
         verdict = "met" if value <= target else "missed"
@@ -68,58 +67,45 @@ class Benchmark:
 
     def opencode(self) -> None:
         with Rig("opencode") as rig:
-            repos = rig.alis_workspace()
-            cwd, large_repo = repos[0] / "cli/v1", rig.large_repo("large", self.files)
-            small, large, resident = (
-                rig.session(cwd, self.calls),
-                rig.session(large_repo, self.calls),
-                rig.resident_session(self.calls),
-            )
-            found = self.alternate(
-                script=lambda: rig.by_hand(small, cwd, "small", *repos),
-                small=lambda: rig.handoff(small),
-                floor=lambda: rig.floor(*resident),
-                large_script=lambda: rig.by_hand(large, large_repo, "clone", large_repo),
-                large=lambda: rig.handoff(large),
-            )
-            self.ratio("opencode, small workspace", found["small"], "script", found["script"], 0.8)
-            self.ratio("the same, against the long-term goal", found["small"], "floor", found["floor"], 1.2)
-            self.ratio(f"opencode, {self.files:,} files", found["large"], "script", found["large_script"], 0.6)
-            self.ratio("the pause, large repo", found["large"], "small", found["small"], 1.5, field="pause")
-            self.detail("opencode, small", found["small"], rig, small)
-            self.detail(f"opencode, {self.files:,} files", found["large"], rig, large)
-            self.bars["opencode, small"] = {"handoff": median(found["small"]), "script": median(found["script"])}
-            self.bars["opencode, large"] = {"handoff": median(found["large"]), "script": median(found["large_script"])}
-
-    def growth(self) -> None:
-        with Rig("opencode") as rig:
-            repo = rig.repo()
+            repos, many = rig.alis_workspace(), rig.large_repo("many", self.files)
+            cwd, few = repos[0] / "cli/v1", rig.large_repo("few", self.files // 10)
             sessions = {
-                "few": rig.session(rig.large_repo("few", self.files // 10), self.calls),
-                "many": rig.session(rig.large_repo("many", self.files), self.calls),
-                "short": rig.session(repo, self.calls),
-                "long": rig.session(repo, self.calls * 10),
+                "small": rig.session(cwd, self.calls),
+                f"{self.files // 10:,} files": rig.session(few, self.calls),
+                f"{self.files:,} files": rig.session(many, self.calls),
+                f"{self.calls * 10} calls": rig.session(cwd, self.calls * 10),
             }
-            found = self.alternate(**{name: lambda id=id: rig.handoff(id) for name, id in sessions.items()})
-            self.ratio("ten times the files", found["many"], f"{self.files // 10:,} files", found["few"], 10)
-            self.ratio("ten times the history", found["long"], f"{self.calls} calls", found["short"], 10)
-            self.detail(f"opencode, {self.files // 10:,} files", found["few"], rig, sessions["few"])
-            self.detail(f"opencode, {self.calls * 10} calls", found["long"], rig, sessions["long"])
-            # With no clone there, the second handoff has only the first to build on.
-            (rig.workstation.home / "code/few").rename(rig.workstation.home / ".away")
-            rig.handoff(sessions["few"], keep=True)
-            second, cwd = rig.handoff(sessions["few"]).bytes / 1000, rig.laptop.home / "code/few"
-            history = int(rig.laptop.run("sh", "-c", f"opencode export --pure {sessions['few']} > e; wc -c < e").stdout)
-            changes = sum((cwd / name).stat().st_size for name in rig.laptop.git(cwd, "ls-files", "-m").split())
-            own = (history + changes) / 1000
-            self.row(
-                "bytes of a second handoff",
-                f"{second:.0f} kB",
-                f"changes and history {own:.0f} kB",
-                second - own,
-                100,
-                " kB",
+            small, tenth, large, long = sessions
+            resident = rig.resident_session(self.calls)
+            found = self.alternate(
+                script=lambda: rig.by_hand(sessions[small], cwd, "small", *repos),
+                floor=lambda: rig.floor(*resident),
+                **{name: lambda id=id: rig.handoff(id) for name, id in sessions.items()},
+                large_script=lambda: rig.by_hand(sessions[large], many, "clone", many),
             )
+            self.ratio("opencode, small workspace", found[small], "script", found["script"], 0.8)
+            self.ratio("the same, against the long-term goal", found[small], "floor", found["floor"], 1.2)
+            self.ratio(f"opencode, {large}", found[large], "script", found["large_script"], 0.6)
+            self.ratio("the pause, large repo", found[large], small, found[small], 1.5, field="pause")
+            self.ratio("ten times the files", found[large], tenth, found[tenth], 10)
+            self.ratio("ten times the history", found[long], f"{self.calls} calls", found[small], 10)
+            for name, id in sessions.items():
+                self.detail(f"opencode, {name}", found[name], rig, id)
+            self.bars["opencode, small"] = {"handoff": median(found[small]), "script": median(found["script"])}
+            self.bars["opencode, large"] = {"handoff": median(found[large]), "script": median(found["large_script"])}
+            self._second_handoff(rig, sessions[tenth], few)
+
+    def _second_handoff(self, rig: Rig, session: str, repo: Path) -> None:
+        """With no clone on the workstation, it has only the first to build on."""
+        (rig.workstation.home / "code/few").rename(rig.workstation.home / ".away")
+        rig.handoff(session, keep=True)
+        sent = rig.handoff(session).bytes / 1000
+        history = int(rig.laptop.run("sh", "-c", f"opencode export --pure {session} > e; wc -c < e").stdout)
+        changes = sum((repo / name).stat().st_size for name in rig.laptop.git(repo, "ls-files", "-m").split())
+        own = (history + changes) / 1000
+        self.row(
+            "bytes of a second handoff", f"{sent:.0f} kB", f"changes and history {own:.0f} kB", sent - own, 100, " kB"
+        )
 
     def five(self) -> None:
         with Rig("opencode") as rig:
@@ -179,7 +165,7 @@ class Benchmark:
 
 
 def main() -> None:
-    cases = ["opencode", "growth", "five", *OTHER_AGENTS, "start_up"]
+    cases = ["opencode", "five", *OTHER_AGENTS, "start_up"]
     parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")
     parser.add_argument("--runs", type=int, default=5)

@@ -10,16 +10,16 @@ opencode export --pure "$session" >"$TMPDIR/session.json" 2>/dev/null &
 export=$!
 $ssh -o ControlMaster=yes -o ControlPersist=5 -fN ws >/dev/null 2>&1
 if [ "$kind" = small ]; then
-    rsync -azR --mkpath -e "$ssh" "$@" "ws:$to/"
+    rsync -azR --mkpath -e "$ssh" "$@" "ws:~/$to/"
 else
     # The workstation's clone has the commits, so only the changed files cross.
-    $ssh ws "git -c checkout.workers=0 clone -q --local $1 $to/$1" &
+    $ssh ws "git -c checkout.workers=0 clone -q --local ~/$1 ~/$to/$1" &
     git -C "$1" ls-files -zmo --exclude-standard >"$TMPDIR/changed"
     wait $!
-    rsync -azI --from0 --files-from="$TMPDIR/changed" -e "$ssh" "$1" "ws:$to/$1"
+    rsync -azI --from0 --files-from="$TMPDIR/changed" -e "$ssh" "$1" "ws:~/$to/$1"
 fi
 wait $export
 # `opencode run` makes its first request seconds sooner than the terminal UI would.
 resume="opencode import --pure ~/$to/session.json && opencode run --pure --session $session Continue"
 gzip -1 <"$TMPDIR/session.json" |
-    $ssh ws "gunzip >$to/session.json && tmux new-session -d -c ~/$to/$cwd \"bash -ic '$resume'\""
+    $ssh ws "gunzip >~/$to/session.json && tmux new-session -d -c ~/$to/$cwd \"bash -ic '$resume'\""

@@ -26,7 +26,10 @@ class Machine:
         self.base |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "PATH": f"{TOOLS}/bin:/usr/bin:/bin"}
         self.interactive: dict[str, str] = {}
         self.handoff_program = str(Path(sys.executable).with_name("handoff"))
-        write(home / ".gitconfig", "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n")
+        write(
+            home / ".gitconfig",
+            "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n",
+        )
         write(home / ".profile", ". ~/.bashrc\n")
         self.export(PATH=f"{self.bin}:{self.base['PATH']}")
         for name in ("git", "tmux"):

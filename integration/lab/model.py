@@ -40,9 +40,10 @@ class Model:
         with open(self._log, "rb") as log:
             log.seek(self._read)
             for line in log:
-                if line.endswith(b"\n"):
-                    self._read += len(line)
-                    self._requests.append(Request(json.loads(line)))
+                if not line.endswith(b"\n"):
+                    break
+                self._read += len(line)
+                self._requests.append(Request(json.loads(line)))
         return [request for request in self._requests if request.key == key and request.body.get("tools")]
 
     def stop(self) -> None:
