@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.cargo.crate import Crate, Shipment
@@ -67,9 +68,11 @@ class Unpacker:
         found = repo.snapshot([*earlier, *([] if fresh else target.files)])
         if found.differences(target) or found.files != target.files or found.lfs != target.lfs:
             apply.make_match(repo, found, target, contents.get)
-            if fresh:
-                apply.refresh_index(repo)
-            found = repo.snapshot(target.files)
+            with ThreadPoolExecutor(1) as pool:
+                reading = pool.submit(repo.snapshot, target.files)
+                if fresh:
+                    apply.refresh_index(repo)
+                found = reading.result()
         if found.digest() != shipment.digests[place]:
             raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
         for name, file in target.lfs.items():

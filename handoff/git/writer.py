@@ -92,15 +92,32 @@ class Writer:
             self.folder(parent)
         path = self._prefix + name
         draft = f"{self._drafts}/handoff.draft" if self._drafts else path
-        if os.path.lexists(draft):
+        try:
+            _create(draft, mode_of(file), pour)
+        except FileExistsError:
             os.unlink(draft)
-        if stat.S_ISLNK(mode_of(file)):
-            target: list[bytes] = []
-            pour(target.append)
-            os.symlink(b"".join(target), os.fsencode(draft))
-        else:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=8192) as output:
-                pour(output.write)
-                os.fchmod(output.fileno(), mode_of(file) & 0o777)
+            _create(draft, mode_of(file), pour)
         if self._drafts:
             os.replace(draft, path)
+
+
+def _create(path: str, mode: int, pour: Pour) -> None:
+    """Raises FileExistsError before it takes any of the bytes."""
+    if stat.S_ISLNK(mode):
+        if os.path.lexists(path):
+            raise FileExistsError
+        target: list[bytes] = []
+        pour(target.append)
+        os.symlink(b"".join(target), os.fsencode(path))
+        return
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+
+    def write(chunk: bytes) -> None:
+        while chunk:
+            chunk = chunk[os.write(descriptor, chunk) :]
+
+    try:
+        pour(write)
+        os.fchmod(descriptor, mode & 0o777)
+    finally:
+        os.close(descriptor)
