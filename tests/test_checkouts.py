@@ -239,13 +239,20 @@ def test_a_damaged_copy_fails_verification(home):
 
 
 def test_names_that_differ_by_case_are_caught_before_a_write(home, monkeypatch):
-    trip = Trip(make_repo(home / "repo", "mkdir D; echo 1 > D/other"), home)
+    trip = Trip(make_repo(home / "repo", "echo 1 > B"), home)
     monkeypatch.setattr("handoff.git.apply.folds_names", lambda _: True)
     with pytest.raises(Failure, match="differ only by case"):
         trip.go()
     assert os.listdir(trip.copy) == [".git"]
-    with pytest.raises(Failure):
-        writer.require_distinct(["\u00e9", "e\u0301"], home)
+    for names in (["\u00e9", "e\u0301"], ["d/c", "D"]):
+        with pytest.raises(Failure):
+            writer.require_distinct(names, home)
+    writer.require_distinct(["d/c", "D/other"], home)
+
+
+def test_of_two_spellings_of_a_file_the_real_one_is_kept(home):
+    repo = make_repo(home / "repo")
+    assert writer.one_spelling(["B", "b", "D/c", "d/c", "A"], repo) == ["b", "d/c", "A"]
 
 
 def test_too_many_files_are_refused_with_the_largest_folders(home, monkeypatch):

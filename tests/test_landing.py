@@ -110,6 +110,9 @@ def test_a_new_upstream_and_a_submodules_work_come_home(home):
     ("there", "here", "why"),
     [
         ("echo night > b", "echo train > b", "both sides changed b"),
+        ("git branch -m main main/fix", "", "moved to main/fix"),
+        ("git init -q n; echo 1 > n/f", "echo mine > n", "is not the repo"),
+        ("git rev-parse HEAD > .git/shallow", "", "only part of a history"),
         ("rm b", "echo train > b", "both sides changed b"),
         ("echo night > b", "git checkout -qb elsewhere", "you moved to elsewhere"),
         ("echo night > secret", "echo secret >> .git/info/exclude; echo mine > secret", "both sides changed secret"),
@@ -128,6 +131,22 @@ def test_an_overlap_leaves_every_byte_alone(home, there, here, why):
     assert why in " ".join(night.land())
     assert every_byte(night.laptop) == before
     assert_same(night.far, night.staged.root / "repo")
+
+
+def test_a_commit_that_the_user_dropped_does_not_come_back(home):
+    night = Night(
+        home,
+        "echo s > s; git add s; git commit -qm secret",
+        "git commit -q --allow-empty -m n",
+        "git reset -q --hard @~",
+    )
+    assert "rewrote its history" in night.land()[0]
+
+
+def test_a_file_takes_the_place_of_empty_folders(home):
+    night = Night(home, there="echo night > u", here="mkdir -p u/v/w")
+    assert night.land() == []
+    assert (night.laptop / "u").read_text() == "night\n"
 
 
 @pytest.mark.parametrize("step", ["write_files", "write_index", "write_stashes", "write_refs", "refresh_index"])

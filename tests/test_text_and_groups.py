@@ -3,6 +3,7 @@ import json
 import pytest
 
 from handoff.core import operations
+from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
 from handoff.core.text import one_line
 from handoff.flow import layout
@@ -47,6 +48,17 @@ def test_any_repo_is_grouped_by_name_and_branch_or_by_the_settings(home):
     plan = layout.of(app / "d", Settings(repos={str(app): Repo("acme.shop.web", [str(api)])}), None)
     assert [(tree.role, tree.place) for tree in plan.worktrees] == [("build", "code/app"), ("api", "lib/api")]
     assert (plan.group, plan.cwd_place) == (Group("acme.shop", "web"), "code/app/d")
+
+
+def test_a_session_in_an_ignored_worktree_takes_it_and_one_in_an_ignored_folder_is_refused(home):
+    script = "echo .trees > .gitignore; git worktree add -q .trees/x; mkdir .trees/plain"
+    build = make_repo(home / "alis.build/alis/build/os", script)
+    assert [tree.source for tree in layout.of(build / ".trees/x", Settings(), None).worktrees] == [
+        str(build),
+        f"{build}/.trees/x",
+    ]
+    with pytest.raises(Failure, match="git ignores the session's folder"):
+        layout.of(build / ".trees/plain", Settings(), None)
 
 
 def test_text_cannot_drive_a_terminal():

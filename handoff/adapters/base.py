@@ -241,6 +241,10 @@ class Agent(ABC):
         """The handoff is over: move its history out of the user's own sessions, into an export."""
         return
 
+    def strays(self, id: str) -> list[str]:
+        """Other sessions that would be deleted with the handoff's folder."""
+        return []
+
     def check(self, profile: Profile, cwd: Path) -> None:
         """Refuse, before the laptop's session is fenced, if it could not go on here."""
         if self.signed_in() is False:

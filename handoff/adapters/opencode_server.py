@@ -19,6 +19,7 @@ from urllib.parse import quote
 
 from handoff.adapters import presence
 from handoff.adapters.base import Runner
+from handoff.adapters.opencode_shared import REHEARSAL_TITLE
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
 from handoff.core.text import one_line
@@ -89,7 +90,7 @@ class ServerRunner(Runner):
 
     def _rehearse(self, profile: Profile) -> None:
         """Take a throwaway session as far as the request, where a fence stops it. That loads all that a turn needs."""
-        id = self._ask("POST", "/session", {"title": "handoff warm-up"})["id"]
+        id = self._ask("POST", "/session", {"title": REHEARSAL_TITLE})["id"]
         board.write(board.FENCES, self.agent.name, id, {"rehearsal": True})
         try:
             self._ask("POST", f"/session/{id}/message", _prompt(profile, "warm-up"))

@@ -24,6 +24,7 @@ from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.system import dirs, files, processes
 from handoff.system.processes import Process
 
+REHEARSAL_TITLE = "handoff warm-up"
 AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 _NO_SESSIONS = {
     *("agent", "api", "attach", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
@@ -296,6 +297,10 @@ class OpenCodeFamily(Agent):
 
     def hosting(self, folder: Path) -> Self:
         return self._at(folder / "opencode.db")
+
+    def strays(self, id: str) -> list[str]:
+        query = f"SELECT id FROM {self.session_table} WHERE parent_id IS NULL AND id != ? AND title IS NOT ?"
+        return [other for (other,) in self.rows(query, id, REHEARSAL_TITLE) if self.mark(other)]
 
     def warm_up(self, cwd: Path | None = None) -> None:
         template = dirs.cache() / f"{self.name}-{self.version()}.db"

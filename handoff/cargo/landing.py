@@ -12,7 +12,7 @@ from handoff.cargo.unpacker import Unpacker
 from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git import apply, commits, objects
-from handoff.git.checkout import Checkout, changes, restore
+from handoff.git.checkout import FOLDER, Checkout, changes, restore
 from handoff.git.combine import Combiner, Plan
 from handoff.git.hashing import Changed
 from handoff.git.run import git, present, top_level
@@ -41,20 +41,22 @@ class Landing:
         self._new_repos: dict[str, tuple[Path, str]] = {}
         self.overlaps: list[str] = []
         self.remarks: list[str] = []
+        self.began = False
+
+    def _top_of(self, place: str) -> str:
+        return max((top for top in self._homes if f"{place}/".startswith(f"{top}/")), key=len)
+
+    def home_of(self, place: str) -> Path:
+        return self._homes[self._top_of(place)] / place[len(self._top_of(place)) + 1 :]
 
     def plan(self) -> None:
         for place in self._shipment.repos:
-            top = max((top for top in self._homes if f"{place}/".startswith(f"{top}/")), key=len)
-            folder = self._homes[top] / place[len(top) + 1 :]
+            top, folder = self._top_of(place), self.home_of(place)
             if any(place.startswith(f"{new}/") for new in self._new_repos):
                 continue
             if folder.is_dir() and top_level(folder) == folder:
                 self._plan_repo(place, Repo(folder))
-            elif (
-                place not in self._sent.repos
-                and not folder.is_symlink()
-                and not (folder.exists() and any(folder.glob("*")))
-            ):
+            elif place not in self._sent.repos and _has_room(self._homes[top], folder):
                 self._new_repos[place] = (self._homes[top], place[len(top) + 1 :])
             elif place == top or self._shipment.digests[place] != self._sent.digests.get(place):
                 self.overlaps.append(f"{folder} is not the repo that the session worked in")
@@ -76,7 +78,7 @@ class Landing:
         plan = Combiner(mine, night, self._contents.get, self._id).plan(base, ours, theirs)
         if not plan.overlaps and folds_names(mine.root):
             try:
-                require_distinct(plan.target.files, mine.root)
+                require_distinct((name for name, file in plan.target.files.items() if file != FOLDER), mine.root)
             except Failure as clash:
                 plan.overlaps.append(clash.notice.message.rstrip("."))
         self.overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
@@ -99,6 +101,7 @@ class Landing:
             if step.mine.snapshot([*step.found.files, *step.plan.target.files]).digest() != step.found.digest():
                 raise Changed(str(step.mine.root))
         # A save in the moment between that check and the write below would be lost. No lock binds an editor.
+        self.began = True
         for step in steps:
             self._apply(step)
         for place, (home, name) in self._new_repos.items():
@@ -125,6 +128,12 @@ class Landing:
             raise Failure(
                 "verify_failed", message, f"Stop what writes there, then run `handoff back {self._id}` again."
             )
+
+
+def _has_room(home: Path, folder: Path) -> bool:
+    """Nothing is there but an empty folder, and only real folders lead to it."""
+    way = [path for path in (folder, *folder.parents) if home in path.parents and os.path.lexists(path)]
+    return all(path.is_dir() and not path.is_symlink() for path in way) and not (folder in way and os.listdir(folder))
 
 
 def _pour(text: bytes, sink: Sink) -> None:

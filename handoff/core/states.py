@@ -62,7 +62,7 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     Phase.RUNNING: {Event.BACK: Move(Phase.FETCHING), **_AFTER_GRANT},
     Phase.FETCHING: {Event.DONE: Move(Phase.RELEASING), Event.ERROR: Move(Phase.RUNNING, Debt.RESUME), **_AFTER_GRANT},
     Phase.RELEASING: {Event.DONE: Move(Phase.APPLYING), Event.FORCE: Move(Phase.APPLYING, Debt.REVOKE)},
-    Phase.APPLYING: {Event.DONE: Move(Phase.RETURNED)},
+    Phase.APPLYING: {Event.DONE: Move(Phase.RETURNED), Event.FORCE: Move(Phase.UNDOING)},
     Phase.RETURNED: {},
     Phase.REVOKING: {Event.DONE: Move(Phase.UNDOING), Event.FORCE: _UNDO},
     Phase.UNDOING: {Event.DONE: Move(Phase.ENDED)},

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from handoff.core import messages
@@ -90,7 +91,8 @@ def close(stay: Stay) -> None:
     if guest.multiplexer:
         with stay.lock("pane"):
             multiplexers.named(guest.multiplexer).close(stay.id)
-    with stay.lock("files"):
+    # The session is stopped whether or not there is room to shelve it. The next handoff or `gc` tries again.
+    with stay.lock("files"), suppress(OSError, Failure):
         guest, session = stay.guest(), stay.visit().session
         if guest.imported and not guest.shelved:
             if not (stay.folder / "shelf").exists():

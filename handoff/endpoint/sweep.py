@@ -54,11 +54,15 @@ def sweep(ledger: Ledger, request: messages.Sweep) -> list[Swept]:
 def _only_here(stay: Stay, attempt: int) -> str:
     guest = stay.guest()
     # Before the prompt nothing ran here, so all is a copy.
-    if not guest.prompt or not stay.root.exists():
+    if not guest.prompt or (stay.folder / "spare").exists():
         return ""
     rescue = f"see {dirs.short(stay.root)}" if attempt else f"`handoff back {stay.id}` brings it home"
     if ("gathered" if attempt else "arrived") in guest.outgrown or not guest.shelved:
         return f"its history has turns that are only here; {rescue}"
+    if strays := stay.agent.strays(stay.visit().session):
+        return f"its database in {dirs.short(stay.folder)} has further sessions: {some(strays)}"
+    if not stay.root.exists():
+        return ""
     crate = Crate(stay.folder / (f"back-{attempt}" if attempt else "out"))
     home = crate.shipment(1 if attempt else guest.unpacked)
     try:
@@ -69,6 +73,7 @@ def _only_here(stay: Stay, attempt: int) -> str:
         return f"{some(changed)} has changes that are only here; {rescue}"
     extra = _beside(stay.root, [place for place, _, _ in snapshots])
     for place, repo, checkout in snapshots:
+        inner = [other for other, _, _ in snapshots if other.startswith(f"{place}/")]
         ignored = fields(git(repo.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
         for name in (name.rstrip("/") for name in ignored if not _REBUILT.intersection(name.split("/"))):
             inside = (
@@ -77,6 +82,7 @@ def _only_here(stay: Stay, attempt: int) -> str:
                 else [repo.root / name]
             )
             names = (str(path.relative_to(repo.root)) for path in inside if path.is_symlink() or not path.is_dir())
+            names = (each for each in names if not f"{place}/{each}".startswith(tuple(f"{other}/" for other in inner)))
             if any(each not in checkout.files and not _REBUILT.intersection(each.split("/")) for each in names):
                 extra.append(f"{place}/{name}")
         # Refs of other kinds, and linked worktrees, are no part of a snapshot.
@@ -102,14 +108,11 @@ def _delete(stay: Stay) -> None:
         multiplexers.named(guest.multiplexer).close(stay.id)
         if all(other.stage is Stage.CLOSED for other in stay.ledger.of_session(guest.visit.agent, guest.visit.session)):
             board.remove(board.NOTES, guest.visit.agent, guest.visit.session)
-    # Out of the way first, so that a cut run never leaves half a worktree that looks like work.
+    # Said first, so that what a cut run leaves of a worktree is not taken for work.
+    files.write(stay.folder / "spare", "")
     if stay.root.exists():
-        stay.root.rename(stay.folder / "worktrees") if _same_disk(stay) else shutil.rmtree(stay.root)
+        shutil.rmtree(stay.root)
     shutil.rmtree(stay.folder)
-
-
-def _same_disk(stay: Stay) -> bool:
-    return stay.root.stat().st_dev == stay.folder.stat().st_dev
 
 
 def _builds(dry_run: bool) -> list[Swept]:

@@ -6,20 +6,19 @@ import os
 import shlex
 import shutil
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from handoff.cargo.crate import Crate
 from handoff.cargo.landing import Landing
 from handoff.cargo.unpacker import Unpacker, plant
 from handoff.core import messages
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import Failure, Notice, explain
 from handoff.core.records import Handoff, Homecoming
 from handoff.core.text import some
 from handoff.flow import briefing, transfer
 from handoff.flow.errand import Errand
 from handoff.flow.send import waiting_for
-from handoff.git.checkout import outline
+from handoff.git.checkout import changes, outline
 from handoff.git.hashing import Changed
 from handoff.git.run import git, present, top_level
 from handoff.git.snapshot import Repo
@@ -92,19 +91,9 @@ class Returner:
         # Two sessions may be coming back to one checkout.
         with files.locked(dirs.state() / "landing.lock"):
             home = handoff.homecoming or self._land(handoff)
-        agent, old, history = self._errand.agent, handoff.visit.session, self._errand.folder / "history"
-        self._reporter.step("restoring the history")
-        before = self._errand.folder / "history-before"
-        if not home.forked and not before.exists() and agent.find(old):
-            shutil.rmtree(before.with_suffix(".draft"), ignore_errors=True)
-            agent.export(old, dirs.private(before.with_suffix(".draft")))
-            before.with_suffix(".draft").rename(before)
-        home.session = agent.receive(history, old, Path(home.cwd), home.forked)
-        home.resume = f"cd {shlex.quote(home.cwd)} && {shlex.join(agent.resume_command(home.session))}"
-        self._brief(handoff, home)
-        files.flush(Path(home.cwd))
-        with self._errand.journal.edit(self._id) as record:
-            record.homecoming = home
+        agent, old = self._errand.agent, handoff.visit.session
+        if not home.resume:
+            self._restore_history(handoff, home)
         if not home.forked:
             board.lift(agent.name, old, self._id)
         elif not handoff.rescued:
@@ -115,15 +104,42 @@ class Returner:
                 f"This is the history from before the handoff. Go on with: {home.resume}",
             )
 
+    def _restore_history(self, handoff: Handoff, home: Homecoming) -> None:
+        agent, old = self._errand.agent, handoff.visit.session
+        self._reporter.step("restoring the history")
+        before = self._errand.folder / f"history-before-{handoff.attempt}"
+        if not home.forked and not before.exists() and agent.find(old):
+            shutil.rmtree(before.with_suffix(".draft"), ignore_errors=True)
+            agent.export(old, dirs.private(before.with_suffix(".draft")))
+            before.with_suffix(".draft").rename(before)
+        try:
+            home.session = agent.receive(self._errand.folder / "history", old, Path(home.cwd), home.forked)
+        except Failure:
+            # So that `cancel --force` frees a session that is whole.
+            if before.exists():
+                agent.receive(before, old, Path(handoff.source_cwd))
+            raise
+        home.resume = f"cd {shlex.quote(home.cwd)} && {shlex.join(agent.resume_command(home.session))}"
+        self._brief(handoff, home)
+        files.flush(Path.home())
+        files.flush(Path(home.cwd))
+        with self._errand.journal.edit(self._id) as record:
+            record.homecoming = home
+
     def _land(self, handoff: Handoff) -> Homecoming:
         visit, agent = handoff.visit, self._errand.agent
         homes = {tree.place: Path(tree.source) for tree in visit.worktrees}
         for _ in range(5):
             landing = Landing(self._id, self._staged(handoff), 1, self._out.shipment(handoff.shipment), homes)
-            with suppress(Changed):
+            try:
                 landing.plan()
                 changed = not landing.overlaps and landing.land()
-                break
+            except Changed:
+                continue
+            except (Failure, OSError) as error:
+                # The verified copy is whole whatever happened here, so the session can always go on in that.
+                landing.overlaps.append(explain(error, "this laptop").message.rstrip("."))
+            break
         else:
             landing.overlaps.append("files here keep changing")
         # Turns that the laptop took meanwhile exist nowhere else, so the returning history may not replace them.
@@ -134,34 +150,41 @@ class Returner:
         home = Homecoming(visit.session, handoff.source_cwd, forked=grown or in_use, overlaps=landing.overlaps)
         if landing.overlaps:
             home.cwd = os.path.normpath(staging(self._id) / visit.cwd_place)
-            home.advice = self._how_to_merge(handoff, landing.overlaps)
+            home.advice = self._how_to_merge(handoff, landing)
         else:
             home.advice = (
                 landing.remarks + [f"What was here before is kept as refs/handoff/{self._id}/before."] * changed
             )
+        if handoff.rescued and not home.forked:
+            board.fence(visit.agent, visit.session, self._id, f"`handoff back {self._id}` is restoring this session.")
         Path(home.cwd).mkdir(parents=True, exist_ok=True)
         with self._errand.journal.edit(self._id) as record:
             record.homecoming = home
         return home
 
-    def _how_to_merge(self, handoff: Handoff, overlaps: list[str]) -> list[str]:
+    def _how_to_merge(self, handoff: Handoff, landing: Landing) -> list[str]:
+        state = f"partly updated (refs/handoff/{self._id}/before has it as it was)" if landing.began else "untouched"
         advice = [
-            f"Your checkout is untouched, because {some(overlaps, 3)}.",
-            "To merge, commit what you have on both sides, then pull:",
+            f"Your checkout is {state}, because {some(landing.overlaps, 3)}.",
+            "To merge, commit your own work, then:",
         ]
         sent, back = self._out.shipment(handoff.shipment), self._staged(handoff).crate.shipment(1)
-        for tree in handoff.visit.worktrees:
-            there = staging(self._id) / tree.place
+        for place in reversed([place for place, digest in back.digests.items() if digest != sent.digests.get(place)]):
+            there, here = (shlex.quote(str(path)) for path in (staging(self._id) / place, landing.home_of(place)))
+            if place not in sent.repos:
+                advice.append(f"  cp -R {there} {here}")
+                continue
+            old, new = outline(sent.repos[place]), outline(back.repos[place])
+            if git(staging(self._id) / place, "status", "--porcelain"):
+                advice.append(f"  git -C {there} add -A && git -C {there} commit")
+            advice.append(f"  git -C {here} pull --no-rebase {there} HEAD")
             if any(
-                digest != sent.digests.get(place)
-                for place, digest in back.digests.items()
-                if f"{place}/".startswith(f"{tree.place}/")
+                name.startswith(("refs/heads/", "refs/tags/")) and name != new.branch
+                for name in changes(old.refs, new.refs)
             ):
-                if git(there, "status", "--porcelain"):
-                    advice.append(
-                        f"  git -C {shlex.quote(str(there))} add -A && git -C {shlex.quote(str(there))} commit"
-                    )
-                advice.append(f"  git -C {shlex.quote(tree.source)} pull --no-rebase {shlex.quote(str(there))} HEAD")
+                advice.append(f"  git -C {here} fetch --tags {there} 'refs/heads/*:refs/heads/handoff-{self._id}/*'")
+            if any(stash not in old.stashes for stash in new.stashes):
+                advice.append(f"  git -C {there} stash list  # the session's stashes are only there")
         return advice
 
     def _brief(self, handoff: Handoff, home: Homecoming) -> None:

@@ -20,9 +20,9 @@ from handoff.system import dirs, files
 def collect(journal: Journal, dry_run: bool) -> dict[str, list[Swept] | Failure]:
     """By machine: what goes and what stays, or why it could not be asked."""
     found: dict[str, list[Swept] | Failure] = {}
-    # A later rescue compares with what was sent, so that stays while the workstation has the work.
-    still_there: set[str] = set()
     over = [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
+    # A later rescue compares with what was sent, so that stays while the workstation has the work.
+    still_there = {h.id for h in over if h.granted and h.workstation not in workstations.enrolled()}
     for name, workstation in workstations.enrolled().items():
         theirs = {h.id: h.attempt if h.phase is Phase.RETURNED else 0 for h in over if h.workstation == name}
         try:
@@ -37,7 +37,7 @@ def collect(journal: Journal, dry_run: bool) -> dict[str, list[Swept] | Failure]
     for handoff in over:
         folder, home = dirs.state() / "handoffs" / handoff.id, handoff.homecoming
         if home and home.overlaps and staging(handoff.id).exists():
-            kept = f"it came back beside your checkout; delete {dirs.short(staging(handoff.id))} once it is merged"
+            kept = f"it came back beside your checkout; {dirs.short(staging(handoff.id))} is yours to delete"
             own.append(Swept(f"the work of {handoff.id}", files.disk_usage(staging(handoff.id)), kept))
         spare = [folder, *[staging(handoff.id)] * (not (home and home.overlaps))]
         if folder.exists() and (handoff.phase is Phase.RETURNED or handoff.id not in still_there):

@@ -5,16 +5,17 @@ from __future__ import annotations
 import time
 
 from handoff.core import messages
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, LinkLost
 from handoff.core.records import Handoff
 from handoff.core.states import Phase
 from handoff.flow import debts
+from handoff.link import client
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.journal import Journal
 
 # The last known answer is better than a long wait.
-_LOGIN_SECONDS = 4.0
+_LOGIN_SECONDS = 2.0
 
 
 class Inquiry:
@@ -23,6 +24,7 @@ class Inquiry:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._depth = journal, 0
         self._links: dict[str, Link] = {}
+        self._retry: dict[str, float] = {}
 
     def __enter__(self) -> Inquiry:
         self._depth += 1
@@ -39,14 +41,17 @@ class Inquiry:
         known = workstations.enrolled()
         names = [name for name in dict.fromkeys(handoff.workstation for handoff in handoffs) if name in known]
         for name in names:
-            if name not in self._links or self._links[name].broken:
-                self._links[name] = Link(known[name], _LOGIN_SECONDS)
+            if name not in self._links or (self._links[name].broken and time.monotonic() > self._retry.get(name, 0)):
+                self._links[name] = Link(known[name], _LOGIN_SECONDS + 2 * client.last_login_seconds(name))
         for name in {handoff.workstation for handoff in handoffs}:
             theirs = [handoff for handoff in handoffs if handoff.workstation == name]
             try:
                 workstations.choose(name)
                 self._ask(self._links[name], theirs)
             except Failure as failure:
+                if time.monotonic() > self._retry.get(name, 0):
+                    # A server may ban an address for failed logins.
+                    self._retry[name] = time.monotonic() + (3 if isinstance(failure, LinkLost) else 120)
                 failed |= {handoff.id: failure for handoff in theirs}
         return failed
 

@@ -12,6 +12,7 @@ from handoff.core.records import Worktree
 from handoff.core.text import one_line
 from handoff.git import limits
 from handoff.git.run import git, top_level
+from handoff.git.snapshot import INCLUDE_FILE
 from handoff.store.settings import Settings
 
 
@@ -41,8 +42,9 @@ def of(cwd: Path, settings: Settings, group: str | None) -> Layout:
                 "not_a_repo", f"{paired} is paired with {root} but is no git repo.", "Correct `paired` in the settings."
             )
         roles.setdefault(paired, paired.name)
-    # A repo inside another travels with it.
-    roles = {folder: role for folder, role in roles.items() if not any(other in folder.parents for other in roles)}
+    if cwd != root and not (root / INCLUDE_FILE).exists() and git(cwd, "check-ignore", ".", allow=[1]):
+        message = f"git ignores the session's folder {cwd}, so its files would stay behind."
+        raise Failure("cannot_travel", message, f"Name it in {INCLUDE_FILE}, or run `git init` in it.")
     for folder in roles:
         limits.refuse_home(folder)
     # An Alis Build worktree keeps its path from `alis.build` on, so that it is known for one there too.

@@ -58,11 +58,8 @@ def back(journal: Journal, id: str, now: bool) -> Handoff:
 
 
 def _push(journal: Journal, id: str) -> Handoff:
-    """A step that was stuck gets another try."""
-    with journal.edit(id) as handoff:
-        handoff.setback = None
-    workers.revive(handoff)
-    return handoff
+    workers.revive(journal, journal.get(id))
+    return journal.get(id)
 
 
 def open_command(journal: Journal, handoff: Handoff) -> list[str]:

@@ -50,7 +50,7 @@ class Wish:
 
 def start_one(journal: Journal, session: Session, wish: Wish) -> Handoff:
     handoff = _join(journal, session, wish) or journal.begin(_checked(session, wish))
-    workers.revive(handoff)
+    workers.revive(journal, handoff)
     return handoff
 
 

@@ -64,15 +64,19 @@ def follow(journal: Journal, ids: list[str], ask_first: bool = True) -> Iterator
         views = [resting.get(id) or view(journal.get(id)) for id in ids]
         if time.monotonic() > revived + _REVIVE_SECONDS:
             revived = time.monotonic()
-            for each in views:
-                if not stuck(each.handoff):
-                    workers.revive(each.handoff)
+            _revive(journal, views)
     # One verdict covers them all, so it may not rest on an answer from before the slowest was done.
     if ask_first and any(
         each.handoff.phase is Phase.RUNNING and time.time() - each.handoff.reported > 10 and not each.stale
         for each in views
     ):
         yield ask(journal, ids)
+
+
+def _revive(journal: Journal, views: list[View]) -> None:
+    for each in views:
+        if not stuck(each.handoff):
+            workers.revive(journal, each.handoff)
 
 
 def stuck(handoff: Handoff) -> bool:
@@ -88,6 +92,6 @@ def follow_all(journal: Journal) -> Iterator[list[View]]:
     inquiry = _inquiry(journal)
     with inquiry:
         while True:
-            workers.revive_all(journal)
-            yield ask(journal, overview(journal), inquiry)
+            yield (views := ask(journal, overview(journal), inquiry))
+            _revive(journal, views)
             time.sleep(_ASK_SECONDS)

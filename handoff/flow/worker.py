@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -105,6 +106,7 @@ class Worker:
                 continue
             except Exception as error:
                 notice, lost = explain(error, "this laptop"), isinstance(error, LinkLost)
+                locked_out = notice.code in ("login_failed", "host_key_changed")
                 progress.log(traceback.format_exc() if notice.code == "internal_error" else notice.message)
             self._errand.hang_up()
             lost_since = max(lost_since or time.monotonic(), self._errand.reporter.advanced)
@@ -113,11 +115,13 @@ class Worker:
                 time.sleep(
                     min(0.1 * 2 ** min(tries := tries + 1, 10), 3 if time.monotonic() - lost_since < 300 else 20)
                 )
-            elif Event.ERROR in LAPTOP[handoff.phase]:
+            # After the grant, a login that fails says nothing about the agent, which may be hard at work.
+            elif Event.ERROR in LAPTOP[handoff.phase] and not (handoff.phase is Phase.STARTING and locked_out):
                 self._move(handoff, Event.ERROR, notice)
             else:
                 with self._journal.edit(self._id) as record:
-                    record.setback = notice
+                    way_out = f"Any command tries again; `handoff cancel {self._id} --force` frees the session."
+                    record.setback = replace(notice, hint=f"{notice.hint} {way_out}")
                 break
             if awake and awake.stdin and time.monotonic() - started > _AWAKE_SECONDS:
                 awake.stdin.close()

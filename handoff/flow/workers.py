@@ -27,20 +27,20 @@ def has_worker(id: str) -> bool:
     return files.claimed(dirs.state() / "handoffs" / id / "worker.lock")
 
 
-def revive(handoff: Handoff) -> None:
+def revive(journal: Journal, handoff: Handoff) -> None:
+    """A step that was stuck gets another try."""
     if handoff.phase not in AT_REST and not has_worker(handoff.id):
+        if handoff.setback:
+            with journal.edit(handoff.id) as record:
+                record.setback = None
         processes.detach(
             build.role_command("worker", handoff.id), outside_session(), dirs.handoff(handoff.id) / "worker.log"
         )
 
 
-def revive_all(journal: Journal) -> None:
-    for handoff in journal.unfinished():
-        revive(handoff)
-
-
 def open_journal() -> Journal:
     """Any command revives a worker that has died."""
     journal = Journal.open()
-    revive_all(journal)
+    for handoff in journal.unfinished():
+        revive(journal, handoff)
     return journal

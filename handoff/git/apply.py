@@ -27,7 +27,7 @@ def create(root: Path, object_format: str) -> None:
 
 def configure(repo: Repo, target: Checkout) -> None:
     uses_lfs = bool(target.lfs) and bool(shutil.which("git-lfs"))
-    settings = config.render(target.config, target.object_format, uses_lfs)
+    settings = config.render(target.config, target.object_format, uses_lfs, folds_names(repo.root))
     (repo.git_dir / "config").write_text(settings, errors="surrogateescape")
     (repo.git_dir / "info/exclude").write_text(target.excludes, errors="surrogateescape")
     if target.shallow:
@@ -45,11 +45,11 @@ def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, care
     """`careful` is for a checkout that is someone's own: a kill then leaves each file old or new, never half."""
     edits = changes(old, new)
     if edits and folds_names(repo.root):
-        require_distinct(new, repo.root)
+        require_distinct((name for name, file in new.items() if file != FOLDER), repo.root)
     writer = Writer(repo.root, _drafts(repo) if careful else None)
     for name in sorted(edits, reverse=True):
         if name in old and (name not in new or FOLDER in (old[name], new[name])):
-            writer.remove(name)
+            writer.remove(name, for_a_file=new.get(name, FOLDER) != FOLDER)
     # A removal may have taken an empty folder along that is still wanted.
     for name in [name for name, file in new.items() if file == FOLDER] if edits else []:
         writer.folder(name)

@@ -54,6 +54,8 @@ class Combiner:
         plan.target.stashes = ours.stashes + [
             stash for stash in theirs.stashes if stash not in base.stashes + ours.stashes
         ]
+        if set(theirs.shallow.split()) - {*base.shallow.split(), *ours.shallow.split()}:
+            plan.overlaps.append("the session fetched only part of a history")
         self._plan_head(base, ours, theirs)
         self._plan_other_refs(base, ours, theirs)
         self._check_room(ours, theirs)
@@ -137,24 +139,30 @@ class Combiner:
         head = theirs.head
         if branch != ours.branch:
             taken = ours.refs.get(branch or "") not in (base.refs.get(branch or ""), theirs.head)
+            taken |= branch is not None and _nests(branch, ours.refs)
             if ours.head != base.head or taken or branch in self._checked_out_elsewhere():
                 plan.overlaps.append(f"the session moved to {_short(branch)}, and that cannot be followed here")
-        elif theirs.head == base.head or (ours.head != base.head and self._reaches(ours.head, theirs.head)):
+        elif theirs.head in (base.head, ours.head):
             head = ours.head
-        elif ours.head != base.head and not self._reaches(theirs.head, ours.head):
-            head = self._merge_commits(base, ours, theirs)
+        elif ours.head != base.head:
+            head = self._join(base, ours, theirs)
         if head != ours.head and ours.state != base.state and ours.state != theirs.state:
             plan.overlaps.append("you are in the middle of a merge or rebase")
         if theirs.state != base.state and ours.head not in (base.head, theirs.head):
             plan.overlaps.append("the session is in the middle of a merge or rebase, and you have committed")
         plan.target.branch, plan.target.head = branch, head
 
-    def _merge_commits(self, base: Checkout, ours: Checkout, theirs: Checkout) -> str | None:
+    def _join(self, base: Checkout, ours: Checkout, theirs: Checkout) -> str | None:
+        """Both sides moved the branch. A commit that one of them dropped must not come back with the other."""
+        if ours.head and self._reaches(ours.head, theirs.head) and self._reaches(theirs.head, base.head):
+            return ours.head
         if not (base.head and ours.head and theirs.head) or not all(
             self._reaches(s.head, base.head) for s in (ours, theirs)
         ):
             self._plan.overlaps.append(f"both sides changed {_short(ours.branch)}, and one rewrote its history")
             return ours.head
+        if self._reaches(theirs.head, ours.head):
+            return theirs.head
         fork = git(self._night.root, "merge-base", ours.head, theirs.head).strip()
         tree = self._three_way(*map(self._night.tree, (fork, ours.head, theirs.head)), resolve=self._merge_entry)
         self._plan.remarks.append(
@@ -179,9 +187,7 @@ class Combiner:
                 refs.pop(name, None)
             if new is None or new == own or new.startswith("ref: ") or name == target.branch:
                 continue
-            blocked = name in busy or any(
-                other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in refs
-            )
+            blocked = name in busy or _nests(name, refs)
             movable = own == base.refs.get(name) or (name.startswith("refs/heads/") and self._reaches(new, own))
             if movable and not blocked:
                 refs[name] = new
@@ -228,6 +234,11 @@ class Combiner:
 
 def _is_no_folder(path: Path) -> bool:
     return path.is_symlink() or (path.exists() and not path.is_dir())
+
+
+def _nests(name: str, refs: Listing) -> bool:
+    """git cannot hold both `fix` and `fix/login`."""
+    return any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in refs)
 
 
 def _is_below(name: str, files: Listing) -> bool:

@@ -55,13 +55,15 @@ def excludes(settings: list[tuple[str, str, str]], common: Path) -> str:
     return "\n".join(os.fsdecode(source.read_bytes()).removeprefix("\ufeff") for source in sources if source.is_file())
 
 
-def render(settings: list[list[str]], object_format: str, lfs: bool) -> str:
+def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names: bool) -> str:
     """A whole config file. What arrives is filtered again: the receiver runs nothing that the sender chose."""
     own = [["core.repositoryformatversion", "0"], ["core.bare", "false"], ["core.logallrefupdates", "true"]]
     if object_format != "sha1" or any(key == "extensions.partialclone" for key, _ in settings):
         own[0][1] = "1"
     if object_format != "sha1":
         own.append(["extensions.objectformat", object_format])
+    if folds_names:
+        own += [["core.ignorecase", "true"], ["core.precomposeunicode", "true"]]
     lines = []
     for key, value in own + travelling([("local", key, value) for key, value in settings]) + LFS_FILTER * lfs:
         section, _, rest = key.partition(".")

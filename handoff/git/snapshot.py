@@ -14,6 +14,7 @@ from handoff.git import config, lfs, limits
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
 from handoff.git.hashing import Changed, Hasher
 from handoff.git.run import fields, git, present
+from handoff.git.writer import folds_names, one_spelling
 
 STATE = re.compile(
     r"(MERGE_(HEAD|MSG|MODE|AUTOSTASH)|(CHERRY_PICK|REVERT|REBASE)_HEAD|SQUASH_MSG|BISECT_[A-Z_]+"
@@ -66,10 +67,10 @@ class Repo:
             others = pool.submit(self._untracked)
             refs = pool.submit(self._read_refs, checkout)
             checkout.index = self._index()
-            names = dict.fromkeys([*checkout.index, *also, *others.result()])
+            names = list(dict.fromkeys([*checkout.index, *also, *others.result()]))
             refs.result()
         self._mark_intent_to_add(checkout)
-        self._read_files(checkout, list(names), lenient)
+        self._read_files(checkout, one_spelling(names, self.root) if folds_names(self.root) else names, lenient)
         self._read_state(checkout)
         checkout.lfs = lfs.needed(self.root, self.common, checkout, self._state)
         return checkout

@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -37,16 +38,34 @@ def folds_names(folder: Path) -> bool:
     return os.path.lexists(folder / ".GIT")
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def require_distinct(names: Iterable[str], where: Path) -> None:
-    """For a disk that folds names: no two files, or folders on their way, may differ by case alone."""
-    seen: dict[str, str] = {}
-    for name in names:
-        while name:
-            other = seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)
-            if other != name:
-                message = f"{some([other, name])} differ only by case, and the disk of {where} cannot hold both."
-                raise Failure("case_clash", message, "Rename one of them where both exist, then try again.")
-            name = name.rpartition("/")[0]
+    """For a disk that folds names. Two spellings of a folder do no harm: their files share it."""
+    files: dict[str, str] = {}
+    names = list(names)
+    clashes = [(other, name) for name in names if (other := files.setdefault(_folded(name), name)) != name]
+    folders = {str(folder) for name in names for folder in Path(name).parents}
+    clashes += [(files[_folded(folder)], folder) for folder in folders if _folded(folder) in files]
+    if clashes:
+        message = f"{some(list(clashes[0]))} differ only by case, and the disk of {where} cannot hold both."
+        raise Failure("case_clash", message, "Rename one of them where both exist, then try again.")
+
+
+def one_spelling(names: list[str], root: Path) -> list[str]:
+    """For a disk that folds names, where two spellings find one file: keep the one that is really there."""
+    counts = Counter(map(_folded, names))
+
+    def real(name: Path) -> bool:
+        folder = root / name.parent
+        listed = os.listdir(folder) if folder.is_dir() else []
+        exact = unicodedata.normalize("NFC", name.name) in (unicodedata.normalize("NFC", each) for each in listed)
+        return exact and (len(name.parts) == 1 or real(name.parent))
+
+    found = {_folded(name): name for name in names if counts[_folded(name)] > 1 and real(Path(name))}
+    return [name for name in names if found.get(_folded(name), name) == name]
 
 
 class Writer:
@@ -67,7 +86,7 @@ class Writer:
             self._real.add(name)
         return Path(self._prefix + name)
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str, for_a_file: bool = False) -> None:
         """Remove a file and the folders that it leaves empty. A folder that holds anything stays."""
         require_safe(name)
         path = self._prefix + name
@@ -76,6 +95,10 @@ class Writer:
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
             name = name.rpartition("/")[0]
+        elif for_a_file:
+            for folder, _, _ in os.walk(path, topdown=False):
+                if folder != path:
+                    os.rmdir(folder)
         with suppress(OSError):
             while name:
                 os.rmdir(self._prefix + name)

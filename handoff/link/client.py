@@ -16,10 +16,17 @@ from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
 from handoff.link import bootstrap, ssh, wire
 from handoff.store.workstations import Workstation
+from handoff.system import dirs, files
 
 # The endpoint sends a frame every few seconds. ssh's own keepalive would miss an endpoint that hangs.
 SILENCE_SECONDS = 12.0
 LOGIN_SECONDS = 60.0
+
+
+def last_login_seconds(name: str) -> int:
+    """A proxy, or a key that asks for a touch, makes every login slow."""
+    path = dirs.cache() / f"login-{name}"
+    return int(path.read_text()) if path.exists() else 0
 
 
 class Pending(Generic[R]):
@@ -98,13 +105,18 @@ class Link:
 
     def _greet(self) -> None:
         self._write(bootstrap.first_line())
+        dialled, installed = time.monotonic(), False
         while (line := self._from.readline()) != bootstrap.READY:
             if not line:
                 raise EOFError
             if line == bootstrap.MISSING:
                 self._deadline = time.monotonic() + 600
                 self._write(bootstrap.archive())
+                installed = True
         self._ready.set()
+        with suppress(OSError):
+            if not installed or not last_login_seconds(self.workstation.name):
+                files.write(dirs.cache() / f"login-{self.workstation.name}", f"{time.monotonic() - dialled + 0.5:.0f}")
 
     def _read(self) -> None:
         try:

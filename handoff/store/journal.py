@@ -80,6 +80,8 @@ class Journal:
             handoff.error = handoff.error or (None if coming_home else error)
             if move.to is Phase.RETURNED:
                 handoff.error = None
+            if move.to is Phase.UNDOING:
+                handoff.homecoming = None
             handoff.granted |= move.to is Phase.STARTING
             handoff.owes = (move.owes if handoff.contacted else None) or handoff.owes
             handoff.phase = move.to
@@ -98,7 +100,7 @@ class Journal:
                 raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
         handoff.attempt += 1
         handoff.rescued = to is Phase.RESCUING
-        handoff.report = None
+        handoff.report = handoff.homecoming = None
         if handoff.owes is Debt.RESUME:
             handoff.owes = None
 

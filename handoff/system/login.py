@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import json
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.core.errors import Notice
+from handoff.system import dirs, files
 
 SHELL_SECONDS = 15
 _OF_THIS_LOGIN = ("SSH_", "TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_")
@@ -35,10 +37,20 @@ def interactive_environment() -> dict[str, str]:
     """What a terminal here would have, less everything that belongs to this SSH login."""
     plain = without_login(dict(os.environ))
     shell = plain.get("SHELL") or "/bin/sh"
-    environment = _ask(shell, ["-l", "-i"], plain) or _ask(shell, ["-l"], plain) or plain
+    environment = _ask(shell, ["-l", "-i"], plain)
+    answered = bool(environment)
+    environment = environment or _ask(shell, ["-l"], plain) or plain
     # A profile that does not read .bashrc hides what a new terminal window gets.
     if Path(shell).name == "bash" and not _profile_reads_bashrc():
         environment = _ask(shell, ["-i"], environment) or environment
+    # A shell that is too slow just once must not send this login to another, empty ledger.
+    remembered = dirs.data() / "folders.json"
+    if answered:
+        folders = {name: environment[name] for name in dirs.variables() if name in environment}
+        with suppress(OSError):
+            files.write(remembered, json.dumps({"version": 1, "folders": folders}))
+    elif remembered.exists():
+        environment |= json.loads(remembered.read_bytes())["folders"]
     return {"LANG": "C.UTF-8"} | without_login(environment)
 
 
