@@ -42,7 +42,9 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert lab.sessions()[session] | {"agent": agent, "cwd": str(repo)} == lab.sessions()[session]
     until((repo.parent / "started").exists)
 
-    status = start_and_release_tool(lab, session, repo, "--prompt", "RUN: pwd > where; echo night-$((1+1))")
+    status = start_and_release_tool(
+        lab, session, repo, "--prompt", "RUN: pwd > where; echo db=$OPENCODE_DB. night-$((1+1))"
+    )
     assert (status["state"], status["safe_to_close"], status["owner"]) == ("running", True, "workstation")
     assert status["warnings"] == []
     first = lab.asked_there()[0]
@@ -51,6 +53,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert "approves nothing" in first.text
     until(lambda: any("night-2" in request.text for request in lab.asked_there()))
     assert Path(status["cwd"], "where").read_text().strip() == status["cwd"]
+    assert "db=. night-2" in lab.asked_there()[-1].text
     lab.wait_for_status(status["id"], activity="idle")
 
     asked = len(lab.asked_here())

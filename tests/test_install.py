@@ -79,6 +79,20 @@ def test_codex_trusts_our_hooks_and_no_others(home, monkeypatch):
     assert every_byte(folder) == before
 
 
+def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):
+    codex, hooks, config = registry.agent("codex"), home / ".codex/hooks.json", home / ".codex/config.toml"
+    codex.install()
+    settings = hook_settings.read(hooks)
+    settings["hooks"]["Stop"].append(json.loads(THEIR_HOOK))
+    hooks.write_text(json.dumps(settings))
+    config.write_text(f'model = "x"{config.read_text()}[hooks.state."{hooks}:stop:1:0"]\ntrusted_hash = "theirs"\n')
+    codex.uninstall()
+    assert tomllib.loads(config.read_text()) == {
+        "model": "x",
+        "hooks": {"state": {f"{hooks}:stop:0:0": {"trusted_hash": "theirs"}}},
+    }
+
+
 @pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("pi", "PI_CODING_AGENT_DIR")])
 def test_an_agents_own_home_is_honoured(home, monkeypatch, name, variable):
     monkeypatch.setenv(variable, str(home / "moved"))

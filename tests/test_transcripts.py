@@ -6,6 +6,8 @@ import pytest
 
 from handoff.adapters import registry, transcripts
 from handoff.adapters.claude import project_key
+from handoff.core.session import Profile
+from handoff.system import files
 
 THREAD, SEGMENT, BASE = (f"01a2cae4-ea38-77d1-a624-00000000000{n}" for n in (1, 2, 3))
 
@@ -42,6 +44,7 @@ def test_a_project_key_is_made_as_claude_code_makes_it():
             {"type": "assistant", "isApiErrorMessage": True, "message": {"model": "<synthetic>", "content": "401"}},
         ),
         ("pi", {"message": {"role": "assistant", "stopReason": "error", "content": [{"text": "half"}]}}),
+        ("claude", {"type": "assistant", "message": {"model": "m", "content": [{"type": "thinking"}]}}),
         ("pi", {"message": {"role": "assistant", "stopReason": "aborted", "content": []}}),
         ("codex", {"type": "event_msg", "payload": {"type": "task_complete"}}),
         ("codex", {"type": "response_item", "payload": {"type": "message", "role": "user"}}),
@@ -55,18 +58,48 @@ def test_what_only_looks_like_an_answer_is_none(home, name, row):
 def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_offsets(home):
     day = home / ".codex/sessions/2026/01/02"
     meta = {"type": "session_meta", "payload": {"id": THREAD, "history_base": {"thread_id": BASE}}}
-    files = [
+    rollouts = [
         write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}}),
         write_rows(day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl", meta),
         write_rows(day / f"rollout-2026-01-02T00-00-02-{THREAD}_{SEGMENT}.jsonl", meta),
     ]
-    with open(files[2], "a") as file:
+    with open(rollouts[2], "a") as file:
         file.write('{"half": ')
     codex, export = registry.agent("codex"), home / "export"
     codex.export(THREAD, export)
-    assert sorted(path.name for path in export.iterdir()) == [path.name for path in files]
-    assert (export / files[2].name).read_bytes() == files[1].read_bytes()
+    assert sorted(path.name for path in export.iterdir()) == [path.name for path in rollouts]
+    assert (export / rollouts[2].name).read_bytes() == rollouts[1].read_bytes()
     twin = codex.receive(export, THREAD, home, fork=True)
     forked = codex.history_files(twin)
-    assert not set(forked.values()) & set(files)
+    assert not set(forked.values()) & set(rollouts)
     assert sorted(path.stat().st_size for path in forked.values()) == sorted(p.stat().st_size for p in export.iterdir())
+
+
+def test_a_base_that_is_open_as_a_thread_of_its_own_is_not_replaced(home):
+    day = home / ".codex/sessions/2026/01/02"
+    base = write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}})
+    write_rows(day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl", {"payload": {"history_base": {"thread_id": BASE}}})
+    codex, inode = registry.agent("codex"), base.stat().st_ino
+    codex.export(THREAD, home / "export")
+    files.claim(write_rows(home / f".codex/thread-writer-locks/{BASE}.lock"))
+    codex.receive(home / "export", THREAD, home)
+    assert base.stat().st_ino == inode
+
+
+def test_codex_settings_that_changed_after_the_last_turn_count(home):
+    context = {"model": "a", "approval_policy": "never", "sandbox_policy": {"type": "danger-full-access"}}
+    changed = {"model": "b", "approval_policy": "on-request", "permission_profile": {"type": "managed"}}
+    rows = [{"type": "turn_context", "payload": context}, {"payload": {"thread_settings": changed}}]
+    write_rows(home / f".codex/sessions/2026/01/02/rollout-2026-01-02T00-00-01-{THREAD}.jsonl", *rows)
+    found = registry.agent("codex")._context(THREAD)
+    assert (found["model"], found["approval_policy"], found["sandbox_policy"]) == (
+        "b",
+        "on-request",
+        {"type": "read-only"},
+    )
+
+
+def test_a_rule_that_names_a_checkout_moves_with_it():
+    profile = Profile(options={"rules": json.dumps(["Read(~/app/keys/**)", "Edit(//u/app)", "Read(~/apple)"])})
+    moved = profile.with_paths({"~/app": "~/w/app", "/u/app": "~/w/app", "//u/app": "~/w/app"})
+    assert json.loads(moved.options["rules"]) == ["Read(~/w/app/keys/**)", "Edit(~/w/app)", "Read(~/apple)"]

@@ -81,7 +81,8 @@ async function server({ client, directory }) {
     else if (type === "session.status" && data.status.type === "retry") {
       bridge.update(id, { busy: true, retry: data.status.message, attempts: data.status.attempt })
     } else if (type === "session.status") bridge.update(id, { busy: data.status.type === "busy" })
-    else if (type === "session.error" && id && data.error?.name !== "MessageAbortedError") {
+    else if (type === "session.error" && id && !["MessageAbortedError", "ContextOverflowError"].includes(data.error?.name)) {
+      // The turn goes on after an overflow: opencode compacts the history.
       const { message, statusCode } = data.error?.data ?? {}
       bridge.update(id, { error: [statusCode, message ?? data.error?.name].filter(Boolean).join(" ") })
     } else if (type === "message.part.updated" && ["completed", "error"].includes(data.part.state?.status)) {

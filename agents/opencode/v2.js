@@ -60,6 +60,11 @@ async function setup(ctx) {
     if (refusal) throw new Error(refusal)
   })
 
+  // An `opencode` that the agent runs would otherwise start the user's service on the dedicated database.
+  await ctx.shell.hook("create.before", (/** @type {any} */ { env }) =>
+    quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_RULES"].forEach((name) => delete env[name])),
+  )
+
   await ctx.permission.hook("evaluate", (/** @type {any} */ request) =>
     quietly(async () => {
       const rules = laptopRules?.[request.agent] ?? laptopRules?.build

@@ -28,6 +28,7 @@ export default function (pi) {
     if (refusal) toast(refusal, false)
     return { action: refusal ? "handled" : "continue" }
   })
+  pi.on("session_before_compact", () => (quietly(() => bridge.fence(id())) ? { cancel: true } : undefined))
   pi.on("user_bash", () => {
     const refusal = quietly(() => bridge.fence(id())?.message)
     if (refusal) return { result: { output: refusal, exitCode: 1, cancelled: false, truncated: false } }

@@ -267,8 +267,13 @@ class Agent(ABC):
 
 class Spawn(ABC):
     @abstractmethod
-    def __call__(self, argv: list[str], variables: dict[str, str], log: Path | None = None) -> subprocess.Popen[bytes]:
-        """Start a process of the agent: on the pane's terminal, or with its output in the log."""
+    def __call__(
+        self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
+    ) -> subprocess.Popen[bytes]:
+        """Start a process of the agent: on the pane's terminal, or with its output in the log.
+
+        The session is dead once a vital one ends.
+        """
 
 
 class Runner:
@@ -287,8 +292,9 @@ class Runner:
     def begin(self, profile: Profile, prompt: str | None) -> None:
         self.spawn(self.agent.launch_command(self.id, self.cwd, profile, prompt), self.agent.launch_variables(profile))
 
-    def show(self, profile: Profile) -> None:
-        """The model has answered: draw the UI, if `begin` did not."""
+    def show(self) -> bool:
+        """Called often once the model has answered: keep a UI up, if `begin` did not. False if the user quit it."""
+        return True
 
 
 def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:

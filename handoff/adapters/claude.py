@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import json
 import os
 import re
@@ -13,7 +14,17 @@ from typing import Any
 
 from handoff.adapters import bridges, claude_hooks, hook_settings, presence
 from handoff.adapters.base import News, read_json
-from handoff.adapters.transcripts import Row, TranscriptAgent, exported, rows, rows_backwards, text_of, twin_id
+from handoff.adapters.transcripts import (
+    Row,
+    TranscriptAgent,
+    exported,
+    is_answer,
+    readable,
+    rows,
+    rows_backwards,
+    text_of,
+    twin_id,
+)
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.system import files, processes
@@ -42,6 +53,14 @@ def project_key(cwd: Path) -> str:
     return f"{key[:200]}-{digits or 0}"
 
 
+def _is_of_its_process(record: dict[str, Any]) -> bool:
+    """Not of an earlier one with the same pid."""
+    born = birth(record["pid"])
+    if born and processes.LINUX:
+        return born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
+    return born is not None and calendar.timegm(time.strptime(born, "%c")) <= record.get("startedAt", 0) / 1000 + 1
+
+
 class Claude(TranscriptAgent):
     name, label, word = "claude", "Claude Code", "claude"
     session_variable = "CLAUDE_CODE_SESSION_ID"
@@ -58,6 +77,7 @@ class Claude(TranscriptAgent):
         self.home = Path(moved) if moved else self.user_home / ".claude"
         self._state = (self.home if moved else self.user_home) / ".claude.json"
         self._settings = self.home / "settings.json"
+        self._listed: dict[int, dict[str, Any]] | None = None
 
     def signed_in(self) -> bool:
         return self.run(self.require_program(), "auth", "status", check=False).returncode == 0
@@ -91,19 +111,23 @@ class Claude(TranscriptAgent):
         return [self._settings, *local]
 
     def _hooks_off(self, cwd: Path) -> bool:
-        return any(hook_settings.read(path).get("disableAllHooks") for path in self._settings_files(cwd))
+        return any(settings.get("disableAllHooks") for settings in self._in_force(cwd))
+
+    def _in_force(self, cwd: Path) -> Iterator[dict[str, Any]]:
+        """Claude Code skips a settings file that it cannot read."""
+        for path in self._settings_files(cwd):
+            with suppress(Failure):
+                yield hook_settings.read(path)
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [*self._settings_files(cwd), cwd / ".mcp.json", self._state]
 
     def _running(self) -> dict[int, dict[str, Any]]:
         """Claude Code's own record of each process. It knows of an Escape, which no hook is told."""
-        found = {}
-        for record in map(read_json, self.home.glob("sessions/*.json")):
-            born = birth(record["pid"]) if "pid" in record else None
-            if born and (not processes.LINUX or born.endswith(f":{record.get('procStart', born.partition(':')[2])}")):
-                found[record["pid"]] = record
-        return found
+        if self._listed is not None:
+            return self._listed
+        records = map(read_json, self.home.glob("sessions/*.json"))
+        return {record["pid"]: record for record in records if "pid" in record and _is_of_its_process(record)}
 
     def runs_sessions(self, process: Process) -> bool:
         return (self.home / f"sessions/{process.pid}.json").exists()
@@ -148,8 +172,11 @@ class Claude(TranscriptAgent):
             ]
             doomed = {*shells, *(child.pid for child in processes.descendants(shells))}
             processes.end(lambda: {pid for pid in doomed if birth(pid)})
-        if pulse and pulse.activity is Activity.WAITING_INPUT and ending:
-            return None
+        if pulse and pulse.activity is Activity.WAITING_INPUT:
+            # The hook withdraws a permission prompt. Any other dialog runs no tool when it is answered.
+            waiting_for = self._running().get(pulse.pid or 0, {}).get("waitingFor", "permission")
+            if ending or (waited > 1 and (interrupt or "permission" not in waiting_for)):
+                return None
         hooked = presence.open_records(self.name, [id])
         if pulse and pulse.activity is Activity.ACTIVE and hooked:
             return (
@@ -197,9 +224,13 @@ class Claude(TranscriptAgent):
         return Session(self.name, id, str(title), next(started, folders[0]), status.st_mtime, self.pulse(id), variables)
 
     def recent(self, limit: int) -> list[Session]:
-        live = [self.transcript(record.get("sessionId", "")) for record in self._running().values()]
-        paths = dict.fromkeys(filter(None, [*self._transcripts("*")[:limit], *live]))
-        return list(filter(None, map(self._session, paths)))
+        # Asked once for all: on macOS every look at a process starts `ps`.
+        self._listed = self._running()
+        live = [self.transcript(record.get("sessionId", "")) for record in self._listed.values()]
+        try:
+            return readable(self._session, filter(None, [*self._transcripts("*")[:limit], *live]))
+        finally:
+            self._listed = None
 
     def find(self, id: str) -> Session | None:
         path = self.transcript(id)
@@ -210,24 +241,35 @@ class Claude(TranscriptAgent):
         return next((row[field] for row in found if isinstance(row.get(field), str)), "")
 
     def _rules(self, cwd: Path) -> dict[str, list[str]]:
-        tables = [hook_settings.read(path).get("permissions", {}) for path in self._settings_files(cwd)]
+        tables = [settings.get("permissions", {}) for settings in self._in_force(cwd)]
         return {kind: [rule for table in tables for rule in table.get(kind, [])] for kind in ("allow", "ask", "deny")}
 
     def profile(self, session: Session) -> Profile:
         cwd = Path(session.cwd)
+        sandbox = {key: value for settings in self._in_force(cwd) for key, value in settings.get("sandbox", {}).items()}
         answers = rows_backwards(self.require_transcript(session.id), containing='"assistant"')
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
-        # The transcript's mode lags behind Shift-Tab; a hook's is as of the last event.
-        mode = presence.latest(self.name, session.id, "permissions") or self._last(session.id, "permissionMode")
+
         return Profile(
             version=self.version(),
             model=presence.latest(self.name, session.id, "model") or answered_by,
             variant=presence.latest(self.name, session.id, "effort") or "",
-            permissions=mode or "default",
+            permissions=self._mode(session),
             trusted=self._trusted(cwd),
-            options={"rules": json.dumps(self._rules(cwd))},
+            options={"rules": json.dumps(self._rules(cwd)), "sandbox": json.dumps(sandbox)},
         )
+
+    def _mode(self, session: Session) -> str:
+        """The transcript lags behind Shift-Tab, so ask the hooks of the last process that had the session."""
+        records = [r for r in presence.records(self.name, [session.id]) if session.pulse.pid in (None, r["pid"])]
+        if records and records[-1].get("permissions"):
+            return str(records[-1]["permissions"])
+        mode = self._last(session.id, "permissionMode") or "default"
+        # A process that resumes a session does not inherit this mode.
+        process = processes.find(session.pulse.pid) if session.pulse.pid else None
+        bypassing = process and re.search("bypassPermissions| --dangerously-skip-permissions", " ".join(process.argv))
+        return "default" if mode == "bypassPermissions" and (process or records) and not bypassing else mode
 
     def will_ask(self, profile: Profile) -> str:
         return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""
@@ -296,7 +338,7 @@ class Claude(TranscriptAgent):
         said = text_of(row["message"].get("content"))
         if row["message"].get("model") == "<synthetic>":
             return News(error=said) if row.get("isApiErrorMessage") else None
-        return News(True, said)
+        return News(is_answer(row["message"].get("content")), said)
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         new_id, project = twin_id(id, folder) if fork else id, self.home / "projects" / project_key(cwd)
@@ -318,9 +360,12 @@ class Claude(TranscriptAgent):
             self._set_trust(cwd)
         theirs, ours = json.loads(profile.options["rules"]), self._rules(cwd)
         # Rules only add up, and `ask` beats `allow`: so ask about what this machine allows and the laptop does not.
-        wider = [rule for rule in ours["allow"] if rule not in theirs["allow"]] * bool(self.will_ask(profile))
+        wider = [rule for rule in ours["allow"] if rule not in theirs["allow"]] * (
+            profile.permissions != "bypassPermissions"
+        )
         settings = {
             "permissions": {"allow": theirs["allow"], "deny": theirs["deny"], "ask": theirs["ask"] + wider},
+            "sandbox": json.loads(profile.options["sandbox"]),
             # The user chose that mode, and passed its warning, when they started the session.
             **({"skipDangerousModePermissionPrompt": True} if profile.permissions == "bypassPermissions" else {}),
         }

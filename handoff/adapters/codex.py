@@ -14,7 +14,16 @@ from typing import Any
 from handoff.adapters import bridges, codex_hooks, codex_settings, hook_settings, presence
 from handoff.adapters.base import News
 from handoff.adapters.codex_daemon import Daemon
-from handoff.adapters.transcripts import Row, TranscriptAgent, exported, rows, rows_backwards, text_of, twin_id
+from handoff.adapters.transcripts import (
+    Row,
+    TranscriptAgent,
+    exported,
+    readable,
+    rows,
+    rows_backwards,
+    text_of,
+    twin_id,
+)
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.system import build, files
@@ -28,6 +37,18 @@ _YIELD_SECONDS = 11.0
 def _thread_of(name: str) -> str:
     """rollout-TIME-ID.jsonl, or rollout-TIME-ID_SEGMENT.jsonl after a revert."""
     return str(re.findall(_UUID, name)[0])
+
+
+def _overlaid(context: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
+    found = context | {
+        key: changed[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in changed
+    }
+    found |= {"effort": changed["reasoning_effort"]} if "reasoning_effort" in changed else {}
+    permissions = changed.get("permission_profile")
+    if permissions and permissions != context.get("permission_profile"):
+        narrow = "workspace-write" if '"write"' in json.dumps(permissions) else "read-only"
+        found["sandbox_policy"] = {"type": "danger-full-access" if permissions.get("type") == "disabled" else narrow}
+    return found
 
 
 class Codex(TranscriptAgent):
@@ -49,6 +70,7 @@ class Codex(TranscriptAgent):
         self.home = Path(moved).resolve() if moved else self.user_home / ".codex"
         self._hooks, self._config = self.home / "hooks.json", self.home / "config.toml"
         self._skill = self.user_home / ".agents/skills/handoff/SKILL.md"
+        self._listed: dict[str, list[Path]] = {}
         self._children: dict[str, list[str]] = {}
 
     def signed_in(self, provider: str = "") -> bool:
@@ -84,18 +106,22 @@ class Codex(TranscriptAgent):
         changed = bridges.install_hook_script() | bridges.place_skill(self._skill, "codex/SKILL.md")
         changed |= bridges.place(self.home / "rules/handoff.rules", (build.AGENTS / "codex/handoff.rules").read_text())
         if hook_settings.add(self._hooks, self.name, self._handlers()) | codex_settings.set_trust(
-            self._config, self._trust_entries(), []
+            self._config, self._trust_entries()
         ):
             changed = True
-            with self._daemon() as daemon:
-                if daemon:
-                    daemon.call("config/batchWrite", edits=[], reloadUserConfig=True)
+            self._reload()
         return changed
+
+    def _reload(self) -> None:
+        with self._daemon() as daemon:
+            if daemon:
+                daemon.call("config/batchWrite", edits=[], reloadUserConfig=True)
 
     def uninstall(self) -> None:
         if entries := self._trust_entries():
-            codex_settings.set_trust(self._config, {}, list(entries))
-        hook_settings.remove(self._hooks, self.name)
+            codex_settings.drop_trust(self._config, list(entries))
+            hook_settings.remove(self._hooks, self.name)
+            self._reload()
         bridges.take_out(self.home / "rules/handoff.rules", self.home / "rules")
         bridges.take_out_skill(self._skill)
 
@@ -118,7 +144,10 @@ class Codex(TranscriptAgent):
         # One that started after the hooks were trusted has them, and has just not been given a prompt yet.
         loaded = (self.home / f"thread-writer-locks/{session.id}.lock").stat().st_mtime
         idle = self._turn_is_over(session.id) and loaded > self._hooks.stat().st_mtime
-        return [] if idle else self.unbridged()
+        if idle:
+            return []
+        message = "The Codex that has this session open has not loaded handoff's hooks, so it cannot be fenced."
+        raise Failure("bridge_missing", message, "Restart it, or the editor that runs it.")
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self._config, cwd / ".codex/config.toml"]
@@ -203,11 +232,15 @@ class Codex(TranscriptAgent):
     def _rollouts(self, id: str) -> list[Path]:
         if not re.fullmatch(_UUID, id):
             return []
-        found = [
-            *self.home.glob(f"sessions/*/*/*/rollout-*{id}*.jsonl"),
-            *self.home.glob(f"archived_sessions/rollout-*{id}*.jsonl"),
-        ]
+        found = self._listed.get(id) or self._search(f"*{id}*")
         return sorted(found, key=lambda path: ("_" in path.name, path.name))
+
+    def _search(self, pattern: str) -> list[Path]:
+        return [
+            path
+            for folder in ("sessions/*/*/*", "archived_sessions")
+            for path in self.home.glob(f"{folder}/rollout-{pattern}.jsonl")
+        ]
 
     def transcript(self, id: str) -> Path | None:
         indexed = [Path(path) for (path,) in self._index("SELECT rollout_path FROM threads WHERE id = ?", id)]
@@ -231,11 +264,13 @@ class Codex(TranscriptAgent):
         return next((dict(row.get("payload", {})) for path in self._rollouts(id)[:1] for row in rows(path, 1)), {})
 
     def _context(self, id: str) -> dict[str, Any]:
-        """The settings of the last turn, which a new segment may have to take from its base."""
+        """The settings of the last turn, which a new segment may have to take from its base, and any change since."""
+        changed: dict[str, Any] = {}
         for path in filter(None, [self.transcript(id), *reversed(self._rollouts(id))]):
-            for row in rows_backwards(path, containing='"turn_context"'):
+            for row in rows_backwards(path, containing='"approval_policy"'):
                 if row.get("type") == "turn_context":
-                    return dict(row["payload"])
+                    return _overlaid(row["payload"], changed)
+                changed = changed or row.get("payload", {}).get("thread_settings", {})
         return {}
 
     def find(self, id: str) -> Session | None:
@@ -243,7 +278,7 @@ class Codex(TranscriptAgent):
         if not meta or path is None:
             return None
         if meta.get("thread_source") == "subagent":
-            return self.find(meta["parent_thread_id"])
+            return self.find(meta.get("parent_thread_id") or "")
         indexed = self._index("SELECT coalesce(nullif(name, ''), title) FROM threads WHERE id = ?", id)
         said = (
             text_of(row["payload"].get("content"))
@@ -256,11 +291,16 @@ class Codex(TranscriptAgent):
         return Session(self.name, id, title, cwd, path.stat().st_mtime, self.pulse(id), variables)
 
     def recent(self, limit: int) -> list[Session]:
-        newest = sorted(self.home.glob("sessions/*/*/*/rollout-*.jsonl"), key=lambda path: -path.stat().st_mtime)[
-            :limit
-        ]
+        rollouts = self._search("????-??-??T*-????????-????-*")
+        newest = sorted(
+            (path for path in rollouts if "archived" not in path.parent.name), key=lambda path: -path.stat().st_mtime
+        )[:limit]
         loaded = [lock.stem for lock in self.home.glob("thread-writer-locks/*.lock") if self._loaded(lock.stem)]
-        found = filter(None, map(self.find, dict.fromkeys([*(_thread_of(path.name) for path in newest), *loaded])))
+        # One listing serves them all: a search walks every day's folder.
+        for path in rollouts:
+            self._listed.setdefault(_thread_of(path.name), []).append(path)
+        found = readable(self.find, [*(_thread_of(path.name) for path in newest), *loaded])
+        self._listed.clear()
         return list({session.id: session for session in found}.values())
 
     def profile(self, session: Session) -> Profile:
@@ -273,18 +313,26 @@ class Codex(TranscriptAgent):
             variant=context.get("effort") or "",
             mode=sandbox["type"] if sandbox["type"] in ("workspace-write", "danger-full-access") else "read-only",
             permissions=policy if isinstance(policy := context.get("approval_policy"), str) else "on-request",
-            trusted=self._trusted(cwd),
-            options={"sandbox": json.dumps(sandbox), "reviewer": context.get("approvals_reviewer") or "user"},
+            trusted=bool(trusted := self._trusted(cwd)),
+            options={
+                "trusted": trusted,
+                "sandbox": json.dumps(sandbox),
+                "reviewer": context.get("approvals_reviewer") or "user",
+            },
         )
 
-    def _trusted(self, cwd: Path) -> bool:
+    def _trusted(self, cwd: Path) -> str:
+        """Which of them the user trusts: the `repo`, or only the `folder`."""
         projects = codex_settings.read(self._config).get("projects", {})
         root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
         folders = [str(cwd), str(root)]
         if (root / ".git").is_file():
             folders.append((root / ".git").read_text().removeprefix("gitdir: ").split("/.git/worktrees/")[0])
-        levels = [projects[folder].get("trust_level") for folder in folders if folder in projects]
-        return levels[:1] == ["trusted"]
+        named = [folder for folder in folders if folder in projects]
+        trusted = [folder for folder in named if projects[folder].get("trust_level") == "trusted"]
+        if not named or named[0] not in trusted:
+            return ""
+        return "repo" if set(trusted).intersection(folders[1:]) else "folder"
 
     def will_ask(self, profile: Profile) -> str:
         unattended = profile.permissions == "never" or profile.options["reviewer"] != "user"
@@ -337,7 +385,9 @@ class Codex(TranscriptAgent):
 
         for name, source in sources.items():
             target = self._target(rename(0, name.encode()).decode())
-            if not fork and _thread_of(name) != id and not self._extends(source):
+            # A base may be in use as a thread of its own, whose next turns would go to the file that we replaced.
+            others = not fork and _thread_of(name) != id and target.exists()
+            if others and (self._loaded(_thread_of(name)) or not self._extends(source)):
                 continue
             self.put(source, target, rename if fork else None)
         self._children.clear()
@@ -380,6 +430,7 @@ class Codex(TranscriptAgent):
             values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)
         if profile.trusted:
             root = next(folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists())
+            root = root if profile.options["trusted"] == "repo" else cwd
             values["projects"] = f'{{{json.dumps(str(root), ensure_ascii=False)}={{trust_level="trusted"}}}}'
         return [
             *(self.require_program(), "resume", "--no-daemon", "-C", str(cwd), "-s", profile.mode),

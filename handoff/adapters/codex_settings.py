@@ -45,18 +45,31 @@ def _without(text: str, keys: list[str]) -> str:
     for key in keys:
         header = re.escape(f"[hooks.state.{json.dumps(key, ensure_ascii=False)}]")
         text = re.sub(rf"\r?\n{header}(\r?\n(trusted_hash|enabled) *=[^\r\n]*)*", "", text)
-    return re.sub(rf"\r?\n{re.escape(_HEADING)}(\r?\n)?", "", text)
+    # The line breaks around the heading came with it, but what the user has added since needs one.
+    return re.sub(rf"\r?\n{re.escape(_HEADING)}(\r?\n\Z)?", "", text)
 
 
-def set_trust(path: Path, entries: dict[str, str], outdated: list[str]) -> bool:
-    """With no entries, only take out what is outdated."""
-    if entries and trusts(path, entries):
+def drop_trust(path: Path, keys: list[str]) -> None:
+    """Hooks that the user added after ours move up a place, and their trust must move with them."""
+    text = _without(bridges.read_settings(path), keys)
+    for event, position, _ in (key.rsplit(":", 2) for key in keys):
+        text = _moved_up(text, json.dumps(event, ensure_ascii=False)[:-1], int(position))
+    _parse(path, text)
+    bridges.rewrite(path, text)
+
+
+def _moved_up(text: str, event: str, after: int) -> str:
+    return re.sub(rf"(?<={re.escape(event)}:)\d+(?=:)", lambda at: str(int(at[0]) - (int(at[0]) > after)), text)
+
+
+def set_trust(path: Path, entries: dict[str, str]) -> bool:
+    if trusts(path, entries):
         return False
-    text = _without(bridges.read_settings(path), [*entries, *outdated])
+    text = _without(bridges.read_settings(path), list(entries))
     tables = [
         f'[hooks.state.{json.dumps(key, ensure_ascii=False)}]\ntrusted_hash = "{hash}"' for key, hash in entries.items()
     ]
-    added = "\n".join(["", _HEADING, *tables, ""]) if tables else ""
+    added = "\n".join(["", _HEADING, *tables, ""])
     text += added.replace("\n", "\r\n") if "\r\n" in text else added
     _parse(path, text)
     return bridges.rewrite(path, text)

@@ -11,6 +11,7 @@ import http.client
 import json
 import os
 import socket
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -28,11 +29,15 @@ from handoff.system import processes
 
 # With a plugin present and no route to npm, opencode stalls for 70 s before it works.
 _START_SECONDS = 150
+_UI_RETRY_SECONDS = 30
 # The index of about a thousand files.
 _REHEARSE_ABOVE_BYTES = 80_000
 
 
 class ServerRunner(Runner):
+    _ui: subprocess.Popen[bytes] | None = None
+    _shown = 0.0
+
     def boot(self, profile: Profile) -> None:
         self.agent.warm_up()
         with socket.socket() as probe:
@@ -104,9 +109,14 @@ class ServerRunner(Runner):
         else:
             self._ask("GET", f"/session/{self.id}")
 
-    def show(self, profile: Profile) -> None:
-        command = self.agent.launch_command(self.id, self.cwd, profile, None)
-        self.spawn([*command, f"http://127.0.0.1:{self._port}"], self._secret)
+    def show(self) -> bool:
+        """A UI that crashes takes no turn with it, and is started again."""
+        if self._ui is None or (self._ui.poll() and time.monotonic() > self._shown + _UI_RETRY_SECONDS):
+            command = self.agent.launch_command(self.id, self.cwd, Profile(), None)
+            direct = {name: f"{self.agent.environment.get(name, '')},127.0.0.1" for name in ("NO_PROXY", "no_proxy")}
+            self._ui = self.spawn([*command, f"http://127.0.0.1:{self._port}"], self._secret | direct, vital=False)
+            self._shown = time.monotonic()
+        return self._ui.poll() != 0
 
 
 def _prompt(profile: Profile, text: str) -> dict[str, Any]:

@@ -8,10 +8,23 @@ from pathlib import Path
 
 from handoff.adapters import bridges, presence
 from handoff.adapters.base import News
-from handoff.adapters.transcripts import Row, TranscriptAgent, rows, rows_backwards, text_of, twin_id
+from handoff.adapters.transcripts import (
+    Row,
+    TranscriptAgent,
+    is_answer,
+    readable,
+    rows,
+    rows_backwards,
+    text_of,
+    twin_id,
+)
 from handoff.core.errors import Failure
 from handoff.core.session import Profile, Session
 from handoff.system.processes import Process
+
+# Pi writes an error row for these, and then tries again.
+_PASSING = re.compile(r"\b(429|5\d\d)\b|overloaded|rate.?limit|connect|network|timed? ?out", re.I)
+_FAILED_TRIES = 3
 
 
 class Pi(TranscriptAgent):
@@ -87,8 +100,7 @@ class Pi(TranscriptAgent):
 
     def recent(self, limit: int) -> list[Session]:
         live = [self.transcript(record["session"]) for record in presence.open_records(self.name)]
-        paths = dict.fromkeys(filter(None, [*self._files("*.jsonl")[:limit], *live]))
-        return list(filter(None, map(self._session, paths)))
+        return readable(self._session, filter(None, [*self._files("*.jsonl")[:limit], *live]))
 
     def find(self, id: str) -> Session | None:
         path = self.transcript(id)
@@ -110,7 +122,14 @@ class Pi(TranscriptAgent):
             return None
         if message.get("stopReason") == "error":
             return News(error=message.get("errorMessage", "error"))
-        return News(bool(message.get("content")), text_of(message.get("content")))
+        return News(is_answer(message.get("content")), text_of(message.get("content")))
+
+    def news(self, id: str, mark: int) -> News:
+        news = super().news(id, mark)
+        if not news.answered and _PASSING.search(news.error):
+            failures = rows_backwards(self.require_transcript(id), mark, '"errorMessage"')
+            return news if len(list(failures)) >= _FAILED_TRIES else News()
+        return news
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id

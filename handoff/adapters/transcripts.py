@@ -8,16 +8,18 @@ import os
 import shutil
 import uuid
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from handoff.adapters.base import Agent, News, history_mismatch
 from handoff.core import operations
+from handoff.core.session import Session
 from handoff.store import board
 from handoff.system import dirs, files
 
+T = TypeVar("T")
 Row = dict[str, Any]
 Edit = Callable[[int, bytes], bytes]
 _BLOCK = 1 << 18
@@ -65,6 +67,21 @@ def text_of(content: Any) -> str:
     return " ".join(
         part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str)
     )
+
+
+def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[Session]:
+    """One transcript of a shape that we do not know must not hide every other session."""
+    found = []
+    for place in dict.fromkeys(places):
+        with suppress(KeyError, TypeError, AttributeError, OSError):
+            found.append(find(place))
+    return list(filter(None, found))
+
+
+def is_answer(content: Any) -> bool:
+    """Words or a tool call. Thinking alone may still end in an error."""
+    calls = [part for part in content or [] if isinstance(part, dict) and part.get("type") in ("tool_use", "toolCall")]
+    return bool(text_of(content).strip() or calls)
 
 
 def twin_id(id: str, folder: Path) -> str:

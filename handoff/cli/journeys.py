@@ -23,6 +23,16 @@ def _inside_a_session() -> bool:
     return any(os.environ.get(name) for name in workers.SESSION_VARIABLES)
 
 
+def _called_from(*ids: str) -> bool:
+    """A command inside a session cannot wait for its handoff: the handoff is waiting for that command."""
+    if not _inside_a_session():
+        return False
+    from handoff.flow import sessions
+
+    caller = sessions.calling()
+    return caller is not None and caller.id in ids
+
+
 def _follow(updates: Iterable[list[View]], as_json: bool) -> list[View]:
     try:
         return live.show(updates, as_json)
@@ -62,9 +72,7 @@ def start(
     )
     if not chosen:
         raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
-    caller = sessions.calling() if _inside_a_session() else None
-    # A command inside the session cannot wait for it: the handoff is waiting for that command.
-    inside = caller is not None and any(session.id == caller.id for session in chosen)
+    inside = _called_from(*(session.id for session in chosen))
     wish.unwatched = inside or detach
     handoffs = (
         start_all(journal, chosen, wish) if everything or len(chosen) > 1 else [start_one(journal, chosen[0], wish)]
@@ -96,7 +104,10 @@ def start(
 def show_status(id: str | None, watching: bool, as_json: bool) -> int:
     journal = workers.open_journal()
     ids = watch.overview(journal) if id is None else [journal.get(id).id]
-    if watching and not _inside_a_session():
+    if watching and id is not None and _called_from(journal.get(id).visit.session):
+        (view,) = live.show([watch.ask(journal, ids)], as_json)
+        return 0 if status.safe_to_close(view.handoff) else 1
+    if watching and (id is not None or not _inside_a_session()):
         if id is not None:
             return _to_verdict(journal, ids, as_json)
         live.show(watch.follow_all(journal), as_json, render.overview)

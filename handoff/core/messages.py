@@ -173,9 +173,9 @@ class Resume(Request[None]):
 
 @dataclass(eq=False, repr=False)
 class Gathered:
-    shipment: int
     files: dict[str, int]
     outputs: str
+    companions: list[str]
     time: float
 
 

@@ -148,6 +148,8 @@ class Guest:
     # The agent's processes, as pid and start time.
     processes: dict[str, str] = field(default_factory=dict)
     error: Notice | None = None
+    # Other sessions in the pane, which `back` fences too while it copies.
+    companions: list[str] = field(default_factory=list)
     # Whether history was put among this machine's sessions, and whether it has been taken out again.
     imported: bool = False
     shelved: bool = False

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import json
+import re
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
+
+# In a profile's rules: the folder that holds the handoff's worktrees, which only the workstation knows.
+WORKTREES = "<worktrees>"
 
 
 class Activity(StrEnum):
@@ -57,3 +62,12 @@ class Profile:
     newest: float = 0.0
     # Further settings that only the adapter understands.
     options: dict[str, str] = field(default_factory=dict)
+
+    def with_paths(self, moves: dict[str, str]) -> Profile:
+        """A permission rule that names a checkout must name it where it now is, or a deny would stop matching."""
+        if "rules" not in self.options:
+            return self
+        quoted = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
+        pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True)))
+        rules = re.sub(rf'({pattern})(?=[/")])', lambda old: quoted[old[0]], self.options["rules"])
+        return replace(self, options=self.options | {"rules": rules})

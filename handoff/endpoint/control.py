@@ -12,7 +12,7 @@ from dataclasses import replace
 from handoff.core import messages
 from handoff.core.errors import AGENT_GONE, Failure
 from handoff.core.records import Report
-from handoff.core.session import Activity, Pulse
+from handoff.core.session import Pulse
 from handoff.core.states import OWNS, Stage
 from handoff.endpoint import observe
 from handoff.endpoint.stay import RUN_VARIABLE, Stay
@@ -126,16 +126,19 @@ def pause(stay: Stay, request: messages.Pause) -> Pulse | None:
         return None
     visit = stay.visit()
     stay.ledger.pause(stay.id, request.attempt)
-    stay.mind_fence()
-    if request.interrupt:
-        board.fence(
-            visit.agent, visit.session, stay.id, "This session is on its way back to the laptop.", interrupt=True
-        )
-    started = time.monotonic()
+    with stay.ledger.edit(stay.id) as guest:
+        guest.companions = sorted({*guest.companions, *stay.companions()})
+    sessions, started = [visit.session, *guest.companions], time.monotonic()
+    for session in sessions:
+        board.fence(visit.agent, session, stay.id, "This work is on its way back to the laptop.", request.interrupt)
+    # A resume may have overtaken this request.
+    if stay.guest().stage is not Stage.PAUSED:
+        stay.mind_fence()
     while True:
         waited = time.monotonic() - started
-        pulse = stay.agent.stop(visit.session, request.interrupt, request.waited + waited, ending=True)
-        if pulse is None or pulse.activity is Activity.EXITED or waited > 0.5:
+        pulses = [stay.agent.stop(id, request.interrupt, request.waited + waited, ending=True) for id in sessions]
+        pulse = next(filter(None, pulses), None)
+        if pulse is None or waited > 0.5:
             return pulse and replace(pulse, pid=None)
         time.sleep(0.03)
 

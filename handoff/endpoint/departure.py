@@ -54,9 +54,8 @@ def gather(stay: Stay, request: messages.Gather) -> messages.Gathered:
                 guest.marks["gathered"] = mark
                 guest.outgrown = [name for name in guest.outgrown if name != "gathered"]
     remembered = stay.folder / "outputs"
-    return messages.Gathered(
-        1, crate.sealed_sizes(), remembered.read_text() if remembered.exists() else "", time.time()
-    )
+    outputs_were = remembered.read_text() if remembered.exists() else ""
+    return messages.Gathered(crate.sealed_sizes(), outputs_were, guest.companions, time.time())
 
 
 def _export(stay: Stay, session: str) -> Path:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from handoff.adapters.base import Spawn
+from handoff.adapters.base import Runner, Spawn
 from handoff.core.errors import AGENT_GONE, Failure, explain
 from handoff.core.records import Guest
 from handoff.core.session import Activity
@@ -97,13 +97,13 @@ class Launcher(Spawn):
             raise Failure.of(login.ended_at_logout())
         runner = stay.agent.runner(self._session, stay.cwd, self)
         print(f"handoff {stay.id}: getting {stay.agent.label} ready…", flush=True)
-        runner.boot(stay.visit().profile)
+        runner.boot(stay.profile())
         self._wait_for(lambda guest: guest.unpacked > 0)
-        runner.prepare(stay.visit().profile)
+        runner.prepare(stay.profile())
         self._note(ready=True)
         self._wait_for(lambda guest: guest.stage in OWNS)
         stay.mind_fence()
-        profile = stay.visit().profile
+        profile = stay.profile()
         if stay.ledger.advance(stay.id, Act.LAUNCH):
             self._set_up()
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
@@ -117,10 +117,11 @@ class Launcher(Spawn):
         else:
             runner.begin(profile, None)
             previous = Activity.IDLE
-        runner.show(profile)
-        self._keep_watch(previous)
+        self._keep_watch(previous, runner)
 
-    def __call__(self, argv: list[str], variables: dict[str, str], log: Path | None = None) -> subprocess.Popen[bytes]:
+    def __call__(
+        self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
+    ) -> subprocess.Popen[bytes]:
         stay = self._stay
         with stay.lock("spawn"):
             self._current()
@@ -134,9 +135,10 @@ class Launcher(Spawn):
             child = subprocess.Popen(
                 argv, env=environment | {"PWD": str(cwd)}, cwd=cwd, stdin=stdin, stdout=output, stderr=output
             )
-            self._children.append(child)
-            with stay.ledger.edit(stay.id) as guest:
-                guest.processes[str(child.pid)] = birth(child.pid) or ""
+            if vital:
+                self._children.append(child)
+                with stay.ledger.edit(stay.id) as guest:
+                    guest.processes[str(child.pid)] = birth(child.pid) or ""
         return child
 
     def _current(self) -> Guest:
@@ -225,13 +227,15 @@ class Launcher(Spawn):
                 )
             time.sleep(0.015 if time.monotonic() < started + 10 else 0.1)
 
-    def _keep_watch(self, announced: Activity) -> None:
+    def _keep_watch(self, announced: Activity, runner: Runner) -> None:
         stay, seen, shown = self._stay, announced, None
         while all(child.poll() is None for child in self._children):
             time.sleep(0.5)
-            stage = self._current().stage
-            # A passing fault in reading must not end the agent.
+            # A passing fault of ours must not end the agent.
             with suppress(Exception):
+                stage = self._current().stage
+                if not runner.show():
+                    return
                 pulse = stay.agent.pulse(self._session)
                 # Seen twice: an agent that approves by itself asks for a moment too.
                 if pulse.activity is seen and seen is not announced and stage is Stage.ACCEPTED:

@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from handoff.adapters import registry
+from handoff.adapters import presence, registry
 from handoff.adapters.base import Agent
 from handoff.core.records import Guest, Visit
+from handoff.core.session import WORKTREES, Profile
 from handoff.core.states import MAY_RUN, Stage
 from handoff.store import board
 from handoff.store.ledger import Ledger
-from handoff.system import dirs, files
+from handoff.system import dirs, files, processes
 from handoff.system.birth import birth
 
 # Every process of the agent inherits this, with the handoff's id.
@@ -36,6 +37,18 @@ class Stay:
 
     def visit(self) -> Visit:
         return self.ledger.visit(self.id)
+
+    def profile(self) -> Profile:
+        return self.visit().profile.with_paths({WORKTREES: dirs.short(self.root)})
+
+    def companions(self) -> list[str]:
+        """Sessions that the user has begun in the pane, as with /clear. They work in the same files."""
+        started = [int(pid) for pid in self.guest().processes]
+        pids = {*started, *(child.pid for child in processes.descendants(started))}
+        found = [
+            r["session"] for r in presence.open_records(self.agent.name) if r["pid"] in pids and not r.get("parent")
+        ]
+        return [id for id in dict.fromkeys(found) if id != self.visit().session and self.agent.mark(id)]
 
     @cached_property
     def cwd(self) -> Path:
@@ -63,6 +76,8 @@ class Stay:
         """The copy here is fenced unless one of the session's handoffs lets it run. A late request cannot undo that."""
         visit = self.visit()
         with files.locked(dirs.state() / "fence.lock"):
+            for other in self.guest().companions if self.guest().stage is not Stage.PAUSED else []:
+                board.lift(visit.agent, other, self.id)
             guests = self.ledger.of_session(visit.agent, visit.session)
             if any(guest.stage in MAY_RUN for guest in guests):
                 board.lift(visit.agent, visit.session)

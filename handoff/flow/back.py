@@ -81,6 +81,10 @@ class Returner:
         with errand.journal.edit(id) as record:
             record.far_outputs = gathered.outputs
             record.warnings = [_clock_warning(ahead)] if ahead > 10 and handoff.visit.profile.newest else []
+            if gathered.companions:
+                message = f"Other sessions were begun in the pane: {some(gathered.companions)}. Their edits came home."
+                hint = f"Their history stays on {handoff.workstation}."
+                record.warnings.append(Notice("sessions_stay", message, hint))
 
     def release(self, handoff: Handoff) -> None:
         self._reporter.step(f"ending the agent on {handoff.workstation}")

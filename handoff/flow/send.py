@@ -14,7 +14,7 @@ from handoff.cargo.packer import Checkouts, Packer
 from handoff.core import messages, operations, status
 from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff, Visit
-from handoff.core.session import Activity, Profile, Pulse
+from handoff.core.session import WORKTREES, Activity, Profile, Pulse
 from handoff.core.states import Stage
 from handoff.core.text import one_line, size
 from handoff.flow import briefing, transfer, warnings
@@ -67,7 +67,10 @@ class Sender:
         if agent.weight(id) > MAX_HISTORY_BYTES:
             message = f"The session's history is larger than {size(MAX_HISTORY_BYTES)}."
             raise Failure("too_large", message, "Start a new session from a summary of this one.")
-        return agent.profile(session)
+        places = {tree.source: tree.place for tree in handoff.visit.worktrees}
+        # Claude Code writes a full path with two slashes.
+        places = briefing.with_home_forms(places) | {f"/{source}": place for source, place in places.items()}
+        return agent.profile(session).with_paths({path: f"{WORKTREES}/{place}" for path, place in places.items()})
 
     def prepare(self, handoff: Handoff) -> None:
         errand, visit = self._errand, handoff.visit

@@ -13,7 +13,7 @@ from handoff.git.run import top_level
 from handoff.store import board
 from handoff.system import processes
 
-_SEARCHED = 500
+_SEARCHED = 200
 
 
 class Ambiguous(Failure):
