@@ -16,6 +16,7 @@ from handoff.mux.tmux import Tmux
 from integration.lab.pair import CONTINUE
 from integration.lab.support import CHECKOUT, until, write
 
+SCHEMA = os.environ.get("HERDR_SCHEMA")
 SERVICE = Group("alis.os", "cli.v1")
 OFFLINE = """onboarding = false
 [update]
@@ -29,10 +30,10 @@ enabled = false
 
 
 def check_against_schema(exchanges):
-    if "HERDR_SCHEMA" not in os.environ:
+    if not SCHEMA:
         assert not os.environ.get("CI"), "CI must set HERDR_SCHEMA"
         return
-    schema = json.loads(Path(os.environ["HERDR_SCHEMA"]).read_text())
+    schema = json.loads(Path(SCHEMA).read_text())
     checks = {
         name: jsonschema.Draft202012Validator(schema | {"$ref": f"#/schemas/{name}"}) for name in schema["schemas"]
     }

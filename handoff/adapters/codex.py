@@ -62,7 +62,7 @@ class Codex(TranscriptAgent):
         "Working directory",
         "Update available",
     )
-    trouble = r".*Reconnecting\.\.\. (waiting for network|[3-9]/).*"
+    trouble = r".*Reconnecting\.\.\. waiting for network.*"
 
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(environment)

@@ -30,7 +30,7 @@ class OpenCode(OpenCodeFamily):
     name, label, major = "opencode", "opencode", 1
     reload_advice = "Restart opencode: a running one does not load a new plugin."
     session_table, history_table, output_folder = "session", "part", "tool-output"
-    export_words, import_words = ("export", "--pure"), ("import", "--pure")
+    import_words = ("import", "--pure")
     delete_words, create_database_words = ("session", "delete", "--pure"), ("db", "--pure", "select 1")
 
     def signed_in(self) -> bool:
@@ -116,6 +116,9 @@ class OpenCode(OpenCodeFamily):
             ]
             yield [state.get(key) for key in ("status", "input", "output", "error")]
         yield from self.rows(f"SELECT {_TODO_COLUMNS} FROM todo WHERE session_id = ? ORDER BY position", id)
+
+    def export_command(self, id: str) -> list[str]:
+        return ["export", "--pure", id]
 
     def export_sessions(self, family: list[str], folder: Path) -> None:
         small = self.weight(family[0]) < _EXPORT_IN_PLACE_BYTES

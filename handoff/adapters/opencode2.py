@@ -1,4 +1,4 @@
-"""OpenCode 2. Every command is `--standalone`: any other would talk to, or start, the user's background service."""
+"""OpenCode 2. A command without `--standalone` talks to, or starts, the user's background service."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import bridges
+from handoff.adapters import bridges, presence
 from handoff.adapters.base import News
 from handoff.adapters.opencode_shared import OpenCodeFamily
 from handoff.core.errors import Failure
 from handoff.core.session import Profile, Session
 from handoff.core.text import one_line
+from handoff.system import processes
 from handoff.system.processes import Process
 
 # The program's export leaves out a step that has not ended.
@@ -29,7 +30,7 @@ class OpenCode2(OpenCodeFamily):
     reload_advice = ""
     trouble = r".*\(unavailable\).*"
     session_table, history_table, output_folder = "session_v2", "session_message", "shell"
-    export_words, import_words = ("session", "export", "--standalone"), ("session", "import", "--standalone")
+    import_words = ("session", "import", "--standalone")
     delete_words, create_database_words = ("session", "delete", "--standalone"), ("session", "list", "--standalone")
 
     def install(self) -> bool:
@@ -85,6 +86,12 @@ class OpenCode2(OpenCodeFamily):
     def left_behind(self, id: str) -> list[str]:
         query = "SELECT json_extract(payload, '$.text') FROM session_inbox WHERE session_id = ? AND type = 'user'"
         return [f"a queued prompt: {one_line(text or '', 200)}" for (text,) in self.rows(query, id)]
+
+    def export_command(self, id: str) -> list[str]:
+        """The background service is quicker, if it is the one that has the session."""
+        holders = [processes.find(r["pid"]) for r in presence.records(self.name, [id]) if presence.alive(r)]
+        served = any(holder and "--service" in holder.argv for holder in holders)
+        return ["session", "export", *["--standalone"] * (not served), id]
 
     def essence(self, id: str) -> Iterator[Any]:
         query = f"SELECT id, type, data FROM session_message WHERE session_id = ? AND {_FINISHED} ORDER BY seq"

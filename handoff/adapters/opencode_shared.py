@@ -53,7 +53,6 @@ class OpenCodeFamily(Agent):
     # The table with the history's text, and the folder in the data folder that holds long output in full.
     history_table: ClassVar[str]
     output_folder: ClassVar[str]
-    export_words: ClassVar[tuple[str, ...]]
     import_words: ClassVar[tuple[str, ...]]
     delete_words: ClassVar[tuple[str, ...]]
     create_database_words: ClassVar[tuple[str, ...]]
@@ -63,6 +62,7 @@ class OpenCodeFamily(Agent):
         self.config = Path(environment.get("XDG_CONFIG_HOME") or self.user_home / ".config", "opencode")
         self.data = Path(environment.get("XDG_DATA_HOME") or self.user_home / ".local/share", "opencode")
         self.database = self.data / (environment.get("OPENCODE_DB") or "opencode.db")
+        self._keeper: sqlite3.Connection | None = None
         self._importer: subprocess.Popen[bytes] | None = None
 
     def _programs(self) -> dict[int, str]:
@@ -112,7 +112,13 @@ class OpenCodeFamily(Agent):
     def rows(self, query: str, *values: object) -> Iterator[Any]:
         if not self.database.exists():
             return
-        with closing(sqlite3.connect(f"{self.database.as_uri()}?mode=ro", uri=True, timeout=10)) as db:
+        address = f"{self.database.as_uri()}?mode=ro"
+        # The first to open a database locks it for a moment, and opencode gives up if it starts just then. While one
+        # connection stays open, no reader is the first.
+        if self._keeper is None:
+            self._keeper = sqlite3.connect(address, uri=True, timeout=10, check_same_thread=False)
+            self._keeper.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        with closing(sqlite3.connect(address, uri=True, timeout=10)) as db:
             if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (self.session_table,)).fetchone():
                 yield from db.execute(query, values)
 
@@ -224,10 +230,13 @@ class OpenCodeFamily(Agent):
         def export_one(id: str) -> None:
             # To a file: on a pipe the program cuts its output short.
             with files.replacing(folder / f"{id}.json") as output:
-                self.run(self.require_program(), *self.export_words, id, stdout=output)
+                self.run(self.require_program(), *self.export_command(id), stdout=output)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(export_one, family))
+
+    @abstractmethod
+    def export_command(self, id: str) -> list[str]: ...
 
     def export_extras(self, family: list[str]) -> dict[str, Any]:
         """What the program's own export leaves out."""

@@ -31,6 +31,7 @@ class Installed:
 
 def install(skipped: set[str]) -> list[Installed]:
     survey.forget_versions()
+    registry.remember_path()
     found = []
     for agent in survey.present():
         if agent.word not in skipped:

@@ -120,7 +120,7 @@ class Tmux(Multiplexer):
         return bool(self.environment.get("TMUX") and self.program())
 
     def show_inside(self, tag: str) -> None:
-        self._run(["switch-client", "-E", "-t", self.focus(tag)[-1]])
+        self._run(["switch-client", "-E", "-t", self.focus(tag)[-1]], check=False)
 
     def open_beside(self, argv: list[str]) -> None:
         target = ["-t", self.environment["TMUX_PANE"]] if "TMUX_PANE" in self.environment else []
