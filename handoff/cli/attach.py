@@ -34,9 +34,9 @@ def _local(id: str) -> list[str] | None:
     from handoff.mux import registry
     from handoff.system import login
 
-    stay, own = Stay(Ledger.open(), id), dict(os.environ)
+    stay = Stay(Ledger.open(), id)
     multiplexer = registry.named(stay.guest().multiplexer)
-    login.adopt(login.without_login(own))
+    login.adopt(login.interactive_environment())
     control.reopen(stay)
     argv = registry.named(multiplexer.name).focus(id)
     if multiplexer.inside() and multiplexer.where(id):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -69,10 +70,18 @@ class Launcher(Spawn):
         except _Over:
             pass
         except Exception as error:
+            with suppress(OSError), open(self._stay.folder / "launcher.log", "a", opener=files.private_opener) as log:
+                traceback.print_exc(file=log)
             # Once accepted, the session stays this machine's until the laptop says otherwise.
             if self._stay.guest().stage not in (Stage.ACCEPTED, Stage.PAUSED):
                 self._stay.ledger.revoke(self._stay.id, explain(error, "the workstation"))
                 self._stay.mind_fence()
+            else:
+                # Someone who has just run `handoff open` is looking at this pane.
+                notice = explain(error, "the workstation")
+                with suppress(_Over):
+                    print(f"\n{one_line(notice.message)}\n{notice.hint}", flush=True)
+                    time.sleep(5)
         finally:
             for number in (signal.SIGHUP, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)

@@ -20,7 +20,7 @@ _OF_THIS_LOGIN = ("SSH_", "TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_
 _OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX", "HANDOFF_ENVIRONMENT")
 
 
-def without_login(environment: dict[str, str]) -> dict[str, str]:
+def _without_login(environment: dict[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
@@ -35,7 +35,7 @@ def adopt(environment: dict[str, str]) -> None:
 
 def interactive_environment() -> dict[str, str]:
     """What a terminal here would have, less everything that belongs to this SSH login."""
-    plain = without_login(dict(os.environ))
+    plain = _without_login(dict(os.environ))
     shell = plain.get("SHELL") or "/bin/sh"
     environment = _ask(shell, ["-l", "-i"], plain)
     answered = bool(environment)
@@ -51,7 +51,7 @@ def interactive_environment() -> dict[str, str]:
             files.write(remembered, json.dumps({"version": 1, "folders": folders}))
     elif remembered.exists():
         environment |= json.loads(remembered.read_bytes())["folders"]
-    return {"LANG": "C.UTF-8"} | without_login(environment)
+    return {"LANG": "C.UTF-8"} | _without_login(environment)
 
 
 def _profile_reads_bashrc() -> bool:

@@ -122,7 +122,7 @@ class Lab:
             status = self.status(id)
             return status if fields.items() <= status.items() else {}
 
-        return until(matching, 90, lambda: self.status(id))
+        return until(matching, 60, lambda: self.status(id))
 
     def asked_here(self) -> list[Request]:
         return self.model.requests(LAPTOP_KEY)
