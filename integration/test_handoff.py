@@ -193,6 +193,7 @@ def test_a_live_agent_without_the_bridge_is_refused(ready):
     process = ready.laptop.spawn("opencode", "serve", "--pure", "--port", str(free_port()), cwd=ready.code)
     try:
         assert refusal(ready, ready.session) == "bridge_missing"
+        assert refusal(ready, "--all") == "bridge_missing"
     finally:
         process.kill()
 

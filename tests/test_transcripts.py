@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from handoff.adapters import registry, transcripts
-from handoff.adapters.claude import project_key
+from handoff.adapters.claude_history import project_key
 from handoff.core.session import Profile
 from handoff.system import files
 

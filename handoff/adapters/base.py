@@ -136,6 +136,10 @@ class Agent(ABC):
     def unbridged(self) -> list[Process]:
         return [process for process in self.processes() if presence.bridge_of(self.name, process.pid) is None]
 
+    def unseen(self) -> list[Process]:
+        """Processes whose sessions cannot even be listed: only a bridge would say what they have open."""
+        return self.unbridged()
+
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
         """Processes that might run the session, and would not see its fence."""
         return [

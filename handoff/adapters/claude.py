@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import calendar
 import json
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -13,17 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, claude_hooks, hook_settings, presence
-from handoff.adapters.base import News, read_json
+from handoff.adapters.base import read_json
+from handoff.adapters.claude_history import ClaudeHistory, project_key
 from handoff.adapters.transcripts import (
-    Row,
-    TranscriptAgent,
-    exported,
-    is_answer,
     readable,
     rows,
     rows_backwards,
     text_of,
-    twin_id,
 )
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
@@ -36,23 +31,6 @@ _REQUEST_SECONDS = 5.0
 _WITHOUT_HOOKS = {"--bare", "--safe-mode"}
 
 
-def project_key(cwd: Path) -> str:
-    """The folder of a project's transcripts. Claude Code counts in UTF-16 units."""
-    encoded = str(cwd).encode("utf-16-le", "surrogatepass")
-    units = [int.from_bytes(encoded[at : at + 2], "little") for at in range(0, len(encoded), 2)]
-    key = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
-    if len(key) <= 200:
-        return key
-    hash = 0
-    for unit in units:
-        hash = (hash * 31 + unit) % 2**32
-    hash, digits = min(hash, 2**32 - hash), ""
-    while hash:
-        hash, digit = divmod(hash, 36)
-        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
-    return f"{key[:200]}-{digits or 0}"
-
-
 def _is_of_its_process(record: dict[str, Any]) -> bool:
     """Not of an earlier one with the same pid."""
     born = birth(record["pid"])
@@ -61,7 +39,7 @@ def _is_of_its_process(record: dict[str, Any]) -> bool:
     return born is not None and calendar.timegm(time.strptime(born, "%c")) <= record.get("startedAt", 0) / 1000 + 1
 
 
-class Claude(TranscriptAgent):
+class Claude(ClaudeHistory):
     name, label, word = "claude", "Claude Code", "claude"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     reload_advice = ""
@@ -74,7 +52,6 @@ class Claude(TranscriptAgent):
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(environment)
         moved = environment.get("CLAUDE_CONFIG_DIR")
-        self.home = Path(moved) if moved else self.user_home / ".claude"
         self._state = (self.home if moved else self.user_home) / ".claude.json"
         self._settings = self.home / "settings.json"
         self._listed: dict[int, dict[str, Any]] | None = None
@@ -141,6 +118,9 @@ class Claude(TranscriptAgent):
             if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self._hooks_off(Path(p.cwd()))
         ]
 
+    def unseen(self) -> list[Process]:
+        return []
+
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
         # A running process notices changed settings within three seconds.
         if session.pulse.live and self._settings.exists() and not presence.open_records(self.name, [session.id]):
@@ -192,14 +172,6 @@ class Claude(TranscriptAgent):
     def left_behind(self, id: str) -> list[str]:
         return list(presence.latest(self.name, id, "scheduled") or [])
 
-    def _transcripts(self, pattern: str) -> list[Path]:
-        return sorted(
-            self.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True
-        )
-
-    def transcript(self, id: str) -> Path | None:
-        return next(iter(self._transcripts(id)), None) if re.fullmatch(r"[\w-]+", id) else None
-
     def _session(self, path: Path) -> Session | None:
         id, status = path.stem, path.stat()
         opening = list(rows(path, limit=30))
@@ -235,10 +207,6 @@ class Claude(TranscriptAgent):
     def find(self, id: str) -> Session | None:
         path = self.transcript(id)
         return self._session(path) if path else None
-
-    def _last(self, id: str, field: str) -> str:
-        found = rows_backwards(self.require_transcript(id), containing=f'"{field}"')
-        return next((row[field] for row in found if isinstance(row.get(field), str)), "")
 
     def _rules(self, cwd: Path) -> dict[str, list[str]]:
         tables = [settings.get("permissions", {}) for settings in self._in_force(cwd)]
@@ -309,48 +277,6 @@ class Claude(TranscriptAgent):
             yield
         finally:
             lock.rmdir()
-
-    def _folders(self, id: str, project: Path) -> dict[str, Path]:
-        return {
-            "session": project / id,
-            "tasks": self.home / "tasks" / id,
-            "file-history": self.home / "file-history" / id,
-        }
-
-    def history_files(self, id: str) -> dict[str, Path]:
-        path = self.transcript(id)
-        if path is None:
-            return {}
-        found = {"transcript.jsonl": path}
-        for name, folder in self._folders(id, path.parent).items():
-            found |= {f"{name}/{below}": file for below, file in exported(folder).items()}
-        slugs = (row.get("slug") for row in rows_backwards(path, containing='"slug"'))
-        plan = self.home / "plans" / f"{os.path.basename(next(filter(None, slugs), ''))}.md"
-        return found | ({f"plans/{plan.name}": plan} if plan.is_file() else {})
-
-    def outputs(self, id: str) -> Path | None:
-        path = self.transcript(id)
-        return path.with_suffix("") if path else None
-
-    def read_row(self, row: Row) -> News | None:
-        if row.get("type") != "assistant" or row.get("isSidechain"):
-            return None
-        said = text_of(row["message"].get("content"))
-        if row["message"].get("model") == "<synthetic>":
-            return News(error=said) if row.get("isApiErrorMessage") else None
-        return News(is_answer(row["message"].get("content")), said)
-
-    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
-        new_id, project = twin_id(id, folder) if fork else id, self.home / "projects" / project_key(cwd)
-        folders, replaced = self._folders(new_id, project) | {"plans": self.home / "plans"}, self.transcript(new_id)
-        for name, source in exported(folder).items():
-            kind, _, below = name.partition("/")
-            self.put(source, folders[kind] / below if below else project / f"{new_id}.jsonl")
-        # `--resume` would find the old copy under its other key too.
-        if replaced and replaced.parent != project:
-            replaced.unlink()
-        self.require_transcript(new_id)
-        return new_id
 
     def resume_command(self, id: str) -> list[str]:
         return ["claude", "--resume", id]

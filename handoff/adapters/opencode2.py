@@ -38,6 +38,9 @@ class OpenCode2(OpenCodeFamily):
             self.config / "plugins/handoff-tui/tui.js", bridges.script("opencode/tui.js")
         )
 
+    def installed(self) -> bool:
+        return super().installed() and (self.config / "plugins/handoff-tui/tui.js").exists()
+
     def uninstall(self) -> None:
         bridges.take_out(self.config / "plugins/handoff-tui/tui.js", self.config / "plugins/handoff-tui")
         super().uninstall()

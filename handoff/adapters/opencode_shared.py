@@ -26,22 +26,10 @@ from handoff.system.processes import Process
 
 REHEARSAL_TITLE = "handoff warm-up"
 AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
-_NO_SESSIONS = {
-    *("agent", "api", "attach", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
-    *(
-        "plug",
-        "plugin",
-        "providers",
-        "service",
-        "session",
-        "stats",
-        "uninstall",
-        "update",
-        "upgrade",
-        "--version",
-        "--help",
-    ),
-}
+_NO_SESSIONS = re.compile(
+    "agent|api|attach|auth|completion|db|debug|export|import|mcp|models|plug|plugin|providers|service|session|stats"
+    "|uninstall|update|upgrade|--version|--help"
+)
 _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
 _FAILED_TRIES = 3
 
@@ -93,7 +81,7 @@ class OpenCodeFamily(Agent):
 
     def runs_sessions(self, process: Process) -> bool:
         named = Path(process.argv[0]).name in ("opencode", "opencode2", "opencode.exe", ".opencode")
-        return named and not _NO_SESSIONS.intersection([word for word in process.argv[1:] if word != "--pure"][:1])
+        return named and not _NO_SESSIONS.fullmatch(next((word for word in process.argv[1:] if word != "--pure"), ""))
 
     def unbridged(self) -> list[Process]:
         """A process that has either major's bridge is not this adapter's worry."""
@@ -130,7 +118,11 @@ class OpenCodeFamily(Agent):
         held = self._held()
         return [
             Session(
-                *(self.name, id, title or "", cwd, updated / 1000),
+                self.name,
+                id,
+                title or "",
+                cwd,
+                updated / 1000,
                 self.pulse(id) if id in held else Pulse(Activity.EXITED),
                 {"OPENCODE_DB": str(self.database)},
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from handoff.core.session import Activity, Pulse
@@ -54,7 +55,10 @@ def bridge_of(agent: str, pid: int) -> str | None:
 
 
 def prune(agent: str) -> None:
-    """Of dead processes, keep only each session's last record: it says how the session ran."""
+    """Drop signals that no bridge took. Of dead processes, keep each session's last record: it says how it ran."""
+    for name in board.names(board.SIGNALS, agent):
+        if (board.read(board.SIGNALS, agent, name) or {}).get("at", 0) < time.time() - 3600:
+            board.remove(board.SIGNALS, agent, name)
     newest = {record["session"]: record["pid"] for record in records(agent)}
     for kind in (board.SESSIONS, board.PROCESSES):
         for name in board.names(kind, agent):

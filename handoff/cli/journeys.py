@@ -60,23 +60,24 @@ def start(
 ) -> int:
     from handoff.cli import listing
     from handoff.flow import sessions
-    from handoff.flow.start import Wish, start_all, start_one
+    from handoff.flow.start import Wish, start_all, start_one, unseen
     from handoff.store import workstations
 
     journal = workers.open_journal()
     wish = Wish(workstations.choose(to).name, prompt, group, now)
-    chosen = (
-        [session for session in sessions.recent(0) if session.pulse.live]
-        if everything
-        else listing.choose(query, as_json)
-    )
-    if not chosen:
+    if everything:
+        chosen = [session for session in sessions.recent(0) if session.pulse.live]
+        handoffs = unseen(journal, wish)
+    else:
+        chosen, handoffs = listing.choose(query, as_json), []
+    if not chosen and not handoffs:
         raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
     inside = _called_from(*(session.id for session in chosen))
     wish.unwatched = inside or detach
-    handoffs = (
-        start_all(journal, chosen, wish) if everything or len(chosen) > 1 else [start_one(journal, chosen[0], wish)]
-    )
+    if everything or len(chosen) > 1:
+        handoffs += start_all(journal, chosen, wish)
+    else:
+        handoffs.append(start_one(journal, chosen[0], wish))
     ids = [handoff.id for handoff in handoffs]
     if not wish.unwatched:
         return _to_verdict(journal, ids, as_json)

@@ -36,8 +36,13 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         return made
 
     start = command(
-        *("start", "journeys.start", "move a session to the workstation"),
-        *("start", 'start "login bug" --to ws', "start --all", 'start --prompt "Run the tests too."'),
+        "start",
+        "journeys.start",
+        "move a session to the workstation",
+        "start",
+        'start "login bug" --to ws',
+        "start --all",
+        'start --prompt "Run the tests too."',
     )
     which = start.add_mutually_exclusive_group()
     which.add_argument(
@@ -89,8 +94,11 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         )
 
     enroll = command(
-        *("enroll", "manage.enroll", "pin a workstation's key and put this build on it"),
-        *("enroll ws", "enroll me@10.0.0.5:2222 --name office"),
+        "enroll",
+        "manage.enroll",
+        "pin a workstation's key and put this build on it",
+        "enroll ws",
+        "enroll me@10.0.0.5:2222 --name office",
     )
     enroll.add_argument("address", metavar="ADDRESS", help="[USER@]HOST[:PORT], or an alias from ~/.ssh/config")
     enroll.add_argument("--name", help="what to call it (default: the host)")
@@ -102,8 +110,11 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     command("unenroll", "manage.unenroll", "forget a workstation", "unenroll ws").add_argument("name", metavar="NAME")
     command("uninstall", "manage.uninstall", "take the bridges out again", "uninstall")
     completion = command(
-        *("completion", "completion.script", "print a shell's completion script"),
-        *("completion bash >> ~/.bashrc", "completion fish > ~/.config/fish/completions/handoff.fish"),
+        "completion",
+        "completion.script",
+        "print a shell's completion script",
+        "completion bash >> ~/.bashrc",
+        "completion fish > ~/.config/fish/completions/handoff.fish",
     )
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))
 

@@ -20,14 +20,16 @@ from handoff.core.records import Guest
 from handoff.core.session import Activity
 from handoff.core.states import OWNS, Act, Stage
 from handoff.core.text import one_line
+from handoff.endpoint import repo_setup, symptoms
 from handoff.endpoint.stay import RUN_VARIABLE, Stay
+from handoff.endpoint.vigil import Vigil, notify
 from handoff.mux import registry as multiplexers
 from handoff.store.ledger import Ledger
 from handoff.system import dirs, files, login, processes
 from handoff.system.birth import birth
 
 GRANT_SECONDS = 3600
-SETUP_SECONDS = 1800
+_UI_PATIENCE_SECONDS = 20
 # A server that ends a login's processes does so as the login ends.
 _AFTER_LOGOUT_SECONDS = 0.15
 _FROM_THE_PANE = ("TERM", "COLORTERM")
@@ -87,15 +89,15 @@ class Launcher(Spawn):
                 signal.signal(number, signal.SIG_IGN)
             processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
             if self._stay.guest().stage is Stage.ACCEPTED:
-                self._notify("died", "The agent is no longer running.")
+                notify(self._stay, "died", "The agent is no longer running.")
 
     def _hang_up(self, *_: object) -> None:
         raise _Over
 
     def _see_login_end(self) -> None:
-        pid, born = self._opener
+        (pid, born), started = self._opener, time.monotonic()
         while birth(pid) == born:
-            time.sleep(0.02)
+            time.sleep(0.02 if time.monotonic() < started + 10 else 0.5)
         time.sleep(_AFTER_LOGOUT_SECONDS)
         with self._stay.ledger.edit(self._stay.id) as guest:
             guest.outlived_login = True
@@ -114,7 +116,10 @@ class Launcher(Spawn):
         stay.mind_fence()
         profile = stay.profile()
         if stay.ledger.advance(stay.id, Act.LAUNCH):
-            self._set_up()
+            for tree in (tree for tree in stay.visit().worktrees if tree.setup):
+                self._note(step=f"running `{one_line(tree.setup, 60)}`")
+                repo_setup.run(stay, tree)
+                self._note(step="")
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
             mark = stay.agent.mark(self._session)
             runner.begin(profile, stay.guest().prompt)
@@ -126,7 +131,21 @@ class Launcher(Spawn):
         else:
             runner.begin(profile, None)
             previous = Activity.IDLE
-        self._keep_watch(previous, runner)
+        self._keep_watch(Vigil(stay, previous), runner)
+
+    def _keep_watch(self, vigil: Vigil, runner: Runner) -> None:
+        # A UI takes seconds of CPU to start, and the user is still waiting for the sessions that left with this one.
+        patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
+        while self._stay.ledger.arriving() and time.monotonic() < patient_until:
+            time.sleep(0.25)
+        while all(child.poll() is None for child in self._children):
+            time.sleep(0.5)
+            # A passing fault of ours must not end the agent.
+            with suppress(Exception):
+                stage = self._current().stage
+                if not runner.show():
+                    return
+                vigil.look(stage)
 
     def __call__(
         self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
@@ -166,7 +185,7 @@ class Launcher(Spawn):
             self._require_running()
             if time.monotonic() > started + GRANT_SECONDS:
                 raise _Over
-            self._stay.ledger.wait(0.25) if time.monotonic() < started + 60 else time.sleep(0.25)
+            self._stay.ledger.wait(0.25)
 
     def _require_running(self) -> None:
         for child in self._children:
@@ -178,36 +197,6 @@ class Launcher(Spawn):
                 message = f"{self._stay.agent.label} exited on the workstation with status {child.returncode}: {last}"
                 raise Failure("agent_exited", message, f"Check that `{self._stay.agent.word}` starts there.")
 
-    def _set_up(self) -> None:
-        stay, log = self._stay, self._stay.folder / "setup.log"
-        for tree in (tree for tree in stay.visit().worktrees if tree.setup):
-            self._note(step=f"running `{one_line(tree.setup, 60)}`")
-            print(f"$ {one_line(tree.setup)}", flush=True)
-            with stay.lock("spawn"), open(log, "ab", opener=files.private_opener) as output:
-                self._current()
-                shown = output.tell()
-                child = subprocess.Popen(
-                    ["/bin/sh", "-c", tree.setup],
-                    cwd=stay.root / tree.place,
-                    env=os.environ | {RUN_VARIABLE: stay.id},
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                )
-            deadline = time.monotonic() + SETUP_SECONDS
-            with open(log, "rb") as output:
-                output.seek(shown)
-                while child.poll() is None and time.monotonic() < deadline:
-                    os.write(1, output.read())
-                    time.sleep(0.02)
-                output.seek(max(shown, log.stat().st_size - 300))
-                last = one_line(output.read().decode(errors="replace"))
-            if child.returncode != 0:
-                how = "did not end in time" if child.returncode is None else f"failed with status {child.returncode}"
-                message = f"The set-up command `{one_line(tree.setup, 80)}` {how}: {last}"
-                raise Failure("setup_failed", message, f"Its output is on the workstation, in {dirs.short(log)}.")
-            self._note(step="")
-
     def _await_answer(self, mark: int) -> None:
         agent, seconds = self._stay.agent, self._stay.visit().deadline
         started = looked = time.monotonic()
@@ -218,14 +207,16 @@ class Launcher(Spawn):
                 self._note(dialog="")
                 return
             if news.error:
-                raise _model_failure(news.error)
+                raise symptoms.model_failure(news.error)
             if time.monotonic() > looked + 1:
                 guest = self._current()
                 looked, screen = time.monotonic(), self._multiplexer.screen(self._stay.id)
-                if trouble := re.search(agent.trouble, _after_prompt(screen, guest.prompt)):
-                    raise _model_failure(trouble[0])
+                if trouble := re.search(agent.trouble, symptoms.after_prompt(screen, guest.prompt)):
+                    raise symptoms.model_failure(trouble[0])
                 self._note(
-                    dialog=_dialog(screen, agent.dialogs) if not agent.pulse(self._session).pid or guest.dialog else ""
+                    dialog=symptoms.dialog(screen, agent.dialogs)
+                    if not agent.pulse(self._session).pid or guest.dialog
+                    else ""
                 )
             if time.monotonic() > started + seconds:
                 dialog = self._current().dialog
@@ -235,66 +226,3 @@ class Launcher(Spawn):
                     "no_answer", message, f"Check that `{agent.word}` works there, or raise `accept_seconds`."
                 )
             time.sleep(0.015 if time.monotonic() < started + 10 else 0.1)
-
-    def _keep_watch(self, announced: Activity, runner: Runner) -> None:
-        stay, seen, shown = self._stay, announced, None
-        while all(child.poll() is None for child in self._children):
-            time.sleep(0.5)
-            # A passing fault of ours must not end the agent.
-            with suppress(Exception):
-                stage = self._current().stage
-                if not runner.show():
-                    return
-                pulse = stay.agent.pulse(self._session)
-                # Seen twice: an agent that approves by itself asks for a moment too.
-                if pulse.activity is seen and seen is not announced and stage is Stage.ACCEPTED:
-                    if seen is Activity.WAITING_INPUT:
-                        self._notify("needs_input", pulse.detail)
-                    elif seen is Activity.IDLE:
-                        news = stay.agent.news(self._session, stay.guest().marks["arrived"])
-                        self._notify("finished", news.error or news.said)
-                    announced = seen
-                elif pulse.live and pulse.activity not in (Activity.IDLE, Activity.WAITING_INPUT):
-                    announced = Activity.ACTIVE
-                seen = pulse.activity
-                if seen is not shown:
-                    self._multiplexer.report(stay.id, stay.agent.word, shown := seen)
-
-    def _notify(self, event: str, text: str) -> None:
-        """The words go in variables, so that they stay text."""
-        visit = self._stay.visit()
-        if visit.notify:
-            words = {"EVENT": event, "ID": visit.id, "AGENT": visit.agent, "TITLE": visit.title, "MESSAGE": text}
-            variables = {f"HANDOFF_{name}": one_line(value, 500) for name, value in words.items()}
-            processes.detach(["/bin/sh", "-c", visit.notify], os.environ | variables, self._stay.folder / "notify.log")
-
-
-def _after_prompt(screen: str, prompt: str) -> str:
-    """The history above our prompt may say anything."""
-    start = re.escape(prompt.strip().partition("\n")[0][:30])
-    return re.split(rf"^\W{{0,6}}{start}", screen, flags=re.M)[-1] if re.search(start, screen) else ""
-
-
-def _dialog(screen: str, phrases: tuple[str, ...]) -> str:
-    found = next((phrase for phrase in phrases if phrase in screen), None)
-    return one_line(" ".join(screen[screen.index(found) :].split()), 200) if found else ""
-
-
-def _model_failure(text: str) -> Failure:
-    kinds = (
-        (
-            r"\b40[13]\b|invalid.{0,10}key|authentica|unauthori|API key",
-            "model_auth",
-            "Sign in again on the workstation.",
-        ),
-        (
-            r"\b429\b|rate.?limit|quota|too many",
-            "model_rate_limited",
-            "Wait, or use another account on the workstation.",
-        ),
-        (r"not found|no.route|unavailable\)", "model_unknown", "Configure that model on the workstation."),
-        (r"connect|network|transport", "model_unreachable", "Check that the workstation can reach the model."),
-        ("", "model_error", "Check that the agent works on the workstation."),
-    )
-    code, hint = next((code, hint) for pattern, code, hint in kinds if re.search(pattern, text, re.I))
-    return Failure(code, f"The model did not answer on the workstation: {one_line(text, 300)}", hint)

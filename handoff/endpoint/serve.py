@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from handoff.core import codec, messages
 from handoff.core.errors import explain
-from handoff.endpoint import setup
+from handoff.endpoint import upkeep
 from handoff.endpoint.stay import Stay
 from handoff.link import wire
 from handoff.store.ledger import Ledger
@@ -22,7 +22,7 @@ HEARTBEAT_SECONDS = 2
 IDLE_SECONDS = 300
 # Each is given the request and its handoff's Stay, or the ledger if it names none. A login loads only what it uses.
 _HANDLERS = {
-    messages.Survey: "setup.describe",
+    messages.Survey: "upkeep.describe",
     messages.Admit: "arrival.admit",
     messages.OpenPane: "welcome.open_pane",
     messages.Held: "arrival.held",
@@ -117,7 +117,7 @@ class _Dispatcher:
         id = request.visit.id if hasattr(request, "visit") else getattr(request, "id", None)
         with self._guard:
             if self._ledger is None:
-                setup.level()
+                upkeep.level()
                 self._ledger = Ledger.open()
             if id and id not in self._stays:
                 self._stays[id] = Stay(self._ledger, id)

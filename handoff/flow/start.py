@@ -19,6 +19,7 @@ from handoff.flow import layout, sessions, workers
 from handoff.store import settings
 from handoff.store.journal import Journal
 from handoff.store.ledger import Ledger
+from handoff.system.processes import Process
 
 MAX_PROMPT_BYTES = 100_000
 _LOADING_SECONDS = 4
@@ -61,12 +62,26 @@ def start_all(journal: Journal, live: list[Session], wish: Wish) -> list[Handoff
         try:
             found.append(start_one(journal, session, wish))
         except Failure as failure:
-            refused = journal.begin(_record(session, wish, layout.Layout([], "", Group("", ""))))
-            if refused.phase is Phase.PREPARING and refused.batch == wish.batch:
-                journal.move(refused.id, Event.ERROR, error=failure.notice)
-                journal.move(refused.id, Event.DONE)
-            found.append(journal.get(refused.id))
+            found.append(_refused(journal, session, wish, failure))
     return found
+
+
+def unseen(journal: Journal, wish: Wish) -> list[Handoff]:
+    """An agent without the bridge shows no live session, yet closing the lid would stop its work."""
+    found: dict[int, Handoff] = {}
+    for agent in (agent for agent in registry.agents() if agent.installed()):
+        for process in (process for process in agent.unseen() if process.pid not in found):
+            stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
+            found[process.pid] = _refused(journal, stand_in, wish, _unfenceable(agent, [process]))
+    return list(found.values())
+
+
+def _refused(journal: Journal, session: Session, wish: Wish, failure: Failure) -> Handoff:
+    handoff = journal.begin(_record(session, wish, layout.Layout([], "", Group("", ""))))
+    if handoff.phase is Phase.PREPARING and handoff.batch == wish.batch:
+        journal.move(handoff.id, Event.ERROR, error=failure.notice)
+        journal.move(handoff.id, Event.DONE)
+    return journal.get(handoff.id)
 
 
 def _join(journal: Journal, session: Session, wish: Wish) -> Handoff | None:
@@ -108,36 +123,36 @@ def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
     while (unfenceable := agent.unfenceable(session, repos)) and time.monotonic() < deadline:
         time.sleep(0.2)
     if unfenceable:
-        pids = some([str(process.pid) for process in unfenceable])
-        message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
-        raise Failure("bridge_missing", message, agent.reload_advice or f"Restart {agent.label} with its hooks on.")
+        raise _unfenceable(agent, unfenceable)
+
+
+def _unfenceable(agent: Agent, running: list[Process]) -> Failure:
+    pids = some([str(process.pid) for process in running])
+    message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
+    return Failure("bridge_missing", message, agent.reload_advice or f"Restart {agent.label} with its hooks on.")
 
 
 def _record(session: Session, wish: Wish, plan: layout.Layout) -> Handoff:
     chosen = settings.load().at(wish.workstation)
     visit = Visit(
-        *(
-            _new_id(),
-            0,
-            session.agent,
-            session.id,
-            one_line(session.title, 200),
-            plan.group,
-            plan.worktrees,
-            plan.cwd_place,
-        ),
+        id=_new_id(),
+        epoch=0,
+        agent=session.agent,
+        session=session.id,
+        title=one_line(session.title, 200),
+        group=plan.group,
+        worktrees=plan.worktrees,
+        cwd_place=plan.cwd_place,
         multiplexer=chosen.multiplexer,
         notify=chosen.notify,
         deadline=chosen.accept_seconds,
     )
     return Handoff(
-        *(
-            visit,
-            wish.workstation,
-            str(Path(session.cwd).resolve()),
-            session.environment,
-            wish.prompt or DEFAULT_PROMPT,
-        ),
+        visit,
+        wish.workstation,
+        source_cwd=str(Path(session.cwd).resolve()),
+        environment=session.environment,
+        prompt=wish.prompt or DEFAULT_PROMPT,
         interrupt=wish.now,
         announce=wish.unwatched,
         batch=wish.batch,

@@ -55,12 +55,12 @@ def follow(journal: Journal, ids: list[str], ask_first: bool = True) -> Iterator
     """The handoffs as they move, until all are at rest or stuck. One found running is first asked about."""
     views = ask(journal, ids) if ask_first else [view(journal.get(id)) for id in ids]
     resting = {each.handoff.id: each for each in views if each.handoff.phase in AT_REST}
-    started = revived = time.monotonic()
+    revived = time.monotonic()
     while True:
         yield views
         if all(each.handoff.phase in AT_REST or stuck(each.handoff) for each in views):
             break
-        journal.wait(0.1) if time.monotonic() < started + 60 else time.sleep(0.1)
+        journal.wait(0.1)
         views = [resting.get(id) or view(journal.get(id)) for id in ids]
         if time.monotonic() > revived + _REVIVE_SECONDS:
             revived = time.monotonic()

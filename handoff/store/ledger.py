@@ -48,6 +48,13 @@ class Ledger:
     def all(self) -> list[Guest]:
         return self._table.select()
 
+    def arriving(self) -> bool:
+        return bool(
+            self._table.select(
+                "json_extract(data, '$.stage') NOT IN (?, ?, ?)", Stage.ACCEPTED, Stage.PAUSED, Stage.CLOSED
+            )
+        )
+
     def of_session(self, agent: str, session: str) -> list[Guest]:
         return self._table.select("session = ?", f"{agent}/{session}")
 
