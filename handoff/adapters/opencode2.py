@@ -135,9 +135,11 @@ class OpenCode2(OpenCodeFamily):
     def check(self, profile: Profile, cwd: Path) -> None:
         self.warm_up()
         self._lend_keys(profile.provider)
-        listed = self.run(self.require_program(), "models", "--standalone", cwd=cwd, check=False).stdout.split()
-        if profile.model and f"{profile.provider}/{profile.model}" not in listed:
-            raise self.signed_out(f"{profile.provider}/{profile.model}")
+        wanted, command = f"{profile.provider}/{profile.model}", (self.require_program(), "models", "--standalone")
+        # On a busy machine, or while the import starts on the same database, a listing can come up short.
+        listings = (self.run(*command, cwd=cwd, check=False).stdout.split() for _ in range(3))
+        if profile.model and not any(wanted in listed for listed in listings):
+            raise self.signed_out(wanted)
         cli = self.config / "cli.json"
         if profile.permissions != "auto" and cli.exists() and b'"autoaccept"' in cli.read_bytes():
             message = "OpenCode 2 on the workstation accepts every permission by itself, and this session does not."

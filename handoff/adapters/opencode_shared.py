@@ -12,7 +12,7 @@ import subprocess
 from abc import abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -202,12 +202,11 @@ class OpenCodeFamily(Agent):
 
     def export(self, id: str, folder: Path) -> None:
         family = self.family(id)
-        while True:
-            marks = [self.mark(member) for member in family]
+        # A call that was just aborted may still be getting its last write, so the digest must hold across the export.
+        earlier, digests = None, {member: self.digest(member) for member in family}
+        while digests != earlier:
             self.export_sessions(family, folder)
-            digests = {member: self.digest(member) for member in family}
-            if marks == [self.mark(member) for member in family]:
-                break
+            earlier, digests = digests, {member: self.digest(member) for member in family}
         # The path may be that of the machine on which the tool ran.
         anywhere = re.compile(rf"/opencode/{self.output_folder}/([\w-]+(?:[./][\w-]+)*)")
         for text in self.texts(id, f"/{self.output_folder}/"):
@@ -288,7 +287,7 @@ class OpenCodeFamily(Agent):
     def import_one(self, export: Path, cwd: Path) -> None:
         importer, self._importer = self._importer, None
         if importer and importer.stdin and importer.poll() is None:
-            with open(export, "rb") as source, importer.stdin:
+            with suppress(BrokenPipeError), open(export, "rb") as source, importer.stdin:
                 shutil.copyfileobj(source, importer.stdin)
             if importer.wait() == 0:
                 return
