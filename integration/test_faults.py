@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import shutil
+import signal
 import sys
 import time
 import uuid
@@ -198,11 +199,18 @@ def test_out_of_reach_after_the_grant_only_force_frees_and_is_settled_later(rig)
     assert not rig.agents_there(session)
 
 
+def heed_ctrl_c():
+    """A test run that was started in the background hands SIGINT down as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_closing_the_watcher_changes_nothing(rig):
     lab = rig.lab
-    start = lab.laptop.spawn(lab.laptop.handoff_program, "start", rig.session(), "--json", "--prompt", "SLOW 2")
+    start = lab.laptop.spawn(
+        lab.laptop.handoff_program, "start", rig.session(), "--json", "--prompt", "SLOW 2", preexec_fn=heed_ctrl_c
+    )
     id = json.loads(start.stdout.readline())["id"]
-    start.send_signal(2)
+    start.send_signal(signal.SIGINT)
     assert start.wait() == 130
     time.sleep(0.2)
     assert lab.laptop.ask("status", id, "--watch")[-1]["safe_to_close"]
