@@ -82,9 +82,10 @@ class Saboteur:
                 os._exit(1)
             case "laptop sleeps":
                 send_signal(workers, signal.SIGSTOP)
-                self.endpoint.kill()
                 time.sleep(4)
                 send_signal(workers, signal.SIGCONT)
+                # Not sooner: this process ends with the endpoint, and would leave the worker stopped.
+                self.endpoint.kill()
                 os._exit(1)
         return not self.stalled
 
