@@ -17,8 +17,8 @@ async function setup(ctx) {
   if (!ctx.session) return
   const directory = ctx.location.directory
   const host = { interrupt: (/** @type {string} */ sessionID) => ctx.session.interrupt({ sessionID }) }
-  // The server outlives its UIs, so an idle session is live only if a UI says that it shows it.
-  const bridge = new Bridge("opencode2", host, { database: process.env.OPENCODE_DB, background: true })
+  // The user's server outlives its UIs, so there an idle session is live only if a UI says that it shows it.
+  const bridge = new Bridge("opencode2", host, { database: process.env.OPENCODE_DB, background: !process.env.HANDOFF_RUN })
   bridge.primer(directory)
   const laptopRules = quietly(() => JSON.parse(process.env.HANDOFF_RULES ?? ""))
   /** @type {Map<string, any>} */
@@ -62,7 +62,7 @@ async function setup(ctx) {
 
   // An `opencode` that the agent runs would otherwise start the user's service on the dedicated database.
   await ctx.shell.hook("create.before", (/** @type {any} */ { env }) =>
-    quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_RULES"].forEach((name) => delete env[name])),
+    quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_AUTO", "HANDOFF_RULES"].forEach((name) => delete env[name])),
   )
 
   await ctx.permission.hook("evaluate", (/** @type {any} */ request) =>
@@ -70,6 +70,8 @@ async function setup(ctx) {
       const rules = laptopRules?.[request.agent] ?? laptopRules?.build
       const effects = rules ? request.resources.map((/** @type {string} */ each) => effectOf(rules, request.action, each)) : []
       request.effect = ["deny", "ask"].find((effect) => effect === request.effect || effects.includes(effect)) ?? request.effect
+      // --auto lives in the UI, which on the workstation attaches only once the turn is under way.
+      if (process.env.HANDOFF_AUTO && request.effect === "ask") request.effect = "allow"
       const command = request.action === "shell" && request.effect === "ask" ? calls.get(request.source?.id)?.command : undefined
       if (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command }))) request.effect = "allow"
     }),

@@ -1,7 +1,8 @@
-"""What handoff needs from an agent. docs/agents.md says how to add one."""
+"""What handoff needs from an agent. docs/adding-an-agent.md says how to add one."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -9,11 +10,11 @@ import shutil
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, Generic, TypeVar
 
 from handoff.adapters import presence
 from handoff.core.errors import Failure
@@ -22,7 +23,8 @@ from handoff.core.text import one_line
 from handoff.system import dirs, files, processes
 from handoff.system.processes import Process
 
-_VERSION_CACHE_SECONDS = 86400
+_REMEMBER_SECONDS = 86400
+A = TypeVar("A", bound="Agent")
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,14 @@ class Agent(ABC):
         return self.version_of(self.require_program())
 
     def version_of(self, program: str) -> str:
-        """Asking can take a second, so remember it while the file is the same. It expires, as a shim never changes."""
-        status = os.stat(program)
-        cache = dirs.cache() / f"version-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
-        with suppress(FileNotFoundError):
-            if time.time() - cache.stat().st_mtime < _VERSION_CACHE_SECONDS:
-                return cache.read_text()
-        answer = self.run(program, "--version", check=False)
-        found = re.search(r"\d+\.\d+[\w.+-]*", answer.stdout + answer.stderr)
-        if answer.returncode or not found:
-            raise _program_failed(answer)
-        files.write(cache, found[0])
-        cache.touch()
-        return found[0]
+        def ask() -> str:
+            answer = self.run(program, "--version", check=False)
+            found = re.search(r"\d+\.\d+[\w.+-]*", answer.stdout + answer.stderr)
+            if answer.returncode or not found:
+                raise _program_failed(answer)
+            return found[0]
+
+        return remembered("version", [Path(program)], ask)
 
     def run(
         self,
@@ -238,7 +235,7 @@ class Agent(ABC):
         return self
 
     def warm_up(self, cwd: Path | None = None) -> None:
-        """Pay ahead for what `receive` will need; given `cwd`, it is about to be called."""
+        """Pay ahead for what a handoff to this machine will need. Given `cwd`, `receive` is about to be called."""
         return
 
     def shelve(self, id: str, folder: Path) -> None:
@@ -249,24 +246,21 @@ class Agent(ABC):
         """Other sessions that would be deleted with the handoff's folder."""
         return []
 
-    def check(self, profile: Profile, cwd: Path) -> None:
-        """Refuse, before the laptop's session is fenced, if it could not go on here."""
-        if self.signed_in() is False:
-            raise self.signed_out()
+    def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
+        """`usable` are the providers and models that the agent lists here."""
+        models = [model for provider, model in usable if provider == profile.provider]
+        if profile.provider and not models:
+            raise self.signed_out(profile.provider)
+        if profile.model and profile.model not in models:
+            message = f"{self.label} on the workstation does not know the model {profile.provider}/{profile.model}."
+            raise Failure("model_unknown", message, "Configure that model there, or switch the session to another.")
 
     def signed_out(self, what: str = "") -> Failure:
         message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."
         return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
 
-    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner:
-        return Runner(self, id, cwd, spawn)
-
     @abstractmethod
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        """Resume the session with exactly its profile."""
-
-    def launch_variables(self, profile: Profile) -> dict[str, str]:
-        return {}
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]: ...
 
 
 class Spawn(ABC):
@@ -280,25 +274,68 @@ class Spawn(ABC):
         """
 
 
-class Runner:
-    """One life of the agent in a pane."""
+class Runner(ABC, Generic[A]):
+    """One life of the agent in a pane.
 
-    def __init__(self, agent: Agent, id: str, cwd: Path, spawn: Spawn) -> None:
+    `boot` and `prepare` run while the laptop still owns the session. They refuse if it could not go on here, and may
+    not ask the model.
+    """
+
+    def __init__(self, agent: A, id: str, cwd: Path, spawn: Spawn) -> None:
         self.agent, self.id, self.cwd, self.spawn = agent, id, cwd, spawn
 
     def boot(self, profile: Profile) -> None:
-        """Before the files have arrived. Nothing here or in `prepare` may ask the model."""
+        """Before the files have arrived."""
+        return
 
     def prepare(self, profile: Profile) -> None:
-        """The worktree is there, and the laptop still owns the session."""
-        self.agent.check(profile, self.cwd)
+        """The worktree is there."""
+        return
 
+    @abstractmethod
     def begin(self, profile: Profile, prompt: str | None) -> None:
-        self.spawn(self.agent.launch_command(self.id, self.cwd, profile, prompt), self.agent.launch_variables(profile))
+        """Resume the session with exactly its profile."""
 
-    def show(self) -> bool:
+    def show(self, profile: Profile) -> bool:
         """Called often once the model has answered: keep a UI up, if `begin` did not. False if the user quit it."""
         return True
+
+
+def remembered(question: str, sources: list[Path], ask: Callable[[], str]) -> str:
+    """An answer that takes a start of the program, kept while its sources stay the same.
+
+    It expires, since the shim of a version manager never changes.
+    """
+    found = [(path, path.stat()) for path in sources if path.exists()]
+    stamps = [(str(path), status.st_ino, status.st_size, status.st_mtime_ns) for path, status in found]
+    cache = dirs.cache() / f"answer-{hashlib.sha256(ascii([question, stamps]).encode()).hexdigest()[:16]}"
+    with suppress(FileNotFoundError):
+        if time.time() - cache.stat().st_mtime < _REMEMBER_SECONDS:
+            return cache.read_text()
+    files.write(cache, answer := ask())
+    cache.touch()
+    return answer
+
+
+def forget_answers() -> None:
+    for cache in dirs.cache().glob("answer-*"):
+        cache.unlink(missing_ok=True)
+
+
+def checkout_of(cwd: Path) -> Path:
+    """The top of the folder's checkout, found as agents find it."""
+    return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+
+
+def main_checkout_of(cwd: Path) -> Path:
+    """The same, but for a linked worktree the checkout that it belongs to."""
+    link = checkout_of(cwd) / ".git"
+    linked = re.match(r"gitdir: (.+?)(/\.git)?/worktrees/[^/]+$", link.read_text()) if link.is_file() else None
+    return Path(linked[1]) if linked else link.parent
+
+
+def option(flag: str, value: str) -> list[str]:
+    return [flag, value] if value else []
 
 
 def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:

@@ -12,14 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, claude_hooks, hook_settings, presence
-from handoff.adapters.base import read_json
+from handoff.adapters.base import Runner, Spawn, checkout_of, main_checkout_of, read_json
 from handoff.adapters.claude_history import ClaudeHistory, project_key
-from handoff.adapters.transcripts import (
-    readable,
-    rows,
-    rows_backwards,
-    text_of,
-)
+from handoff.adapters.transcripts import readable, rows, rows_backwards, text_of
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.system import files, processes
@@ -59,12 +54,6 @@ class Claude(ClaudeHistory):
     def signed_in(self) -> bool:
         return self.run(self.require_program(), "auth", "status", check=False).returncode == 0
 
-    def check(self, profile: Profile, cwd: Path) -> None:
-        super().check(profile, cwd)
-        if self._hooks_off(cwd):
-            message = "Claude Code on the workstation has its hooks turned off, so it could not be fenced there."
-            raise Failure("bridge_missing", message, 'Take "disableAllHooks" out of its settings.')
-
     def install(self) -> bool:
         handler = {"type": "command", "command": bridges.hook_command(self.name)}
         handlers = {event: handler | {"timeout": seconds} for event, seconds in claude_hooks.TIMEOUTS.items()}
@@ -79,15 +68,14 @@ class Claude(ClaudeHistory):
         return bool(hook_settings.positions(self._settings, self.name))
 
     def _settings_files(self, cwd: Path) -> list[Path]:
-        root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
         local = [
             folder / ".claude" / name
-            for folder in dict.fromkeys((root, cwd))
+            for folder in dict.fromkeys((checkout_of(cwd), cwd))
             for name in ("settings.json", "settings.local.json")
         ]
         return [self._settings, *local]
 
-    def _hooks_off(self, cwd: Path) -> bool:
+    def hooks_off(self, cwd: Path) -> bool:
         return any(settings.get("disableAllHooks") for settings in self._in_force(cwd))
 
     def _in_force(self, cwd: Path) -> Iterator[dict[str, Any]]:
@@ -115,7 +103,7 @@ class Claude(ClaudeHistory):
         return [
             p
             for p in running
-            if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self._hooks_off(Path(p.cwd()))
+            if not self.installed() or _WITHOUT_HOOKS.intersection(p.argv) or self.hooks_off(Path(p.cwd()))
         ]
 
     def unseen(self) -> list[Process]:
@@ -208,7 +196,7 @@ class Claude(ClaudeHistory):
         path = self.transcript(id)
         return self._session(path) if path else None
 
-    def _rules(self, cwd: Path) -> dict[str, list[str]]:
+    def rules(self, cwd: Path) -> dict[str, list[str]]:
         tables = [settings.get("permissions", {}) for settings in self._in_force(cwd)]
         return {kind: [rule for table in tables for rule in table.get(kind, [])] for kind in ("allow", "ask", "deny")}
 
@@ -225,7 +213,7 @@ class Claude(ClaudeHistory):
             variant=presence.latest(self.name, session.id, "effort") or "",
             permissions=self._mode(session),
             trusted=self._trusted(cwd),
-            options={"rules": json.dumps(self._rules(cwd)), "sandbox": json.dumps(sandbox)},
+            options={"rules": json.dumps(self.rules(cwd)), "sandbox": json.dumps(sandbox)},
         )
 
     def _mode(self, session: Session) -> str:
@@ -244,18 +232,11 @@ class Claude(ClaudeHistory):
 
     def _trusted(self, cwd: Path) -> bool:
         """Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree."""
-        projects, folders = read_json(self._state).get("projects", {}), []
-        for folder in (cwd, *cwd.parents):
-            folders.append(str(folder))
-            if (folder / ".git").is_file():
-                folders.append(
-                    (folder / ".git").read_text().removeprefix("gitdir: ").split("/worktrees/")[0].removesuffix("/.git")
-                )
-            if (folder / ".git").exists():
-                break
-        return any(projects.get(folder, {}).get("hasTrustDialogAccepted") for folder in folders)
+        projects = read_json(self._state).get("projects", {})
+        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
+        return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
 
-    def _set_trust(self, cwd: Path) -> None:
+    def set_trust(self, cwd: Path) -> None:
         with self._state_lock():
             state = hook_settings.read(self._state)
             state.setdefault("projects", {}).setdefault(str(cwd), {})["hasTrustDialogAccepted"] = True
@@ -281,24 +262,7 @@ class Claude(ClaudeHistory):
     def resume_command(self, id: str) -> list[str]:
         return ["claude", "--resume", id]
 
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        if profile.trusted:
-            self._set_trust(cwd)
-        theirs, ours = json.loads(profile.options["rules"]), self._rules(cwd)
-        # Rules only add up, and `ask` beats `allow`: so ask about what this machine allows and the laptop does not.
-        wider = [rule for rule in ours["allow"] if rule not in theirs["allow"]] * (
-            profile.permissions != "bypassPermissions"
-        )
-        settings = {
-            "permissions": {"allow": theirs["allow"], "deny": theirs["deny"], "ask": theirs["ask"] + wider},
-            "sandbox": json.loads(profile.options["sandbox"]),
-            # The user chose that mode, and passed its warning, when they started the session.
-            **({"skipDangerousModePermissionPrompt": True} if profile.permissions == "bypassPermissions" else {}),
-        }
-        return [
-            *(self.require_program(), "--resume", id, "--permission-mode", profile.permissions),
-            *("--settings", json.dumps(settings), "--system-prompt-snapshot", "off"),
-            *["--model", profile.model] * bool(profile.model),
-            *["--effort", profile.variant] * bool(profile.variant),
-            *([] if prompt is None else ["--", prompt]),
-        ]
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
+        from handoff.adapters.claude_runner import ClaudeRunner
+
+        return ClaudeRunner(self, id, cwd, spawn)

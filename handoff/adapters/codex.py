@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, codex_hooks, codex_settings, hook_settings, presence
+from handoff.adapters.base import Runner, Spawn, checkout_of, main_checkout_of
 from handoff.adapters.codex_daemon import Daemon
 from handoff.adapters.codex_history import CodexHistory, thread_of
 from handoff.adapters.transcripts import (
@@ -54,10 +55,6 @@ class Codex(CodexHistory):
         if custom is None and provider != "openai":
             return provider in ("ollama", "lmstudio", "amazon-bedrock")
         return self.run(self.require_program(), "login", "status", check=False).returncode == 0
-
-    def check(self, profile: Profile, cwd: Path) -> None:
-        if not self.signed_in(profile.provider):
-            raise self.signed_out(profile.provider)
 
     # The bridge
 
@@ -230,10 +227,7 @@ class Codex(CodexHistory):
     def _trusted(self, cwd: Path) -> str:
         """Which of them the user trusts: the `repo`, or only the `folder`."""
         projects = codex_settings.read(self._config).get("projects", {})
-        root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
-        folders = [str(cwd), str(root)]
-        if (root / ".git").is_file():
-            folders.append((root / ".git").read_text().removeprefix("gitdir: ").split("/.git/worktrees/")[0])
+        folders = [str(cwd), str(checkout_of(cwd)), str(main_checkout_of(cwd))]
         named = [folder for folder in folders if folder in projects]
         trusted = [folder for folder in named if projects[folder].get("trust_level") == "trusted"]
         if not named or named[0] not in trusted:
@@ -248,26 +242,7 @@ class Codex(CodexHistory):
     def resume_command(self, id: str) -> list[str]:
         return ["codex", "resume", "-C", ".", id]
 
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        """Without the daemon, which would take its keys from whoever started it and outlive the pane."""
-        sandbox = json.loads(profile.options["sandbox"])
-        settings = {
-            "model_provider": profile.provider,
-            "model_reasoning_effort": profile.variant,
-            "approval_policy": profile.permissions,
-            "approvals_reviewer": profile.options["reviewer"],
-        }
-        values = {key: json.dumps(value) for key, value in settings.items() if value}
-        values |= {"check_for_update_on_startup": "false", "sandbox_workspace_write.writable_roots": "[]"}
-        for key in ("network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"):
-            values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)
-        if profile.trusted:
-            root = next(folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists())
-            root = root if profile.options["trusted"] == "repo" else cwd
-            values["projects"] = f'{{{json.dumps(str(root), ensure_ascii=False)}={{trust_level="trusted"}}}}'
-        return [
-            *(self.require_program(), "resume", "--no-daemon", "-C", str(cwd), "-s", profile.mode),
-            *["-m", profile.model] * bool(profile.model),
-            *(word for key, value in values.items() for word in ("-c", f"{key}={value}")),
-            *("--", id, *([] if prompt is None else [prompt])),
-        ]
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
+        from handoff.adapters.codex_runner import CodexRunner
+
+        return CodexRunner(self, id, cwd, spawn)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sqlite3
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,8 +32,8 @@ class OpenCode(OpenCodeFamily):
     name, label, major = "opencode", "opencode", 1
     reload_advice = "Restart opencode: a running one does not load a new plugin."
     session_table, history_table, output_folder = "session", "part", "tool-output"
-    import_words = ("import", "--pure")
-    delete_words, create_database_words = ("session", "delete", "--pure"), ("db", "--pure", "select 1")
+    create_database_words = ("db", "--pure", "select 1")
+    _importer: subprocess.Popen[bytes] | None = None
 
     def signed_in(self) -> bool:
         listed = self.run(self.require_program(), "models", "--pure", check=False).stdout.split()
@@ -141,10 +143,35 @@ class OpenCode(OpenCodeFamily):
         query = f"SELECT {_TODO_COLUMNS} FROM todo WHERE session_id = ?"
         return {"todos": [row for member in family for row in self.rows(query, member)]}
 
+    def warm_up(self, cwd: Path | None = None) -> None:
+        super().warm_up()
+        if cwd and self._importer is None:
+            # The program takes a second to start. Let it, and then wait for the history on its input.
+            self._importer = subprocess.Popen(
+                [self.require_program(), "import", "--pure", "/dev/stdin"],
+                env=self.environment | {"PWD": str(cwd)},
+                cwd=cwd,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
     def import_sessions(self, exports: list[Path], cwd: Path) -> None:
-        self.import_one(exports[0], cwd)
+        self._import_one(exports[0], cwd)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda export: self.import_one(export, cwd), exports[1:]))
+            list(pool.map(lambda export: self._import_one(export, cwd), exports[1:]))
+
+    def _import_one(self, export: Path, cwd: Path) -> None:
+        importer, self._importer = self._importer, None
+        if importer and importer.stdin and importer.poll() is None:
+            with suppress(BrokenPipeError), open(export, "rb") as source, importer.stdin:
+                shutil.copyfileobj(source, importer.stdin)
+            if importer.wait() == 0:
+                return
+        self.run(self.require_program(), "import", "--pure", str(export), cwd=cwd)
+
+    def delete(self, id: str, cwd: Path) -> None:
+        self.run(self.require_program(), "session", "delete", "--pure", id, cwd=cwd)
 
     def import_extras(self, index: dict[str, Any]) -> None:
         if not index["todos"]:
@@ -173,11 +200,7 @@ class OpenCode(OpenCodeFamily):
         parts = [text for (text,) in self.rows(query, id, mark)]
         return News(bool(parts), next(filter(None, parts), ""), self.bridge_error(id))
 
-    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner:
-        from handoff.adapters.opencode_server import ServerRunner
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
+        from handoff.adapters.opencode_runner import OpenCodeRunner
 
-        return ServerRunner(self, id, cwd, spawn)
-
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        """The UI alone: ServerRunner runs the turn."""
-        return [self.require_program(), "attach", "--dir", str(cwd), "--session", id]
+        return OpenCodeRunner(self, id, cwd, spawn)

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, presence
-from handoff.adapters.base import News
+from handoff.adapters.base import News, Runner, Spawn, read_json
 from handoff.adapters.opencode_shared import OpenCodeFamily
 from handoff.core.errors import Failure
 from handoff.core.session import Profile, Session
 from handoff.core.text import one_line
-from handoff.system import processes
+from handoff.system import files, processes
+from handoff.system.birth import birth
 from handoff.system.processes import Process
 
 # The program's export leaves out a step that has not ended.
@@ -28,10 +29,8 @@ class OpenCode2(OpenCodeFamily):
     name, label, major = "opencode2", "OpenCode 2", 2
     session_variable = "OPENCODE_SESSION_ID"
     reload_advice = ""
-    trouble = r".*\(unavailable\).*"
     session_table, history_table, output_folder = "session_v2", "session_message", "shell"
-    import_words = ("session", "import", "--standalone")
-    delete_words, create_database_words = ("session", "delete", "--standalone"), ("session", "list", "--standalone")
+    create_database_words = ("session", "list", "--standalone")
 
     def install(self) -> bool:
         return super().install() | bridges.place(
@@ -58,14 +57,17 @@ class OpenCode2(OpenCodeFamily):
         query = "SELECT json_extract(data, '$.model') FROM session_message WHERE session_id = ? AND type = 'assistant'"
         used = next((model for (model,) in self.rows(f"{query} ORDER BY seq DESC LIMIT 1", session.id)), None)
         model = json.loads(chosen or used or "{}")
-        auto = b'"autoaccept"' in (cli.read_bytes() if (cli := self.config / "cli.json").exists() else b"")
         return Profile(
             provider=model.get("providerID", ""),
             model=model.get("id", ""),
             variant=model.get("variant", ""),
             mode=mode or "build",
-            **self.base_profile(session, auto),
+            **self.base_profile(session, self._accepts_everything()),
         )
+
+    def _accepts_everything(self) -> bool:
+        cli = self.config / "cli.json"
+        return cli.exists() and b'"autoaccept"' in cli.read_bytes()
 
     def rules_from_program(self, cwd: Path) -> Any:
         with tempfile.TemporaryFile() as output:
@@ -94,7 +96,31 @@ class OpenCode2(OpenCodeFamily):
         """The background service is quicker, if it is the one that has the session."""
         holders = [processes.find(r["pid"]) for r in presence.records(self.name, [id]) if presence.alive(r)]
         served = any(holder and "--service" in holder.argv for holder in holders)
-        return ["session", "export", *["--standalone"] * (not served), id]
+        return ["session", "export", id] if served else ["session", "export", "--standalone", id]
+
+    def import_sessions(self, exports: list[Path], cwd: Path) -> None:
+        for export in exports:
+            self._session_command("import", str(export), cwd)
+
+    def delete(self, id: str, cwd: Path) -> None:
+        self._session_command("delete", id, cwd)
+
+    def _session_command(self, verb: str, subject: str, cwd: Path) -> None:
+        """Through the handoff's own server if one runs, which spares the start of another."""
+        server = read_json(self._server_file)
+        if presence.alive(server):
+            where, access = ["--server", server["url"]], {"OPENCODE_PASSWORD": server["password"]}
+        else:
+            where, access = ["--standalone"], {}
+        self.run(self.require_program(), "session", verb, *where, subject, cwd=cwd, env=access | self.without_proxy())
+
+    @property
+    def _server_file(self) -> Path:
+        return self.database.with_name(f"{self.database.name}.server")
+
+    def note_server(self, pid: int, url: str, password: str) -> None:
+        server = {"version": 1, "pid": pid, "birth": birth(pid), "url": url, "password": password}
+        files.write(self._server_file, json.dumps(server))
 
     def essence(self, id: str) -> Iterator[Any]:
         query = f"SELECT id, type, data FROM session_message WHERE session_id = ? AND {_FINISHED} ORDER BY seq"
@@ -132,22 +158,13 @@ class OpenCode2(OpenCodeFamily):
             self.bridge_error(id),
         )
 
-    def check(self, profile: Profile, cwd: Path) -> None:
-        self.warm_up()
-        self._lend_keys(profile.provider)
-        wanted, command = f"{profile.provider}/{profile.model}", (self.require_program(), "models", "--standalone")
-        # On a busy machine, or while the import starts on the same database, a listing can come up short.
-        listings = (self.run(*command, cwd=cwd, check=False).stdout.split() for _ in range(3))
-        if profile.model and not any(wanted in listed for listed in listings):
-            raise self.signed_out(wanted)
-        cli = self.config / "cli.json"
-        if profile.permissions != "auto" and cli.exists() and b'"autoaccept"' in cli.read_bytes():
+    def require_no_wider(self, profile: Profile) -> None:
+        if profile.permissions != "auto" and self._accepts_everything():
             message = "OpenCode 2 on the workstation accepts every permission by itself, and this session does not."
-            raise Failure(
-                "permissions_wider", message, f'Take "autoaccept" out of {cli} there, or run the session with --auto.'
-            )
+            hint = f'Take "autoaccept" out of {self.config / "cli.json"} there, or run the session with --auto.'
+            raise Failure("permissions_wider", message, hint)
 
-    def _lend_keys(self, provider: str) -> None:
+    def lend_keys(self, provider: str) -> None:
         """Sign-ins live in the database. A plain key is safe to hold twice; a token that rotates is not."""
         everyday = self._at("opencode.db")
         kinds = dict(everyday.rows("SELECT integration_id, json_extract(value, '$.type') FROM credential WHERE active"))
@@ -164,6 +181,7 @@ class OpenCode2(OpenCodeFamily):
                     "WHERE json_extract(value, '$.type') != 'oauth'"
                 )
 
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        flags = ["--auto"] * (profile.permissions == "auto") + ([] if prompt is None else [f"--prompt={prompt}"])
-        return [self.require_program(), "--standalone", "--session", id, *flags]
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
+        from handoff.adapters.opencode2_runner import OpenCode2Runner
+
+        return OpenCode2Runner(self, id, cwd, spawn)

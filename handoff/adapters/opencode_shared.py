@@ -8,11 +8,10 @@ import os
 import re
 import shutil
 import sqlite3
-import subprocess
 from abc import abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -41,8 +40,6 @@ class OpenCodeFamily(Agent):
     # The table with the history's text, and the folder in the data folder that holds long output in full.
     history_table: ClassVar[str]
     output_folder: ClassVar[str]
-    import_words: ClassVar[tuple[str, ...]]
-    delete_words: ClassVar[tuple[str, ...]]
     create_database_words: ClassVar[tuple[str, ...]]
 
     def __init__(self, environment: dict[str, str]) -> None:
@@ -51,7 +48,6 @@ class OpenCodeFamily(Agent):
         self.data = Path(environment.get("XDG_DATA_HOME") or self.user_home / ".local/share", "opencode")
         self.database = self.data / (environment.get("OPENCODE_DB") or "opencode.db")
         self._keeper: sqlite3.Connection | None = None
-        self._importer: subprocess.Popen[bytes] | None = None
 
     def _programs(self) -> dict[int, str]:
         found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
@@ -246,7 +242,7 @@ class OpenCodeFamily(Agent):
         index = read_json(folder / "index.json")
         if any(self.rows(f"SELECT 1 FROM {self.session_table} WHERE id = ?", id)):
             # An import updates nothing that is already there.
-            self.run(self.require_program(), *self.delete_words, id, cwd=cwd)
+            self.delete(id, cwd)
         self.import_sessions([folder / f"{member}.json" for member in index["digests"]], cwd)
         self.import_extras(index)
         for path in (folder / "outputs").rglob("*"):
@@ -280,18 +276,12 @@ class OpenCodeFamily(Agent):
         files.write(copy / "index.json", json.dumps(read_json(copy / "index.json") | {"suffix": suffix.hex()}))
         return self.receive(copy, _renamed(id.encode(), suffix).decode(), cwd)
 
+    @abstractmethod
     def import_sessions(self, exports: list[Path], cwd: Path) -> None:
-        for export in exports:
-            self.import_one(export, cwd)
+        """Parents come first."""
 
-    def import_one(self, export: Path, cwd: Path) -> None:
-        importer, self._importer = self._importer, None
-        if importer and importer.stdin and importer.poll() is None:
-            with suppress(BrokenPipeError), open(export, "rb") as source, importer.stdin:
-                shutil.copyfileobj(source, importer.stdin)
-            if importer.wait() == 0:
-                return
-        self.run(self.require_program(), *self.import_words, str(export), cwd=cwd)
+    @abstractmethod
+    def delete(self, id: str, cwd: Path) -> None: ...
 
     # The dedicated database
 
@@ -315,19 +305,13 @@ class OpenCodeFamily(Agent):
             if self.database.is_relative_to(dirs.state()) and not self.database.exists():
                 with files.replacing(self.database) as copy:
                     copy.write(template.read_bytes())
-        if cwd and self._importer is None:
-            # The program takes a second to start. Let it, and then wait for the history on its input.
-            self._importer = subprocess.Popen(
-                [self.require_program(), *self.import_words, "/dev/stdin"],
-                env=self.environment | {"PWD": str(cwd)},
-                cwd=cwd,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
+
+    def without_proxy(self) -> dict[str, str]:
+        """For a client of our own server."""
+        return {name: f"{self.environment.get(name, '')},127.0.0.1" for name in ("NO_PROXY", "no_proxy")}
 
     def resume_command(self, id: str) -> list[str]:
-        own = ["env", f"OPENCODE_DB={self.database}"] * (self.database != self.data / "opencode.db")
+        own = [] if self.database == self.data / "opencode.db" else ["env", f"OPENCODE_DB={self.database}"]
         return [*own, Path(self.program() or self.word).name, "--session", id]
 
 

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from handoff.adapters import bridges, presence
-from handoff.adapters.base import News
+from handoff.adapters.base import News, Runner, Spawn, option, remembered
 from handoff.adapters.transcripts import (
     Row,
     TranscriptAgent,
@@ -18,13 +18,13 @@ from handoff.adapters.transcripts import (
     text_of,
     twin_id,
 )
-from handoff.core.errors import Failure
 from handoff.core.session import Profile, Session
 from handoff.system.processes import Process
 
 # Pi writes an error row for these, and then tries again.
 _PASSING = re.compile(r"\b(429|5\d\d)\b|overloaded|rate.?limit|connect|network|timed? ?out", re.I)
 _FAILED_TRIES = 3
+_KEY_VARIABLE = re.compile("KEY|TOKEN|^AWS_|^GOOGLE_")
 
 
 class Pi(TranscriptAgent):
@@ -38,21 +38,27 @@ class Pi(TranscriptAgent):
         self._one_folder = environment.get("PI_CODING_AGENT_SESSION_DIR")
 
     def signed_in(self) -> bool:
-        return bool(self._models(Path("/")))
+        return bool(_models(self._listing(Path("/"))))
 
-    def _models(self, cwd: Path) -> set[tuple[str, ...]]:
+    def _listing(self, cwd: Path) -> str:
         listed = self.run(self.require_program(), "--list-models", cwd=cwd, check=False)
-        text = listed.stdout + listed.stderr
-        return set() if "No models available" in text else {tuple(line.split()[:2]) for line in text.splitlines()}
+        return listed.stdout + listed.stderr
 
-    def check(self, profile: Profile, cwd: Path) -> None:
-        """Pi would fall back to its default model."""
-        models = self._models(cwd)
-        if profile.provider and not any(model[:1] == (profile.provider,) for model in models):
-            raise self.signed_out(profile.provider)
-        if profile.model and (profile.provider, profile.model) not in models:
-            message = f"Pi on the workstation does not know the model {profile.provider}/{profile.model}."
-            raise Failure("model_unknown", message, "Configure that model there, or switch the session to another.")
+    def _remembered_listing(self) -> str:
+        """Pi lists a provider if a file or a variable holds a key for it. Only the variables' names are kept."""
+        named = sorted(name for name, value in self.environment.items() if value and _KEY_VARIABLE.search(name))
+        settings = [self.home / name for name in ("auth.json", "models.json", "settings.json")]
+        sources = [Path(self.require_program()), *settings, *sorted(self.home.glob("extensions/*"))]
+        return remembered(f"models {named}", sources, lambda: self._listing(Path("/")))
+
+    def warm_up(self, cwd: Path | None = None) -> None:
+        if cwd is None:
+            self._remembered_listing()
+
+    def check_model(self, profile: Profile, cwd: Path) -> None:
+        """Only a fresh listing refuses. A project's own extensions may add models too."""
+        if (profile.provider, profile.model) not in _models(self._remembered_listing()):
+            self.require_model(profile, _models(self._listing(cwd)))
 
     def install(self) -> bool:
         return bridges.place(self.home / "extensions/handoff.js", bridges.script("pi/extension.js"))
@@ -150,9 +156,25 @@ class Pi(TranscriptAgent):
     def resume_command(self, id: str) -> list[str]:
         return ["pi", "--session", id]
 
-    def launch_command(self, id: str, cwd: Path, profile: Profile, prompt: str | None) -> list[str]:
-        model = ["--provider", profile.provider, "--model", profile.model] * bool(profile.model)
-        thinking = ["--thinking", profile.variant] * bool(profile.variant)
-        # Pi has no `--`: a word that starts with a dash is a flag, and one with @ is a file.
-        words = [] if prompt is None else [" " * prompt.startswith(("-", "@")) + prompt]
-        return [self.require_program(), "--session", str(self.require_transcript(id)), *model, *thinking, *words]
+    def runner(self, id: str, cwd: Path, spawn: Spawn) -> PiRunner:
+        return PiRunner(self, id, cwd, spawn)
+
+
+class PiRunner(Runner[Pi]):
+    def prepare(self, profile: Profile) -> None:
+        self.agent.check_model(profile, self.cwd)
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        command = [self.agent.require_program(), "--session", str(self.agent.require_transcript(self.id))]
+        # Without these, Pi falls back to its default model.
+        command += option("--provider", profile.provider) + option("--model", profile.model)
+        command += option("--thinking", profile.variant)
+        if prompt is not None:
+            # Pi has no `--`: a word that starts with a dash is a flag, and one with @ is a file.
+            command.append(f" {prompt}" if prompt.startswith(("-", "@")) else prompt)
+        self.spawn(command, {})
+
+
+def _models(listing: str) -> set[tuple[str, ...]]:
+    table = [] if "No models available" in listing else map(str.split, listing.splitlines())
+    return {tuple(words[:2]) for words in table if len(words) > 1}

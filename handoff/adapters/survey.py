@@ -8,7 +8,6 @@ from handoff.adapters import bridges, presence, registry
 from handoff.adapters.base import Agent
 from handoff.core.errors import Failure
 from handoff.core.messages import AgentFacts
-from handoff.system import dirs
 
 
 def present() -> list[Agent]:
@@ -21,11 +20,6 @@ def present() -> list[Agent]:
             return False
 
     return [agent for agent in registry.agents() if found(agent)]
-
-
-def forget_versions() -> None:
-    for remembered in dirs.cache().glob("version-*"):
-        remembered.unlink(missing_ok=True)
 
 
 def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:

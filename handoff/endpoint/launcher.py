@@ -13,11 +13,12 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters.base import Runner, Spawn
 from handoff.core.errors import AGENT_GONE, Failure, explain
 from handoff.core.records import Guest
-from handoff.core.session import Activity
+from handoff.core.session import Activity, Profile
 from handoff.core.states import OWNS, Act, Stage
 from handoff.core.text import one_line
 from handoff.endpoint import repo_setup, symptoms
@@ -131,9 +132,9 @@ class Launcher(Spawn):
         else:
             runner.begin(profile, None)
             previous = Activity.IDLE
-        self._keep_watch(Vigil(stay, previous), runner)
+        self._keep_watch(Vigil(stay, previous), runner, profile)
 
-    def _keep_watch(self, vigil: Vigil, runner: Runner) -> None:
+    def _keep_watch(self, vigil: Vigil, runner: Runner[Any], profile: Profile) -> None:
         # A UI takes seconds of CPU to start, and the user is still waiting for the sessions that left with this one.
         patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
         while self._stay.ledger.arriving() and time.monotonic() < patient_until:
@@ -143,7 +144,7 @@ class Launcher(Spawn):
             # A passing fault of ours must not end the agent.
             with suppress(Exception):
                 stage = self._current().stage
-                if not runner.show():
+                if not runner.show(profile):
                     return
                 vigil.look(stage)
 
@@ -159,7 +160,8 @@ class Launcher(Spawn):
             if log:
                 self._logs.append(log)
                 output = files.private_opener(str(log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-            stdin = subprocess.DEVNULL if log else None
+            # A server may take the end of its input as the order to stop.
+            stdin = subprocess.PIPE if log else None
             child = subprocess.Popen(
                 argv, env=environment | {"PWD": str(cwd)}, cwd=cwd, stdin=stdin, stdout=output, stderr=output
             )

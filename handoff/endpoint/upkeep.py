@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.adapters import registry
+from handoff.adapters.base import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
@@ -37,7 +38,7 @@ def level() -> None:
 def describe(_: Ledger, request: messages.Survey) -> messages.Facts:
     from handoff.adapters import survey
 
-    survey.forget_versions()
+    forget_answers()
     agents = survey.present()
     if request.install_bridges and request.asked_by != machine.identity():
         with files.locked(dirs.state() / "install.lock"):

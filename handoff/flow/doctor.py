@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from handoff.adapters import registry, survey
+from handoff.adapters.base import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
@@ -46,7 +47,7 @@ def examine(journal: Journal) -> list[Check]:
     except Failure as failure:
         chosen = settings.Settings()
         checks.append(_of_notice(LAPTOP, "settings", failure.notice, ""))
-    survey.forget_versions()
+    forget_answers()
     own = survey.facts(survey.present(), ask_sign_in=False)
     checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
     if not links:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from handoff.adapters import bridges, registry, survey
-from handoff.adapters.base import Agent
+from handoff.adapters.base import Agent, forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.states import Debt
@@ -30,7 +30,7 @@ class Installed:
 
 
 def install(skipped: set[str]) -> list[Installed]:
-    survey.forget_versions()
+    forget_answers()
     registry.remember_path()
     found = []
     for agent in survey.present():

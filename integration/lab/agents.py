@@ -88,7 +88,8 @@ class OpenCode(Driver):
 
 
 class OpenCode2(OpenCode):
-    name = "opencode2"
+    # It draws its input box before its service is up, and drops an Enter until it can name the model.
+    name, ready = "opencode2", "m2"
     subagent_prompt = 'TOOL subagent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "agent": "general"}'
 
     def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
@@ -109,12 +110,8 @@ class OpenCode2(OpenCode):
 
 
 class Claude(Driver):
-    name, word, ready, model = (
-        "claude",
-        "claude",
-        "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}",
-        "claude-lab-2",
-    )
+    name, word, model = "claude", "claude", "claude-lab-2"
+    ready = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
     subagent_prompt = 'TOOL Agent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "run_in_background": false}'
 
     def configure(self, machine: Machine, url: str, key: str) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -96,15 +95,8 @@ class Lab:
         asked = len(self.asked_here())
         terminal.type(prompt)
 
-        def begun() -> set[str]:
-            # OpenCode 2 draws its input box before its service is up, and drops an Enter until then.
-            if not (found := self.sessions().keys() - before.keys()):
-                time.sleep(0.5)
-                terminal.keys("Enter")
-            return found
-
-        (session,) = until(begun, explain=terminal.screen)
         until(lambda: len(self.asked_here()) > asked, explain=terminal.screen)
+        (session,) = until(lambda: self.sessions().keys() - before.keys(), explain=terminal.screen)
         return session, terminal
 
     def wait_for_activity(self, session: str, activity: str) -> None:
