@@ -6,7 +6,7 @@ import pytest
 
 from integration.lab.pair import Lab
 
-pytest.register_assert_rewrite("tests.repos")
+pytest.register_assert_rewrite("tests.repos", "integration.lab.faults")
 
 
 @pytest.fixture

@@ -270,6 +270,17 @@ def test_too_many_files_are_refused_with_the_largest_folders(home, monkeypatch):
 )
 def test_too_much_is_refused_under_a_cap_on_memory_and_time(home, script, call):
     sh(home, f"{script}; for n in $(seq 300); do truncate -s 100M Videos/$n; done")
+    assert "largest folders seen: Videos (3" in complaint_under_a_cap(call)
+
+
+@pytest.mark.whole
+def test_a_repo_past_the_real_limit_is_refused_under_a_cap_on_memory_and_time(home):
+    sh(home, f"git init -q r; mkdir r/cache; cd r/cache; seq {limits.MAX_FILES + 1} | xargs touch")
+    complaint = complaint_under_a_cap("Repo(Path.home() / 'r').snapshot()")
+    assert "more than 500,000 files. The largest folders seen: cache" in complaint
+
+
+def complaint_under_a_cap(call):
     program = f"from pathlib import Path; from handoff.git import limits; from handoff.git.snapshot import Repo; {call}"
     capped = ["bash", "-c", 'ulimit -t 5 -d 300000; exec "$@"', "-", sys.executable, "-c", program]
-    assert "largest folders seen: Videos (3" in subprocess.run(capped, capture_output=True, text=True).stderr
+    return subprocess.run(capped, capture_output=True, text=True).stderr

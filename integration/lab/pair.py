@@ -17,10 +17,14 @@ LAPTOP_KEY, WORKSTATION_KEY = "laptop-key", "workstation-key"
 CONTINUE = "Continue where you left off."
 
 
+def new_root() -> Path:
+    """Short, since the paths of sockets are limited."""
+    return Path(tempfile.mkdtemp(prefix="lab", dir="/tmp")).resolve()
+
+
 class Lab:
-    def __init__(self) -> None:
-        # Short, since the paths of sockets are limited.
-        self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp")).resolve()
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or new_root()
         self.laptop, self.workstation = Machine(self.root / "laptop"), Machine(self.root / "ws")
         self.laptop.provide("handoff", self.laptop.handoff_program)
         self.agents: tuple[str, ...] = ()

@@ -77,12 +77,16 @@ class Saboteur:
                 subprocess.run(["handoff", "cancel", plan["id"]], env=plan["laptop"], capture_output=True, timeout=60)
             case "disk full":
                 resource.prlimit(self.endpoint.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+            case "disk filled":
+                with suppress(OSError), open(Path(plan["home"], "filler"), "wb", buffering=0) as filler:
+                    while True:
+                        filler.write(bytes(1 << 20))
             case "reboot":
                 send_signal(with_home(os.environ["HOME"]), signal.SIGKILL)
                 os._exit(1)
             case "laptop sleeps":
                 send_signal(workers, signal.SIGSTOP)
-                time.sleep(4)
+                time.sleep(plan.get("seconds", 4))
                 send_signal(workers, signal.SIGCONT)
                 # Not sooner: this process ends with the endpoint, and would leave the worker stopped.
                 self.endpoint.kill()

@@ -1,0 +1,116 @@
+"""A lab whose link goes through the saboteur, and what must hold after any fault."""
+
+import json
+import shutil
+import sys
+import uuid
+from pathlib import Path
+
+from integration.lab.support import CHECKOUT, until, write
+from tests.repos import assert_same, every_byte
+
+OUT = ["Admit", "OpenPane", "Put", "Unpack", "Ready", "Unpack last", "Launch"]
+BACK = ["Pause", "Gather", "Get", "Revoke"]
+# After these a handoff may end either way. After any other it must go on.
+MAY_ROLL_BACK = {"cancel", "disk full", "disk filled", "reboot"}
+
+
+class Rig:
+    """One lab for many cases, with Claude Code, which starts quickest."""
+
+    def __init__(self, lab):
+        self.lab, self.plan = lab, lab.root / "plan.json"
+        lab.set_up("claude")
+        self.repo = lab.repo()
+        write(self.repo / "notes.txt", "a day's work\n")
+        lab.closed_session("claude", self.repo)
+        (self.transcript,) = lab.laptop.home.glob(".claude/projects/*/*.jsonl")
+        lab.sshd.extra = f"ForceCommand exec {sys.executable} {CHECKOUT}/integration/lab/saboteur.py {self.plan}"
+        lab.sshd.start()
+
+    def session(self):
+        session = str(uuid.uuid4())
+        shutil.copy(self.transcript, self.transcript.with_stem(session))
+        return session
+
+    def arm(self, request, when, fault, **more):
+        self.plan.with_suffix(".used").unlink(missing_ok=True)
+        plan = {"request": request, "when": when, "fault": fault, "laptop": self.lab.laptop.environment}
+        self.plan.write_text(json.dumps(plan | more))
+
+    def fenced(self, session):
+        return (self.lab.laptop.home / f".local/state/handoff/board/fences/claude/{session}.json").exists()
+
+    def agents_there(self, session):
+        return self.lab.workstation.processes("--resume", session)
+
+    def prompts(self, prompt):
+        """How often the model was given the prompt afresh."""
+        asked = [request for request in self.lab.asked_there() if prompt in request.prompts]
+        assert all(request.prompts.count(prompt) == 1 for request in asked)
+        return sum("tool_result" not in json.dumps(request.body["messages"][-1]) for request in asked)
+
+    def at_rest(self, id):
+        def resting():
+            status = self.lab.status(id)
+            return status["state"] in ("running", "returned", "cancelled", "failed") and status
+
+        return until(resting, 60, lambda: self.lab.status(id))
+
+    def reset(self):
+        # pytest shows this only for a test that failed.
+        print(self.lab.logs()[-6000:])
+        self.plan.unlink(missing_ok=True)
+        self.free_disks()
+        self.lab.settings("")
+        for status in self.lab.laptop.ask("status"):
+            if status["state"] not in ("returned", "cancelled", "failed"):
+                self.lab.laptop.handoff("cancel", status["id"], "--force", check=False)
+        self.lab.workstation.power_off()
+        for log in self.lab.root.glob("*/.local/state/handoff/**/*.log"):
+            log.unlink()
+
+    def free_disks(self):
+        for filler in self.lab.root.glob("*/filler"):
+            filler.unlink()
+
+    def go_out(self, step, when, fault, **more):
+        """One owner, one prompt, equal files and true output, whichever way it ends."""
+        lab, session, before = self.lab, self.session(), every_byte(self.repo)
+        self.arm(step, when, fault, **more)
+        said = lab.laptop.ask("start", session, "--prompt", session, check=False)
+        assert self.plan.with_suffix(".used").exists()
+        self.free_disks()
+        assert not any(status["safe_to_close"] for status in said[:-1])
+        status = self.at_rest(said[-1]["id"])
+        assert every_byte(self.repo) == before
+        assert self.prompts(session) <= 1
+        if fault == "link stalled" and step != "OpenPane":
+            assert any("stalled" in warning["message"] for each in said for warning in each["warnings"])
+        if said[-1]["safe_to_close"]:
+            assert status["safe_to_close"] and self.fenced(session)
+            assert len(self.agents_there(session)) == self.prompts(session) == 1
+            assert_same(self.repo, Path(status["cwd"]))
+        else:
+            assert fault in MAY_ROLL_BACK
+            assert (status["state"], status["owner"]) == ("cancelled" if fault == "cancel" else "failed", "laptop")
+            assert fault == "cancel" or status["error"]["hint"]
+            assert not self.fenced(session) and not self.agents_there(session)
+
+    def come_back(self, step, when, fault, **more):
+        """The night's work and history arrive, at the second try if not the first."""
+        lab, session = self.lab, self.session()
+        id = lab.start(session, "--prompt", f"RUN: echo night > {session}")["id"]
+        lab.wait_for_status(id, said="done")
+        self.arm(step, when, fault, **more)
+        first = lab.laptop.ask("back", id, check=False)[-1]
+        assert self.plan.with_suffix(".used").exists()
+        self.free_disks()
+        assert first["state"] == "returned" or fault in MAY_ROLL_BACK
+        status = self.at_rest(id)
+        assert self.fenced(session) == (status["state"] == "running")
+        assert status["state"] == "running" or not self.agents_there(session)
+        home = lab.laptop.ask("back", id)[-1]
+        assert (self.repo / session).read_text() == "night\n"
+        assert f"echo night > {session}" in self.transcript.with_stem(home["session"]).read_text()
+        assert not self.fenced(home["session"]) and not self.agents_there(session)
