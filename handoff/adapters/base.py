@@ -195,6 +195,10 @@ class Agent(ABC):
     def export(self, id: str, folder: Path) -> None:
         """Write all of the stopped session into an empty folder."""
 
+    def export_ahead(self, id: str, folder: Path) -> None:
+        """Before the fence: write those files that `export` will most likely give again, or only append to."""
+        self.export(id, folder)
+
     @abstractmethod
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         """Make an export the session's history, bound to `cwd`, and verify it from the disk. Can be repeated.

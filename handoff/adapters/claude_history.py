@@ -10,12 +10,12 @@ from handoff.adapters.base import News
 from handoff.adapters.transcripts import (
     Row,
     TranscriptAgent,
-    exported,
     is_answer,
     rows_backwards,
     text_of,
     twin_id,
 )
+from handoff.system import files
 
 
 def project_key(cwd: Path) -> str:
@@ -65,7 +65,7 @@ class ClaudeHistory(TranscriptAgent):
             return {}
         found = {"transcript.jsonl": path}
         for name, folder in self._folders(id, path.parent).items():
-            found |= {f"{name}/{below}": file for below, file in exported(folder).items()}
+            found |= {f"{name}/{below}": file for below, file in files.below(folder).items()}
         slugs = (row.get("slug") for row in rows_backwards(path, containing='"slug"'))
         plan = self.home / "plans" / f"{os.path.basename(next(filter(None, slugs), ''))}.md"
         return found | ({f"plans/{plan.name}": plan} if plan.is_file() else {})
@@ -85,7 +85,7 @@ class ClaudeHistory(TranscriptAgent):
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         new_id, project = twin_id(id, folder) if fork else id, self.home / "projects" / project_key(cwd)
         folders, replaced = self._folders(new_id, project) | {"plans": self.home / "plans"}, self.transcript(new_id)
-        for name, source in exported(folder).items():
+        for name, source in files.below(folder).items():
             kind, _, below = name.partition("/")
             self.put(source, folders[kind] / below if below else project / f"{new_id}.jsonl")
         # `--resume` would find the old copy under its other key too.

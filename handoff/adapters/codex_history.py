@@ -13,7 +13,6 @@ from handoff.adapters.base import News
 from handoff.adapters.transcripts import (
     Row,
     TranscriptAgent,
-    exported,
     rows,
     rows_backwards,
     text_of,
@@ -142,7 +141,7 @@ class CodexHistory(TranscriptAgent):
 
     def must_fork(self, id: str, folder: Path) -> bool:
         """Codex caches what it has read of a thread, and ignores a new segment of one that it knows."""
-        names = exported(folder)
+        names = files.below(folder)
         new_segment = any(thread_of(name) == id and not self._target(name).exists() for name in names)
         return (
             self._loaded(id)
@@ -151,7 +150,7 @@ class CodexHistory(TranscriptAgent):
         )
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
-        sources = exported(folder)
+        sources = files.below(folder)
         twins = {old: twin_id(old, folder) for name in sources for old in re.findall(_UUID, name)} if fork else {}
         pattern = re.compile(_UUID.encode())
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from handoff.adapters import bridges, presence
 from handoff.adapters.base import Agent, history_mismatch, read_json
@@ -33,6 +33,13 @@ _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
 _FAILED_TRIES = 3
 
 
+class _Edition(NamedTuple):
+    """While this stays the same, so does an export."""
+
+    digests: dict[str, str]
+    rows: list[Any]
+
+
 class OpenCodeFamily(Agent):
     word = "opencode"
     major: ClassVar[int]
@@ -48,6 +55,7 @@ class OpenCodeFamily(Agent):
         self.data = Path(environment.get("XDG_DATA_HOME") or self.user_home / ".local/share", "opencode")
         self.database = self.data / (environment.get("OPENCODE_DB") or "opencode.db")
         self._keeper: sqlite3.Connection | None = None
+        self._ahead: tuple[_Edition, Path] | None = None
 
     def _programs(self) -> dict[int, str]:
         found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
@@ -196,13 +204,30 @@ class OpenCodeFamily(Agent):
     def outputs(self, id: str) -> Path:
         return self.data / self.output_folder
 
-    def export(self, id: str, folder: Path) -> None:
-        family = self.family(id)
-        # A call that was just aborted may still be getting its last write, so the digest must hold across the export.
-        earlier, digests = None, {member: self.digest(member) for member in family}
-        while digests != earlier:
+    def _edition(self, family: list[str]) -> _Edition:
+        latest = f"SELECT count(*), max(time_updated) FROM {self.history_table} WHERE session_id = ?"
+        queries = (f"SELECT * FROM {self.session_table} WHERE id = ?", latest)
+        rows = [row for member in family for query in queries for row in self.rows(query, member)]
+        return _Edition({member: self.digest(member) for member in family}, rows)
+
+    def export_ahead(self, id: str, folder: Path) -> None:
+        """An export is one document, which any further turn changes from its start."""
+        self._ahead = None
+        if self.pulse(id).activity in (Activity.IDLE, Activity.EXITED):
+            family = self.family(id)
+            edition = self._edition(family)
             self.export_sessions(family, folder)
-            earlier, digests = digests, {member: self.digest(member) for member in family}
+            self._ahead = (edition, folder)
+
+    def export(self, id: str, folder: Path) -> None:
+        family, earlier = self.family(id), None
+        if self._ahead and self._ahead[1].exists():
+            earlier = self._ahead[0]
+            shutil.copytree(self._ahead[1], folder, dirs_exist_ok=True)
+        # A call that was just aborted may still be getting its last write, so the edition must hold across the export.
+        while (edition := self._edition(family)) != earlier:
+            self.export_sessions(family, folder)
+            earlier = edition
         # The path may be that of the machine on which the tool ran.
         anywhere = re.compile(rf"/opencode/{self.output_folder}/([\w-]+(?:[./][\w-]+)*)")
         for text in self.texts(id, f"/{self.output_folder}/"):
@@ -211,7 +236,9 @@ class OpenCodeFamily(Agent):
                     shutil.copyfile(
                         self.outputs(id) / name, dirs.private((folder / "outputs" / name).parent) / Path(name).name
                     )
-        files.write(folder / "index.json", json.dumps({"version": 1, "digests": digests, **self.export_extras(family)}))
+        files.write(
+            folder / "index.json", json.dumps({"version": 1, "digests": edition.digests, **self.export_extras(family)})
+        )
 
     def export_sessions(self, family: list[str], folder: Path) -> None:
         def export_one(id: str) -> None:

@@ -187,7 +187,3 @@ def _drop_unfinished_row(path: Path) -> None:
         last = tail.rpartition(b"\n")[2]
         if last and not _parse(last):
             file.truncate(end - len(last))
-
-
-def exported(folder: Path) -> dict[str, Path]:
-    return {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}

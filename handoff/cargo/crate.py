@@ -18,7 +18,7 @@ from handoff.store.database import too_new
 from handoff.system import dirs, files
 
 VERSION = 1
-_NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.pack)")
+_NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.(pack|ahead))")
 
 
 @dataclass
@@ -36,7 +36,13 @@ class Shipment:
     digests: dict[str, str] = field(default_factory=dict)
     # The hash of each history file. Empty until the session is fenced.
     history: dict[str, str] = field(default_factory=dict)
+    # By history file: the file that was sent ahead and is its start. The rest is the blob `rest_of` its hash.
+    starts: dict[str, str] = field(default_factory=dict)
     version: int = VERSION
+
+
+def rest_of(hash: str) -> str:
+    return f"rest of {hash}"
 
 
 class Crate:
@@ -57,8 +63,10 @@ class Crate:
         return sorted(int(name.partition(".")[0]) for name in self.sizes() if name.endswith(".json"))
 
     def sealed_sizes(self) -> dict[str, int]:
-        numbers = self.numbers()
-        return {name: size for name, size in self.sizes().items() if int(name.partition(".")[0]) in numbers}
+        """The files of every shipment, and those sent ahead that one of them builds on."""
+        numbers, starts = self.numbers(), {name for sent in self.shipments() for name in sent.starts.values()}
+        sizes = self.sizes().items()
+        return {name: size for name, size in sizes if int(name.partition(".")[0]) in numbers or name in starts}
 
     def shipment(self, number: int) -> Shipment:
         if number not in self._shipments:
@@ -75,15 +83,26 @@ class Crate:
         files.write(self.path(f"{shipment.number}.json"), json.dumps(vars(shipment), separators=(",", ":")))
 
     def contents(self, up_to: int | None = None) -> dict[str, Pour]:
-        return {
-            hash: partial(self._pour, f"{shipment.number}.blobs", offset, size)
-            for shipment in self.shipments(up_to)
-            for hash, (offset, size) in shipment.blobs.items()
-        }
+        found: dict[str, Pour] = {}
+        for shipment in self.shipments(up_to):
+            for hash, (offset, size) in shipment.blobs.items():
+                found[hash] = partial(self._pour, f"{shipment.number}.blobs", offset, size)
+            for name, start in shipment.starts.items():
+                hash = shipment.history[name]
+                found[hash] = partial(self._pour_joined, start, found[rest_of(hash)])
+        return found
 
     def _pour(self, name: str, offset: int, size: int, sink: Sink) -> None:
         for chunk in self.chunks(name, offset, offset + size):
             sink(chunk)
+
+    def _pour_joined(self, start: str, rest: Pour, sink: Sink) -> None:
+        for chunk in self.whole(start):
+            sink(chunk)
+        rest(sink)
+
+    def whole(self, name: str) -> Iterator[bytes]:
+        return self.chunks(name, 0, self.path(name).stat().st_size)
 
     def chunks(self, name: str, start: int, end: int, length: int = CHUNK) -> Iterator[bytes]:
         with open(self.path(name), "rb") as file:

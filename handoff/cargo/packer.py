@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from handoff.cargo.crate import Crate, Shipment
+from handoff.cargo.crate import Crate, Shipment, rest_of
 from handoff.core.errors import Failure
 from handoff.git import hashing, objects
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, shorten
@@ -18,6 +18,7 @@ from handoff.git.snapshot import Repo
 from handoff.system import files
 
 _TRIES = 8
+_AHEAD_ABOVE_BYTES = 16_000
 
 
 class Checkouts:
@@ -42,6 +43,27 @@ class Packer:
     def __init__(self, crate: Crate, checkouts: Checkouts, known: Iterable[str] = ()) -> None:
         """`known` are hashes of bytes that the receiver has from elsewhere."""
         self.crate, self.checkouts, self._known = crate, checkouts, set(known)
+        self._looked: list[tuple[str, Repo, Checkout]] = []
+        self._ahead: dict[str, str] = {}
+
+    def look(self) -> None:
+        """Read the checkouts for the first shipment, without waiting to hear what the receiver has."""
+        self._looked = list(self.checkouts.snapshots(lenient=True))
+
+    def pack_ahead(self, history: Path) -> None:
+        """The larger files of an early export. Once they are sent, a shipment needs only what was appended to them."""
+        for leftover in self.crate.folder.glob("0.*"):
+            leftover.unlink()
+        self._ahead = {}
+        for name, path in files.below(history).items():
+            if path.stat().st_size > _AHEAD_ABOVE_BYTES:
+                start = f"0.{len(self._ahead)}.ahead"
+                shutil.copyfile(path, self.crate.path(start))
+                self.crate.path(start).chmod(0o600)
+                self._ahead[name] = start
+
+    def ahead_sizes(self) -> dict[str, int]:
+        return {start: self.crate.path(start).stat().st_size for start in self._ahead.values()}
 
     def pack(self, have: dict[str, list[str]], history: Path | None = None) -> Shipment:
         """Every file is whole and as it was at one moment, or the packing starts again.
@@ -63,8 +85,9 @@ class Packer:
         for leftover in self.crate.folder.glob(f"{shipment.number}.*"):
             leftover.unlink()
         known = self._known.union(*(sent.blobs for sent in earlier))
+        looked, self._looked = [] if history else self._looked, []
         with open(self.crate.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
-            for place, repo, checkout in self.checkouts.snapshots(lenient=only_committed):
+            for place, repo, checkout in looked or self.checkouts.snapshots(lenient=only_committed):
                 if only_committed:
                     loose = dict(_not_in_git(dict(checkout.files), checkout.index))
                     checkout.files = {name: file for name, file in checkout.files.items() if name not in loose}
@@ -77,11 +100,25 @@ class Packer:
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
                 for path, file in sources.items():
                     _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
-            for path in sorted(path for path in history.rglob("*") if path.is_file()) if history else []:
-                hash = shipment.history[os.path.relpath(path, history)] = hashing.read(str(path), path.stat(), "sha1")
-                _add(shipment, blobs, known, path, hash, None)
+            for name, path in files.below(history).items() if history else []:
+                self._pack_history(shipment, blobs, known, name, path)
         self.crate.seal(shipment)
         return shipment
+
+    def _pack_history(self, shipment: Shipment, blobs: BinaryIO, known: set[str], name: str, path: Path) -> None:
+        hash = shipment.history[name] = hashing.read(str(path), path.stat(), "sha1")
+        if hash in known:
+            return
+        with open(path, "rb") as file:
+            start = self._ahead.get(name)
+            if start and all(file.read(len(chunk)) == chunk for chunk in self.crate.whole(start)):
+                shipment.starts[name] = start
+            else:
+                file.seek(0)
+            offset = blobs.tell()
+            shutil.copyfileobj(file, blobs)
+        shipment.blobs[rest_of(hash) if name in shipment.starts else hash] = [offset, blobs.tell() - offset]
+        known.add(hash)
 
     def _pack_objects(
         self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, earlier: list[Shipment]
@@ -110,14 +147,10 @@ def _not_in_git(edits: dict[str, str | None], index: Listing) -> Iterator[tuple[
             yield name, file
 
 
-def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash: str, algorithm: str | None) -> None:
-    """With no algorithm the file is our own copy, and cannot change."""
+def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash: str, algorithm: str) -> None:
     if hash in known:
         return
     offset = blobs.tell()
-    if algorithm:
-        hashing.copy_settled(str(path), hash, algorithm, blobs.write)
-    else:
-        hashing.read(str(path), path.stat(), "sha1", blobs.write)
+    hashing.copy_settled(str(path), hash, algorithm, blobs.write)
     shipment.blobs[hash] = [offset, blobs.tell() - offset]
     known.add(hash)

@@ -1,8 +1,7 @@
-"""Setting handoffs in motion and following them to a verdict."""
+"""Following handoffs to a verdict: `status`, `cancel`, `back` and the progress window."""
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -12,25 +11,11 @@ from handoff.core import status
 from handoff.core.errors import Failure, Notice
 from handoff.core.states import AT_REST, Phase
 from handoff.core.status import View
-from handoff.flow import watch, workers
+from handoff.flow import caller, watch, workers
 from handoff.store.journal import Journal
 
 # How long `cancel` and `back` watch a workstation that does not answer. The worker goes on trying.
 _PATIENCE_SECONDS = 5.0
-
-
-def _inside_a_session() -> bool:
-    return any(os.environ.get(name) for name in workers.SESSION_VARIABLES)
-
-
-def _called_from(*ids: str) -> bool:
-    """A command inside a session cannot wait for its handoff: the handoff is waiting for that command."""
-    if not _inside_a_session():
-        return False
-    from handoff.flow import sessions
-
-    caller = sessions.calling()
-    return caller is not None and caller.id in ids
 
 
 def _follow(updates: Iterable[list[View]], as_json: bool) -> list[View]:
@@ -41,76 +26,22 @@ def _follow(updates: Iterable[list[View]], as_json: bool) -> list[View]:
         raise
 
 
-def _to_verdict(journal: Journal, ids: list[str], as_json: bool) -> int:
+def to_verdict(journal: Journal, ids: list[str], as_json: bool) -> int:
     views = _follow(watch.follow(journal, ids), as_json)
     if not as_json:
         live.say(render.verdict(views))
     return 0 if all(status.safe_to_close(view.handoff) for view in views) else 1
 
 
-def start(
-    query: str | None,
-    everything: bool,
-    to: str | None,
-    prompt: str | None,
-    group: str | None,
-    now: bool,
-    detach: bool,
-    as_json: bool,
-) -> int:
-    from handoff.cli import listing
-    from handoff.flow import sessions
-    from handoff.flow.start import Wish, start_all, start_one, unseen
-    from handoff.store import workstations
-
-    journal = workers.open_journal()
-    wish = Wish(workstations.choose(to).name, prompt, group, now)
-    if everything:
-        chosen = [session for session in sessions.recent(0) if session.pulse.live]
-        handoffs = unseen(journal, wish)
-    else:
-        chosen, handoffs = listing.choose(query, as_json), []
-    if not chosen and not handoffs:
-        raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
-    inside = _called_from(*(session.id for session in chosen))
-    wish.unwatched = inside or detach
-    if everything or len(chosen) > 1:
-        handoffs += start_all(journal, chosen, wish)
-    else:
-        handoffs.append(start_one(journal, chosen[0], wish))
-    ids = [handoff.id for handoff in handoffs]
-    if not wish.unwatched:
-        return _to_verdict(journal, ids, as_json)
-    from handoff.flow.window import open_for
-
-    watch_it = f"`handoff status {ids[0]} --watch`" if len(ids) == 1 else "`handoff status --watch`"
-    where = (
-        "A separate window will say when it is safe to close."
-        if inside and open_for(ids)
-        else f"For the verdict, run {watch_it} in a terminal."
-    )
-    views = [watch.view(handoff) for handoff in handoffs]
-    if as_json:
-        live.show([views], as_json)
-    else:
-        live.say([line for view in views if view.handoff.error for line in render.notices(view)])
-        print(
-            style.wrapped(
-                f"Handing off to {wish.workstation} as {', '.join(ids)}. Not safe to close yet. {where}", rest=""
-            )
-        )
-    return 1 if any(handoff.error for handoff in handoffs) else 0
-
-
 def show_status(id: str | None, watching: bool, as_json: bool) -> int:
     journal = workers.open_journal()
     ids = watch.overview(journal) if id is None else [journal.get(id).id]
-    if watching and id is not None and _called_from(journal.get(id).visit.session):
+    if watching and id is not None and caller.is_one_of(journal.get(id).visit.session):
         (view,) = live.show([watch.ask(journal, ids)], as_json)
         return 0 if status.safe_to_close(view.handoff) else 1
-    if watching and (id is not None or not _inside_a_session()):
+    if watching and (id is not None or not caller.inside_session()):
         if id is not None:
-            return _to_verdict(journal, ids, as_json)
+            return to_verdict(journal, ids, as_json)
         live.show(watch.follow_all(journal), as_json, render.overview)
     views = watch.ask(journal, ids)
     if as_json:

@@ -37,7 +37,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
     start = command(
         "start",
-        "journeys.start",
+        "start.start",
         "move a session to the workstation",
         "start",
         'start "login bug" --to ws',

@@ -10,14 +10,15 @@ from handoff.core.records import Handoff
 from handoff.flow import debts
 from handoff.flow.progress import Reporter
 from handoff.link.client import Link
+from handoff.link.dial import Dial
 from handoff.store import workstations
 from handoff.store.journal import Journal
 from handoff.system import dirs
 
 
 class Errand:
-    def __init__(self, journal: Journal, id: str) -> None:
-        self.journal, self.id = journal, id
+    def __init__(self, journal: Journal, id: str, dials: list[Dial]) -> None:
+        self.journal, self.id, self._dials = journal, id, dials
         self.folder, self.reporter = dirs.handoff(id), Reporter(id)
         self._links: list[Link] = []
         self._main: Link | None = None
@@ -36,7 +37,8 @@ class Errand:
 
     def _dial(self) -> Link:
         """A connection of its own. It logs in while the caller gets on with something else."""
-        self._links.append(Link(workstations.choose(self.handoff().workstation)))
+        dial = self._dials.pop(0) if self._dials else None
+        self._links.append(Link(workstations.choose(self.handoff().workstation), dial=dial))
         return self._links[-1]
 
     def dial_main(self) -> Link:
@@ -69,4 +71,6 @@ class Errand:
     def hang_up(self) -> None:
         for link in self._links:
             link.close()
+        while self._dials:
+            self._dials.pop().end()
         self._links, self._main, self._side = [], None, None

@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from handoff.cargo.crate import Crate
 from handoff.cargo.packer import Checkouts, Packer
 from handoff.core import messages, operations, status
 from handoff.core.errors import Failure, Notice
+from handoff.core.messages import R
 from handoff.core.records import Handoff, Visit
 from handoff.core.session import WORKTREES, Activity, Profile, Pulse
 from handoff.core.states import Stage
@@ -80,15 +82,18 @@ class Sender:
         with ThreadPoolExecutor(3) as pool:
             pane = pool.submit(self._open_pane, side, visit)
             try:
-                hints = pool.submit(self._hints)
+                looking = pool.submit(self._look, handoff)
+                # On a second try some of it may have been sent, and must stay as it is.
+                ahead = [] if self._packer.crate.numbers() else [pool.submit(self._export_ahead, visit.session)]
                 link = errand.link()
-                unpacking = self._send_bulk(link, handoff, hints.result())
-                ready = self._ready_request(handoff)
-                pane.result()
+                hints, ready = looking.result()
+                unpacking = self._send_bulk(link, handoff, hints)
+                for future in (pane, *ahead):
+                    future.result()
             except BaseException:
                 side.close()
                 raise
-        warming = link.send(ready)
+        warming = self._upload(link, self._packer.ahead_sizes(), ready)
         unpacking.result()
         self._reporter.step(f"starting {errand.agent.label} on {handoff.workstation}")
         self._warn(warming.result())
@@ -99,14 +104,26 @@ class Sender:
             self._errand.make_contact(side)
             side.call(messages.OpenPane(visit))
 
-    def _hints(self) -> list[messages.RepoHint]:
+    def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Ready]:
         """Reading every file now, while the login is under way, also finds what cannot travel."""
-        return [
+        self._packer.look()
+        hints = [
             messages.RepoHint(
                 place, str(repo.root), dirs.below_home(str(repo.root)), repo.object_format, objects.landmarks(repo.root)
             )
-            for place, repo, _ in self._packer.checkouts.snapshots(lenient=True)
+            for place, repo in self._packer.checkouts.repos.items()
         ]
+        services = warnings.local_services(self._errand.agent, Path(handoff.source_cwd))
+        filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
+        return hints, messages.Ready(self._id, filters, services, needs_agent)
+
+    def _export_ahead(self, session: str) -> None:
+        """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""
+        folder = self._errand.folder / "ahead"
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(Failure, OSError):
+            self._errand.agent.export_ahead(session, dirs.private(folder))
+            self._packer.pack_ahead(folder)
 
     def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> Pending[str]:
         crate, visit = self._packer.crate, handoff.visit
@@ -123,18 +140,12 @@ class Sender:
         if need > admitted.free_bytes:
             message = f"{handoff.workstation} has {size(admitted.free_bytes)} free, and the handoff needs {size(need)}."
             raise Failure("disk_full", message, "Free some space there (`handoff gc`), then retry.")
-        return self._upload(link, messages.Unpack(self._id, shipment.number))
+        return self._upload(link, crate.sealed_sizes(), messages.Unpack(self._id, shipment.number))
 
-    def _upload(self, link: Link, then: messages.Unpack) -> Pending[str]:
+    def _upload(self, link: Link, sizes: dict[str, int], then: messages.Request[R]) -> Pending[R]:
         if self._held[0] is not link:
             self._held = (link, link.call(messages.Held(self._id)))
-        return transfer.upload(link, self._id, self._packer.crate, self._held[1], self._reporter, then)
-
-    def _ready_request(self, handoff: Handoff) -> messages.Ready:
-        services = warnings.local_services(self._errand.agent, Path(handoff.source_cwd))
-        return messages.Ready(
-            self._id, warnings.filters_in_use(self._repos), services, warnings.pushes_need_agent(self._repos)
-        )
+        return transfer.upload(link, self._id, self._packer.crate, sizes, self._held[1], self._reporter, then)
 
     def _warn(self, notices: list[Notice]) -> None:
         if notices:
@@ -166,9 +177,11 @@ class Sender:
         agent.export(session, dirs.private(history))
         earlier = self._packer.crate.shipments()
         shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
-        unpacking = self._upload(link, messages.Unpack(self._id, shipment.number, profile))
+        unpack = messages.Unpack(self._id, shipment.number, profile)
+        unpacking = self._upload(link, self._packer.crate.sealed_sizes(), unpack)
         self._reporter.step("verifying")
-        shutil.rmtree(history)
+        for export in (history, errand.folder / "ahead"):
+            shutil.rmtree(export, ignore_errors=True)
         handoff.operations = operations.unfinished(agent.texts(session, operations.MARK))
         ignored, left = (
             warnings.ignored_but_needed(self._repos),

@@ -16,6 +16,7 @@ from handoff.core.session import Session
 from handoff.core.states import OVER, Event, Phase
 from handoff.core.text import one_line, some
 from handoff.flow import layout, sessions, workers
+from handoff.link.dial import Dial
 from handoff.store import settings
 from handoff.store.journal import Journal
 from handoff.store.ledger import Ledger
@@ -28,9 +29,8 @@ _LOADING_SECONDS = 4
 def _new_id() -> str:
     """No letter that reads like a digit, and none first that a shell or a spreadsheet would take for a number."""
     letters = "abcdefghjkmnpqrstuvwxyz"
-    return "".join(
-        (letters + "23456789" * bool(at))[byte % (31 if at else 23)] for at, byte in enumerate(os.urandom(6))
-    )
+    alphabets = [letters] + [f"{letters}23456789"] * 5
+    return "".join(alphabet[byte % len(alphabet)] for alphabet, byte in zip(alphabets, os.urandom(6), strict=True))
 
 
 @dataclass
@@ -41,6 +41,8 @@ class Wish:
     now: bool = False
     unwatched: bool = False
     batch: str = field(default_factory=_new_id)
+    # Logins under way, for the first worker to take over.
+    dials: list[Dial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.prompt is not None and not (self.prompt.strip() and len(os.fsencode(self.prompt)) <= MAX_PROMPT_BYTES):
@@ -51,7 +53,7 @@ class Wish:
 
 def start_one(journal: Journal, session: Session, wish: Wish) -> Handoff:
     handoff = _join(journal, session, wish) or journal.begin(_checked(session, wish))
-    workers.revive(journal, handoff)
+    workers.revive(journal, handoff, wish.dials)
     return handoff
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from handoff.cargo.crate import Crate
 from handoff.core import messages
+from handoff.core.messages import R, Request
 from handoff.flow.progress import Reporter
 from handoff.link.client import Link, Pending
 from handoff.link.wire import CHUNK
@@ -24,10 +25,9 @@ def _missing(sizes: dict[str, int], held: dict[str, int]) -> Iterator[tuple[str,
 
 
 def upload(
-    link: Link, id: str, crate: Crate, held: dict[str, int], reporter: Reporter, then: messages.Unpack
-) -> Pending[str]:
+    link: Link, id: str, crate: Crate, sizes: dict[str, int], held: dict[str, int], reporter: Reporter, then: Request[R]
+) -> Pending[R]:
     """`then` follows the last bytes without waiting for their receipt. `held` is kept up to date."""
-    sizes = crate.sealed_sizes()
     flying: deque[tuple[Pending[None], str, int]] = deque()
 
     def land(down_to: int) -> None:
@@ -41,9 +41,9 @@ def upload(
         chunk = b"".join(crate.chunks(name, offset, offset + CHUNK))
         flying.append((link.send(messages.Put(id, name, offset), chunk), name, offset + len(chunk)))
         land(_IN_FLIGHT)
-    unpacking = link.send(then)
+    pending = link.send(then)
     land(0)
-    return unpacking
+    return pending
 
 
 def download(link: Link, id: str, attempt: int, crate: Crate, sizes: dict[str, int], reporter: Reporter) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 import time
@@ -18,6 +19,7 @@ from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, LAPTOP, Event, Phase
 from handoff.flow import progress
 from handoff.flow.errand import Errand
+from handoff.link.dial import Dial
 from handoff.store import board, settings
 from handoff.store.journal import Journal
 from handoff.system import build, desktop, dirs, files
@@ -31,10 +33,10 @@ _NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
 _AWAKE_SECONDS = 1800
 
 
-def main(id: str) -> None:
-    journal = Journal.open()
+def main(id: str, handed: str = "[]") -> None:
+    journal, dials = Journal.open(), [Dial(*fields) for fields in json.loads(handed)]
     while (lock := files.claim(dirs.handoff(id) / "worker.lock")) is not None:
-        worker = Worker(Errand(journal, id))
+        worker = Worker(Errand(journal, id, dials))
         try:
             stuck = worker.drive()
         finally:

@@ -2,40 +2,37 @@
 
 from __future__ import annotations
 
+import json
 import os
+from typing import TYPE_CHECKING
 
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST
+from handoff.flow import caller
 from handoff.store.journal import Journal
 from handoff.system import build, dirs, files, processes
 
-# What marks a process as part of an agent's session. A worker is not, and must not be taken for a job of one.
-SESSION_VARIABLES = (
-    "HANDOFF_CALLER",
-    "HANDOFF_SESSION",
-    "OPENCODE_SESSION_ID",
-    "CLAUDE_CODE_SESSION_ID",
-    "CODEX_THREAD_ID",
-)
-
-
-def outside_session() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in SESSION_VARIABLES}
+if TYPE_CHECKING:
+    from handoff.link.dial import Dial
 
 
 def has_worker(id: str) -> bool:
     return files.claimed(dirs.state() / "handoffs" / id / "worker.lock")
 
 
-def revive(journal: Journal, handoff: Handoff) -> None:
-    """A step that was stuck gets another try."""
+def revive(journal: Journal, handoff: Handoff, dials: list[Dial] | None = None) -> None:
+    """A step that was stuck gets another try. A new worker takes the dials out of the list."""
     if handoff.phase not in AT_REST and not has_worker(handoff.id):
         if handoff.setback:
             with journal.edit(handoff.id) as record:
                 record.setback = None
-        processes.detach(
-            build.role_command("worker", handoff.id), outside_session(), dirs.handoff(handoff.id) / "worker.log"
-        )
+        dials = dials or []
+        command = build.role_command("worker", handoff.id, json.dumps(dials))
+        descriptors = [descriptor for dial in dials for descriptor in dial.descriptors]
+        processes.detach(command, caller.outside_session(), dirs.handoff(handoff.id) / "worker.log", descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        dials.clear()
 
 
 def open_journal() -> Journal:

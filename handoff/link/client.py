@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import subprocess
-import tempfile
+import os
+import signal
 import threading
 import time
 from concurrent.futures import Future
@@ -15,6 +15,7 @@ from handoff.core import codec
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
 from handoff.link import bootstrap, ssh, wire
+from handoff.link.dial import Dial
 from handoff.store.workstations import Workstation
 from handoff.system import dirs, files
 
@@ -42,19 +43,16 @@ class Pending(Generic[R]):
 
 
 class Link:
-    def __init__(self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS) -> None:
+    def __init__(
+        self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS, dial: Dial | None = None
+    ) -> None:
         """Returns at once. Requests wait for the login, and fail with it."""
         self.workstation = workstation
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            ssh.command(workstation, bootstrap.REMOTE_COMMAND),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._complaints,
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._to, self._from = self._process.stdin, self._process.stdout
+        self._dial = dial or Dial.start(workstation)
+        for descriptor in self._dial.descriptors:
+            os.set_inheritable(descriptor, False)
+        self._to, self._from = os.fdopen(self._dial.requests, "wb"), os.fdopen(self._dial.replies, "rb")
+        self._complaints = os.fdopen(self._dial.complaints, "rb")
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Pending[Any]] = {}
         self._guard, self._writing = threading.Lock(), threading.Lock()
@@ -89,7 +87,7 @@ class Link:
         return self.send(request).result()
 
     def close(self) -> None:
-        self._process.terminate()
+        self._dial.end()
 
     def __enter__(self) -> Link:
         return self
@@ -138,13 +136,14 @@ class Link:
         while not self._ended.wait(0.25):
             if time.monotonic() > self._deadline:
                 self._silent = True
-                self._process.kill()
+                self._dial.end(signal.SIGKILL)
 
     def _fail(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
-        self._process.kill()
-        self._process.wait()
+        # ssh says why only after it has closed its output.
+        patient_until = time.monotonic() + 1
+        while self._dial.running() and time.monotonic() < patient_until:
+            time.sleep(0.01)
+        self._dial.end(signal.SIGKILL)
         self._complaints.seek(0)
         failure = ssh.failure(self.workstation, b"no answer" if self._silent else self._complaints.read())
         if self._ready.is_set():

@@ -49,6 +49,11 @@ def flush(folder: Path) -> None:
     subprocess.run(["sync", "-f", folder], check=True, stdin=subprocess.DEVNULL, capture_output=True)
 
 
+def below(folder: Path) -> dict[str, Path]:
+    """Every file in the folder, by its relative name."""
+    return {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
 def disk_usage(path: Path) -> int:
     """Bytes that deleting `path` would free: files with a hard link elsewhere do not count."""
     names = [os.path.join(folder, name) for folder, _, files in os.walk(path) for name in files]

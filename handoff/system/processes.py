@@ -117,7 +117,12 @@ def end(select: Callable[[], set[int]], grace: float = 2.0) -> bool:
     return True
 
 
-def detach(argv: Sequence[str], environment: Mapping[str, str] | None = None, log: Path | None = None) -> None:
+def detach(
+    argv: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    log: Path | None = None,
+    descriptors: Sequence[int] = (),
+) -> None:
     """Start a program that is no child of ours and has no terminal, so that nothing done to us reaches it."""
     with open(log or os.devnull, "ab", opener=private_opener) as output:
         subprocess.run(
@@ -127,6 +132,7 @@ def detach(argv: Sequence[str], environment: Mapping[str, str] | None = None, lo
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            pass_fds=descriptors,
             start_new_session=True,
             check=True,
         )
