@@ -6,7 +6,7 @@ import sys
 ROLES = {
     "--as-hook": "handoff.hooks.entry",
     "--as-worker": "handoff.flow.worker",
-    "--as-launcher": "handoff.endpoint.launcher",
+    "--as-launcher": "handoff.endpoint.pane",
 }
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +19,8 @@ from handoff.git.run import present
 from handoff.git.snapshot import Repo
 from handoff.system import files
 
+# With the place and the repo that it is of.
+Snapshot = tuple[str, Repo, Checkout]
 _TRIES = 8
 _AHEAD_ABOVE_BYTES = 16_000
 
@@ -28,22 +32,31 @@ class Checkouts:
         self.roots, self.also = roots, also or {}
         self.repos: dict[str, Repo] = {}
 
-    def snapshots(self, lenient: bool = False) -> Iterator[tuple[str, Repo, Checkout]]:
-        waiting, seen = sorted(self.roots.items(), reverse=True), set()
-        while waiting:
-            place, root = waiting.pop()
-            if place not in seen:
-                seen.add(place)
-                repo = self.repos[place] = self.repos.get(place) or Repo(root)
-                yield place, repo, repo.snapshot(self.also.get(place, ()), lenient)
-                waiting += [(f"{place}/{name}", root / name) for name in repo.nested]
+    def snapshots(self, lenient: bool = False) -> Iterator[Snapshot]:
+        """A repo comes before those nested in it."""
+
+        def take(place: str, root: Path) -> Snapshot:
+            repo = self.repos.get(place) or Repo(root)
+            return place, repo, repo.snapshot(self.also.get(place, ()), lenient)
+
+        level = dict(self.roots)
+        taken: dict[str, Snapshot] = {}
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            while level:
+                found = list(pool.map(take, level, level.values()))
+                taken |= {each[0]: each for each in found}
+                nested = {f"{place}/{name}": repo.root / name for place, repo, _ in found for name in repo.nested}
+                level = {place: root for place, root in nested.items() if place not in taken}
+        for place in sorted(taken):
+            self.repos[place] = taken[place][1]
+            yield taken[place]
 
 
 class Packer:
     def __init__(self, crate: Crate, checkouts: Checkouts, known: Iterable[str] = ()) -> None:
         """`known` are hashes of bytes that the receiver has from elsewhere."""
         self.crate, self.checkouts, self._known = crate, checkouts, set(known)
-        self._looked: list[tuple[str, Repo, Checkout]] = []
+        self._looked: list[Snapshot] = []
         self._ahead: dict[str, str] = {}
 
     def look(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,8 +43,12 @@ class Unpacker:
             # A nested repo that the sender has since deleted.
             if (self.root / place / ".git").exists():
                 shutil.rmtree(Writer(self.root).folder(place))
-        for place in shipment.repos:
-            self._unpack_repo(place, shipments, contents)
+        # Side by side, but a nested repo only after those around it.
+        depths = {place: sum(place.startswith(f"{other}/") for other in shipment.repos) for place in shipment.repos}
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for depth in sorted(set(depths.values())):
+                places = [place for place in depths if depths[place] == depth]
+                list(pool.map(lambda place: self._unpack_repo(place, shipments, contents), places))
 
     def target(self, shipment: Shipment, place: str) -> Checkout:
         short = shipment.repos[place]

@@ -45,8 +45,10 @@ def run() -> None:
         os._exit(141)
     except Exception as error:
         _report(error)
+        sys.stdout.flush()
         code = 1
-    sys.exit(code)
+    # Python's own way out takes a while, and the user may be waiting to close the lid.
+    os._exit(code or 0)
 
 
 def _report(error: Exception) -> None:

@@ -1,8 +1,7 @@
-"""What a pane runs. It warms the agent up, waits for the grant, sends the prompt at most once, and then keeps watch."""
+"""The launcher warms the agent up, waits for the grant, sends the prompt at most once, and then keeps watch."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import signal
@@ -40,18 +39,15 @@ class _Over(BaseException):
     """There is nothing more for this pane to do."""
 
 
-def main(orders_file: str) -> None:
-    folder = Path(orders_file).parent
-    if files.claim(folder / "launcher.lock") is None:
-        return
-    orders, pane = json.loads(Path(orders_file).read_bytes()), dict(os.environ)
-    Path(orders_file).unlink()
-    login.adopt(orders["environment"])
-    stay = Stay(Ledger.open(), folder.name)
+def main(id: str, environment: dict[str, str], opener: tuple[int, str]) -> None:
+    """`opener` is the endpoint of the login that made this pane."""
+    pane = dict(os.environ)
+    login.adopt(environment)
+    stay = Stay(Ledger.open(), id)
     kept = (*_FROM_THE_PANE, *multiplexers.named(stay.guest().multiplexer).pane_variables)
     os.environ.update({name: pane[name] for name in kept if name in pane})
     os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{dirs.data() / 'bin'}"
-    Launcher(stay, orders["opener"]).run()
+    Launcher(stay, opener).run()
 
 
 class Launcher(Spawn):

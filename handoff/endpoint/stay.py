@@ -61,7 +61,8 @@ class Stay:
     def lock(self, name: str) -> AbstractContextManager[None]:
         """An endpoint whose link died may still be at work beside a new one.
 
-        "files" guards worktrees and history, "pane" the making of the launcher, and "spawn" the start of a process.
+        "welcome" guards the admission, "files" worktrees and history, "pane" the making of the launcher, and "spawn"
+        the start of a process.
         """
         return files.locked(self.folder / f"{name}.lock")
 

@@ -14,7 +14,7 @@ from handoff.system import dirs, files, login
 
 
 def welcome(stay: Stay, visit: Visit) -> None:
-    with stay.lock("pane"):
+    with stay.lock("welcome"):
         guest = stay.ledger.admit(visit)
         if guest.multiplexer:
             return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import getpass
 import json
 import os
@@ -86,6 +87,7 @@ def _logind(interface: str, path: str, name: str) -> str:
     return ""
 
 
+@functools.cache
 def kills_at_logout() -> bool:
     """Whether logind ends this user's processes with the login that started them."""
     if "true" not in _logind("Manager", "", "KillUserProcesses"):
