@@ -26,6 +26,8 @@ CASES = {
     "dot folders": "mkdir -p .github/w .gitx empty; echo y > .github/w/ci; echo z > .gitx/z",
     "file and folder swapped": "rm -r d b; echo f > d; mkdir b; echo i > b/i",
     "CRLF": r"git config core.autocrlf true; printf 'x\r\ny\r\n' > crlf; git add crlf; git commit -qm crlf",
+    "converted by attributes": r"""printf '* text eol=crlf ident\n' > .gitattributes; echo '$Id$' > id; git add -A""",
+    "group writable": "chmod -R g+w .; echo 1 > private; chmod 600 private; git add private",
     "filter": "git config filter.up.clean 'tr a-z A-Z'; echo 'f filter=up' > .gitattributes; echo low > f; git add -A",
     "odd names": r"""for n in 'a b' '"q"' "it's" -dash $'new\nline' $'\xff\xfe' '*' ':(top)x' 'é'; do echo 1 > "./$n"; done
                      git add -A; echo 2 > $'un\ntracked\xe9'; echo 3 > ./-dash""",
@@ -73,6 +75,7 @@ def test_a_checkout_arrives_equal_and_the_original_is_unchanged(home, case):
         ("stashes, tags and branches", "git stash pop -q 'stash@{1}'; cat b", "1"),
         ("LFS", "git checkout -q HEAD~; head -1 x.bin", "1"),
         ("CRLF", "git status --porcelain | wc -l", "0"),
+        ("converted by attributes", "git diff --name-only | wc -l", "0"),
         ("sparse", "git sparse-checkout disable; cat d/c", "c"),
     ],
 )
@@ -228,6 +231,22 @@ def test_nothing_is_written_outside_the_worktree(home, name):
         trip.unpacker.unpack(1)
     assert raised.value.notice.code == "unsafe_path"
     assert not [path for path in home.rglob("*") if path.name in ("out", "x")]
+
+
+@pytest.mark.parametrize(
+    ("change", "sent"),
+    [("true", 0), ("echo more >> log", 5), ("printf X | dd of=log conv=notrunc", 50_000), ("truncate -s 9 log", 9)],
+)
+def test_of_a_history_sent_ahead_only_what_was_appended_follows(home, change, sent):
+    trip = Trip(make_repo(home / "repo"), home)
+    trip.packer.pack({})
+    (trip.history / "log").write_bytes(b"x" * 50_000)
+    trip.packer.pack_ahead(trip.history)
+    sh(trip.history, change)
+    shipment = trip.go()
+    trip.unpacker.history(shipment.number, home / "arrived")
+    assert (home / "arrived/log").read_bytes() == (trip.history / "log").read_bytes()
+    assert trip.crate.sizes()["2.blobs"] == sent
 
 
 def test_a_damaged_copy_fails_verification(home):

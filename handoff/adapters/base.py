@@ -281,8 +281,8 @@ class Spawn(ABC):
 class Runner(ABC, Generic[A]):
     """One life of the agent in a pane.
 
-    `boot` and `prepare` run while the laptop still owns the session. They refuse if it could not go on here, and may
-    not ask the model.
+    `boot` and `prepare` refuse, before the fence, a session that could not go on here. Nothing before `begin` may ask
+    the model.
     """
 
     def __init__(self, agent: A, id: str, cwd: Path, spawn: Spawn) -> None:
@@ -294,6 +294,10 @@ class Runner(ABC, Generic[A]):
 
     def prepare(self, profile: Profile) -> None:
         """The worktree is there."""
+        return
+
+    def rehearse(self, profile: Profile) -> None:
+        """While the laptop stops the session and sends it: whatever makes `begin` quicker."""
         return
 
     @abstractmethod

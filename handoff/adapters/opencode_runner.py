@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 import socket
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from handoff.adapters.base import checkout_of
 from handoff.adapters.opencode_server import ServerRunner
 from handoff.adapters.opencode_shared import REHEARSAL_TITLE, OpenCodeFamily
+from handoff.core.errors import Failure
 from handoff.core.session import Profile
 from handoff.store import board
 
 # The index of about a thousand files.
-_REHEARSE_ABOVE_BYTES = 80_000
+_LARGE_INDEX_BYTES = 80_000
 
 
 class OpenCodeRunner(ServerRunner[OpenCodeFamily]):
+    _rehearsed = False
+
     def boot(self, profile: Profile) -> None:
         self.agent.warm_up()
         # Given port 0, it would take 4096, which the user's own `opencode serve` expects.
@@ -33,19 +37,22 @@ class OpenCodeRunner(ServerRunner[OpenCodeFamily]):
         providers = self._ask("GET", "/config/providers")["providers"]
         self.agent.require_model(profile, [(each["id"], model) for each in providers for model in each["models"]])
         self.require_bridge("Unset OPENCODE_PURE there, and run `handoff doctor`.")
-        # A turn's first step takes a snapshot of every file. In a small repo that is quicker than a rehearsal.
+        # A turn's first step takes a snapshot of every file. In a large repo that would outlast the sending.
         index = checkout_of(self.cwd) / ".git/index"
-        if index.exists() and index.stat().st_size > _REHEARSE_ABOVE_BYTES:
-            self._rehearse(profile)
+        if index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES:
+            self.rehearse(profile)
 
-    def _rehearse(self, profile: Profile) -> None:
+    def rehearse(self, profile: Profile) -> None:
         """Take a throwaway session as far as the request, where a fence stops it. That loads all that a turn needs."""
-        id = self._ask("POST", "/session", {"title": REHEARSAL_TITLE})["id"]
-        board.write(board.FENCES, self.agent.name, id, {"rehearsal": True})
-        try:
+        if self._rehearsed:
+            return
+        self._rehearsed = True
+        # It may lose the database to the import. Any other cause will fail the real turn too.
+        with suppress(Failure):
+            id = self._ask("POST", "/session", {"title": REHEARSAL_TITLE})["id"]
+            board.write(board.FENCES, self.agent.name, id, {"rehearsal": True})
             self._ask("POST", f"/session/{id}/message", _prompt(profile, "warm-up"))
             self._ask("DELETE", f"/session/{id}")
-        finally:
             board.lift(self.agent.name, id)
 
     def begin(self, profile: Profile, prompt: str | None) -> None:

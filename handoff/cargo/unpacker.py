@@ -11,7 +11,7 @@ from handoff.cargo.crate import Crate, Shipment
 from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git import apply, hashing, objects
-from handoff.git.checkout import Checkout, hash_of, outline, restore
+from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Pour, Writer
 from handoff.system import dirs
@@ -71,13 +71,15 @@ class Unpacker:
         fresh = not (repo.git_dir / "index").exists()
         earlier = [name for sent in shipments[:-1] for name in sent.repos.get(place, {}).get("files", ())]
         found = repo.snapshot([*earlier, *([] if fresh else target.files)])
+        if fresh and not found.files:
+            apply.make_match(repo, apply.check_out(repo, found, target), target, contents.get)
+            found = repo.snapshot(target.files)
+            apply.forget_sizes(repo, target.index, changes(found.files, target.files))
         if found.differences(target) or found.files != target.files or found.lfs != target.lfs:
             apply.make_match(repo, found, target, contents.get)
-            with ThreadPoolExecutor(1) as pool:
-                reading = pool.submit(repo.snapshot, target.files)
-                if fresh:
-                    apply.refresh_index(repo)
-                found = reading.result()
+            found = repo.snapshot(target.files)
+        if fresh:
+            apply.refresh_index(repo)
         if found.digest() != shipment.digests[place]:
             raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
         for name, file in target.lfs.items():

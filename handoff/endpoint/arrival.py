@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from functools import cache
 from pathlib import Path
@@ -76,6 +77,8 @@ def unpack(stay: Stay, request: messages.Unpack) -> str:
         stay.ledger.finish_writing(stay.id, request.shipment, final=request.profile is not None)
         if request.profile is None:
             stay.agent.warm_up(stay.cwd)
+            # So that the flush after the fence has little left to write.
+            threading.Thread(target=files.flush, args=(stay.root,), daemon=True).start()
     return os.fspath(stay.agent.outputs(visit.session) or "")
 
 

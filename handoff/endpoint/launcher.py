@@ -109,6 +109,8 @@ class Launcher(Spawn):
         self._wait_for(lambda guest: guest.unpacked > 0)
         runner.prepare(stay.profile())
         self._note(ready=True)
+        if self._current().stage not in OWNS:
+            runner.rehearse(stay.profile())
         self._wait_for(lambda guest: guest.stage in OWNS)
         stay.mind_fence()
         profile = stay.profile()

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.git import config, lfs, objects
-from handoff.git.checkout import FOLDER, Checkout, Listing, changes, hash_of
+from handoff.git.checkout import FOLDER, Checkout, Listing, changes, clean_files, hash_of, mode_of, usual_modes
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import STATE, Repo
-from handoff.git.writer import Pour, Writer, folds_names, require_distinct
+from handoff.git.writer import Pour, Writer, folds_names, require_distinct, require_safe
 
 # Gives the bytes with this hash, or None if they are to be taken from git's objects.
 Contents = Callable[[str], Pour | None]
+_VERBATIM = ("core.autocrlf=false", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false")
 
 
 def create(root: Path, object_format: str) -> None:
@@ -62,6 +65,32 @@ def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, care
                 from_git.append(name)
     for pour, name in zip(objects.blobs(repo.root, [hash_of(new[name]) for name in from_git]), from_git, strict=True):
         writer.write(name, new[name], pour)
+
+
+def check_out(repo: Repo, empty: Checkout, target: Checkout) -> Checkout:
+    """Have git write the index and the unedited files, which it does faster and then knows to be clean.
+
+    Gives what the checkout should now be. git may have converted a file as it wrote it, so read them back.
+    """
+    if folds_names(repo.root):
+        require_distinct((name for name, file in target.files.items() if file != FOLDER), repo.root)
+    usual = mode_of(usual_modes(target.files)["100644"]) & 0o666
+    umask = ~(usual | (usual & 0o444) >> 2) & 0o077
+    modes = {"100644": f"100{0o666 & ~umask:o}", "100755": f"100{0o777 & ~umask:o}"}
+    plain = {name: file for name, file in clean_files(target.index, modes).items() if target.files.get(name) == file}
+    for name in plain:
+        require_safe(name)
+    write_index(repo, empty.index, target.index)
+    if plain:
+        git(
+            repo.root,
+            *(word for setting in _VERBATIM for word in ("-c", setting)),
+            *("-c", "checkout.workers=0", "checkout-index", "-u", "-z", "--stdin"),
+            feed="".join(f"{name}\0" for name in plain),
+            env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"},
+            umask=umask,
+        )
+    return replace(empty, index=target.index, files=plain)
 
 
 def _drafts(repo: Repo) -> Path:
@@ -127,6 +156,11 @@ def _add_intents(repo: Repo, modes: dict[str, str]) -> None:
 
 def _stand_in(sink: Callable[[bytes], object]) -> None:
     sink(b"stand-in")
+
+
+def forget_sizes(repo: Repo, index: Listing, names: Iterable[str]) -> None:
+    """git takes a file for modified, without reading it, if its size is not the one that git itself wrote."""
+    write_index(repo, {}, {name: index[name] for name in names if name in index})
 
 
 def refresh_index(repo: Repo) -> None:

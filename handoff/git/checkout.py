@@ -97,7 +97,7 @@ def changed(old: Listing, edits: dict[str, str | None]) -> Listing:
     return new
 
 
-def _clean_files(index: Listing, modes: dict[str, str]) -> Listing:
+def clean_files(index: Listing, modes: dict[str, str]) -> Listing:
     """The files of a checkout in which nothing is edited."""
     return {
         path: modes[entry[2:8]] + entry[8:-2]
@@ -106,22 +106,28 @@ def _clean_files(index: Listing, modes: dict[str, str]) -> Listing:
     }
 
 
-def shorten(checkout: Checkout, tree: Listing) -> dict[str, Any]:
-    """The index as changes to HEAD's `tree`, and the files as changes to the index."""
+def usual_modes(files: Listing) -> dict[str, str]:
+    """For each of git's modes, the one that most such files have on the disk."""
     modes = {"100644": "100644", "100755": "100755", "120000": "120000"}
-    for mode, _ in reversed(Counter(file[:6] for file in checkout.files.values()).most_common()):
+    for mode, _ in reversed(Counter(file[:6] for file in files.values()).most_common()):
         if mode.startswith("10"):
             modes[git_mode(mode)] = mode
+    return modes
+
+
+def shorten(checkout: Checkout, tree: Listing) -> dict[str, Any]:
+    """The index as changes to HEAD's `tree`, and the files as changes to the index."""
+    modes = usual_modes(checkout.files)
     return vars(checkout) | {
         "modes": modes,
         "index": changes(tree, checkout.index),
-        "files": changes(_clean_files(checkout.index, modes), checkout.files),
+        "files": changes(clean_files(checkout.index, modes), checkout.files),
     }
 
 
 def restore(short: dict[str, Any], tree: Listing) -> Checkout:
     index = changed(tree, short["index"])
-    files = changed(_clean_files(index, short["modes"]), short["files"])
+    files = changed(clean_files(index, short["modes"]), short["files"])
     return replace(outline(short), index=index, files=files)
 
 

@@ -6,7 +6,7 @@ import os
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
@@ -42,12 +42,12 @@ AS_HANDOFF = {
 }
 
 
-def start(root: Path, *arguments: str, env: dict[str, str] | None = None, **streams: Any) -> subprocess.Popen[bytes]:
+def start(root: Path, *arguments: str, env: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[bytes]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
     command = ["git", "-C", str(root), *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     try:
-        return subprocess.Popen(command, env=inherited | _ENVIRONMENT | (env or {}), **pipes | streams)
+        return subprocess.Popen(command, env=inherited | _ENVIRONMENT | (env or {}), **pipes | options)
     except FileNotFoundError:
         raise Failure("git_missing", f"git is not installed on {os.uname().nodename}.", "Install git there.") from None
 
@@ -58,13 +58,13 @@ def git(
     feed: str = "",
     allow: Iterable[int] = (),
     env: dict[str, str] | None = None,
-    **streams: IO[bytes],
+    **options: Any,
 ) -> str:
     """The output, as text that keeps every byte. `allow` lists further exit codes that are no failure."""
-    process = start(root, *arguments, env=env, **streams)
-    output, complaint = process.communicate(None if "stdin" in streams else os.fsencode(feed))
+    process = start(root, *arguments, env=env, **options)
+    output, complaint = process.communicate(None if "stdin" in options else os.fsencode(feed))
     if process.returncode and process.returncode not in allow:
-        raise failure(root, arguments[0], complaint)
+        raise failure(root, next(word for word in arguments if word[0] != "-" and "=" not in word), complaint)
     return os.fsdecode(output or b"")
 
 
