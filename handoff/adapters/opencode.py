@@ -25,6 +25,8 @@ from handoff.system import processes
 
 # Above this the export would weigh on the user's own process, so a process of its own does it.
 _EXPORT_IN_PLACE_BYTES = 20_000_000
+# Its runtime's optimising compiler takes a quarter of an import's CPU, which the server needs just then.
+_SHORT_LIVED = {"BUN_JSC_useDFGJIT": "0"}
 _TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"
 
 
@@ -149,7 +151,7 @@ class OpenCode(OpenCodeFamily):
             # The program takes a second to start. Let it, and then wait for the history on its input.
             self._importer = subprocess.Popen(
                 [self.require_program(), "import", "--pure", "/dev/stdin"],
-                env=self.environment | {"PWD": str(cwd)},
+                env=self.environment | {"PWD": str(cwd)} | _SHORT_LIVED,
                 cwd=cwd,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
