@@ -52,6 +52,10 @@ class Claude(ClaudeHistory):
         self._listed: dict[int, dict[str, Any]] | None = None
 
     def signed_in(self) -> bool:
+        """The program says yes to either of the first two without trying them, and knows of further ways."""
+        saved = read_json(self.home / ".credentials.json").get("claudeAiOauth") or {}
+        if self.environment.get("ANTHROPIC_API_KEY") or saved.get("accessToken"):
+            return True
         return self.run(self.require_program(), "auth", "status", check=False).returncode == 0
 
     def install(self) -> bool:

@@ -62,6 +62,8 @@ class Packer:
     def look(self) -> None:
         """Read the checkouts for the first shipment, without waiting to hear what the receiver has."""
         self._looked = list(self.checkouts.snapshots(lenient=True))
+        for _, repo, checkout in self._looked:
+            repo.tree(checkout.head)
 
     def pack_ahead(self, history: Path) -> None:
         """The larger files of an early export. Once they are sent, a shipment needs only what was appended to them."""

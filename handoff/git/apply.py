@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from handoff.git import config, lfs, objects
@@ -67,8 +66,8 @@ def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, care
         writer.write(name, new[name], pour)
 
 
-def check_out(repo: Repo, empty: Checkout, target: Checkout) -> Checkout:
-    """Have git write the index and the unedited files, which it does faster and then knows to be clean.
+def check_out(repo: Repo, target: Checkout) -> Checkout:
+    """Have git write an empty repo's index and unedited files, which it does faster and then knows to be clean.
 
     Gives what the checkout should now be. git may have converted a file as it wrote it, so read them back.
     """
@@ -80,7 +79,7 @@ def check_out(repo: Repo, empty: Checkout, target: Checkout) -> Checkout:
     plain = {name: file for name, file in clean_files(target.index, modes).items() if target.files.get(name) == file}
     for name in plain:
         require_safe(name)
-    write_index(repo, empty.index, target.index)
+    write_index(repo, {}, target.index)
     if plain:
         git(
             repo.root,
@@ -90,7 +89,7 @@ def check_out(repo: Repo, empty: Checkout, target: Checkout) -> Checkout:
             env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"},
             umask=umask,
         )
-    return replace(empty, index=target.index, files=plain)
+    return Checkout(target.object_format, index=target.index, files=plain)
 
 
 def _drafts(repo: Repo) -> Path:

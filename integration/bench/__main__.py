@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from integration.bench import chart
@@ -34,6 +35,7 @@ class Benchmark:
         self.runs, self.files, self.calls = runs, max(1000, int(20_000 * scale)), max(1, int(20 * scale))
         self.rows: list[str] = []
         self.details: list[str] = []
+        self.loads: list[str] = []
         self.bars: dict[str, dict[str, float]] = {}
 
     def alternate(self, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
@@ -65,6 +67,10 @@ class Benchmark:
         self.details.append(f"| {case} | {steps} | {link} | {peak:.0f} MB |")
         print(self.details[-1], file=sys.stderr, flush=True)
 
+    def load(self, case: str, runs: list[Run]) -> None:
+        seconds, cpu = median(runs), median(runs, "cpu")
+        self.loads.append(f"| {case} | {seconds:.1f} | {cpu:.1f} | {cpu / seconds / (os.cpu_count() or 1):.0%} |")
+
     def opencode(self) -> None:
         with Rig("opencode") as rig:
             repos, many = rig.alis_workspace(), rig.large_repo("many", self.files)
@@ -91,6 +97,10 @@ class Benchmark:
             self.ratio("ten times the history", found[long], f"{self.calls} calls", found[small], 10)
             for name, id in sessions.items():
                 self.detail(f"opencode, {name}", found[name], rig, id)
+            self.load("opencode alone, the floor", found["floor"])
+            for case, ours, script in (("small", small, "script"), (large, large, "large_script")):
+                self.load(f"opencode, {case}", found[ours])
+                self.load(f"the script, {case}", found[script])
             self.bars["opencode, small"] = {"handoff": median(found[small]), "script": median(found["script"])}
             self.bars["opencode, large"] = {"handoff": median(found[large]), "script": median(found["large_script"])}
             self._second_handoff(rig, sessions[tenth], few)
@@ -108,10 +118,13 @@ class Benchmark:
         )
 
     def five(self) -> None:
-        with Rig("opencode") as rig:
-            sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
-            found = self.alternate(one=lambda: rig.handoff(sessions[0]), five=lambda: rig.handoff("--all"))
-            self.ratio("five sessions with --all", found["five"], "one", found["one"], 3.5)
+        for agent in ("opencode", "claude"):
+            with Rig(agent) as rig:
+                sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
+                found = self.alternate(one=partial(rig.handoff, sessions[0]), five=partial(rig.handoff, "--all"))
+                self.ratio(f"five sessions with --all, {agent}", found["five"], "one", found["one"], 3.5)
+                self.load(f"{agent}, one session", found["one"])
+                self.load(f"{agent}, five sessions", found["five"])
 
     def other_agent(self, agent: str) -> None:
         with Rig(agent) as rig:
@@ -176,10 +189,14 @@ def main() -> None:
         parser.error(f"no such case: {', '.join(unknown)}")
     benchmark = Benchmark(given.runs, given.scale)
     for case in given.cases or cases:
-        benchmark.other_agent(case) if case in OTHER_AGENTS else getattr(benchmark, case)()
+        if case in OTHER_AGENTS:
+            benchmark.other_agent(case)
+        else:
+            getattr(benchmark, case)()
     print("| case | handoff | against | result | target | |", "| --- " * 6 + "|", *benchmark.rows, "", sep="\n")
     header = "| case | command | preparing | fencing | sending | starting | round trips | on the link | peak memory |"
     print(header, "| --- " * 9 + "|", *benchmark.details, sep="\n")
+    print("", "| case | seconds | CPU seconds | of all cores |", "| --- " * 4 + "|", *benchmark.loads, sep="\n")
     if given.chart:
         given.chart.write_text(chart.svg(benchmark.bars))
 

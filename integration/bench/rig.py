@@ -12,6 +12,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from integration.lab.agents import DRIVERS
 from integration.lab.pair import Lab
 from integration.lab.relay import Relay
@@ -30,6 +32,13 @@ class Run:
     # From the fence to the first request on the workstation.
     pause: float = 0.0
     steps: dict[str, float] = field(default_factory=dict)
+    # Seconds of work by all cores, whoever did it.
+    cpu: float = 0.0
+
+
+def _cpu_seconds() -> float:
+    times = psutil.cpu_times()
+    return float(times.user + times.nice + times.system)
 
 
 class Rig(Lab):
@@ -62,7 +71,11 @@ class Rig(Lab):
         os.sync()
         time.sleep(0.5)
         self.relay.reset()
+        self._cpu_before = _cpu_seconds()
         return time.time(), len(self.asked_there())
+
+    def _ended(self, seconds: float) -> Run:
+        return Run(seconds, self.relay.bytes, self.relay.round_trips, cpu=_cpu_seconds() - self._cpu_before)
 
     def _first_request(self, asked: int) -> float:
         until(lambda: len(self.asked_there()) > asked, 120, self.logs)
@@ -72,7 +85,7 @@ class Rig(Lab):
         """With `keep`, its worktrees stay on the workstation for the next one to build on."""
         began, asked = self._begin()
         self.laptop.handoff("start", *words)
-        run = Run(time.time() - began, self.relay.bytes, self.relay.round_trips)
+        run = self._ended(time.time() - began)
         ids = [status["id"] for status in self.laptop.ask("status") if status["state"] == "running"]
         log = (self.laptop.home / f".local/state/handoff/handoffs/{ids[0]}/worker.log").read_text().splitlines()
         events = {ast.literal_eval(text): float(at) for at, text in (line.split(" ", 1) for line in log)}
@@ -94,7 +107,7 @@ class Rig(Lab):
         began, asked = self._begin()
         script = Path(__file__).with_name("by_hand.sh")
         self.laptop.run("sh", script, session, paths[0], to, kind, *paths[1:])
-        run = Run(self._first_request(asked) - began, self.relay.bytes, self.relay.round_trips)
+        run = self._ended(self._first_request(asked) - began)
         until(lambda: not self.workstation.processes("opencode", "run"))
         subprocess.run(
             ["ssh", "-F", "none", "-S", self.laptop.home / "tmp/shared", "-O", "exit", "ws"], capture_output=True
@@ -118,7 +131,7 @@ class Rig(Lab):
     def floor(self, session: str, repo: Path) -> Run:
         began, asked = self._begin()
         terminal = self.workstation.terminal(DRIVERS[self.agent].resume(session, "Continue"), repo)
-        run = Run(self._first_request(asked) - began)
+        run = self._ended(self._first_request(asked) - began)
         time.sleep(1)
         terminal.close()
         until(lambda: not self.workstation.processes(session))
