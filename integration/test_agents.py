@@ -55,6 +55,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert Path(status["cwd"], "where").read_text().strip() == status["cwd"]
     assert "db=. night-2" in lab.asked_there()[-1].text
     lab.wait_for_status(status["id"], activity="idle")
+    far_pane(lab, status).wait_for("done")
 
     asked = len(lab.asked_here())
     terminal.type("typed overnight")
@@ -246,3 +247,46 @@ def test_an_old_path_is_turned_back(lab, agent):
     until(lambda: any("Make the call again" in request.text for request in lab.asked_there()))
     assert f"{repo} is now {status['cwd']}. Make the call again" in lab.asked_there()[-1].text
     assert not (repo / "wrong-machine").exists()
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings", "old", "new", "code"),
+    [
+        ("opencode2", ".config/opencode/opencode.json", '"m2"', '"m3"', "model_unknown"),
+        ("pi", ".pi/agent/models.json", '"m2"', '"m3"', "model_unknown"),
+        ("claude", ".bashrc", "ANTHROPIC_API_KEY", "NO_KEY", "signed_out"),
+        ("codex", ".bashrc", "LAB_KEY", "NO_KEY", "signed_out"),
+    ],
+)
+def test_a_workstation_that_worked_before_is_checked_again_before_the_fence(lab, agent, settings, old, new, code):
+    lab.set_up(agent)
+    session = lab.closed_session(agent, lab.repo())
+    lab.laptop.handoff("cancel", lab.start(session)["id"])
+    path = lab.workstation.home / settings
+    path.write_text(path.read_text().replace(old, new))
+    said = lab.laptop.ask("start", session, check=False)
+    assert said[-1]["error"]["code"] == code
+    assert {status["state"] for status in said} <= {"preparing", "cancelling", "failed"}
+
+
+@pytest.mark.parametrize("agent", ["opencode", "opencode2"])
+def test_auto_holds_before_the_ui_has_attached_and_a_turn_taken_while_preparing_travels(lab, agent):
+    driver = DRIVERS[agent]
+    lab.set_up(agent)
+    argv = [*driver.careful(lab.laptop, lab.model.url, LAPTOP_KEY), "--auto"]
+    session, terminal = lab.live_session(agent, lab.repo(), "hello", argv)
+    lab.wait_for_activity(session, "idle")
+    # The server starts when it is let, and no UI ever does.
+    program = (lab.workstation.bin / "opencode").resolve()
+    gate = "case $1 in serve) until [ -e ~/go ]; do sleep 0.1; done ;; attach | --server) sleep 999 ;; esac"
+    lab.workstation.script("opencode", f'{gate}\nexec {program} "$@"')
+
+    id = lab.start(session, "--detach", "--prompt", driver.risky_prompt)["id"]
+    until(lambda: lab.status(id)["progress"]["step"].startswith("starting"))
+    terminal.type("a late turn")
+    until(lambda: "a late turn" in lab.asked_here()[-1].prompts)
+    (lab.workstation.home / "go").touch()
+    status = lab.laptop.ask("status", id, "--watch")[-1]
+    assert status["warnings"] == []
+    assert "a late turn" in lab.asked_there()[0].prompts
+    until(Path(status["cwd"], "risky").exists)

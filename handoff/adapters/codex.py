@@ -27,6 +27,13 @@ from handoff.system.processes import Process
 _YIELD_SECONDS = 11.0
 
 
+def _interrupt(daemon: Daemon, threads: list[str]) -> None:
+    for thread in threads:
+        for turn in daemon.call("thread/turns/list", threadId=thread, limit=1).get("data", []):
+            if turn["status"] == "inProgress":
+                daemon.call("turn/interrupt", threadId=thread, turnId=turn["id"])
+
+
 class Codex(CodexHistory):
     name, label, word = "codex", "Codex", "codex"
     session_variable = "CODEX_THREAD_ID"
@@ -169,11 +176,8 @@ class Codex(CodexHistory):
         # Let the result of a tool that has just ended reach the rollout.
         if time.time() - record.get("heard", 0) > 0.1:
             with self._daemon() as daemon:
-                for member in self.family(id) if daemon else []:
-                    assert daemon
-                    for turn in daemon.call("thread/turns/list", threadId=member, limit=1).get("data", []):
-                        if turn["status"] == "inProgress":
-                            daemon.call("turn/interrupt", threadId=member, turnId=turn["id"])
+                if daemon:
+                    _interrupt(daemon, self.family(id))
         return pulse
 
     def find(self, id: str) -> Session | None:

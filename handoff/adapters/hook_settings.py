@@ -73,7 +73,7 @@ def _append(text: str, parent: _Node, member: str, depth: int) -> str:
     """After the last member: Codex trusts a hook by its position, so no other may move."""
     newline = "\r\n" if "\r\n" in text else "\n"
     at = parent.children[-1].end if parent.children else parent.inside
-    return f"{text[:at]}{',' * bool(parent.children)}{newline}{'  ' * depth}{member}{text[at:]}"
+    return f"{text[:at]}{',' if parent.children else ''}{newline}{'  ' * depth}{member}{text[at:]}"
 
 
 def _remove(text: str, parent: _Node, node: _Node) -> str:

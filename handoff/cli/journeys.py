@@ -90,11 +90,10 @@ def cancel(id: str, force: bool, as_json: bool) -> int:
     if not as_json:
         live.say(render.notices(view) + render.homecoming(view))
         if view.handoff.phase is Phase.ENDED:
-            kept = (
-                f" What it did on {handoff.workstation} is kept: `handoff back {handoff.id}` fetches it."
-                * handoff.granted
-            )
-            print(style.wrapped(f"The session is free on this laptop.{kept}", rest=""))
+            text = "The session is free on this laptop."
+            if handoff.granted:
+                text += f" What it did on {handoff.workstation} is kept: `handoff back {handoff.id}` fetches it."
+            print(style.wrapped(text, rest=""))
     return 0 if over else 1
 
 
@@ -109,7 +108,8 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
     )
     wanted = journal.unfinished() if everything else [orders.the_one(journal, id)]
     if not wanted:
-        live.say(["No session is away."] * (not as_json))
+        if not as_json:
+            print("No session is away.")
         return 0
     refused: dict[str, Notice] = {}
     for handoff in wanted:
@@ -120,12 +120,10 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
                 raise
             refused[handoff.id] = failure.notice
     views = _follow(_patiently(journal, [handoff.id for handoff in wanted], Phase.RELEASING, unreachable), as_json)
-    for view in views if not as_json else []:
-        view.handoff.setback = refused.get(view.handoff.id, view.handoff.setback)
-        heading = [style.paint(f"{view.handoff.id}  {style.fit(render.title(view), 60)}", style.BOLD)] * (
-            len(views) > 1
-        )
-        live.say([*heading, *render.notices(view), *render.homecoming(view)])
+    if not as_json:
+        for view in views:
+            view.handoff.setback = refused.get(view.handoff.id, view.handoff.setback)
+            live.say(render.headed(view, render.notices(view) + render.homecoming(view), views))
     return 0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1
 
 

@@ -47,9 +47,8 @@ def show(
         if redraw:
             lines = draw(views)[: os.get_terminal_size().lines - 1 or None]
             if lines != drawn:
-                sys.stdout.write(
-                    f"\x1b[{len(drawn)}F" * bool(drawn) + "".join(f"{line}\x1b[K\n" for line in lines) + "\x1b[J"
-                )
+                up = f"\x1b[{len(drawn)}F" if drawn else ""
+                sys.stdout.write(up + "".join(f"{line}\x1b[K\n" for line in lines) + "\x1b[J")
                 sys.stdout.flush()
                 drawn = lines
             continue
@@ -66,11 +65,11 @@ def _line(view: View) -> str:
     handoff = view.handoff
     if handoff.phase not in AT_REST:
         state, step = status.state(handoff), render.step(view, view.progress.sent == view.progress.total)
-        return f"{handoff.id}  {state}" + f": {step}" * (step != state)
+        return f"{handoff.id}  {state}" + ("" if step == state else f": {step}")
     report = handoff.report
     doing = (
         f": {report.pulse.activity} {one_line(report.pulse.detail)}".rstrip()
         if report and status.state(handoff) == "running"
         else ""
     )
-    return f"{handoff.id}  {status.state(handoff)}{doing}{' (stale)' * view.stale}"
+    return f"{handoff.id}  {status.state(handoff)}{doing}{' (stale)' if view.stale else ''}"

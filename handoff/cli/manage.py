@@ -17,7 +17,7 @@ def install(skipped: list[str] | None) -> None:
     done = manage.install(set(skipped or []))
     for each in done:
         state = "installed" if each.changed else "already in place"
-        advice = each.agent.reload_advice * each.needs_reload
+        advice = each.agent.reload_advice if each.needs_reload else ""
         print(style.wrapped(f"{each.agent.label} {each.agent.version()}: bridge {state}. {advice}"))
     if not done:
         print(style.wrapped("Nothing was installed: no agent that you want was found on the PATH.", rest=""))
@@ -34,7 +34,7 @@ def enroll(address: str, name: str | None, yes: bool) -> None:
     workstation = workstations.parse(address, name)
 
     def trust(fingerprint: str, known: bool, changed: bool) -> bool:
-        print(f"Host key of {workstation.host}{' (already known)' * known}:\n  {fingerprint}", flush=True)
+        print(f"Host key of {workstation.host}{' (already known)' if known else ''}:\n  {fingerprint}", flush=True)
         if changed and not sys.stdin.isatty():
             hint = f"If you changed it, run `ssh {workstation.host}` once, or enroll in a terminal."
             raise Failure("host_key_changed", "This is not the key that was pinned before.", hint)
@@ -82,7 +82,7 @@ def gc(dry_run: bool) -> int:
             continue
         for item in swept:
             freed += 0 if item.kept else item.size
-            text = f"{item.what} ({size(item.size)}){f': {item.kept}' * bool(item.kept)}"
+            text = f"{item.what} ({size(item.size)})" + (f": {item.kept}" if item.kept else "")
             print(style.wrapped(text, "  keep  " if item.kept else "  free  ", " " * 8))
     print(f"{'Would free' if dry_run else 'Freed'} {size(freed)}.")
     return 1 if any(isinstance(swept, Failure) for swept in found.values()) else 0

@@ -58,6 +58,8 @@ def _work(view: View) -> str:
 
 
 def _age(view: View) -> str:
+    if not view.stale or view.handoff.phase is not Phase.RUNNING:
+        return ""
     age = duration(time.time() - view.handoff.reported)
     return f"{view.handoff.workstation} cannot be reached; this is as of {age} ago"
 
@@ -74,10 +76,7 @@ def overview(views: list[View]) -> list[str]:
         handoff = view.handoff
         problem = handoff.setback or handoff.error
         said = handoff.report.said if handoff.report and handoff.phase is Phase.RUNNING else ""
-        remarks = [
-            _age(view) * (view.stale and handoff.phase is Phase.RUNNING),
-            problem.message if problem else said and f"“{said}”",
-        ]
+        remarks = [_age(view), problem.message if problem else said and f"“{said}”"]
         remarks += [warning.message for warning in status.warnings(view) if warning.code == "revoke_owed"]
         found += [
             line,
@@ -101,19 +100,17 @@ def details(view: View) -> list[str]:
     verdict = (
         paint("safe to close", GREEN) if safe else "" if handoff.phase in OVER else paint("not safe to close", RED)
     )
-    rows = [
-        ("session", f"{visit.agent} {handoff.homecoming.session if handoff.homecoming else visit.session}"),
-        (
-            "where",
-            f"{handoff.workstation}, space {visit.group.space}, tab {visit.group.tab}" * (handoff.phase not in OVER),
-        ),
-        *((tree.role, (tree.path or "") * (handoff.phase not in OVER)) for tree in visit.worktrees),
-        ("now", doing(view)[0] * (handoff.phase not in OVER)),
+    rows = [("session", f"{visit.agent} {handoff.homecoming.session if handoff.homecoming else visit.session}")]
+    if handoff.phase not in OVER:
+        rows.append(("where", f"{handoff.workstation}, space {visit.group.space}, tab {visit.group.tab}"))
+        rows += [(tree.role, tree.path or "") for tree in visit.worktrees]
+        rows.append(("now", doing(view)[0]))
+    rows += [
         ("changed", _work(view)),
         ("said", report.said if report and running else ""),
         ("included", some(handoff.included)),
         ("operations", ", ".join(handoff.operations)),
-        ("stale", _age(view) * (view.stale and running)),
+        ("stale", _age(view)),
     ]
     lines = [style.wrapped(text, f"  {one_line(name):<11}", " " * 13) for name, text in rows if text]
     state = ", ".join(filter(None, (status.state(handoff), verdict)))
@@ -126,8 +123,9 @@ def homecoming(view: View) -> list[str]:
     if home is None or view.handoff.phase is not Phase.RETURNED:
         return []
     advice = [f"  {one_line(line)}" if line.startswith(" ") else style.wrapped(line) for line in home.advice]
-    forked = [style.wrapped("The session has a new id, since the old one is still in use here.")] * home.forked
-    return [*advice, *forked, "Resume it with:", f"  {one_line(home.resume)}"]
+    if home.forked:
+        advice.append(style.wrapped("The session has a new id, since the old one is still in use here."))
+    return [*advice, "Resume it with:", f"  {one_line(home.resume)}"]
 
 
 def rows(views: list[View], spinner: str) -> list[str]:
@@ -144,16 +142,20 @@ def rows(views: list[View], spinner: str) -> list[str]:
     return lines
 
 
+def headed(view: View, lines: list[str], among: list[View]) -> list[str]:
+    """Where several handoffs are shown, say which one the lines are about."""
+    heading = paint(f"{view.handoff.id}  {style.fit(title(view), 60)}", BOLD)
+    return [heading, *lines] if lines and len(among) > 1 else lines
+
+
 def verdict(views: list[View]) -> list[str]:
     """The last word of `start`."""
     lines = []
     for view in views:
-        found = notices(view) + [style.wrapped(f"Ignored files that travelled: {some(view.handoff.included)}.")] * bool(
-            view.handoff.included
-        )
-        lines += [paint(f"{view.handoff.id}  {style.fit(title(view), 60)}", BOLD)] * (
-            len(views) > 1 and bool(found)
-        ) + found
+        found = notices(view)
+        if view.handoff.included:
+            found.append(style.wrapped(f"Ignored files that travelled: {some(view.handoff.included)}."))
+        lines += headed(view, found, views)
     first, unsafe = views[0].handoff, [view for view in views if not status.safe_to_close(view.handoff)]
     if not unsafe and len(views) == 1:
         group, took = first.visit.group, f" ({first.took:.1f} s)"
@@ -165,10 +167,9 @@ def verdict(views: list[View]) -> list[str]:
     if len(views) > 1:
         why = f"{len(unsafe)} of {len(views)} sessions did not make it."
     elif first.phase in OVER:
-        why = (
-            "The session is on this laptop."
-            + f" `handoff back {first.id}` fetches whatever it did there." * _may_have_worked(views[0])
-        )
+        why = "The session is on this laptop."
+        if _may_have_worked(views[0]):
+            why += f" `handoff back {first.id}` fetches whatever it did there."
     else:
         why = (
             f"The session stays fenced here until {first.workstation} answers, or `handoff cancel {first.id} --force`."

@@ -77,8 +77,9 @@ class Stay:
         """The copy here is fenced unless one of the session's handoffs lets it run. A late request cannot undo that."""
         visit = self.visit()
         with files.locked(dirs.state() / "fence.lock"):
-            for other in self.guest().companions if self.guest().stage is not Stage.PAUSED else []:
-                board.lift(visit.agent, other, self.id)
+            if (guest := self.guest()).stage is not Stage.PAUSED:
+                for other in guest.companions:
+                    board.lift(visit.agent, other, self.id)
             guests = self.ledger.of_session(visit.agent, visit.session)
             if any(guest.stage in MAY_RUN for guest in guests):
                 board.lift(visit.agent, visit.session)

@@ -121,7 +121,7 @@ def _builds(dry_run: bool) -> list[Swept]:
     in_use = " ".join(word for process in processes.own() for word in process.argv)
     for folder in sorted(current.parent.iterdir()) if current.parent.name == "builds" else []:
         if folder != current:
-            kept = "a running session uses it" * (str(folder) in in_use)
+            kept = "a running session uses it" if str(folder) in in_use else ""
             found.append(Swept(f"old build {folder.name}", files.disk_usage(folder), kept))
             if not kept and not dry_run:
                 shutil.rmtree(folder)

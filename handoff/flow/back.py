@@ -156,9 +156,9 @@ class Returner:
             home.cwd = os.path.normpath(staging(self._id) / visit.cwd_place)
             home.advice = self._how_to_merge(handoff, landing)
         else:
-            home.advice = (
-                landing.remarks + [f"What was here before is kept as refs/handoff/{self._id}/before."] * changed
-            )
+            home.advice = landing.remarks
+            if changed:
+                home.advice.append(f"What was here before is kept as refs/handoff/{self._id}/before.")
         if handoff.rescued and not home.forked:
             board.fence(visit.agent, visit.session, self._id, f"`handoff back {self._id}` is restoring this session.")
         Path(home.cwd).mkdir(parents=True, exist_ok=True)

@@ -87,7 +87,7 @@ def _own_agent(facts: AgentFacts) -> Check:
     if facts.outdated:
         detail = f"pid {some([*map(str, facts.outdated)])} has loaded an older bridge"
         return Check(LAPTOP, facts.label, False, detail, f"Run `handoff install`. {restart}")
-    return Check(LAPTOP, facts.label, True, f"{facts.version}, bridge installed{' and loaded' * facts.loaded}")
+    return Check(LAPTOP, facts.label, True, f"{facts.version}, bridge installed{' and loaded' if facts.loaded else ''}")
 
 
 def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:

@@ -8,6 +8,7 @@ from handoff.adapters import presence, registry
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.messages import Swept
+from handoff.core.records import Handoff
 from handoff.core.states import OVER, Phase
 from handoff.flow import debts, workers
 from handoff.flow.back import staging
@@ -33,17 +34,24 @@ def collect(journal: Journal, dry_run: bool) -> dict[str, list[Swept] | Failure]
         except Failure as failure:
             found[name] = failure
             still_there |= set(theirs)
-    own: list[Swept] = []
-    for handoff in over:
-        folder, home = dirs.state() / "handoffs" / handoff.id, handoff.homecoming
-        if home and home.overlaps and staging(handoff.id).exists():
-            kept = f"it came back beside your checkout; {dirs.short(staging(handoff.id))} is yours to delete"
-            own.append(Swept(f"the work of {handoff.id}", files.disk_usage(staging(handoff.id)), kept))
-        spare = [folder, *[staging(handoff.id)] * (not (home and home.overlaps))]
-        if folder.exists() and (handoff.phase is Phase.RETURNED or handoff.id not in still_there):
-            own.append(Swept(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
-            for path in spare if not dry_run else []:
+    found["laptop"] = [item for handoff in over for item in _sweep_here(handoff, handoff.id in still_there, dry_run)]
+    if not dry_run:
+        for agent in registry.agents():
+            presence.prune(agent.name)
+    return found
+
+
+def _sweep_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[Swept]:
+    folder, returned = dirs.state() / "handoffs" / handoff.id, staging(handoff.id)
+    beside = handoff.homecoming is not None and bool(handoff.homecoming.overlaps)
+    found = []
+    if beside and returned.exists():
+        kept = f"it came back beside your checkout; {dirs.short(returned)} is yours to delete"
+        found.append(Swept(f"the work of {handoff.id}", files.disk_usage(returned), kept))
+    if folder.exists() and (handoff.phase is Phase.RETURNED or not still_there):
+        spare = [folder] if beside else [folder, returned]
+        found.append(Swept(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
+        if not dry_run:
+            for path in spare:
                 shutil.rmtree(path, ignore_errors=True)
-    for agent in registry.agents() if not dry_run else []:
-        presence.prune(agent.name)
-    return found | {"laptop": own}
+    return found

@@ -32,8 +32,9 @@ class Inquiry:
 
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
-        for link in self._links.values() if not self._depth else []:
-            link.close()
+        if not self._depth:
+            for link in self._links.values():
+                link.close()
 
     def refresh(self, handoffs: list[Handoff]) -> dict[str, Failure]:
         """Record the answers. Gives the reason for each handoff that could not be asked about."""
@@ -58,7 +59,9 @@ class Inquiry:
     def _ask(self, link: Link, handoffs: list[Handoff]) -> None:
         debts.settle(self._journal, link)
         asked = {handoff.id: handoff for handoff in handoffs if handoff.phase is Phase.RUNNING}
-        for id, report in link.call(messages.Observe(list(asked))).items() if asked else []:
+        if not asked:
+            return
+        for id, report in link.call(messages.Observe(list(asked))).items():
             with self._journal.edit(id) as handoff:
                 if (handoff.phase, handoff.attempt) == (Phase.RUNNING, asked[id].attempt):
                     handoff.report, handoff.reported = report, time.time()

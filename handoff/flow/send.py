@@ -128,7 +128,7 @@ class Sender:
     def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> Pending[str]:
         crate, visit = self._packer.crate, handoff.visit
         still_writing = self._errand.agent.pulse(visit.session).activity not in (Activity.IDLE, Activity.EXITED)
-        admitted = link.call(messages.Admit(visit, hints, time.time() * still_writing))
+        admitted = link.call(messages.Admit(visit, hints, time.time() if still_writing else 0))
         self._held = (link, admitted.held)
         with self._errand.journal.edit(self._id) as record:
             record.cwd = os.path.normpath(f"{admitted.root}/{visit.cwd_place}")

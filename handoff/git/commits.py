@@ -62,7 +62,9 @@ def keep(repo: Repo, checkout: Checkout, changing: set[str], ignored: set[str], 
 
 def _store(repo: Repo, names: dict[str, str]) -> None:
     """`hash-object` takes neither a link nor a name with a newline."""
-    with run.start(repo.root, "fast-import", "--quiet", "--big-file-threshold=16m") as process:
+    # Compressed once, and lightly: a file may be large, and the user is waiting.
+    quick = ("-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0")
+    with run.start(repo.root, *quick, "fast-import", "--quiet", "--big-file-threshold=16m") as process:
         assert process.stdin
         for hash, name in names.items():
             path = f"{repo.root}/{name}"

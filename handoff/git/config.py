@@ -65,7 +65,9 @@ def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names
     if folds_names:
         own += [["core.ignorecase", "true"], ["core.precomposeunicode", "true"]]
     lines = []
-    for key, value in own + travelling([("local", key, value) for key, value in settings]) + LFS_FILTER * lfs:
+    for key, value in (
+        own + travelling([("local", key, value) for key, value in settings]) + (LFS_FILTER if lfs else [])
+    ):
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
         lines.append(f"[{section}{' ' + _quoted(subsection) if subsection else ''}]\n\t{name} = {_quoted(value)}\n")

@@ -74,12 +74,13 @@ def pack(root: Path, wanted: Iterable[str], have: Iterable[str], partial: bool, 
 
 def unpack(root: Path, pack: Path, partial: bool) -> None:
     with open(pack, "rb") as file:
-        git(root, "index-pack", "--stdin", "--fix-thin", *["--promisor"] * partial, stdin=file)
+        git(root, "index-pack", "--stdin", "--fix-thin", *(["--promisor"] if partial else []), stdin=file)
 
 
 def require_connected(root: Path, tips: list[str], have: list[str], partial: bool) -> None:
     feed = "".join([*(f"{id}\n" for id in tips), *(f"^{id}\n" for id in have)])
-    git(root, "rev-list", "--quiet", "--objects", "--stdin", *["--missing=allow-promisor"] * partial, feed=feed)
+    missing = "allow-promisor" if partial else "error"
+    git(root, "rev-list", "--quiet", "--objects", "--stdin", f"--missing={missing}", feed=feed)
 
 
 def blobs(root: Path, ids: list[str]) -> Iterator[Callable[[Callable[[bytes], object]], None]]:

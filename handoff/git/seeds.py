@@ -17,7 +17,8 @@ def find(hint: RepoHint, earlier: list[Path]) -> tuple[Path | None, list[str]]:
     name, home = glob.escape(Path(hint.source).name), Path.home()
     nearby = [path for pattern in (name, f"[!.]*/{name}") for path in home.glob(pattern)]
     best: tuple[Path | None, list[str]] = (None, [])
-    for folder in dict.fromkeys([*earlier[:3], *[home / hint.below_home] * bool(hint.below_home), *nearby]):
+    same_path = [home / hint.below_home] if hint.below_home else []
+    for folder in dict.fromkeys(earlier[:3] + same_path + nearby):
         with suppress(Failure, OSError):
             if (folder / ".git").exists():
                 repo = Repo(folder)

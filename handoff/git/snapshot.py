@@ -35,9 +35,8 @@ class Repo:
     def __init__(self, root: Path) -> None:
         self.root = root
         # One path per call: a path may hold a newline.
-        self.object_format, _, git_dir = git(root, "rev-parse", "--show-object-format", "--absolute-git-dir").partition(
-            "\n"
-        )
+        answer = git(root, "rev-parse", "--show-object-format", "--absolute-git-dir")
+        self.object_format, _, git_dir = answer.partition("\n")
         self.git_dir = Path(git_dir[:-1])
         pointer = self.git_dir / "commondir"
         self.common = (self.git_dir / pointer.read_text().rstrip("\n")).resolve() if pointer.exists() else self.git_dir
@@ -77,9 +76,8 @@ class Repo:
 
     def _read_refs(self, checkout: Checkout) -> None:
         checkout.branch = git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
-        for row in git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS).split("\n")[
-            :-1
-        ]:
+        listed = git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS)
+        for row in listed.split("\n")[:-1]:
             id, name, target = row.split(" ")
             checkout.refs[name] = f"ref: {target}" if target else id
         checkout.head = checkout.refs.get(checkout.branch or "")

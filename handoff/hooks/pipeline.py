@@ -40,7 +40,7 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         return _on_tool(agent, event, fence)
     if event.kind == ASKING:
         # An answer given after the handoff would run the tool here.
-        patient_until = time.monotonic() + 2 * bool(event.stop(""))
+        patient_until = time.monotonic() + (2 if event.stop("") else 0)
         while fence is None and (event.still_asking() or time.monotonic() < patient_until):
             time.sleep(0.1)
             fence = _fence(agent, event)

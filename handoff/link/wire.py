@@ -28,9 +28,8 @@ def receive(stream: IO[bytes]) -> tuple[dict[str, Any], bytes]:
     """Raises EOFError unless a whole frame arrives."""
     head_size, body_size, head_squeezed, body_squeezed = _PREFIX.unpack(_exactly(stream, _PREFIX.size))
     head, body = _exactly(stream, head_size), _exactly(stream, body_size)
-    return json.loads(zlib.decompress(head) if head_squeezed else head), zlib.decompress(
-        body
-    ) if body_squeezed else body
+    header = json.loads(zlib.decompress(head) if head_squeezed else head)
+    return header, zlib.decompress(body) if body_squeezed else body
 
 
 def _exactly(stream: IO[bytes], count: int) -> bytes:
