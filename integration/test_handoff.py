@@ -1,6 +1,7 @@
 """opencode from a laptop to a workstation: what arrives, and what must never be called safe."""
 
 import json
+import re
 import sqlite3
 import sys
 import time
@@ -99,6 +100,7 @@ def test_a_live_session_with_paired_repos_goes_on_after_the_laptop_is_gone(lab):
     assert (lab.workstation.home / "ran-in").read_text().strip() == status["cwd"]
     environment = (lab.workstation.home / "environment").read_text()
     assert WORKSTATION_KEY in environment and LAPTOP_KEY not in environment and "SSH_" not in environment
+    assert not re.search("PASSWORD=.", environment)
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +173,19 @@ def test_a_model_that_the_workstation_lacks_is_refused(ready, old, new, code):
     config = ready.workstation.home / ".config/opencode/opencode.json"
     config.write_text(config.read_text().replace(old, new))
     assert refusal(ready, ready.session) == code
+
+
+def test_rules_that_are_tightened_while_preparing_hold_on_the_workstation(ready):
+    session = ready.closed_session("opencode", ready.code)
+    gate = '[ "$1" != serve ] || until [ -e ~/go ]; do sleep 0.1; done'
+    ready.workstation.script("opencode", f'{gate}\nexec {OPENCODE} "$@"')
+    id = ready.start(session, "--detach", "--prompt", "RUN: touch risky")["id"]
+    until(lambda: ready.status(id)["progress"]["step"].startswith("starting"))
+    DRIVERS["opencode"].careful(ready.laptop, ready.model.url, LAPTOP_KEY)
+    ready.laptop.run(*DRIVERS["opencode"].one_shot("more carefully", session), cwd=ready.code)
+    (ready.workstation.home / "go").touch()
+    assert "touch risky" in ready.wait_for_status(id, activity="waiting_input")["detail"]
+    ready.laptop.handoff("cancel", id)
 
 
 def test_a_missing_agent_or_multiplexer_or_another_major_is_refused(ready):

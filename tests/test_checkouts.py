@@ -249,6 +249,18 @@ def test_of_a_history_sent_ahead_only_what_was_appended_follows(home, change, se
     assert trip.crate.sizes()["2.blobs"] == sent
 
 
+@pytest.mark.parametrize("case", ["converted by attributes", "CRLF"])
+def test_git_knows_unedited_files_to_be_clean_also_after_a_cut(home, monkeypatch, case):
+    trip = Trip(make_repo(home / "repo", f"{CASES[case]}; git init -q nested"), home)
+    plant(trip.copy.parent, "repo/nested", "sha1")
+    trip.packer.pack({})
+    with monkeypatch.context() as cut, pytest.raises(ZeroDivisionError):
+        cut.setattr("handoff.git.apply.make_match", lambda *_: 1 / 0)
+        trip.unpacker.unpack(1)
+    trip.unpacker.unpack(1)
+    assert sh(trip.copy, "git diff-files --name-only") == ""
+
+
 def test_a_damaged_copy_fails_verification(home):
     trip = Trip(make_repo(home / "repo", "echo precious > new"), home)
     trip.packer.pack({})

@@ -168,7 +168,7 @@ async function server({ client, directory }) {
       if (!calls.has(callID) && bridge.fence(sessionID)) throw new Error(STOPPED)
       env.HANDOFF_SESSION = bridge.lineage(sessionID).at(-1)
       if (!process.env.HANDOFF_RUN) return
-      for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES"]) env[name] = ""
+      for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES"]) env[name] = ""
     },
   }
 

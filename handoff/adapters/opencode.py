@@ -33,7 +33,7 @@ _TODO_COLUMNS = "session_id, content, status, priority, position, time_created, 
 class OpenCode(OpenCodeFamily):
     name, label, major = "opencode", "opencode", 1
     reload_advice = "Restart opencode: a running one does not load a new plugin."
-    session_table, history_table, output_folder = "session", "part", "tool-output"
+    session_table, message_table, history_table, output_folder = "session", "message", "part", "tool-output"
     create_database_words = ("db", "--pure", "select 1")
     _importer: subprocess.Popen[bytes] | None = None
 

@@ -29,7 +29,8 @@ class OpenCode2(OpenCodeFamily):
     name, label, major = "opencode2", "OpenCode 2", 2
     session_variable = "OPENCODE_SESSION_ID"
     reload_advice = ""
-    session_table, history_table, output_folder = "session_v2", "session_message", "shell"
+    session_table, output_folder = "session_v2", "shell"
+    message_table = history_table = "session_message"
     create_database_words = ("session", "list", "--standalone")
 
     def install(self) -> bool:

@@ -44,6 +44,7 @@ class OpenCodeFamily(Agent):
     word = "opencode"
     major: ClassVar[int]
     session_table: ClassVar[str]
+    message_table: ClassVar[str]
     # The table with the history's text, and the folder in the data folder that holds long output in full.
     history_table: ClassVar[str]
     output_folder: ClassVar[str]
@@ -205,8 +206,10 @@ class OpenCodeFamily(Agent):
         return self.data / self.output_folder
 
     def _edition(self, family: list[str]) -> _Edition:
-        latest = f"SELECT count(*), max(time_updated) FROM {self.history_table} WHERE session_id = ?"
-        queries = (f"SELECT * FROM {self.session_table} WHERE id = ?", latest)
+        queries = [f"SELECT * FROM {self.session_table} WHERE id = ?"] + [
+            f"SELECT count(*), total(time_updated), total(length(data)) FROM {table} WHERE session_id = ?"
+            for table in dict.fromkeys((self.message_table, self.history_table))
+        ]
         rows = [row for member in family for query in queries for row in self.rows(query, member)]
         return _Edition({member: self.digest(member) for member in family}, rows)
 

@@ -68,11 +68,17 @@ class Unpacker:
             objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
             self._loaded.update(packs)
         target = self.target(shipment, place)
-        if os.listdir(folder) == [".git"] and not (repo.git_dir / "index").exists():
-            found = _fill(repo, target, contents)
-        else:
-            earlier = [name for sent in shipments[:-1] for name in sent.repos.get(place, {}).get("files", ())]
-            found = _mend(repo, repo.snapshot([*earlier, *target.files]), target, contents)
+        first, fresh = len(shipments) == 1, not (repo.git_dir / "index").exists()
+        if first and fresh:
+            apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
+        earlier = [name for sent in shipments[:-1] for name in sent.repos.get(place, {}).get("files", ())]
+        found = repo.snapshot([*earlier, *target.files])
+        if found.differences(target) or (found.files, found.lfs) != (target.files, target.lfs):
+            apply.forget_sizes(repo, found.index, changes(found.files, target.files))
+            apply.make_match(repo, found, target, contents.get)
+            found = repo.snapshot(target.files)
+        if first or fresh:
+            apply.refresh_index(repo)
         if found.digest() != shipment.digests[place]:
             raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
         for name, file in target.lfs.items():
@@ -84,23 +90,6 @@ class Unpacker:
         for name, hash in self.crate.shipment(number).history.items():
             writer.write(name, f"100600 {hash}", contents[hash])
             _require_hash(folder / name, hash, "sha1")
-
-
-def _fill(repo: Repo, target: Checkout, contents: dict[str, Pour]) -> Checkout:
-    """For a repo that is still empty. Gives what is then on the disk."""
-    apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
-    found = repo.snapshot(target.files)
-    apply.forget_sizes(repo, target.index, changes(found.files, target.files))
-    found = _mend(repo, found, target, contents)
-    apply.refresh_index(repo)
-    return found
-
-
-def _mend(repo: Repo, found: Checkout, target: Checkout, contents: dict[str, Pour]) -> Checkout:
-    if not found.differences(target) and (found.files, found.lfs) == (target.files, target.lfs):
-        return found
-    apply.make_match(repo, found, target, contents.get)
-    return repo.snapshot(target.files)
 
 
 def _require_hash(path: Path, hash: str, algorithm: str) -> None:

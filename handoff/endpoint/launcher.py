@@ -84,9 +84,12 @@ class Launcher(Spawn):
         finally:
             for number in (signal.SIGHUP, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)
-            processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
+            self._end_agent()
             if self._stay.guest().stage is Stage.ACCEPTED:
                 notify(self._stay, "died", "The agent is no longer running.")
+
+    def _end_agent(self) -> None:
+        processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
 
     def _hang_up(self, *_: object) -> None:
         raise _Over
@@ -105,7 +108,7 @@ class Launcher(Spawn):
             raise Failure.of(login.ended_at_logout())
         runner = stay.agent.runner(self._session, stay.cwd, self)
         print(f"handoff {stay.id}: getting {stay.agent.label} ready…", flush=True)
-        runner.boot(stay.profile())
+        runner.boot(booted := stay.profile())
         self._wait_for(lambda guest: guest.unpacked > 0)
         runner.prepare(stay.profile())
         self._note(ready=True)
@@ -114,6 +117,13 @@ class Launcher(Spawn):
         self._wait_for(lambda guest: guest.stage in OWNS)
         stay.mind_fence()
         profile = stay.profile()
+        # A server takes its rules as it starts, and the user may have tightened them since.
+        if (profile.permissions, profile.options) != (booted.permissions, booted.options):
+            self._end_agent()
+            self._children.clear()
+            self._note(processes={})
+            runner.boot(profile)
+            runner.prepare(profile)
         if stay.ledger.advance(stay.id, Act.LAUNCH):
             for tree in (tree for tree in stay.visit().worktrees if tree.setup):
                 self._note(step=f"running `{one_line(tree.setup, 60)}`")

@@ -58,7 +58,7 @@ class Stay:
     def agent(self) -> Agent:
         return registry.agent(self.visit().agent).hosting(self.folder)
 
-    def lock(self, name: str) -> AbstractContextManager[None]:
+    def lock(self, name: str) -> AbstractContextManager[int]:
         """An endpoint whose link died may still be at work beside a new one.
 
         "welcome" guards the admission, "files" worktrees and history, "pane" the making of the launcher, and "spawn"

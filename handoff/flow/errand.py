@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import cached_property
 
 from handoff.adapters import registry
@@ -14,6 +15,8 @@ from handoff.link.dial import Dial
 from handoff.store import workstations
 from handoff.store.journal import Journal
 from handoff.system import dirs
+
+_DIAL_KEEPS_SECONDS = 3
 
 
 class Errand:
@@ -38,6 +41,10 @@ class Errand:
     def _dial(self) -> Link:
         """A connection of its own. It logs in while the caller gets on with something else."""
         dial = self._dials.pop(0) if self._dials else None
+        # The user may have been choosing a session meanwhile, and the network may have changed.
+        if dial and time.time() > dial.began + _DIAL_KEEPS_SECONDS:
+            dial.end()
+            dial = None
         self._links.append(Link(workstations.choose(self.handoff().workstation), dial=dial))
         return self._links[-1]
 

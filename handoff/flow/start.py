@@ -53,6 +53,8 @@ class Wish:
 
 def start_one(journal: Journal, session: Session, wish: Wish) -> Handoff:
     handoff = _join(journal, session, wish) or journal.begin(_checked(session, wish))
+    # Another `start` may have recorded the session in between, for another workstation.
+    _require_joinable(handoff, wish)
     workers.revive(journal, handoff, wish.dials)
     return handoff
 
@@ -90,15 +92,19 @@ def _join(journal: Journal, session: Session, wish: Wish) -> Handoff | None:
     for other in journal.of_session(session.agent, session.id):
         if other.phase in OVER:
             continue
-        going_out = other.phase in (Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING, Phase.RUNNING)
-        if other.workstation != wish.workstation or not going_out:
-            message = f"The session is in handoff {other.id}, with {other.workstation}."
-            raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
+        _require_joinable(other, wish)
         with journal.edit(other.id) as handoff:
             handoff.interrupt |= wish.now
             handoff.batch = wish.batch
         return handoff
     return None
+
+
+def _require_joinable(other: Handoff, wish: Wish) -> None:
+    going_out = other.phase in (Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING, Phase.RUNNING)
+    if other.workstation != wish.workstation or not going_out:
+        message = f"The session is in handoff {other.id}, with {other.workstation}."
+        raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
 
 
 def _checked(session: Session, wish: Wish) -> Handoff:

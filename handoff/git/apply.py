@@ -6,7 +6,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from handoff.git import config, lfs, objects
@@ -14,9 +13,12 @@ from handoff.git.checkout import FOLDER, Checkout, Listing, changes, clean_files
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import STATE, Repo
 from handoff.git.writer import Pour, Writer, folds_names, require_distinct, require_safe
+from handoff.system import files
 
 # Gives the bytes with this hash, or None if they are to be taken from git's objects.
 Contents = Callable[[str], Pour | None]
+# Locked by the git that checks out, which outlives an endpoint whose link is cut.
+_CHECKING_OUT = "handoff-checkout"
 _VERBATIM = ("core.autocrlf=false", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false")
 
 
@@ -80,7 +82,7 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
     for name in plain:
         require_safe(name)
     write_index(repo, {}, target.index)
-    if plain:
+    with files.locked(repo.git_dir / _CHECKING_OUT) as lock:
         git(
             repo.root,
             *(word for setting in _VERBATIM for word in ("-c", setting)),
@@ -88,6 +90,7 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
             feed="".join(f"{name}\0" for name in plain),
             env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"},
             umask=umask,
+            pass_fds=[lock],
         )
     return Checkout(target.object_format, index=target.index, files=plain)
 
@@ -201,9 +204,9 @@ def write_stashes(repo: Repo, old: list[list[str]], new: list[list[str]]) -> Non
 
 def clear_locks(repo: Repo) -> None:
     """For a repo that is still ours alone: locks that a killed git left behind."""
-    for lock in [*repo.git_dir.glob("*.lock"), *repo.git_dir.glob("refs/**/*.lock")]:
-        with suppress(FileNotFoundError):
-            lock.unlink()
+    with files.locked(repo.git_dir / _CHECKING_OUT):
+        for lock in [*repo.git_dir.glob("*.lock"), *repo.git_dir.glob("refs/**/*.lock")]:
+            lock.unlink(missing_ok=True)
 
 
 def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Contents, careful: bool = False) -> None:

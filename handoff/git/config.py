@@ -64,10 +64,10 @@ def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names
         own.append(["extensions.objectformat", object_format])
     if folds_names:
         own += [["core.ignorecase", "true"], ["core.precomposeunicode", "true"]]
+    if lfs:
+        own += LFS_FILTER
     lines = []
-    for key, value in (
-        own + travelling([("local", key, value) for key, value in settings]) + (LFS_FILTER if lfs else [])
-    ):
+    for key, value in own + travelling([("local", key, value) for key, value in settings]):
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
         lines.append(f"[{section}{' ' + _quoted(subsection) if subsection else ''}]\n\t{name} = {_quoted(value)}\n")

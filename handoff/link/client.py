@@ -103,7 +103,7 @@ class Link:
 
     def _greet(self) -> None:
         self._write(bootstrap.first_line())
-        dialled, installed = time.monotonic(), False
+        installed = False
         while (line := self._from.readline()) != bootstrap.READY:
             if not line:
                 raise EOFError
@@ -114,7 +114,8 @@ class Link:
         self._ready.set()
         with suppress(OSError):
             if not installed or not last_login_seconds(self.workstation.name):
-                files.write(dirs.cache() / f"login-{self.workstation.name}", f"{time.monotonic() - dialled + 0.5:.0f}")
+                seconds = min(LOGIN_SECONDS, max(0, time.time() - self._dial.began))
+                files.write(dirs.cache() / f"login-{self.workstation.name}", f"{seconds + 0.5:.0f}")
 
     def _read(self) -> None:
         try:

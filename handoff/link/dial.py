@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Dial(NamedTuple):
     requests: int
     replies: int
     complaints: int
+    began: float
 
     @classmethod
     def start(cls, workstation: Workstation, environment: Mapping[str, str] | None = None) -> Dial:
@@ -38,7 +40,7 @@ class Dial(NamedTuple):
                 command, env=environment, stdin=stdin, stdout=stdout, stderr=complaints, start_new_session=True
             )
             _children[:] = [*(child for child in _children if child.poll() is None), process]
-            return cls(process.pid, birth(process.pid), requests, replies, os.dup(complaints.fileno()))
+            return cls(process.pid, birth(process.pid), requests, replies, os.dup(complaints.fileno()), time.time())
 
     @property
     def descriptors(self) -> tuple[int, int, int]:

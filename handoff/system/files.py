@@ -61,10 +61,11 @@ def disk_usage(path: Path) -> int:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[int]:
+    """A child that is given the descriptor holds the lock too."""
     with open(path, "ab", opener=private_opener) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        yield file.fileno()
 
 
 def claim(path: Path) -> int | None:
