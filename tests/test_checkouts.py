@@ -261,6 +261,15 @@ def test_git_knows_unedited_files_to_be_clean_also_after_a_cut(home, monkeypatch
     assert sh(trip.copy, "git diff-files --name-only") == ""
 
 
+def test_a_nested_repo_that_is_deleted_between_two_shipments_is_forgotten(home):
+    trip = Trip(make_repo(home / "repo", "git init -q nested; touch nested/x"), home)
+    trip.go()
+    sh(trip.source, "rm -rf nested")
+    trip.go()
+    assert list(trip.packer.checkouts.repos) == ["repo"]
+    assert_same(trip.source, trip.copy)
+
+
 def test_a_damaged_copy_fails_verification(home):
     trip = Trip(make_repo(home / "repo", "echo precious > new"), home)
     trip.packer.pack({})

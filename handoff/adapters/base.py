@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, ClassVar, Generic, TypeVar
+from typing import IO, Any, ClassVar
 
 from handoff.adapters import presence
+from handoff.adapters.answers import remembered
+from handoff.adapters.runner import Runner, Spawn
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.core.text import one_line
-from handoff.system import dirs, files, processes
+from handoff.system import processes
 from handoff.system.processes import Process
-
-_REMEMBER_SECONDS = 86400
-A = TypeVar("A", bound="Agent")
 
 
 @dataclass(frozen=True)
@@ -267,69 +263,6 @@ class Agent(ABC):
     def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]: ...
 
 
-class Spawn(ABC):
-    @abstractmethod
-    def __call__(
-        self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
-    ) -> subprocess.Popen[bytes]:
-        """Start a process of the agent: on the pane's terminal, or with its output in the log.
-
-        The session is dead once a vital one ends.
-        """
-
-
-class Runner(ABC, Generic[A]):
-    """One life of the agent in a pane.
-
-    `boot` and `prepare` refuse, before the fence, a session that could not go on here. Nothing before `begin` may ask
-    the model.
-    """
-
-    def __init__(self, agent: A, id: str, cwd: Path, spawn: Spawn) -> None:
-        self.agent, self.id, self.cwd, self.spawn = agent, id, cwd, spawn
-
-    def boot(self, profile: Profile) -> None:
-        """Before the files have arrived."""
-        return
-
-    def prepare(self, profile: Profile) -> None:
-        """The worktree is there."""
-        return
-
-    def rehearse(self, profile: Profile) -> None:
-        """While the laptop stops the session and sends it: whatever makes `begin` quicker."""
-        return
-
-    @abstractmethod
-    def begin(self, profile: Profile, prompt: str | None) -> None:
-        """Resume the session with exactly its profile."""
-
-    def show(self, profile: Profile) -> bool:
-        """Called often once the model has answered: keep a UI up, if `begin` did not. False if the user quit it."""
-        return True
-
-
-def remembered(question: str, sources: list[Path], ask: Callable[[], str]) -> str:
-    """An answer that takes a start of the program, kept while its sources stay the same.
-
-    It expires, since the shim of a version manager never changes.
-    """
-    found = [(path, path.stat()) for path in sources if path.exists()]
-    stamps = [(str(path), status.st_ino, status.st_size, status.st_mtime_ns) for path, status in found]
-    cache = dirs.cache() / f"answer-{hashlib.sha256(ascii([question, stamps]).encode()).hexdigest()[:16]}"
-    with suppress(FileNotFoundError):
-        if time.time() - cache.stat().st_mtime < _REMEMBER_SECONDS:
-            return cache.read_text()
-    files.write(cache, answer := ask())
-    cache.touch()
-    return answer
-
-
-def forget_answers() -> None:
-    for cache in dirs.cache().glob("answer-*"):
-        cache.unlink(missing_ok=True)
-
-
 def checkout_of(cwd: Path) -> Path:
     """The top of the folder's checkout, found as agents find it."""
     return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
@@ -340,10 +273,6 @@ def main_checkout_of(cwd: Path) -> Path:
     link = checkout_of(cwd) / ".git"
     linked = re.match(r"gitdir: (.+?)(/\.git)?/worktrees/[^/]+$", link.read_text()) if link.is_file() else None
     return Path(linked[1]) if linked else link.parent
-
-
-def option(flag: str, value: str) -> list[str]:
-    return [flag, value] if value else []
 
 
 def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:

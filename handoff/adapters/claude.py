@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, claude_hooks, hook_settings, presence
-from handoff.adapters.base import Runner, Spawn, checkout_of, main_checkout_of, read_json
+from handoff.adapters.base import checkout_of, main_checkout_of, read_json
 from handoff.adapters.claude_history import ClaudeHistory, project_key
+from handoff.adapters.runner import Runner, Spawn
 from handoff.adapters.transcripts import readable, rows, rows_backwards, text_of
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from handoff.adapters.base import Runner, option
 from handoff.adapters.claude import Claude
+from handoff.adapters.runner import Runner, option
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, codex_hooks, codex_settings, hook_settings, presence
-from handoff.adapters.base import Runner, Spawn, checkout_of, main_checkout_of
+from handoff.adapters.base import checkout_of, main_checkout_of
 from handoff.adapters.codex_daemon import Daemon
 from handoff.adapters.codex_history import CodexHistory, thread_of
+from handoff.adapters.runner import Runner, Spawn
 from handoff.adapters.transcripts import (
     readable,
     rows,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 
-from handoff.adapters.base import Runner, checkout_of, option
+from handoff.adapters.base import checkout_of
 from handoff.adapters.codex import Codex
+from handoff.adapters.runner import Runner, option
 from handoff.core.session import Profile
 
 

@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import News, Runner, Spawn, history_mismatch
+from handoff.adapters.base import News, history_mismatch
 from handoff.adapters.opencode_shared import OpenCodeFamily
+from handoff.adapters.runner import Runner, Spawn
 from handoff.core.session import Activity, Profile, Pulse, Session
 from handoff.store import board
 from handoff.system import processes

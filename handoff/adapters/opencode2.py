@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import bridges, presence
-from handoff.adapters.base import News, Runner, Spawn, read_json
+from handoff.adapters.base import News, read_json
 from handoff.adapters.opencode_shared import OpenCodeFamily
+from handoff.adapters.runner import Runner, Spawn
 from handoff.core.errors import Failure
 from handoff.core.session import Profile, Session
 from handoff.core.text import one_line

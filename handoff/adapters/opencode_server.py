@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from handoff.adapters import presence
-from handoff.adapters.base import Runner
 from handoff.adapters.opencode_shared import OpenCodeFamily
+from handoff.adapters.runner import Runner
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
 from handoff.core.text import one_line

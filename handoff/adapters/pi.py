@@ -7,7 +7,9 @@ import re
 from pathlib import Path
 
 from handoff.adapters import bridges, presence
-from handoff.adapters.base import News, Runner, Spawn, option, remembered
+from handoff.adapters.answers import remembered
+from handoff.adapters.base import News
+from handoff.adapters.runner import Runner, Spawn, option
 from handoff.adapters.transcripts import (
     Row,
     TranscriptAgent,

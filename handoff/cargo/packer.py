@@ -32,7 +32,7 @@ class Checkouts:
         self.roots, self.also = roots, also or {}
         self.repos: dict[str, Repo] = {}
 
-    def snapshots(self, lenient: bool = False) -> Iterator[Snapshot]:
+    def snapshots(self, lenient: bool = False) -> list[Snapshot]:
         """A repo comes before those nested in it."""
 
         def take(place: str, root: Path) -> Snapshot:
@@ -47,9 +47,8 @@ class Checkouts:
                 taken |= {each[0]: each for each in found}
                 nested = {f"{place}/{name}": repo.root / name for place, repo, _ in found for name in repo.nested}
                 level = {place: root for place, root in nested.items() if place not in taken}
-        for place in sorted(taken):
-            self.repos[place] = taken[place][1]
-            yield taken[place]
+        self.repos = {place: taken[place][1] for place in sorted(taken)}
+        return [taken[place] for place in self.repos]
 
 
 class Packer:
@@ -61,7 +60,7 @@ class Packer:
 
     def look(self) -> None:
         """Read the checkouts for the first shipment, without waiting to hear what the receiver has."""
-        self._looked = list(self.checkouts.snapshots(lenient=True))
+        self._looked = self.checkouts.snapshots(lenient=True)
         for _, repo, checkout in self._looked:
             repo.tree(checkout.head)
 

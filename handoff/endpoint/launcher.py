@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base import Runner, Spawn
+from handoff.adapters.runner import Runner, Spawn
 from handoff.core.errors import AGENT_GONE, Failure, explain
 from handoff.core.records import Guest
 from handoff.core.session import Activity, Profile

@@ -66,7 +66,7 @@ def _only_here(stay: Stay, attempt: int) -> str:
     crate = Crate(stay.folder / (f"back-{attempt}" if attempt else "out"))
     home = crate.shipment(1 if attempt else guest.unpacked)
     try:
-        snapshots = list(departure.checkouts(stay).snapshots())
+        snapshots = departure.checkouts(stay).snapshots()
     except (Failure, Changed):
         return f"its worktrees cannot be read whole; see {dirs.short(stay.root)}"
     if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.adapters import registry
-from handoff.adapters.base import forget_answers
+from handoff.adapters.answers import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers

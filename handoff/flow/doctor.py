@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from handoff.adapters import registry, survey
-from handoff.adapters.base import forget_answers
+from handoff.adapters.answers import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from handoff.adapters import bridges, registry, survey
-from handoff.adapters.base import Agent, forget_answers
+from handoff.adapters.answers import forget_answers
+from handoff.adapters.base import Agent
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.states import Debt
