@@ -134,10 +134,7 @@ class CodexHistory(TranscriptAgent):
     def _extends(self, source: Path) -> bool:
         """Whether the file that is here is missing, or is the start of this one."""
         target = self._target(source.name)
-        if not target.exists():
-            return True
-        with open(target, "rb") as old, open(source, "rb") as new:
-            return all(new.read(len(block)) == block for block in iter(lambda: old.read(1 << 20), b""))
+        return not target.exists() or files.begins_with(source, target)
 
     def must_fork(self, id: str, folder: Path) -> bool:
         """Codex caches what it has read of a thread, and ignores a new segment of one that it knows."""

@@ -275,9 +275,9 @@ class OpenCodeFamily(Agent):
             self.delete(id, cwd)
         self.import_sessions([folder / f"{member}.json" for member in index["digests"]], cwd)
         self.import_extras(index)
-        for path in (folder / "outputs").rglob("*"):
-            target = self.outputs(id) / path.relative_to(folder / "outputs")
-            if path.is_file() and not target.exists():
+        for name, path in files.below(folder / "outputs").items():
+            target = self.outputs(id) / name
+            if not target.exists():
                 with open(path, "rb") as source, files.replacing(target) as copy:
                     shutil.copyfileobj(source, copy)
         bound = [

@@ -97,12 +97,8 @@ class Crate:
             sink(chunk)
 
     def _pour_joined(self, start: str, rest: Pour, sink: Sink) -> None:
-        for chunk in self.whole(start):
-            sink(chunk)
+        self._pour(start, 0, self.path(start).stat().st_size, sink)
         rest(sink)
-
-    def whole(self, name: str) -> Iterator[bytes]:
-        return self.chunks(name, 0, self.path(name).stat().st_size)
 
     def chunks(self, name: str, start: int, end: int, length: int = CHUNK) -> Iterator[bytes]:
         with open(self.path(name), "rb") as file:

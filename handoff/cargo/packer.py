@@ -123,15 +123,15 @@ class Packer:
         hash = shipment.history[name] = hashing.read(str(path), path.stat(), "sha1")
         if hash in known:
             return
+        key, sent, start = hash, 0, self._ahead.get(name)
+        if start and files.begins_with(path, self.crate.path(start)):
+            shipment.starts[name] = start
+            key, sent = rest_of(hash), self.crate.path(start).stat().st_size
+        offset = blobs.tell()
         with open(path, "rb") as file:
-            start = self._ahead.get(name)
-            if start and all(file.read(len(chunk)) == chunk for chunk in self.crate.whole(start)):
-                shipment.starts[name] = start
-            else:
-                file.seek(0)
-            offset = blobs.tell()
+            file.seek(sent)
             shutil.copyfileobj(file, blobs)
-        shipment.blobs[rest_of(hash) if name in shipment.starts else hash] = [offset, blobs.tell() - offset]
+        shipment.blobs[key] = [offset, blobs.tell() - offset]
         known.add(hash)
 
     def _pack_objects(

@@ -28,11 +28,7 @@ def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
         found.append(
             Notice("push_needs_agent", message, "Give the workstation a key of its own, or push after `handoff back`.")
         )
-    known = (
-        {key.split(".")[1] for _, key, _ in config.read(repos[0]) if key.startswith("filter.")}
-        if request.filters
-        else set()
-    )
+    known = config.filters(repos[0]) if request.filters else set()
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
     ]:

@@ -15,7 +15,7 @@ from handoff.endpoint import control, departure
 from handoff.endpoint.stay import Stay
 from handoff.git.checkout import outline
 from handoff.git.hashing import Changed
-from handoff.git.run import fields, git
+from handoff.git.run import git
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.store.ledger import Ledger
@@ -74,8 +74,7 @@ def _only_here(stay: Stay, attempt: int) -> str:
     extra = _beside(stay.root, [place for place, _, _ in snapshots])
     for place, repo, checkout in snapshots:
         inner = [other for other, _, _ in snapshots if other.startswith(f"{place}/")]
-        ignored = fields(git(repo.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
-        for name in (name.rstrip("/") for name in ignored if not _REBUILT.intersection(name.split("/"))):
+        for name in (name.rstrip("/") for name in repo.ignored() if not _REBUILT.intersection(name.split("/"))):
             inside = (
                 [repo.root / name, *(repo.root / name).rglob("*")]
                 if not (repo.root / name).is_symlink()

@@ -36,7 +36,7 @@ _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):
 def ignored_but_needed(repos: list[Repo]) -> list[str]:
     found = []
     for repo in repos:
-        for name in fields(git(repo.root, "ls-files", "-zoi", "--exclude-standard", "--directory")):
+        for name in repo.ignored():
             needed = any(fnmatch.fnmatch(os.path.basename(name), pattern) for pattern in _LOOKS_NEEDED)
             # Its permission rules travel with the session.
             if needed and name not in repo.included and not name.endswith(".claude/settings.local.json"):
@@ -47,7 +47,7 @@ def ignored_but_needed(repos: list[Repo]) -> list[str]:
 def filters_in_use(repos: list[Repo]) -> list[str]:
     found: set[str] = set()
     for repo in repos:
-        configured = {key.split(".")[1] for _, key, _ in config.read(repo.root) if key.startswith("filter.")}
+        configured = config.filters(repo.root)
         if configured:
             for name in fields(git(repo.root, "ls-files", "-z", "--", ":(glob)**/.gitattributes")):
                 if (repo.root / name).is_file():

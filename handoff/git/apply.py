@@ -48,8 +48,8 @@ def configure(repo: Repo, target: Checkout) -> None:
 def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, careful: bool = False) -> None:
     """`careful` is for a checkout that is someone's own: a kill then leaves each file old or new, never half."""
     edits = changes(old, new)
-    if edits and folds_names(repo.root):
-        require_distinct((name for name, file in new.items() if file != FOLDER), repo.root)
+    if edits:
+        _require_no_case_clash(repo, new)
     writer = Writer(repo.root, _drafts(repo) if careful else None)
     for name in sorted(edits, reverse=True):
         if name in old and (name not in new or FOLDER in (old[name], new[name])):
@@ -73,8 +73,7 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
 
     Gives what the checkout should now be. git may have converted a file as it wrote it, so read them back.
     """
-    if folds_names(repo.root):
-        require_distinct((name for name, file in target.files.items() if file != FOLDER), repo.root)
+    _require_no_case_clash(repo, target.files)
     usual = mode_of(usual_modes(target.files)["100644"]) & 0o666
     umask = ~(usual | (usual & 0o444) >> 2) & 0o077
     modes = {"100644": f"100{0o666 & ~umask:o}", "100755": f"100{0o777 & ~umask:o}"}
@@ -93,6 +92,11 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
             pass_fds=[lock],
         )
     return Checkout(target.object_format, index=target.index, files=plain)
+
+
+def _require_no_case_clash(repo: Repo, wanted: Listing) -> None:
+    if folds_names(repo.root):
+        require_distinct((name for name, file in wanted.items() if file != FOLDER), repo.root)
 
 
 def _drafts(repo: Repo) -> Path:

@@ -31,6 +31,11 @@ def read(root: Path) -> list[tuple[str, str, str]]:
     return [(scope, key, value if has else "true") for scope, (key, has, value) in zip(listed[::2], pairs, strict=True)]
 
 
+def filters(root: Path) -> set[str]:
+    """The names of the filters that are configured for a repo."""
+    return {key.split(".")[1] for _, key, _ in read(root) if key.startswith("filter.")}
+
+
 def without_sign_in(value: str) -> str:
     url = re.fullmatch(r"((?:\w+::)?([\w+.-]+)://)(?:([^/]*)@)?([^?#]*).*", value, re.S)
     if not url:

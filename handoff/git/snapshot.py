@@ -119,6 +119,10 @@ class Repo:
         """Untracked files that no rule hides."""
         return limits.listing(self.root, "--others", "--exclude-standard")
 
+    def ignored(self) -> list[str]:
+        """Ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
+        return fields(git(self.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
+
     def _untracked(self) -> list[str]:
         # The second listing adds empty folders. Alone, it would miss a folder that has taken a tracked file's place.
         names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")

@@ -54,6 +54,11 @@ def below(folder: Path) -> dict[str, Path]:
     return {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
+def begins_with(path: Path, start: Path) -> bool:
+    with open(path, "rb") as whole, open(start, "rb") as part:
+        return all(whole.read(len(block)) == block for block in iter(lambda: part.read(1 << 20), b""))
+
+
 def disk_usage(path: Path) -> int:
     """Bytes that deleting `path` would free: files with a hard link elsewhere do not count."""
     names = [os.path.join(folder, name) for folder, _, files in os.walk(path) for name in files]
