@@ -7,6 +7,7 @@ ROLES = {
     "--as-hook": "handoff.hooks.entry",
     "--as-worker": "handoff.flow.worker",
     "--as-launcher": "handoff.endpoint.pane",
+    "--as-probe": "handoff.endpoint.logout",
 }
 
 

@@ -69,7 +69,8 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert len(lab.asked_here()) == asked
     until(lambda: not far_pane(lab, status))
     terminal.close()
-    lab.laptop.run(*driver.one_shot("morning one", home["session"]), cwd=repo)
+    until(lambda: not lab.sessions().get(session, {}).get("live"))
+    lab.laptop.run(*driver.latest("morning one"), cwd=repo)
     assert all(turn in lab.asked_here()[-1].text for turn in ("result-42", "night-2", "morning one"))
 
     again = lab.start(home["session"], "--prompt", "RUN: echo night-$((1+2))")
@@ -95,8 +96,12 @@ def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     steps = until(lambda: (repo.parent / "sibling").exists() and (repo.parent / "sibling").read_text())
     until(lambda: len((repo.parent / "sibling").read_text()) > len(steps) + 2)
     lab.laptop.power_off()
-    lab.laptop.run(*driver.one_shot("RUN: touch forbidden", session), cwd=repo, check=False)
+    refused = lab.laptop.run(*driver.one_shot("RUN: touch forbidden", session), cwd=repo, check=False)
     assert not any("forbidden" in request.text for request in lab.asked_here())
+    # `codex exec` prints only that a hook blocked the prompt.
+    assert ("Blocked" if agent == "codex" else f"handoff back {status['id']}") in refused.stdout + refused.stderr
+    lab.laptop.run(*driver.fork(session, "RUN: touch copied"), cwd=repo, check=False)
+    assert not (repo / "copied").exists()
 
     assert lab.laptop.ask("cancel", status["id"])[-1]["state"] == "cancelled"
     assert not lab.workstation.processes(driver.word)
@@ -121,6 +126,12 @@ def test_only_a_real_answer_is_acceptance(lab, agent):
         assert (said[-1]["state"], said[-1]["owner"], said[-1]["error"]["code"]) == ("failed", "laptop", code)
         assert said[-1]["error"]["hint"]
         assert not lab.workstation.processes(driver.word)
+    driver.install(lab.workstation, lab.model.url, WORKSTATION_KEY)
+    lab.settings("accept_seconds = 20")
+    for prompt in ("FAIL", "EMPTY"):
+        said = lab.laptop.ask("start", session, "--prompt", prompt, check=False)
+        assert not any(status["safe_to_close"] for status in said)
+        assert said[-1]["error"]["code"] == "model_error", prompt
     lab.laptop.run(*driver.one_shot("still mine", session), cwd=repo)
     assert "first-turn" in lab.asked_here()[-1].text
     assert CONTINUE not in lab.asked_here()[-1].text
@@ -162,10 +173,11 @@ def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     session, _ = lab.live_session(agent, repo, "RUN: ~/bin/handoff start --json > ../said; sleep 300")
     (status,) = until(lambda: lab.laptop.ask("status"))
     assert status["session"] == session
-    until(lambda: "sleep 300" in lab.status(status["id"])["progress"]["step"] or agent == "codex")
+    until(lambda: "sleep 300" in lab.status(status["id"])["progress"]["step"])
     assert '"safe_to_close": false' in (repo.parent / "said").read_text()
     joined = lab.start(session, "--now")
     assert (joined["id"], joined["safe_to_close"]) == (status["id"], True)
+    assert not [process for process in lab.laptop.processes() if process.cmdline() == ["sleep", "300"]]
 
 
 @all_but_pi
@@ -180,14 +192,17 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     # The workstation's own default is to allow everything.
     status = lab.start(session, "--prompt", driver.risky_prompt)
     assert status["safe_to_close"]
-    assert [warning["code"] for warning in status["warnings"]] == ["will_ask"]
+    assert [warning["code"] for warning in status["warnings"]] == ["question_dropped", "will_ask"]
+    assert "touch risky" in status["warnings"][0]["message"]
+    assert "They gave none, so it is not approved" in lab.asked_there()[0].text
     assert "touch risky" in lab.wait_for_status(status["id"], activity="waiting_input")["detail"]
     # The laptop's question has been withdrawn, so this approves nothing.
     terminal.keys("Enter")
     time.sleep(2)
     assert not (repo / "risky").exists()
     assert not Path(status["cwd"], "risky").exists()
-    assert lab.laptop.ask("back", status["id"])[-1]["state"] == "returned"
+    home = lab.laptop.ask("back", status["id"])[-1]
+    assert (home["state"], [warning["code"] for warning in home["warnings"]]) == ("returned", ["question_dropped"])
 
 
 @pytest.mark.parametrize("agent", ["opencode", "opencode2", "claude"])

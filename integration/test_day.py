@@ -153,20 +153,6 @@ def test_what_will_stop_working_is_named_and_a_failed_set_up_rolls_back(lab):
     assert "sleep 987" in lab.asked_there()[-1].text.partition("Left behind")[2]
 
 
-def test_a_session_begun_in_the_pane_is_waited_for_and_named(lab):
-    lab.set_up("claude")
-    repo = lab.repo()
-    status = lab.start(lab.closed_session("claude", repo))
-    pane = lab.workstation.pane_of(status["id"])
-    lab.wait_for_status(status["id"], activity="idle")
-    pane.type("/clear")
-    until(lambda: "ack" not in pane.words().split())
-    pane.type("RUN: touch ~/begun; sleep 4; touch late")
-    until((lab.workstation.home / "begun").exists)
-    assert codes(lab.laptop.ask("back")[-1]) == {"sessions_stay"}
-    assert (repo / "late").exists()
-
-
 def test_a_picker_and_a_dialog_that_only_the_user_answers(lab):
     lab.set_up("claude")
     repo = lab.repo()

@@ -76,14 +76,17 @@ def test_a_cut_transfer_goes_on_from_where_it_stopped(rig):
     )
 
 
-def test_a_server_that_ends_a_logins_processes_is_refused_before_the_fence(rig):
-    rig.plan.with_suffix(".logout").touch()
+@pytest.mark.parametrize(("seconds", "command"), [("0", None), ("1", ["enroll", "ws"]), ("1", ["doctor"])])
+def test_a_server_that_ends_a_logins_processes_is_refused_before_the_fence(rig, seconds, command):
+    rig.plan.with_suffix(".logout").write_text(seconds)
     try:
+        assert not command or "at logout" in rig.lab.laptop.handoff(*command, check=False).stdout
         said = rig.lab.laptop.ask("start", rig.session(), check=False)
     finally:
         rig.plan.with_suffix(".logout").unlink()
     assert said[-1]["error"]["code"] == "ended_at_logout"
     assert {status["state"] for status in said} <= {"preparing", "cancelling", "failed"}
+    assert "processes outlive a login" in rig.lab.laptop.handoff("doctor").stdout
 
 
 def test_out_of_reach_cancel_works_before_the_grant(rig):
@@ -105,7 +108,10 @@ def test_out_of_reach_after_the_grant_only_force_frees_and_is_settled_later(rig)
     id = lab.start(session)["id"]
     lab.sshd.stop()
     try:
-        assert lab.status(id) | {"stale": True, "safe_to_close": True} == lab.status(id)
+        assert lab.status(id) | {"stale": True, "safe_to_close": False, "state": "running"} == lab.status(id)
+        again = lab.laptop.handoff("start", session, check=False)
+        assert again.returncode == 1 and "Not safe to close. ws cannot be asked" in again.stdout
+        assert not lab.start(session, "--detach")["safe_to_close"]
         assert lab.laptop.ask("back", id, check=False)[-1]["state"] == "running"
         refused = lab.laptop.handoff("cancel", id, check=False)
         assert refused.returncode == 1 and f"handoff cancel {id} --force" in refused.stdout

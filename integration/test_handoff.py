@@ -232,8 +232,8 @@ def test_no_repo_two_candidates_and_a_changed_host_key_are_refused(lab):
 
 
 def test_a_clock_behind_the_history_is_waited_for_or_refused_by_name(ready):
-    def date_history(seconds):
-        with sqlite3.connect(ready.laptop.home / ".local/share/opencode/opencode.db") as db:
+    def date_history(seconds, database=ready.laptop.home / ".local/share/opencode/opencode.db"):
+        with sqlite3.connect(database) as db:
             (newest,) = db.execute("SELECT max(time_created) FROM message").fetchone()
             shift = int((time.time() + seconds) * 1000) - newest
             db.execute("UPDATE message SET data = json_set(data, '$.time.created', time_created + ?)", (shift,))
@@ -244,7 +244,12 @@ def test_a_clock_behind_the_history_is_waited_for_or_refused_by_name(ready):
     date_history(10)
     status = ready.start(ready.session)
     assert ready.asked_there()[-1].prompts[-1] == CONTINUE
-    ready.laptop.handoff("cancel", status["id"])
+    ready.wait_for_status(status["id"], activity="idle")
+    date_history(600, ready.workstation.home / f".local/state/handoff/guests/{status['id']}/opencode.db")
+    ready.laptop.handoff("back", status["id"])
+    asked = len(ready.asked_here())
+    ready.laptop.run(*DRIVERS["opencode"].one_shot("morning", ready.session), cwd=ready.code)
+    assert [request.prompts[-2:] for request in ready.asked_here()[asked:]] == [[CONTINUE, "morning"]]
 
 
 def test_a_broken_handoff_disturbs_no_session_and_frees_none(ready):

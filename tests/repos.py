@@ -6,8 +6,10 @@ import subprocess
 from pathlib import Path
 
 from handoff.cargo.crate import Crate
+from handoff.cargo.homes import Homes
+from handoff.cargo.landing import Landing
 from handoff.cargo.packer import Checkouts, Packer
-from handoff.cargo.unpacker import Unpacker
+from handoff.cargo.unpacker import Unpacker, plant
 
 
 def sh(folder, script):
@@ -74,3 +76,27 @@ class Trip:
         shipment = self.packer.pack({"repo": list(have)}, self.history)
         self.unpacker.unpack(shipment.number)
         return shipment
+
+
+class Night:
+    """A checkout goes out, each side runs its script, and the work is fetched and verified."""
+
+    def __init__(self, home, before="", there="", here="", worktrees=()):
+        self.home, self.trip = home, Trip(make_repo(home / "code/repo", before), home)
+        self.laptop, self.far = self.trip.source, self.trip.copy
+        self.roots = self.trip.packer.checkouts.roots
+        self.roots |= {place: home / "code" / place for place in worktrees}
+        self.sent = self.trip.go()
+        sh(self.far, there)
+        sh(self.laptop, here)
+        crate, far = Crate(home / "back"), self.far.parent
+        found = Checkouts.arrived(far, list(self.roots), self.sent)
+        Packer(crate, found, known=self.trip.crate.contents()).pack({}, self.trip.history)
+        self.staged = Unpacker(crate, home / "staged", also_from=self.trip.crate)
+        plant(self.staged.root, "repo", "sha1", self.laptop / ".git")
+        self.staged.unpack(1)
+
+    def land(self):
+        outcome = Landing("k3f9x2", self.staged, self.sent, Homes(self.roots), self.home / "kept").run()
+        self.said = "\n".join(outcome.remarks)
+        return outcome.overlaps

@@ -5,34 +5,9 @@ import shutil
 
 import pytest
 
-from handoff.cargo.crate import Crate
-from handoff.cargo.landing import Landing
-from handoff.cargo.packer import Checkouts, Packer
-from handoff.cargo.unpacker import Unpacker, plant
 from handoff.git import apply
-from tests.repos import Trip, as_git_sees_it, assert_same, every_byte, make_repo, sh, working_files
+from tests.repos import Night, as_git_sees_it, assert_same, every_byte, sh, working_files
 from tests.test_checkouts import CONFLICT, SUBMODULE, random_step
-
-
-class Night:
-    def __init__(self, home, before="", there="", here=""):
-        self.trip = Trip(make_repo(home / "repo", before), home)
-        self.sent, self.laptop, self.far = self.trip.go(), self.trip.source, self.trip.copy
-        sh(self.far, there)
-        sh(self.laptop, here)
-        crate = Crate(home / "back")
-        also = {"repo": list(self.trip.unpacker.target(self.sent, "repo").files)}
-        Packer(crate, Checkouts({"repo": self.far}, also), known=self.trip.crate.contents()).pack({}, self.trip.history)
-        self.staged = Unpacker(crate, home / "staged", also_from=self.trip.crate)
-        plant(self.staged.root, "repo", "sha1", self.laptop / ".git")
-        self.staged.unpack(1)
-
-    def land(self):
-        landing = Landing("k3f9x2", self.staged, 1, self.sent, {"repo": self.laptop})
-        landing.plan()
-        if not landing.overlaps:
-            landing.land()
-        return landing.overlaps
 
 
 @pytest.mark.parametrize(

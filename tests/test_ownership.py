@@ -38,7 +38,7 @@ class World:
     def start(self):
         self.count += 1
         visit = Visit(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "")
-        self.id = self.journal.begin(Handoff(visit, "ws", "/")).id
+        self.id = self.journal.begin(Handoff(visit, "ws", "/"))[0].id
 
     def command(self, event):
         before = self.journal.get(self.id)
@@ -171,7 +171,7 @@ class World:
         assert len(there) <= 1, "two owners"
         assert self.fenced or not set(there) - self.forced, "two owners"
         assert all(count == 1 for count in self.prompts.values()), "a second prompt"
-        if status.safe_to_close(handoff):
+        if status.safe_to_close(status.View(handoff)):
             assert self.fenced and handoff.id in self.answered, "a false safe_to_close"
 
     def round(self):

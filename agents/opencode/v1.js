@@ -60,6 +60,17 @@ async function server({ client, directory }) {
     if (info) learn(info)
     if (info?.parentID) await know(info.parentID)
   }
+  /** Nothing names a fork's origin, but its messages keep their times. @param {string} id */
+  const inherit = async (id) => {
+    if (!/ \(fork #\d+\)$/.test(bridge.sessions.get(id)?.record.title)) return
+    /** @param {string} id */
+    const began = async (id) => (await client.session.messages({ path: { id } })).data?.[0]?.info.time.created
+    const away = bridge.names("fences").filter((other) => other !== id && bridge.read("fences", other)?.since)
+    const first = away.length && (await began(id))
+    for (const other of first ? away : []) {
+      if ((await began(other)) === first) bridge.inherit(id, other, (await client.session.get({ path: { id } })).data.time.created / 1000)
+    }
+  }
 
   /** @param {any} asked */
   async function onPermission({ id, sessionID, permission, patterns, tool }) {
@@ -128,12 +139,14 @@ async function server({ client, directory }) {
 
     async "chat.message"({ sessionID }) {
       await know(sessionID)
+      await quietly(() => inherit(sessionID))
       const busy = bridge.sessions.get(sessionID)?.busy
       const refusal = bridge.enter(sessionID)
       // A rehearsal is let through to `chat.params`, and stopped there.
       if (refusal && !bridge.fence(sessionID)?.rehearsal) {
         // Later than the UI's own "Failed to send prompt", which it then replaces.
         setTimeout(() => toast(refusal, false), 300)
+        if (process.argv.includes("run") && !inTerminalUi) fs.writeSync(2, `${refusal}\n`)
         throw new Error(STOPPED)
       }
       bridge.update(sessionID, { error: undefined, attempts: 0 })

@@ -30,6 +30,7 @@ async function setup(ctx) {
     const info = await quietly(() => ctx.session.get({ sessionID }))
     if (info) bridge.update(sessionID, { parent: info.parentID, cwd: info.location.directory, title: info.title })
     if (info?.parentID) await know(info.parentID)
+    if (info?.fork) quietly(() => bridge.inherit(sessionID, info.fork.sessionID, new Date(info.time.created).getTime() / 1000))
     quietly(async () => {
       const agents = await ctx.agent.list()
       const rulesOf = (/** @type {any} */ agent) => agent.permissions.map((/** @type {any} */ r) => [r.action, r.resource, r.effect])
@@ -41,6 +42,8 @@ async function setup(ctx) {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
     if (!refusal) return bridge.update(sessionID, { error: undefined, attempts: 0 })
+    // With no UI to show a toast, only an error in the next hook reaches the user.
+    if (!bridge.others(sessionID).some(({ viewer }) => viewer) && !bridge.sessions.get(sessionID)?.busy) return
     // Later than the UI's own "UnexpectedStatus: 500", which it then replaces.
     const toast = { session: sessionID, kind: "toast", message: refusal, at: Date.now() / 1000 }
     setTimeout(() => bridge.write("signals", `${sessionID}.toast`, toast), 300)

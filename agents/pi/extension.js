@@ -1,5 +1,5 @@
 // The bridge for Pi.
-import { Bridge, quietly } from "../shared/board.js"
+import { Bridge, fs, path, quietly } from "../shared/board.js"
 
 /** @param {any} pi */
 export default function (pi) {
@@ -19,12 +19,29 @@ export default function (pi) {
       bridge.primer(ctx.cwd)
       bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile() })
       process.env.HANDOFF_SESSION = id()
+      const { parentSession, timestamp } = ctx.sessionManager.getHeader() ?? {}
+      if (parentSession) bridge.inherit(id(), path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)
     }),
   )
-  pi.on("session_shutdown", () => quietly(() => bridge.close()))
+  pi.on("session_shutdown", () =>
+    quietly(() => {
+      bridge.close()
+      // `pi -c` opens the newest file, which a refused command would have made this old history.
+      const began = new Date(current.sessionManager.getHeader().timestamp)
+      if (bridge.fence(id())?.successor) fs.utimesSync(current.sessionManager.getSessionFile(), began, began)
+    }),
+  )
+  // A resume starts from the file's last entry, and going back in the tree writes none.
+  pi.on("session_tree", () => quietly(() => bridge.fence(id()) || pi.appendEntry("handoff-leaf", {})))
 
   pi.on("input", () => {
-    const refusal = quietly(() => bridge.fence(id())?.message)
+    const refusal = quietly(() => bridge.fence(id())?.message ?? bridge.runsElsewhere(id()))
+    if (refusal && !current.hasUI) {
+      // `pi -p` would go on to print the answer before this one.
+      fs.writeSync(2, `${refusal}\n`)
+      bridge.close()
+      process.exit(1)
+    }
     if (refusal) toast(refusal, false)
     return { action: refusal ? "handled" : "continue" }
   })

@@ -26,13 +26,13 @@ const SETTLE_MILLISECONDS = 150
  * @property {number} changed
  */
 
-/** The same token as handoff/system/birth.py. @returns {string} */
-function birth() {
+/** The same token as handoff/system/birth.py. @param {number} [pid] @returns {string} */
+function birth(pid = process.pid) {
   if (process.platform !== "linux") {
     const env = { PATH: "/bin:/usr/bin", LC_ALL: "C", TZ: "UTC" }
-    return execFileSync("ps", ["-o", "lstart=", "-p", String(process.pid)], { env, encoding: "utf8" }).trim()
+    return execFileSync("ps", ["-o", "lstart=", "-p", String(pid)], { env, encoding: "utf8" }).trim()
   }
-  const stat = fs.readFileSync("/proc/self/stat", "utf8")
+  const stat = fs.readFileSync(`/proc/${pid}/stat`, "utf8")
   const boot = fs.readFileSync("/proc/sys/kernel/random/boot_id", "utf8").slice(0, 8)
   return `${boot}:${stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]}`
 }
@@ -58,7 +58,7 @@ class Bridge {
   constructor(agent, host, common = {}) {
     this.agent = agent
     this.host = host
-    this.common = { pid: process.pid, birth: quietly(birth), ...common }
+    this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, ...common }
     /** @type {Map<string, Tracked>} */
     this.sessions = new Map()
     /** @type {Map<string, Promise<string | undefined>>} */
@@ -111,6 +111,37 @@ class Bridge {
   fence(id) {
     const marker = this.lineage(id).map((each) => this.read("fences", each)).find(Boolean)
     return marker && { message: "This session was handed off. `handoff status` says where.", ...marker }
+  }
+
+  /**
+   * A copy that was made after the handoff began would go on with the same work, so it is fenced too.
+   * @param {string} id @param {string} origin @param {number} made  In seconds.
+   */
+  inherit(id, origin, made) {
+    this.update(id, { origin: [origin, made] })
+    const marker = this.read("fences", origin)
+    if (!(made >= marker?.since) || this.read("fences", id)) return
+    this.write("fences", id, { ...marker, origin })
+    // handoff looks for copies only after it has freed their origin.
+    if (!this.read("fences", origin)) fs.rmSync(path.join(this.folder("fences"), `${id}.json`), { force: true })
+  }
+
+  /** @param {string} kind @returns {string[]} */
+  names(kind) {
+    return (quietly(() => fs.readdirSync(this.folder(kind))) ?? []).filter((name) => name.endsWith(".json")).map((name) => name.slice(0, -5))
+  }
+
+  /** Live records of the session from other processes. @param {string} id @returns {Record<string, any>[]} */
+  others(id) {
+    const records = this.names("sessions").filter((name) => name.startsWith(`${id}@`)).map((name) => this.read("sessions", name))
+    return records.filter((each) => each?.pid !== process.pid && !each?.closed && quietly(() => birth(each.pid) === each.birth))
+  }
+
+  /** On the workstation: a session that was resumed by hand while its pane still has it. @param {string} id */
+  runsElsewhere(id) {
+    const handoff = this.read("notes", id)?.hosted
+    if (!handoff || handoff === process.env.HANDOFF_RUN || !this.others(id).some(({ run }) => run === handoff)) return
+    return `This session is open in its pane. Go on there: \`handoff open ${handoff}\`.`
   }
 
   /**

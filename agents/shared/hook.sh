@@ -3,6 +3,10 @@
 # `handoff install` fills in the words between @ signs.
 event=$(cat)
 printf '%s' "$event" | @ENVIRONMENT@ @COMMAND@ "$1" 2>/dev/null && exit 0
+if [ $? = 42 ]; then
+    echo 'handoff is looking where this conversation stands.' >&2
+    exit 2
+fi
 
 # handoff is broken. That frees no fenced session, and disturbs no other.
 field() {

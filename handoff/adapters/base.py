@@ -30,7 +30,15 @@ class News:
     # New text or a tool call that really came from the model.
     answered: bool = False
     said: str = ""
+    # What the turn ended in.
     error: str = ""
+    # The model has finished an answer: a tool call in full, or text that ended the turn well.
+    finished: bool = False
+    # An error that the agent has met several times in a row, and will try again after.
+    retrying: str = ""
+
+
+EMPTY_REPLY = "its reply was empty"
 
 
 class Agent(ABC):
@@ -46,6 +54,8 @@ class Agent(ABC):
     dialogs: ClassVar[tuple[str, ...]] = ()
     # A line on the screen that means the model will not answer, where no hook or record says so.
     trouble: ClassVar[str] = r"(?!)"
+    # Likewise, one that shows a compaction, during which some providers send nothing.
+    compacting: ClassVar[str] = r"(?!)"
 
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment
@@ -118,6 +128,10 @@ class Agent(ABC):
     @abstractmethod
     def installed(self) -> bool: ...
 
+    def bridge_fault(self) -> str:
+        """Why the installed bridge cannot run, if it cannot."""
+        return ""
+
     @abstractmethod
     def runs_sessions(self, process: Process) -> bool:
         """Whether this is a process of the agent that can run a turn."""
@@ -125,6 +139,10 @@ class Agent(ABC):
     def processes(self) -> list[Process]:
         found = [process for process in processes.own() if self.runs_sessions(process)]
         return [process for process in found if process.environment().get("HOME") == str(self.user_home)]
+
+    def is_shared(self, process: Process) -> bool:
+        """Whether this is a server that runs other sessions too, and so is never ended for one."""
+        return False
 
     def unbridged(self) -> list[Process]:
         return [process for process in self.processes() if presence.bridge_of(self.name, process.pid) is None]
@@ -170,6 +188,19 @@ class Agent(ABC):
         pulse = self.pulse(id)
         return None if pulse.activity in (Activity.IDLE, Activity.EXITED) else pulse
 
+    def is_compacting(self, id: str, screen: str) -> bool:
+        return bool(re.search(self.compacting, screen))
+
+    def unload(self, id: str) -> None:
+        """Have a shared server let go of the session, if it is idle and no UI shows it."""
+        return
+
+    def jobs(self, id: str) -> list[Process]:
+        """Processes that the session's tools left running. The agent's own helpers are its direct children."""
+        own = self.pulse(id).pid
+        found = [p for member in self.family(id) for p in processes.marked(self.session_variable, member)]
+        return [process for process in found if own not in (process.pid, process.parent)]
+
     @abstractmethod
     def profile(self, session: Session) -> Profile: ...
 
@@ -202,6 +233,14 @@ class Agent(ABC):
         With `fork` it gets a new id, the same each time for this folder. Gives the id.
         """
 
+    def make_latest(self, id: str, cwd: Path) -> None:
+        """After `receive` on the laptop: have the agent's own ways to go on find this session, in this folder."""
+        return
+
+    def retire(self, id: str, successor: str) -> None:
+        """Have those ways pass over a session that came back under a new id."""
+        return
+
     def must_fork(self, id: str, folder: Path) -> bool:
         """Whether something here would carry on from the old history if the export took its place."""
         return self.pulse(id).live
@@ -218,8 +257,12 @@ class Agent(ABC):
     def news(self, id: str, mark: int) -> News: ...
 
     @abstractmethod
-    def texts(self, id: str, containing: str) -> Iterator[str]:
-        """The strings of those records that contain the text, oldest first."""
+    def typed(self, id: str, mark: int) -> list[str]:
+        """The user's prompts and shell commands since the mark."""
+
+    @abstractmethod
+    def texts(self, id: str, containing: str, mark: int = 0) -> Iterator[str]:
+        """The strings of those records that contain the text, oldest first. With a mark, only the session's own."""
 
     def outputs(self, id: str) -> Path | None:
         """The folder of stored tool output, which the history names by its full path."""
@@ -245,6 +288,14 @@ class Agent(ABC):
     def strays(self, id: str) -> list[str]:
         """Other sessions that would be deleted with the handoff's folder."""
         return []
+
+    def successor(self, id: str) -> str | None:
+        """The session that the agent has moved this one to."""
+        return None
+
+    def attach_command(self, id: str) -> list[str] | None:
+        """What shows a session that runs with no terminal of its own."""
+        return None
 
     def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
         """`usable` are the providers and models that the agent lists here."""

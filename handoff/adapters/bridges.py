@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import os
 import re
 import shlex
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -56,7 +58,31 @@ def install_hook_script() -> bool:
         "BOARD": shlex.quote(board.root()),
     }
     text = re.sub(r"@([A-Z]+)@", lambda word: words[word[1]], (build.AGENTS / "shared/hook.sh").read_text())
-    return files.write(hook_script(), text, 0o700)
+    changed = files.write(hook_script(), text, 0o700)
+    if not os.access(hook_script(), os.X_OK):
+        hook_script().chmod(0o700)
+        if not os.access(hook_script(), os.X_OK):
+            message = f"{hook_script()} is on a disk that runs no programs, so no session could be fenced."
+            raise Failure("bridge_missing", message, "Set XDG_DATA_HOME to another disk, and run `handoff install`.")
+        return True
+    return changed
+
+
+def hook_script_fault() -> str:
+    return _fault([str(hook_script())])
+
+
+def script_fault(path: Path) -> str:
+    setup = re.search(r"^const SETUP = (\{.+\})$", path.read_text(), re.M)
+    return _fault(json.loads(setup[1])["command"]) if setup else f"{path} is damaged"
+
+
+def _fault(command: list[str]) -> str:
+    try:
+        answer = subprocess.run([*command, "query"], input=b'{"ask": "ping"}', capture_output=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"{command[0]} cannot run: {error}"
+    return "" if answer.strip() == b'"pong"' else f"{command[0]} does not reach handoff"
 
 
 def hook_command(agent: str) -> str:

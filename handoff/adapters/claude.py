@@ -18,12 +18,14 @@ from handoff.adapters.runner import Runner, Spawn
 from handoff.adapters.transcripts import readable, rows, rows_backwards, text_of
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
+from handoff.store import board
 from handoff.system import files, processes
 from handoff.system.birth import birth
 from handoff.system.processes import Process
 
 # No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
 _REQUEST_SECONDS = 5.0
+_NUDGE_SECONDS = 6.0
 _WITHOUT_HOOKS = {"--bare", "--safe-mode"}
 
 
@@ -44,6 +46,7 @@ class Claude(ClaudeHistory):
         *("New MCP server found", "Resume from summary", "Choose the text style"),
     )
     trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)).*"
+    compacting = "Compacting conversation"
 
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(environment)
@@ -51,6 +54,7 @@ class Claude(ClaudeHistory):
         self._state = (self.home if moved else self.user_home) / ".claude.json"
         self._settings = self.home / "settings.json"
         self._listed: dict[int, dict[str, Any]] | None = None
+        self._nudged: dict[str, float] = {}
 
     def signed_in(self) -> bool:
         """The program says yes to either of the first two without trying them, and knows of further ways."""
@@ -62,6 +66,7 @@ class Claude(ClaudeHistory):
     def install(self) -> bool:
         handler = {"type": "command", "command": bridges.hook_command(self.name)}
         handlers = {event: handler | {"timeout": seconds} for event, seconds in claude_hooks.TIMEOUTS.items()}
+        handlers["ConfigChange"] |= {"asyncRewake": True}
         changed = bridges.install_hook_script() | hook_settings.add(self._settings, self.name, handlers)
         return changed | bridges.place_skill(self.home / "skills/handoff/SKILL.md", "claude/SKILL.md")
 
@@ -71,6 +76,9 @@ class Claude(ClaudeHistory):
 
     def installed(self) -> bool:
         return bool(hook_settings.positions(self._settings, self.name))
+
+    def bridge_fault(self) -> str:
+        return bridges.hook_script_fault()
 
     def _settings_files(self, cwd: Path) -> list[Path]:
         local = [
@@ -102,6 +110,9 @@ class Claude(ClaudeHistory):
     def runs_sessions(self, process: Process) -> bool:
         return (self.home / f"sessions/{process.pid}.json").exists()
 
+    def is_shared(self, process: Process) -> bool:
+        return "claude" in process.argv[0] and process.argv[1:3] == ["daemon", "run"]
+
     def unbridged(self) -> list[Process]:
         """Hooks in the settings reach a running process, unless it was told to skip them."""
         running = filter(None, map(processes.find, self._running()))
@@ -128,7 +139,8 @@ class Claude(ClaudeHistory):
                 since = record.get("updatedAt", 0) / 1000
                 if record.get("status") == "waiting":
                     return Pulse(Activity.WAITING_INPUT, hooked.detail or record.get("waitingFor", ""), since, pid)
-                if record.get("status") == "idle":
+                # "shell" is idle, with a command in the background.
+                if record.get("status") in ("idle", "shell"):
                     # Its record trails a new prompt by a moment.
                     trailing = hooked.activity is not Activity.IDLE and hooked.since > max(since, time.time() - 2)
                     return hooked if trailing else Pulse(Activity.IDLE, "", since, pid)
@@ -160,7 +172,25 @@ class Claude(ClaudeHistory):
         # The hook has answered, but its last rows reach the transcript a moment later.
         path = self.transcript(id)
         unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
-        return pulse or (Pulse(Activity.ACTIVE) if unsettled else None)
+        return pulse or (Pulse(Activity.ACTIVE) if unsettled or self._may_have_rewound(id, hooked) else None)
+
+    def _may_have_rewound(self, id: str, hooked: list[presence.Record]) -> bool:
+        """A rewind is only in the UI's memory until the next prompt. So give it one, which the fence then blocks.
+
+        All that shows from outside is that the process has changed its record, as it does for any dialog.
+        """
+        heard = hooked[-1]["heard"] if hooked else 0
+        if id not in self._nudged:
+            shown = [r.get("updatedAt", 0) / 1000 for r in self._running().values() if r.get("sessionId") == id]
+            if not hooked or max(shown, default=0) < heard + 0.5:
+                return False
+            self._nudged[id] = time.time()
+            board.signal(self.name, id, "nudge")
+            self._settings.touch()
+        return heard < self._nudged[id] > time.time() - _NUDGE_SECONDS
+
+    def jobs(self, id: str) -> list[Process]:
+        return [process for process in super().jobs(id) if not Path(process.argv[0]).name.startswith("claude")]
 
     def left_behind(self, id: str) -> list[str]:
         return list(presence.latest(self.name, id, "scheduled") or [])
@@ -186,14 +216,23 @@ class Claude(ClaudeHistory):
         variables = {name: self.environment[name] for name in ("CLAUDE_CONFIG_DIR",) if name in self.environment}
         if not folders:
             return None
-        return Session(self.name, id, str(title), next(started, folders[0]), status.st_mtime, self.pulse(id), variables)
+        cwd = self._works_in(id, next(started, folders[0]))
+        return Session(self.name, id, str(title), cwd, status.st_mtime, self.pulse(id), variables)
+
+    def _works_in(self, id: str, started: str) -> str:
+        """Resumed from another checkout, a session works in that, though its transcript stays under the old key."""
+        moved = (board.read(board.NOTES, self.name, id) or {}).get("at", 0)
+        records = [record for record in presence.records(self.name, [id]) if record.get("started", 0) > moved]
+        last = Path(max(records, key=lambda record: record["started"])["cwd"] if records else started)
+        return started if checkout_of(last) == checkout_of(Path(started)) else str(last)
 
     def recent(self, limit: int) -> list[Session]:
         # Asked once for all: on macOS every look at a process starts `ps`.
         self._listed = self._running()
         live = [self.transcript(record.get("sessionId", "")) for record in self._listed.values()]
         try:
-            return readable(self._session, filter(None, [*self._transcripts("*")[:limit], *live]))
+            found = readable(self._session, filter(None, [*self._transcripts("*")[:limit], *live]))
+            return [session for session in found if not self.transcript(self.successor(session.id) or "")]
         finally:
             self._listed = None
 
@@ -266,6 +305,10 @@ class Claude(ClaudeHistory):
 
     def resume_command(self, id: str) -> list[str]:
         return ["claude", "--resume", id]
+
+    def attach_command(self, id: str) -> list[str] | None:
+        jobs = [record.get("jobId") for record in self._running().values() if record.get("sessionId") == id]
+        return next(([self.require_program(), "attach", job] for job in jobs if job), None)
 
     def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
         from handoff.adapters.claude_runner import ClaudeRunner

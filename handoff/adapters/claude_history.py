@@ -6,11 +6,14 @@ import os
 import re
 from pathlib import Path
 
-from handoff.adapters.base import News
+from handoff.adapters.claude_hooks import continued_in
 from handoff.adapters.transcripts import (
+    Entry,
+    Kind,
     Row,
     TranscriptAgent,
-    is_answer,
+    append_rows,
+    entries_of,
     rows_backwards,
     text_of,
     twin_id,
@@ -74,13 +77,42 @@ class ClaudeHistory(TranscriptAgent):
         path = self.transcript(id)
         return path.with_suffix("") if path else None
 
-    def read_row(self, row: Row) -> News | None:
+    def read_row(self, row: Row) -> list[Entry]:
+        if row.get("subtype") in ("stop_hook_summary", "turn_duration"):
+            return [Entry(Kind.TURN_END)]
         if row.get("type") != "assistant" or row.get("isSidechain"):
-            return None
-        said = text_of(row["message"].get("content"))
+            return []
+        content, goes_on = row["message"].get("content"), row["message"].get("stop_reason") == "tool_use"
         if row["message"].get("model") == "<synthetic>":
-            return News(error=said) if row.get("isApiErrorMessage") else None
-        return News(is_answer(row["message"].get("content")), said)
+            return [Entry(Kind.ERROR, text_of(content))] if row.get("isApiErrorMessage") and not goes_on else []
+        # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
+        return entries_of(content) + [Entry(Kind.STEP_END)] * goes_on
+
+    def typed_in(self, row: Row) -> str:
+        if row.get("promptSubmitEnding"):
+            text = str(row.get("content")).partition("Original prompt: ")[2]
+        else:
+            text = text_of(row["message"].get("content")) if row.get("type") == "user" and not row.get("isMeta") else ""
+        command = re.fullmatch("<bash-input>(.*)</bash-input>", text, re.S)
+        return f"!{command[1]}" if command else "" if text.startswith(("<", "[Request interrupted")) else text
+
+    def successor(self, id: str) -> str | None:
+        path = self.transcript(id)
+        for row in rows_backwards(path, max(0, path.stat().st_size - (1 << 18))) if path else []:
+            if row.get("type") in ("continued-in", "user"):
+                return row.get("continuedInSessionId")
+        return None
+
+    def retire(self, id: str, successor: str) -> None:
+        if path := self.transcript(id):
+            append_rows(path, continued_in(id, successor))
+
+    def export(self, id: str, folder: Path) -> None:
+        super().export(id, folder)
+        if _is_rewound_to_its_start(folder / "transcript.jsonl"):
+            # Without this, Claude Code would take the dropped turns for the only conversation in the file.
+            pin = {"type": "last-prompt", "leafUuid": None, "explicit": True, "sessionId": id}
+            append_rows(folder / "transcript.jsonl", pin)
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         new_id, project = twin_id(id, folder) if fork else id, self.home / "projects" / project_key(cwd)
@@ -93,3 +125,15 @@ class ClaudeHistory(TranscriptAgent):
             replaced.unlink()
         self.require_transcript(new_id)
         return new_id
+
+
+def _is_rewound_to_its_start(path: Path) -> bool:
+    """Whether the newest row is a blocked prompt with no message above it."""
+    wanted = ""
+    for row in rows_backwards(path, containing='"uuid"') if path.exists() else []:
+        if "parentUuid" in row and wanted in ("", row["uuid"]):
+            if row.get("type") in ("user", "assistant") or not (wanted or row.get("promptSubmitEnding")):
+                return False
+            if (wanted := row["parentUuid"]) is None:
+                return True
+    return False

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import time
 
 from handoff.adapters import hook_events
-from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, NUDGE, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,8 +24,23 @@ EVENTS = {
     "Stop": TURN_OVER,
     "StopFailure": TURN_OVER,
     "SessionEnd": END,
+    "ConfigChange": NUDGE,
 }
 TIMEOUTS = {event: HOLD_SECONDS if kind == ASKING else 60 for event, kind in EVENTS.items()}
+
+
+def continued_in(id: str, successor: str) -> dict[str, Any]:
+    """The row that /bg leaves. `--continue` and the picker pass over a transcript that ends in it."""
+    now = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+    return {"type": "continued-in", "timestamp": now, "sessionId": id, "continuedInSessionId": successor}
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {}
 
 
 class Dialect(hook_events.Dialect):
@@ -57,9 +73,30 @@ class Dialect(hook_events.Dialect):
 
     def still_asking(self) -> bool:
         """The dialog shows while the hook runs, so the hook can stay and withdraw it when a fence comes."""
+        return self._process().get("status") == "waiting"
+
+    def _process(self) -> dict[str, Any]:
         home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-        try:
-            with open(f"{home}/sessions/{self.pid()}.json", "rb") as record:
-                return bool(json.load(record).get("status") == "waiting")
-        except (OSError, ValueError):
-            return False
+        return _read(f"{home}/sessions/{self.pid()}.json")
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """No event names it. /bg and /fork keep it with their job, and during /branch the process still has it."""
+        if record.get("source") != "fork":
+            return None
+        job = _read(f"{os.environ['CLAUDE_JOB_DIR']}/state.json") if "CLAUDE_JOB_DIR" in os.environ else {}
+        named = [job.get("forkParentSessionId"), job.get("movedFromSessionId"), self._process().get("sessionId")]
+        if self.kind == TOOL and os.path.exists(self.payload["transcript_path"]):
+            # With --fork-session only the copied rows do, which are written with the first prompt.
+            with open(self.payload["transcript_path"], "rb") as rows:
+                copied = [row for row in rows if b'"requestSessionId"' in row and row.endswith(b"\n")]
+            named += [json.loads(row).get("requestSessionId") for row in reversed(copied[-50:])]
+        origin = next((id for id in named if id and id != self.session), None)
+        return (origin, record["started"]) if origin else None
+
+    def running_subagents(self) -> list[str] | None:
+        return [task.get("id") for task in self.payload.get("background_tasks", [])]
+
+    def end_superseded(self, successor: str) -> None:
+        if os.path.exists(self.payload["transcript_path"]):
+            with open(self.payload["transcript_path"], "a") as rows:
+                rows.write(json.dumps(continued_in(self.session, successor), separators=(",", ":")) + "\n")

@@ -11,7 +11,7 @@ from typing import Any
 
 from handoff.adapters import bridges, codex_hooks, codex_settings, hook_settings, presence
 from handoff.adapters.base import checkout_of, main_checkout_of
-from handoff.adapters.codex_daemon import Daemon
+from handoff.adapters.codex_daemon import Daemon, call_once
 from handoff.adapters.codex_history import CodexHistory, thread_of
 from handoff.adapters.runner import Runner, Spawn
 from handoff.adapters.transcripts import (
@@ -21,11 +21,12 @@ from handoff.adapters.transcripts import (
 )
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
-from handoff.system import build
+from handoff.system import build, processes
 from handoff.system.processes import Process
 
 # A command that runs longer returns to the model and goes on in the background, with no further event.
 _YIELD_SECONDS = 11.0
+_CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
 
 
 def _interrupt(daemon: Daemon, threads: list[str]) -> None:
@@ -47,11 +48,13 @@ class Codex(CodexHistory):
         "Update available",
     )
     trouble = r".*Reconnecting\.\.\. waiting for network.*"
+    compacting = "Compacting context"
 
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(environment)
         self._hooks, self._config = self.home / "hooks.json", self.home / "config.toml"
         self._skill = self.user_home / ".agents/skills/handoff/SKILL.md"
+        self._interrupted: set[str] = set()
 
     def signed_in(self, provider: str = "") -> bool:
         """`codex login status` fails for a custom provider that works."""
@@ -104,6 +107,12 @@ class Codex(CodexHistory):
     def installed(self) -> bool:
         return bool(self._trust_entries())
 
+    def bridge_fault(self) -> str:
+        return bridges.hook_script_fault()
+
+    def is_shared(self, process: Process) -> bool:
+        return "codex" in Path(process.argv[0]).name and "app-server" in process.argv
+
     def runs_sessions(self, process: Process) -> bool:
         return Path(process.argv[0]).name == "codex" and bool({"--no-daemon", "exec", "e"}.intersection(process.argv))
 
@@ -121,7 +130,7 @@ class Codex(CodexHistory):
         if not self._loaded(session.id) or presence.open_records(self.name, [session.id]) or self._status(session.id):
             return []
         # One that started after the hooks were trusted has them, and has just not been given a prompt yet.
-        loaded = (self.home / f"thread-writer-locks/{session.id}.lock").stat().st_mtime
+        loaded = self._lock(session.id).stat().st_mtime
         idle = self._turn_is_over(session.id) and loaded > self._hooks.stat().st_mtime
         if idle:
             return []
@@ -168,7 +177,12 @@ class Codex(CodexHistory):
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> Pulse | None:
         pulse = super().stop(id, interrupt, waited)
         record = next(reversed(presence.open_records(self.name, [id])), {})
-        held = record.get("held") and all(time.time() - began > _YIELD_SECONDS for _, began in record["tools"].values())
+        held = record.get("held") and all(time.time() - tool[1] > _YIELD_SECONDS for tool in record["tools"].values())
+        if interrupt:
+            self._interrupted.update(record.get("tools", {}))
+        # An interrupt ends the turn and leaves its command running. With no daemon, ending that lets the turn stop.
+        if self._interrupted and (pulse is None or not self._status(id)) and self._end_interrupted(id):
+            return Pulse(Activity.ACTIVE)
         if pulse is None or (pulse.activity is Activity.RUNNING_TOOL and not (interrupt or held)):
             return pulse
         if not self._status(id):
@@ -180,6 +194,52 @@ class Codex(CodexHistory):
                 if daemon:
                     _interrupt(daemon, self.family(id))
         return pulse
+
+    def _end_interrupted(self, id: str) -> bool:
+        calls, self._interrupted = self._interrupted, set()
+
+        def commands() -> set[int]:
+            return {job.pid for job in self.jobs(id) if job.environment().get(_CALL_VARIABLE) in calls}
+
+        if not commands():
+            return False
+        processes.end(commands)
+        # Codex notes the command's end in the rollout.
+        time.sleep(0.2)
+        return True
+
+    def jobs(self, id: str) -> list[Process]:
+        """A shell gives way to its last command, which is then a child of Codex itself."""
+        found = [p for member in self.family(id) for p in processes.marked(self.session_variable, member)]
+        return [process for process in found if _CALL_VARIABLE in process.environment()]
+
+    def unload(self, id: str) -> None:
+        """The daemon keeps a thread for a minute after its last UI has gone, and loads only such a one afresh."""
+        if not self._loaded(id) or self._status(id).get("type") != "idle":
+            return
+        loaded = self._lock(id).stat().st_mtime_ns
+        with self._daemon() as daemon:
+            if daemon:
+                daemon.call("thread/resume", threadId=id, config={}, excludeTurns=True)
+                if self._lock(id).stat().st_mtime_ns != loaded:
+                    daemon.call("thread/archive", threadId=id)
+                    daemon.call("thread/unarchive", threadId=id)
+
+    def _call(self, method: str, id: str) -> None:
+        with self._daemon() as daemon:
+            if daemon:
+                daemon.call(method, threadId=id)
+            else:
+                call_once(self.require_program(), self.environment, method, threadId=id)
+
+    def make_latest(self, id: str, cwd: Path) -> None:
+        self.rebind(id, cwd)
+        if not self._index("SELECT 1 FROM threads WHERE id = ?", id):
+            self._call("thread/read", id)
+        self.put_first(id, cwd)
+
+    def retire(self, id: str, successor: str) -> None:
+        self._call("thread/archive", id)
 
     def find(self, id: str) -> Session | None:
         meta, path = self._meta(id), self.transcript(id)

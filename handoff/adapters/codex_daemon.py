@@ -7,10 +7,14 @@ import json
 import os
 import socket
 import struct
+import subprocess
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _TEXT, _CLOSE, _PING, _PONG, _FINAL, _MASKED = 1, 8, 9, 10, 0x80, 0x80
+CLIENT = {"name": "handoff", "version": "1"}
 
 
 class Daemon:
@@ -29,7 +33,7 @@ class Daemon:
             )
             while self._stream.readline().strip():
                 pass
-            self.call("initialize", clientInfo={"name": "handoff", "version": "1"})
+            self.call("initialize", clientInfo=CLIENT)
             self._send(_TEXT, b'{"method": "initialized"}')
         except OSError:
             self.close()
@@ -67,3 +71,21 @@ class Daemon:
                 message += data
                 if head[0] & _FINAL:
                     return message
+
+
+def call_once(program: str, environment: dict[str, str], method: str, **parameters: Any) -> None:
+    """Where no daemon runs: a server of its own, which ends with its input."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [program, "app-server"], env=environment, cwd="/", stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+    ) as server:
+        assert server.stdin and server.stdout
+        patience = threading.Timer(30, server.kill)
+        patience.start()
+        opening = [{"id": 0, "method": "initialize", "params": {"clientInfo": CLIENT}}, {"method": "initialized"}]
+        with suppress(BrokenPipeError):
+            for message in (*opening, {"id": 1, "method": method, "params": parameters}):
+                os.write(server.stdin.fileno(), json.dumps(message).encode() + b"\n")
+        next((line for line in server.stdout if json.loads(line).get("id") == 1), None)
+        server.communicate()
+        patience.cancel()

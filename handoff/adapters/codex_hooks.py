@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 
 from handoff.adapters import hook_events
 from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
 from handoff.system import birth
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 EVENTS = {
     "SessionStart": START,
@@ -39,3 +44,18 @@ class Dialect(hook_events.Dialect):
             if not program.strip().endswith("sh"):
                 return pid
             pid = int(parent)
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """A fork fires no hook until its first prompt, which may come from a later process."""
+        if self.kind != START or not os.path.exists(self.payload.get("transcript_path") or ""):
+            return None
+        with open(self.payload["transcript_path"], "rb") as rows:
+            origin = json.loads(rows.readline() or "{}").get("payload", {}).get("forked_from_id")
+        # An id begins with its time, in milliseconds.
+        return (origin, int(self.session.replace("-", "")[:12], 16) / 1000) if origin else None
+
+    def end_superseded(self, successor: str) -> None:
+        """Only a thread that nothing has loaded can be archived from outside."""
+        from handoff.system import processes
+
+        processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])

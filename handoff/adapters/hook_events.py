@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     Reply = dict[str, Any]
 
 START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "tool", "asking", "done", "over", "end"
+# An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
+NUDGE = "nudge"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.
 HOLD_SECONDS = 20 * 86400
 
@@ -66,3 +68,15 @@ class Dialect:
     def still_asking(self) -> bool:
         """Whether the user has yet to answer the permission prompt that this event announced."""
         return False
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """The session that this one is a copy of, and when the copy was made."""
+        return None
+
+    def running_subagents(self) -> list[str] | None:
+        """At the end of a turn: those that go on. None if the agent does not say."""
+        return None
+
+    def end_superseded(self, successor: str) -> None:
+        """The UI of a session that came back under a new id is closing, which may have made the old id the latest."""
+        return

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,6 +34,7 @@ class OpenCode(OpenCodeFamily):
     name, label, major = "opencode", "opencode", 1
     reload_advice = "Restart opencode: a running one does not load a new plugin."
     session_table, message_table, history_table, output_folder = "session", "message", "part", "tool-output"
+    after_mark = "time_created > ?2"
     create_database_words = ("db", "--pure", "select 1")
     _importer: subprocess.Popen[bytes] | None = None
 
@@ -181,10 +181,21 @@ class OpenCode(OpenCodeFamily):
             return
         if not any(self.rows("SELECT 1 FROM session WHERE id = ?", next(iter(index["digests"])))):
             raise history_mismatch(self.label, "it is empty")
-        with closing(sqlite3.connect(self.database, timeout=30)) as db, db:
-            db.executemany(
-                f"INSERT OR REPLACE INTO todo ({_TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"]
-            )
+        self.write(f"INSERT OR REPLACE INTO todo ({_TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"])
+
+    def make_latest(self, id: str, cwd: Path) -> None:
+        """A prompt that is dated before the history is never answered, so turns from a clock ahead are dated back."""
+        super().make_latest(id, cwd)
+        for member in self.family(id):
+            query = "SELECT id, time_created FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC"
+            limit, changed = time.time_ns() // 10**6, []
+            for message, created in list(self.rows(query, member)):
+                if created < limit:
+                    break
+                changed.append((limit := limit - 1, message))
+            statement = """UPDATE message SET time_created = ?1,
+                           data = json_replace(data, '$.time.created', ?1, '$.time.completed', ?1) WHERE id = ?2"""
+            self.write(statement, changed)
 
     def mark(self, id: str) -> int:
         return next(
@@ -193,15 +204,40 @@ class OpenCode(OpenCodeFamily):
         )
 
     def news(self, id: str, mark: int) -> News:
-        query = """SELECT json_extract(part.data, '$.text') FROM message JOIN part ON part.message_id = message.id
+        query = """SELECT json_extract(part.data, '$.text'),
+                          iif(json_extract(part.data, '$.type') = 'tool',
+                              json_extract(part.data, '$.state.status') != 'pending',
+                              json_extract(message.data, '$.finish') IN ('stop', 'length')
+                              AND json_extract(message.data, '$.time.completed')
+                              AND json_extract(message.data, '$.summary') IS NULL)
+                          AND json_extract(message.data, '$.error') IS NULL
+                   FROM message JOIN part ON part.message_id = message.id
                    WHERE message.session_id = ? AND message.time_created > ?
                      AND json_extract(message.data, '$.role') = 'assistant'
                      AND coalesce(json_extract(message.data, '$.error.name'), '') IN ('', 'MessageAbortedError')
                      AND (json_extract(part.data, '$.type') = 'tool'
-                          OR json_extract(part.data, '$.type') = 'text' AND json_extract(part.data, '$.text') != '')
+                          OR json_extract(part.data, '$.type') = 'text'
+                             AND trim(json_extract(part.data, '$.text')) != '')
                    ORDER BY message.time_created DESC, part.id DESC LIMIT 50"""
-        parts = [text for (text,) in self.rows(query, id, mark)]
-        return News(bool(parts), next(filter(None, parts), ""), self.bridge_error(id))
+        # Read first: an answer that ends between the two queries must not look empty.
+        over = self._last_answer(id, mark).get("finish") == "stop"
+        parts = list(self.rows(query, id, mark))
+        news = News(bool(parts), next((text for text, _ in parts if text), ""), finished=any(end for _, end in parts))
+        return self.with_errors(id, news, over)
+
+    def _last_answer(self, id: str, mark: int) -> dict[str, Any]:
+        query = "SELECT data FROM message WHERE session_id = ? AND time_created > ? ORDER BY time_created DESC LIMIT 1"
+        return next((dict(json.loads(data)) for (data,) in self.rows(query, id, mark)), {})
+
+    def is_compacting(self, id: str, screen: str) -> bool:
+        last = self._last_answer(id, 0)
+        return last.get("summary") is True and "completed" not in last["time"]
+
+    def typed(self, id: str, mark: int) -> list[str]:
+        query = """SELECT iif(json_extract(message.data, '$.role') = 'user', json_extract(part.data, '$.text'), NULL)
+                   FROM message JOIN part ON part.message_id = message.id
+                   WHERE message.session_id = ? AND message.time_created > ? ORDER BY part.id"""
+        return [text for (text,) in self.rows(query, id, mark) if text]
 
     def runner(self, id: str, cwd: Path, spawn: Spawn) -> Runner[Any]:
         from handoff.adapters.opencode_runner import OpenCodeRunner

@@ -32,6 +32,7 @@ class OpenCode2(OpenCodeFamily):
     reload_advice = ""
     session_table, output_folder = "session_v2", "shell"
     message_table = history_table = "session_message"
+    after_mark = "id IN (SELECT id FROM session_message WHERE session_id = ?1 ORDER BY seq LIMIT -1 OFFSET ?2)"
     create_database_words = ("session", "list", "--standalone")
 
     def install(self) -> bool:
@@ -138,27 +139,50 @@ class OpenCode2(OpenCodeFamily):
                     *map(state.get, ("status", "input", "content")),
                 ]
 
+    def export_extras(self, family: list[str]) -> dict[str, Any]:
+        """The import drops an /undo that no prompt has followed. Its snapshot of the files does not travel."""
+        query = "SELECT json_extract(revert, '$.messageID'), id FROM session_v2 WHERE id = ? AND revert IS NOT NULL"
+        return {"reverts": [row for member in family for row in self.rows(query, member)]}
+
+    def import_extras(self, index: dict[str, Any]) -> None:
+        if reverts := index.get("reverts"):
+            self.write("UPDATE session_v2 SET revert = json_object('messageID', ?) WHERE id = ?", reverts)
+
     def mark(self, id: str) -> int:
-        """A count, since an import numbers the messages anew."""
-        return next(
-            (count for (count,) in self.rows("SELECT count(*) FROM session_message WHERE session_id = ?", id)), 0
-        )
+        """A count, since an import numbers the messages anew. The next prompt deletes those that were undone."""
+        query = """SELECT count(*) FROM session_message WHERE session_id = ?1 AND seq < coalesce(
+                   (SELECT seq FROM session_message JOIN session_v2 ON session_v2.id = ?1
+                    WHERE session_message.id = json_extract(revert, '$.messageID')), 9e18)"""
+        return next((count for (count,) in self.rows(query, id)), 0)
+
+    def _since(self, id: str, mark: int, *kinds: str) -> list[dict[str, Any]]:
+        """Newest first."""
+        query = f"""SELECT data FROM session_message WHERE session_id = ?1 AND {self.after_mark}
+                    AND type IN ({", ".join(map(repr, kinds))}) ORDER BY seq DESC LIMIT 50"""
+        undone = any(self.rows("SELECT 1 FROM session_v2 WHERE id = ? AND revert IS NOT NULL", id))
+        if undone and self.mark(id) <= mark:
+            return []
+        return [json.loads(data) for (data,) in self.rows(query, id, mark)]
 
     def news(self, id: str, mark: int) -> News:
-        query = """SELECT data FROM (SELECT * FROM session_message WHERE session_id = ? ORDER BY seq LIMIT -1 OFFSET ?)
-                   WHERE type = 'assistant' AND json_extract(data, '$.error') IS NULL ORDER BY seq DESC LIMIT 50"""
-        parts = [
-            part for (data,) in self.rows(query, id, mark) for part in reversed(json.loads(data).get("content", []))
+        over = any(idle.get("outcome") == "succeeded" for idle in self._since(id, mark, "idle"))
+        steps = [step for step in self._since(id, mark, "assistant") if not step.get("error")]
+        running = f"""SELECT data FROM session_part WHERE session_id = ?1 AND message_id IN
+                      (SELECT id FROM session_message WHERE session_id = ?1 AND {self.after_mark})"""
+        parts = [json.loads(data) for (data,) in self.rows(running, id, mark)] if steps else []
+        parts += [part for step in steps for part in reversed(step.get("content", []))]
+        texts = [part["text"] for part in parts if part.get("type") == "text" and part.get("text", "").strip()]
+        calls = [part["state"]["status"] for part in parts if part.get("type") == "tool"]
+        finished = (over and bool(texts)) or any(status not in ("pending", "streaming") for status in calls)
+        return self.with_errors(id, News(bool(texts or calls), next(iter(texts), ""), finished=finished), over)
+
+    def is_compacting(self, id: str, screen: str) -> bool:
+        return any(each.get("status") == "running" for each in self._since(id, 0, "compaction")[:1])
+
+    def typed(self, id: str, mark: int) -> list[str]:
+        return [
+            each.get("text") or f"!{each.get('command')}" for each in reversed(self._since(id, mark, "user", "shell"))
         ]
-        running = """SELECT data FROM session_part WHERE session_id = ?1 AND message_id IN
-                     (SELECT id FROM session_message WHERE session_id = ?1 ORDER BY seq LIMIT -1 OFFSET ?2)"""
-        parts = [json.loads(data) for (data,) in self.rows(running, id, mark)] + parts
-        texts = [part["text"] for part in parts if part.get("type") == "text" and part.get("text")]
-        return News(
-            bool(texts) or any(part.get("type") == "tool" for part in parts),
-            next(iter(texts), ""),
-            self.bridge_error(id),
-        )
 
     def require_no_wider(self, profile: Profile) -> None:
         if profile.permissions != "auto" and self._accepts_everything():

@@ -8,15 +8,17 @@ import os
 import re
 import shutil
 import sqlite3
+import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from handoff.adapters import bridges, presence
-from handoff.adapters.base import Agent, history_mismatch, read_json
+from handoff.adapters.base import EMPTY_REPLY, Agent, News, history_mismatch, read_json
 from handoff.core import operations
 from handoff.core.errors import Failure
 from handoff.core.session import Activity, Profile, Pulse, Session
@@ -48,6 +50,8 @@ class OpenCodeFamily(Agent):
     # The table with the history's text, and the folder in the data folder that holds long output in full.
     history_table: ClassVar[str]
     output_folder: ClassVar[str]
+    # The condition for a row of that table of the session ?1 to be newer than the mark ?2.
+    after_mark: ClassVar[str]
     create_database_words: ClassVar[tuple[str, ...]]
 
     def __init__(self, environment: dict[str, str]) -> None:
@@ -83,6 +87,12 @@ class OpenCodeFamily(Agent):
 
     def installed(self) -> bool:
         return (self.config / "plugins/handoff.js").exists()
+
+    def bridge_fault(self) -> str:
+        return bridges.script_fault(self.config / "plugins/handoff.js")
+
+    def is_shared(self, process: Process) -> bool:
+        return "opencode" in Path(process.argv[0]).name and "--service" in process.argv
 
     def runs_sessions(self, process: Process) -> bool:
         named = Path(process.argv[0]).name in ("opencode", "opencode2", "opencode.exe", ".opencode")
@@ -158,18 +168,20 @@ class OpenCodeFamily(Agent):
                     JOIN family ON child.parent_id = family.id) SELECT id FROM family"""
         return [member for (member,) in self.rows(query, id)] or [id]
 
-    def texts(self, id: str, containing: str) -> Iterator[str]:
-        for member in self.family(id):
-            query = f"SELECT data FROM {self.history_table} WHERE session_id = ? AND instr(data, ?) ORDER BY rowid"
-            for (data,) in self.rows(query, member, containing):
+    def texts(self, id: str, containing: str, mark: int = 0) -> Iterator[str]:
+        for member in [id] if mark else self.family(id):
+            query = f"""SELECT data FROM {self.history_table}
+                        WHERE session_id = ?1 AND {self.after_mark} AND instr(data, ?3) ORDER BY rowid"""
+            for (data,) in self.rows(query, member, mark, containing):
                 yield from operations.strings(json.loads(data))
 
-    def bridge_error(self, id: str) -> str:
+    def with_errors(self, id: str, news: News, turn_over: bool) -> News:
         """Some failures are only events, and a retried one would take over a minute to become an error."""
-        for record in presence.records(self.name, [id]):
-            if presence.alive(record) and (record.get("error") or record.get("attempts", 0) >= _FAILED_TRIES):
-                return str(record.get("error") or record.get("retry") or "")
-        return ""
+        for record in filter(presence.alive, presence.records(self.name, [id])):
+            retrying = record.get("retry") if record.get("attempts", 0) >= _FAILED_TRIES else ""
+            if record.get("error") or retrying:
+                return replace(news, error=record.get("error") or "", retrying=retrying or "")
+        return replace(news, error=EMPTY_REPLY) if turn_over and not news.answered else news
 
     def base_profile(self, session: Session, auto: bool) -> dict[str, Any]:
         rules = presence.latest(self.name, session.id, "rules") or self.rules_from_program(Path(session.cwd))
@@ -290,6 +302,14 @@ class OpenCodeFamily(Agent):
             if self.digest(member, suffix) != expected:
                 raise history_mismatch(self.label, f"records of {member} are missing or changed")
         return id
+
+    def make_latest(self, id: str, cwd: Path) -> None:
+        """`--continue` takes the session that was changed last."""
+        self.write(f"UPDATE {self.session_table} SET time_updated = ? WHERE id = ?", [(time.time_ns() // 10**6, id)])
+
+    def write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with closing(sqlite3.connect(self.database, timeout=30)) as db, db:
+            db.executemany(statement, rows)
 
     def _receive_fork(self, folder: Path, id: str, cwd: Path) -> str:
         """Ids are unique across the database, so every one changes: at its end, since its start holds the order."""

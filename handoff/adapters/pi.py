@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from handoff.adapters import bridges, presence
 from handoff.adapters.answers import remembered
-from handoff.adapters.base import News
+from handoff.adapters.base import News, read_json
 from handoff.adapters.runner import Runner, Spawn, option
 from handoff.adapters.transcripts import (
+    Entry,
+    Kind,
     Row,
     TranscriptAgent,
-    is_answer,
+    entries_of,
     readable,
     rows,
     rows_backwards,
@@ -23,9 +27,13 @@ from handoff.adapters.transcripts import (
 from handoff.core.session import Profile, Session
 from handoff.system.processes import Process
 
-# Pi writes an error row for these, and then tries again.
-_PASSING = re.compile(r"\b(429|5\d\d)\b|overloaded|rate.?limit|connect|network|timed? ?out", re.I)
-_FAILED_TRIES = 3
+# Pi writes an error row for these, and then tries again: at once, or for a full context after it has compacted.
+_PASSING = re.compile(
+    r"429|50[0234]|overload|rate.?limit|too many|unavailable|(server|internal|provider.?returned).?error|connect"
+    r"|network|time.? ?out|closed|websocket|fetch failed|reset before|hang up|ended without|http2|terminated"
+    r"|retry delay|too (long|large)|context.?(length|window|size)|exceed|maximum prompt|reduce the length",
+    re.I,
+)
 _KEY_VARIABLE = re.compile("KEY|TOKEN|^AWS_|^GOOGLE_")
 
 
@@ -33,6 +41,7 @@ class Pi(TranscriptAgent):
     name, label, word = "pi", "Pi", "pi"
     reload_advice = "Type /reload in each running Pi."
     trouble = r".*No API key.*"
+    compacting = "Auto-compacting|Compacting context"
 
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(environment)
@@ -70,6 +79,9 @@ class Pi(TranscriptAgent):
 
     def installed(self) -> bool:
         return (self.home / "extensions/handoff.js").exists()
+
+    def bridge_fault(self) -> str:
+        return bridges.script_fault(self.home / "extensions/handoff.js")
 
     def runs_sessions(self, process: Process) -> bool:
         return process.argv[0] == "pi"
@@ -124,20 +136,30 @@ class Pi(TranscriptAgent):
         levels = (row.get("thinkingLevel") for row in rows_backwards(path, containing='"thinking_level_change"'))
         return Profile(self.version(), provider, model, variant=next(filter(None, levels), ""))
 
-    def read_row(self, row: Row) -> News | None:
+    def read_row(self, row: Row) -> list[Entry]:
         message = row.get("message", {})
         if message.get("role") != "assistant" or message.get("stopReason") == "aborted":
-            return None
+            return []
         if message.get("stopReason") == "error":
-            return News(error=message.get("errorMessage", "error"))
-        return News(is_answer(message.get("content")), text_of(message.get("content")))
+            return [Entry(Kind.ERROR, message.get("errorMessage", "error"))]
+        entries = entries_of(message.get("content"))
+        return [*entries, Entry(Kind.STEP_END if Entry(Kind.CALL) in entries else Kind.TURN_END)]
+
+    def typed_in(self, row: Row) -> str:
+        message = row.get("message", {})
+        if message.get("role") == "bashExecution":
+            return f"!{message.get('command')}"
+        return text_of(message.get("content")) if message.get("role") == "user" else ""
 
     def news(self, id: str, mark: int) -> News:
+        """No event says that Pi has given up, so count its tries."""
         news = super().news(id, mark)
-        if not news.answered and _PASSING.search(news.error):
-            failures = rows_backwards(self.require_transcript(id), mark, '"errorMessage"')
-            return news if len(list(failures)) >= _FAILED_TRIES else News()
-        return news
+        retry = read_json(self.home / "settings.json").get("retry", {}) if _PASSING.search(news.error) else None
+        if retry is None or not retry.get("enabled", True):
+            return news
+        entries = (entry for row in rows_backwards(self.require_transcript(id), mark) for entry in self.read_row(row))
+        failures = len(list(takewhile(lambda entry: entry.kind is Kind.ERROR, entries)))
+        return news if failures > retry.get("maxRetries", 3) else replace(news, error="")
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id

@@ -42,10 +42,14 @@ def latest(agent: str, session: str, field: str) -> Any:
 def pulse(agent: str, family: list[str]) -> Pulse:
     """A subagent's tool or question speaks for the whole session; its idleness does not keep the session live."""
     found = [r for r in open_records(agent, family) if r["session"] == family[0] or r["activity"] != Activity.IDLE]
-    if not found:
-        return Pulse(Activity.EXITED)
-    record = min(found, key=lambda record: _MOST_TELLING_FIRST.index(record["activity"]))
-    return Pulse(Activity(record["activity"]), record.get("detail", ""), record.get("since", 0.0), record["pid"])
+    return most_telling(
+        [Pulse(Activity(r["activity"]), r.get("detail", ""), r.get("since", 0), r["pid"]) for r in found]
+    )
+
+
+def most_telling(pulses: list[Pulse]) -> Pulse:
+    live = [pulse for pulse in pulses if pulse.live]
+    return min(live, key=lambda pulse: _MOST_TELLING_FIRST.index(pulse.activity), default=Pulse(Activity.EXITED))
 
 
 def bridge_of(agent: str, pid: int) -> str | None:

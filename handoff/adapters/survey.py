@@ -31,6 +31,7 @@ def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
             agent.version(),
             agent.installed(),
             agent.signed_in() if ask_sign_in else None,
+            fault=agent.bridge_fault() if agent.installed() else "",
             loaded=any(loaded.values()) or bool(presence.open_records(agent.name)),
             unbridged=[process.pid for process in agent.unbridged()],
             outdated=[pid for pid, version in loaded.items() if version not in (None, bridges.version())],

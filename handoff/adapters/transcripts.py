@@ -10,10 +10,11 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from handoff.adapters.base import Agent, News, history_mismatch
+from handoff.adapters.base import EMPTY_REPLY, Agent, News, history_mismatch
 from handoff.core import operations
 from handoff.core.session import Session
 from handoff.store import board
@@ -26,6 +27,22 @@ _BLOCK = 1 << 18
 _NEWS_ROWS = 200
 
 
+class Kind(Enum):
+    TEXT = auto()
+    CALL = auto()
+    # The response that held the calls before it came to its proper end.
+    STEP_END = auto()
+    TURN_END = auto()
+    ERROR = auto()
+
+
+class Entry(NamedTuple):
+    """One thing that the history says of the model's answer."""
+
+    kind: Kind
+    text: str = ""
+
+
 def _parse(line: bytes) -> Row:
     try:
         return dict(json.loads(line))
@@ -33,10 +50,11 @@ def _parse(line: bytes) -> Row:
         return {}
 
 
-def rows(path: Path, limit: int | None = None, containing: str = "") -> Iterator[Row]:
+def rows(path: Path, limit: int | None = None, containing: str = "", start: int = 0) -> Iterator[Row]:
     """Lines end at a newline alone: text in them may hold U+2028."""
     needle = containing.encode()
     with open(path, "rb") as file:
+        file.seek(start)
         for number, line in enumerate(file):
             if number == limit:
                 return
@@ -78,10 +96,28 @@ def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[S
     return list(filter(None, found))
 
 
-def is_answer(content: Any) -> bool:
-    """Words or a tool call. Thinking alone may still end in an error."""
+def entries_of(content: Any) -> list[Entry]:
+    """Words and tool calls. Thinking alone may still end in an error."""
     calls = [part for part in content or [] if isinstance(part, dict) and part.get("type") in ("tool_use", "toolCall")]
-    return bool(text_of(content).strip() or calls)
+    said = text_of(content)
+    return [Entry(Kind.TEXT, said)] * bool(said.strip()) + [Entry(Kind.CALL)] * bool(calls)
+
+
+def _news(entries: list[Entry]) -> News:
+    waiting: set[Kind] = set()
+    answered, finished, said, error = False, False, "", ""
+    for kind, text in entries:
+        if kind in (Kind.TEXT, Kind.CALL):
+            answered, said, error = True, text or said, ""
+            waiting.add(kind)
+        elif kind is Kind.ERROR:
+            error, waiting = text, set()
+        elif kind is Kind.STEP_END:
+            finished |= Kind.CALL in waiting
+        else:
+            finished |= bool(waiting)
+            error = error or ("" if finished else EMPTY_REPLY)
+    return News(answered, said, error, finished)
 
 
 def twin_id(id: str, folder: Path) -> str:
@@ -99,8 +135,11 @@ class TranscriptAgent(Agent):
         """Every file of the session, by its name in an export."""
 
     @abstractmethod
-    def read_row(self, row: Row) -> News | None:
-        """What a row says of the model's answer, if anything."""
+    def read_row(self, row: Row) -> list[Entry]: ...
+
+    @abstractmethod
+    def typed_in(self, row: Row) -> str:
+        """What the user typed, if the row holds that."""
 
     def export(self, id: str, folder: Path) -> None:
         for name, path in self.history_files(id).items():
@@ -136,6 +175,9 @@ class TranscriptAgent(Agent):
             if hashlib.file_digest(written, "sha256").digest() != expected.digest():
                 raise history_mismatch(self.label, f"{target} differs")
 
+    def make_latest(self, id: str, cwd: Path) -> None:
+        self.require_transcript(id).touch()
+
     def since_moved(self, id: str, folder: str) -> str:
         """Until its next turn, a session that has just come back names only the workstation's folder."""
         moves = (board.read(board.NOTES, self.name, id) or {}).get("moves", {})
@@ -158,20 +200,22 @@ class TranscriptAgent(Agent):
 
     def news(self, id: str, mark: int) -> News:
         path = self.transcript(id)
-        found: list[News] = []
+        found: list[Entry] = []
         for row in rows_backwards(path, mark) if path else []:
-            if item := self.read_row(row):
-                found.append(item)
-                if item.said or len(found) > _NEWS_ROWS:
-                    break
-        if not found:
-            return News()
-        return News(any(item.answered for item in found), found[-1].said, found[0].error)
+            found += reversed(entries := self.read_row(row))
+            has_text = any(entry.kind is Kind.TEXT for entry in entries)
+            if len(found) > _NEWS_ROWS or (has_text and _news(found[::-1]).finished):
+                break
+        return _news(found[::-1])
 
-    def texts(self, id: str, containing: str) -> Iterator[str]:
-        for path in self.history_files(id).values():
-            if path.suffix == ".jsonl":
-                for row in rows(path, containing=containing):
+    def typed(self, id: str, mark: int) -> list[str]:
+        path = self.transcript(id)
+        return list(dict.fromkeys(filter(None, map(self.typed_in, rows(path, start=mark))))) if path else []
+
+    def texts(self, id: str, containing: str, mark: int = 0) -> Iterator[str]:
+        for path in [self.transcript(id)] if mark else self.history_files(id).values():
+            if path and path.suffix == ".jsonl":
+                for row in rows(path, containing=containing, start=mark):
                     yield from operations.strings(row)
 
 
@@ -187,3 +231,9 @@ def _drop_unfinished_row(path: Path) -> None:
         last = tail.rpartition(b"\n")[2]
         if last and not _parse(last):
             file.truncate(end - len(last))
+
+
+def append_rows(path: Path, *added: Row) -> None:
+    """Compact, as the agents write them: they search for text before they parse."""
+    with open(path, "ab") as file:
+        file.writelines(json.dumps(row, separators=(",", ":")).encode() + b"\n" for row in added)

@@ -18,6 +18,8 @@ from handoff.store.database import too_new
 from handoff.system import dirs, files
 
 VERSION = 1
+# In a history on its way home: the folder that holds an export of each further session.
+COMPANIONS = "handoff-companions"
 _NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.(pack|ahead))")
 
 
@@ -38,7 +40,19 @@ class Shipment:
     history: dict[str, str] = field(default_factory=dict)
     # By history file: the file that was sent ahead and is its start. The rest is the blob `rest_of` its hash.
     starts: dict[str, str] = field(default_factory=dict)
+    # By place: the place whose refs and objects this linked worktree shares.
+    links: dict[str, str] = field(default_factory=dict)
     version: int = VERSION
+
+    def levels(self) -> list[list[str]]:
+        """The places, each after those that it lies in or is linked to."""
+
+        def level(place: str) -> int:
+            above = [other for other in self.repos if place.startswith(f"{other}/")]
+            return 1 + max(map(level, above[-1:] + ([self.links[place]] if place in self.links else [])), default=0)
+
+        found = {place: level(place) for place in self.repos}
+        return [[place for place in found if found[place] == each] for each in sorted(set(found.values()))]
 
 
 def rest_of(hash: str) -> str:
@@ -73,7 +87,7 @@ class Crate:
             stored = json.loads(self.path(f"{number}.json").read_bytes())
             if stored["version"] > VERSION:
                 raise too_new(self.folder)
-            self._shipments[number] = Shipment(**stored)
+            self._shipments[number] = Shipment(**{name: stored[name] for name in vars(Shipment(0)) if name in stored})
         return self._shipments[number]
 
     def shipments(self, up_to: int | None = None) -> list[Shipment]:

@@ -1,30 +1,45 @@
-"""Bringing verified work into the user's own checkouts: all of them, or none."""
+"""Bringing verified work into the user's own checkouts: all of them, or none. Both sides are kept first."""
 
 from __future__ import annotations
 
-import os
 import shutil
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.cargo.crate import Shipment
+from handoff.cargo.homes import Homes
+from handoff.cargo.keeper import Keeper
 from handoff.cargo.unpacker import Unpacker
-from handoff.core.errors import Failure
-from handoff.core.text import some
-from handoff.git import apply, commits, objects
+from handoff.core.errors import Failure, explain
+from handoff.git import apply, objects, worktrees
 from handoff.git.checkout import FOLDER, Checkout, changes, restore
-from handoff.git.combine import Combiner, Plan
+from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
-from handoff.git.run import git, present, top_level
+from handoff.git.run import git, is_checkout, present
 from handoff.git.snapshot import Repo
-from handoff.git.writer import Pour, Sink, Writer, folds_names, require_distinct
+from handoff.git.texts import Texts
+from handoff.git.update import Update
+
+_TRIES = 5
+# In place of a hash, for a file that was written as it was read.
+_UNSTEADY = "100644 unsteady"
+
+
+@dataclass
+class Outcome:
+    # Why the checkouts were left alone; empty if the work is in them.
+    overlaps: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 @dataclass
 class _Step:
-    mine: Repo
-    night: Repo
-    found: Checkout
+    place: str
+    update: Update
+    texts: Texts
+    ours: Checkout
+    theirs: Checkout
     plan: Plan
     # Settings that the night added, such as a new branch's upstream.
     settings: list[list[str]]
@@ -33,108 +48,177 @@ class _Step:
 class Landing:
     """Planning again after a cut run finds part of the work already there, and so only finishes it."""
 
-    def __init__(self, id: str, staged: Unpacker, number: int, sent: Shipment, homes: dict[str, Path]) -> None:
-        """`sent` is what left the laptop, and `homes` are the user's checkouts, by place."""
+    def __init__(self, id: str, staged: Unpacker, sent: Shipment, homes: Homes, kept: Path) -> None:
+        """`sent` is what left the laptop, and `kept` the private folder for what no ref may hold."""
         self._id, self._staged, self._sent, self._homes = id, staged, sent, homes
-        self._shipment, self._contents = staged.crate.shipment(number), staged.contents(number)
-        self._steps: list[_Step] = []
-        self._new_repos: dict[str, tuple[Path, str]] = {}
-        self.overlaps: list[str] = []
-        self.remarks: list[str] = []
-        self.began = False
+        self._shipment, self._contents = staged.crate.shipment(1), staged.contents(1)
+        self._keeper = Keeper(id, kept, self._shipment.links)
 
-    def _top_of(self, place: str) -> str:
-        return max((top for top in self._homes if f"{place}/".startswith(f"{top}/")), key=len)
+    def run(self, obstacle: str = "") -> Outcome:
+        """Raises where a repeat can do better: another git holds a lock, the disk is full, or a ref has moved."""
+        for tries_left in reversed(range(_TRIES)):
+            with ExitStack() as locks:
+                self._steps: list[_Step] = []
+                self._new: list[str] = []
+                self._overlaps = [obstacle] if obstacle else []
+                try:
+                    if not obstacle:
+                        self._plan(locks)
+                    if not self._overlaps:
+                        self._write_files()
+                except Changed as change:
+                    if tries_left:
+                        continue
+                    self._overlaps.append(f"{change} keeps changing here")
+                except (Failure, OSError) as error:
+                    notice = explain(error, "this laptop")
+                    if notice.code in ("checkout_busy", "disk_full"):
+                        raise
+                    self._overlaps.append(notice.message.rstrip("."))
+                if self._overlaps:
+                    break
+                return Outcome([], self._finish())
+        self._keep_beside()
+        return Outcome(self._overlaps)
 
-    def home_of(self, place: str) -> Path:
-        return self._homes[self._top_of(place)] / place[len(self._top_of(place)) + 1 :]
+    def _night(self, place: str) -> Repo:
+        if place not in self._staged.repos:
+            self._staged.repos[place] = Repo(self._staged.root / place)
+        return self._staged.repos[place]
 
-    def plan(self) -> None:
-        for place in self._shipment.repos:
-            top, folder = self._top_of(place), self.home_of(place)
-            if any(place.startswith(f"{new}/") for new in self._new_repos):
+    def _theirs(self, place: str) -> Checkout:
+        self._night(place)
+        return self._staged.target(self._shipment, place)
+
+    def _plan(self, locks: ExitStack) -> None:
+        for place in (place for level in self._shipment.levels() for place in level):
+            folder, owner = self._homes.of(place), self._shipment.links.get(place)
+            if self._copied_with_another(place) and not owner:
                 continue
-            if folder.is_dir() and top_level(folder) == folder:
-                self._plan_repo(place, Repo(folder))
-            elif place not in self._sent.repos and _has_room(self._homes[top], folder):
-                self._new_repos[place] = (self._homes[top], place[len(top) + 1 :])
-            elif place == top or self._shipment.digests[place] != self._sent.digests.get(place):
-                self.overlaps.append(f"{folder} is not the repo that the session worked in")
+            exists = is_checkout(folder)
+            if exists and place in self._sent.repos:
+                self._plan_repo(place, locks.enter_context(Update(Repo(folder))))
+            elif exists and not self._is_begun(place, Repo(folder)):
+                self._overlaps.append(f"both sides made a repo at {folder}")
+            elif not exists and not ((owner or place not in self._homes.roots) and self._homes.has_room(place)):
+                self._overlaps.append(f"{folder} is not the repo that the session worked in")
+            elif owner or not exists:
+                self._new.append(place)
 
-    def _plan_repo(self, place: str, mine: Repo) -> None:
-        night = self._staged.repos[place] = Repo(self._staged.root / place)
-        objects.link(mine.common, night.git_dir)
-        theirs, short = self._staged.target(self._shipment, place), self._sent.repos.get(place)
-        if short is None:
-            # Unless an earlier, cut run put it there.
-            if mine.snapshot(theirs.files).digest() != theirs.digest():
-                self.overlaps.append(f"both sides made a repo at {mine.root}")
-            return
+    def _copied_with_another(self, place: str) -> bool:
+        return any(place.startswith(f"{new}/") and new not in self._shipment.links for new in self._new)
+
+    def _is_begun(self, place: str, mine: Repo) -> bool:
+        """Whether an earlier, cut run put it there."""
+        theirs = self._theirs(place)
+        ours = mine.snapshot(theirs.files)
+        if place not in self._shipment.links:
+            return ours.digest() == theirs.digest()
+        files = {name: file for name, file in ours.files.items() if file != FOLDER}
+        return ours.head == theirs.head and files.items() <= theirs.files.items() and ours.index in ({}, theirs.index)
+
+    def _sharing(self, place: str, mine: Repo) -> Sharing:
+        links, repos = self._shipment.links, self._shipment.repos
+        owner = links.get(place, place)
+        others = {
+            self._homes.of(other): repos[other]["branch"]
+            for other in repos
+            if other != place and links.get(other, other) == owner and other in self._sent.repos
+        }
+        return Sharing(
+            place == owner,
+            {root: branch for root, branch in others.items() if is_checkout(root) and Repo(root).common == mine.common},
+        )
+
+    def _plan_repo(self, place: str, update: Update) -> None:
+        mine, night, short = update.repo, self._night(place), self._sent.repos[place]
+        objects.link(mine.common, night.common)
+        theirs = self._theirs(place)
         if short["head"] and not present(night.root, [short["head"]]):
-            self.overlaps.append(f"the commit that the session started from is gone from {mine.root}")
+            self._overlaps.append(f"the commit that the session started from is gone from {mine.root}")
             return
-        base = restore(short, night.tree(short["head"]))
-        ours = mine.snapshot([*base.files, *theirs.files])
-        plan = Combiner(mine, night, self._contents.get, self._id).plan(base, ours, theirs)
-        if not plan.overlaps and folds_names(mine.root):
-            try:
-                require_distinct((name for name, file in plan.target.files.items() if file != FOLDER), mine.root)
-            except Failure as clash:
-                plan.overlaps.append(clash.notice.message.rstrip("."))
-        self.overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
-        self.remarks += plan.remarks
-        known = {key for key, _ in base.config + ours.config}
+        sent, texts = restore(short, night.tree(short["head"])), Texts(night, self._contents.get)
+        ours = mine.snapshot([*sent.files, *theirs.files], lenient=True)
+        ours.files |= dict.fromkeys(mine.unsteady, _UNSTEADY)
+        plan = Combiner(mine, night, texts, self._id, self._sharing(place, mine)).plan(sent, ours, theirs)
+        self._overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
+        known = {key for key, _ in sent.config + ours.config}
         settings = [
             pair for pair in theirs.config if pair[0] not in known and pair[0].startswith(("branch.", "remote."))
         ]
-        self._steps.append(_Step(mine, night, ours, plan, settings))
+        self._steps.append(_Step(place, update, texts, ours, theirs, plan, settings))
 
-    def land(self) -> bool:
-        """True if anything changed. Raises Changed, before it writes, if the user has edited since the plan."""
-        steps = [step for step in self._steps if step.found.differences(step.plan.target) or step.settings]
-        for step in steps:
-            changing = set(changes(step.found.files, step.plan.target.files))
-            ignored = set(step.found.files).difference(step.found.index, step.mine.unignored())
-            commits.keep(step.mine, step.found, changing, ignored, f"refs/handoff/{self._id}/before")
-            objects.link(step.night.git_dir, step.mine.common)
-        for step in steps:
-            if step.mine.snapshot([*step.found.files, *step.plan.target.files]).digest() != step.found.digest():
-                raise Changed(str(step.mine.root))
-        # A save in the moment between that check and the write below would be lost. No lock binds an editor.
-        self.began = True
-        for step in steps:
-            self._apply(step)
-        for place, (home, name) in self._new_repos.items():
-            draft = Writer(home).folder(os.path.dirname(name)) / f".handoff-{self._id}"
-            shutil.rmtree(draft, ignore_errors=True)
-            shutil.copytree(self._staged.root / place, draft, symlinks=True)
-            draft.rename(home / name)
-        return bool(steps or self._new_repos)
-
-    def _apply(self, step: _Step) -> None:
-        def contents(hash: str) -> Pour | None:
-            text = step.plan.merged.get(hash)
-            return self._contents.get(hash) if text is None else lambda sink: _pour(text, sink)
-
-        target = step.plan.target
-        apply.make_match(step.mine, step.found, target, contents, careful=True)
-        apply.refresh_index(step.mine)
-        for key, value in step.settings:
-            git(step.mine.root, "config", "--local", "--add", "--", key, value)
-        written = [name for name, file in changes(step.found.files, target.files).items() if file]
-        now = step.mine.snapshot(written, lenient=True)
-        if wrong := [name for name in written if now.files.get(name) != target.files[name]]:
-            message = f"{some(wrong)} in {step.mine.root} is not as it was just written."
-            raise Failure(
-                "verify_failed", message, f"Stop what writes there, then run `handoff back {self._id}` again."
+    def _write_files(self) -> None:
+        """All that can be taken back. Every file is written before the first ref moves."""
+        for step in self._steps:
+            step.update.await_refs(step.ours, step.plan.target)
+        for step in self._steps:
+            self._keeper.session(
+                step.place, self._night(step.place), step.theirs, step.update.repo, step.ours, step.plan
             )
+        try:
+            for step in self._steps:
+                self._keeper.before(step.place, step.update.repo, step.ours, step.plan)
+            for step in self._steps:
+                if step.ours.differences(step.plan.target):
+                    step.update.write_files(step.ours, step.plan.target, step.texts.contents)
+        except Exception:
+            undone = [step.update.undo() for step in reversed(self._steps)]
+            if all(undone):
+                self._keeper.forget_before()
+            raise
 
+    def _finish(self) -> list[str]:
+        remarks = []
+        for step in self._steps:
+            mine, target = step.update.repo, step.plan.target
+            apply.write_refs(mine, step.ours, target)
+            step.update.finish(step.ours, target, step.texts.contents, self._keeper.folder("before", step.place))
+            for key, value in step.settings if step.place not in self._shipment.links else []:
+                git(mine.root, "config", "--local", "--add", "--", key, value)
+            remarks += step.plan.remarks + self._keeper.remarks(step.place, mine, step.plan, len(self._steps) > 1)
+        for place in self._new:
+            if place in self._shipment.links:
+                self._add_worktree(place)
+            else:
+                self._add_repo(place)
+            remarks.append(f"The session's {Path(place).name} is now {self._homes.of(place)}.")
+        return remarks + self._keeper.folder_remarks()
 
-def _has_room(home: Path, folder: Path) -> bool:
-    """Nothing is there but an empty folder, and only real folders lead to it."""
-    way = [path for path in (folder, *folder.parents) if home in path.parents and os.path.lexists(path)]
-    return all(path.is_dir() and not path.is_symlink() for path in way) and not (folder in way and os.listdir(folder))
+    def _add_repo(self, place: str) -> None:
+        folder, source = self._homes.of(place), self._staged.root / place
+        worktrees = {self._staged.root / other for other in self._shipment.links} | {source / ".git/worktrees"}
+        draft = self._homes.make_parent(place) / f".handoff-{self._id}"
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.copytree(
+            source, draft, symlinks=True, ignore=lambda up, names: [n for n in names if Path(up, n) in worktrees]
+        )
+        draft.rename(folder)
 
+    def _add_worktree(self, place: str) -> None:
+        """Its branch has come with the repo. If that is not free, or is not the session's, HEAD is detached."""
+        folder, theirs = self._homes.of(place), self._theirs(place)
+        owner = Repo(self._homes.of(self._shipment.links[place]))
+        objects.link(self._night(place).common, owner.common)
+        if not is_checkout(folder):
+            self._homes.make_parent(place)
+            git(owner.root, "worktree", "add", "-qf", "--no-checkout", "--detach", str(folder), theirs.head or "HEAD")
+        with Update(Repo(folder)) as update:
+            ours = update.repo.snapshot(theirs.files)
+            free = worktrees.branches(owner).get(theirs.branch or "", folder) == folder
+            branch = theirs.branch if free and ours.refs.get(theirs.branch or "") == theirs.head else None
+            target = replace(theirs, branch=branch, refs=ours.refs, stashes=ours.stashes)
+            update.write_files(ours, target, self._contents.get)
+            apply.write_refs(update.repo, ours, target)
+            update.finish(ours, target, self._contents.get, self._keeper.folder("before", place))
 
-def _pour(text: bytes, sink: Sink) -> None:
-    sink(text)
+    def _keep_beside(self) -> None:
+        """The session goes on in the verified copy, so that gets the refs."""
+        planned = {step.place: step for step in self._steps}
+        for place in self._shipment.repos:
+            night, theirs = self._night(place), self._theirs(place)
+            self._keeper.beside(place, night, theirs)
+            if step := planned.get(place):
+                base = step.plan.base
+                differing = {*changes(base.files, step.ours.files), *changes(base.files, theirs.files)}
+                self._keeper.merge_base(place, night, base, differing, step.texts.contents)

@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 from handoff.cargo.crate import Crate, Shipment, rest_of
 from handoff.core.errors import Failure
-from handoff.git import hashing, objects
-from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, shorten
+from handoff.git import hashing, objects, worktrees
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
 from handoff.git.snapshot import Repo
@@ -31,6 +31,26 @@ class Checkouts:
     def __init__(self, roots: dict[str, Path], also: dict[str, list[str]] | None = None) -> None:
         self.roots, self.also = roots, also or {}
         self.repos: dict[str, Repo] = {}
+        self.last: list[Snapshot] = []
+
+    @classmethod
+    def arrived(cls, root: Path, places: list[str], sent: Shipment) -> Checkouts:
+        """What has become of a shipment's repos, with the worktrees that were linked to them since.
+
+        They keep an eye on every file that arrived, whatever the ignore rules have become.
+        """
+        found = cls({place: root / place for place in places if (root / place / ".git").exists()})
+        for place, short in sent.repos.items():
+            if (root / place / ".git").exists():
+                repo = found.repos[place] = Repo(root / place)
+                head = short["head"] if short["head"] and present(repo.root, [short["head"]]) else None
+                found.also[place] = list(restore(short, repo.tree(head)).files)
+                found.roots[place] = repo.root
+        for place, repo in found.repos.items():
+            for folder in worktrees.linked(repo) if repo.git_dir == repo.common else []:
+                inside = folder.is_relative_to(root)
+                found.roots[str(folder.relative_to(root)) if inside else f"{place}-{folder.name}"] = folder
+        return found
 
     def snapshots(self, lenient: bool = False) -> list[Snapshot]:
         """A repo comes before those nested in it."""
@@ -48,7 +68,18 @@ class Checkouts:
                 nested = {f"{place}/{name}": repo.root / name for place, repo, _ in found for name in repo.nested}
                 level = {place: root for place, root in nested.items() if place not in taken}
         self.repos = {place: taken[place][1] for place in sorted(taken)}
-        return [taken[place] for place in self.repos]
+        self.last = [taken[place] for place in self.repos]
+        return self.last
+
+    def links(self) -> dict[str, str]:
+        """Of the last snapshots: worktrees of one repo, each with the place of the one that stands for the repo."""
+
+        def rank(place: str) -> tuple[int, bool, int]:
+            repo, roots = self.repos[place], [*self.roots, place]
+            return sum(place.startswith(f"{up}/") for up in self.repos), repo.git_dir != repo.common, roots.index(place)
+
+        owners = {self.repos[place].common: place for place in sorted(self.repos, key=rank, reverse=True)}
+        return {place: owners[repo.common] for place, repo in self.repos.items() if owners[repo.common] != place}
 
 
 class Packer:
@@ -101,7 +132,9 @@ class Packer:
         known = self._known.union(*(sent.blobs for sent in earlier))
         looked, self._looked = [] if history else self._looked, []
         with open(self.crate.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
-            for place, repo, checkout in looked or self.checkouts.snapshots(lenient=only_committed):
+            snapshots = looked or self.checkouts.snapshots(lenient=only_committed)
+            shipment.links = self.checkouts.links()
+            for place, repo, checkout in snapshots:
                 if only_committed:
                     loose = dict(_not_in_git(dict(checkout.files), checkout.index))
                     checkout.files = {name: file for name, file in checkout.files.items() if name not in loose}
@@ -109,11 +142,12 @@ class Packer:
                 short = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
                 shipment.digests[place] = checkout.digest()
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
-                self._pack_objects(shipment, place, repo, checkout, earlier)
                 sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
                 for path, file in sources.items():
                     _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
+            for place, repo, checkout in snapshots:
+                self._pack_objects(shipment, place, repo, checkout, earlier)
             for name, path in files.below(history).items() if history else []:
                 self._pack_history(shipment, blobs, known, name, path)
         self.crate.seal(shipment)
@@ -141,6 +175,8 @@ class Packer:
         sent_tips = {tip for short in before for tip in outline(short).tips}
         staged = _staged(shipment.repos[place]).difference(*map(_staged, before))
         have = sent_tips.union(shipment.have[place])
+        if owner := shipment.links.get(place):
+            have.update(outline(shipment.repos[owner]).tips)
         wanted = {*checkout.tips, *present(repo.root, staged)} - have
         if wanted:
             name = f"{shipment.number}.{len(shipment.packs)}.pack"

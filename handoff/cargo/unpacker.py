@@ -10,7 +10,7 @@ from pathlib import Path
 from handoff.cargo.crate import Crate, Shipment
 from handoff.core.errors import Failure
 from handoff.core.text import some
-from handoff.git import apply, hashing, objects
+from handoff.git import apply, hashing, objects, worktrees
 from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Pour, Writer
@@ -43,24 +43,29 @@ class Unpacker:
             # A nested repo that the sender has since deleted.
             if (self.root / place / ".git").exists():
                 shutil.rmtree(Writer(self.root).folder(place))
-        # Side by side, but a nested repo only after those around it.
-        depths = {place: sum(place.startswith(f"{other}/") for other in shipment.repos) for place in shipment.repos}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for depth in sorted(set(depths.values())):
-                places = [place for place in depths if depths[place] == depth]
+            for places in shipment.levels():
                 list(pool.map(lambda place: self._unpack_repo(place, shipments, contents), places))
 
     def target(self, shipment: Shipment, place: str) -> Checkout:
         short = shipment.repos[place]
         return restore(short, self.repos[place].tree(short["head"]))
 
+    def _attached(self, place: str, owner: str) -> Path:
+        folder = Writer(self.root).folder(place)
+        if not (folder / ".git").exists():
+            worktrees.attach(folder, Writer(self.root).folder(owner), worktrees.label(place))
+        return folder
+
     def _unpack_repo(self, place: str, shipments: list[Shipment], contents: dict[str, Pour]) -> None:
         shipment, short = shipments[-1], shipments[-1].repos[place]
-        folder = plant(self.root, place, short["object_format"])
+        owner = shipment.links.get(place)
+        folder = self._attached(place, owner) if owner else plant(self.root, place, short["object_format"])
         repo = self.repos[place] = self.repos.get(place) or Repo(folder)
         apply.clear_locks(repo)
         sketch = outline(short)
-        apply.configure(repo, sketch)
+        if not owner:
+            apply.configure(repo, sketch)
         packs = [name for sent in shipments for name, owner in sent.packs.items() if owner == place]
         if packs := [name for name in packs if name not in self._loaded]:
             for name in packs:
@@ -69,7 +74,7 @@ class Unpacker:
             self._loaded.update(packs)
         target = self.target(shipment, place)
         first, fresh = len(shipments) == 1, not (repo.git_dir / "index").exists()
-        if first and fresh:
+        if first and fresh and not owner:
             apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
         earlier = [name for sent in shipments[:-1] for name in sent.repos.get(place, {}).get("files", ())]
         found = repo.snapshot([*earlier, *target.files])

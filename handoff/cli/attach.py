@@ -37,7 +37,8 @@ def _local(id: str) -> list[str] | None:
     stay = Stay(Ledger.open(), id)
     multiplexer = registry.named(stay.guest().multiplexer)
     login.adopt(login.interactive_environment())
-    control.reopen(stay)
+    if by_hand := control.reopen(stay):
+        return by_hand
     argv = registry.named(multiplexer.name).focus(id)
     if multiplexer.inside() and multiplexer.where(id):
         multiplexer.show_inside(id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -30,7 +31,7 @@ def to_verdict(journal: Journal, ids: list[str], as_json: bool) -> int:
     views = _follow(watch.follow(journal, ids), as_json)
     if not as_json:
         live.say(render.verdict(views))
-    return 0 if all(status.safe_to_close(view.handoff) for view in views) else 1
+    return 0 if all(status.safe_to_close(view) for view in views) else 1
 
 
 def show_status(id: str | None, watching: bool, as_json: bool) -> int:
@@ -38,16 +39,19 @@ def show_status(id: str | None, watching: bool, as_json: bool) -> int:
     ids = watch.overview(journal) if id is None else [journal.get(id).id]
     if watching and id is not None and caller.is_one_of(journal.get(id).visit.session):
         (view,) = live.show([watch.ask(journal, ids)], as_json)
-        return 0 if status.safe_to_close(view.handoff) else 1
+        return 0 if status.safe_to_close(view) else 1
     if watching and (id is not None or not caller.inside_session()):
         if id is not None:
             return to_verdict(journal, ids, as_json)
         live.show(watch.follow_all(journal), as_json, render.overview)
-    views = watch.ask(journal, ids)
+    views, unrecorded = watch.survey(journal) if id is None else (watch.ask(journal, ids), [])
     if as_json:
         live.show([views], as_json)
+        live.say(json.dumps(status.public_unrecorded(handoff)) for handoff in unrecorded)
+    elif id is None:
+        live.say((render.overview(views) if views or not unrecorded else []) + render.unrecorded(unrecorded))
     else:
-        live.say(render.overview(views) if id is None else render.details(views[0]))
+        live.say(render.details(views[0]))
     return 0
 
 
@@ -63,6 +67,8 @@ def _patiently(journal: Journal, ids: list[str], phase: Phase, notice: Notice) -
         if since and (time.monotonic() - since > _PATIENCE_SECONDS or all(view.handoff.setback for view in unanswered)):
             for view in unanswered:
                 cause = view.handoff.setback or view.progress.trouble or notice
+                if cause.code == "taken_over":
+                    continue
                 hint = notice.hint.replace("ID", view.handoff.id)
                 view.handoff.setback, view.progress.trouble = (
                     Notice(notice.code, f"{cause.message} {notice.message}", hint),
@@ -82,7 +88,10 @@ def cancel(id: str, force: bool, as_json: bool) -> int:
         "The agent may be running there, so the session stays fenced here until the workstation answers.",
         "`handoff cancel ID --force` frees it now, at the risk that both machines run it until they next meet.",
     )
-    handoff = orders.cancel(journal, id, force)
+    if (known := orders.recorded(journal, id)) is None:
+        live.say([] if as_json else ["No workstation has that handoff. The session is free on this laptop."])
+        return 0
+    handoff = orders.cancel(journal, known.id, force)
     (view,) = _follow(_patiently(journal, [handoff.id], Phase.REVOKING, unreachable), as_json)
     if view.handoff.phase is Phase.ENDED and view.handoff.owes and view.handoff.granted:
         (view,) = live.show([watch.ask(journal, [handoff.id])], as_json, lambda _: [])
@@ -106,6 +115,10 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
         "The work is verified here. The session stays fenced until the workstation says that its agent has ended.",
         "That goes on by itself. `handoff cancel ID --force` applies the work now.",
     )
+    if id is not None and orders.recorded(journal, id) is None:
+        raise Failure(
+            "nothing_to_bring", f"No workstation has handoff {id}.", "The session is free: go on with it here."
+        )
     wanted = journal.unfinished() if everything else [orders.the_one(journal, id)]
     if not wanted:
         if not as_json:
@@ -132,5 +145,5 @@ def window(ids: list[str]) -> None:
 
     journal = workers.open_journal()
     views = _follow(watch.follow(journal, ids), as_json=False)
-    live.say([*render.verdict(views), *banner(all(status.safe_to_close(view.handoff) for view in views))])
+    live.say([*render.verdict(views), *banner(all(status.safe_to_close(view) for view in views))])
     live.ask("Press Enter to close this window.")

@@ -7,6 +7,7 @@ import time
 from handoff.cli import style
 from handoff.cli.style import BOLD, DIM, GREEN, RED, YELLOW, paint
 from handoff.core import status
+from handoff.core.records import Handoff
 from handoff.core.session import Activity
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
@@ -85,6 +86,15 @@ def overview(views: list[View]) -> list[str]:
     return found
 
 
+def unrecorded(handoffs: list[Handoff]) -> list[str]:
+    if not handoffs:
+        return []
+    rows = [[h.id, h.workstation, h.visit.sender or "not known", title(View(h)), doing(View(h))[0]] for h in handoffs]
+    hint = "`handoff back ID` or `handoff cancel ID` takes one over. Another laptop that sent it then stays fenced."
+    table = style.table(["ID", "ON", "SENT BY", "SESSION", "NOW"], rows, {3: False, 4: False})
+    return ["This laptop has no record of these:", *table, style.wrapped(hint, rest="")]
+
+
 def notices(view: View) -> list[str]:
     handoff = view.handoff
     problem = handoff.setback or handoff.error
@@ -96,7 +106,7 @@ def notices(view: View) -> list[str]:
 
 def details(view: View) -> list[str]:
     handoff, visit, report = view.handoff, view.handoff.visit, view.handoff.report
-    safe, running = status.safe_to_close(handoff), handoff.phase is Phase.RUNNING
+    safe, running = status.safe_to_close(view), handoff.phase is Phase.RUNNING
     verdict = (
         paint("safe to close", GREEN) if safe else "" if handoff.phase in OVER else paint("not safe to close", RED)
     )
@@ -133,9 +143,9 @@ def rows(views: list[View], spinner: str) -> list[str]:
     lines = []
     for view in views:
         handoff = view.handoff
-        good = status.safe_to_close(handoff) or handoff.phase is Phase.RETURNED
+        good = status.safe_to_close(view) or handoff.phase is Phase.RETURNED
         mark, colour = (spinner, "") if handoff.phase not in AT_REST else ("✓", GREEN) if good else ("✗", RED)
-        text = f"running on {handoff.workstation}" if status.safe_to_close(handoff) else doing(view)[0]
+        text = f"running on {handoff.workstation}" if status.safe_to_close(view) else doing(view)[0]
         name = style.fit(title(view), 24)
         name += " " * (max(style.width(style.fit(title(other), 24)) for other in views) - style.width(name))
         lines.append(paint(mark, colour) + style.fit(f" {handoff.id}  {name}  {text}", style.columns() - 2))
@@ -156,7 +166,7 @@ def verdict(views: list[View]) -> list[str]:
         if view.handoff.included:
             found.append(style.wrapped(f"Ignored files that travelled: {some(view.handoff.included)}."))
         lines += headed(view, found, views)
-    first, unsafe = views[0].handoff, [view for view in views if not status.safe_to_close(view.handoff)]
+    first, unsafe = views[0].handoff, [view for view in views if not status.safe_to_close(view)]
     if not unsafe and len(views) == 1:
         group, took = first.visit.group, f" ({first.took:.1f} s)"
         where = style.wrapped(f"Running on {first.workstation} in {group.space} / {group.tab}{took}.", "  ")
@@ -165,7 +175,10 @@ def verdict(views: list[View]) -> list[str]:
     if not unsafe:
         return [*lines, paint("Safe to close.", f"{BOLD};{GREEN}") + f" All {len(views)} sessions are running."]
     if len(views) > 1:
-        why = f"{len(unsafe)} of {len(views)} sessions did not make it."
+        how = "could not be asked about" if all(view.stale for view in unsafe) else "did not make it"
+        why = f"{len(unsafe)} of {len(views)} sessions {how}."
+    elif views[0].stale and first.phase is Phase.RUNNING:
+        why = f"{first.workstation} cannot be asked whether the session still runs there."
     elif first.phase in OVER:
         why = "The session is on this laptop."
         if _may_have_worked(views[0]):

@@ -34,7 +34,7 @@ def start(
         wish = Wish(workstation.name, prompt, group, now, dials=dials)
         if everything:
             chosen = [session for session in sessions.recent(0) if session.pulse.live]
-            handoffs = unseen(journal, wish)
+            handoffs = unseen(wish)
         else:
             chosen, handoffs = listing.choose(query, as_json), []
         if not chosen and not handoffs:
@@ -42,7 +42,7 @@ def start(
         inside = caller.is_one_of(*(session.id for session in chosen))
         wish.unwatched = inside or detach
         if everything or len(chosen) > 1:
-            handoffs += start_all(journal, chosen, wish)
+            handoffs = start_all(journal, chosen, handoffs, wish)
         else:
             handoffs.append(start_one(journal, chosen[0], wish))
     finally:
@@ -63,7 +63,8 @@ def _leave_unwatched(handoffs: list[Handoff], workstation: str, inside: bool, as
     else:
         command = f"handoff status {ids[0]} --watch" if len(ids) == 1 else "handoff status --watch"
         where = f"For the verdict, run `{command}` in a terminal."
-    views = [watch.view(handoff) for handoff in handoffs]
+    # One that was joined has not been asked about.
+    views = [watch.view(handoff, stale=handoff.report is not None) for handoff in handoffs]
     if as_json:
         live.show([views], as_json)
     else:

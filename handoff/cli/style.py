@@ -50,7 +50,7 @@ def fit(text: str, cells: int, keep_end: bool = False) -> str:
 
 def wrapped(text: str, first: str = "", rest: str = "  ") -> str:
     """A command in backticks is never broken, so that it can be copied."""
-    glued = re.sub(r"`[^`]{1,60}`", lambda command: command[0].replace(" ", "\0"), one_line(text))
+    glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", "\0"), one_line(text))
     wrapper = textwrap.TextWrapper(columns() - 1, first, rest, break_long_words=False, break_on_hyphens=False)
     return wrapper.fill(glued).replace("\0", " ")
 

@@ -52,5 +52,10 @@ def explain(error: BaseException, machine: str) -> Notice:
     )
 
 
+def taken_over(id: str, host: str) -> Notice:
+    message = f"{host} has taken handoff {id} over, and may run the session now. So it stays fenced here."
+    return Notice("taken_over", message, f"Go on there. `handoff cancel {id} --force` frees this older copy.")
+
+
 def disk_full(machine: str) -> Notice:
     return Notice("disk_full", f"The disk of {machine} is full.", "Free some space there (`handoff gc`), then retry.")

@@ -30,6 +30,8 @@ class AgentFacts:
     bridge: bool
     # None where the agent has no way to say.
     signed_in: bool | None
+    # Why the bridge cannot run.
+    fault: str = ""
     # Whether a running process has the bridge; those with none, and with an older one.
     loaded: bool = False
     unbridged: list[int] = field(default_factory=list)
@@ -153,6 +155,7 @@ class Revoke(Request[None]):
     """Answered only when the tombstone is written and the agent's processes are gone."""
 
     id: str
+    claim: str
 
 
 @dataclass(eq=False, repr=False)
@@ -163,12 +166,14 @@ class Pause(Request[Pulse | None]):
     attempt: int
     interrupt: bool
     waited: float
+    claim: str
 
 
 @dataclass(eq=False, repr=False)
 class Resume(Request[None]):
     id: str
     attempt: int
+    claim: str
 
 
 @dataclass(eq=False, repr=False)
@@ -176,7 +181,13 @@ class Gathered:
     files: dict[str, int]
     outputs: str
     companions: list[str]
-    time: float
+    current: str
+    question: str
+    # What stays, and the file on the workstation that lists it in full.
+    leftovers: list[str]
+    listing: str
+    # By place: where each worktree is.
+    paths: dict[str, str]
 
 
 @dataclass(eq=False, repr=False)
@@ -186,11 +197,12 @@ class Gather(Request[Gathered]):
     id: str
     attempt: int
     have: dict[str, list[str]]
+    claim: str
 
 
 @dataclass(eq=False, repr=False)
 class Get(Request[None]):
-    """The bytes follow the reply."""
+    """The bytes follow the reply. Attempt 0 stands for what the laptop sent."""
 
     id: str
     attempt: int
@@ -220,3 +232,45 @@ class Sweep(Request[list[Swept]]):
 
     over: dict[str, int]
     dry_run: bool
+
+
+@dataclass(eq=False, repr=False)
+class BeginProbe(Request[None]):
+    """Start a process that is to outlive this login."""
+
+
+@dataclass(eq=False, repr=False)
+class AwaitProbe(Request[bool]):
+    """Whether it did."""
+
+
+@dataclass(eq=False, repr=False)
+class Hosted:
+    visit: Visit
+    report: Report
+
+
+@dataclass(eq=False, repr=False)
+class ListHosted(Request[list[Hosted]]):
+    """The handoffs that run there, and those in `also` whatever has become of them, less those `known`."""
+
+    known: list[str]
+    also: list[str]
+
+
+@dataclass(eq=False, repr=False)
+class TakenOver:
+    root: str
+    granted: bool
+    attempt: int
+    shipment: int
+    mark: int
+    moves: dict[str, str]
+    sent: dict[str, int]
+
+
+@dataclass(eq=False, repr=False)
+class TakeOver(Request[TakenOver]):
+    id: str
+    claim: str
+    host: str

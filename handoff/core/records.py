@@ -38,6 +38,8 @@ class Visit:
     multiplexer: str = "auto"
     notify: str = ""
     deadline: float = 120.0
+    # The laptop's host name.
+    sender: str = ""
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Report:
     said: str = ""
     commits: int = 0
     files_changed: int = 0
+    claim: str = ""
+    claimed_by: str = ""
 
 
 @dataclass
@@ -80,6 +84,10 @@ class Homecoming:
     # Why the checkouts were left alone; empty if the work was applied in place.
     overlaps: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    # Further sessions that came back with it.
+    others: list[str] = field(default_factory=list)
+    # Whether the session has since been moved from beside the checkouts into them.
+    rejoined: bool = False
 
 
 @dataclass
@@ -111,6 +119,17 @@ class Handoff:
     mark: int = 0
     # The workstation's folder of stored tool output, as it was when the work came back.
     far_outputs: str = ""
+    # Likewise each worktree there, by place.
+    far_paths: dict[str, str] = field(default_factory=dict)
+    # Further sessions that came back with it, the one of them all that was worked in last, and its open question.
+    companions: list[str] = field(default_factory=list)
+    current: str = ""
+    question: str = ""
+    # Set when the handoff was taken over: what proves that to the workstation, and whether another laptop sent it.
+    claim: str = ""
+    foreign: bool = False
+    # When it last came to rest.
+    rested: float = 0.0
     operations: list[str] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
@@ -148,8 +167,16 @@ class Guest:
     # The agent's processes, as pid and start time.
     processes: dict[str, str] = field(default_factory=dict)
     error: Notice | None = None
-    # Other sessions in the pane, which `back` fences too while it copies.
+    # Other sessions in the worktrees, those of them that `back` has packed, and the one of all that was worked in last.
     companions: list[str] = field(default_factory=list)
+    gathered: list[str] = field(default_factory=list)
+    current: str = ""
+    # What `back` has stopped, to go on if it fails: the `agent`, or also its `turn`. And the question that was open.
+    stopped: str = ""
+    question: str = ""
+    # Of the laptop that has taken the handoff over.
+    claim: str = ""
+    claimed_by: str = ""
     # Whether history was put among this machine's sessions, and whether it has been taken out again.
     imported: bool = False
     shelved: bool = False

@@ -70,6 +70,7 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     Phase.RESCUING: {Event.DONE: Move(Phase.APPLYING), Event.ERROR: Move(Phase.ENDED), Event.CANCEL: Move(Phase.ENDED)},
 }
 
+GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
 OVER = {Phase.RETURNED, Phase.ENDED}
 AT_REST = OVER | {Phase.RUNNING}
 GRANTED_AWAY = {Phase.STARTING, Phase.RUNNING, Phase.FETCHING, Phase.RELEASING, Phase.REVOKING}

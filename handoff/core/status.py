@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from handoff.core import codec
-from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice
+from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice, taken_over
 from handoff.core.records import Handoff, Progress, Report
 from handoff.core.session import Activity
 from handoff.core.states import GRANTED_AWAY, OVER, Debt, Phase, Stage
@@ -46,9 +46,10 @@ def refusal(report: Report) -> Notice | None:
     return AGENT_GONE if report.stage is Stage.ACCEPTED and not report.alive else None
 
 
-def safe_to_close(handoff: Handoff) -> bool:
-    """RUNNING can only be reached through the fence."""
-    return handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
+def safe_to_close(view: View) -> bool:
+    """RUNNING can only be reached through the fence. An answer from some time ago says nothing of now."""
+    handoff = view.handoff
+    return not view.stale and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
 
 
 def activity(handoff: Handoff) -> Activity:
@@ -67,7 +68,9 @@ def warnings(view: View) -> list[Notice]:
     handoff = view.handoff
     found = list(handoff.warnings)
     name, id = handoff.workstation, handoff.id
-    if handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
+    if handoff.phase is Phase.RUNNING and handoff.report and handoff.report.claim != handoff.claim:
+        found.append(taken_over(id, handoff.report.claimed_by))
+    elif handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
         hint = f"`handoff open {id}` reopens it there; `handoff back {id}` brings its work home."
         found.append(Notice("agent_exited", f"The agent on {name} is no longer running.", hint))
     if handoff.owes is Debt.REVOKE and handoff.granted:
@@ -83,13 +86,14 @@ def public(view: View) -> dict[str, Any]:
         "schema": SCHEMA,
         "id": visit.id,
         "state": state(handoff),
-        "safe_to_close": safe_to_close(handoff),
+        "safe_to_close": safe_to_close(view),
         "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
         "stale": view.stale,
         "agent": visit.agent,
         "session": home.session if home else visit.session,
         "title": visit.title,
         "workstation": handoff.workstation,
+        "sent_by": visit.sender,
         "group": codec.dump(visit.group),
         "worktrees": [{"role": tree.role, "source": tree.source, "path": tree.path} for tree in visit.worktrees],
         "cwd": home.cwd if home else handoff.cwd,
@@ -108,3 +112,8 @@ def public(view: View) -> dict[str, Any]:
         "warnings": codec.dump(warnings(view)),
         "error": codec.dump(handoff.setback or handoff.error),
     }
+
+
+def public_unrecorded(handoff: Handoff) -> dict[str, Any]:
+    """Of a handoff that only the workstation has a record of. Nothing here vouches for its fence."""
+    return public(View(handoff)) | {"state": "unrecorded", "safe_to_close": False, "warnings": []}

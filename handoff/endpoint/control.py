@@ -12,10 +12,10 @@ from dataclasses import replace
 from handoff.core import messages
 from handoff.core.errors import AGENT_GONE, Failure
 from handoff.core.records import Report
-from handoff.core.session import Pulse
+from handoff.core.session import Activity, Pulse
 from handoff.core.states import OWNS, Stage
-from handoff.endpoint import observe
-from handoff.endpoint.stay import RUN_VARIABLE, Stay
+from handoff.endpoint import ending, observe
+from handoff.endpoint.stay import GOING_BACK, Stay
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.system import build, files, processes
@@ -30,7 +30,7 @@ def ensure_launcher(stay: Stay) -> None:
             return
         visit, multiplexer = stay.visit(), multiplexers.named(stay.guest().multiplexer)
         # What a killed launcher left running would be a second copy.
-        _end_processes(stay, everything=False)
+        ending.end_agent(stay)
         multiplexer.close(stay.id)
         with stay.ledger.edit(stay.id) as guest:
             guest.processes, guest.ready, guest.dialog = {}, False, ""
@@ -53,9 +53,8 @@ def ensure_launcher(stay: Stay) -> None:
 def launch(stay: Stay, request: messages.Launch) -> Report:
     visit = stay.visit()
     if stay.guest().stage is Stage.VERIFIED:
-        board.write(
-            board.NOTES, visit.agent, visit.session, {"text": request.note, "moves": request.moves}, durable=True
-        )
+        note = {"text": request.note, "moves": request.moves, "hosted": stay.id}
+        board.write(board.NOTES, visit.agent, visit.session, note, durable=True)
     stay.ledger.grant(stay.id, request.shipment, request.prompt)
     stay.mind_fence()
     if stay.guest().stage is Stage.GRANTED:
@@ -72,7 +71,8 @@ def launch(stay: Stay, request: messages.Launch) -> Report:
         stay.ledger.wait(0.25)
 
 
-def revoke(stay: Stay, _: messages.Revoke) -> None:
+def revoke(stay: Stay, request: messages.Revoke) -> None:
+    stay.ledger.require_claim(stay.id, request.claim)
     close(stay)
 
 
@@ -81,56 +81,73 @@ def close(stay: Stay) -> None:
     if not stay.guest().imported:
         # It holds only copies, and the disk may be full.
         shutil.rmtree(stay.folder / "history", ignore_errors=True)
+    current = stay.current() if stay.guest().stage is Stage.ACCEPTED else ""
     guest = stay.ledger.revoke(stay.id)
     if guest.visit is None:
         return
+    # Once its history is shelved, the session's id may be a later handoff's.
+    sessions = _note_sessions(stay, current) if guest.imported and not guest.shelved else []
+    stay.mind_fence()
+    for companion in sessions[1:]:
+        board.fence(guest.visit.agent, companion, stay.id, "This work has left the workstation.", True, copy=True)
     # The launcher rereads the ledger under this lock, so it starts nothing from here on.
     with stay.lock("spawn"):
-        _end_processes(stay, everything=True)
-    stay.mind_fence()
+        ending.end_everything(stay, sessions)
+    _stop_in_servers(stay, sessions)
     if guest.multiplexer:
         with stay.lock("pane"):
             multiplexers.named(guest.multiplexer).close(stay.id)
     # The session is stopped whether or not there is room to shelve it. The next handoff or `gc` tries again.
     with stay.lock("files"), suppress(OSError, Failure):
-        guest, session = stay.guest(), stay.visit().session
-        if guest.imported and not guest.shelved:
-            if not (stay.folder / "shelf").exists():
-                with stay.ledger.edit(stay.id) as guest:
-                    guest.outgrown = [
-                        name for name, mark in guest.marks.items() if stay.agent.news(session, mark).answered
-                    ]
-            stay.agent.shelve(session, stay.folder / "shelf")
-            with stay.ledger.edit(stay.id) as guest:
-                guest.shelved = True
+        if stay.guest().imported and not stay.guest().shelved:
+            _shelve(stay, stay.sessions())
 
 
-def _end_processes(stay: Stay, everything: bool) -> None:
-    """The agent's own processes; with `everything`, also what its tools left running."""
-    recorded = stay.guest().processes
+def _note_sessions(stay: Stay, current: str) -> list[str]:
+    companions = stay.companions()
+    with stay.ledger.edit(stay.id) as guest:
+        guest.companions, guest.current = companions, current or guest.current
+    return [stay.visit().session, *companions]
 
-    def select() -> set[int]:
-        roots = {int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}
-        strays = {process.pid for process in processes.marked(RUN_VARIABLE, stay.id)} if everything else set()
-        return roots | strays | {child.pid for child in processes.descendants(roots)} if roots or strays else set()
 
-    if not processes.end(select):
-        raise Failure(
-            "still_running", "A process of the agent on the workstation cannot be ended.", "End it there by hand."
-        )
+def _stop_in_servers(stay: Stay, sessions: list[str]) -> None:
+    """A session that was resumed by hand may run in a server that others use too."""
+    started = time.monotonic()
+    for session in sessions:
+        while stay.agent.stop(session, True, waited := time.monotonic() - started, ending=True):
+            if waited > _LAUNCHER_SECONDS:
+                message = f"{stay.agent.label} on the workstation goes on with the session."
+                raise Failure("still_running", message, "Stop it there by hand.")
+            time.sleep(0.1)
+        stay.agent.unload(session)
+
+
+def _shelve(stay: Stay, sessions: list[str]) -> None:
+    if not stay.shelf(sessions[0]).exists():
+        with stay.ledger.edit(stay.id) as guest:
+            guest.outgrown = [name for name, mark in guest.marks.items() if stay.agent.news(sessions[0], mark).answered]
+    # A copy may build on the history that it was made from, so that goes last.
+    for session in reversed(sessions):
+        stay.agent.shelve(session, stay.shelf(session))
+    with stay.ledger.edit(stay.id) as guest:
+        guest.shelved = True
 
 
 def pause(stay: Stay, request: messages.Pause) -> Pulse | None:
+    stay.ledger.require_claim(stay.id, request.claim)
     if stay.guest().stage is Stage.CLOSED:
         close(stay)
         return None
-    visit = stay.visit()
+    visit, current, doing = stay.visit(), stay.current(), stay.pulse()
+    running = stay.guest().stage is Stage.ACCEPTED
     stay.ledger.pause(stay.id, request.attempt)
+    sessions, started = _note_sessions(stay, current), time.monotonic()
     with stay.ledger.edit(stay.id) as guest:
-        guest.companions = sorted({*guest.companions, *stay.companions()})
-    sessions, started = [visit.session, *guest.companions], time.monotonic()
+        if running and guest.stopped != "turn":
+            guest.stopped = "turn" if doing.live and doing.activity is not Activity.IDLE else "agent" * doing.live
+            guest.question = doing.detail if doing.activity is Activity.WAITING_INPUT else ""
     for session in sessions:
-        board.fence(visit.agent, session, stay.id, "This work is on its way back to the laptop.", request.interrupt)
+        board.fence(visit.agent, session, stay.id, GOING_BACK, request.interrupt, since=time.time(), copy=True)
     # A resume may have overtaken this request.
     if stay.guest().stage is not Stage.PAUSED:
         stay.mind_fence()
@@ -144,19 +161,42 @@ def pause(stay: Stay, request: messages.Pause) -> Pulse | None:
 
 
 def resume(stay: Stay, request: messages.Resume) -> None:
-    stay.ledger.resume(stay.id, request.attempt)
-    if stay.guest().visit:
+    """`back` has failed. A turn that it stopped goes on in an agent that starts afresh, since that takes a prompt."""
+    stay.ledger.require_claim(stay.id, request.claim)
+    with stay.lock("files"):
+        guest = stay.guest()
+        if guest.stage is Stage.PAUSED and request.attempt >= guest.paused:
+            if guest.stopped == "turn":
+                ending.end_everything(stay, stay.sessions())
+            # The launcher outlives its agent by a moment.
+            while stay.launcher_runs() and not stay.agent_runs() and not stay.pulse().live:
+                time.sleep(0.05)
+        stay.ledger.resume(stay.id, request.attempt)
+    if guest.visit:
         stay.mind_fence()
+    if stay.guest().stopped and stay.guest().stage is Stage.ACCEPTED and not stay.pulse().live:
+        ensure_launcher(stay)
 
 
-def reopen(stay: Stay) -> None:
+def reopen(stay: Stay) -> list[str] | None:
+    """Gives the command that shows a session which was resumed by hand. Otherwise its pane is there afterwards."""
     if stay.guest().stage not in OWNS:
         raise Failure(
             "not_away", f"Handoff {stay.id} has no session on the workstation.", "`handoff status` says where it is."
         )
+    if not stay.launcher_runs():
+        ending.end_agent(stay)
+        for session in stay.sessions():
+            stay.agent.unload(session)
+        if (pulse := stay.pulse()).live and not stay.agent.attach_command(stay.current()):
+            holder = processes.find(pulse.pid) if pulse.pid else None
+            if holder and not stay.agent.is_shared(holder) and (argv := multiplexers.showing(holder.environment())):
+                return argv
+            message = f"The session was resumed by hand on the workstation{f', as pid {pulse.pid}' * bool(holder)}."
+            raise Failure("session_open", message, "Go on in that terminal, or quit it and run `handoff open` again.")
     ensure_launcher(stay)
+    return None
 
 
 def attach(stay: Stay, _: messages.Attach) -> list[str]:
-    reopen(stay)
-    return multiplexers.named(stay.guest().multiplexer).focus(stay.id)
+    return reopen(stay) or multiplexers.named(stay.guest().multiplexer).focus(stay.id)

@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
-import time
 from pathlib import Path
 
-from handoff.cargo.crate import Crate
+from handoff.cargo.crate import COMPANIONS, Crate
 from handoff.cargo.packer import Checkouts, Packer
-from handoff.core import messages
+from handoff.core import codec, messages
 from handoff.core.errors import Failure
 from handoff.core.states import Stage
+from handoff.endpoint import ending, leftovers
 from handoff.endpoint.stay import Stay
-from handoff.git.checkout import restore
-from handoff.git.run import present
-from handoff.git.snapshot import Repo
+from handoff.git import objects
 from handoff.link.wire import CHUNK
 from handoff.system import dirs, files
 
 
 def checkouts(stay: Stay) -> Checkouts:
-    """The worktrees, with an eye on every file that arrived, whatever the ignore rules have become."""
     sent = Crate(stay.folder / "out").shipment(stay.guest().unpacked)
-    found = Checkouts({tree.place: stay.root / tree.place for tree in stay.visit().worktrees})
-    for place, short in sent.repos.items():
-        if (stay.root / place / ".git").exists():
-            repo = found.repos[place] = Repo(stay.root / place)
-            head = short["head"] if short["head"] and present(repo.root, [short["head"]]) else None
-            found.also[place] = list(restore(short, repo.tree(head)).files)
-    return found
+    return Checkouts.arrived(stay.root, [tree.place for tree in stay.visit().worktrees], sent)
 
 
 def gather(stay: Stay, request: messages.Gather) -> messages.Gathered:
     with stay.lock("files"):
+        stay.ledger.require_claim(stay.id, request.claim)
         guest = stay.guest()
         if "arrived" not in guest.marks or not stay.root.exists():
             raise Failure(
@@ -41,31 +34,59 @@ def gather(stay: Stay, request: messages.Gather) -> messages.Gathered:
             )
         if guest.stage is not Stage.CLOSED and (guest.stage, guest.paused) != (Stage.PAUSED, request.attempt):
             raise Failure("out_of_turn", "The session is not stopped on the workstation.", "Run `handoff back` again.")
-        session, crate = stay.visit().session, Crate(stay.folder / f"back-{request.attempt}")
-        if not crate.numbers():
-            for earlier in range(request.attempt):
+        crate = Crate(stay.folder / f"back-{request.attempt}")
+        answer = crate.folder / "answer.json"
+        if not answer.exists():
+            for earlier in range(request.attempt + 1):
                 shutil.rmtree(stay.folder / f"back-{earlier}", ignore_errors=True)
-            # Remembered, because a shelved history no longer says where it was.
-            if outputs := stay.agent.outputs(session):
-                files.write(stay.folder / "outputs", os.fspath(outputs))
-            mark, history = stay.agent.mark(session), _export(stay, session)
-            Packer(crate, checkouts(stay), known=Crate(stay.folder / "out").contents()).pack(request.have, history)
-            with stay.ledger.edit(stay.id) as guest:
-                guest.marks["gathered"] = mark
-                guest.outgrown = [name for name in guest.outgrown if name != "gathered"]
-    remembered = stay.folder / "outputs"
-    outputs_were = remembered.read_text() if remembered.exists() else ""
-    return messages.Gathered(crate.sealed_sizes(), outputs_were, guest.companions, time.time())
+            gathered = _pack(stay, Crate(crate.folder), request.have)
+            files.write(answer, json.dumps({"version": 1, **codec.dump(gathered)}))
+        return codec.load(messages.Gathered, json.loads(answer.read_bytes()))
 
 
-def _export(stay: Stay, session: str) -> Path:
-    if (stay.folder / "shelf").exists():
-        return stay.folder / "shelf"
-    shutil.rmtree(stay.folder / "export", ignore_errors=True)
-    stay.agent.export(session, dirs.private(stay.folder / "export"))
-    return stay.folder / "export"
+def _pack(stay: Stay, crate: Crate, have: dict[str, list[str]]) -> messages.Gathered:
+    guest, remembered, listing = stay.guest(), stay.folder / "outputs", stay.folder / "leftovers"
+    session, *companions = sessions = [stay.visit().session, *guest.companions]
+    # Remembered, because a shelved history no longer says where it was.
+    if outputs := stay.agent.outputs(session):
+        files.write(remembered, os.fspath(outputs))
+    mark, history = stay.agent.mark(session), _export(stay, sessions)
+    if not guest.shelved:
+        # A server that the session left running would go on writing as its files are read.
+        ending.end_everything(stay, sessions)
+    found = checkouts(stay)
+    shipment = Packer(crate, found, known=Crate(stay.folder / "out").contents()).pack(have, history)
+    staying = leftovers.in_folder(stay.root, found.last, shipment)
+    staying += [] if guest.shelved else leftovers.elsewhere(stay, [repo.root for repo in found.repos.values()])
+    # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
+    names = [f"./{path.relative_to(stay.root)}" if path.is_relative_to(stay.root) else str(path) for path in staying]
+    files.write(listing, "".join(f"{name}\0" for name in names))
+    with stay.ledger.edit(stay.id) as guest:
+        guest.marks["gathered"], guest.gathered = mark, companions
+        guest.outgrown = [name for name in guest.outgrown if name != "gathered"]
+    return messages.Gathered(
+        crate.sealed_sizes(),
+        remembered.read_text() if remembered.exists() else "",
+        companions,
+        guest.current or session,
+        guest.question,
+        [name.removeprefix("./") for name in names],
+        str(listing),
+        {place: str(repo.root) for place, repo in found.repos.items()},
+    )
+
+
+def _export(stay: Stay, sessions: list[str]) -> Path:
+    shutil.rmtree(top := stay.folder / "export", ignore_errors=True)
+    for session in sessions:
+        folder = top if session == sessions[0] else top / COMPANIONS / session
+        if stay.shelf(session).exists():
+            shutil.copytree(stay.shelf(session), folder, copy_function=objects.link_or_copy)
+        else:
+            stay.agent.export(session, dirs.private(folder))
+    return top
 
 
 def get(stay: Stay, request: messages.Get) -> bytes:
-    crate = Crate(stay.folder / f"back-{request.attempt}")
+    crate = Crate(stay.folder / (f"back-{request.attempt}" if request.attempt else "out"))
     return b"".join(crate.chunks(request.name, request.offset, request.offset + CHUNK))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 import subprocess
 import threading
@@ -16,11 +15,12 @@ from typing import Any
 
 from handoff.adapters.runner import Runner, Spawn
 from handoff.core.errors import AGENT_GONE, Failure, explain
-from handoff.core.records import Guest
+from handoff.core.records import DEFAULT_PROMPT, Guest
 from handoff.core.session import Activity, Profile
 from handoff.core.states import OWNS, Act, Stage
 from handoff.core.text import one_line
-from handoff.endpoint import repo_setup, symptoms
+from handoff.endpoint import logout, repo_setup
+from handoff.endpoint.acceptance import Acceptance
 from handoff.endpoint.stay import RUN_VARIABLE, Stay
 from handoff.endpoint.vigil import Vigil, notify
 from handoff.mux import registry as multiplexers
@@ -30,8 +30,8 @@ from handoff.system.birth import birth
 
 GRANT_SECONDS = 3600
 _UI_PATIENCE_SECONDS = 20
-# A server that ends a login's processes does so as the login ends.
-_AFTER_LOGOUT_SECONDS = 0.15
+# For the process that takes a session over from the pane's, as after /bg.
+_SUCCESSOR_SECONDS = 10
 _FROM_THE_PANE = ("TERM", "COLORTERM")
 
 
@@ -53,10 +53,11 @@ def main(id: str, environment: dict[str, str], opener: tuple[int, str]) -> None:
 class Launcher(Spawn):
     def __init__(self, stay: Stay, opener: tuple[int, str]) -> None:
         self._stay, self._opener = stay, opener
-        self._session = stay.visit().session
+        self._session = stay.current()
         self._multiplexer = multiplexers.named(stay.guest().multiplexer)
         self._children: list[subprocess.Popen[bytes]] = []
         self._logs: list[Path] = []
+        self._viewer: subprocess.Popen[bytes] | None = None
 
     def run(self) -> None:
         # Ctrl-C belongs to the agent. A handler, unlike SIG_IGN, is not inherited.
@@ -98,7 +99,7 @@ class Launcher(Spawn):
         (pid, born), started = self._opener, time.monotonic()
         while birth(pid) == born:
             time.sleep(0.02 if time.monotonic() < started + 10 else 0.5)
-        time.sleep(_AFTER_LOGOUT_SECONDS)
+        time.sleep(logout.seconds_to_survive())
         with self._stay.ledger.edit(self._stay.id) as guest:
             guest.outlived_login = True
 
@@ -132,13 +133,17 @@ class Launcher(Spawn):
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
             mark = stay.agent.mark(self._session)
             runner.begin(profile, stay.guest().prompt)
-            self._await_answer(mark)
+            Acceptance(stay, mark).wait(self._require_running)
             stay.ledger.advance(stay.id, Act.ACCEPT)
             previous = Activity.ACTIVE
         elif stay.guest().stage is Stage.LAUNCHED:
             raise Failure.of(AGENT_GONE)
         else:
-            runner.begin(profile, None)
+            with stay.ledger.edit(stay.id) as guest:
+                interrupted = guest.stage is Stage.ACCEPTED and guest.stopped == "turn"
+                guest.stopped = "" if guest.stage is Stage.ACCEPTED else guest.stopped
+            if not stay.agent.attach_command(self._session):
+                runner.begin(profile, DEFAULT_PROMPT if interrupted else None)
             previous = Activity.IDLE
         self._keep_watch(Vigil(stay, previous), runner, profile)
 
@@ -147,7 +152,7 @@ class Launcher(Spawn):
         patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
         while self._stay.ledger.arriving() and time.monotonic() < patient_until:
             time.sleep(0.25)
-        while all(child.poll() is None for child in self._children):
+        while self._goes_on():
             time.sleep(0.5)
             # A passing fault of ours must not end the agent.
             with suppress(Exception):
@@ -155,6 +160,20 @@ class Launcher(Spawn):
                 if not runner.show(profile):
                     return
                 vigil.look(stage)
+
+    def _goes_on(self) -> bool:
+        """The agent may have passed the work to a process with no terminal, which the pane then shows."""
+        stay, deadline = self._stay, time.monotonic() + _SUCCESSOR_SECONDS
+        if self._children and all(child.poll() is None for child in self._children):
+            return True
+        while not (command := stay.agent.attach_command(stay.current())):
+            successors = [id for id in map(stay.agent.successor, stay.sessions()) if id and id not in stay.sessions()]
+            if not successors or self._current().stage is Stage.PAUSED or time.monotonic() > deadline:
+                return False
+            time.sleep(0.2)
+        if self._viewer is None or self._viewer.poll() is not None:
+            self._viewer = self(command, {}, vital=False)
+        return True
 
     def __call__(
         self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
@@ -206,33 +225,3 @@ class Launcher(Spawn):
                 last = one_line(" ".join(shown.partition("ready…")[2].split()[-50:]), 400)
                 message = f"{self._stay.agent.label} exited on the workstation with status {child.returncode}: {last}"
                 raise Failure("agent_exited", message, f"Check that `{self._stay.agent.word}` starts there.")
-
-    def _await_answer(self, mark: int) -> None:
-        agent, seconds = self._stay.agent, self._stay.visit().deadline
-        started = looked = time.monotonic()
-        while True:
-            news = agent.news(self._session, mark)
-            self._require_running()
-            if news.answered:
-                self._note(dialog="")
-                return
-            if news.error:
-                raise symptoms.model_failure(news.error)
-            if time.monotonic() > looked + 1:
-                guest = self._current()
-                looked, screen = time.monotonic(), self._multiplexer.screen(self._stay.id)
-                if trouble := re.search(agent.trouble, symptoms.after_prompt(screen, guest.prompt)):
-                    raise symptoms.model_failure(trouble[0])
-                self._note(
-                    dialog=symptoms.dialog(screen, agent.dialogs)
-                    if not agent.pulse(self._session).pid or guest.dialog
-                    else ""
-                )
-            if time.monotonic() > started + seconds:
-                dialog = self._current().dialog
-                waiting = f" It was waiting for an answer to: {dialog}" if dialog else ""
-                message = f"The model did not answer on the workstation within {seconds:g} s.{waiting}"
-                raise Failure(
-                    "no_answer", message, f"Check that `{agent.word}` works there, or raise `accept_seconds`."
-                )
-            time.sleep(0.015 if time.monotonic() < started + 10 else 0.1)

@@ -15,7 +15,9 @@ from handoff.core.states import OWNS
 from handoff.core.text import one_line
 from handoff.endpoint.stay import Stay
 from handoff.git.run import fields, git
+from handoff.mux import registry as multiplexers
 from handoff.store.ledger import Ledger
+from handoff.system import processes
 
 
 def reports(ledger: Ledger, request: messages.Observe) -> dict[str, Report]:
@@ -25,22 +27,36 @@ def reports(ledger: Ledger, request: messages.Observe) -> dict[str, Report]:
 def report(stay: Stay, detailed: bool = False) -> Report:
     guest = stay.guest()
     if guest.visit is None or guest.stage not in OWNS:
-        return Report(guest.stage, pulse=Pulse(Activity.EXITED), error=guest.error)
-    alive, session = stay.agent_runs(), guest.visit.session
-    pulse = replace(stay.agent.pulse(session), pid=None) if alive else Pulse(Activity.EXITED)
+        return Report(
+            guest.stage, pulse=Pulse(Activity.EXITED), error=guest.error, claim=guest.claim, claimed_by=guest.claimed_by
+        )
+    started, pulse = stay.agent_runs(), stay.pulse()
+    alive = started or pulse.live
+    survives = guest.outlived_login and (started or not pulse.live or _needs_no_terminal(stay, pulse))
+    pulse = replace(pulse, pid=None)
     if guest.dialog and alive:
         pulse = Pulse(Activity.WAITING_INPUT, guest.dialog)
     elif stay.launcher_runs() and not pulse.live:
         pulse = Pulse(Activity.UNAVAILABLE)
-    found = Report(guest.stage, alive, guest.outlived_login, pulse, guest.step, guest.error)
+    found = Report(guest.stage, alive, survives, pulse, guest.step, guest.error)
+    found.claim, found.claimed_by = guest.claim, guest.claimed_by
     if detailed:
+        session = stay.current()
         found.lasted = time.time() - pulse.since if pulse.since else 0
         found.quiet_for = min(found.lasted, time.time() - stay.agent.heard(session))
-        news = stay.agent.news(session, guest.marks.get("arrived", 0))
+        news = stay.agent.news(session, stay.mark_of_arrival(session))
         found.said = one_line(news.error or news.said, 300)
         with suppress(Failure, OSError):
             found.commits, found.files_changed = _work_done(stay, guest.unpacked)
     return found
+
+
+def _needs_no_terminal(stay: Stay, pulse: Pulse) -> bool:
+    """Of an agent that the launcher did not start. In a plain SSH login it would end with that."""
+    holder = processes.find(pulse.pid) if pulse.pid else None
+    if holder is None or stay.agent.is_shared(holder) or stay.agent.attach_command(stay.current()):
+        return True
+    return multiplexers.holding(holder.environment()) is not None
 
 
 def _work_done(stay: Stay, number: int) -> tuple[int, int]:
@@ -49,7 +65,7 @@ def _work_done(stay: Stay, number: int) -> tuple[int, int]:
 
     crate = Crate(stay.folder / "out")
     arrived, commits, touched = (stay.folder / "history").stat().st_mtime_ns, 0, 0
-    for tree in stay.visit().worktrees:
+    for tree in (tree for tree in stay.visit().worktrees if (stay.root / tree.place).is_dir()):
         root, sent = stay.root / tree.place, crate.shipment(number).repos[tree.place]
         since = [f"^{sent['head']}"] if sent["head"] else []
         commits += int(git(root, "rev-list", "--count", "HEAD", *since, "--", allow=[128]) or 0)

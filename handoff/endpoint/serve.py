@@ -38,6 +38,10 @@ _HANDLERS = {
     messages.Gather: "departure.gather",
     messages.Get: "departure.get",
     messages.Sweep: "sweep.sweep",
+    messages.BeginProbe: "logout.begin",
+    messages.AwaitProbe: "logout.survived",
+    messages.ListHosted: "takeover.hosted",
+    messages.TakeOver: "takeover.take_over",
 }
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from pathlib import Path
 
 from handoff.cargo.crate import Crate
 from handoff.core import messages
@@ -11,21 +11,13 @@ from handoff.core.errors import Failure
 from handoff.core.messages import Swept
 from handoff.core.states import Stage
 from handoff.core.text import some
-from handoff.endpoint import control, departure
+from handoff.endpoint import control, departure, leftovers
 from handoff.endpoint.stay import Stay
-from handoff.git.checkout import outline
 from handoff.git.hashing import Changed
-from handoff.git.run import git
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.store.ledger import Ledger
 from handoff.system import build, dirs, files, processes
-
-# Ignored folders that a package manager or compiler makes again.
-_REBUILT = {
-    *("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"),
-    *(".gradle", ".next", ".turbo", ".dart_tool"),
-}
 
 
 def sweep(ledger: Ledger, request: messages.Sweep) -> list[Swept]:
@@ -59,8 +51,11 @@ def _only_here(stay: Stay, attempt: int) -> str:
     rescue = f"see {dirs.short(stay.root)}" if attempt else f"`handoff back {stay.id}` brings it home"
     if ("gathered" if attempt else "arrived") in guest.outgrown or not guest.shelved:
         return f"its history has turns that are only here; {rescue}"
-    if strays := stay.agent.strays(stay.visit().session):
-        return f"its database in {dirs.short(stay.folder)} has further sessions: {some(strays)}"
+    unfetched = set(guest.companions + stay.agent.strays(stay.visit().session)).difference(
+        guest.gathered if attempt else []
+    )
+    if unfetched:
+        return f"the history of {some(sorted(unfetched))} is only here; {rescue}"
     if not stay.root.exists():
         return ""
     crate = Crate(stay.folder / (f"back-{attempt}" if attempt else "out"))
@@ -71,34 +66,8 @@ def _only_here(stay: Stay, attempt: int) -> str:
         return f"its worktrees cannot be read whole; see {dirs.short(stay.root)}"
     if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:
         return f"{some(changed)} has changes that are only here; {rescue}"
-    extra = _beside(stay.root, [place for place, _, _ in snapshots])
-    for place, repo, checkout in snapshots:
-        inner = [other for other, _, _ in snapshots if other.startswith(f"{place}/")]
-        for name in (name.rstrip("/") for name in repo.ignored() if not _REBUILT.intersection(name.split("/"))):
-            inside = (
-                [repo.root / name, *(repo.root / name).rglob("*")]
-                if not (repo.root / name).is_symlink()
-                else [repo.root / name]
-            )
-            names = (str(path.relative_to(repo.root)) for path in inside if path.is_symlink() or not path.is_dir())
-            names = (each for each in names if not f"{place}/{each}".startswith(tuple(f"{other}/" for other in inner)))
-            if any(each not in checkout.files and not _REBUILT.intersection(each.split("/")) for each in names):
-                extra.append(f"{place}/{name}")
-        # Refs of other kinds, and linked worktrees, are no part of a snapshot.
-        tips = "".join(f"^{tip}\n" for tip in outline(home.repos[place]).tips)
-        if git(repo.root, "rev-list", "-n1", "--exclude=refs/remotes/*", "--all", "--stdin", feed=tips) or any(
-            repo.git_dir.glob("worktrees/*")
-        ):
-            extra.append(f"{place}/.git")
+    extra = [os.path.relpath(path, stay.root) for path in leftovers.in_folder(stay.root, snapshots, home)]
     return f"{some(extra)} in {dirs.short(stay.root)} is only here, and does not travel" if extra else ""
-
-
-def _beside(root: Path, places: list[str]) -> list[str]:
-    """What the agent left next to its worktrees."""
-    on_the_way = {up for place in places for up in Path(place).parents}
-    between = [folder for folder in on_the_way if not any(folder.is_relative_to(place) for place in places)]
-    entries = [entry.relative_to(root) for folder in between for entry in (root / folder).iterdir()]
-    return [str(entry) for entry in entries if entry not in on_the_way and str(entry) not in places]
 
 
 def _delete(stay: Stay) -> None:

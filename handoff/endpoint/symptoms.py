@@ -19,6 +19,10 @@ def dialog(screen: str, phrases: tuple[str, ...]) -> str:
     return one_line(" ".join(screen[screen.index(found) :].split()), 200) if found else ""
 
 
+def is_passing(text: str) -> bool:
+    return bool(re.search(r"\b5\d\d\b|overloaded|unavailable|server error", text, re.I))
+
+
 def model_failure(text: str) -> Failure:
     kinds = (
         (
@@ -31,7 +35,7 @@ def model_failure(text: str) -> Failure:
             "model_rate_limited",
             "Wait, or use another account on the workstation.",
         ),
-        (r"not found|no.route|unavailable\)", "model_unknown", "Configure that model on the workstation."),
+        (r"not found|no.route", "model_unknown", "Configure that model on the workstation."),
         (r"connect|network|transport", "model_unreachable", "Check that the workstation can reach the model."),
         ("", "model_error", "Check that the agent works on the workstation."),
     )

@@ -14,20 +14,20 @@ from handoff.system import processes
 
 class Vigil:
     def __init__(self, stay: Stay, announced: Activity) -> None:
-        self._stay, self._session = stay, stay.visit().session
+        self._stay = stay
         self._multiplexer = multiplexers.named(stay.guest().multiplexer)
         self._announced = self._seen = announced
         self._shown: Activity | None = None
 
     def look(self, stage: Stage) -> None:
         stay, agent = self._stay, self._stay.agent
-        pulse = agent.pulse(self._session)
+        pulse = stay.pulse()
         # Seen twice: an agent that approves by itself asks for a moment too.
         if pulse.activity is self._seen and self._seen is not self._announced and stage is Stage.ACCEPTED:
             if self._seen is Activity.WAITING_INPUT:
                 notify(stay, "needs_input", pulse.detail)
             elif self._seen is Activity.IDLE:
-                news = agent.news(self._session, stay.guest().marks["arrived"])
+                news = agent.news(session := stay.current(), stay.mark_of_arrival(session))
                 notify(stay, "finished", news.error or news.said)
             self._announced = self._seen
         elif pulse.live and pulse.activity not in (Activity.IDLE, Activity.WAITING_INPUT):

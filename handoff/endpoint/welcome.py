@@ -10,6 +10,7 @@ from handoff.core.states import Stage
 from handoff.endpoint import control
 from handoff.endpoint.stay import Stay
 from handoff.mux import registry as multiplexers
+from handoff.store import board
 from handoff.system import dirs, files, login
 
 
@@ -26,7 +27,9 @@ def welcome(stay: Stay, visit: Visit) -> None:
         for other in stay.ledger.of_session(visit.agent, visit.session):
             if other.id != visit.id and (other.stage is not Stage.CLOSED or (other.imported and not other.shelved)):
                 control.close(Stay(stay.ledger, other.id))
-        if stay.agent.mark(visit.session):
+        marker = board.read(board.FENCES, visit.agent, visit.session) or {}
+        # A fork that came earlier has brought the start of this session along.
+        if stay.agent.mark(visit.session) and not (marker.get("copy") or marker.get("base")):
             message = f"The workstation has a {agent.label} session of its own with this id."
             raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
         with files.locked(dirs.state() / "install.lock"):

@@ -4,28 +4,35 @@ from __future__ import annotations
 
 from handoff.core import status
 from handoff.core.records import Handoff
-from handoff.core.states import AT_REST
+from handoff.core.states import AT_REST, GOING_OUT
 from handoff.core.text import one_line
+from handoff.flow import watch
 from handoff.store import board
 from handoff.store.journal import Journal
 from handoff.system import desktop
 
 
 def announce(journal: Journal, handoff: Handoff) -> None:
-    """Sessions that left together share one verdict, which the last of them gives."""
-    batch = [other for other in journal.current(handoff.created - 3600) if other.batch == handoff.batch] or [handoff]
-    if any(other.phase not in AT_REST for other in batch):
+    """The lid closes on them all, so handoffs that were on their way together share one verdict: that of the last."""
+    others = [other for other in journal.current(handoff.created - 3600) if other.id != handoff.id]
+    if any(other.phase in GOING_OUT or (other.phase not in AT_REST and other.error) for other in others):
         return
-    safe = all(map(status.safe_to_close, batch))
+    batch, since = [handoff], handoff.created
+    for other in sorted(others, key=lambda other: -other.rested):
+        if other.batch == handoff.batch or (other.rested > since and not other.attempt):
+            batch, since = [*batch, other], min(since, other.created)
+    # An answer from before the slowest was done may no longer hold.
+    views = watch.ask(journal, [other.id for other in batch]) if len(batch) > 1 else [watch.view(handoff)]
+    safe = all(map(status.safe_to_close, views))
     errors = [other.error for other in batch if other.error]
     if safe:
         title, text = "Safe to close", f"Running on {handoff.workstation}."
     else:
         title, text = (
             "Not safe to close",
-            one_line(f"{errors[0].message} {errors[0].hint}") if errors else "It was cancelled.",
+            one_line(f"{errors[0].message} {errors[0].hint}") if errors else "`handoff status` says why.",
         )
     for other in batch:
         board.signal(other.visit.agent, other.visit.session, "toast", message=f"{title}. {text}", good=safe)
-    if handoff.announce:
+    if any(other.announce for other in batch):
         desktop.notify(f"handoff: {title}", text)

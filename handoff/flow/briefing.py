@@ -38,6 +38,12 @@ def _note(opening: str, paths: dict[str, str], facts: list[str]) -> str:
     )
 
 
+def _question(handoff: Handoff) -> list[str]:
+    asked = one_line(handoff.question, 300)
+    told = f"At the move you were waiting for the user's answer to: {asked}. They gave none, so it is not approved."
+    return [f"{told} Ask again if it is still needed."] if asked else []
+
+
 def on_arrival(
     handoff: Handoff, paths: dict[str, str], ignored: list[str], left: list[str], apart: Notice | None
 ) -> str:
@@ -53,6 +59,7 @@ def on_arrival(
     ]
     if left:
         facts.append(f"Left behind on the laptop, and out of your reach: {some(left, 10)}.")
+    facts += _question(handoff)
     if apart:
         facts.append(apart.message)
     if handoff.operations:
@@ -65,6 +72,5 @@ def on_arrival(
 
 def on_return(handoff: Handoff, paths: dict[str, str]) -> str:
     opening = f"This session has come back from the workstation {handoff.workstation} to the user's laptop."
-    return _note(
-        opening, paths, ["The user may have edited files meanwhile. Processes started on the workstation have ended."]
-    )
+    facts = ["The user may have edited files meanwhile. Processes started on the workstation have ended."]
+    return _note(opening, paths, facts + _question(handoff))

@@ -12,12 +12,13 @@ from handoff.store.journal import Journal
 def settle(journal: Journal, link: Link) -> None:
     for handoff in journal.owing():
         if handoff.workstation == link.workstation.name:
-            revoke = handoff.owes is Debt.REVOKE
+            id, claim, revoke = handoff.id, handoff.claim, handoff.owes is Debt.REVOKE
             try:
-                link.call(messages.Revoke(handoff.id) if revoke else messages.Resume(handoff.id, handoff.attempt))
-            except Failure:
+                link.call(messages.Revoke(id, claim) if revoke else messages.Resume(id, handoff.attempt, claim))
+            except Failure as failure:
                 if link.broken:
                     raise
                 # It stays owed, and holds up no other handoff.
-                continue
+                if failure.notice.code != "taken_over":
+                    continue
             journal.settle(handoff)

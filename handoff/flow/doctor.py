@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from handoff.adapters import registry, survey
 from handoff.adapters.answers import forget_answers
-from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
 from handoff.core.text import size, some
-from handoff.flow import debts
+from handoff.flow import debts, manage
 from handoff.link.client import Link
 from handoff.store import settings, workstations
 from handoff.store.journal import Journal
@@ -47,6 +48,8 @@ def examine(journal: Journal) -> list[Check]:
     except Failure as failure:
         chosen = settings.Settings()
         checks.append(_of_notice(LAPTOP, "settings", failure.notice, ""))
+    misspelt = chosen.misspelt(list(workstations.enrolled()), [_as_on_disk(Path(root)) for root in chosen.repos])
+    checks += [_of_notice(LAPTOP, "settings", notice, "") for notice in misspelt]
     forget_answers()
     own = survey.facts(survey.present(), ask_sign_in=False)
     checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
@@ -57,11 +60,21 @@ def examine(journal: Journal) -> list[Check]:
         try:
             with link:
                 debts.settle(journal, link)
-                facts = link.call(messages.Survey(chosen.at(name).multiplexer, machine.identity()))
+                facts = manage.describe(link, chosen.at(name).multiplexer)
             checks += _workstation(name, facts, own)
         except Failure as failure:
             checks.append(_of_notice(name, "login", failure.notice, ""))
     return checks
+
+
+def _as_on_disk(path: Path) -> str:
+    """The path with the capitals that its folders really have."""
+    if path == path.parent:
+        return str(path)
+    parent = Path(_as_on_disk(path.parent))
+    names = os.listdir(parent) if os.access(parent, os.R_OK) and parent.is_dir() else []
+    alike = [name for name in names if name.casefold() == path.name.casefold()]
+    return str(parent / (path.name if path.name in alike or not alike else alike[0]))
 
 
 def _basics(where: str, git: str, free: int) -> list[Check]:
@@ -79,6 +92,8 @@ def _own_agent(facts: AgentFacts) -> Check:
         # With a bridge in another agent, this one was left out on purpose.
         skipped = any(other.installed() for other in registry.agents())
         return _check(LAPTOP, facts.label, skipped, f"{facts.version}, no bridge", "Run `handoff install`.")
+    if facts.fault:
+        return Check(LAPTOP, facts.label, False, facts.fault, "Run `handoff install`.")
     restart = agent.reload_advice or f"Restart {facts.label}."
     if facts.unbridged:
         return Check(
@@ -115,6 +130,8 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
             checks.append(
                 Check(name, agent.label, False, "not installed", f"Install {agent.label} {agent.version} on {name}.")
             )
+        elif far.fault:
+            checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again."))
         else:
             state = {True: "signed in", False: "signed out", None: "sign-in not known"}[far.signed_in]
             bridge = "bridge installed" if far.bridge else "bridge comes with the first handoff"

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import filecmp
+import os
 import shutil
+from pathlib import Path
 
 from handoff.adapters import presence, registry
 from handoff.core import messages
@@ -10,8 +13,8 @@ from handoff.core.errors import Failure
 from handoff.core.messages import Swept
 from handoff.core.records import Handoff
 from handoff.core.states import OVER, Phase
-from handoff.flow import debts, workers
-from handoff.flow.back import staging
+from handoff.core.text import some
+from handoff.flow import beside, debts, workers
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.journal import Journal
@@ -42,16 +45,40 @@ def collect(journal: Journal, dry_run: bool) -> dict[str, list[Swept] | Failure]
 
 
 def _sweep_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[Swept]:
-    folder, returned = dirs.state() / "handoffs" / handoff.id, staging(handoff.id)
-    beside = handoff.homecoming is not None and bool(handoff.homecoming.overlaps)
-    found = []
-    if beside and returned.exists():
+    folder, returned = dirs.state() / "handoffs" / handoff.id, dirs.returned(handoff.id)
+    apart = handoff.homecoming is not None and bool(handoff.homecoming.overlaps)
+    found = _sweep_kept(handoff, dry_run)
+    if apart and returned.exists():
         kept = f"it came back beside your checkout; {dirs.short(returned)} is yours to delete"
         found.append(Swept(f"the work of {handoff.id}", files.disk_usage(returned), kept))
-    if folder.exists() and (handoff.phase is Phase.RETURNED or not still_there):
-        spare = [folder] if beside else [folder, returned]
+    # While the work lies beside the checkouts, `back` can try again to put it in them.
+    waiting = apart and returned.exists() and not (handoff.homecoming and handoff.homecoming.rejoined)
+    if folder.exists() and not waiting and (handoff.phase is Phase.RETURNED or not still_there):
+        spare = [folder] if apart else [folder, returned]
         found.append(Swept(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
         if not dry_run:
             for path in spare:
                 shutil.rmtree(path, ignore_errors=True)
+    return found
+
+
+def _sweep_kept(handoff: Handoff, dry_run: bool) -> list[Swept]:
+    """What `back` kept stays, unless the same bytes are in the checkout."""
+    folder, same, only = dirs.kept(handoff.id), list[Path](), list[Path]()
+    for top, folders, names in os.walk(folder):
+        for path in (Path(top, name) for name in names + folders if name in names or Path(top, name).is_symlink()):
+            side, _, place = str(path.relative_to(folder)).partition("/")
+            home = beside.homes(handoff).of(place) if side in ("before", "session") else path
+            plain = home != path and home.is_file() and not home.is_symlink() and not path.is_symlink()
+            (same if plain and filecmp.cmp(path, home, shallow=False) else only).append(path)
+    found = [Swept(f"spare files of {handoff.id}", sum(path.stat().st_size for path in same))] if same else []
+    if only:
+        listed = some([str(path.relative_to(folder)) for path in only])
+        kept = f"{listed} is only in {dirs.short(folder)}, which is yours to delete"
+        found.append(Swept(f"kept files of {handoff.id}", sum(path.lstat().st_size for path in only), kept))
+    if not dry_run:
+        for path in same:
+            path.unlink()
+        if not only:
+            shutil.rmtree(folder, ignore_errors=True)
     return found

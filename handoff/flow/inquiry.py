@@ -21,8 +21,8 @@ _LOGIN_SECONDS = 2.0
 class Inquiry:
     """Its connections stay open until the outermost `with` ends."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._depth = journal, 0
+    def __init__(self, journal: Journal, patient: bool = False) -> None:
+        self._journal, self._depth, self._patient = journal, 0, patient
         self._links: dict[str, Link] = {}
         self._retry: dict[str, float] = {}
 
@@ -36,14 +36,21 @@ class Inquiry:
             for link in self._links.values():
                 link.close()
 
+    def links(self, names: list[str]) -> dict[str, Link]:
+        """To those of the workstations that are enrolled. They log in side by side."""
+        known = {name: workstation for name, workstation in workstations.enrolled().items() if name in names}
+        for name, workstation in known.items():
+            if name not in self._links or (self._links[name].broken and time.monotonic() > self._retry.get(name, 0)):
+                seconds = (
+                    client.LOGIN_SECONDS if self._patient else _LOGIN_SECONDS + 2 * client.last_login_seconds(name)
+                )
+                self._links[name] = Link(workstation, seconds)
+        return {name: self._links[name] for name in known}
+
     def refresh(self, handoffs: list[Handoff]) -> dict[str, Failure]:
         """Record the answers. Gives the reason for each handoff that could not be asked about."""
         failed: dict[str, Failure] = {}
-        known = workstations.enrolled()
-        names = [name for name in dict.fromkeys(handoff.workstation for handoff in handoffs) if name in known]
-        for name in names:
-            if name not in self._links or (self._links[name].broken and time.monotonic() > self._retry.get(name, 0)):
-                self._links[name] = Link(known[name], _LOGIN_SECONDS + 2 * client.last_login_seconds(name))
+        self.links([handoff.workstation for handoff in handoffs])
         for name in {handoff.workstation for handoff in handoffs}:
             theirs = [handoff for handoff in handoffs if handoff.workstation == name]
             try:

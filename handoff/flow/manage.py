@@ -20,7 +20,7 @@ from handoff.store import settings, workstations
 from handoff.store.journal import Journal
 from handoff.store.ledger import Ledger
 from handoff.store.workstations import Workstation
-from handoff.system import machine
+from handoff.system import login, machine
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,21 @@ def enroll(journal: Journal, workstation: Workstation, trust: Callable[[str, boo
         raise Failure("host_key_unconfirmed", "The host key was not confirmed.", "Check it, then confirm or add --yes.")
     workstation = replace(workstation, host_key=key)
     with Link(workstation) as link:
-        facts = link.call(messages.Survey(multiplexer, machine.identity(), install_bridges=True))
+        facts = describe(link, multiplexer, install_bridges=True)
     if facts.identity == machine.identity():
         raise Failure("bad_address", f"{workstation.host} is this same account.", "Enroll another machine.")
     workstations.save(workstation)
+    return facts
+
+
+def describe(link: Link, multiplexer: str, install_bridges: bool = False) -> messages.Facts:
+    """A second login starts a probe and ends, while this one waits to see the probe live on."""
+    link.connected()
+    with Link(link.workstation) as other:
+        other.call(messages.BeginProbe())
+    probe = link.send(messages.AwaitProbe())
+    facts = link.call(messages.Survey(multiplexer, machine.identity(), install_bridges))
+    facts.logout_problem = facts.logout_problem or (None if probe.result() else login.ended_at_logout())
     return facts
 
 

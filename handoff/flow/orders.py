@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from handoff.core import messages, status
@@ -10,10 +11,10 @@ from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.states import GRANTED_AWAY, OVER, Event, Phase
 from handoff.core.text import some
-from handoff.flow import debts, workers
+from handoff.flow import debts, rejoin, unrecorded, watch, workers
 from handoff.link import ssh
 from handoff.link.client import Link
-from handoff.store import workstations
+from handoff.store import board, workstations
 from handoff.store.journal import Journal
 
 _COMING_HOME = (Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING)
@@ -35,6 +36,22 @@ def the_one(journal: Journal, id: str | None) -> Handoff:
     raise Failure("which_handoff", f"Several sessions are away: {listed}.", "Give one of these ids.")
 
 
+def recorded(journal: Journal, id: str) -> Handoff | None:
+    """For `back ID` and `cancel ID`, which take over a handoff that only a workstation knows.
+
+    None if only a fence here knew it. That is lifted, since no workstation was ever granted the session.
+    """
+    try:
+        return journal.get(id)
+    except Failure:
+        if re.fullmatch("[a-z0-9]+", id) and (handoff := unrecorded.take_over(journal, id)):
+            return handoff
+        if id not in (lost := watch.lost_fences(journal)) or not workstations.enrolled():
+            raise
+    board.lift(*lost[id], id)
+    return None
+
+
 def cancel(journal: Journal, id: str, force: bool) -> Handoff:
     handoff = journal.move(id, Event.FORCE if force else Event.CANCEL)
     if handoff.phase in (Phase.RETURNED, Phase.APPLYING, Phase.RELEASING) and not force:
@@ -49,6 +66,8 @@ def back(journal: Journal, id: str, now: bool) -> Handoff:
         raise Failure(
             "nothing_to_bring", f"The session of {handoff.id} never ran on the workstation.", "Go on with it here."
         )
+    if handoff.phase is Phase.RETURNED:
+        return rejoin.rejoin(journal, handoff)
     if handoff.phase not in (*_COMING_HOME, *OVER, Phase.RUNNING):
         message = f"Handoff {handoff.id} is still {status.state(handoff)}."
         raise Failure("not_away", message, f"Wait for it, or run `handoff cancel {handoff.id}`.")

@@ -7,9 +7,11 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from handoff.adapters import presence
 from handoff.cargo.crate import Crate
 from handoff.cargo.packer import Checkouts, Packer
 from handoff.core import messages, operations, status
@@ -19,7 +21,7 @@ from handoff.core.records import Handoff, Visit
 from handoff.core.session import WORKTREES, Activity, Profile, Pulse
 from handoff.core.states import Stage
 from handoff.core.text import one_line, size
-from handoff.flow import briefing, transfer, warnings
+from handoff.flow import beside, briefing, transfer, warnings
 from handoff.flow.errand import Errand
 from handoff.git import objects
 from handoff.git.snapshot import Repo
@@ -72,7 +74,9 @@ class Sender:
         places = {tree.source: tree.place for tree in handoff.visit.worktrees}
         # Claude Code writes a full path with two slashes.
         places = briefing.with_home_forms(places) | {f"/{source}": place for source, place in places.items()}
-        return agent.profile(session).with_paths({path: f"{WORKTREES}/{place}" for path, place in places.items()})
+        return agent.profile(replace(session, cwd=handoff.source_cwd)).with_paths(
+            {path: f"{WORKTREES}/{place}" for path, place in places.items()}
+        )
 
     def prepare(self, handoff: Handoff) -> None:
         errand, visit = self._errand, handoff.visit
@@ -112,9 +116,11 @@ class Sender:
                 place, str(repo.root), dirs.below_home(str(repo.root)), repo.object_format, objects.landmarks(repo.root)
             )
             for place, repo in self._packer.checkouts.repos.items()
+            if place not in self._packer.checkouts.links()
         ]
         services = warnings.local_services(self._errand.agent, Path(handoff.source_cwd))
         filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
+        self._warn(warnings.unmatched_includes(self._repos))
         return hints, messages.Ready(self._id, filters, services, needs_agent)
 
     def _export_ahead(self, session: str) -> None:
@@ -155,17 +161,38 @@ class Sender:
     def fence(self, handoff: Handoff) -> None:
         visit, started = handoff.visit, time.monotonic()
         self._reporter.step("fencing the session")
-        interrupt = None
+        agent, interrupt = self._errand.agent, None
+        self._note_question(agent.pulse(visit.session))
         while True:
             # A second `start --now` may come while we wait.
             if interrupt != (interrupt := self._errand.handoff().interrupt):
-                board.fence(visit.agent, visit.session, self._id, fence_message(handoff), interrupt)
+                message = fence_message(handoff)
+                board.fence(visit.agent, visit.session, self._id, message, interrupt, since=handoff.created)
             waited = time.monotonic() - started
-            pulse = self._errand.agent.stop(visit.session, interrupt, waited)
+            sessions = [visit.session, *self._copies(handoff)]
+            pulse = next(filter(None, [agent.stop(session, interrupt, waited) for session in sessions]), None)
             if pulse is None:
                 return
+            self._note_question(pulse)
             self._reporter.step(waiting_for(pulse))
             time.sleep(0.015 if waited < 2 else 0.1)
+
+    def _copies(self, handoff: Handoff) -> list[str]:
+        """Those that were made since the handoff began, but before there was a fence for them to inherit."""
+        found, agent = [handoff.visit.session], handoff.visit.agent
+        for record in presence.open_records(agent):
+            origin, made = record.get("origin") or ("", 0)
+            if origin in found and made >= handoff.created:
+                board.inherit(agent, record["session"], origin, made)
+                found.append(record["session"])
+        return found[1:]
+
+    def _note_question(self, pulse: Pulse) -> None:
+        """The fence withdraws it."""
+        if pulse.activity is Activity.WAITING_INPUT and not self._errand.handoff().question:
+            with self._errand.journal.edit(self._id) as record:
+                record.question = pulse.detail or "a permission"
+            self._warn([warnings.dropped_question(record.question)])
 
     def send(self, handoff: Handoff) -> None:
         errand, session = self._errand, handoff.visit.session
@@ -190,6 +217,10 @@ class Sender:
         apart = warnings.sharing(errand.journal, handoff)
         self._warn(warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []))
         paths = {tree.source: tree.path or "" for tree in handoff.visit.worktrees}
+        own = agent.find(session)
+        if own and (earlier_trip := beside.handoff_of(errand.journal, Path(own.cwd))):
+            copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.visit.worktrees}
+            paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
         moves = briefing.moves(
             agent.name, session, paths | {os.fspath(agent.outputs(session) or ""): unpacking.result()}
         )

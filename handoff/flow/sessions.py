@@ -63,7 +63,9 @@ def choose(query: str | None) -> Session:
     if query is None:
         return calling() or _in_this_folder()
     if exact := by_id(query):
-        return exact
+        # The agent may have moved it to another id, as /bg does.
+        successor = None if superseded(exact) else registry.agent(exact.agent, exact.environment).successor(exact.id)
+        return choose(successor) if successor and by_id(successor) else exact
     known = recent(_SEARCHED) if query else []
     matches = [s for s in known if s.id.startswith(query)] or [
         s for s in known if query.casefold() in s.title.casefold()

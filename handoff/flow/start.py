@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.adapters import registry
 from handoff.adapters.base import Agent
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.records import DEFAULT_PROMPT, Handoff, Visit
 from handoff.core.session import Session
-from handoff.core.states import OVER, Event, Phase
+from handoff.core.states import GOING_OUT, OVER, Phase
 from handoff.core.text import one_line, some
-from handoff.flow import layout, sessions, workers
+from handoff.flow import beside, layout, sessions, workers
 from handoff.link.dial import Dial
 from handoff.store import settings
 from handoff.store.journal import Journal
@@ -52,40 +52,40 @@ class Wish:
 
 
 def start_one(journal: Journal, session: Session, wish: Wish) -> Handoff:
-    handoff = _join(journal, session, wish) or journal.begin(_checked(session, wish))
+    (handoff,) = journal.begin(_join(journal, session, wish) or _checked(journal, session, wish))
     # Another `start` may have recorded the session in between, for another workstation.
     _require_joinable(handoff, wish)
     workers.revive(journal, handoff, wish.dials)
     return handoff
 
 
-def start_all(journal: Journal, live: list[Session], wish: Wish) -> list[Handoff]:
-    """A session that is refused gets a failed handoff, so that it has its row and counts in the verdict."""
-    found: list[Handoff] = []
-    for session in live:
+def start_all(journal: Journal, sessions: list[Session], refused: list[Handoff], wish: Wish) -> list[Handoff]:
+    """All are recorded before any leaves. One that is refused gets a failed handoff, which counts in the verdict."""
+    wanted = list(refused)
+    for session in sessions:
         try:
-            found.append(start_one(journal, session, wish))
+            wanted.append(_join(journal, session, wish) or _checked(journal, session, wish))
         except Failure as failure:
-            found.append(_refused(journal, session, wish, failure))
+            wanted.append(_refused(session, wish, failure))
+    found = journal.begin(*wanted)
+    for handoff in found:
+        workers.revive(journal, handoff, wish.dials if handoff.workstation == wish.workstation else None)
     return found
 
 
-def unseen(journal: Journal, wish: Wish) -> list[Handoff]:
+def unseen(wish: Wish) -> list[Handoff]:
     """An agent without the bridge shows no live session, yet closing the lid would stop its work."""
     found: dict[int, Handoff] = {}
     for agent in (agent for agent in registry.agents() if agent.installed()):
         for process in (process for process in agent.unseen() if process.pid not in found):
             stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
-            found[process.pid] = _refused(journal, stand_in, wish, _unfenceable(agent, [process]))
+            found[process.pid] = _refused(stand_in, wish, _unfenceable(agent, [process]))
     return list(found.values())
 
 
-def _refused(journal: Journal, session: Session, wish: Wish, failure: Failure) -> Handoff:
-    handoff = journal.begin(_record(session, wish, layout.Layout([], "", Group("", ""))))
-    if handoff.phase is Phase.PREPARING and handoff.batch == wish.batch:
-        journal.move(handoff.id, Event.ERROR, error=failure.notice)
-        journal.move(handoff.id, Event.DONE)
-    return journal.get(handoff.id)
+def _refused(session: Session, wish: Wish, failure: Failure) -> Handoff:
+    handoff = _record(session, wish, layout.Layout([], session.cwd, "", Group("", "")))
+    return replace(handoff, phase=Phase.ENDED, error=failure.notice, rested=time.time())
 
 
 def _join(journal: Journal, session: Session, wish: Wish) -> Handoff | None:
@@ -101,23 +101,39 @@ def _join(journal: Journal, session: Session, wish: Wish) -> Handoff | None:
 
 
 def _require_joinable(other: Handoff, wish: Wish) -> None:
-    going_out = other.phase in (Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING, Phase.RUNNING)
+    going_out = other.phase in (*GOING_OUT, Phase.RUNNING)
     if other.workstation != wish.workstation or not going_out:
         message = f"The session is in handoff {other.id}, with {other.workstation}."
         raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
 
 
-def _checked(session: Session, wish: Wish) -> Handoff:
+def _checked(journal: Journal, session: Session, wish: Wish) -> Handoff:
     if instead := sessions.superseded(session):
         raise Failure("session_superseded", "That session came back under a new id.", instead)
     if any(guest.visit and guest.visit.session == session.id for guest in Ledger.guests_here()):
         message = "This session was handed to this machine, and its laptop still answers for it."
         raise Failure("session_away", message, "Run `handoff back` on that laptop.")
-    plan = layout.of(Path(session.cwd).resolve(), settings.load(), wish.group)
-    _require_bridge(
-        registry.agent(session.agent, session.environment), session, [Path(t.source) for t in plan.worktrees]
-    )
-    return _record(session, wish, plan)
+    agent, chosen = registry.agent(session.agent, session.environment), settings.load()
+    cwd, warnings = _checkout(journal, Path(session.cwd).resolve())
+    plan = layout.with_worktrees(layout.of(cwd, chosen, wish.group, beside.handoff_of(journal, cwd)), agent, session.id)
+    roots = [tree.source for tree in plan.worktrees]
+    _require_bridge(agent, session, list(map(Path, roots)))
+    return replace(_record(session, wish, plan), warnings=warnings + chosen.misspelt([wish.workstation], roots))
+
+
+def _checkout(journal: Journal, cwd: Path) -> tuple[Path, list[Notice]]:
+    """A session that came back beside its checkout leaves from that checkout once its work has been merged."""
+    earlier = beside.handoff_of(journal, cwd)
+    if earlier is None:
+        return cwd, []
+    if not (copies := beside.unmerged(earlier)):
+        return Path(earlier.source_cwd), []
+    hint = f"Commit that, merge it with `git pull {copies[0]} HEAD`, then run `handoff back {earlier.id}`."
+    if beside.was_pulled(earlier):
+        message = f"The session has gone on in {copies[0]} since you merged that, so neither checkout has all the work."
+        raise Failure("not_merged", message, hint)
+    message = f"The session works beside your checkout, in {copies[0]}. That copy travels, without your own edits."
+    return cwd, [Notice("not_merged", message, f"`handoff status {earlier.id}` says how to merge the two.")]
 
 
 def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
@@ -154,11 +170,12 @@ def _record(session: Session, wish: Wish, plan: layout.Layout) -> Handoff:
         multiplexer=chosen.multiplexer,
         notify=chosen.notify,
         deadline=chosen.accept_seconds,
+        sender=os.uname().nodename,
     )
     return Handoff(
         visit,
         wish.workstation,
-        source_cwd=str(Path(session.cwd).resolve()),
+        source_cwd=plan.cwd,
         environment=session.environment,
         prompt=wish.prompt or DEFAULT_PROMPT,
         interrupt=wish.now,

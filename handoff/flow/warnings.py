@@ -16,7 +16,7 @@ from handoff.git import config
 from handoff.git.run import fields, git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.store.journal import Journal
-from handoff.system import dirs, processes
+from handoff.system import dirs
 
 _LOOKS_NEEDED = (
     ".env",
@@ -77,9 +77,7 @@ def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
 
 
 def jobs(agent: Agent, session: str) -> list[str]:
-    """Processes that the session's tools left running. The agent's own helpers are its direct children."""
-    own = agent.pulse(session).pid
-    found = [p for member in agent.family(session) for p in processes.marked(agent.session_variable, member)]
+    found = agent.jobs(session)
     ours = {
         p.pid for p in found if any(word.endswith(("/handoff", "/handoff/__main__.py", "/hook.sh")) for word in p.argv)
     }
@@ -88,8 +86,20 @@ def jobs(agent: Agent, session: str) -> list[str]:
     return [
         one_line(" ".join(process.argv), 80)
         for process in found
-        if process.pid not in {own, *ours, *parents} and process.parent not in {own, *ours}
+        if process.pid not in {*ours, *parents} and process.parent not in ours
     ]
+
+
+def dropped_question(question: str) -> Notice:
+    message = f"The agent was waiting for your answer, and the question was withdrawn: {one_line(question, 300)}"
+    return Notice("question_dropped", message, "Nothing was approved. The agent has been told, and may ask again.")
+
+
+def unmatched_includes(repos: list[Repo]) -> list[Notice]:
+    lines = [f"{line!r} in {repo.root.name}" for repo in repos for line in repo.unmatched_includes()]
+    message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
+    hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
+    return [Notice("include_unmatched", message, hint)] if lines else []
 
 
 def before_leaving(agent: Agent, profile: Profile, ignored: list[str], left: list[str]) -> list[Notice]:

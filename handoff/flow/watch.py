@@ -11,13 +11,16 @@ from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, Phase
 from handoff.core.status import View
 from handoff.flow import progress, workers
+from handoff.store import board
 from handoff.store.journal import Journal
+from handoff.system import dirs
 
 if TYPE_CHECKING:
     from handoff.flow.inquiry import Inquiry
 
 _REVIVE_SECONDS = 1.0
 _ASK_SECONDS = 0.7
+_UNRECORDED_SECONDS = 30
 
 
 def view(handoff: Handoff, stale: bool = False) -> View:
@@ -49,6 +52,36 @@ def ask(journal: Journal, ids: list[str], inquiry: Inquiry | None = None) -> lis
         if each.handoff.id in stale:
             each.progress.trouble = stale[each.handoff.id].notice
     return views
+
+
+def survey(journal: Journal) -> tuple[list[View], list[Handoff]]:
+    """The overview, and the handoffs that only a workstation has a record of."""
+    ids, lost, asked = overview(journal), lost_fences(journal), dirs.state() / "asked"
+    # With nothing away, a prompt that shows `status` should not log in each time.
+    quiet = asked.exists() and 0 <= time.time() - asked.stat().st_mtime < _UNRECORDED_SECONDS
+    if quiet and not lost and not journal.unfinished():
+        return ask(journal, ids), []
+    from handoff.flow import unrecorded
+
+    with _inquiry(journal) as inquiry:
+        views, found = ask(journal, ids, inquiry), unrecorded.find(journal, inquiry, list(lost))[0]
+    if found or journal.unfinished():
+        asked.unlink(missing_ok=True)
+    else:
+        asked.touch()
+    return views, [each.handoff() for each in found]
+
+
+def lost_fences(journal: Journal) -> dict[str, tuple[str, str]]:
+    """The agent and session of each handoff that a fence names, and that the journal lacks."""
+    found = {
+        marker["handoff"]: (agent, session)
+        for agent in board.agents(board.FENCES)
+        for session in board.names(board.FENCES, agent)
+        if "handoff" in (marker := board.read(board.FENCES, agent, session) or {})
+        and marker.keys().isdisjoint(("copy", "base", "origin"))
+    }
+    return {id: names for id, names in found.items() if id != board.SUPERSEDED and not journal.has(id)}
 
 
 def follow(journal: Journal, ids: list[str], ask_first: bool = True) -> Iterator[list[View]]:

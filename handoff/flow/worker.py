@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from handoff.core import messages
 from handoff.core.errors import Failure, LinkLost, Notice, explain
 from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, LAPTOP, Event, Phase
+from handoff.core.states import AT_REST, GOING_OUT, LAPTOP, Event, Phase
 from handoff.flow import progress
 from handoff.flow.errand import Errand
 from handoff.link.dial import Dial
@@ -89,7 +89,7 @@ class Worker:
 
     def _revoke(self, handoff: Handoff) -> None:
         self._errand.reporter.step(f"stopping the agent on {handoff.workstation}")
-        self._errand.link().call(messages.Revoke(self._id))
+        self._errand.link().call(messages.Revoke(self._id, handoff.claim))
 
     def _undo(self, handoff: Handoff) -> None:
         board.lift(handoff.visit.agent, handoff.visit.session, self._id)
@@ -100,7 +100,7 @@ class Worker:
         awake, started = desktop.stay_awake(), time.monotonic()
         lost_since, tries = None, 0
         while (handoff := self._take()).phase not in AT_REST:
-            self._went_out |= handoff.phase in (Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING)
+            self._went_out |= handoff.phase in GOING_OUT
             try:
                 self._step(handoff.phase)(handoff)
                 self._move(handoff, Event.DONE)

@@ -24,7 +24,8 @@ _VERBATIM = ("core.autocrlf=false", "filter.lfs.smudge=", "filter.lfs.process=",
 
 def create(root: Path, object_format: str) -> None:
     """An empty repo, with none of the hooks that a template would bring."""
-    git(root, "init", "-q", "--template=", f"--object-format={object_format}")
+    # `configure` writes the whole config, which would have to declare any other way of storing refs.
+    git(root, "init", "-q", "--template=", f"--object-format={object_format}", env={"GIT_DEFAULT_REF_FORMAT": "files"})
     for folder in ("info", "hooks", "objects/info"):
         (root / ".git" / folder).mkdir(exist_ok=True)
 
@@ -45,12 +46,10 @@ def configure(repo: Repo, target: Checkout) -> None:
         hook.chmod(0o755)
 
 
-def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, careful: bool = False) -> None:
-    """`careful` is for a checkout that is someone's own: a kill then leaves each file old or new, never half."""
+def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, writer: Writer) -> None:
     edits = changes(old, new)
     if edits:
-        _require_no_case_clash(repo, new)
-    writer = Writer(repo.root, _drafts(repo) if careful else None)
+        require_no_case_clash(repo, new)
     for name in sorted(edits, reverse=True):
         if name in old and (name not in new or FOLDER in (old[name], new[name])):
             writer.remove(name, for_a_file=new.get(name, FOLDER) != FOLDER)
@@ -73,7 +72,7 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
 
     Gives what the checkout should now be. git may have converted a file as it wrote it, so read them back.
     """
-    _require_no_case_clash(repo, target.files)
+    require_no_case_clash(repo, target.files)
     usual = mode_of(usual_modes(target.files)["100644"]) & 0o666
     umask = ~(usual | (usual & 0o444) >> 2) & 0o077
     modes = {"100644": f"100{0o666 & ~umask:o}", "100755": f"100{0o777 & ~umask:o}"}
@@ -94,14 +93,9 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
     return Checkout(target.object_format, index=target.index, files=plain)
 
 
-def _require_no_case_clash(repo: Repo, wanted: Listing) -> None:
+def require_no_case_clash(repo: Repo, wanted: Listing) -> None:
     if folds_names(repo.root):
         require_distinct((name for name, file in wanted.items() if file != FOLDER), repo.root)
-
-
-def _drafts(repo: Repo) -> Path:
-    """Out of sight if possible, but a rename cannot cross disks."""
-    return repo.git_dir if repo.git_dir.stat().st_dev == repo.root.stat().st_dev else repo.root
 
 
 def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> None:
@@ -119,8 +113,13 @@ def write_lfs(repo: Repo, wanted: Listing, contents: Contents) -> None:
     write_state(repo, {}, {name: file for name, file in wanted.items() if not repo.state_path(name).exists()}, contents)
 
 
-def write_index(repo: Repo, old: Listing, new: Listing) -> None:
-    edits = changes(old, new)
+def _in_index(index: Path | None) -> dict[str, str]:
+    return {"GIT_INDEX_FILE": str(index)} if index else {}
+
+
+def write_index(repo: Repo, old: Listing, new: Listing, index: Path | None = None) -> None:
+    """`index` is a file to write in place of the repo's own."""
+    edits, env = changes(old, new), _in_index(index)
     nothing = "0" * (40 if repo.object_format == "sha1" else 64)
     removals = [f"0 {nothing} 0\t{path}\0" for path in edits if path in old]
     rows, intents = [], {}
@@ -137,15 +136,15 @@ def write_index(repo: Repo, old: Listing, new: Listing) -> None:
             if tag[0] in "hs":
                 flagged["--assume-unchanged"].append(path)
     if removals or rows:
-        git(repo.root, "update-index", "-z", "--index-info", feed="".join(removals + rows))
+        git(repo.root, "update-index", "-z", "--index-info", feed="".join(removals + rows), env=env)
     if intents:
-        _add_intents(repo, intents)
+        _add_intents(repo, intents, env)
     for flag, paths in flagged.items():
         if paths:
-            git(repo.root, "update-index", flag, "-z", "--stdin", feed="".join(f"{path}\0" for path in paths))
+            git(repo.root, "update-index", flag, "-z", "--stdin", feed="".join(f"{path}\0" for path in paths), env=env)
 
 
-def _add_intents(repo: Repo, modes: dict[str, str]) -> None:
+def _add_intents(repo: Repo, modes: dict[str, str], env: dict[str, str]) -> None:
     """Only `git add` can record an intent, and it wants a file: give it stand-ins, since the real one may be gone."""
     with tempfile.TemporaryDirectory() as folder:
         writer = Writer(Path(folder))
@@ -156,7 +155,7 @@ def _add_intents(repo: Repo, modes: dict[str, str]) -> None:
             *("-c", "core.sparseCheckout=false", "-c", "core.fileMode=true", "--literal-pathspecs"),
             *("add", "-Nf", "--pathspec-from-file=-", "--pathspec-file-nul"),
             feed="".join(f"{path}\0" for path in modes),
-            env={"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": folder},
+            env=env | {"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": folder},
         )
 
 
@@ -169,10 +168,19 @@ def forget_sizes(repo: Repo, index: Listing, names: Iterable[str]) -> None:
     write_index(repo, {}, {name: index[name] for name in names if name in index})
 
 
-def refresh_index(repo: Repo) -> None:
+def refresh_index(repo: Repo, index: Path | None = None) -> None:
     """Let git see that the files are clean, so that the agent's first `git status` is quick."""
     # It may run the user's filters, and one that fails only leaves a file looking modified.
-    git(repo.root, "update-index", "-q", "--unmerged", "--ignore-missing", "--refresh", allow=[1, 128])
+    git(
+        repo.root,
+        "update-index",
+        "-q",
+        "--unmerged",
+        "--ignore-missing",
+        "--refresh",
+        allow=[1, 128],
+        env=_in_index(index),
+    )
 
 
 def write_refs(repo: Repo, old: Checkout, new: Checkout) -> None:
@@ -213,10 +221,10 @@ def clear_locks(repo: Repo) -> None:
             lock.unlink(missing_ok=True)
 
 
-def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Contents, careful: bool = False) -> None:
+def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Contents) -> None:
     """Files first and HEAD last, so that a half-done run looks like plain uncommitted work."""
     write_lfs(repo, target.lfs, contents)
-    write_files(repo, current.files, target.files, contents, careful)
+    write_files(repo, current.files, target.files, contents, Writer(repo.root))
     write_index(repo, current.index, target.index)
     write_state(repo, current.state, target.state, contents)
     write_stashes(repo, current.stashes, target.stashes)

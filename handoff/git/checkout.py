@@ -32,6 +32,11 @@ def git_mode(file: str) -> str:
     return "120000" if stat.S_ISLNK(mode) else "100755" if mode & stat.S_IXUSR else "100644"
 
 
+def as_entry(file: str) -> str:
+    """The index entry of these bytes, with no filter."""
+    return f"H {git_mode(file)} {hash_of(file)} 0"
+
+
 @dataclass
 class Checkout:
     object_format: str = "sha1"

@@ -2,64 +2,82 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handoff.git import objects, run
-from handoff.git.apply import Contents
-from handoff.git.checkout import FOLDER, Checkout, Listing, changed, changes, hash_of, mode_of
+from handoff.core.text import some
+from handoff.git import worktrees
+from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, changed, changes, hash_of, mode_of
 from handoff.git.commits import commit, write_tree
+from handoff.git.discards import Discards
 from handoff.git.run import git
 from handoff.git.snapshot import Repo
-from handoff.git.writer import Pour
+from handoff.git.texts import Texts, on_disk
 
-_MERGE_BYTES = 8 << 20
+_OF_ONE_WORKTREE = ("refs/bisect/", "refs/rewritten/")
 Resolve = Callable[[str, str, str, str], str | None]
 
 
 @dataclass
 class Plan:
+    # What both sides started from.
+    base: Checkout
     target: Checkout
     # Why the two sides cannot be combined; empty if they can.
     overlaps: list[str] = field(default_factory=list)
-    # The text of files that both sides edited, by hash.
-    merged: dict[str, bytes] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    # Files from which the session discarded uncommitted work that it was sent.
+    discarded: list[str] = field(default_factory=list)
+    # The user's refs that move to where they no longer reach what they did.
+    rewound: list[str] = field(default_factory=list)
 
 
-class _TooLarge(Exception):
-    pass
+@dataclass(frozen=True)
+class Sharing:
+    """How a checkout stands among the worktrees of its repo that come home with it."""
+
+    # Whether it is the one that looks after the refs and stashes, which they share.
+    owner: bool = True
+    # The others, with the branch that each is to have.
+    others: dict[Path, str | None] = field(default_factory=dict)
 
 
 class Combiner:
-    def __init__(self, mine: Repo, night: Repo, contents: Contents, id: str) -> None:
+    def __init__(self, mine: Repo, night: Repo, texts: Texts, id: str, sharing: Sharing) -> None:
         """`night` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones."""
-        self._mine, self._night, self._contents, self._id = mine, night, contents, id
+        self._mine, self._night, self._texts, self._id, self._sharing = mine, night, texts, id, sharing
+        places = worktrees.branches(mine)
+        self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
 
-    def plan(self, base: Checkout, ours: Checkout, theirs: Checkout) -> Plan:
-        self._plan = plan = Plan(replace(ours, lfs=theirs.lfs))
+    def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout) -> Plan:
+        discards = Discards(sent, self._night, self._texts)
+        base = discards.base(ours, self._mine)
+        self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
             plan.overlaps.append(f"you moved to {_short(ours.branch)}")
             return plan
         files = [{name: file for name, file in side.files.items() if file != FOLDER} for side in (base, ours, theirs)]
         plan.target.files = self._three_way(*files, resolve=self._merge_file)
-        plan.target.index = self._three_way(base.index, ours.index, theirs.index, resolve=self._merge_entry)
+        plan.target.index = self._merge_entries(base.index, ours.index, theirs.index)
         if base.state not in (ours.state, theirs.state) and ours.state != theirs.state:
             plan.overlaps.append("both sides are in the middle of a merge or rebase")
         plan.target.state = ours.state if theirs.state == base.state else theirs.state
-        plan.target.stashes = ours.stashes + [
-            stash for stash in theirs.stashes if stash not in base.stashes + ours.stashes
-        ]
+        if self._sharing.owner:
+            known = base.stashes + ours.stashes
+            plan.target.stashes = ours.stashes + [stash for stash in theirs.stashes if stash not in known]
         if set(theirs.shallow.split()) - {*base.shallow.split(), *ours.shallow.split()}:
             plan.overlaps.append("the session fetched only part of a history")
         self._plan_head(base, ours, theirs)
         self._plan_other_refs(base, ours, theirs)
         self._check_room(ours, theirs)
         plan.overlaps = list(dict.fromkeys(plan.overlaps))
+        plan.discarded = sorted(name for name in discards.files(theirs, self._night) if name in sent.files)
+        moves = {name: id for name, id in changes(ours.refs, plan.target.refs).items() if id and name in ours.refs}
+        plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
+        if back := [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]:
+            plan.remarks.append(f"You had stashed or discarded the session's work in {some(back)}. It is back.")
         return plan
 
     def _three_way(self, base: Listing, ours: Listing, theirs: Listing, *, resolve: Resolve) -> Listing:
@@ -72,67 +90,44 @@ class Combiner:
                     self._plan.overlaps.append(f"both sides changed {name}")
         return changed(ours, edits)
 
+    def _merge_entries(self, base: Listing, ours: Listing, theirs: Listing) -> Listing:
+        """Both sides may have staged or committed the same uncommitted work. Then that is what they started from."""
+        later: dict[str, str | None] = {}
+        for name, new in changes(base, theirs).items():
+            if ours.get(name) not in (base.get(name), new):
+                entries = (base.get(name, ""), ours.get(name, ""), new or "")
+                file = self._plan.base.files.get(name, FOLDER)
+                if not self._merge_entry(name, *entries):
+                    later[name] = None if file == FOLDER else as_entry(file)
+        return self._three_way(changed(base, later), ours, theirs, resolve=self._merge_entry)
+
     def _merge_file(self, name: str, base: str, ours: str, theirs: str) -> str | None:
         mode = _pick(*(file.partition(" ")[0] for file in (base, ours, theirs)))
         if mode is None or any(mode_of(file) >> 12 != 0o10 for file in (base, ours, theirs)):
             return None
         if hash := _pick(hash_of(base), hash_of(ours), hash_of(theirs)):
             return f"{mode} {hash}"
-        path = self._mine.root / name
-        small = path.stat().st_size <= _MERGE_BYTES
-        text = self._merge_text(
-            path.read_bytes() if small else None, self._read(hash_of(base)), self._read(hash_of(theirs))
-        )
-        if text is None:
-            return None
-        hash = hashlib.new(self._night.object_format, b"blob %d\0%s" % (len(text), text)).hexdigest()
-        self._plan.merged[hash] = text
-        return f"{mode} {hash}"
+        texts = self._texts
+        text = texts.merge(on_disk(self._mine.root / name), texts.read(hash_of(base)), texts.read(hash_of(theirs)))
+        return None if text is None else f"{mode} {texts.add(text)}"
 
     def _merge_entry(self, _: str, *entries: str) -> str | None:
         if any(";" in entry or not entry.startswith("H 100") for entry in entries):
             return None
         mode, (base, ours, theirs) = _pick(*(entry[2:8] for entry in entries)), (entry[9:-2] for entry in entries)
-        id = _pick(base, ours, theirs)
-        if id is None and (text := self._merge_text(*map(self._read, (ours, base, theirs)))) is not None:
+        id, texts = _pick(base, ours, theirs), self._texts
+        if id is None and (text := texts.merge(texts.read(ours), texts.read(base), texts.read(theirs))) is not None:
             id = git(self._night.root, "hash-object", "-w", "--no-filters", "--stdin", feed=os.fsdecode(text)).strip()
         return f"H {mode} {id} 0" if mode and id else None
-
-    def _read(self, hash: str) -> bytes | None:
-        text = bytearray()
-
-        def collect(chunk: bytes) -> None:
-            text.extend(chunk)
-            if len(text) > _MERGE_BYTES:
-                raise _TooLarge
-
-        def drain(pour: Pour) -> bytes | None:
-            try:
-                pour(collect)
-            except _TooLarge:
-                return None
-            return bytes(text)
-
-        if pour := self._contents(hash):
-            return drain(pour)
-        return next(map(drain, objects.blobs(self._night.root, list(run.present(self._night.root, [hash])))), None)
-
-    def _merge_text(self, *texts: bytes | None) -> bytes | None:
-        """Ours, the base and theirs. None if they overlap, or are not text."""
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, str(number)) for number in range(3)]
-            for path, text in zip(paths, texts, strict=True):
-                if text is None:
-                    return None
-                path.write_bytes(text)
-            process = run.start(self._night.root, "merge-file", "-q", "-p", *map(str, paths))
-            merged, _ = process.communicate()
-        return None if process.returncode else merged
 
     def _reaches(self, tip: str | None, ancestor: str | None) -> bool:
         if ancestor is None or tip is None:
             return ancestor is None
         return not git(self._night.root, "rev-list", "-n1", ancestor, f"^{tip}", "--")
+
+    def _rewinds(self, name: str, old: str, new: str) -> bool:
+        """A tag may name any kind of object, and is not meant to move at all."""
+        return not old.startswith("ref: ") and (name.startswith("refs/tags/") or not self._reaches(new, old))
 
     def _plan_head(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
         plan, branch = self._plan, theirs.branch
@@ -140,7 +135,9 @@ class Combiner:
         if branch != ours.branch:
             taken = ours.refs.get(branch or "") not in (base.refs.get(branch or ""), theirs.head)
             taken |= branch is not None and _nests(branch, ours.refs)
-            if ours.head != base.head or taken or branch in self._checked_out_elsewhere():
+            # A run that was cut may have moved the branch, and not yet HEAD.
+            committed = ours.head not in (base.head, theirs.refs.get(ours.branch or "", base.head))
+            if committed or taken or branch in self._busy:
                 plan.overlaps.append(f"the session moved to {_short(branch)}, and that cannot be followed here")
         elif theirs.head in (base.head, ours.head):
             head = ours.head
@@ -164,30 +161,26 @@ class Combiner:
         if self._reaches(theirs.head, ours.head):
             return theirs.head
         fork = git(self._night.root, "merge-base", ours.head, theirs.head).strip()
-        tree = self._three_way(*map(self._night.tree, (fork, ours.head, theirs.head)), resolve=self._merge_entry)
+        tree = self._merge_entries(*map(self._night.tree, (fork, ours.head, theirs.head)))
         self._plan.remarks.append(
             f"Both sides committed to {_short(ours.branch)} in {self._mine.root.name}: a merge commit joins them."
         )
         message = f"Merge the work of handoff {self._id}"
         return commit(self._night, write_tree(self._night, tree), [ours.head, theirs.head], message, author=self._mine)
 
-    def _checked_out_elsewhere(self) -> set[str]:
-        heads = [self._mine.common / "HEAD", *self._mine.common.glob("worktrees/*/HEAD")]
-        return {
-            head.read_text(errors="surrogateescape")[5:].strip() for head in heads if head.parent != self._mine.git_dir
-        }
-
     def _plan_other_refs(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
         """A ref that cannot simply move arrives under another name. None of the user's is deleted."""
-        target, busy = self._plan.target, self._checked_out_elsewhere()
+        target, planned = self._plan.target, {self._plan.target.branch, *self._sharing.others.values()}
         target.refs = refs = dict(ours.refs)
         for name, new in changes(base.refs, theirs.refs).items():
             own = refs.get(name)
-            if new is None and name.startswith(("refs/bisect/", "refs/rewritten/")):
-                refs.pop(name, None)
-            if new is None or new == own or new.startswith("ref: ") or name == target.branch:
+            if not self._sharing.owner and not name.startswith(_OF_ONE_WORKTREE):
                 continue
-            blocked = name in busy or _nests(name, refs)
+            if new is None and name.startswith(_OF_ONE_WORKTREE):
+                refs.pop(name, None)
+            if new is None or new == own or new.startswith("ref: ") or name in planned:
+                continue
+            blocked = name in self._busy or _nests(name, refs)
             movable = own == base.refs.get(name) or (name.startswith("refs/heads/") and self._reaches(new, own))
             if movable and not blocked:
                 refs[name] = new

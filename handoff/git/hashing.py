@@ -65,7 +65,7 @@ def copy_settled(path: str, expected: str, algorithm: str, sink: Callable[[bytes
 
 class Hasher:
     def __init__(self, folder: Path, algorithm: str) -> None:
-        self.folder, self._prefix, self._algorithm = folder, f"{folder}/", algorithm
+        self.folder, self._prefix, self.algorithm = folder, f"{folder}/", algorithm
         self._known: dict[str, tuple[int, str]] = {}
 
     def describe(self, name: str, status: os.stat_result) -> str:
@@ -77,7 +77,7 @@ class Hasher:
         settled = _unsettled_ns(status) <= 0
         mode = stat.S_IFLNK if stat.S_ISLNK(status.st_mode) else status.st_mode & ~0o7000
         try:
-            file = f"{mode:o} {read(self._prefix + name, status, self._algorithm)}"
+            file = f"{mode:o} {read(self._prefix + name, status, self.algorithm)}"
         except FileNotFoundError:
             raise Changed(self._prefix + name) from None
         if settled:

@@ -47,21 +47,21 @@ def link(source: Path, target: Path) -> None:
             (target / "objects" / folder).mkdir(exist_ok=True)
             for name in os.listdir(source / "objects" / folder):
                 if re.fullmatch(r"[0-9a-f]+|.+-[0-9a-f]{40,}\.(pack|idx|promisor)", name) and "multi-pack" not in name:
-                    _link_or_copy(f"{source}/objects/{folder}/{name}", f"{target}/objects/{folder}/{name}")
+                    link_or_copy(f"{source}/objects/{folder}/{name}", f"{target}/objects/{folder}/{name}")
     borrowed = source / "objects/info/alternates"
     if borrowed.exists() and not (target / "objects/info/alternates").exists():
         folders = [str((source / "objects" / line).resolve()) for line in borrowed.read_text().splitlines()]
         (target / "objects/info/alternates").write_text("\n".join(folders) + "\n")
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     with suppress(FileExistsError):
         try:
-            os.link(source, target)
+            os.link(source, target, follow_symlinks=False)
         except OSError as error:
             if isinstance(error, FileExistsError):
                 raise
-            shutil.copyfile(source, f"{target}.draft")
+            shutil.copy(source, f"{target}.draft", follow_symlinks=False)
             os.replace(f"{target}.draft", target)
 
 

@@ -85,6 +85,10 @@ def top_level(folder: Path) -> Path | None:
     return Path(output[:-1]) if output else None
 
 
+def is_checkout(folder: Path) -> bool:
+    return folder.is_dir() and top_level(folder) == folder
+
+
 def present(root: Path, ids: Iterable[str]) -> dict[str, str]:
     """The type of each of these objects that the repo has."""
     feed = "".join(f"{id}\n" for id in ids)

@@ -43,6 +43,8 @@ class Repo:
         # Of the last snapshot: folders that are repos of their own, and ignored files that travel.
         self.nested: list[str] = []
         self.included: list[str] = []
+        # Of the last lenient one: files that were left out.
+        self.unsteady: list[str] = []
         self.bytes = 0
         self._files = Hasher(root, self.object_format)
         self._state = Hasher(self.git_dir, self.object_format)
@@ -119,9 +121,24 @@ class Repo:
         """Untracked files that no rule hides."""
         return limits.listing(self.root, "--others", "--exclude-standard")
 
+    def modified(self) -> set[str]:
+        """Tracked files that differ from the index as git sees them, through its filters."""
+        words = ("status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
+        return {row[3:] for row in fields(git(self.root, *words)) if row[1] != " "}
+
     def ignored(self) -> list[str]:
         """Ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
         return fields(git(self.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
+
+    def unmatched_includes(self) -> list[str]:
+        path = self.root / INCLUDE_FILE
+        text = os.fsdecode(path.read_bytes()).removeprefix("\ufeff") if path.is_file() else ""
+        lines = [line for line in map(str.rstrip, text.split("\n")) if line and not line.startswith(("#", "!"))]
+        # Most lines name one file that has travelled, which spares git a walk through every ignored folder.
+        known = {part for name in self.included for part in (name, f"/{name}", os.path.basename(name))}
+        return [
+            line for line in lines if line not in known and not limits.listing(self.root, "-coi", f"--exclude={line}")
+        ]
 
     def _untracked(self) -> list[str]:
         # The second listing adds empty folders. Alone, it would miss a folder that has taken a tracked file's place.
@@ -140,7 +157,7 @@ class Repo:
                 real_folders[folder] = is_real(folder.rpartition("/")[0]) and not os.path.islink(prefix + folder)
             return real_folders[folder]
 
-        self.nested, total = [], 0
+        self.nested, self.unsteady, total = [], [], 0
         for name in names:
             folder = name.rpartition("/")[0]
             if not (real_folders.get(folder) or is_real(folder)):
@@ -158,6 +175,7 @@ class Repo:
                 continue
             except Changed:
                 if lenient:
+                    self.unsteady.append(name)
                     continue
                 raise
             except PermissionError:

@@ -93,7 +93,7 @@ class Writer:
         if os.path.realpath(os.path.dirname(path)) != os.path.dirname(path) or not os.path.lexists(path):
             return
         if not stat.S_ISDIR(os.lstat(path).st_mode):
-            os.unlink(path)
+            self.unlink(name)
             name = name.rpartition("/")[0]
         elif for_a_file:
             for folder, _, _ in os.walk(path, topdown=False):
@@ -113,6 +113,12 @@ class Writer:
         parent = name.rpartition("/")[0]
         if parent not in self._real:
             self.folder(parent)
+        self.put(name, file, pour)
+
+    def unlink(self, name: str) -> None:
+        os.unlink(self._prefix + name)
+
+    def put(self, name: str, file: str, pour: Pour) -> None:
         path = self._prefix + name
         draft = f"{self._drafts}/handoff.draft" if self._drafts else path
         try:

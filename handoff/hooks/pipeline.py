@@ -7,7 +7,7 @@ import fcntl
 import os
 import time
 
-from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, NUDGE, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
 from handoff.hooks import approval, paths
 from handoff.store import board
 from handoff.system.birth import birth
@@ -19,23 +19,31 @@ if TYPE_CHECKING:
     from handoff.adapters.hook_events import Dialect, Reply
 
 _PATIENCE_SECONDS = 3
+# hook.sh turns this exit code into the one that wakes a session.
+_WAKE = 42
 
 
 def decide(agent: str, event: Dialect) -> Reply | None:
     # A hook that hangs is ended, and the bridge decides from the marker.
     _signal.alarm(_PATIENCE_SECONDS)
+    if event.kind == NUDGE:
+        _on_nudge(agent, event)
+        return None
     # The record is written before the fence is read, and handoff does the reverse, so one always sees the other.
-    _record(agent, event, event.kind)
+    record = _record(agent, event, event.kind)
+    if "origin" in record:
+        board.inherit(agent, event.session, *record["origin"])
     fence = _fence(agent, event)
     _signal.alarm(0)
     if event.kind == START:
         from handoff.hooks.context import primer
 
-        note = (board.read(board.NOTES, agent, event.session) or {}).get("text")
-        text = "\n".join(filter(None, [primer(event.payload["cwd"]), note]))
+        text = "\n".join(filter(None, [primer(event.payload["cwd"]), _note(agent, event.session, record["cwd"])]))
         return event.context(text) if text else None
     if event.kind == PROMPT:
-        return _on_prompt(agent, event, fence)
+        return _on_prompt(agent, event, fence or _runs_elsewhere(agent, event))
+    if event.kind == END and (successor := (board.read(board.FENCES, agent, event.session) or {}).get("successor")):
+        event.end_superseded(successor)
     if event.kind == TOOL:
         return _on_tool(agent, event, fence)
     if event.kind == ASKING:
@@ -45,6 +53,34 @@ def decide(agent: str, event: Dialect) -> Reply | None:
             time.sleep(0.1)
             fence = _fence(agent, event)
     return event.stop(fence) if fence is not None and event.kind in (TOOLS_DONE, ASKING) else None
+
+
+def _on_nudge(agent: str, event: Dialect) -> None:
+    name = f"{event.session}.nudge"
+    if board.read(board.SIGNALS, agent, name) is not None:
+        board.remove(board.SIGNALS, agent, name)
+        if _fence(agent, event) is not None:
+            os._exit(_WAKE)
+
+
+def _note(agent: str, session: str, cwd: str) -> str | None:
+    """Work that came back beside a checkout has a second note, for a session that is resumed in that checkout."""
+    note = board.read(board.NOTES, agent, session) or {}
+    if any(f"{cwd}/".startswith(f"{root}/") for root in note.get("merged", {}).get("roots", [])):
+        board.write(board.NOTES, agent, session, note := {"at": note["at"]} | note["merged"])
+    return note.get("text")
+
+
+def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
+    """On the workstation: a session that was resumed by hand while its pane still has it."""
+    handoff = (board.read(board.NOTES, agent, event.session) or {}).get("hosted")
+    if handoff in (None, os.environ.get("HANDOFF_RUN")):
+        return None
+    for name in board.names(board.SESSIONS, agent):
+        other = (board.read(board.SESSIONS, agent, name) if name.startswith(f"{event.session}@") else None) or {}
+        if other.get("run") == handoff and not other["closed"] and birth(other["pid"]) == other["birth"]:
+            return f"This session is open in its pane. Go on there: `handoff open {handoff}`."
+    return None
 
 
 def _fence(agent: str, event: Dialect) -> str | None:
@@ -87,7 +123,7 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
     return event.approve_tool() if harmless else None
 
 
-def _record(agent: str, event: Dialect, kind: str) -> None:
+def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
     pid = event.pid()
     name, now = f"{event.session}@{pid}", time.time()
     # Tools that run side by side have hooks that do too.
@@ -97,12 +133,11 @@ def _record(agent: str, event: Dialect, kind: str) -> None:
         record = _changed(old, event, kind, now)
         if (record["activity"], record["detail"]) != (old.get("activity"), old.get("detail")):
             record["since"] = now
-        board.write(
-            board.SESSIONS,
-            agent,
-            name,
-            record | {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now},
-        )
+        if "origin" not in record and kind in (START, TOOL) and (origin := event.origin(record)):
+            record["origin"] = origin
+        record |= {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now}
+        board.write(board.SESSIONS, agent, name, record | {"run": os.environ.get("HANDOFF_RUN")})
+    return record
 
 
 def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict[str, Any]:
@@ -116,7 +151,10 @@ def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict
     label = f"{event.tool}: {subject}"[:200] if subject else event.tool
     own = "agent_id" not in event.payload
     if kind == START:
-        record["cwd"] = os.path.realpath(event.payload["cwd"])
+        # A compaction starts the session anew, wherever its shell has gone meanwhile.
+        if event.payload.get("source") != "compact" or "cwd" not in old:
+            record |= {"cwd": os.path.realpath(event.payload["cwd"]), "started": now}
+            record.setdefault("source", event.payload.get("source"))
     elif kind == PROMPT:
         record["was_busy"], busy = busy, True
         tools = tools if record["was_busy"] else {}
@@ -125,11 +163,14 @@ def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict
     elif kind == TOOL:
         busy = True
         if event.tool not in event.containers:
-            tools[event.payload.get("tool_use_id", "")] = [label, now]
+            tools[event.payload.get("tool_use_id", "")] = [label, now, *([] if own else [event.payload["agent_id"]])]
     elif kind in (TOOLS_DONE, "held"):
         tools = {call: tool for call, tool in tools.items() if call not in event.finished_calls()}
     elif kind in (TURN_OVER, END) and own:
-        tools, busy = {}, False
+        # A subagent in the background outlives its parent's turn.
+        running = event.running_subagents() if kind == TURN_OVER else []
+        tools = {call: tool for call, tool in tools.items() if tool[2:] and (running is None or tool[2] in running)}
+        busy = False
     activity = "waiting_input" if kind == ASKING else "running_tool" if tools else "active" if busy else "idle"
     detail = label if kind == ASKING else next(reversed(tools.values()))[0] if tools else ""
     return record | {"tools": tools, "activity": activity, "detail": detail}

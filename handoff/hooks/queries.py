@@ -9,6 +9,8 @@ from handoff.hooks import approval, command, context, paths
 
 def answer(question: dict[str, Any]) -> Any:
     match question["ask"]:
+        case "ping":
+            return "pong"
         case "primer":
             return context.primer(question["cwd"])
         case "paths":

@@ -49,6 +49,10 @@ class Multiplexer(ABC):
         """Select the pane, and give the command that shows it in a terminal."""
 
     @abstractmethod
+    def focus_own(self) -> list[str]:
+        """The same for the pane that the environment is `inside`."""
+
+    @abstractmethod
     def inside(self) -> bool:
         """Whether this process runs in one of its panes."""
 

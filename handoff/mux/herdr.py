@@ -131,7 +131,13 @@ class Herdr(Multiplexer):
         pane = self._pane(tag)
         if pane is None:
             raise self.failure("the pane is gone")
-        self._call("pane.focus", pane_id=pane["pane_id"])
+        return self._focus(pane["pane_id"])
+
+    def focus_own(self) -> list[str]:
+        return self._focus(self.environment.get("HERDR_PANE_ID", ""))
+
+    def _focus(self, pane: str) -> list[str]:
+        self._call("pane.focus", pane_id=pane)
         chosen = [
             f"{name}={self.environment[name]}"
             for name in ("XDG_CONFIG_HOME", "HERDR_SESSION", "HERDR_SOCKET_PATH")

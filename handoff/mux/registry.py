@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from handoff.core.errors import Failure
 from handoff.mux.base import Multiplexer
 from handoff.mux.herdr import Herdr
@@ -26,4 +28,14 @@ def choose(setting: str) -> Multiplexer:
 
 
 def around_us() -> Multiplexer | None:
-    return next((mux for mux in reversed(multiplexers()) if mux.inside()), None)
+    return holding(dict(os.environ))
+
+
+def holding(environment: dict[str, str]) -> Multiplexer | None:
+    """The one in whose pane a process with this environment runs."""
+    return next((mux for mux in (Tmux(environment), Herdr(environment)) if mux.inside()), None)
+
+
+def showing(environment: dict[str, str]) -> list[str] | None:
+    multiplexer = holding(environment)
+    return multiplexer.focus_own() if multiplexer else None

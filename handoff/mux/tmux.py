@@ -105,7 +105,12 @@ class Tmux(Multiplexer):
             self._run(["kill-pane", "-t", pane[2]], check=False)
 
     def focus(self, tag: str) -> list[str]:
-        pane = self._pane(tag)
+        return self._focus(self._pane(tag))
+
+    def focus_own(self) -> list[str]:
+        return self._focus(next((pane for pane in self._panes() if pane[2] == self.environment.get("TMUX_PANE")), None))
+
+    def _focus(self, pane: list[str] | None) -> list[str]:
         if pane is None:
             raise self.failure("the pane is gone")
         socket = self._run(

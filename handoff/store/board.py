@@ -44,6 +44,11 @@ def names(kind: str, agent: str) -> list[str]:
     return [name[:-5] for name in os.listdir(folder) if name.endswith(".json")] if os.path.isdir(folder) else []
 
 
+def agents(kind: str) -> list[str]:
+    folder = os.path.join(root(), kind)
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
 def write(kind: str, agent: str, name: str, fields: dict[str, Any], durable: bool = False) -> None:
     target = path(kind, agent, name)
     folder, draft = os.path.dirname(target), f"{target}.{os.urandom(4).hex()}.draft"
@@ -79,15 +84,35 @@ def remove(kind: str, agent: str, name: str) -> None:
         return
 
 
-def fence(agent: str, session: str, handoff: str, message: str, interrupt: bool = False) -> None:
-    write(FENCES, agent, session, {"handoff": handoff, "message": message, "interrupt": interrupt}, durable=True)
+def fence(agent: str, session: str, handoff: str, message: str, interrupt: bool = False, **fields: Any) -> None:
+    marker = {"handoff": handoff, "message": message, "interrupt": interrupt, **fields}
+    write(FENCES, agent, session, marker, durable=True)
+
+
+def inherit(agent: str, copy: str, origin: str, made: float) -> None:
+    """A copy that was made after the handoff began would go on with the same work, so it is fenced too."""
+    marker = read(FENCES, agent, origin) or {}
+    if made >= marker.get("since", made + 1) and read(FENCES, agent, copy) is None:
+        write(FENCES, agent, copy, marker | {"origin": origin}, durable=True)
+        # `lift` looks for copies only after it has freed their origin.
+        if read(FENCES, agent, origin) is None:
+            remove(FENCES, agent, copy)
 
 
 def lift(agent: str, session: str, handoff: str | None = None) -> None:
-    """Given a handoff, lift only the fence that it set."""
+    """With the fences of its copies. Given a handoff, lift only the fence that it set."""
     marker = read(FENCES, agent, session)
     if marker is not None and handoff in (None, marker.get("handoff", handoff)):
         remove(FENCES, agent, session)
+    if handoff:
+        lift_copies(agent, handoff)
+
+
+def lift_copies(agent: str, handoff: str) -> None:
+    for name in names(FENCES, agent):
+        marker = read(FENCES, agent, name) or {}
+        if "origin" in marker and marker["handoff"] == handoff:
+            remove(FENCES, agent, name)
 
 
 def signal(agent: str, session: str, kind: str, **fields: Any) -> None:

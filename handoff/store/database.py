@@ -23,6 +23,11 @@ def too_new(what: object) -> Failure:
     return Failure("format_too_new", f"{what} was written by a newer handoff.", "Upgrade handoff on this machine.")
 
 
+class Damaged(Failure):
+    def __init__(self, path: object) -> None:
+        super().__init__("io_error", f"{path} is damaged.", "Restore it from a backup, or move it away.")
+
+
 class Table(Generic[T]):
     def __init__(self, path: Path | None, kind: type[T]) -> None:
         """With no path, the table lives in memory."""
@@ -31,8 +36,15 @@ class Table(Generic[T]):
         self._kind = kind
         self._guard, self._seen = threading.RLock(), threading.local()
         self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
-        # A kept rollback journal needs no new blocks, so a tombstone can still be written on a full disk.
-        self._db.execute("PRAGMA journal_mode = PERSIST")
+        try:
+            # A kept rollback journal needs no new blocks, so a tombstone can still be written on a full disk.
+            self._db.execute("PRAGMA journal_mode = PERSIST")
+            self._db.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                raise
+            self._db.close()
+            raise Damaged(path) from None
         self._db.execute("PRAGMA fullfsync = ON")
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         if version > VERSION:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff
-from handoff.core.states import LAPTOP, OVER, Debt, Event, Phase
-from handoff.store.database import Table
-from handoff.system import dirs
+from handoff.core.states import AT_REST, LAPTOP, OVER, Debt, Event, Phase
+from handoff.store.database import Damaged, Table
+from handoff.system import dirs, files
 
 
 class Journal:
@@ -19,7 +20,16 @@ class Journal:
 
     @classmethod
     def open(cls) -> Journal:
-        return cls(dirs.state() / "laptop.db")
+        """A journal that is damaged is put aside: the workstations know what is away, and the fences stand."""
+        path = dirs.state() / "laptop.db"
+        with suppress(Damaged):
+            return cls(path)
+        with files.locked(path.with_suffix(".lock")):
+            with suppress(Damaged):
+                return cls(path)
+            path.rename(path.with_name(f"laptop.db.damaged-{int(time.time())}"))
+            path.with_name("laptop.db-journal").unlink(missing_ok=True)
+            return cls(path)
 
     def wait(self, seconds: float) -> None:
         self._table.wait(seconds)
@@ -41,6 +51,9 @@ class Journal:
     def of_session(self, agent: str, session: str) -> list[Handoff]:
         return self._table.select("session = ?", f"{agent}/{session}")
 
+    def has(self, id: str) -> bool:
+        return bool(self._table.select("id = ?", id))
+
     def get(self, id: str) -> Handoff:
         """By id, or by a unique start of one."""
         found = self._table.select("id = ?", id) or self._table.select("substr(id, 1, ?) = ?", len(id), id)
@@ -48,17 +61,25 @@ class Journal:
             raise Failure("unknown_handoff", f"No single handoff has the id {id!r}.", "`handoff status` lists them.")
         return found[0]
 
-    def begin(self, handoff: Handoff) -> Handoff:
-        """Record a new handoff, or return the one that is already open for its session."""
-        visit = handoff.visit
+    def begin(self, *handoffs: Handoff) -> list[Handoff]:
+        """Record new handoffs, all at once. For a session that has one open, that one is given in its place."""
         with self._table.transaction():
-            earlier = self.of_session(visit.agent, visit.session)
-            if under_way := [other for other in earlier if other.phase not in OVER]:
-                return under_way[0]
-            # Starting from the clock keeps epochs rising even if this journal is ever lost.
-            visit.epoch = max([int(handoff.created * 1000), *(other.visit.epoch + 1 for other in earlier)])
-            self._put(handoff)
+            return [self._begin(handoff) for handoff in handoffs]
+
+    def _begin(self, handoff: Handoff) -> Handoff:
+        visit = handoff.visit
+        earlier = self.of_session(visit.agent, visit.session)
+        if under_way := [other for other in earlier if other.phase not in OVER]:
+            return under_way[0]
+        # Starting from the clock keeps epochs rising even if this journal is ever lost.
+        visit.epoch = max([int(handoff.created * 1000), *(other.visit.epoch + 1 for other in earlier)])
+        self._put(handoff)
         return handoff
+
+    def adopt(self, handoff: Handoff) -> None:
+        """Record one that only a workstation knew of."""
+        with self._table.transaction():
+            self._put(handoff)
 
     @contextmanager
     def edit(self, id: str) -> Iterator[Handoff]:
@@ -85,6 +106,7 @@ class Journal:
             handoff.granted |= move.to is Phase.STARTING
             handoff.owes = (move.owes if handoff.contacted else None) or handoff.owes
             handoff.phase = move.to
+            handoff.rested = time.time() if move.to in AT_REST else handoff.rested
         return handoff
 
     def settle(self, seen: Handoff) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import Failure, Notice, taken_over
 from handoff.core.records import Guest, Visit
 from handoff.core.states import OWNS, WORKSTATION, Act, Stage
 from handoff.store.database import Table
@@ -75,6 +75,11 @@ class Ledger:
             guest = self.get(id)
             yield guest
             self._table.put(id, f"{guest.visit.agent}/{guest.visit.session}" if guest.visit else "", guest)
+
+    def require_claim(self, id: str, claim: str) -> None:
+        guest = self.get(id)
+        if claim != guest.claim:
+            raise Failure.of(taken_over(id, guest.claimed_by))
 
     def admit(self, visit: Visit) -> Guest:
         with self.edit(visit.id) as guest:

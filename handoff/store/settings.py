@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
+from handoff.core.text import some
 from handoff.system import dirs
 
 VERSION = 1
@@ -40,6 +41,21 @@ class Settings:
 
     def repo(self, root: str) -> Repo:
         return self.repos.get(root, Repo())
+
+    def misspelt(self, workstations: list[str], roots: list[str]) -> list[Notice]:
+        """Sections that do nothing, since they differ from one of these only by case."""
+        wrong = [
+            f"{header.format(name)} should be {header.format(real)}"
+            for header, names, reals in (
+                ("[workstations.{}]", self.workstations, workstations),
+                ('[repos."{}"]', self.repos, roots),
+            )
+            for name in names
+            for real in reals
+            if name not in reals and name.casefold() == real.casefold()
+        ]
+        message = f"In {dirs.short(path())}, {some(wrong)}. As it is, it does nothing."
+        return [Notice("settings_unused", message, "Correct its capitals.")] if wrong else []
 
 
 def path() -> Path:

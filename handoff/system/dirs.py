@@ -57,7 +57,17 @@ def guest(id: str) -> Path:
 
 def worktrees(id: str) -> Path:
     """Agents key their history by the real path."""
-    return data().resolve() / "work" / id
+    return (data() / "work").resolve() / id
+
+
+def returned(id: str) -> Path:
+    """Where the work is verified on the laptop. If it cannot be applied in place, it stays there."""
+    return (data() / "returned").resolve() / id
+
+
+def kept(id: str) -> Path:
+    """What `back` has kept on the laptop that no ref may hold."""
+    return (data() / "kept").resolve() / id
 
 
 def below_home(path: str) -> str:

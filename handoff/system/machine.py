@@ -30,4 +30,4 @@ def git_version() -> str:
 
 
 def free_bytes() -> int:
-    return min(shutil.disk_usage(folder).free for folder in (dirs.state(), dirs.data()))
+    return min(shutil.disk_usage(folder).free for folder in (dirs.state(), dirs.private(dirs.worktrees(""))))

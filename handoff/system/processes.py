@@ -20,6 +20,7 @@ from handoff.system import birth
 from handoff.system.files import private_opener
 
 LINUX = sys.platform == "linux"
+Selection = Callable[[], set[int]]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def ancestors() -> list[int]:
     return chain
 
 
-def end(select: Callable[[], set[int]], grace: float = 2.0) -> bool:
+def end(select: Selection, grace: float = 2.0) -> bool:
     """End what `select` gives, until it gives nothing: a dying process may still fork. False if some survive."""
     started = time.monotonic()
     asked: dict[int, str | None] = {}

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from integration.lab.machine import Machine
+from integration.lab.machine import Machine, Terminal
 from integration.lab.support import TOOLS, free_port, program, write
 
 
@@ -50,6 +50,20 @@ class Driver:
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
         """Run one turn with no UI, and exit."""
         raise NotImplementedError
+
+    def latest(self, prompt: str) -> list[str]:
+        """One turn in whichever session the agent takes for this folder's last."""
+        *words, prompt = self.one_shot(prompt)
+        return [*words, "--continue", prompt] if words[-1] != "-p" else [*words[:-1], "--continue", "-p", prompt]
+
+    def fork(self, session: str, prompt: str) -> list[str]:
+        """One turn in a copy of the session."""
+        *words, prompt = self.one_shot(prompt, session)
+        return [*words, "--fork", prompt]
+
+    def rewind(self, terminal: Terminal) -> None:
+        """Drop the last turn, and give no new prompt."""
+        terminal.type("/undo")
 
     def resume(self, session: str, prompt: str) -> list[str]:
         """The quickest way to a first request that a user would leave running in a pane."""
@@ -144,6 +158,16 @@ class Claude(Driver):
     def resume(self, session: str, prompt: str) -> list[str]:
         return ["claude", "--resume", session, "--permission-mode", "default", prompt]
 
+    def fork(self, session: str, prompt: str) -> list[str]:
+        return [*self.one_shot(prompt, session), "--fork-session"]
+
+    def rewind(self, terminal: Terminal) -> None:
+        terminal.type("/rewind")
+        terminal.wait_for("Restore the code")
+        terminal.press("Up", "Enter")
+        terminal.wait_for("Restore conversation")
+        terminal.press("Enter")
+
 
 class Codex(Driver):
     name, word, ready, model = "codex", "codex", "m2", "m2"
@@ -191,6 +215,15 @@ env_key = "LAB_KEY"
     def resume(self, session: str, prompt: str) -> list[str]:
         return ["codex", "resume", "--no-daemon", "-C", ".", session, prompt]
 
+    def latest(self, prompt: str) -> list[str]:
+        return ["codex", "exec", "resume", "--last", prompt]
+
+    def fork(self, session: str, prompt: str) -> list[str]:
+        return ["codex", "exec", "fork", session, prompt]
+
+    def rewind(self, terminal: Terminal) -> None:
+        terminal.press("Escape", "Escape", "Enter")
+
 
 class Pi(Driver):
     name, word, ready, model = "pi", "pi", "m2", "m2"
@@ -209,6 +242,15 @@ class Pi(Driver):
 
     def resume(self, session: str, prompt: str) -> list[str]:
         return ["pi", "--session", session, prompt]
+
+    def fork(self, session: str, prompt: str) -> list[str]:
+        return [*self.interactive(), "--fork", session, "-p", prompt]
+
+    def rewind(self, terminal: Terminal) -> None:
+        terminal.type("/tree")
+        terminal.press("Up", "Enter")
+        terminal.wait_for("Summarize branch?")
+        terminal.press("Enter")
 
 
 DRIVERS = {driver.name: driver for driver in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi())}

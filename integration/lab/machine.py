@@ -134,6 +134,12 @@ class Terminal:
     def keys(self, *names: str) -> None:
         self.machine.tmux("send-keys", "-t", self.pane, *names)
 
+    def press(self, *names: str) -> None:
+        """One key at a time, as a person would."""
+        for name in names:
+            time.sleep(0.5)
+            self.keys(name)
+
     def type(self, text: str) -> None:
         """Enter is pressed once the text shows, or a UI takes both for one paste."""
         tail = " ".join(text.split())[-12:]

@@ -2,7 +2,7 @@
 
 usage: saboteur.py PLAN
 PLAN is a JSON file that is used once: {"request", "when": "before" or "after", "fault", "laptop": its environment}.
-With PLAN.logout beside it, every process that a login started is ended with that login.
+With PLAN.logout beside it, every process that a login started is ended that many seconds after that login.
 """
 
 import ctypes
@@ -133,6 +133,7 @@ def main(plan: Path) -> None:
     threading.Thread(target=saboteur.up, daemon=True).start()
     saboteur.down()
     if ends_at_logout:
+        time.sleep(float(plan.with_suffix(".logout").read_text()))
         send_signal(psutil.Process().children(recursive=True), signal.SIGKILL)
     os._exit(0)
 

@@ -1,0 +1,102 @@
+"""Which of the uncommitted work that travelled one side has since stashed or thrown away.
+
+Against the checkout that was sent, `git stash` looks like an edit that deletes that work, and a merge would carry the
+deletion out. So the base of the merge is what was sent, less what the laptop has discarded.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, changed, changes, hash_of
+from handoff.git.run import present
+from handoff.git.snapshot import Repo
+from handoff.git.texts import Texts, on_disk
+
+
+class Discards:
+    def __init__(self, sent: Checkout, objects: Repo, texts: Texts) -> None:
+        """`objects` has the commits of both sides."""
+        self._sent, self._objects, self._texts = sent, objects, texts
+        self._committed = objects.tree(sent.head)
+
+    def base(self, side: Checkout, repo: Repo) -> Checkout:
+        """What was sent, as far as this side still has it."""
+        sent = self._sent
+        unstaged = {
+            name: entry for name, entry in changes(sent.index, side.index).items() if entry == self._committed.get(name)
+        }
+        aborted = side.head == sent.head and all(name.startswith("info/") for name in side.state)
+        state = {name: file for name, file in sent.state.items() if name.startswith("info/") or not aborted}
+        files = changed(sent.files, self.files(side, repo))
+        return replace(sent, files=files, index=changed(sent.index, unstaged), state=state)
+
+    def files(self, side: Checkout, repo: Repo) -> dict[str, str | None]:
+        """Each file that has lost uncommitted work, with the version that has only the work that is left."""
+        sent, now = _without_folders(self._sent.files), _without_folders(side.files)
+        names = [name for name in changes(sent, now) if self._was_work(name, sent.get(name), now.get(name))]
+        modified = repo.modified() if names else set()
+        renamed = {hash_of(file) for name, file in now.items() if name not in sent}
+        found: dict[str, str | None] = {}
+        edited = []
+        for name in names:
+            file = now.get(name)
+            # git may have converted the file as it wrote it.
+            clean = file and name in side.index and side.index[name][0] == "H" and name not in modified
+            entry = side.index[name] if clean else file and as_entry(file)
+            earlier = (self._committed.get(name), self._sent.index.get(name))
+            if _blob(entry) in map(_blob, earlier):
+                if file or hash_of(sent[name]) not in renamed:
+                    found[name] = file
+            elif file and name in sent and file.startswith("10") and sent[name].startswith("10"):
+                edited.append(name)
+        committed = self._texts.stored([self._committed.get(name, "")[9:-2] or "none" for name in edited])
+        for name, text in zip(edited, committed, strict=True):
+            found |= self._rest(name, text, on_disk(repo.root / name), side)
+        return found
+
+    def _was_work(self, name: str, sent: str | None, now: str | None) -> bool:
+        if sent is None:
+            # A sparse checkout lacks files that nobody deleted.
+            return name in self._committed and self._sent.index.get(name, "H")[0] not in "Ss"
+        return as_entry(sent) not in (self._committed.get(name), now and as_entry(now))
+
+    def _rest(self, name: str, committed: bytes | None, now: bytes | None, side: Checkout) -> dict[str, str | None]:
+        """For a file that this side has edited too: the work may be gone from it in whole or in part."""
+        file, texts = self._sent.files[name], self._texts
+        sent = texts.read(hash_of(file))
+        if sent is None or now is None or _has_changes(committed or b"", sent, now):
+            return {}
+        whole = None if committed is None else f"{file[:6]} {texts.add(committed)}"
+        if self._stashed(name, side) and texts.merge(now, committed, sent) is None:
+            return {name: whole}
+        # Where this side has changed the very lines of that work, it is an edit like any other.
+        restored = texts.merge(now, committed, sent, "--ours")
+        if restored in (None, now):
+            return {}
+        rest = texts.merge(sent, restored, now)
+        return {name: whole if rest is None else f"{file[:6]} {texts.add(rest)}"}
+
+    def _stashed(self, name: str, side: Checkout) -> bool:
+        # A stash keeps untracked files in its third parent.
+        new = [
+            f"{id}{part}" for id, text in side.stashes if [id, text] not in self._sent.stashes for part in ("", "^3")
+        ]
+        entry = as_entry(self._sent.files[name])
+        return any(self._objects.tree(commit).get(name) == entry for commit in present(self._objects.root, new))
+
+
+def _without_folders(files: Listing) -> Listing:
+    return {name: file for name, file in files.items() if file != FOLDER}
+
+
+def _blob(entry: str | None) -> str | None:
+    """An index entry without its flags."""
+    return entry.partition(" ")[2] if entry else None
+
+
+def _has_changes(*texts: bytes) -> bool:
+    """Whether the third adds and removes every line that the second does to the first, wherever in the file."""
+    old, new, other = (Counter(text.splitlines()) for text in texts)
+    return new - old <= other - old and old - new <= old - other

@@ -1,0 +1,120 @@
+"""Keeping a checkout's whole state where nothing that `back` does can change it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from handoff.git import apply, hashing, objects, run
+from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, hash_of
+from handoff.git.commits import commit, write_tree
+from handoff.git.hashing import Changed
+from handoff.git.run import AS_HANDOFF, fields, git
+from handoff.git.snapshot import Repo
+from handoff.git.writer import Writer
+from handoff.system import dirs
+
+# git would hold a second copy of a larger file for good.
+_LARGE_BYTES = 20_000_000
+
+
+def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message: str) -> str:
+    """Gives a commit, shaped like a stash, of the files and the index.
+
+    A ref can be pushed, so ignored, filtered and large files stay out of it: those of them that are `needed` go into
+    the private folder. A file that is not needed is left out if it changes as it is read.
+    """
+    loose = {
+        name: file
+        for name, file in checkout.files.items()
+        if file != FOLDER and hash_of(file) not in checkout.index.get(name, "")
+    }
+    filtered = _filtered(repo, loose)
+    private = filtered | set(loose).difference(checkout.index, repo.unignored())
+    private |= {name for name in loose if _size(repo.root / name) > _LARGE_BYTES}
+    unedited = filtered.intersection(checkout.index) - repo.modified() if filtered else set()
+    for name in (private & needed) - unedited:
+        copy = Writer(dirs.private(folder)).folder(os.path.dirname(name)) / os.path.basename(name)
+        copy.unlink(missing_ok=True)
+        objects.link_or_copy(str(repo.root / name), str(copy))
+    stored = _store(repo, {name: file for name, file in loose.items() if name not in private}, needed)
+    listing = {
+        name: as_entry(file) if name in stored or (name not in loose and file != FOLDER) else checkout.index.get(name)
+        for name, file in checkout.files.items()
+        if file != FOLDER or checkout.index.get(name, "")[2:8] == "160000"
+    }
+    head = [checkout.head] if checkout.head else []
+    index = commit(repo, write_tree(repo, checkout.index), head, f"The index: {message}")
+    tree = write_tree(repo, {name: entry for name, entry in listing.items() if entry})
+    return commit(repo, tree, [*head, index], f"The files: {message}")
+
+
+def merge_base(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:
+    """A commit of these files as `git add` would have taken them from `base`. None if its HEAD is just that."""
+    committed = repo.tree(base.head)
+    files = {name: file for name, file in base.files.items() if file != FOLDER}
+    names = {name for name in names if (as_entry(files[name]) if name in files else None) != committed.get(name)}
+    names -= _filtered(repo, names) | {name for name in names if base.files.get(name) == FOLDER}
+    ignored = git(repo.root, "check-ignore", "-z", "--stdin", feed=_listed(names), allow=[1, 128])
+    names -= set(fields(ignored)).difference(base.index)
+    with tempfile.TemporaryDirectory() as scratch:
+        root = dirs.private(Path(scratch).resolve() / "files")
+        apply.write_files(repo, {}, {name: files[name] for name in names if name in files}, contents, Writer(root))
+        private = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": str(root)}
+        git(root, "read-tree", base.head or "--empty", env=private)
+        git(root, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_listed(names), env=private)
+        tree = git(root, "write-tree", "--missing-ok", env=private).strip()
+    if repo.tree(tree) == committed:
+        return None
+    return commit(repo, tree, [base.head] if base.head else [], "The uncommitted work that was handed off")
+
+
+def point(repo: Repo, refs: Listing) -> None:
+    if refs:
+        feed = "".join(f"update {name}\0{id}\0\0" for name, id in refs.items())
+        git(repo.root, "update-ref", "-m", "handoff", "-z", "--stdin", feed=feed, env=AS_HANDOFF)
+
+
+def below(repo: Repo, prefix: str) -> list[str]:
+    return git(repo.root, "for-each-ref", "--format=%(refname)", prefix).splitlines()
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "".join(f"{name}\0" for name in sorted(names))
+
+
+def _size(path: Path) -> int:
+    return path.lstat().st_size if os.path.lexists(path) else 0
+
+
+def _filtered(repo: Repo, names: Iterable[str]) -> set[str]:
+    """A filter may decrypt."""
+    rows = fields(git(repo.root, "check-attr", "-z", "--stdin", "filter", feed=_listed(names)))
+    return {name for name, value in zip(rows[::3], rows[2::3], strict=True) if value not in ("unspecified", "unset")}
+
+
+def _store(repo: Repo, files: Listing, needed: set[str]) -> set[str]:
+    """Gives the names stored. `hash-object` takes neither a link nor a name with a newline."""
+    stored: set[str] = set()
+    if not files:
+        return stored
+    # Compressed once, and lightly: the user is waiting.
+    quick = ("-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0")
+    with run.start(repo.root, *quick, "fast-import", "--quiet", "--big-file-threshold=16m") as process:
+        assert process.stdin
+        for name, file in files.items():
+            text = bytearray()
+            try:
+                hashing.copy_settled(f"{repo.root}/{name}", hash_of(file), repo.object_format, text.extend)
+            except Changed:
+                if name in needed:
+                    raise
+                continue
+            process.stdin.write(b"blob\ndata %d\n%s" % (len(text), text))
+            stored.add(name)
+        _, complaint = process.communicate()
+    if process.returncode:
+        raise run.failure(repo.root, "fast-import", complaint)
+    return stored

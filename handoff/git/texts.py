@@ -1,0 +1,69 @@
+"""Reading and merging the versions of a file, wherever their bytes are."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from handoff.git import objects, run
+from handoff.git.apply import Contents
+from handoff.git.snapshot import Repo
+from handoff.git.writer import Pour, Sink
+
+_MERGE_BYTES = 8 << 20
+
+
+class Texts:
+    """Versions by blob hash. One that is missing, or too large to merge, reads as None."""
+
+    def __init__(self, repo: Repo, shipped: Contents) -> None:
+        self._repo, self._shipped = repo, shipped
+        self._made: dict[str, bytes] = {}
+
+    def contents(self, hash: str) -> Pour | None:
+        """For `apply`: the bytes that are not among git's objects."""
+        return partial(_pour, self._made[hash]) if hash in self._made else self._shipped(hash)
+
+    def add(self, text: bytes) -> str:
+        hash = hashlib.new(self._repo.object_format, b"blob %d\0%s" % (len(text), text)).hexdigest()
+        self._made[hash] = text
+        return hash
+
+    def read(self, hash: str) -> bytes | None:
+        pour = self.contents(hash)
+        return _collect(pour) if pour else next(iter(self.stored([hash])))
+
+    def stored(self, hashes: list[str]) -> Iterable[bytes | None]:
+        """From git's objects, in one call."""
+        present = run.present(self._repo.root, hashes)
+        pours = objects.blobs(self._repo.root, [hash for hash in hashes if hash in present])
+        return (_collect(next(pours)) if hash in present else None for hash in hashes)
+
+    def merge(self, ours: bytes | None, base: bytes | None, theirs: bytes | None, *options: str) -> bytes | None:
+        """None if they overlap, or are not text."""
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, str(number)) for number in range(3)]
+            for path, text in zip(paths, (ours, base, theirs), strict=True):
+                if text is None:
+                    return None
+                path.write_bytes(text)
+            process = run.start(self._repo.root, "merge-file", "-q", "-p", *options, *map(str, paths))
+            merged, _ = process.communicate()
+        return None if process.returncode else merged
+
+
+def on_disk(path: Path) -> bytes | None:
+    return path.read_bytes() if path.stat().st_size <= _MERGE_BYTES else None
+
+
+def _pour(text: bytes, sink: Sink) -> None:
+    sink(text)
+
+
+def _collect(pour: Pour) -> bytes | None:
+    text = bytearray()
+    pour(lambda chunk: text.extend(chunk[: _MERGE_BYTES + 1 - len(text)]))
+    return bytes(text) if len(text) <= _MERGE_BYTES else None

@@ -1,0 +1,41 @@
+"""Linked worktrees: checkouts that share one repo's refs and objects."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+from handoff.git.run import git
+from handoff.git.snapshot import Repo
+
+
+def linked(repo: Repo) -> list[Path]:
+    """The repo's other linked worktrees that are still on the disk."""
+    pointers = sorted(repo.common.glob("worktrees/*/gitdir"))
+    links = [(path.parent / os.fsdecode(path.read_bytes()).removesuffix("\n")).resolve() for path in pointers]
+    return [link.parent for link in links if link.is_file() and link.parent != repo.root]
+
+
+def branches(repo: Repo) -> dict[str, Path]:
+    """Where each branch is checked out."""
+    listed = git(repo.root, "for-each-ref", "--format=%(refname) %(worktreepath)%00", "refs/heads")
+    rows = (row.partition(" ") for row in listed.split("\0\n"))
+    return {name: Path(path).resolve() for name, _, path in rows if path}
+
+
+def label(place: str) -> str:
+    """A name for the worktree at this place that fits in a ref."""
+    plain = "".join(letter if letter.isalnum() else "-" for letter in Path(place).name)[:40]
+    return f"{plain}-{hashlib.sha256(os.fsencode(place)).hexdigest()[:6]}"
+
+
+def attach(folder: Path, owner: Path, name: str) -> None:
+    """Make the folder an empty linked worktree of a repo of our own. `git worktree add` would want a commit."""
+    git_dir = owner / ".git/worktrees" / name
+    git_dir.mkdir(parents=True, exist_ok=True)
+    (git_dir / "HEAD").write_text("ref: refs/heads/handoff-unborn\n")
+    (git_dir / "commondir").write_text("../..\n")
+    (git_dir / "gitdir").write_bytes(b"%s/.git\n" % os.fsencode(folder))
+    (git_dir / "link").write_bytes(b"gitdir: %s\n" % os.fsencode(git_dir))
+    (git_dir / "link").replace(folder / ".git")

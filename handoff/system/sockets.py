@@ -1,0 +1,61 @@
+"""How much some processes have received over TCP: the one sign of a model that thinks and shows nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# From sock_diag(7).
+_SOCK_DIAG, _BY_FAMILY, _DUMP, _ESTABLISHED, _INFO = 4, 20, 0x301, 1, 2
+_HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_RECEIVED_AT = 16, 68, 72, 128
+
+
+def received(pids: Iterable[int]) -> dict[object, int]:
+    """Bytes by connection. Empty where the system does not say."""
+    with suppress(OSError):
+        if sys.platform != "linux":
+            command = ["nettop", "-P", "-L", "1", "-x", "-J", "bytes_in", *(f"-p{pid}" for pid in pids)]
+            listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+            return {pid: int(count) for pid, count in re.findall(r"\.(\d+),(\d+),", listed)}
+        own = {inode for pid in pids for inode in _inodes(pid)}
+        return {inode: count for inode, count in _connections() if inode in own and count}
+    return {}
+
+
+def _inodes(pid: int) -> Iterator[int]:
+    for link in Path(f"/proc/{pid}/fd").glob("*"):
+        with suppress(OSError):
+            if (target := os.readlink(link)).startswith("socket:["):
+                yield int(target[8:-1])
+
+
+def _connections() -> Iterator[tuple[int, int]]:
+    for family in (socket.AF_INET, socket.AF_INET6):
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as kernel:
+            request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << (_INFO - 1), 1 << _ESTABLISHED)
+            kernel.send(struct.pack("IHH8x", _HEADER + len(request), _BY_FAMILY, _DUMP) + request)
+            for message in _messages(kernel):
+                at = _ATTRIBUTES_AT
+                while at < len(message):
+                    length, kind = struct.unpack_from("HH", message, at)
+                    if kind == _INFO:
+                        (inode,) = struct.unpack_from("I", message, _INODE_AT)
+                        yield inode, struct.unpack_from("Q", message, at + 4 + _BYTES_RECEIVED_AT)[0]
+                    at += (length + 3) & ~3
+
+
+def _messages(kernel: socket.socket) -> Iterator[bytes]:
+    while data := kernel.recv(1 << 16):
+        while data:
+            length, kind = struct.unpack_from("IH", data)
+            if kind != _BY_FAMILY:
+                return
+            yield data[_HEADER:length]
+            data = data[(length + 3) & ~3 :]

@@ -1,0 +1,205 @@
+"""One owner and a true verdict, whatever else a user does with an agent on an ordinary day."""
+
+import json
+import shlex
+import time
+from pathlib import Path
+
+import pytest
+
+from integration.lab.agents import DRIVERS
+from integration.lab.support import until, write
+
+every_agent = pytest.mark.parametrize("agent", DRIVERS)
+# With a history of its own in a file, which the user can resume by hand on the workstation.
+with_transcripts = pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
+
+
+def say(lab, terminal, session, prompt):
+    terminal.type(prompt)
+    until(lambda: prompt in lab.asked_here()[-1].prompts, explain=terminal.screen)
+    lab.wait_for_activity(session, "idle")
+
+
+def resume_by_hand(agent, session, prompt):
+    words = DRIVERS[agent].resume(session, prompt)
+    return [{"default": "bypassPermissions"}.get(word, word) for word in words]
+
+
+@every_agent
+def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_session_is_the_nights(lab, agent):
+    driver = DRIVERS[agent]
+    lab.set_up(agent)
+    repo = lab.repo()
+    session, terminal = lab.live_session(agent, repo, "keep this")
+    lab.wait_for_activity(session, "idle")
+    say(lab, terminal, session, "drop this")
+    driver.rewind(terminal)
+    time.sleep(1)
+
+    lab.settings("accept_seconds = 8")
+    said = lab.laptop.ask("start", session, "--prompt", "THINK 10 at night")
+    assert any("the model is answering" in status["progress"]["step"] for status in said)
+    assert lab.asked_there()[0].prompts == ["keep this", "THINK 10 at night"]
+
+    terminal.close()
+    lab.laptop.run(*driver.one_shot("another session"), cwd=repo)
+    home = lab.laptop.ask("back")[-1]
+    assert home["session"] == session
+    lab.laptop.run(*driver.latest("RUN: pwd > where"), cwd=repo)
+    assert lab.asked_here()[-1].prompts == ["keep this", "THINK 10 at night", "RUN: pwd > where"]
+    assert (repo / "where").read_text() == f"{repo}\n"
+
+
+@pytest.mark.parametrize(("agent", "refusals"), [("pi", 9), ("claude", 4), ("opencode2", 3)])
+def test_a_busy_server_is_left_to_the_agents_own_retries(lab, agent, refusals):
+    lab.set_up(agent)
+    assert lab.start(lab.closed_session(agent, lab.repo()), "--prompt", f"BUSY {refusals}")["safe_to_close"]
+    assert len(lab.asked_there()) == refusals + 1
+
+
+@with_transcripts
+def test_a_session_resumed_by_hand_there_is_seen_and_never_runs_twice(lab, agent):
+    driver = DRIVERS[agent]
+    lab.set_up(agent)
+    repo = lab.repo()
+    session = lab.closed_session(agent, repo)
+    status = lab.start(session)
+    id, far = status["id"], Path(status["cwd"])
+    driver.trust(lab.workstation, far)
+    write(lab.workstation.home / ".claude/settings.json", json.dumps(_skipping_the_warning(lab)))
+    lab.workstation.run(*driver.one_shot("RUN: touch twice", session), cwd=far, check=False)
+    assert not (far / "twice").exists()
+
+    lab.workstation.pane_of(id).close()
+    lab.wait_for_status(id, activity="exited")
+    prompt = "RUN: touch begun; until [ -e ~/go ]; do sleep 0.1; done; touch ended"
+    by_hand = lab.workstation.terminal(resume_by_hand(agent, session, prompt), far)
+    lab.wait_for_status(id, activity="running_tool", safe_to_close=True)
+    lab.laptop.terminal([lab.laptop.handoff_program, "open", id]).wait_for("touch begun")
+    assert not lab.workstation.pane_of(id)
+    (lab.workstation.home / "go").touch()
+    home = lab.laptop.ask("back")[-1]
+    assert (repo / "ended").exists() and not by_hand.screen()
+    lab.laptop.run(*driver.one_shot("morning", home["session"]), cwd=repo)
+    assert prompt in lab.asked_here()[-1].prompts
+
+
+def _skipping_the_warning(lab):
+    path = lab.workstation.home / ".claude/settings.json"
+    return (json.loads(path.read_text()) if path.exists() else {}) | {"skipDangerousModePermissionPrompt": True}
+
+
+def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    session, terminal = lab.live_session("claude", repo, "hello")
+    id = lab.start(session)["id"]
+    terminal.type("/bg RUN: touch copied")
+    until(lambda: len(list(lab.laptop.home.glob(".local/state/handoff/board/fences/claude/*"))) == 2)
+
+    lab.wait_for_status(id, activity="idle")
+    lab.workstation.pane_of(id).type("/bg RUN: until [ -e ~/go ]; do sleep 0.1; done; touch late")
+    lab.wait_for_status(id, activity="running_tool", safe_to_close=True)
+    until(lambda: lab.workstation.processes("claude", "attach"))
+    (lab.workstation.home / "go").touch()
+    home = lab.laptop.ask("back")[-1]
+    assert (repo / "late").exists() and not (repo / "copied").exists()
+    assert home["session"] != session and not lab.workstation.processes("claude", "attach")
+    lab.laptop.run(*DRIVERS["claude"].latest("morning"), cwd=repo)
+    assert all(turn in lab.asked_here()[-1].text for turn in ("hello", "touch late", "morning"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "command"), [("claude", "/clear"), ("codex", "/fork"), ("pi", "/clone"), ("opencode", "/new")]
+)
+def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(lab, agent, command):
+    lab.set_up(agent)
+    repo = lab.repo()
+    session = lab.closed_session(agent, repo)
+    id = lab.start(session)["id"]
+    pane = lab.workstation.pane_of(id)
+    pane.wait_for("ack")
+    pane.type(command)
+    pane.press("Enter", "C-e", "C-e")
+    pane.type("RUN: sleep 4; touch late")
+    lab.wait_for_status(id, activity="running_tool")
+    home = lab.laptop.ask("back")[-1]
+    assert (repo / "late").exists() and home["session"] != session and session in " ".join(home["advice"])
+    lab.laptop.run(*DRIVERS[agent].latest("morning"), cwd=repo)
+    assert "touch late" in lab.asked_here()[-1].text
+    until(lambda: not lab.laptop.processes("--as-worker"))
+    assert "keep" not in lab.laptop.handoff("gc").stdout
+
+
+def test_a_background_subagents_tool_is_waited_for(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    work = "RUN\\u003a for n in $(seq 40); do echo . >> log; sleep 0.25; done"
+    call = f'TOOL Agent {{"description": "d", "prompt": "{work}", "run_in_background": true}}'
+    session, terminal = lab.live_session("claude", repo, call)
+    until((repo / "log").exists, explain=terminal.screen)
+    status = lab.start(session)
+    assert (repo / "log").read_text() == Path(status["cwd"], "log").read_text() == ".\n" * 40
+
+
+@pytest.mark.parametrize("fork_first", [True, False])
+def test_codex_threads_that_share_history_travel_in_any_order(lab, fork_first):
+    driver = DRIVERS["codex"]
+    lab.set_up("codex")
+    repo = lab.repo()
+    parent = lab.closed_session("codex", repo, "shared")
+    lab.laptop.run(*driver.fork(parent, "forked"), cwd=repo)
+    (fork,) = lab.sessions().keys() - {parent}
+    first, second = (fork, parent) if fork_first else (parent, fork)
+
+    lab.start(first, "--prompt", f"night of {first}")
+    lab.laptop.handoff("back")
+    lab.laptop.handoff("gc")
+    ids = [lab.start(thread, "--prompt", f"again in {thread}")["id"] for thread in (second, first)]
+    assert lab.laptop.ask("back", ids[1])[-1]["session"] == first
+    lab.workstation.power_off()
+    lab.laptop.handoff("open", ids[0], check=False)
+    lab.workstation.pane_of(ids[0]).wait_for("again in")
+    assert lab.laptop.ask("back", ids[0])[-1]["session"] == second
+    assert not list(lab.workstation.home.glob(".codex/sessions/**/*.jsonl"))
+
+    for thread in (first, second):
+        lab.laptop.run("codex", "exec", "resume", thread, "RUN: pwd > where", cwd=repo)
+        own = ["shared", *["forked"] * (thread == fork), *[f"night of {first}"] * (thread == first)]
+        assert lab.asked_here()[-1].prompts[:-1] == [*own, f"again in {thread}"]
+        assert (repo / "where").read_text() == f"{repo}\n"
+        (repo / "where").unlink()
+
+
+def test_codex_comes_back_after_a_reboot_in_mid_turn_and_its_ui_finds_the_night(lab):
+    lab.set_up("codex")
+    repo = lab.repo()
+    session, terminal = lab.live_session("codex", repo, "hello")
+    id = lab.start(session, "--prompt", "RUN: sleep 300")["id"]
+    lab.workstation.power_off()
+    lab.laptop.handoff("open", id, check=False)
+    lab.wait_for_status(id, activity="idle")
+    assert lab.laptop.ask("back")[-1]["session"] != session
+    terminal.close()
+    lab.laptop.terminal(["codex", "resume", "--last"], repo).wait_for("RUN: sleep 300")
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
+def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent):
+    lab.set_up(agent)
+    repo = lab.repo()
+    session, terminal = lab.live_session(agent, repo, "hello")
+    lab.start(session)
+    terminal.type("!echo typed-overnight")
+    time.sleep(2)
+    terminal.close()
+    until(lambda: agent == "codex" or not lab.sessions()[session]["live"])
+    home = lab.laptop.ask("back")[-1]
+    assert "echo typed-overnight" in home["advice"][-1]
+    until(lambda: not lab.laptop.processes("--as-worker"))
+    assert f"kept/{home['id']}" in lab.laptop.handoff("gc").stdout
+    kept = lab.laptop.home / ".local/share/handoff/kept" / home["id"] / "history" / session
+    assert any("typed-overnight" in path.read_text() for path in kept.glob("*.jsonl"))
+    lab.laptop.run("sh", "-c", shlex.join(DRIVERS[agent].latest("morning")), cwd=repo)
+    assert "Continue where you left off." in lab.asked_here()[-1].prompts
