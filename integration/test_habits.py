@@ -1,7 +1,6 @@
 """One owner and a true verdict, whatever else a user does with an agent on an ordinary day."""
 
 import json
-import shlex
 import time
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def test_a_session_resumed_by_hand_there_is_seen_and_never_runs_twice(lab, agent
     status = lab.start(session)
     id, far = status["id"], Path(status["cwd"])
     driver.trust(lab.workstation, far)
-    write(lab.workstation.home / ".claude/settings.json", json.dumps(_skipping_the_warning(lab)))
+    allow_bypassing(lab)
     lab.workstation.run(*driver.one_shot("RUN: touch twice", session), cwd=far, check=False)
     assert not (far / "twice").exists()
 
@@ -85,14 +84,17 @@ def test_a_session_resumed_by_hand_there_is_seen_and_never_runs_twice(lab, agent
     assert prompt in lab.asked_here()[-1].prompts
 
 
-def _skipping_the_warning(lab):
+def allow_bypassing(lab):
+    """For a Claude Code on the workstation that handoff did not start."""
     path = lab.workstation.home / ".claude/settings.json"
-    return (json.loads(path.read_text()) if path.exists() else {}) | {"skipDangerousModePermissionPrompt": True}
+    settings = json.loads(path.read_text()) if path.exists() else {}
+    write(path, json.dumps(settings | {"skipDangerousModePermissionPrompt": True}))
 
 
 def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
     lab.set_up("claude")
     repo = lab.repo()
+    allow_bypassing(lab)
     session, terminal = lab.live_session("claude", repo, "hello")
     id = lab.start(session)["id"]
     terminal.type("/bg RUN: touch copied")
@@ -201,5 +203,5 @@ def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent
     assert f"kept/{home['id']}" in lab.laptop.handoff("gc").stdout
     kept = lab.laptop.home / ".local/share/handoff/kept" / home["id"] / "history" / session
     assert any("typed-overnight" in path.read_text() for path in kept.glob("*.jsonl"))
-    lab.laptop.run("sh", "-c", shlex.join(DRIVERS[agent].latest("morning")), cwd=repo)
+    lab.laptop.run(*DRIVERS[agent].latest("morning"), cwd=repo)
     assert "Continue where you left off." in lab.asked_here()[-1].prompts

@@ -73,7 +73,7 @@ def test_worktrees_travel_and_all_else_is_named_with_the_command_that_fetches_it
     assert lab.laptop.git(repo.with_name("app-fix"), "status", "-sb") == "## app-fix\n?? fix"
     stays = warning(returned, "files_stay")
     assert all(name in stays["message"] for name in ("app/out/results.csv", "report.md", "summary.md"))
-    shell(lab.laptop, repo, stays["hint"].split("`")[1].replace("ssh ", f"ssh -F {lab.laptop.home}/.ssh/config "))
+    shell(lab.laptop, repo, stays["hint"].split("`")[1])
     fetched = lab.laptop.home.glob(".local/share/handoff/kept/*/workstation/**/*.*")
     assert {path.name for path in fetched} == {"results.csv", "report.md", "summary.md"}
     assert "report.md" in gc(lab) and Path(status["cwd"]).exists()

@@ -8,7 +8,8 @@ from pathlib import Path
 from tests.repos import sh
 
 SET_UP = r"""printf '*.env\n.worktrees/\n' > .gitignore; echo '*.env' > .worktreeinclude; git add -A
-    git commit -qm rules; git branch side; git tag v0; echo evening > k.env; echo evening > feature.py; sed -i 5s/.*/evening/ a
+    git commit -qm rules; git branch side; git tag v0
+    echo evening > k.env; echo evening > feature.py; sed -i 5s/.*/evening/ a
 """
 PUTTING_AWAY = [
     "git checkout -q .",

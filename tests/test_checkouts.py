@@ -11,7 +11,8 @@ from handoff.cargo.unpacker import plant
 from handoff.core.errors import Failure
 from handoff.core.messages import RepoHint
 from handoff.git import config, limits, objects, seeds, writer
-from tests.repos import Trip, assert_same, every_byte, make_repo, sh
+from integration.lab.support import newer_git
+from tests.repos import Night, Trip, assert_same, every_byte, make_repo, sh
 
 CONFLICT = "git checkout -qb other; echo x > b; git commit -qam x; git checkout -q main; echo y > b; git commit -qam y;"
 CLONE = "git commit -q --allow-empty -m two; echo new > b; git commit -qam three; git config uploadpack.allowFilter true; cd ..; mv repo origin;"
@@ -324,3 +325,21 @@ def complaint_under_a_cap(call):
     program = f"from pathlib import Path; from handoff.git import limits; from handoff.git.snapshot import Repo; {call}"
     capped = ["bash", "-c", 'ulimit -t 5 -d 300000; exec "$@"', "-", sys.executable, "-c", program]
     return subprocess.run(capped, capture_output=True, text=True).stderr
+
+
+def test_a_receiver_whose_git_defaults_to_reftable_gets_a_repo_that_works(home, monkeypatch):
+    monkeypatch.setenv("PATH", f"{newer_git()}:{os.environ['PATH']}")
+    sh(home, "git config --global init.defaultRefFormat reftable")
+    night = Night(home, "git worktree add -qb busy ../linked", "git commit -q --allow-empty -m n; git branch -f busy")
+    assert sh(night.laptop, "git rev-parse --show-ref-format") == "reftable\n"
+    assert night.land() == []
+    assert sh(night.laptop, "git log --no-walk=unsorted --format=%s main busy").split() == ["n", "one"]
+
+
+@pytest.mark.parametrize("line", ["cache", "cache/", "/cache/**", "cache/*"])
+def test_a_named_folder_that_ignores_itself_travels_and_a_line_that_matches_nothing_is_named(home, line):
+    script = f"mkdir -p cache/x; echo '*' > cache/.gitignore; touch cache/x/f; printf '%s\\n' '{line}' ./b B a '#c' '!d' > .worktreeinclude"
+    trip = Trip(make_repo(home / "repo", script), home)
+    trip.go()
+    assert_same(trip.source, trip.copy)
+    assert trip.packer.checkouts.repos["repo"].unmatched_includes() == ["./b", "B"]

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from handoff.adapters import registry, transcripts
+from handoff.adapters.base import EMPTY_REPLY
 from handoff.adapters.claude_history import project_key
+from handoff.adapters.transcripts import Entry, Kind
 from handoff.core.session import Profile
 from handoff.system import files
 
@@ -51,15 +53,34 @@ def test_a_project_key_is_made_as_claude_code_makes_it():
     ],
 )
 def test_what_only_looks_like_an_answer_is_none(home, name, row):
-    news = registry.agent(name).read_row(row)
-    assert news is None or not news.answered
+    assert not {entry.kind for entry in registry.agent(name).read_row(row)} & {Kind.TEXT, Kind.CALL}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "finished", "error"),
+    [
+        ("TEXT", False, ""),
+        ("TEXT STEP_END", False, ""),
+        ("CALL", False, ""),
+        ("TEXT ERROR TURN_END", False, "ERROR"),
+        ("TURN_END", False, EMPTY_REPLY),
+        ("TEXT TURN_END", True, ""),
+        ("ERROR TEXT CALL STEP_END", True, ""),
+    ],
+)
+def test_only_an_answer_that_came_to_its_end_is_finished(kinds, finished, error):
+    news = transcripts._news([Entry(Kind[name], name) for name in kinds.split()])
+    assert (news.finished, news.error) == (finished, error)
 
 
 def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_offsets(home):
     day = home / ".codex/sessions/2026/01/02"
-    meta = {"type": "session_meta", "payload": {"id": THREAD, "history_base": {"thread_id": BASE}}}
+    meta = {
+        "type": "session_meta",
+        "payload": {"id": THREAD, "history_base": {"thread_id": BASE, "end_byte_offset": 60}},
+    }
     rollouts = [
-        write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}}),
+        write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}}, {"later": 1}),
         write_rows(day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl", meta),
         write_rows(day / f"rollout-2026-01-02T00-00-02-{THREAD}_{SEGMENT}.jsonl", meta),
     ]
@@ -69,16 +90,22 @@ def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_o
     codex.export(THREAD, export)
     assert sorted(path.name for path in export.iterdir()) == [path.name for path in rollouts]
     assert (export / rollouts[2].name).read_bytes() == rollouts[1].read_bytes()
+    assert "later" not in (export / rollouts[0].name).read_text()
     twin = codex.receive(export, THREAD, home, fork=True)
     forked = codex.history_files(twin)
-    assert not set(forked.values()) & set(rollouts)
-    assert sorted(path.stat().st_size for path in forked.values()) == sorted(p.stat().st_size for p in export.iterdir())
+    assert set(forked.values()) & set(rollouts) == {rollouts[0]}
+    assert [forked[path.name.replace(THREAD, twin)].stat().st_size for path in rollouts[1:2]] == [
+        rollouts[1].stat().st_size
+    ]
 
 
 def test_a_base_that_is_open_as_a_thread_of_its_own_is_not_replaced(home):
     day = home / ".codex/sessions/2026/01/02"
     base = write_rows(day / f"rollout-2026-01-02T00-00-00-{BASE}.jsonl", {"payload": {"id": BASE}})
-    write_rows(day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl", {"payload": {"history_base": {"thread_id": BASE}}})
+    write_rows(
+        day / f"rollout-2026-01-02T00-00-01-{THREAD}.jsonl",
+        {"payload": {"history_base": {"thread_id": BASE, "end_byte_offset": 60}}},
+    )
     codex, inode = registry.agent("codex"), base.stat().st_ino
     codex.export(THREAD, home / "export")
     files.claim(write_rows(home / f".codex/thread-writer-locks/{BASE}.lock"))

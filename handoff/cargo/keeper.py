@@ -1,4 +1,4 @@
-"""Where `back` keeps what each side had, and how it says so. docs/formats.md lists the refs."""
+"""Where `back` keeps what each side had, and how it says so. docs/guide.md lists the refs."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from handoff.core import status
 from handoff.core.errors import Failure, Notice
 from handoff.core.states import AT_REST, Phase
 from handoff.core.status import View
+from handoff.core.text import one_line
 from handoff.flow import caller, watch, workers
 from handoff.store.journal import Journal
 
@@ -106,10 +107,17 @@ def cancel(id: str, force: bool, as_json: bool) -> int:
     return 0 if over else 1
 
 
-def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
+def back(id: str | None, everything: bool, now: bool, leftovers: bool, as_json: bool) -> int:
     from handoff.flow import orders
 
     journal = workers.open_journal()
+    if leftovers:
+        folder = orders.fetch_leftovers(orders.the_one(journal, id))
+        if as_json:
+            live.emit({"leftovers": str(folder)})
+        else:
+            print(f"Fetched into {one_line(str(folder))}.")
+        return 0
     unreachable = Notice(
         "still_fenced",
         "The work is verified here. The session stays fenced until the workstation says that its agent has ended.",

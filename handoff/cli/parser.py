@@ -76,6 +76,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     which.add_argument("id", nargs="?", metavar="ID", help="a handoff's id (default: the only one away)")
     which.add_argument("--all", dest="everything", action="store_true", help="every session that is away")
     back.add_argument("--now", action="store_true", help=_NOW)
+    back.add_argument("--leftovers", action="store_true", help="afterwards: fetch the files that stayed there")
 
     cancel = command(
         "cancel", "journeys.cancel", "stop the agent there, keep its work, free the session", "cancel k3f9x2"

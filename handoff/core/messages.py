@@ -183,9 +183,9 @@ class Gathered:
     companions: list[str]
     current: str
     question: str
-    # What stays, and the file on the workstation that lists it in full.
+    # What stays, and the command there that writes it all out as an archive.
     leftovers: list[str]
-    listing: str
+    packing: list[str]
     # By place: where each worktree is.
     paths: dict[str, str]
 

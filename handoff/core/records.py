@@ -119,7 +119,9 @@ class Handoff:
     mark: int = 0
     # The workstation's folder of stored tool output, as it was when the work came back.
     far_outputs: str = ""
-    # Likewise each worktree there, by place.
+    # The command there that packs what did not travel.
+    leftovers: list[str] = field(default_factory=list)
+    # Where each worktree was there, by place.
     far_paths: dict[str, str] = field(default_factory=dict)
     # Further sessions that came back with it, the one of them all that was worked in last, and its open question.
     companions: list[str] = field(default_factory=list)

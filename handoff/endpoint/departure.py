@@ -71,7 +71,7 @@ def _pack(stay: Stay, crate: Crate, have: dict[str, list[str]]) -> messages.Gath
         guest.current or session,
         guest.question,
         [name.removeprefix("./") for name in names],
-        str(listing),
+        ["tar", "-cf", "-", "-C", str(stay.root), "--null", "-T", str(listing)],
         {place: str(repo.root) for place, repo in found.repos.items()},
     )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 import time
 from pathlib import Path
@@ -21,7 +20,7 @@ from handoff.flow.send import waiting_for
 from handoff.git.checkout import outline
 from handoff.git.run import is_checkout, present
 from handoff.git.snapshot import Repo
-from handoff.store import board, workstations
+from handoff.store import board
 from handoff.system import dirs, files
 
 
@@ -76,8 +75,9 @@ class Returner:
                 gathered.current,
                 gathered.question,
             )
+            record.leftovers = gathered.packing if gathered.leftovers else []
             record.warnings = [warnings.dropped_question(gathered.question)] if gathered.question else []
-            record.warnings += [_leftovers(handoff, gathered)] if gathered.leftovers else []
+            record.warnings += [_leftovers(handoff, gathered.leftovers)] if gathered.leftovers else []
 
     def _verify(self, work: Unpacker, own: dict[str, Repo]) -> None:
         folder, shipment = self._errand.folder, work.crate.shipment(1)
@@ -137,16 +137,6 @@ class Returner:
             shutil.rmtree(dirs.returned(self._id), ignore_errors=True)
 
 
-def _leftovers(handoff: Handoff, gathered: messages.Gathered) -> Notice:
-    workstation, first = workstations.choose(handoff.workstation), handoff.visit.worktrees[0]
-    root, target = (first.path or "").removesuffix(f"/{first.place}"), str(dirs.kept(handoff.id) / "workstation")
-    login = [
-        *(["-p", str(workstation.port)] if workstation.port else []),
-        *(["-l", workstation.user] if workstation.user else []),
-    ]
-    packing = shlex.join(["tar", "-cf", "-", "-C", root, "--null", "-T", gathered.listing])
-    sending, receiving = ["ssh", "-aT", *login, workstation.host, packing], ["tar", "-xvf", "-", "-C", target]
-    fetch = f"{shlex.join(sending)} | {shlex.join(receiving)}"
-    dirs.private(Path(target).parent)
-    message = f"The session made more than travels, which stays on {workstation.name}: {some(gathered.leftovers, 10)}."
-    return Notice("files_stay", message, f"To fetch it all: `mkdir -p {shlex.quote(target)} && {fetch}`")
+def _leftovers(handoff: Handoff, names: list[str]) -> Notice:
+    message = f"The session made more than travels, which stays on {handoff.workstation}: {some(names, 10)}."
+    return Notice("files_stay", message, f"`handoff back {handoff.id} --leftovers` fetches it all.")

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import json
+import itertools
+import os
 import re
+import subprocess
+import tempfile
 from pathlib import Path
 
 from handoff.core import messages, status
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.states import GRANTED_AWAY, OVER, Event, Phase
-from handoff.core.text import some
+from handoff.core.text import one_line, some
 from handoff.flow import debts, rejoin, unrecorded, watch, workers
-from handoff.link import ssh
+from handoff.link import bootstrap, ssh
 from handoff.link.client import Link
 from handoff.store import board, workstations
 from handoff.store.journal import Journal
+from handoff.system import dirs
 
 _COMING_HOME = (Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING)
-# The command is data to the workstation's shell, whichever that is.
-_RUN_HEX = 'exec python3 -I -S -c "import json,os,sys;a=json.loads(bytes.fromhex(sys.argv[1]));os.execvp(a[0],a)" '
 
 
 def the_one(journal: Journal, id: str | None) -> Handoff:
@@ -89,4 +91,29 @@ def open_command(journal: Journal, handoff: Handoff) -> list[str]:
     with Link(workstation) as link:
         debts.settle(journal, link)
         argv = link.call(messages.Attach(handoff.id))
-    return ssh.command(workstation, _RUN_HEX + json.dumps(argv).encode().hex(), terminal=True)
+    return ssh.command(workstation, ssh.as_data(argv), terminal=True)
+
+
+def fetch_leftovers(handoff: Handoff) -> Path:
+    """Into a folder of their own: they may have any name, and nothing compares them with the user's files."""
+    if not handoff.leftovers:
+        raise Failure("nothing_to_bring", f"Handoff {handoff.id} has left nothing behind.", "Run `handoff back` first.")
+    workstation = workstations.choose(handoff.workstation)
+    names = (f"workstation-{number}" if number > 1 else "workstation" for number in itertools.count(1))
+    folder = next(dirs.kept(handoff.id) / name for name in names if not (dirs.kept(handoff.id) / name).exists())
+    command = ssh.command(workstation, ssh.as_data(handoff.leftovers, greeting=bootstrap.READY))
+    with (
+        tempfile.TemporaryFile() as said,
+        subprocess.Popen(command, bufsize=0, stdout=subprocess.PIPE, stderr=said) as far,
+    ):
+        assert far.stdout
+        # Start-up files may print first.
+        ready = bootstrap.READY in far.stdout
+        unpacking = ["tar", "-xf", "-", "--no-same-owner", "-C", str(dirs.private(folder))]
+        failed = not ready or subprocess.run(unpacking, stdin=far.stdout, stderr=said).returncode
+        far.stdout.close()
+        if far.wait() or failed:
+            said.seek(0)
+            message = f"Not all was fetched into {dirs.short(folder)}: {one_line(os.fsdecode(said.read()[-400:]))}"
+            raise Failure("io_error", message, f"Check that {workstation.name} can be reached and still has the files.")
+    return folder

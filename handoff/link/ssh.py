@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -73,6 +74,15 @@ def command(workstation: Workstation, remote: str, terminal: bool = False) -> li
     pin = dirs.state() / "ssh" / hashlib.sha256(workstation.host_key.encode()).hexdigest()[:16]
     files.write(pin, f"{PIN_NAME} {workstation.host_key}\n")
     return [*with_keys(workstation, pin, "-t" if terminal else "-T", "-oStrictHostKeyChecking=yes"), remote]
+
+
+def as_data(argv: list[str], greeting: bytes = b"") -> str:
+    """A remote command that the workstation's shell, whichever that is, cannot misread."""
+    program = (
+        "import json,os,sys;a=json.loads(bytes.fromhex(sys.argv[1]));os.write(1,a.pop().encode());os.execvp(a[0],a)"
+    )
+    words = [*argv, f"\n{greeting.decode()}" if greeting else ""]
+    return f'exec python3 -I -S -c "{program}" {json.dumps(words).encode().hex()}'
 
 
 def failure(workstation: Workstation, complaint: bytes) -> Failure:

@@ -20,7 +20,13 @@ class Request:
     @property
     def prompts(self) -> list[str]:
         history = self.body.get("messages") or self.body.get("input") or []
-        said = [text.strip() for item in history if item.get("role") == "user" for text in texts(item.get("content"))]
+        # `opencode run` puts a prompt with spaces in quotes.
+        said = [
+            text.strip().strip('"')
+            for item in history
+            if item.get("role") == "user"
+            for text in texts(item.get("content"))
+        ]
         return [text for text in said if text and not text.startswith("<")]
 
 

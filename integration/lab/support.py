@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 import socket
+import subprocess
 import time
+import unittest
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -51,3 +53,15 @@ def write(path: Path, text: str, mode: int | None = None) -> Path:
     if mode:
         path.chmod(mode)
     return path
+
+
+def newer_git() -> Path:
+    """The folder of a git that can default to reftable. Debian 12's cannot."""
+    for folder in (TOOLS / "git/bin", Path(program("git")).parent):
+        if (folder / "git").exists():
+            said = subprocess.run([folder / "git", "--version"], capture_output=True, text=True).stdout
+            if [int(part) for part in said.split()[2].split(".")[:2]] >= [2, 47]:
+                return folder
+    if os.environ.get("CI"):
+        raise RuntimeError("git 2.47 is missing: .ci/run installs it")
+    raise unittest.SkipTest("needs git 2.47 or later")
