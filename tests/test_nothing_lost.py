@@ -7,7 +7,11 @@ import shutil
 import pytest
 
 from handoff.core.errors import Failure
+from handoff.core.groups import Group
+from handoff.core.records import Handoff, Visit, Worktree
+from handoff.flow import beside
 from handoff.git import apply, update
+from handoff.system import dirs
 from tests import everyday
 from tests.repos import Night, assert_same, every_byte, sh, working_files
 
@@ -261,3 +265,62 @@ def test_a_worktree_that_the_night_made_becomes_one_of_the_users_repo(home, path
     shutil.rmtree(night.staged.root)
     assert_same(night.far / os.path.expanduser(path), home / "code" / lands)
     assert f"{home}/code/{lands} " in sh(night.laptop, "git worktree list") and f"code/{lands}" in night.said
+
+
+def test_a_worktree_of_the_users_own_is_not_taken_for_the_sessions(home):
+    night = Night(home, "git branch f", "git worktree add -q ../fix f", "git worktree add -q ../fix f; rm ../fix/b")
+    assert "both sides made a repo" in night.land()[0]
+    assert not (home / "code/fix/b").exists()
+
+
+def merged_by_the_recipe(home, before, there, here):
+    """What the printed commands say as they run, after an overlap in `b`."""
+    night = Night(home, before, f"echo night > b; {there}", f"echo train > b; {here}")
+    night.staged.root = dirs.returned("k3f9x2")
+    shutil.move(home / "staged", dirs.private(night.staged.root.parent) / "k3f9x2")
+    night.staged.repos.clear()
+    trees = [Worktree("", str(night.laptop), "repo")]
+    handoff = Handoff(Visit("k3f9x2", 0, "", "", "", Group("", ""), trees, ""), "", "")
+    advice = beside.advice(handoff, night.land(), night.sent, night.staged.crate.shipment(1))
+    script = "".join(f"{line} || true\n" for line in advice if line.startswith(" ") and "#" not in line)
+    print(sh(night.laptop, f"exec 2>&1; git add -A; git commit -qm mine\n{script}"))
+    return night.laptop, " ".join(advice)
+
+
+@pytest.mark.parametrize(
+    ("before", "there", "script", "expected"),
+    [
+        (
+            EVENING,
+            "echo night >> feature.py",
+            "git diff --name-only --diff-filter=U; cat feature.py",
+            "b evening night",
+        ),
+        ("rm -rf .git; git init -q", "echo n > n", "git diff --name-only --diff-filter=U; cat n", "b n"),
+        ("", "git branch feat $(git commit-tree @^{tree} -m f)", "git log --format=%s handoff-k3f9x2/feat", "f"),
+        (
+            "git config filter.c.clean 'tr a-z n-za-m'; git config filter.c.smudge 'tr a-z n-za-m';"
+            "echo 'vault filter=c' > .gitattributes; echo plain > vault; git add -A; git commit -qm c",
+            "echo plainer > vault",
+            "git show MERGE_HEAD:vault; cat vault",
+            "cynvare plainer",
+        ),
+        (
+            "git lfs install --local; git lfs track '*.bin'; echo 1 > y.bin; git add -A",
+            "seq 99 > x.bin; git add x.bin",
+            "tail -1 x.bin",
+            "99",
+        ),
+    ],
+)
+def test_the_printed_merge_conflicts_only_where_both_sides_changed(home, before, there, script, expected):
+    laptop, _ = merged_by_the_recipe(home, before, there, "")
+    assert sh(laptop, script).split() == expected.split()
+
+
+def test_the_printed_merge_commits_no_conflict_markers_and_names_what_git_cannot_merge(home):
+    before = "echo k > .gitignore; echo k > .worktreeinclude; echo 0 > k; git add -A; git commit -qm k"
+    there = "echo 1 > k; git checkout -qb x; echo x > a; git commit -qam x; git checkout -q main; echo y > a; git commit -qam y; git merge x || true"
+    laptop, advice = merged_by_the_recipe(home, before, there, "")
+    assert "<<<<" not in sh(laptop, "git log --all -p") and "finish or abort" in advice
+    assert "does not merge ~/.local/share/handoff/returned/k3f9x2/repo/k" in advice

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import time
 
 from handoff.adapters import hook_events
 from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, NUDGE, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.system import birth
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,13 +87,30 @@ class Dialect(hook_events.Dialect):
             return None
         job = _read(f"{os.environ['CLAUDE_JOB_DIR']}/state.json") if "CLAUDE_JOB_DIR" in os.environ else {}
         named = [job.get("forkParentSessionId"), job.get("movedFromSessionId"), self._process().get("sessionId")]
-        if self.kind == TOOL and os.path.exists(self.payload["transcript_path"]):
-            # With --fork-session only the copied rows do, which are written with the first prompt.
-            with open(self.payload["transcript_path"], "rb") as rows:
-                copied = [row for row in rows if b'"requestSessionId"' in row and row.endswith(b"\n")]
-            named += [json.loads(row).get("requestSessionId") for row in reversed(copied[-50:])]
-        origin = next((id for id in named if id and id != self.session), None)
-        return (origin, record["started"]) if origin else None
+        named += [self._resumed(), self._copied_from() if self.kind == TOOL and not any(named[:2]) else None]
+        origin = next((id for id in named if id and id != self.session), "")
+        return (origin, record["started"]) if origin or self.kind == TOOL else None
+
+    def _resumed(self) -> str | None:
+        if sys.platform == "linux":
+            with open(f"/proc/{self.pid()}/cmdline", errors="replace") as file:
+                words = file.read().replace("--resume=", "--resume\0").split("\0")
+        else:
+            words = birth.ps("-ww", "-o", "command=", "-p", str(self.pid())).replace("--resume=", "--resume ").split()
+        ids = [words[at + 1] for at in range(len(words) - 1) if words[at] in ("--resume", "-r")]
+        return next((id for id in ids if len(id) == len(self.session)), None)
+
+    def _copied_from(self) -> str | None:
+        """After `--continue --fork-session` only the copied rows say, which are written about now."""
+        path, deadline = self.payload["transcript_path"], time.monotonic() + 1.5
+        while time.monotonic() < deadline:
+            if os.path.exists(path):
+                with open(path, "rb") as rows:
+                    copied = [row for row in rows if b'"requestSessionId"' in row and row.endswith(b"\n")]
+                if copied:
+                    return str(json.loads(copied[-1]).get("requestSessionId", ""))
+            time.sleep(0.05)
+        return None
 
     def running_subagents(self) -> list[str] | None:
         return [task.get("id") for task in self.payload.get("background_tasks", [])]

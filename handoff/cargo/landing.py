@@ -13,7 +13,7 @@ from handoff.cargo.keeper import Keeper
 from handoff.cargo.unpacker import Unpacker
 from handoff.core.errors import Failure, explain
 from handoff.git import apply, objects, worktrees
-from handoff.git.checkout import FOLDER, Checkout, changes, restore
+from handoff.git.checkout import Checkout, changes, restore, without_folders
 from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
 from handoff.git.run import git, is_checkout, present
@@ -114,8 +114,15 @@ class Landing:
         ours = mine.snapshot(theirs.files)
         if place not in self._shipment.links:
             return ours.digest() == theirs.digest()
-        files = {name: file for name, file in ours.files.items() if file != FOLDER}
-        return ours.head == theirs.head and files.items() <= theirs.files.items() and ours.index in ({}, theirs.index)
+        if (ours.head, ours.index, without_folders(ours.files)) == (
+            theirs.head,
+            theirs.index,
+            without_folders(theirs.files),
+        ):
+            return True
+        lock = mine.git_dir / "locked"
+        begun = lock.exists() and lock.read_text().strip() == f"handoff {self._id}"
+        return begun and without_folders(ours.files).items() <= theirs.files.items()
 
     def _sharing(self, place: str, mine: Repo) -> Sharing:
         links, repos = self._shipment.links, self._shipment.repos
@@ -202,7 +209,12 @@ class Landing:
         objects.link(self._night(place).common, owner.common)
         if not is_checkout(folder):
             self._homes.make_parent(place)
-            git(owner.root, "worktree", "add", "-qf", "--no-checkout", "--detach", str(folder), theirs.head or "HEAD")
+            start = (str(folder), theirs.head or "HEAD")
+            git(owner.root, "worktree", "add", "-qf", "--no-checkout", "--detach", "--lock", *start)
+            # Until it is whole, the lock says whose it is.
+            (Repo(folder).git_dir / "locked").write_text(f"handoff {self._id}")
+        elif not (Repo(folder).git_dir / "locked").exists():
+            return
         with Update(Repo(folder)) as update:
             ours = update.repo.snapshot(theirs.files)
             free = worktrees.branches(owner).get(theirs.branch or "", folder) == folder
@@ -211,6 +223,7 @@ class Landing:
             update.write_files(ours, target, self._contents.get)
             apply.write_refs(update.repo, ours, target)
             update.finish(ours, target, self._contents.get, self._keeper.folder("before", place))
+            (update.repo.git_dir / "locked").unlink()
 
     def _keep_beside(self) -> None:
         """The session goes on in the verified copy, so that gets the refs."""
@@ -219,6 +232,7 @@ class Landing:
             night, theirs = self._night(place), self._theirs(place)
             self._keeper.beside(place, night, theirs)
             if step := planned.get(place):
+                apply.lend_filters(night, step.update.repo)
                 base = step.plan.base
                 differing = {*changes(base.files, step.ours.files), *changes(base.files, theirs.files)}
                 self._keeper.merge_base(place, night, base, differing, step.texts.contents)

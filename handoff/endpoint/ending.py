@@ -34,7 +34,7 @@ def end_everything(stay: Stay, sessions: list[str]) -> None:
                 variables.get(RUN_VARIABLE) == stay.id and pid not in shared
             ):
                 found.add(pid)
-        return _trees(found) - set(processes.ancestors())
+        return (_trees(found - shared) - shared | _trees(found & shared)) - set(processes.ancestors())
 
     _end(stay, select)
 

@@ -45,7 +45,11 @@ def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[
         return []
     if path.is_symlink() or not path.is_dir():
         return [] if name in sent else [path]
-    inside = sorted(path.iterdir())
+    try:
+        inside = sorted(path.iterdir())
+    except OSError:
+        # Such as a database's folder that a container owns.
+        return [path]
     found = [each for child in inside for each in _not_sent(root, f"{name}/{child.name}", sent, repos)]
     return [path] if len(found) > 3 and found == inside else found
 
@@ -64,8 +68,8 @@ def elsewhere(stay: Stay, repos: list[Path]) -> list[Path]:
     names = {re.sub(r"^(~|\$HOME)", lambda _: str(home), name).rstrip(".,") for t in texts for name in _PATH.findall(t)}
     found = []
     for path in map(Path, sorted(map(os.path.normpath, names))):
-        # Dot folders and an agent's own scratch files are the programs' business.
-        own = any(part.startswith((".", f"{stay.agent.word}-")) for part in path.parts[:-1])
+        # Dot files, which may hold a sign-in, and an agent's own scratch files are the programs' business.
+        own = any(part.startswith((".", f"{stay.agent.word}-")) for part in path.parts)
         if not own and not any(
             path.is_relative_to(folder) for folder in (stay.root, *repos, Path("/proc"), Path("/sys"))
         ):

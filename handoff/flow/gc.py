@@ -49,7 +49,7 @@ def _sweep_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[Swep
     apart = handoff.homecoming is not None and bool(handoff.homecoming.overlaps)
     found = _sweep_kept(handoff, dry_run)
     if apart and returned.exists():
-        kept = f"it came back beside your checkout; {dirs.short(returned)} is yours to delete"
+        kept = f"it came back beside your checkout; delete {dirs.short(returned)} once you have all that you need"
         found.append(Swept(f"the work of {handoff.id}", files.disk_usage(returned), kept))
     # While the work lies beside the checkouts, `back` can try again to put it in them.
     waiting = apart and returned.exists() and not (handoff.homecoming and handoff.homecoming.rejoined)

@@ -6,11 +6,18 @@ import shutil
 from pathlib import Path
 
 from handoff.adapters import registry
+from handoff.cargo.crate import Shipment
+from handoff.cargo.keeper import Keeper
+from handoff.cargo.landing import Outcome
 from handoff.cargo.packer import Checkouts
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.states import OVER
 from handoff.flow import back, beside, history
+from handoff.git import objects
+from handoff.git.combine import Plan
+from handoff.git.run import is_checkout
+from handoff.git.snapshot import Repo
 from handoff.store.journal import Journal
 from handoff.system import dirs, files
 
@@ -28,19 +35,22 @@ def rejoin(journal: Journal, handoff: Handoff) -> Handoff:
         message = f"The session is open in {dirs.short(session.cwd)}."
         raise Failure("session_open", message, f"Quit {agent.label} there, then run `handoff back {handoff.id}` again.")
     with files.locked(dirs.state() / "landing.lock"):
-        advice = []
-        if beside.unmerged(handoff):
-            # The user may have cleared the overlap instead, as by going back to their branch.
-            if not _is_as_it_came(handoff) or (outcome := back.land(handoff)).overlaps:
-                return handoff
-            advice = outcome.remarks
+        found = _snapshots(handoff)
+        # The user may have cleared the overlap instead, as by going back to their branch.
+        if not beside.was_pulled(handoff) and _is_as_it_came(handoff, found):
+            outcome = back.land(handoff)
+        else:
+            outcome = Outcome(home.overlaps)
+        if outcome.overlaps and beside.unmerged(handoff):
+            return handoff
         home.cwd, home.rejoined = handoff.source_cwd, True
-        home.advice = [*advice, f"The session is in your checkout again. {dirs.short(copy)} is yours to delete."]
+        home.advice = _keep_the_rest(handoff, found) if outcome.overlaps else outcome.remarks
+        home.advice.append(f"The session is in your checkout again. Its copy stays in {dirs.short(copy)}.")
         # A cut run may have deleted the session to import it again.
         if saved.exists() and session:
             shutil.rmtree(saved)
         for id in [*home.others, home.session]:
-            if (saved / id).exists() or ((found := agent.find(id)) and not found.pulse.live):
+            if (saved / id).exists() or ((each := agent.find(id)) and not each.pulse.live):
                 history.export(agent, id, saved / id)
                 agent.receive(saved / id, id, Path(home.cwd))
         history.settle(agent, handoff, home)
@@ -50,10 +60,29 @@ def rejoin(journal: Journal, handoff: Handoff) -> Handoff:
     return record
 
 
-def _is_as_it_came(handoff: Handoff) -> bool:
-    work = back.staged(handoff)
-    if not work.crate.numbers():
-        return False
-    came = work.crate.shipment(1)
-    found = Checkouts.arrived(work.root, list(came.repos), came).snapshots()
-    return {place: checkout.digest() for place, _, checkout in found} == came.digests
+def _snapshots(handoff: Handoff) -> Checkouts:
+    root = dirs.returned(handoff.id)
+    came = next(iter(back.staged(handoff).crate.shipments()), Shipment(1))
+    found = Checkouts.arrived(root, [tree.place for tree in handoff.visit.worktrees], came)
+    found.snapshots()
+    return found
+
+
+def _is_as_it_came(handoff: Handoff, found: Checkouts) -> bool:
+    digests = {place: checkout.digest() for place, _, checkout in found.last}
+    return any(came.digests == digests for came in back.staged(handoff).crate.shipments())
+
+
+def _keep_the_rest(handoff: Handoff, found: Checkouts) -> list[str]:
+    """What a merge does not bring: other branches, stashes, ignored files, and worktrees of the session's own."""
+    links, homes, remarks = found.links(), beside.homes(handoff), []
+    keeper = Keeper(handoff.id, dirs.kept(handoff.id), links)
+    for place, copy, theirs in found.last:
+        for home in filter(is_checkout, (homes.of(place), homes.of(links.get(place, place)))):
+            mine = Repo(home)
+            ours = mine.snapshot(theirs.files, lenient=True)
+            objects.link(mine.common, copy.common)
+            keeper.session(place, copy, theirs, mine, ours, Plan(ours, ours))
+            remarks += keeper.remarks(place, mine, Plan(ours, ours), len(found.last) > 1)
+            break
+    return remarks + keeper.folder_remarks()

@@ -102,6 +102,10 @@ def changed(old: Listing, edits: dict[str, str | None]) -> Listing:
     return new
 
 
+def without_folders(files: Listing) -> Listing:
+    return {name: file for name, file in files.items() if file != FOLDER}
+
+
 def clean_files(index: Listing, modes: dict[str, str]) -> Listing:
     """The files of a checkout in which nothing is edited."""
     return {

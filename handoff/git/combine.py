@@ -9,7 +9,17 @@ from pathlib import Path
 
 from handoff.core.text import some
 from handoff.git import worktrees
-from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, changed, changes, hash_of, mode_of
+from handoff.git.checkout import (
+    FOLDER,
+    Checkout,
+    Listing,
+    as_entry,
+    changed,
+    changes,
+    hash_of,
+    mode_of,
+    without_folders,
+)
 from handoff.git.commits import commit, write_tree
 from handoff.git.discards import Discards
 from handoff.git.run import git
@@ -58,7 +68,7 @@ class Combiner:
         if ours.branch not in (base.branch, theirs.branch):
             plan.overlaps.append(f"you moved to {_short(ours.branch)}")
             return plan
-        files = [{name: file for name, file in side.files.items() if file != FOLDER} for side in (base, ours, theirs)]
+        files = [without_folders(side.files) for side in (base, ours, theirs)]
         plan.target.files = self._three_way(*files, resolve=self._merge_file)
         plan.target.index = self._merge_entries(base.index, ours.index, theirs.index)
         if base.state not in (ours.state, theirs.state) and ours.state != theirs.state:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, changed, changes, hash_of
+from handoff.git.checkout import Checkout, as_entry, changed, changes, hash_of, without_folders
 from handoff.git.run import present
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts, on_disk
@@ -34,7 +34,7 @@ class Discards:
 
     def files(self, side: Checkout, repo: Repo) -> dict[str, str | None]:
         """Each file that has lost uncommitted work, with the version that has only the work that is left."""
-        sent, now = _without_folders(self._sent.files), _without_folders(side.files)
+        sent, now = without_folders(self._sent.files), without_folders(side.files)
         names = [name for name in changes(sent, now) if self._was_work(name, sent.get(name), now.get(name))]
         modified = repo.modified() if names else set()
         renamed = {hash_of(file) for name, file in now.items() if name not in sent}
@@ -85,10 +85,6 @@ class Discards:
         ]
         entry = as_entry(self._sent.files[name])
         return any(self._objects.tree(commit).get(name) == entry for commit in present(self._objects.root, new))
-
-
-def _without_folders(files: Listing) -> Listing:
-    return {name: file for name, file in files.items() if file != FOLDER}
 
 
 def _blob(entry: str | None) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from handoff.git import apply, hashing, objects, run
-from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, hash_of
+from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, hash_of, without_folders
 from handoff.git.commits import commit, write_tree
 from handoff.git.hashing import Changed
 from handoff.git.run import AS_HANDOFF, fields, git
@@ -54,11 +54,12 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
 def merge_base(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:
     """A commit of these files as `git add` would have taken them from `base`. None if its HEAD is just that."""
     committed = repo.tree(base.head)
-    files = {name: file for name, file in base.files.items() if file != FOLDER}
+    files = without_folders(base.files)
     names = {name for name in names if (as_entry(files[name]) if name in files else None) != committed.get(name)}
-    names -= _filtered(repo, names) | {name for name in names if base.files.get(name) == FOLDER}
-    ignored = git(repo.root, "check-ignore", "-z", "--stdin", feed=_listed(names), allow=[1, 128])
-    names -= set(fields(ignored)).difference(base.index)
+    names -= {name for name in names if base.files.get(name) == FOLDER}
+    # A filter that this repo lacks would let a decrypted file into the commit.
+    names -= _filtered(repo, names)
+    names -= set(ignored(repo, names)).difference(base.index)
     with tempfile.TemporaryDirectory() as scratch:
         root = dirs.private(Path(scratch).resolve() / "files")
         apply.write_files(repo, {}, {name: files[name] for name in names if name in files}, contents, Writer(root))
@@ -69,6 +70,10 @@ def merge_base(repo: Repo, base: Checkout, names: Iterable[str], contents: apply
     if repo.tree(tree) == committed:
         return None
     return commit(repo, tree, [base.head] if base.head else [], "The uncommitted work that was handed off")
+
+
+def ignored(repo: Repo, names: Iterable[str]) -> list[str]:
+    return fields(git(repo.root, "check-ignore", "-z", "--stdin", feed=_listed(names), allow=[1, 128]))
 
 
 def point(repo: Repo, refs: Listing) -> None:
