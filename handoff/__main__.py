@@ -1,28 +1,38 @@
-"""Every process starts here: the command line, or one of the roles that handoff starts itself."""
+"""Every process starts here: the command line, or one of the roles that handoff starts itself.
+
+Each role loads only its own code.
+"""
 
 import os
 import sys
 
-ROLES = {
-    "--as-hook": "handoff.hooks.entry",
-    "--as-worker": "handoff.flow.worker",
-    "--as-launcher": "handoff.endpoint.pane",
-    "--as-probe": "handoff.endpoint.logout",
-}
-
 
 def main() -> None:
-    role = ROLES.get(sys.argv[1]) if len(sys.argv) > 1 else None
-    if role:
-        __import__(role)
-        sys.modules[role].main(*sys.argv[2:])
-    else:
-        from handoff.cli.app import run
+    match sys.argv[1:]:
+        case ["--as-hook", caller]:
+            from handoff.hooks import entry as hook
 
-        run()
+            hook.main(caller)
+        case ["--as-worker", *arguments]:
+            from handoff.laptop.worker import main as worker
+
+            worker.main(*arguments)
+        case ["--as-launcher", orders]:
+            from handoff.workstation.pane import entry as pane
+
+            pane.main(orders)
+        case ["--as-probe", pid, born]:
+            from handoff.workstation import logout
+
+            logout.main(pid, born)
+        case _:
+            from handoff.cli import app
+
+            app.run()
 
 
 if __name__ == "__main__":
     # Started by path, with no site folder: see system/build.py.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    sys.path += str(sys._xoptions.get("libraries", "")).split(os.pathsep) if "libraries" in sys._xoptions else []
     main()

@@ -5,11 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 
-from handoff.cargo.crate import Crate
-from handoff.cargo.homes import Homes
-from handoff.cargo.landing import Landing
-from handoff.cargo.packer import Checkouts, Packer
-from handoff.cargo.unpacker import Unpacker, plant
+from handoff.shipment.apply import Applier
+from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.homes import Homes
+from handoff.shipment.packer import Checkouts, Packer
+from handoff.shipment.unpacker import Unpacker, init_repo
 
 
 def sh(folder, script):
@@ -66,9 +66,9 @@ class Trip:
 
     def __init__(self, source, scratch):
         self.source, self.copy = source, scratch / "far" / "repo"
-        self.crate = Crate(scratch / "crate")
-        self.packer = Packer(self.crate, Checkouts({"repo": source}))
-        self.unpacker = Unpacker(self.crate, scratch / "far")
+        self.shipments = ShipmentFolder(scratch / "crate")
+        self.packer = Packer(self.shipments, Checkouts({"repo": source}))
+        self.unpacker = Unpacker(self.shipments, scratch / "far")
         self.history = scratch / "history"
         self.history.mkdir()
 
@@ -89,14 +89,14 @@ class Night:
         self.sent = self.trip.go()
         sh(self.far, there)
         sh(self.laptop, here)
-        crate, far = Crate(home / "back"), self.far.parent
+        shipments, far = ShipmentFolder(home / "back"), self.far.parent
         found = Checkouts.arrived(far, list(self.roots), self.sent)
-        Packer(crate, found, known=self.trip.crate.contents()).pack({}, self.trip.history)
-        self.staged = Unpacker(crate, home / "staged", also_from=self.trip.crate)
-        plant(self.staged.root, "repo", "sha1", self.laptop / ".git")
+        Packer(shipments, found, known=self.trip.shipments.contents()).pack({}, self.trip.history)
+        self.staged = Unpacker(shipments, home / "staged", also_from=self.trip.shipments)
+        init_repo(self.staged.root, "repo", "sha1", self.laptop / ".git")
         self.staged.unpack(1)
 
     def land(self):
-        outcome = Landing("k3f9x2", self.staged, self.sent, Homes(self.roots), self.home / "kept").run()
+        outcome = Applier("k3f9x2", self.staged, self.sent, Homes(self.roots), self.home / "kept").run()
         self.said = "\n".join(outcome.remarks)
         return outcome.overlaps

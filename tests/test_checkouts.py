@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from handoff.cargo.unpacker import plant
 from handoff.core.errors import Failure
 from handoff.core.messages import RepoHint
 from handoff.git import config, limits, objects, seeds, writer
+from handoff.shipment.unpacker import init_repo
 from integration.lab.support import newer_git
 from tests.repos import Night, Trip, assert_same, every_byte, make_repo, sh
 
@@ -139,7 +139,7 @@ def test_remotes_and_upstreams_travel_without_sign_ins_or_commands(home):
     assert sh(
         trip.copy, "git remote get-url origin; git rev-parse --abbrev-ref @{u}; git config branch.main.description"
     ).split() == [*("https://example.invalid/r.git", "origin/main", 'a"\\b')]
-    assert subprocess.run(["grep", "-r", "t0ken", trip.copy, trip.crate.folder]).returncode == 1
+    assert subprocess.run(["grep", "-r", "t0ken", trip.copy, trip.shipments.folder]).returncode == 1
 
 
 @pytest.mark.parametrize(
@@ -163,10 +163,10 @@ def test_a_clone_on_the_other_side_spares_the_link_and_is_left_alone(home):
     sh(home, f"git clone -q --no-local {source} src/app; cd src/app; git commit -q --allow-empty -m ahead")
     sh(source, "git commit -q --allow-empty -m mine; echo edit > b")
     before, trip = every_byte(home / "src"), Trip(source, home)
-    seed, have = seeds.find(RepoHint("repo", str(source), "", "sha1", objects.landmarks(source)), [])
-    plant(trip.copy.parent, "repo", "sha1", seed)
+    seed, have = seeds.find(RepoHint("repo", str(source), "", "sha1", objects.sample_commits(source)), [])
+    init_repo(trip.copy.parent, "repo", "sha1", seed)
     trip.go(have)
-    assert sum(trip.crate.sizes().values()) < 5000
+    assert sum(trip.shipments.sizes().values()) < 5000
     assert every_byte(home / "src") == before
     sh(home, "rm -rf src")
     assert_same(source, trip.copy)
@@ -176,7 +176,10 @@ def test_a_clone_on_the_other_side_spares_the_link_and_is_left_alone(home):
 @pytest.mark.parametrize("case", ["shallow", "partial", "borrowed objects"])
 def test_a_clone_that_lacks_objects_is_no_seed(home, case):
     clone = make_repo(home / "code/repo", CASES[case])
-    assert seeds.find(RepoHint("repo", "/laptop/repo", "code/repo", "sha1", objects.landmarks(clone)), []) == (None, [])
+    assert seeds.find(RepoHint("repo", "/laptop/repo", "code/repo", "sha1", objects.sample_commits(clone)), []) == (
+        None,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -227,7 +230,7 @@ def test_nothing_is_written_outside_the_worktree(home, name):
     trip = Trip(make_repo(home / "repo", f"mkdir {home}/outside; ln -s {home}/outside link; echo new > new"), home)
     shipment = trip.packer.pack({})
     shipment.repos["repo"]["files"][name] = shipment.repos["repo"]["files"]["new"]
-    trip.crate.path("1.json").write_text(json.dumps(vars(shipment)))
+    trip.shipments.path("1.json").write_text(json.dumps(vars(shipment)))
     with pytest.raises(Failure) as raised:
         trip.unpacker.unpack(1)
     assert raised.value.notice.code == "unsafe_path"
@@ -247,13 +250,13 @@ def test_of_a_history_sent_ahead_only_what_was_appended_follows(home, change, se
     shipment = trip.go()
     trip.unpacker.history(shipment.number, home / "arrived")
     assert (home / "arrived/log").read_bytes() == (trip.history / "log").read_bytes()
-    assert trip.crate.sizes()["2.blobs"] == sent
+    assert trip.shipments.sizes()["2.blobs"] == sent
 
 
 @pytest.mark.parametrize("case", ["converted by attributes", "CRLF"])
 def test_git_knows_unedited_files_to_be_clean_also_after_a_cut(home, monkeypatch, case):
     trip = Trip(make_repo(home / "repo", f"{CASES[case]}; git init -q nested"), home)
-    plant(trip.copy.parent, "repo/nested", "sha1")
+    init_repo(trip.copy.parent, "repo/nested", "sha1")
     trip.packer.pack({})
     with monkeypatch.context() as cut, pytest.raises(ZeroDivisionError):
         cut.setattr("handoff.git.apply.make_match", lambda *_: 1 / 0)
@@ -274,7 +277,7 @@ def test_a_nested_repo_that_is_deleted_between_two_shipments_is_forgotten(home):
 def test_a_damaged_copy_fails_verification(home):
     trip = Trip(make_repo(home / "repo", "echo precious > new"), home)
     trip.packer.pack({})
-    trip.crate.path("1.blobs").write_text("precIous\n")
+    trip.shipments.path("1.blobs").write_text("precIous\n")
     with pytest.raises(Failure, match="files: new"):
         trip.unpacker.unpack(1)
 

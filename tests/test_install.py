@@ -7,7 +7,8 @@ import tomllib
 
 import pytest
 
-from handoff.adapters import bridges, hook_settings, presence, registry
+from handoff.adapters import presence, registry
+from handoff.adapters.support import bridges, hook_settings
 from handoff.core.errors import Failure
 from handoff.core.session import Activity
 from handoff.store import board
@@ -31,10 +32,10 @@ def outside_ours(home):
 @pytest.mark.parametrize("name", ["opencode", "opencode2", "claude", "codex", "pi"])
 def test_install_and_uninstall_can_be_repeated_and_leave_nothing(home, name):
     agent, before = registry.agent(name), outside_ours(home)
-    assert (agent.install(), agent.install(), agent.installed()) == (True, False, True)
-    agent.uninstall()
-    agent.uninstall()
-    assert not agent.installed()
+    assert (agent.bridge.install(), agent.bridge.install(), agent.bridge.installed()) == (True, False, True)
+    agent.bridge.uninstall()
+    agent.bridge.uninstall()
+    assert not agent.bridge.installed()
     assert outside_ours(home) == before
 
 
@@ -45,12 +46,12 @@ def test_comments_layout_and_other_hooks_are_kept(home, text):
     path, claude = home / ".claude/settings.json", registry.agent("claude")
     path.symlink_to(home / "dotfiles.json")
     theirs = hook_settings.read(path)
-    claude.install()
+    claude.bridge.install()
     now = hook_settings.read(path)
     assert len(hook_settings.positions(path, "claude")) == 9
     assert all(now["hooks"][event][0] == groups[0] for event, groups in theirs.get("hooks", {}).items())
     assert [backup.read_bytes() for backup in (dirs.state() / "backups").iterdir()] == [text.encode()]
-    claude.uninstall()
+    claude.bridge.uninstall()
     assert path.is_symlink()
     assert path.read_bytes() == text.encode()
 
@@ -60,7 +61,7 @@ def test_broken_settings_are_named_and_not_touched(home, text):
     (home / ".claude").mkdir()
     (home / ".claude/settings.json").write_text(text)
     with pytest.raises(Failure, match=r"settings\.json cannot be read"):
-        registry.agent("claude").install()
+        registry.agent("claude").bridge.install()
     assert (home / ".claude/settings.json").read_text() == text
 
 
@@ -71,22 +72,22 @@ def test_codex_trusts_our_hooks_and_no_others(home, monkeypatch):
     (folder / "hooks.json").write_text('{"hooks": {"Stop": [' + THEIR_HOOK + "]}}")
     (folder / "config.toml").write_text('# mine\nmodel = "x"')
     before = every_byte(folder)
-    registry.agent("codex").install()
+    registry.agent("codex").bridge.install()
     trusted = tomllib.loads((folder / "config.toml").read_text())["hooks"]["state"]
     assert f"{folder}/hooks.json:stop:1:0" in trusted
     assert f"{folder}/hooks.json:stop:0:0" not in trusted
-    registry.agent("codex").uninstall()
+    registry.agent("codex").bridge.uninstall()
     assert every_byte(folder) == before
 
 
 def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):
     codex, hooks, config = registry.agent("codex"), home / ".codex/hooks.json", home / ".codex/config.toml"
-    codex.install()
+    codex.bridge.install()
     settings = hook_settings.read(hooks)
     settings["hooks"]["Stop"].append(json.loads(THEIR_HOOK))
     hooks.write_text(json.dumps(settings))
     config.write_text(f'model = "x"{config.read_text()}[hooks.state."{hooks}:stop:1:0"]\ntrusted_hash = "theirs"\n')
-    codex.uninstall()
+    codex.bridge.uninstall()
     assert tomllib.loads(config.read_text()) == {
         "model": "x",
         "hooks": {"state": {f"{hooks}:stop:0:0": {"trusted_hash": "theirs"}}},
@@ -96,7 +97,7 @@ def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):
 @pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("pi", "PI_CODING_AGENT_DIR")])
 def test_an_agents_own_home_is_honoured(home, monkeypatch, name, variable):
     monkeypatch.setenv(variable, str(home / "moved"))
-    registry.agent(name).install()
+    registry.agent(name).bridge.install()
     assert every_byte(home / "moved")
     assert not (home / f".{name}").exists()
 
@@ -136,5 +137,5 @@ def test_a_dead_process_or_a_reused_pid_is_not_live(home):
     ):
         record = {"session": session, "pid": pid, "birth": born, "activity": "active", "heard": 1}
         board.write(board.SESSIONS, "pi", f"{session}@{pid}", record)
-    activities = [presence.pulse("pi", [session]).activity for session in ("live", "dead", "reused")]
+    activities = [presence.state("pi", [session]).activity for session in ("live", "dead", "reused")]
     assert activities == [Activity.ACTIVE, Activity.EXITED, Activity.EXITED]

@@ -8,9 +8,9 @@ import pytest
 
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, Visit, Worktree
-from handoff.flow import beside
+from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.git import apply, update
+from handoff.laptop import beside
 from handoff.system import dirs
 from tests import everyday
 from tests.repos import Night, assert_same, every_byte, sh, working_files
@@ -280,8 +280,8 @@ def merged_by_the_recipe(home, before, there, here):
     shutil.move(home / "staged", dirs.private(night.staged.root.parent) / "k3f9x2")
     night.staged.repos.clear()
     trees = [Worktree("", str(night.laptop), "repo")]
-    handoff = Handoff(Visit("k3f9x2", 0, "", "", "", Group("", ""), trees, ""), "", "")
-    advice = beside.advice(handoff, night.land(), night.sent, night.staged.crate.shipment(1))
+    handoff = Handoff(HandoffSpec("k3f9x2", 0, "", "", "", Group("", ""), trees, ""), "", "")
+    advice = beside.advice(handoff, night.land(), night.sent, night.staged.shipments.shipment(1))
     script = "".join(f"{line} || true\n" for line in advice if line.startswith(" ") and "#" not in line)
     print(sh(night.laptop, f"exec 2>&1; git add -A; git commit -qm mine\n{script}"))
     return night.laptop, " ".join(advice)

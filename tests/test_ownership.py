@@ -11,10 +11,10 @@ import pytest
 from handoff.core import states, status
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, Report, Visit
-from handoff.core.states import AT_REST, MAY_RUN, OVER, Act, Debt, Event, Move, Phase, Stage
-from handoff.store.journal import Journal
-from handoff.store.ledger import Ledger
+from handoff.core.records import Handoff, HandoffSpec, Report
+from handoff.core.states import AT_REST, MAY_RUN, OVER, Act, Event, Move, Pending, Phase, Stage
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.store.workstation_journal import WorkstationJournal
 
 TROUBLE = Notice("model_auth", "no", "no")
 RUNS = 2000
@@ -23,7 +23,7 @@ RUNS = 2000
 class World:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.journal, self.ledger = Journal(None), Ledger(None)
+        self.journal, self.journal = LaptopJournal(None), WorkstationJournal(None)
         self.id, self.count = None, 0
         self.fenced = False
         self.forced = set()
@@ -37,8 +37,8 @@ class World:
 
     def start(self):
         self.count += 1
-        visit = Visit(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "")
-        self.id = self.journal.begin(Handoff(visit, "ws", "/"))[0].id
+        spec = HandoffSpec(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "")
+        self.id = self.journal.begin(Handoff(spec, "ws", "/"))[0].id
 
     def command(self, event):
         before = self.journal.get(self.id)
@@ -62,8 +62,8 @@ class World:
         elif phase in (Phase.UNDOING, Phase.APPLYING):
             self.fenced = False
             self.journal.move(self.id, Event.DONE, handoff)
-        elif owing := self.journal.owing():
-            self.ask(owing[0], "owed revoke" if owing[0].owes is Debt.REVOKE else "owed resume")
+        elif with_pending := self.journal.with_pending():
+            self.ask(with_pending[0], "owed revoke" if with_pending[0].pending is Pending.REVOKE else "owed resume")
         elif phase is Phase.SENDING:
             self.shipments += 1
             self.ask(handoff, "unpack", self.shipments)
@@ -97,27 +97,27 @@ class World:
     def serve(self, question, seen):
         id, kind, argument, _ = question
         if kind == "admit":
-            self.ledger.admit(copy.deepcopy(seen.visit))
+            self.journal.admit(copy.deepcopy(seen.spec))
         elif kind == "unpack":
-            self.ledger.begin_writing(id, argument)
+            self.journal.begin_writing(id, argument)
             self.files[id] = None
             if self.faulty and self.random.random() < 0.2:
                 raise Failure.of(TROUBLE)
             self.files[id] = argument
-            self.ledger.finish_writing(id, argument, final=True)
+            self.journal.finish_writing(id, argument, final=True)
         elif kind == "launch":
-            self.ledger.grant(id, seen.shipment, "go")
-            if self.ledger.get(id).stage is Stage.LAUNCHED and id not in self.running:
-                self.ledger.revoke(id, TROUBLE)
+            self.journal.grant(id, seen.shipment, "go")
+            if self.journal.get(id).stage is Stage.LAUNCHED and id not in self.running:
+                self.journal.revoke(id, TROUBLE)
         elif kind.endswith("revoke"):
-            self.ledger.revoke(id)
+            self.journal.revoke(id)
             self.running.discard(id)
-        elif kind == "pause" and self.ledger.get(id).stage is not Stage.CLOSED:
-            self.ledger.pause(id, seen.attempt)
+        elif kind == "pause" and self.journal.get(id).stage is not Stage.CLOSED:
+            self.journal.pause(id, seen.attempt)
         elif kind == "owed resume":
-            self.ledger.resume(id, seen.attempt)
+            self.journal.resume(id, seen.attempt)
         if kind in ("launch", "observe"):
-            report = Report(self.ledger.get(id).stage, id in self.running, outlived_login=True)
+            report = Report(self.journal.get(id).stage, id in self.running, outlived_login=True)
             if status.accepted(report):
                 assert id in self.answered and self.files[id] == seen.shipment, "a false safe_to_close"
             return report
@@ -138,13 +138,13 @@ class World:
         return flying[at] if self.random.random() < 0.3 else flying.pop(at)
 
     def launcher(self):
-        for guest in self.ledger.all():
-            if guest.id in self.running:
-                self.answered.add(guest.id)
-                self.ledger.advance(guest.id, Act.ACCEPT)
-            elif self.ledger.advance(guest.id, Act.LAUNCH):
-                self.running.add(guest.id)
-                self.prompts[guest.id] = self.prompts.get(guest.id, 0) + 1
+        for record in self.journal.all():
+            if record.id in self.running:
+                self.answered.add(record.id)
+                self.journal.advance(record.id, Act.ACCEPT)
+            elif self.journal.advance(record.id, Act.LAUNCH):
+                self.running.add(record.id)
+                self.prompts[record.id] = self.prompts.get(record.id, 0) + 1
 
     # The run
 
@@ -167,7 +167,7 @@ class World:
 
     def check(self):
         handoff = self.journal.get(self.id)
-        there = [id for id in self.running if self.ledger.get(id).stage in MAY_RUN]
+        there = [id for id in self.running if self.journal.get(id).stage in MAY_RUN]
         assert len(there) <= 1, "two owners"
         assert self.fenced or not set(there) - self.forced, "two owners"
         assert all(count == 1 for count in self.prompts.values()), "a second prompt"
@@ -201,14 +201,14 @@ class World:
         self.replies.clear()
         for _ in range(30):
             handoff = self.journal.get(self.id)
-            if handoff.phase in AT_REST and not self.journal.owing():
+            if handoff.phase in AT_REST and not self.journal.with_pending():
                 break
             self.round()
         else:
             raise AssertionError("no end")
         assert self.fenced == (handoff.phase is Phase.RUNNING), "a fence that does not fit the end"
         assert self.running <= ({self.id} if handoff.phase is Phase.RUNNING else set()), "an agent left running"
-        assert handoff.phase is not Phase.RUNNING or self.ledger.get(self.id).stage is Stage.ACCEPTED, "left paused"
+        assert handoff.phase is not Phase.RUNNING or self.journal.get(self.id).stage is Stage.ACCEPTED, "left paused"
         return status.state(handoff)
 
 
@@ -221,7 +221,7 @@ def test_one_owner_one_prompt_no_false_verdict_and_an_end(part):
 @pytest.mark.parametrize(
     ("table", "row", "column", "broken", "caught"),
     [
-        (states.LAPTOP, Phase.STARTING, Event.CANCEL, Move(Phase.UNDOING, Debt.REVOKE), "two owners"),
+        (states.LAPTOP, Phase.STARTING, Event.CANCEL, Move(Phase.UNDOING, Pending.REVOKE), "two owners"),
         (states.WORKSTATION, Stage.CLOSED, Act.GRANT, Stage.GRANTED, "two owners|a second prompt"),
         (states.WORKSTATION, Stage.LAUNCHED, Act.LAUNCH, Stage.LAUNCHED, "a second prompt"),
         (states.WORKSTATION, Stage.GRANTED, Act.LAUNCH, Stage.ACCEPTED, "a false safe_to_close"),
@@ -236,7 +236,7 @@ def test_a_broken_rule_is_caught(monkeypatch, table, row, column, broken, caught
 
 
 def test_a_revoke_for_an_unknown_id_leaves_a_tombstone():
-    ledger = Ledger(None)
-    ledger.revoke("late")
+    journal = WorkstationJournal(None)
+    journal.revoke("late")
     with pytest.raises(Failure):
-        ledger.admit(Visit("late", 1, "agent", "session", "", Group("", ""), [], ""))
+        journal.admit(HandoffSpec("late", 1, "agent", "session", "", Group("", ""), [], ""))

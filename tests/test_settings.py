@@ -4,7 +4,7 @@ import pytest
 
 from handoff.core.errors import Failure
 from handoff.store import settings, workstations
-from handoff.store.journal import Journal
+from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
 CLEAN = """# mine
@@ -74,7 +74,7 @@ def test_what_is_no_address_is_refused(address):
 
 
 def test_a_journal_from_a_newer_release_is_left_alone(home):
-    Journal.open()
+    LaptopJournal.open()
     sqlite3.connect(dirs.state() / "laptop.db").execute("PRAGMA user_version = 2")
     with pytest.raises(Failure, match="newer handoff"):
-        Journal.open()
+        LaptopJournal.open()

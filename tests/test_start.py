@@ -5,8 +5,9 @@ import pytest
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.states import Phase
-from handoff.flow import start, workers
-from handoff.store.journal import Journal
+from handoff.laptop import workers
+from handoff.laptop.commands import start
+from handoff.store.laptop_journal import LaptopJournal
 from tests.repos import make_repo
 
 
@@ -20,20 +21,20 @@ def revived(home, monkeypatch):
 
 
 def test_a_start_that_loses_a_race_never_lends_its_login_to_the_other_workstation(home, revived, monkeypatch):
-    journal, session = Journal.open(), Session("pi", "s", "", str(make_repo(home / "repo")), 0)
+    journal, session = LaptopJournal.open(), Session("pi", "s", "", str(make_repo(home / "repo")), 0)
 
     def race(*_):
         monkeypatch.setattr(start, "_require_bridge", lambda *_: None)
-        start.start_one(Journal.open(), session, start.Wish("office", dials=["to office"]))
+        start.start_one(LaptopJournal.open(), session, start.StartOptions("office", dials=["to office"]))
 
     monkeypatch.setattr(start, "_require_bridge", race)
     with pytest.raises(Failure, match="with office"):
-        start.start_one(journal, session, start.Wish("home", dials=["to home"]))
+        start.start_one(journal, session, start.StartOptions("home", dials=["to home"]))
     assert [(handoff.workstation, dials) for handoff, dials, _ in revived] == [("office", ["to office"])]
 
 
 def test_with_all_no_session_leaves_before_every_one_is_recorded(home, revived):
     folders = [make_repo(home / "repo"), home, home / "repo"]
     sessions = [Session("pi", f"s{number}", "", str(folder), 0) for number, folder in enumerate(folders)]
-    start.start_all(Journal.open(), sessions, [], start.Wish("ws"))
+    start.start_all(LaptopJournal.open(), sessions, [], start.StartOptions("ws"))
     assert [handoff.phase for handoff in revived[0][2]] == [Phase.PREPARING, Phase.ENDED, Phase.PREPARING]

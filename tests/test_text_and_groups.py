@@ -6,8 +6,8 @@ from handoff.core import operations
 from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
 from handoff.core.text import one_line
-from handoff.flow import layout
 from handoff.hooks import approval, context, paths
+from handoff.laptop.commands import layout
 from handoff.store.settings import Repo, Settings
 from tests.repos import make_repo, sh
 

@@ -3,11 +3,11 @@ import random
 from pathlib import Path
 
 import pytest
+from handoff.adapters.claude_history import project_key
+from handoff.adapters.transcripts import Entry, EntryKind
 
 from handoff.adapters import registry, transcripts
 from handoff.adapters.base import EMPTY_REPLY
-from handoff.adapters.claude_history import project_key
-from handoff.adapters.transcripts import Entry, Kind
 from handoff.core.session import Profile
 from handoff.system import files
 
@@ -53,7 +53,7 @@ def test_a_project_key_is_made_as_claude_code_makes_it():
     ],
 )
 def test_what_only_looks_like_an_answer_is_none(home, name, row):
-    assert not {entry.kind for entry in registry.agent(name).read_row(row)} & {Kind.TEXT, Kind.CALL}
+    assert not {entry.kind for entry in registry.agent(name).read_row(row)} & {EntryKind.TEXT, EntryKind.CALL}
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ def test_what_only_looks_like_an_answer_is_none(home, name, row):
     ],
 )
 def test_only_an_answer_that_came_to_its_end_is_finished(kinds, finished, error):
-    news = transcripts._news([Entry(Kind[name], name) for name in kinds.split()])
-    assert (news.finished, news.error) == (finished, error)
+    answer = transcripts._answer([Entry(EntryKind[name], name) for name in kinds.split()])
+    assert (answer.finished, answer.error) == (finished, error)
 
 
 def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_offsets(home):
@@ -87,11 +87,11 @@ def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_o
     with open(rollouts[2], "a") as file:
         file.write('{"half": ')
     codex, export = registry.agent("codex"), home / "export"
-    codex.export(THREAD, export)
+    codex.transfer.export(THREAD, export)
     assert sorted(path.name for path in export.iterdir()) == [path.name for path in rollouts]
     assert (export / rollouts[2].name).read_bytes() == rollouts[1].read_bytes()
     assert "later" not in (export / rollouts[0].name).read_text()
-    twin = codex.receive(export, THREAD, home, fork=True)
+    twin = codex.transfer.receive(export, THREAD, home, fork=True)
     forked = codex.history_files(twin)
     assert set(forked.values()) & set(rollouts) == {rollouts[0]}
     assert [forked[path.name.replace(THREAD, twin)].stat().st_size for path in rollouts[1:2]] == [
@@ -107,9 +107,9 @@ def test_a_base_that_is_open_as_a_thread_of_its_own_is_not_replaced(home):
         {"payload": {"history_base": {"thread_id": BASE, "end_byte_offset": 60}}},
     )
     codex, inode = registry.agent("codex"), base.stat().st_ino
-    codex.export(THREAD, home / "export")
+    codex.transfer.export(THREAD, home / "export")
     files.claim(write_rows(home / f".codex/thread-writer-locks/{BASE}.lock"))
-    codex.receive(home / "export", THREAD, home)
+    codex.transfer.receive(home / "export", THREAD, home)
     assert base.stat().st_ino == inode
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from handoff.core.session import Activity, Pulse
+from handoff.core.session import Activity, SessionState
 from handoff.store import board
 from handoff.system.birth import birth
 
@@ -39,17 +39,17 @@ def latest(agent: str, session: str, field: str) -> Any:
     return next((record[field] for record in reversed(records(agent, [session])) if record.get(field)), None)
 
 
-def pulse(agent: str, family: list[str]) -> Pulse:
+def state(agent: str, family: list[str]) -> SessionState:
     """A subagent's tool or question speaks for the whole session; its idleness does not keep the session live."""
     found = [r for r in open_records(agent, family) if r["session"] == family[0] or r["activity"] != Activity.IDLE]
     return most_telling(
-        [Pulse(Activity(r["activity"]), r.get("detail", ""), r.get("since", 0), r["pid"]) for r in found]
+        [SessionState(Activity(r["activity"]), r.get("detail", ""), r.get("since", 0), r["pid"]) for r in found]
     )
 
 
-def most_telling(pulses: list[Pulse]) -> Pulse:
-    live = [pulse for pulse in pulses if pulse.live]
-    return min(live, key=lambda pulse: _MOST_TELLING_FIRST.index(pulse.activity), default=Pulse(Activity.EXITED))
+def most_telling(states: list[SessionState]) -> SessionState:
+    live = [state for state in states if state.live]
+    return min(live, key=lambda state: _MOST_TELLING_FIRST.index(state.activity), default=SessionState(Activity.EXITED))
 
 
 def bridge_of(agent: str, pid: int) -> str | None:

@@ -1,30 +1,51 @@
-"""The agents that handoff knows."""
+"""The agents that handoff knows. Each is imported late: a hook needs no adapter, and most commands need one."""
 
 from __future__ import annotations
 
-import importlib
-import os
-from collections.abc import Mapping
+from handoff.adapters import claude, codex, opencode, opencode2, pi
 
-from handoff.adapters.base import Agent
-from handoff.system import dirs, files
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
 
-# Imported late: most commands need one adapter, or none.
-_CLASSES = {"opencode2": "OpenCode2", "opencode": "OpenCode", "claude": "Claude", "codex": "Codex", "pi": "Pi"}
+    from handoff.adapters.base import Agent
+    from handoff.adapters.support.hook_events import Dialect
 
-
-def agent(name: str, variables: Mapping[str, str] | None = None) -> Agent:
-    kind: type[Agent] = getattr(importlib.import_module(f"handoff.adapters.{name}"), _CLASSES[name])
-    environment = {**os.environ, **(variables or {})}
-    if (remembered := dirs.cache() / "path").exists():
-        environment["PATH"] = f"{environment.get('PATH', os.defpath)}:{os.fsdecode(remembered.read_bytes())}"
-    return kind(environment)
+INFOS = (opencode2.INFO, opencode.INFO, claude.INFO, codex.INFO, pi.INFO)
 
 
-def remember_path() -> None:
-    """An agent's own shell, from which a handoff may be started, can have a PATH that does not find the agent."""
-    files.write(dirs.cache() / "path", os.environ.get("PATH", os.defpath))
+def agent(name: str, variables: Mapping[str, str] | None = None, hosted: Path | None = None) -> Agent:
+    """`hosted` is the folder of a handoff on the workstation, for what the agent keeps apart from the user's."""
+    match name:
+        case "opencode2":
+            from handoff.adapters.opencode2.agent import build
+        case "opencode":
+            from handoff.adapters.opencode.agent import build
+        case "claude":
+            from handoff.adapters.claude.agent import build
+        case "codex":
+            from handoff.adapters.codex.agent import build
+        case "pi":
+            from handoff.adapters.pi.agent import build
+        case _:
+            raise KeyError(name)
+    return build(variables or {}, hosted)
 
 
 def agents() -> list[Agent]:
-    return [agent(name) for name in _CLASSES]
+    return [agent(info.name) for info in INFOS]
+
+
+def dialect(name: str) -> type[Dialect]:
+    """Of an agent whose bridge is a command."""
+    match name:
+        case "claude":
+            from handoff.adapters.claude.hooks import ClaudeDialect
+
+            return ClaudeDialect
+        case "codex":
+            from handoff.adapters.codex.hooks import CodexDialect
+
+            return CodexDialect
+    raise KeyError(name)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 
-from handoff.adapters import bridges, presence, registry
+from handoff.adapters import presence, registry
 from handoff.adapters.base import Agent
+from handoff.adapters.support import bridges
 from handoff.core.errors import Failure
 from handoff.core.messages import AgentFacts
 
@@ -15,7 +16,7 @@ def present() -> list[Agent]:
 
     def found(agent: Agent) -> bool:
         try:
-            return bool(agent.program() and agent.version())
+            return bool(agent.program.path() and agent.program.version())
         except Failure:
             return False
 
@@ -24,16 +25,16 @@ def present() -> list[Agent]:
 
 def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
     def one(agent: Agent) -> AgentFacts:
-        loaded = {process.pid: presence.bridge_of(agent.name, process.pid) for process in agent.processes()}
+        loaded = {process.pid: presence.bridge_of(agent.name, process.pid) for process in agent.program.processes()}
         return AgentFacts(
             agent.name,
             agent.label,
-            agent.version(),
-            agent.installed(),
-            agent.signed_in() if ask_sign_in else None,
-            fault=agent.bridge_fault() if agent.installed() else "",
+            agent.program.version(),
+            agent.bridge.installed(),
+            agent.program.signed_in() if ask_sign_in else None,
+            fault=agent.bridge.fault() if agent.bridge.installed() else "",
             loaded=any(loaded.values()) or bool(presence.open_records(agent.name)),
-            unbridged=[process.pid for process in agent.unbridged()],
+            unbridged=[process.pid for process in agent.bridge.unbridged()],
             outdated=[pid for pid, version in loaded.items() if version not in (None, bridges.version())],
         )
 

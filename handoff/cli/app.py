@@ -1,68 +1,299 @@
-"""From the words typed to one function. Errors become exit codes here, and nowhere else."""
+"""The commands and their options. Errors become exit codes here, and nowhere else.
 
-from __future__ import annotations
+A command's code is imported only when it runs, so that help and completion are quick.
+"""
 
-import importlib
+import inspect
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from enum import StrEnum, auto
+from itertools import groupby
+from typing import Annotated, Any, TypeVar
 
-from handoff.cli import parser
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
 
-# For handoff's own use, and so not in the help.
-_HIDDEN = {"--window": "journeys.window", "--complete": "completion.offer"}
+from handoff.adapters.registry import INFOS
+from handoff.cli import completion
+
+_ONCE, _EVENING, _NIGHT, _MORNING, _UPKEEP = "Once", "Evening", "Night", "Morning", "Upkeep"
+_COMPLETE = "_HANDOFF_COMPLETE"
+_Command = TypeVar("_Command", bound=Callable[..., int | None])
 
 
-def _function(name: str) -> Any:
-    module, _, function = name.partition(".")
-    return getattr(importlib.import_module(f"handoff.cli.{module}"), function)
+class _ByTimeOfDay(TyperGroup):
+    """typer's own panels take three times as long to show."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        shown = [(name, command) for name, command in self.commands.items() if not command.hidden]
+        for panel, commands in groupby(shown, lambda each: getattr(each[1], "rich_help_panel", "")):
+            with formatter.section(panel):
+                formatter.write_dl([(name.ljust(10), command.help or "") for name, command in commands])
 
 
-def _dispatch(words: list[str]) -> Any:
-    if words[:1] and words[0] in _HIDDEN:
-        return _function(_HIDDEN[words[0]])(words[1:])
-    top = parser.build()[0]
-    given = vars(top.parse_args(words))
-    if given.pop("version"):
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  handoff {line}" for line in lines)
+
+
+def _exit_with(code: int | None, **_: object) -> None:
+    raise typer.Exit(code or 0)
+
+
+app = typer.Typer(
+    cls=_ByTimeOfDay,
+    help="Move a live coding-agent session to your workstation, and know when the laptop may close.",
+    epilog=_examples("install", "enroll me@workstation", "start", "back"),
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _command(name: str, panel: str, summary: str, *examples: str) -> Callable[[_Command], _Command]:
+    return app.command(name, help=summary, epilog=_examples(*examples), rich_help_panel=panel)
+
+
+def _id(meaning: str) -> Any:
+    return Argument(metavar="ID", help=meaning, autocompletion=completion.handoffs, show_default=False)
+
+
+def _not_both(named: str | None, everything: bool) -> None:
+    if named is not None and everything:
+        raise typer.BadParameter("name one, or give --all, but not both")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
         from handoff.system import build
 
-        return print(f"handoff build {build.identity()}")
-    if "runs" not in given:
-        top.print_help(sys.stderr)
-        return 2
-    return _function(given.pop("runs"))(**given)
+        print(f"handoff build {build.identity()}")
+        raise typer.Exit
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
+Now = Annotated[bool, Option("--now", help="Interrupt a running tool, and do not wait for it.")]
+AwayId = Annotated[str | None, _id("A handoff's id. Default: the only one away.")]
+
+
+@app.callback(result_callback=_exit_with)
+def _top(
+    version: Annotated[
+        bool, Option("--version", help="Show the build.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    return
+
+
+def _install(**skipped: bool) -> None:
+    from handoff.cli.commands import manage
+
+    manage.install({word for word, wanted in skipped.items() if wanted})
+
+
+# One option for each agent's program.
+_install.__annotations__ = {
+    info.word: Annotated[bool, Option(f"--no-{info.word}", help=f"Leave {info.label} alone.")] for info in INFOS
+}
+_install.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [
+        inspect.Parameter(word, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=option)
+        for word, option in _install.__annotations__.items()
+    ]
+)
+_command("install", _ONCE, "Put the bridge into each agent here.", "install", f"install --no-{INFOS[-1].word}")(
+    _install
+)
+
+
+@_command(
+    "enroll",
+    _ONCE,
+    "Pin a workstation's key and put this build on it.",
+    "enroll ws",
+    "enroll me@10.0.0.5:2222 --name office",
+)
+def _enroll(
+    address: Annotated[str, Argument(metavar="ADDRESS", help="[USER@]HOST[:PORT], or an alias from ~/.ssh/config.")],
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="What to call it. Default: the host.")] = None,
+    yes: Annotated[bool, Option("--yes", help="Pin a new host's key without asking.")] = False,
+) -> None:
+    from handoff.cli.commands import enroll
+
+    enroll.enroll(address, name, yes)
+
+
+class _Shell(StrEnum):
+    BASH = auto()
+    ZSH = auto()
+    FISH = auto()
+
+
+@_command(
+    "completion",
+    _ONCE,
+    "Print a shell's completion script.",
+    "completion bash >> ~/.bashrc",
+    "completion fish > ~/.config/fish/completions/handoff.fish",
+)
+def _completion(shell: _Shell) -> None:
+    print(completion.script(shell, _COMPLETE))
+
+
+@_command("sessions", _EVENING, "List recent sessions, live ones first.", "sessions")
+def _sessions(as_json: Json = False) -> None:
+    from handoff.cli.commands import sessions
+
+    sessions.show_sessions(as_json)
+
+
+@_command(
+    "start",
+    _EVENING,
+    "Move a session to the workstation.",
+    "start",
+    'start "login bug" --to ws',
+    "start --all",
+    'start --prompt "Run the tests too."',
+)
+def _start(
+    session: Annotated[
+        str | None,
+        Argument(
+            metavar="SESSION",
+            help="An id, its start, or part of a title. Default: the one in this folder.",
+            autocompletion=completion.sessions,
+        ),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Every live session on this machine.")] = False,
+    to: Annotated[
+        str | None,
+        Option(
+            "--to",
+            metavar="NAME",
+            help="The workstation, if there are several.",
+            autocompletion=completion.workstations,
+        ),
+    ] = None,
+    prompt: Annotated[str | None, Option(metavar="TEXT", help='In place of "Continue where you left off."')] = None,
+    group: Annotated[str | None, Option(metavar="DOTTED", help="Space and tab, as in alis.os.cli.v1.")] = None,
+    now: Now = False,
+    detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import start
+
+    _not_both(session, everything)
+    return start.start(session, everything, to, prompt, group, now, detach, as_json)
+
+
+@_command("status", _NIGHT, "Show all handoffs, or one in full.", "status", "status k3f9x2 --watch")
+def _status(
+    id: Annotated[str | None, _id("A handoff's id. Default: all.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Follow changes; with an ID, to its verdict.")] = False,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import status
+
+    return status.show_status(id, watch, as_json)
+
+
+@_command("open", _NIGHT, "Attach to a session's pane on the workstation.", "open", "open k3f9x2")
+def _open(id: AwayId = None) -> None:
+    from handoff.cli.commands import attach
+
+    attach.open_pane(id)
+
+
+@_command("back", _MORNING, "Bring a session and its work home.", "back", "back k3f9x2", "back --all")
+def _back(
+    id: AwayId = None,
+    everything: Annotated[bool, Option("--all", help="Every session that is away.")] = False,
+    now: Now = False,
+    leftovers: Annotated[bool, Option("--leftovers", help="Afterwards: fetch the files that stayed there.")] = False,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import back
+
+    _not_both(id, everything)
+    return back.fetch_leftovers(id, as_json) if leftovers else back.back(id, everything, now, as_json)
+
+
+@_command("cancel", _MORNING, "Stop the agent there, keep its work, free the session.", "cancel k3f9x2")
+def _cancel(
+    id: Annotated[str, _id("A handoff's id.")],
+    force: Annotated[bool, Option("--force", help="Free it even if the workstation cannot be reached.")] = False,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import back
+
+    return back.cancel(id, force, as_json)
+
+
+@_command("doctor", _UPKEEP, "Check this machine and every workstation.", "doctor")
+def _doctor(as_json: Json = False) -> int:
+    from handoff.cli.commands import manage
+
+    return manage.doctor(as_json)
+
+
+@_command("gc", _UPKEEP, "Free what finished handoffs left, except unique work.", "gc --dry-run", "gc")
+def _gc(dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and delete nothing.")] = False) -> int:
+    from handoff.cli.commands import manage
+
+    return manage.gc(dry_run)
+
+
+@_command("unenroll", _UPKEEP, "Forget a workstation.", "unenroll ws")
+def _unenroll(name: Annotated[str, Argument(metavar="NAME", autocompletion=completion.workstations)]) -> None:
+    from handoff.cli.commands import enroll
+
+    enroll.unenroll(name)
+
+
+@_command("uninstall", _UPKEEP, "Take the bridges out again.", "uninstall")
+def _uninstall() -> None:
+    from handoff.cli.commands import manage
+
+    manage.uninstall()
+
+
+@app.command("window", hidden=True)
+def _window(ids: list[str]) -> None:
+    """The progress window of a handoff that was started from inside an agent."""
+    from handoff.cli.commands import status
+
+    status.window(ids)
 
 
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    command = typer.main.get_command(app)
+    if _COMPLETE in os.environ:
+        completion.prepare()
     try:
-        code = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        code = 130
-    except BrokenPipeError:
-        os._exit(141)
+        command.main(prog_name="handoff", complete_var=_COMPLETE)
+    except SystemExit as ending:
+        code = ending.code
     except Exception as error:
         _report(error)
-        sys.stdout.flush()
         code = 1
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        code = 141
+    sys.stderr.flush()
     # Python's own way out takes a while, and the user may be waiting to close the lid.
-    os._exit(code or 0)
+    os._exit(code if isinstance(code, int) else 1)
 
 
 def _report(error: Exception) -> None:
-    from handoff.cli import live, style
-    from handoff.core import codec
-    from handoff.core.errors import Notice, explain
+    from handoff.cli.commands import errors
 
     if os.environ.get("HANDOFF_TRACEBACK"):
         raise error
-    notice = explain(error, "this machine")
-    if notice.code == "io_error" and "CODEX_SANDBOX_NETWORK_DISABLED" in os.environ:
-        hint = "Run it outside the sandbox, or have the user type $handoff."
-        notice = Notice("sandboxed", "handoff cannot work inside the sandbox.", hint)
-    if "--json" in sys.argv:
-        live.emit({"error": codec.dump(notice)})
-    else:
-        print(style.notice("error", notice, sys.stderr), file=sys.stderr)
+    errors.report(error, as_json="--json" in sys.argv)

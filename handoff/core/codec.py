@@ -12,9 +12,23 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def stored_as(key: str) -> dict[str, str]:
+    """The metadata of a field whose key in JSON is not its name."""
+    return {"key": key}
+
+
+@functools.cache
+def _fields(kind: type) -> list[tuple[str, str, Any]]:
+    """Name, key and type."""
+    hints = typing.get_type_hints(kind)
+    return [(each.name, each.metadata.get("key", each.name), hints[each.name]) for each in dataclasses.fields(kind)]
+
+
 def dump(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {
+            each.metadata.get("key", each.name): dump(getattr(value, each.name)) for each in dataclasses.fields(value)
+        }
     if isinstance(value, dict):
         return {key: dump(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -25,9 +39,6 @@ def dump(value: Any) -> Any:
 def load(kind: type[T], data: Any) -> T:
     """Fields that `kind` does not know are skipped: a launcher may outlive the build that wrote its record."""
     return typing.cast(T, _load(kind, data))
-
-
-_fields = functools.cache(typing.get_type_hints)
 
 
 def _load(kind: Any, data: Any) -> Any:
@@ -41,7 +52,7 @@ def _load(kind: Any, data: Any) -> Any:
     if origin is dict:
         return {key: _load(arguments[1], item) for key, item in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{name: _load(hint, data[name]) for name, hint in _fields(kind).items() if name in data})
+        return kind(**{name: _load(hint, data[key]) for name, key, hint in _fields(kind) if key in data})
     if isinstance(kind, type) and issubclass(kind, Enum):
         return kind(data)
     return data

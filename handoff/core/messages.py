@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
 from handoff.core.errors import Notice
-from handoff.core.records import Report, Visit
-from handoff.core.session import Profile, Pulse
+from handoff.core.records import HandoffSpec, Report
+from handoff.core.session import Profile, SessionState
 
 R = TypeVar("R")
 
@@ -82,7 +82,7 @@ class Admitted:
 
 @dataclass(eq=False, repr=False)
 class Admit(Request[Admitted]):
-    visit: Visit
+    spec: HandoffSpec
     repos: list[RepoHint]
     # The laptop's clock, if the session may still add to its history; else 0.
     time: float
@@ -92,7 +92,7 @@ class Admit(Request[Admitted]):
 class OpenPane(Request[None]):
     """Start the launcher, which warms the agent up and waits for the grant."""
 
-    visit: Visit
+    spec: HandoffSpec
 
 
 @dataclass(eq=False, repr=False)
@@ -159,7 +159,7 @@ class Revoke(Request[None]):
 
 
 @dataclass(eq=False, repr=False)
-class Pause(Request[Pulse | None]):
+class Pause(Request[SessionState | None]):
     """Fence the session there. Gives what it is still doing, or None once it has stopped."""
 
     id: str
@@ -218,7 +218,7 @@ class Attach(Request[list[str]]):
 
 
 @dataclass(eq=False, repr=False)
-class Swept:
+class GcItem:
     what: str
     size: int
     # Why it stays; empty if it goes.
@@ -227,7 +227,7 @@ class Swept:
 
 
 @dataclass(eq=False, repr=False)
-class Sweep(Request[list[Swept]]):
+class Collect(Request[list[GcItem]]):
     """`over` gives, for each handoff that is over, the attempt that brought its work home, or 0."""
 
     over: dict[str, int]
@@ -245,13 +245,13 @@ class AwaitProbe(Request[bool]):
 
 
 @dataclass(eq=False, repr=False)
-class Hosted:
-    visit: Visit
+class HostedSummary:
+    spec: HandoffSpec
     report: Report
 
 
 @dataclass(eq=False, repr=False)
-class ListHosted(Request[list[Hosted]]):
+class ListHosted(Request[list[HostedSummary]]):
     """The handoffs that run there, and those in `also` whatever has become of them, less those `known`."""
 
     known: list[str]

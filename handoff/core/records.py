@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from handoff.core.codec import stored_as
 from handoff.core.errors import Notice
 from handoff.core.groups import Group
-from handoff.core.session import Profile, Pulse
-from handoff.core.states import Debt, Phase, Stage
+from handoff.core.session import Profile, SessionState
+from handoff.core.states import Pending, Phase, Stage
 
 DEFAULT_PROMPT = "Continue where you left off."
 
@@ -23,7 +24,7 @@ class Worktree:
 
 
 @dataclass
-class Visit:
+class HandoffSpec:
     """All that the workstation is told about a session before its files arrive."""
 
     id: str
@@ -40,6 +41,8 @@ class Visit:
     deadline: float = 120.0
     # The laptop's host name.
     sender: str = ""
+    # Whether its logins share one connection, so that the end of one is no logout.
+    shared_login: bool = False
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Report:
     stage: Stage
     alive: bool = False
     outlived_login: bool = False
-    pulse: Pulse = field(default_factory=Pulse)
+    state: SessionState = field(default_factory=SessionState, metadata=stored_as("pulse"))
     step: str = ""
     error: Notice | None = None
     quiet_for: float = 0.0
@@ -73,7 +76,7 @@ class Progress:
 
 
 @dataclass
-class Homecoming:
+class ReturnResult:
     """Where the work landed on the laptop."""
 
     session: str
@@ -94,7 +97,7 @@ class Homecoming:
 class Handoff:
     """The laptop's record."""
 
-    visit: Visit
+    spec: HandoffSpec = field(metadata=stored_as("visit"))
     workstation: str
     source_cwd: str
     environment: dict[str, str] = field(default_factory=dict)
@@ -105,7 +108,7 @@ class Handoff:
     batch: str = ""
     created: float = 0.0
     phase: Phase = Phase.PREPARING
-    owes: Debt | None = None
+    pending: Pending | None = field(default=None, metadata=stored_as("owes"))
     contacted: bool = False
     granted: bool = False
     # Counts the tries of `back`, so that the workstation can tell a late request from a new one.
@@ -137,24 +140,24 @@ class Handoff:
     warnings: list[Notice] = field(default_factory=list)
     error: Notice | None = None
     # Why the last `back` failed, or why a step that can only go forward is stuck.
-    setback: Notice | None = None
+    obstacle: Notice | None = field(default=None, metadata=stored_as("setback"))
     report: Report | None = None
     reported: float = 0.0
     took: float = 0.0
-    homecoming: Homecoming | None = None
+    result: ReturnResult | None = field(default=None, metadata=stored_as("homecoming"))
 
     @property
     def id(self) -> str:
-        return self.visit.id
+        return self.spec.id
 
 
 @dataclass
-class Guest:
+class WorkstationRecord:
     """The workstation's record. A tombstone for an id that never arrived has no visit."""
 
     id: str
     stage: Stage = Stage.ABSENT
-    visit: Visit | None = None
+    spec: HandoffSpec | None = field(default=None, metadata=stored_as("visit"))
     # The newest shipment begun, and the newest that is whole on the disk.
     writing: int = 0
     unpacked: int = 0

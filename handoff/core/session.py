@@ -22,7 +22,7 @@ class Activity(StrEnum):
 
 
 @dataclass(frozen=True)
-class Pulse:
+class SessionState:
     """What a session is doing. `detail` is the tool, the question or the reason for a retry."""
 
     activity: Activity = Activity.UNAVAILABLE
@@ -42,7 +42,7 @@ class Session:
     title: str
     cwd: str
     updated: float
-    pulse: Pulse = Pulse(Activity.EXITED)
+    state: SessionState = SessionState(Activity.EXITED)
     # Variables that point the agent at this session's history. They never leave the machine.
     environment: dict[str, str] = field(default_factory=dict)
 

@@ -38,7 +38,7 @@ class Event(StrEnum):
     BACK = auto()
 
 
-class Debt(StrEnum):
+class Pending(StrEnum):
     """What the laptop still has to tell the workstation, at the next contact."""
 
     REVOKE = auto()
@@ -47,10 +47,10 @@ class Debt(StrEnum):
 
 class Move(NamedTuple):
     to: Phase
-    owes: Debt | None = None
+    pending: Pending | None = None
 
 
-_UNDO = Move(Phase.UNDOING, Debt.REVOKE)
+_UNDO = Move(Phase.UNDOING, Pending.REVOKE)
 _BEFORE_GRANT = {Event.ERROR: _UNDO, Event.CANCEL: _UNDO, Event.FORCE: _UNDO}
 _AFTER_GRANT = {Event.CANCEL: Move(Phase.REVOKING), Event.FORCE: _UNDO}
 
@@ -60,8 +60,12 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     Phase.SENDING: {Event.DONE: Move(Phase.STARTING), **_BEFORE_GRANT},
     Phase.STARTING: {Event.DONE: Move(Phase.RUNNING), Event.ERROR: Move(Phase.REVOKING), **_AFTER_GRANT},
     Phase.RUNNING: {Event.BACK: Move(Phase.FETCHING), **_AFTER_GRANT},
-    Phase.FETCHING: {Event.DONE: Move(Phase.RELEASING), Event.ERROR: Move(Phase.RUNNING, Debt.RESUME), **_AFTER_GRANT},
-    Phase.RELEASING: {Event.DONE: Move(Phase.APPLYING), Event.FORCE: Move(Phase.APPLYING, Debt.REVOKE)},
+    Phase.FETCHING: {
+        Event.DONE: Move(Phase.RELEASING),
+        Event.ERROR: Move(Phase.RUNNING, Pending.RESUME),
+        **_AFTER_GRANT,
+    },
+    Phase.RELEASING: {Event.DONE: Move(Phase.APPLYING), Event.FORCE: Move(Phase.APPLYING, Pending.REVOKE)},
     Phase.APPLYING: {Event.DONE: Move(Phase.RETURNED), Event.FORCE: Move(Phase.UNDOING)},
     Phase.RETURNED: {},
     Phase.REVOKING: {Event.DONE: Move(Phase.UNDOING), Event.FORCE: _UNDO},

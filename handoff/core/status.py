@@ -9,9 +9,10 @@ from handoff.core import codec
 from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice, taken_over
 from handoff.core.records import Handoff, Progress, Report
 from handoff.core.session import Activity
-from handoff.core.states import GRANTED_AWAY, OVER, Debt, Phase, Stage
+from handoff.core.states import GRANTED_AWAY, OVER, Pending, Phase, Stage
 
 SCHEMA = 1
+NO_HANDOFFS = "No handoffs. `handoff start` makes one."
 STALLED_AFTER = 600.0
 _RETURNING = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
 
@@ -55,7 +56,7 @@ def safe_to_close(view: View) -> bool:
 def activity(handoff: Handoff) -> Activity:
     if handoff.phase in OVER:
         return Activity.EXITED
-    return handoff.report.pulse.activity if handoff.report else Activity.UNAVAILABLE
+    return handoff.report.state.activity if handoff.report else Activity.UNAVAILABLE
 
 
 def stalled(handoff: Handoff) -> bool:
@@ -73,7 +74,7 @@ def warnings(view: View) -> list[Notice]:
     elif handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
         hint = f"`handoff open {id}` reopens it there; `handoff back {id}` brings its work home."
         found.append(Notice("agent_exited", f"The agent on {name} is no longer running.", hint))
-    if handoff.owes is Debt.REVOKE and handoff.granted:
+    if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
     return found + ([view.progress.trouble] if view.progress.trouble else [])
@@ -81,25 +82,25 @@ def warnings(view: View) -> list[Notice]:
 
 def public(view: View) -> dict[str, Any]:
     handoff, progress = view.handoff, view.progress
-    visit, home, report = handoff.visit, handoff.homecoming, handoff.report
+    spec, home, report = handoff.spec, handoff.result, handoff.report
     return {
         "schema": SCHEMA,
-        "id": visit.id,
+        "id": spec.id,
         "state": state(handoff),
         "safe_to_close": safe_to_close(view),
         "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
         "stale": view.stale,
-        "agent": visit.agent,
-        "session": home.session if home else visit.session,
-        "title": visit.title,
+        "agent": spec.agent,
+        "session": home.session if home else spec.session,
+        "title": spec.title,
         "workstation": handoff.workstation,
-        "sent_by": visit.sender,
-        "group": codec.dump(visit.group),
-        "worktrees": [{"role": tree.role, "source": tree.source, "path": tree.path} for tree in visit.worktrees],
+        "sent_by": spec.sender,
+        "group": codec.dump(spec.group),
+        "worktrees": [{"role": tree.role, "source": tree.source, "path": tree.path} for tree in spec.worktrees],
         "cwd": home.cwd if home else handoff.cwd,
         "activity": activity(handoff).value,
-        "detail": report.pulse.detail if report else "",
-        "since": report.pulse.since if report and report.pulse.since else None,
+        "detail": report.state.detail if report else "",
+        "since": report.state.since if report and report.state.since else None,
         "stalled": stalled(handoff),
         "said": report.said if report else "",
         "commits": report.commits if report else 0,
@@ -110,7 +111,7 @@ def public(view: View) -> dict[str, Any]:
         "resume": home.resume if home else None,
         "advice": home.advice if home else [],
         "warnings": codec.dump(warnings(view)),
-        "error": codec.dump(handoff.setback or handoff.error),
+        "error": codec.dump(handoff.obstacle or handoff.error),
     }
 
 

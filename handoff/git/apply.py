@@ -12,11 +12,11 @@ from handoff.git import config, lfs, objects
 from handoff.git.checkout import FOLDER, Checkout, Listing, changes, clean_files, hash_of, mode_of, usual_modes
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import STATE, Repo
-from handoff.git.writer import Pour, Writer, folds_names, require_distinct, require_safe
+from handoff.git.writer import Source, Writer, folds_names, require_distinct, require_safe
 from handoff.system import files
 
 # Gives the bytes with this hash, or None if they are to be taken from git's objects.
-Contents = Callable[[str], Pour | None]
+Contents = Callable[[str], Source | None]
 # Locked by the git that checks out, which outlives an endpoint whose link is cut.
 _CHECKING_OUT = "handoff-checkout"
 _VERBATIM = ("core.autocrlf=false", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false")
@@ -69,12 +69,12 @@ def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, writ
     from_git = []
     for name, file in edits.items():
         if file and file != FOLDER:
-            if pour := contents(hash_of(file)):
-                writer.write(name, file, pour)
+            if copy := contents(hash_of(file)):
+                writer.write(name, file, copy)
             else:
                 from_git.append(name)
-    for pour, name in zip(objects.blobs(repo.root, [hash_of(new[name]) for name in from_git]), from_git, strict=True):
-        writer.write(name, new[name], pour)
+    for copy, name in zip(objects.blobs(repo.root, [hash_of(new[name]) for name in from_git]), from_git, strict=True):
+        writer.write(name, new[name], copy)
 
 
 def check_out(repo: Repo, target: Checkout) -> Checkout:
@@ -115,8 +115,8 @@ def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> N
             writer = Writer(folder, folder)
             if file is None:
                 writer.remove(name)
-            elif pour := contents(hash_of(file)):
-                writer.write(name, file, pour)
+            elif copy := contents(hash_of(file)):
+                writer.write(name, file, copy)
 
 
 def write_lfs(repo: Repo, wanted: Listing, contents: Contents) -> None:

@@ -55,14 +55,14 @@ class Sharing:
 
 
 class Combiner:
-    def __init__(self, mine: Repo, night: Repo, texts: Texts, id: str, sharing: Sharing) -> None:
+    def __init__(self, mine: Repo, returned: Repo, texts: Texts, id: str, sharing: Sharing) -> None:
         """`night` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones."""
-        self._mine, self._night, self._texts, self._id, self._sharing = mine, night, texts, id, sharing
+        self._mine, self._returned, self._texts, self._id, self._sharing = mine, returned, texts, id, sharing
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
 
     def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout) -> Plan:
-        discards = Discards(sent, self._night, self._texts)
+        discards = Discards(sent, self._returned, self._texts)
         base = discards.base(ours, self._mine)
         self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
@@ -83,7 +83,7 @@ class Combiner:
         self._plan_other_refs(base, ours, theirs)
         self._check_room(ours, theirs)
         plan.overlaps = list(dict.fromkeys(plan.overlaps))
-        plan.discarded = sorted(name for name in discards.files(theirs, self._night) if name in sent.files)
+        plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
         moves = {name: id for name, id in changes(ours.refs, plan.target.refs).items() if id and name in ours.refs}
         plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
         if back := [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]:
@@ -127,13 +127,15 @@ class Combiner:
         mode, (base, ours, theirs) = _pick(*(entry[2:8] for entry in entries)), (entry[9:-2] for entry in entries)
         id, texts = _pick(base, ours, theirs), self._texts
         if id is None and (text := texts.merge(texts.read(ours), texts.read(base), texts.read(theirs))) is not None:
-            id = git(self._night.root, "hash-object", "-w", "--no-filters", "--stdin", feed=os.fsdecode(text)).strip()
+            id = git(
+                self._returned.root, "hash-object", "-w", "--no-filters", "--stdin", feed=os.fsdecode(text)
+            ).strip()
         return f"H {mode} {id} 0" if mode and id else None
 
     def _reaches(self, tip: str | None, ancestor: str | None) -> bool:
         if ancestor is None or tip is None:
             return ancestor is None
-        return not git(self._night.root, "rev-list", "-n1", ancestor, f"^{tip}", "--")
+        return not git(self._returned.root, "rev-list", "-n1", ancestor, f"^{tip}", "--")
 
     def _rewinds(self, name: str, old: str, new: str) -> bool:
         """A tag may name any kind of object, and is not meant to move at all."""
@@ -170,13 +172,15 @@ class Combiner:
             return ours.head
         if self._reaches(theirs.head, ours.head):
             return theirs.head
-        fork = git(self._night.root, "merge-base", ours.head, theirs.head).strip()
-        tree = self._merge_entries(*map(self._night.tree, (fork, ours.head, theirs.head)))
+        fork = git(self._returned.root, "merge-base", ours.head, theirs.head).strip()
+        tree = self._merge_entries(*map(self._returned.tree, (fork, ours.head, theirs.head)))
         self._plan.remarks.append(
             f"Both sides committed to {_short(ours.branch)} in {self._mine.root.name}: a merge commit joins them."
         )
         message = f"Merge the work of handoff {self._id}"
-        return commit(self._night, write_tree(self._night, tree), [ours.head, theirs.head], message, author=self._mine)
+        return commit(
+            self._returned, write_tree(self._returned, tree), [ours.head, theirs.head], message, author=self._mine
+        )
 
     def _plan_other_refs(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
         """A ref that cannot simply move arrives under another name. None of the user's is deleted."""

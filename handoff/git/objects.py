@@ -17,7 +17,7 @@ from handoff.git.hashing import CHUNK
 from handoff.git.run import git, present
 
 
-def landmarks(root: Path) -> list[str]:
+def sample_commits(root: Path) -> list[str]:
     """Commits to ask the other side about: the tips, the latest commits, and ever sparser older ones."""
     tips = git(root, "for-each-ref", "--count=200", "--sort=-committerdate", "--format=%(objectname)").split()
     line = git(root, "rev-list", "--first-parent", "-n4096", "HEAD", "--", allow=[128]).split()
@@ -95,7 +95,7 @@ def blobs(root: Path, ids: list[str]) -> Iterator[Callable[[Callable[[bytes], ob
             with suppress(BrokenPipeError), requests:
                 requests.write("".join(f"{id}\n" for id in ids).encode())
 
-        def pour(sink: Callable[[bytes], object]) -> None:
+        def copy(sink: Callable[[bytes], object]) -> None:
             header = answers.readline().split()
             left = int(header[2]) if len(header) == 3 else -1
             while left > 0 and (chunk := answers.read(min(left, CHUNK))):
@@ -107,6 +107,6 @@ def blobs(root: Path, ids: list[str]) -> Iterator[Callable[[Callable[[bytes], ob
 
         Thread(target=ask, daemon=True).start()
         try:
-            yield from (pour for _ in ids)
+            yield from (copy for _ in ids)
         finally:
             process.kill()

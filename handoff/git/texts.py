@@ -11,7 +11,7 @@ from pathlib import Path
 from handoff.git import objects, run
 from handoff.git.apply import Contents
 from handoff.git.snapshot import Repo
-from handoff.git.writer import Pour, Sink
+from handoff.git.writer import Sink, Source
 
 _MERGE_BYTES = 8 << 20
 
@@ -23,9 +23,9 @@ class Texts:
         self._repo, self._shipped = repo, shipped
         self._made: dict[str, bytes] = {}
 
-    def contents(self, hash: str) -> Pour | None:
+    def contents(self, hash: str) -> Source | None:
         """For `apply`: the bytes that are not among git's objects."""
-        return partial(_pour, self._made[hash]) if hash in self._made else self._shipped(hash)
+        return partial(_copy, self._made[hash]) if hash in self._made else self._shipped(hash)
 
     def add(self, text: bytes) -> str:
         hash = hashlib.new(self._repo.object_format, b"blob %d\0%s" % (len(text), text)).hexdigest()
@@ -33,14 +33,14 @@ class Texts:
         return hash
 
     def read(self, hash: str) -> bytes | None:
-        pour = self.contents(hash)
-        return _collect(pour) if pour else next(iter(self.stored([hash])))
+        copy = self.contents(hash)
+        return _collect(copy) if copy else next(iter(self.stored([hash])))
 
     def stored(self, hashes: list[str]) -> Iterable[bytes | None]:
         """From git's objects, in one call."""
         present = run.present(self._repo.root, hashes)
-        pours = objects.blobs(self._repo.root, [hash for hash in hashes if hash in present])
-        return (_collect(next(pours)) if hash in present else None for hash in hashes)
+        copies = objects.blobs(self._repo.root, [hash for hash in hashes if hash in present])
+        return (_collect(next(copies)) if hash in present else None for hash in hashes)
 
     def merge(self, ours: bytes | None, base: bytes | None, theirs: bytes | None, *options: str) -> bytes | None:
         """None if they overlap, or are not text."""
@@ -59,11 +59,11 @@ def on_disk(path: Path) -> bytes | None:
     return path.read_bytes() if path.stat().st_size <= _MERGE_BYTES else None
 
 
-def _pour(text: bytes, sink: Sink) -> None:
+def _copy(text: bytes, sink: Sink) -> None:
     sink(text)
 
 
-def _collect(pour: Pour) -> bytes | None:
+def _collect(copy: Source) -> bytes | None:
     text = bytearray()
-    pour(lambda chunk: text.extend(chunk[: _MERGE_BYTES + 1 - len(text)]))
+    copy(lambda chunk: text.extend(chunk[: _MERGE_BYTES + 1 - len(text)]))
     return bytes(text) if len(text) <= _MERGE_BYTES else None

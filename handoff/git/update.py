@@ -5,8 +5,9 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from handoff.core.errors import Failure
@@ -14,8 +15,8 @@ from handoff.git import apply
 from handoff.git.checkout import FOLDER, Checkout, Listing, changes
 from handoff.git.hashing import Changed, Hasher
 from handoff.git.snapshot import Repo
-from handoff.git.writer import Pour, Writer
-from handoff.system import dirs
+from handoff.git.writer import Source, Writer
+from handoff.system import dirs, retry
 
 # An editor's `git status` holds a lock for a moment. A commit whose message is being written holds it for minutes.
 LOCK_SECONDS = 3.0
@@ -34,9 +35,7 @@ class Update:
         self._index = repo.git_dir / "handoff-index"
 
     def __enter__(self) -> Update:
-        deadline = time.monotonic() + LOCK_SECONDS
-        while not self._take_lock():
-            _wait_for(self._lock, deadline)
+        _wait_for(self._lock, self._take_lock)
         try:
             self._files.recover()
         except BaseException:
@@ -61,10 +60,8 @@ class Update:
     def await_refs(self, found: Checkout, target: Checkout) -> None:
         """The other locks that the update will need. git takes each only as it writes."""
         shared = ["config", "packed-refs", "reftable/tables.list", "refs/stash", *changes(found.refs, target.refs)]
-        deadline = time.monotonic() + LOCK_SECONDS
         for lock in (self.repo.git_dir / "HEAD.lock", *(self.repo.common / f"{name}.lock" for name in shared)):
-            while os.path.lexists(lock):
-                _wait_for(lock, deadline)
+            _wait_for(lock, partial(_is_absent, lock))
 
     def write_files(self, found: Checkout, target: Checkout, contents: apply.Contents) -> None:
         """Raises Changed if a file is not as it was found. `undo` takes all of this back."""
@@ -92,11 +89,14 @@ class Update:
         self._files.clear(folder)
 
 
-def _wait_for(lock: Path, deadline: float) -> None:
-    if time.monotonic() > deadline:
+def _is_absent(path: Path) -> bool:
+    return not os.path.lexists(path)
+
+
+def _wait_for(lock: Path, is_free: Callable[[], bool]) -> None:
+    if not retry.until(is_free, LOCK_SECONDS, 0.05):
         message = f"Another git holds {lock}, so your checkout has not been updated."
         raise Failure("checkout_busy", message, "Let it finish, or delete that file if no git runs.")
-    time.sleep(0.05)
 
 
 class _Swapper(Writer):
@@ -126,8 +126,8 @@ class _Swapper(Writer):
         if not self._is_as_found(name):
             raise Changed(name)
 
-    def put(self, name: str, file: str, pour: Pour) -> None:
-        Writer(dirs.private(self._folder)).write("new", file, pour)
+    def put(self, name: str, file: str, copy: Source) -> None:
+        Writer(dirs.private(self._folder)).write("new", file, copy)
         if self.expected.get(name, FOLDER) != FOLDER:
             self.unlink(name)
         if not _move_if_free(self._folder / "new", self._root / name):

@@ -16,7 +16,7 @@ from handoff.core.text import some
 from handoff.git.checkout import FOLDER, mode_of
 
 Sink = Callable[[bytes], object]
-Pour = Callable[[Sink], None]
+Source = Callable[[Sink], None]
 # macOS leaves these characters out when it compares names, so `.g\u200cit` is `.git` there.
 _IGNORABLE = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]*"
 _DOT_GIT = _IGNORABLE.join(["", r"\.", "g", "i", "t", ""])
@@ -105,7 +105,7 @@ class Writer:
                 self._real.discard(name)
                 name = name.rpartition("/")[0]
 
-    def write(self, name: str, file: str, pour: Pour) -> None:
+    def write(self, name: str, file: str, copy: Source) -> None:
         if file == FOLDER:
             self.folder(name)
             return
@@ -113,30 +113,30 @@ class Writer:
         parent = name.rpartition("/")[0]
         if parent not in self._real:
             self.folder(parent)
-        self.put(name, file, pour)
+        self.put(name, file, copy)
 
     def unlink(self, name: str) -> None:
         os.unlink(self._prefix + name)
 
-    def put(self, name: str, file: str, pour: Pour) -> None:
+    def put(self, name: str, file: str, copy: Source) -> None:
         path = self._prefix + name
         draft = f"{self._drafts}/handoff.draft" if self._drafts else path
         try:
-            _create(draft, mode_of(file), pour)
+            _create(draft, mode_of(file), copy)
         except FileExistsError:
             os.unlink(draft)
-            _create(draft, mode_of(file), pour)
+            _create(draft, mode_of(file), copy)
         if self._drafts:
             os.replace(draft, path)
 
 
-def _create(path: str, mode: int, pour: Pour) -> None:
+def _create(path: str, mode: int, copy: Source) -> None:
     """Raises FileExistsError before it takes any of the bytes."""
     if stat.S_ISLNK(mode):
         if os.path.lexists(path):
             raise FileExistsError
         target: list[bytes] = []
-        pour(target.append)
+        copy(target.append)
         os.symlink(b"".join(target), os.fsencode(path))
         return
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -146,7 +146,7 @@ def _create(path: str, mode: int, pour: Pour) -> None:
             chunk = chunk[os.write(descriptor, chunk) :]
 
     try:
-        pour(write)
+        copy(write)
         os.fchmod(descriptor, mode & 0o777)
     finally:
         os.close(descriptor)

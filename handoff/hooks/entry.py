@@ -6,6 +6,8 @@ import json
 import os
 import sys
 
+from handoff.adapters import registry
+
 
 def main(caller: str) -> None:
     """`caller` is an agent whose hook this is, or "query" for a question from a JavaScript bridge."""
@@ -18,7 +20,6 @@ def main(caller: str) -> None:
     else:
         from handoff.hooks.pipeline import decide
 
-        dialect = __import__(f"handoff.adapters.{caller}_hooks", fromlist=["Dialect"]).Dialect
-        reply = decide(caller, dialect(payload))
+        reply = decide(caller, registry.dialect(caller)(payload))
     if reply is not None:
         print(json.dumps(reply))

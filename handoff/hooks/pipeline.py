@@ -7,7 +7,17 @@ import fcntl
 import os
 import time
 
-from handoff.adapters.hook_events import ASKING, END, HOLD_SECONDS, NUDGE, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.adapters.support.hook_events import (
+    ASKING,
+    END,
+    HOLD_SECONDS,
+    NUDGE,
+    PROMPT,
+    START,
+    TOOL,
+    TOOLS_DONE,
+    TURN_OVER,
+)
 from handoff.hooks import approval, paths
 from handoff.store import board
 from handoff.system.birth import birth
@@ -16,7 +26,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from handoff.adapters.hook_events import Dialect, Reply
+    from handoff.adapters.support.hook_events import Dialect, Reply
 
 _PATIENCE_SECONDS = 3
 # hook.sh turns this exit code into the one that wakes a session.
@@ -38,7 +48,7 @@ def decide(agent: str, event: Dialect) -> Reply | None:
     if event.kind == START:
         from handoff.hooks.context import primer
 
-        text = "\n".join(filter(None, [primer(event.payload["cwd"]), _note(agent, event.session, record["cwd"])]))
+        text = "\n".join(filter(None, [primer(event.cwd), _note(agent, event.session, record["cwd"])]))
         return event.context(text) if text else None
     if event.kind == PROMPT:
         return _on_prompt(agent, event, fence or _runs_elsewhere(agent, event))
@@ -89,7 +99,7 @@ def _fence(agent: str, event: Dialect) -> str | None:
 
 
 def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
-    first, _, words = event.payload.get("prompt", "").strip().partition(" ")
+    first, _, words = event.prompt.strip().partition(" ")
     if refusal is None and first == event.command:
         from handoff.hooks.command import start
 
@@ -119,8 +129,7 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
     if refusal := paths.refusal(agent, event.session, event.input):
         _record(agent, event, TOOLS_DONE)
         return event.refuse_tool(refusal)
-    harmless = event.tool == "Bash" and approval.is_harmless(event.input.get("command"))
-    return event.approve_tool() if harmless else None
+    return event.approve_tool() if approval.is_harmless(event.shell_command()) else None
 
 
 def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
@@ -147,14 +156,12 @@ def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict
         | {"closed": kind == END, "held": kind == "held" or (kind == TOOLS_DONE and old.get("held"))}
     )
     tools, busy = dict(old.get("tools", {})), old.get("activity", "idle") != "idle"
-    subject = event.input.get("command") or event.input.get("file_path") if isinstance(event.input, dict) else None
-    label = f"{event.tool}: {subject}"[:200] if subject else event.tool
-    own = "agent_id" not in event.payload
+    label, own = event.label(), event.subagent is None
     if kind == START:
         # A compaction starts the session anew, wherever its shell has gone meanwhile.
-        if event.payload.get("source") != "compact" or "cwd" not in old:
-            record |= {"cwd": os.path.realpath(event.payload["cwd"]), "started": now}
-            record.setdefault("source", event.payload.get("source"))
+        if not event.compacted or "cwd" not in old:
+            record |= {"cwd": os.path.realpath(event.cwd), "started": now}
+            record.setdefault("resumed", event.resumes)
     elif kind == PROMPT:
         record["was_busy"], busy = busy, True
         tools = tools if record["was_busy"] else {}
@@ -163,7 +170,7 @@ def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict
     elif kind == TOOL:
         busy = True
         if event.tool not in event.containers:
-            tools[event.payload.get("tool_use_id", "")] = [label, now, *([] if own else [event.payload["agent_id"]])]
+            tools[event.call] = [label, now, *([] if own else [event.subagent])]
     elif kind in (TOOLS_DONE, "held"):
         tools = {call: tool for call, tool in tools.items() if call not in event.finished_calls()}
     elif kind in (TURN_OVER, END) and own:

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Generic, cast
@@ -14,6 +15,7 @@ from typing import Any, Generic, cast
 from handoff.core import codec
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
+from handoff.core.text import one_line
 from handoff.link import bootstrap, ssh, wire
 from handoff.link.dial import Dial
 from handoff.store.workstations import Workstation
@@ -30,7 +32,7 @@ def last_login_seconds(name: str) -> int:
     return int(path.read_text()) if path.exists() else 0
 
 
-class Pending(Generic[R]):
+class PendingReply(Generic[R]):
     def __init__(self, request: Request[R]) -> None:
         self._type = request.reply_type()
         self.future: Future[tuple[Any, bytes]] = Future()
@@ -54,7 +56,7 @@ class Link:
         self._to, self._from = os.fdopen(self._dial.requests, "wb"), os.fdopen(self._dial.replies, "rb")
         self._complaints = os.fdopen(self._dial.complaints, "rb")
         self._numbers = itertools.count(1)
-        self._waiting: dict[int, Pending[Any]] = {}
+        self._waiting: dict[int, PendingReply[Any]] = {}
         self._guard, self._writing = threading.Lock(), threading.Lock()
         self._ready, self._ended = threading.Event(), threading.Event()
         self._failure: Failure | None = None
@@ -67,15 +69,23 @@ class Link:
     def broken(self) -> bool:
         return self._failure is not None
 
-    def connected(self) -> None:
-        """Wait for the login. If it fails, no request has left this machine."""
-        self._ready.wait()
+    def connected(self, show: Callable[[str], object] | None = None) -> None:
+        """Wait for the login. If it fails, no request has left this machine.
+
+        `show` is given what a server says as it holds the login, such as a link to sign in at.
+        """
+        shown = ""
+        while not self._ready.wait(1 if show else None):
+            with suppress(ValueError, OSError):
+                said = one_line(" ".join(os.fsdecode(os.pread(self._complaints.fileno(), 2000, 0)).split()))
+                if show and said != shown:
+                    show(shown := said)
         if self._failure:
             raise self._failure
 
-    def send(self, request: Request[R], body: bytes = b"") -> Pending[R]:
+    def send(self, request: Request[R], body: bytes = b"") -> PendingReply[R]:
         self.connected()
-        pending, number = Pending(request), next(self._numbers)
+        pending, number = PendingReply(request), next(self._numbers)
         with self._guard:
             if self._failure:
                 raise self._failure
@@ -107,9 +117,9 @@ class Link:
         while (line := self._from.readline()) != bootstrap.READY:
             if not line:
                 raise EOFError
-            if line == bootstrap.MISSING:
+            if line.startswith(bootstrap.MISSING):
                 self._deadline = time.monotonic() + 600
-                self._write(bootstrap.archive())
+                self._write(bootstrap.archive(line))
                 installed = True
         self._ready.set()
         with suppress(OSError):
@@ -130,6 +140,8 @@ class Link:
                         pending.future.set_result((header["reply"], body))
         except EOFError:
             pass
+        except Failure as failure:
+            self._failure = failure
         finally:
             self._fail()
 
@@ -146,12 +158,12 @@ class Link:
             time.sleep(0.01)
         self._dial.end(signal.SIGKILL)
         self._complaints.seek(0)
-        failure = ssh.failure(self.workstation, b"no answer" if self._silent else self._complaints.read())
+        failure = ssh.failure(self.workstation, self._complaints.read() + b"\nno answer" * self._silent)
         if self._ready.is_set():
             message = f"The link to {self.workstation.name} {'stalled' if self._silent else 'was cut'}."
             failure = LinkLost("link_lost", message, failure.notice.hint)
         with self._guard:
-            self._failure = failure
+            self._failure = failure = self._failure or failure
             for pending in self._waiting.values():
                 pending.future.set_exception(failure)
         self._ready.set()

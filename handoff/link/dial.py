@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from handoff.link import bootstrap, ssh
+from handoff.link import bootstrap, shared_login, ssh
 from handoff.store.workstations import Workstation
 from handoff.system.birth import birth
 
@@ -33,6 +33,7 @@ class Dial(NamedTuple):
 
     @classmethod
     def start(cls, workstation: Workstation, environment: Mapping[str, str] | None = None) -> Dial:
+        shared_login.ensure(workstation)
         command = ssh.command(workstation, bootstrap.REMOTE_COMMAND)
         (stdin, requests), (replies, stdout) = os.pipe(), os.pipe()
         with tempfile.TemporaryFile() as complaints, open(stdin, "rb"), open(stdout, "wb"):

@@ -2,43 +2,97 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
+import shlex
+import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import asyncssh
+from asyncssh.public_key import CERT_TYPE_HOST
+
+from handoff.core.errors import Failure
 from handoff.link import ssh
 from handoff.store.workstations import Workstation
+from handoff.system import retry
+
+# A proxy command is bound by none of ssh's own time limits.
+FETCH_SECONDS = 30.0
 
 
-def fetch(workstation: Workstation) -> str:
+def fetch(workstation: Workstation) -> asyncssh.SSHKey:
     """`ssh-keyscan` would not follow the user's proxies."""
     with tempfile.TemporaryDirectory() as folder:
         seen = Path(folder, "known_hosts")
-        options = ("-T", "-oStrictHostKeyChecking=accept-new", "-oPreferredAuthentications=none")
-        command = [*ssh.with_keys(workstation, seen, *options), "true"]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-        if not seen.exists():
-            raise ssh.failure(workstation, result.stderr)
-        return " ".join(seen.read_text().split()[1:3])
+        return asyncssh.import_public_key(_offered(workstation, seen, seen).partition(" ")[2])
 
 
-def fingerprint(key: str) -> str:
-    kind, blob = key.split()
-    digest = base64.b64encode(hashlib.sha256(base64.b64decode(blob)).digest()).decode().rstrip("=")
-    return f"{kind} SHA256:{digest}"
+def _certificate(workstation: Workstation) -> asyncssh.SSHCertificate | None:
+    with tempfile.TemporaryDirectory() as folder, suppress(asyncssh.KeyImportError):
+        seen = Path(folder, "offered")
+        script = f"""[ "$0" != HOSTNAME ] || echo "$1 $2" > {shlex.quote(str(seen))}"""
+        option = f'-oKnownHostsCommand=/bin/sh -c "{script.replace(chr(34), "")}" %I %t %K'
+        return asyncssh.import_certificate(_offered(workstation, Path(folder, "known_hosts"), seen, option))
+    return None
 
 
-def known(workstation: Workstation, key: str) -> bool | None:
-    """True if ssh trusts this key for the host, False if it trusts another of the same type, else None."""
+def _offered(workstation: Workstation, known_hosts: Path, seen: Path, *options: str) -> str:
+    """The line that ssh writes to `seen`. It is ended then: a server may hold a login until the user has signed in."""
+    unchecked = ("-T", "-oStrictHostKeyChecking=accept-new", "-oPreferredAuthentications=none", *options)
+    command = [*ssh.with_keys(workstation, known_hosts, *unchecked), "true"]
+
+    def line() -> str:
+        text = seen.read_text() if seen.exists() else ""
+        return text if text.endswith("\n") else ""
+
+    with tempfile.TemporaryFile() as said:
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, start_new_session=True
+        ) as login:
+            ended = retry.until(lambda: line() or login.poll() is not None, FETCH_SECONDS, 0.02)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(login.pid, signal.SIGKILL)
+        if not line():
+            said.seek(0)
+            raise ssh.failure(workstation, said.read() + (b"" if ended else b"\nno answer in time"))
+    return line().partition("\n")[0]
+
+
+def text(key: asyncssh.SSHKey) -> str:
+    return " ".join(key.export_public_key().decode().split()[:2])
+
+
+def fingerprint(key: asyncssh.SSHKey) -> str:
+    return f"{key.get_algorithm()} {key.get_fingerprint()}"
+
+
+def known(workstation: Workstation, key: asyncssh.SSHKey) -> bool | None:
+    """True if ssh trusts this key for the host, False if it trusts another of the same type, else None.
+
+    Raises if the key, or the authority that vouches for it, is revoked.
+    """
     listed = subprocess.run(ssh.plain(workstation, "-G"), stdin=subprocess.DEVNULL, capture_output=True, text=True)
     config = dict(line.split(" ", 1) for line in listed.stdout.splitlines() if " " in line)
-    host = config["hostname"] if config["port"] == "22" else f"[{config['hostname']}]:{config['port']}"
-    keys: list[list[str]] = []
-    for path in f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split():
-        command = ["ssh-keygen", "-F", config.get("hostkeyalias", host), "-f", os.path.expanduser(path)]
-        rows = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.splitlines()
-        keys += [row.split()[1:3] for row in rows if not row.startswith(("#", "@"))]
-    return key.split() in keys if any(kind == key.split()[0] for kind, _ in keys) else None
+    name, hosts = config.get("hostkeyalias", config["hostname"]), asyncssh.SSHKnownHosts()
+    for path in map(Path, f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()):
+        for line in path.expanduser().read_text(errors="replace").splitlines() if path.expanduser().is_file() else []:
+            # ssh passes over a line that it cannot read.
+            with suppress(ValueError):
+                hosts.load(line)
+    # Given the port apart, asyncssh would fall back on the lines for port 22.
+    entry = name if config["port"] == "22" or "hostkeyalias" in config else f"[{name}]:{config['port']}"
+    trusted, authorities, revoked = hosts.match(entry, "", None)[:3]
+    certificate = _certificate(workstation) if authorities else None
+    signer = getattr(certificate, "signing_key", None) if certificate and certificate.key == key else None
+    if key in revoked or signer in revoked:
+        message = f"The host key of {workstation.host} is marked @revoked in your known_hosts."
+        raise Failure(
+            "host_key_revoked", message, "Ask whoever runs that machine. It may not be the one that you mean."
+        )
+    if certificate and signer in authorities:
+        with suppress(ValueError):
+            certificate.validate(CERT_TYPE_HOST, name)  # type: ignore[attr-defined]
+            return True
+    return key in trusted if any(other.get_algorithm() == key.get_algorithm() for other in trusted) else None

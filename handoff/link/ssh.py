@@ -20,7 +20,6 @@ CONNECT_SECONDS = 10
 # The first value given wins, and `-F` reaches jump hosts too. SendEnv alone adds up, so it is cleared last.
 _BEFORE = """\
 # Written by handoff.
-BatchMode yes
 ForwardAgent no
 ForwardX11 no
 GSSAPIDelegateCredentials no
@@ -44,7 +43,10 @@ _PINNED = (
     "NoHostAuthenticationForLocalhost=no",
     # A shared connection would skip the pin, and bring its own forwarded agent.
     "ControlPath=none",
-    "LogLevel=ERROR",
+    "ControlMaster=no",
+    "ControlPersist=no",
+    # Any less hides the server's banner.
+    "LogLevel=INFO",
 )
 
 
@@ -52,28 +54,41 @@ def _quoted(path: Path) -> str:
     return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def plain(workstation: Workstation, *options: str) -> list[str]:
+def plain(workstation: Workstation, *options: str, prompts: bool = False) -> list[str]:
     """The command up to and including the host, without the pin."""
     if not shutil.which("ssh"):
         raise Failure("ssh_missing", "The `ssh` program is not installed.", "Install OpenSSH's client.")
-    config = dirs.state() / "ssh/config"
+    config = dirs.state() / ("ssh/config-prompting" if prompts else "ssh/config")
     includes = (Path.home() / ".ssh/config", Path("/etc/ssh/ssh_config"))
-    files.write(config, _BEFORE + "".join(f"Include {_quoted(path)}\n" for path in includes) + _AFTER)
+    batch = f"BatchMode {'no' if prompts else 'yes'}\n"
+    files.write(config, _BEFORE + batch + "".join(f"Include {_quoted(path)}\n" for path in includes) + _AFTER)
     user = ["-l", workstation.user] if workstation.user else []
     port = ["-p", str(workstation.port)] if workstation.port else []
     return ["ssh", "-F", str(config), *options, *user, *port, "--", workstation.host]
 
 
-def with_keys(workstation: Workstation, known_hosts: Path, *options: str) -> list[str]:
+def with_keys(workstation: Workstation, known_hosts: Path, *options: str, prompts: bool = False) -> list[str]:
     named = _quoted(known_hosts).replace("%", "%%")
     settings = (*_PINNED, f"UserKnownHostsFile={named}", f"ConnectTimeout={CONNECT_SECONDS}")
-    return plain(workstation, *options, *(f"-o{setting}" for setting in settings))
+    return plain(workstation, *options, *(f"-o{setting}" for setting in settings), prompts=prompts)
+
+
+def pinned(workstation: Workstation, *options: str, prompts: bool = False) -> list[str]:
+    pin = dirs.state() / "ssh" / hashlib.sha256(workstation.host_key.encode()).hexdigest()[:16]
+    files.write(pin, f"{PIN_NAME} {workstation.host_key}\n")
+    shared = [f"-oControlPath={_quoted(socket_path(workstation)).replace('%', '%%')}"] if workstation.asks else []
+    return with_keys(workstation, pin, *options, *shared, "-oStrictHostKeyChecking=yes", prompts=prompts)
+
+
+def socket_path(workstation: Workstation) -> Path:
+    """Of our shared login. A socket's path may have 104 bytes on a Mac, of which ssh needs 17 while it makes it."""
+    name = hashlib.sha256(repr(workstation).encode()).hexdigest()[:10]
+    path = dirs.private(dirs.state() / "ssh") / name
+    return path if len(os.fsencode(path)) < 87 else dirs.runtime() / name
 
 
 def command(workstation: Workstation, remote: str, terminal: bool = False) -> list[str]:
-    pin = dirs.state() / "ssh" / hashlib.sha256(workstation.host_key.encode()).hexdigest()[:16]
-    files.write(pin, f"{PIN_NAME} {workstation.host_key}\n")
-    return [*with_keys(workstation, pin, "-t" if terminal else "-T", "-oStrictHostKeyChecking=yes"), remote]
+    return [*pinned(workstation, *(["-t", "-oLogLevel=ERROR"] if terminal else ["-T"])), remote]
 
 
 def as_data(argv: list[str], greeting: bytes = b"") -> str:
@@ -88,7 +103,7 @@ def as_data(argv: list[str], greeting: bytes = b"") -> str:
 def failure(workstation: Workstation, complaint: bytes) -> Failure:
     """Why ssh ended, from what it printed."""
     name, text = workstation.name, os.fsdecode(complaint)
-    said = one_line(" ".join(text.strip().splitlines()[-2:]), 300)
+    said = one_line(" ".join(text.strip().splitlines()[-3:]), 300)
     if PIN_NAME in text and "Host key verification failed" in text:
         message = f"The host key of {name} is not the one that was pinned."
         return Failure("host_key_changed", message, f"If you changed it, run `handoff enroll` for {name} again.")
@@ -96,7 +111,9 @@ def failure(workstation: Workstation, complaint: bytes) -> Failure:
         message = f"The host key of a jump host on the way to {name} is not known."
         return Failure("login_failed", message, f"Run `ssh {workstation.host}` once and check the key that it shows.")
     if re.search(r"Permission denied \(|Too many authentication failures", text):
-        hint = f"`ssh {workstation.host}` must work with no prompt: run `ssh-add`, or `ssh-copy-id {workstation.host}`."
+        hint = f"Run `ssh-add` or `ssh-copy-id {workstation.host}`. For a second factor, enroll in a terminal."
+        if workstation.asks:
+            hint = "It asks before a login. Run the command in a terminal, or `handoff doctor` there first."
         return Failure("login_failed", f"Could not log in to {name}: {said}", hint)
     if re.search(r"[Bb]ad configuration option|Bad owner or permissions", text):
         return Failure("login_failed", f"ssh does not accept its configuration: {one_line(text, 300)}", "Correct it.")

@@ -1,13 +1,13 @@
 """The first code that runs on the workstation. It is sent as text, and must load on any Python 3.
 
-It finds a Python that is new enough, receives the build if it is not there yet, and starts the endpoint.
+It finds a Python that is new enough, receives what it lacks of the build and its libraries, and starts the endpoint.
 """
 
 import os
 import sys
 
 
-def start(build: str, source: str) -> None:
+def start(build: str, libraries: "list[str]", source: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         import shutil
 
@@ -20,18 +20,20 @@ def start(build: str, source: str) -> None:
                 os.execv(python, [python, "-I", "-S", "-X", "utf8", "-c", "s=" + repr(source) + ";exec(s)"])
         sys.exit("handoff: needs Python 3.11 or later")
     data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    folder = os.path.join(data, "handoff", "builds", build)
-    if not os.path.isdir(folder):
-        receive(folder)
+    top = os.path.join(data, "handoff")
+    parts = ["builds/" + build] + ["libraries/" + library for library in libraries]
+    missing = [part for part in parts if not os.path.isdir(os.path.join(top, part))]
+    if missing:
+        receive(top, missing)
     # The first request can be on its way while the endpoint loads.
     os.write(1, b"\nhandoff:ready\n")
-    sys.path.append(folder)
-    from handoff.endpoint.serve import main
+    sys.path.extend(os.path.join(top, part) for part in parts)
+    from handoff.workstation.requests.endpoint import main
 
     main()
 
 
-def receive(folder: str) -> None:
+def receive(top: str, parts: "list[str]") -> None:
     import compileall
     import io
     import shutil
@@ -39,19 +41,27 @@ def receive(folder: str) -> None:
     import tempfile
     import zipfile
 
-    os.write(1, b"\nhandoff:missing\n")
+    os.write(1, ("\nhandoff:missing " + " ".join(parts) + "\n").encode())
     archive = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
     mask = os.umask(0o077)
-    os.makedirs(os.path.dirname(folder), exist_ok=True)
-    draft = tempfile.mkdtemp(".draft", dir=os.path.dirname(folder))
+    for kind in ("builds", "libraries"):
+        os.makedirs(os.path.join(top, kind), exist_ok=True)
+    os.chmod(top, 0o700)
+    draft = tempfile.mkdtemp(".draft", dir=os.path.join(top, "builds"))
     try:
         zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
-        compileall.compile_dir(os.path.join(draft, "handoff"), quiet=2)
+        # What a handoff loads. The rest is compiled when someone first runs a command there.
+        for part in parts:
+            if part.startswith(("builds/", "libraries/libtmux-")):
+                compileall.compile_dir(os.path.join(draft, part), ddir=os.path.join(top, part), quiet=2)
         subprocess.run(["sync", "-f", draft], stdin=subprocess.DEVNULL, check=True)
-        os.rename(draft, folder)
-    except OSError:
+        for part in parts:
+            try:
+                os.rename(os.path.join(draft, part), os.path.join(top, part))
+            except OSError:
+                # Another login may have won the race.
+                if not os.path.isdir(os.path.join(top, part)):
+                    raise
+    finally:
         shutil.rmtree(draft)
-        # Another login may have won the race.
-        if not os.path.isdir(folder):
-            raise
     os.umask(mask)

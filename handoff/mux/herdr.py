@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import socket
 import subprocess
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from handoff.core.errors import Failure
 from handoff.core.groups import Group
 from handoff.core.session import Activity
 from handoff.mux.base import Multiplexer
-from handoff.system import login
+from handoff.system import login, retry
 
 LOWEST_PROTOCOL = 16
 _START_SECONDS = 15
@@ -64,14 +63,10 @@ class Herdr(Multiplexer):
         server = subprocess.Popen(
             command, env=self.environment, cwd=self.environment["HOME"], start_new_session=True, **quiet
         )
-        deadline = time.monotonic() + _START_SECONDS
-        while (snapshot := self._snapshot()) is None:
-            # It also exits if another has just started, so give that one a moment.
-            if server.poll() is not None:
-                deadline = min(deadline, time.monotonic() + 1)
-            if time.monotonic() > deadline:
-                raise self.failure("its server did not start")
-            time.sleep(0.03)
+        retry.until(lambda: self._snapshot() or server.poll() is not None, _START_SECONDS, 0.03)
+        # It also exits if another has just started, so give that one a moment.
+        if (snapshot := retry.until(self._snapshot, 1, 0.03)) is None:
+            raise self.failure("its server did not start")
         return snapshot
 
     def _pane(self, tag: str, snapshot: dict[str, Any] | None = None) -> dict[str, Any] | None:

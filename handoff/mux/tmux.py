@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
+from functools import cached_property
 
 from handoff.core.groups import Group
 from handoff.mux.base import Multiplexer
@@ -17,6 +19,11 @@ def _name(text: str) -> str:
     return text.replace("#", "\N{FULLWIDTH NUMBER SIGN}")
 
 
+def _words(commands: tuple[list[str], ...]) -> list[str]:
+    # An argument that ends in a semicolon would end the command.
+    return [word for command in commands for word in (*(re.sub(";$", r"\\;", each) for each in command), ";")][:-1]
+
+
 def _session_name(space: str) -> str:
     return re.sub(r"[.:$\\]", "_", _name(space))
 
@@ -25,22 +32,35 @@ class Tmux(Multiplexer):
     name = "tmux"
     pane_variables = ("TMUX", "TMUX_PANE", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
 
-    def _run(self, *commands: list[str], check: bool = True, may_start: bool = False) -> str:
-        # An argument that ends in a semicolon would end the command.
-        words = [word for command in commands for word in (*(re.sub(";$", r"\\;", each) for each in command), ";")]
-        argv = [*(login.outside_login() if may_start else []), self.program() or "tmux", "-u", *words[:-1]]
-        result = subprocess.run(
-            argv,
-            env=self.environment,
-            cwd=self.environment["HOME"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+    @cached_property
+    def _socket(self) -> str:
+        """As tmux would find it from our environment, which need not be this process's."""
+        default = f"{self.environment.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}/default"
+        return self.environment.get("TMUX", "").partition(",")[0] or default
+
+    def _run(self, *commands: list[str], check: bool = True) -> str:
+        if not os.path.exists(self._socket):
+            if check:
+                raise self.failure("no server runs")
+            return ""
+        # It takes a tenth of a second to load, and most processes that know of tmux never drive it.
+        import libtmux
+
+        result = libtmux.Server(socket_path=self._socket, tmux_bin=self.program()).cmd("-u", *_words(commands))
         if result.returncode and check:
-            raise self.failure(result.stderr)
-        return "" if result.returncode else result.stdout
+            raise self.failure(" ".join(result.stderr))
+        return "" if result.returncode else "\n".join(result.stdout)
+
+    def _start(self, *commands: list[str]) -> str:
+        """For what may start the server, which libtmux could give neither an environment nor a scope of its own."""
+        argv, home = (
+            [*login.outside_login(), self.program() or "tmux", "-u", *_words(commands)],
+            self.environment["HOME"],
+        )
+        result = subprocess.run(argv, env=self.environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode:
+            raise self.failure(os.fsdecode(result.stderr))
+        return os.fsdecode(result.stdout)
 
     def _panes(self) -> list[list[str]]:
         """Session, window and pane ids; our space, tab and tag; the session's name."""
@@ -62,7 +82,7 @@ class Tmux(Multiplexer):
             while any(pane[6] == name for pane in panes):
                 name += "+"
             create = ["new-session", "-d", "-s", name, "-n", _name(group.tab), "-x", "160", "-y", "48", *waiting]
-            pane = self._run(create, ["set-option", "destroy-unattached", "off"], may_start=True)
+            pane = self._start(create, ["set-option", "destroy-unattached", "off"])
         else:
             pane = self._split(in_space, group.tab, waiting) or self._run(
                 ["new-window", "-d", "-t", f"{in_space[0][0]}:", "-n", _name(group.tab), *waiting]

@@ -22,6 +22,8 @@ class Workstation:
     user: str | None = None
     port: int | None = None
     host_key: str = ""
+    # Whether a login needs an answer from the user, such as a second factor.
+    asks: bool = False
 
 
 def parse(address: str, name: str | None) -> Workstation:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import sys
 from pathlib import Path
+
+from handoff.system import libraries
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has the bridges inside the package; a checkout has them beside it.
@@ -28,8 +31,9 @@ def identity() -> str:
 
 
 def command(*arguments: str) -> list[str]:
-    """handoff needs only the standard library, and starts faster without the site folders."""
-    return [sys.executable, "-I", "-S", "-X", "utf8", str(PACKAGE / "__main__.py"), *arguments]
+    """A workstation's libraries are in no site folder, and Python starts faster without looking for one."""
+    path = f"libraries={os.pathsep.join(libraries.search_path())}"
+    return [sys.executable, "-I", "-S", "-X", "utf8", "-X", path, str(PACKAGE / "__main__.py"), *arguments]
 
 
 def role_command(role: str, *arguments: str) -> list[str]:

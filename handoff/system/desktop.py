@@ -40,9 +40,9 @@ def open_terminal(argv: list[str]) -> bool:
 
 
 def notify(title: str, text: str) -> None:
-    script = ["on run words", "display notification (item 2 of words) with title (item 1 of words)", "end run"]
+    script = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run"]
     commands = (
-        ["osascript", *(word for line in script for word in ("-e", line)), title, text],
+        ["osascript", *(word for line in script for word in ("-e", line)), "--", title, text],
         # Notification servers read the text as markup.
         ["notify-send", "--app-name=handoff", "--", title, text.replace("&", "&amp;").replace("<", "&lt;")],
     )

@@ -45,12 +45,20 @@ def cache() -> Path:
     return private(base("XDG_CACHE_HOME") / "handoff")
 
 
+def runtime() -> Path:
+    """A short path for sockets."""
+    folder = private(Path(os.environ.get("XDG_RUNTIME_DIR") or "/tmp", f"handoff-{os.getuid()}"))
+    if folder.lstat().st_uid != os.getuid() or folder.lstat().st_mode & 0o077:
+        raise PermissionError(f"{folder} is open to another user")
+    return folder
+
+
 def handoff(id: str) -> Path:
     """The laptop's locks, log and crates for one handoff."""
     return private(state() / "handoffs" / id)
 
 
-def guest(id: str) -> Path:
+def hosted(id: str) -> Path:
     """The workstation's locks, logs, crates and dedicated database for one handoff."""
     return private(state() / "guests" / id)
 

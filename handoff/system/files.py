@@ -5,13 +5,12 @@ from __future__ import annotations
 import fcntl
 import os
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from handoff.system import dirs
+from handoff.system import dirs, retry
 
 
 def private_opener(path: str, flags: int) -> int:
@@ -76,13 +75,16 @@ def locked(path: Path) -> Iterator[int]:
 def claim(path: Path) -> int | None:
     """Hold the lock until this process ends, or return None if another process holds it."""
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-    for _ in range(20):
-        try:
+
+    def take() -> bool:
+        with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return descriptor
-        except BlockingIOError:
-            # It may only be `claimed`, looking.
-            time.sleep(0.01)
+            return True
+        return False
+
+    # It may only be `claimed`, looking.
+    if retry.until(take, 0.2, 0.01):
+        return descriptor
     os.close(descriptor)
     return None
 

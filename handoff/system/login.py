@@ -17,6 +17,8 @@ from handoff.core.errors import Notice
 from handoff.system import dirs, files
 
 SHELL_SECONDS = 15
+# Some servers end a login's processes only a while after the logout.
+PROOF_SECONDS = 3.0
 _OF_THIS_LOGIN = ("SSH_", "TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_")
 _OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX", "HANDOFF_ENVIRONMENT")
 
@@ -77,6 +79,14 @@ def _ask(shell: str, flags: list[str], environment: dict[str, str]) -> dict[str,
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         return dict(pair.split("=", 1) for pair in os.fsdecode(answer.read()).split("\0") if "=" in pair)
+
+
+def keychain_is_locked() -> bool:
+    """A Mac unlocks it for a login at its desktop, and not for one over SSH."""
+    if not shutil.which("security"):
+        return False
+    asked = subprocess.run(["security", "show-keychain-info"], stdin=subprocess.DEVNULL, capture_output=True)
+    return b"User interaction is not allowed" in asked.stderr
 
 
 def _logind(interface: str, path: str, name: str) -> str:

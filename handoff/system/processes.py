@@ -1,25 +1,21 @@
-"""This user's processes, from /proc on Linux and from `ps` on macOS.
-
-The workstation has no pip and may have another CPU, so a compiled library cannot be sent there.
-"""
+"""Finding, starting and ending this user's processes."""
 
 from __future__ import annotations
 
 import os
-import re
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from handoff.system import birth
 from handoff.system.files import private_opener
+from handoff.system.process_table import table
 
-LINUX = sys.platform == "linux"
 Selection = Callable[[], set[int]]
 
 
@@ -27,59 +23,33 @@ Selection = Callable[[], set[int]]
 class Process:
     pid: int
     parent: int
-    argv: list[str]
+
+    @cached_property
+    def argv(self) -> list[str]:
+        return table().argv(self.pid) or [""]
+
+    def options(self) -> list[str]:
+        """The words that the program can take for flags."""
+        return self.argv[1 : self.argv.index("--") if "--" in self.argv else None]
 
     def environment(self) -> dict[str, str]:
-        if LINUX:
-            pairs = _proc(self.pid, "environ")
-        else:
-            pairs = re.split(r" (?=\w+=)", birth.ps("-Eww", "-o", "command=", "-p", str(self.pid)).strip())[1:]
-        return dict(pair.split("=", 1) for pair in pairs if "=" in pair)
+        return table().environment(self.pid)
 
     def cwd(self) -> str:
-        with suppress(OSError):
-            if LINUX:
-                return os.readlink(f"/proc/{self.pid}/cwd")
-            command = ["lsof", "-a", "-d", "cwd", "-Fn", "-p", str(self.pid)]
-            return subprocess.run(command, capture_output=True, text=True).stdout.rpartition("\nn")[2].rstrip("\n")
-        return ""
-
-
-def _proc(pid: int, name: str) -> list[str]:
-    try:
-        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes()).rstrip("\0").split("\0")
-    except OSError:
-        return [""]
+        return table().cwd(self.pid)
 
 
 def find(pid: int) -> Process | None:
-    if not LINUX:
-        return next(iter(_listed("-p", str(pid))), None)
-    fields = birth.stat(pid)
-    return Process(pid, int(fields[1]), _proc(pid, "cmdline")) if fields and fields[0] not in "ZX" else None
-
-
-def _listed(*selection: str) -> list[Process]:
-    rows = [line.split() for line in birth.ps("-ww", "-o", "stat=,pid=,ppid=,command=", *selection).splitlines()]
-    return [Process(int(row[1]), int(row[2]), row[3:]) for row in rows if len(row) > 3 and row[0][0] != "Z"]
+    return next((Process(*each) for each in table().parents([pid]).items()), None)
 
 
 def own() -> list[Process]:
-    if not LINUX:
-        return _listed("-x", "-U", str(os.getuid()))
-    found = []
-    for entry in os.scandir("/proc"):
-        with suppress(OSError):
-            if entry.name.isdigit() and entry.stat().st_uid == os.getuid() and (process := find(int(entry.name))):
-                found.append(process)
-    return found
+    return [Process(*each) for each in table().parents().items()]
 
 
 def marked(variable: str, value: str) -> list[Process]:
     """Processes that inherited the variable, wherever they have moved in the tree since."""
-    if LINUX:
-        return [process for process in own() if process.environment().get(variable) == value]
-    return [Process(p.pid, p.parent, p.argv[:4]) for p in _listed("-xE") if f"{variable}={value}" in p.argv]
+    return [process for process in own() if process.environment().get(variable) == value]
 
 
 def descendants(pids: Iterable[int]) -> list[Process]:

@@ -21,7 +21,18 @@ def received(pids: Iterable[int]) -> dict[object, int]:
     """Bytes by connection. Empty where the system does not say."""
     with suppress(OSError):
         if sys.platform != "linux":
-            command = ["nettop", "-P", "-L", "1", "-x", "-J", "bytes_in", *(f"-p{pid}" for pid in pids)]
+            # Without -n it looks up names, for five seconds.
+            command = [
+                "nettop",
+                "-n",
+                "-P",
+                "-L",
+                "1",
+                "-x",
+                "-J",
+                "bytes_in",
+                *(w for pid in pids for w in ("-p", str(pid))),
+            ]
             listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
             return {pid: int(count) for pid, count in re.findall(r"\.(\d+),(\d+),", listed)}
         own = {inode for pid in pids for inode in _inodes(pid)}

@@ -1,0 +1,98 @@
+"""Claude Code's transcripts: finding a session's files, and reading them."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.support.rows import Row, rows_backwards, text_of
+from handoff.adapters.support.transcripts import (
+    Entry,
+    EntryKind,
+    TranscriptHistory,
+    entries_of,
+)
+from handoff.system import files
+
+
+def project_key(cwd: Path) -> str:
+    """The folder of a project's transcripts. Claude Code counts in UTF-16 units."""
+    encoded = str(cwd).encode("utf-16-le", "surrogatepass")
+    units = [int.from_bytes(encoded[at : at + 2], "little") for at in range(0, len(encoded), 2)]
+    key = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
+    if len(key) <= 200:
+        return key
+    hash = 0
+    for unit in units:
+        hash = (hash * 31 + unit) % 2**32
+    hash, digits = min(hash, 2**32 - hash), ""
+    while hash:
+        hash, digit = divmod(hash, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{key[:200]}-{digits or 0}"
+
+
+class ClaudeHistory(TranscriptHistory):
+    program: ClaudeProgram
+
+    def transcripts(self, pattern: str) -> list[Path]:
+        return sorted(
+            self.program.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True
+        )
+
+    def transcript(self, id: str) -> Path | None:
+        return next(iter(self.transcripts(id)), None) if re.fullmatch(r"[\w-]+", id) else None
+
+    def last_value(self, id: str, field: str) -> str:
+        found = rows_backwards(self.require_transcript(id), containing=f'"{field}"')
+        return next((row[field] for row in found if isinstance(row.get(field), str)), "")
+
+    def folders(self, id: str, project: Path) -> dict[str, Path]:
+        return {
+            "session": project / id,
+            "tasks": self.program.home / "tasks" / id,
+            "file-history": self.program.home / "file-history" / id,
+        }
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        path = self.transcript(id)
+        if path is None:
+            return {}
+        found = {"transcript.jsonl": path}
+        for name, folder in self.folders(id, path.parent).items():
+            found |= {f"{name}/{below}": file for below, file in files.below(folder).items()}
+        slugs = (row.get("slug") for row in rows_backwards(path, containing='"slug"'))
+        plan = self.program.home / "plans" / f"{os.path.basename(next(filter(None, slugs), ''))}.md"
+        return found | ({f"plans/{plan.name}": plan} if plan.is_file() else {})
+
+    def outputs(self, id: str) -> Path | None:
+        path = self.transcript(id)
+        return path.with_suffix("") if path else None
+
+    def read_row(self, row: Row) -> list[Entry]:
+        if row.get("subtype") in ("stop_hook_summary", "turn_duration"):
+            return [Entry(EntryKind.TURN_END)]
+        if row.get("type") != "assistant" or row.get("isSidechain"):
+            return []
+        content, goes_on = row["message"].get("content"), row["message"].get("stop_reason") == "tool_use"
+        if row["message"].get("model") == "<synthetic>":
+            return [Entry(EntryKind.ERROR, text_of(content))] if row.get("isApiErrorMessage") and not goes_on else []
+        # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
+        return entries_of(content) + [Entry(EntryKind.STEP_END)] * goes_on
+
+    def typed_in(self, row: Row) -> str:
+        if row.get("promptSubmitEnding"):
+            text = str(row.get("content")).partition("Original prompt: ")[2]
+        else:
+            text = text_of(row["message"].get("content")) if row.get("type") == "user" and not row.get("isMeta") else ""
+        command = re.fullmatch("<bash-input>(.*)</bash-input>", text, re.S)
+        return f"!{command[1]}" if command else "" if text.startswith(("<", "[Request interrupted")) else text
+
+    def successor(self, id: str) -> str | None:
+        path = self.transcript(id)
+        for row in rows_backwards(path, max(0, path.stat().st_size - (1 << 18))) if path else []:
+            if row.get("type") in ("continued-in", "user"):
+                return row.get("continuedInSessionId")
+        return None

@@ -1,0 +1,132 @@
+"""Claude Code's hook events."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+
+from handoff.adapters.support import hook_events
+from handoff.adapters.support.hook_events import (
+    ASKING,
+    END,
+    HOLD_SECONDS,
+    NUDGE,
+    PROMPT,
+    START,
+    TOOL,
+    TOOLS_DONE,
+    TURN_OVER,
+)
+from handoff.system import birth
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from handoff.adapters.support.hook_events import Reply
+
+EVENTS = {
+    "SessionStart": START,
+    "UserPromptSubmit": PROMPT,
+    "PreToolUse": TOOL,
+    "PermissionRequest": ASKING,
+    "PostToolBatch": TOOLS_DONE,
+    "Stop": TURN_OVER,
+    "StopFailure": TURN_OVER,
+    "SessionEnd": END,
+    "ConfigChange": NUDGE,
+}
+TIMEOUTS = {event: HOLD_SECONDS if kind == ASKING else 60 for event, kind in EVENTS.items()}
+
+
+def continued_in(id: str, successor: str) -> dict[str, Any]:
+    """The row that /bg leaves. `--continue` and the picker pass over a transcript that ends in it."""
+    now = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+    return {"type": "continued-in", "timestamp": now, "sessionId": id, "continuedInSessionId": successor}
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {}
+
+
+class ClaudeDialect(hook_events.Dialect):
+    events, command, containers = EVENTS, "/handoff", ("Task", "Agent")
+
+    def pid(self) -> int:
+        return int(os.environ["CLAUDE_PID"])
+
+    def facts(self) -> dict[str, Any]:
+        payload = self.payload
+        if "agent_id" in payload:
+            return {}
+        found: dict[str, Any] = {"copied": payload.get("source") == "fork"}
+        found |= {"permissions": payload.get("permission_mode"), "model": payload.get("model")}
+        found |= {"effort": payload.get("effort", {}).get("level")}
+        crons = payload.get("session_crons")
+        scheduled = (
+            {} if crons is None else {"scheduled": [f"a scheduled prompt: {cron.get('prompt')}" for cron in crons]}
+        )
+        return {key: value for key, value in found.items() if value} | scheduled
+
+    def approve_tool(self) -> Reply:
+        """This skips the ordinary prompt, and loses to a deny rule."""
+        return self._specific(permissionDecision="allow")
+
+    def stop(self, reason: str) -> Reply:
+        if self.kind == ASKING:
+            return self._specific(decision={"behavior": "deny", "message": reason, "interrupt": True})
+        # On its own, `continue: false` still runs the tool.
+        return {"continue": False, "stopReason": reason} | (self.refuse_tool(reason) if self.kind == TOOL else {})
+
+    def still_asking(self) -> bool:
+        """The dialog shows while the hook runs, so the hook can stay and withdraw it when a fence comes."""
+        return self._process().get("status") == "waiting"
+
+    def _process(self) -> dict[str, Any]:
+        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+        return _read(f"{home}/sessions/{self.pid()}.json")
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """No event names it. /bg and /fork keep it with their job, and during /branch the process still has it."""
+        if not record.get("copied"):
+            return None
+        job = _read(f"{os.environ['CLAUDE_JOB_DIR']}/state.json") if "CLAUDE_JOB_DIR" in os.environ else {}
+        named = [job.get("forkParentSessionId"), job.get("movedFromSessionId"), self._process().get("sessionId")]
+        named += [self._resumed(), self._copied_from() if self.kind == TOOL and not any(named[:2]) else None]
+        origin = next((id for id in named if id and id != self.session), "")
+        return (origin, record["started"]) if origin or self.kind == TOOL else None
+
+    def _resumed(self) -> str | None:
+        if sys.platform == "linux":
+            with open(f"/proc/{self.pid()}/cmdline", errors="replace") as file:
+                words = file.read().replace("--resume=", "--resume\0").split("\0")
+        else:
+            words = birth.ps("-ww", "-o", "command=", "-p", str(self.pid())).replace("--resume=", "--resume ").split()
+        ids = [words[at + 1] for at in range(len(words) - 1) if words[at] in ("--resume", "-r")]
+        return next((id for id in ids if len(id) == len(self.session)), None)
+
+    def _copied_from(self) -> str | None:
+        """After `--continue --fork-session` only the copied rows say, which are written about now."""
+        path, deadline = self.payload["transcript_path"], time.monotonic() + 1.5
+        while time.monotonic() < deadline:
+            if os.path.exists(path):
+                with open(path, "rb") as rows:
+                    copied = [row for row in rows if b'"requestSessionId"' in row and row.endswith(b"\n")]
+                if copied:
+                    return str(json.loads(copied[-1]).get("requestSessionId", ""))
+            time.sleep(0.05)
+        return None
+
+    def running_subagents(self) -> list[str] | None:
+        return [task.get("id") for task in self.payload.get("background_tasks", [])]
+
+    def end_superseded(self, successor: str) -> None:
+        if os.path.exists(self.payload["transcript_path"]):
+            with open(self.payload["transcript_path"], "a") as rows:
+                rows.write(json.dumps(continued_in(self.session, successor), separators=(",", ":")) + "\n")

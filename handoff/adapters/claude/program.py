@@ -1,0 +1,60 @@
+"""The `claude` program, and where it keeps things."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.claude import INFO
+from handoff.adapters.program import Program
+from handoff.adapters.support import hook_settings
+from handoff.adapters.support.folders import checkout_of, read_json
+from handoff.core.errors import Failure
+from handoff.system.processes import Process
+
+
+class ClaudeProgram(Program):
+    info = INFO
+    without_keychain = (
+        "Run `claude setup-token` there, and export its token as CLAUDE_CODE_OAUTH_TOKEN in that machine's shell "
+        "profile. `security unlock-keychain` lasts only for the login that runs it."
+    )
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        super().__init__(variables)
+        moved = self.environment.get("CLAUDE_CONFIG_DIR")
+        self.home = Path(moved or self.user_home / ".claude")
+        self.state_file = (self.home if moved else self.user_home) / ".claude.json"
+        self.settings_file = self.home / "settings.json"
+
+    def signed_in(self) -> bool:
+        """The program says yes to either of the first two without trying them, and knows of further ways."""
+        saved = read_json(self.home / ".credentials.json").get("claudeAiOauth") or {}
+        if self.environment.get("ANTHROPIC_API_KEY") or saved.get("accessToken"):
+            return True
+        return self.run(self.require(), "auth", "status", check=False).returncode == 0
+
+    def runs_sessions(self, process: Process) -> bool:
+        return (self.home / f"sessions/{process.pid}.json").exists()
+
+    def is_shared(self, process: Process) -> bool:
+        return "claude" in process.argv[0] and process.argv[1:3] == ["daemon", "run"]
+
+    def settings_files(self, cwd: Path) -> list[Path]:
+        local = [
+            folder / ".claude" / name
+            for folder in dict.fromkeys((checkout_of(cwd), cwd))
+            for name in ("settings.json", "settings.local.json")
+        ]
+        return [self.settings_file, *local]
+
+    def in_force(self, cwd: Path) -> Iterator[dict[str, Any]]:
+        """Claude Code skips a settings file that it cannot read."""
+        for path in self.settings_files(cwd):
+            with suppress(Failure):
+                yield hook_settings.read(path)
+
+    def hooks_off(self, cwd: Path) -> bool:
+        return any(settings.get("disableAllHooks") for settings in self.in_force(cwd))

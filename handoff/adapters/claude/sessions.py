@@ -1,0 +1,176 @@
+"""Claude Code's sessions, from its own record of each process and from our hooks."""
+
+from __future__ import annotations
+
+import calendar
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Sessions,
+)
+from handoff.adapters.claude.history import ClaudeHistory, project_key
+from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.support.folders import checkout_of, read_json
+from handoff.adapters.support.rows import rows, rows_backwards, text_of
+from handoff.adapters.support.transcripts import (
+    readable,
+)
+from handoff.core.session import Activity, Session, SessionState
+from handoff.store import board
+from handoff.system import processes
+from handoff.system.birth import birth
+from handoff.system.processes import Process
+
+# No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
+_REQUEST_SECONDS = 5.0
+_NUDGE_SECONDS = 6.0
+
+
+def _is_of_its_process(record: dict[str, Any]) -> bool:
+    """Not of an earlier one with the same pid."""
+    born = birth(record["pid"])
+    if born and sys.platform == "linux":
+        return born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
+    return born is not None and calendar.timegm(time.strptime(born, "%c")) <= record.get("startedAt", 0) / 1000 + 1
+
+
+class ClaudeSessions(Sessions):
+    program: ClaudeProgram
+    history: ClaudeHistory
+
+    def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
+        super().__init__(program, history)
+        self._listed: dict[int, dict[str, Any]] | None = None
+        self._nudged: dict[str, float] = {}
+
+    def running(self) -> dict[int, dict[str, Any]]:
+        """Claude Code's own record of each process. It knows of an Escape, which no hook is told."""
+        if self._listed is not None:
+            return self._listed
+        records = map(read_json, self.program.home.glob("sessions/*.json"))
+        return {record["pid"]: record for record in records if "pid" in record and _is_of_its_process(record)}
+
+    def recent(self, limit: int) -> list[Session]:
+        # Asked once for all: on macOS every look at a process starts `ps`.
+        self._listed = self.running()
+        live = [self.history.transcript(record.get("sessionId", "")) for record in self._listed.values()]
+        try:
+            found = readable(self._session, filter(None, [*self.history.transcripts("*")[:limit], *live]))
+            return [
+                session for session in found if not self.history.transcript(self.history.successor(session.id) or "")
+            ]
+        finally:
+            self._listed = None
+
+    def find(self, id: str) -> Session | None:
+        path = self.history.transcript(id)
+        return self._session(path) if path else None
+
+    def _session(self, path: Path) -> Session | None:
+        id, status = path.stem, path.stat()
+        opening = list(rows(path, limit=30))
+        recent = list(rows_backwards(path, max(0, status.st_size - (1 << 18))))
+        # The folder that it was started in, which is the one that its key stands for. A shell's `cd` moves the others.
+        named = [*(record.get("cwd") for record in self.running().values() if record.get("sessionId") == id)]
+        named += [presence.latest(self.program.name, id, "cwd"), *(row.get("cwd") for row in [*opening, *recent])]
+        folders: list[str] = list(dict.fromkeys(self.history.since_moved(id, cwd) for cwd in named if cwd))
+        started = (
+            str(up) for cwd in folders for up in (Path(cwd), *Path(cwd).parents) if project_key(up) == path.parent.name
+        )
+        titles = [row.get(key) for key in ("customTitle", "aiTitle", "summary") for row in [*recent, *opening]]
+        asked = [
+            text_of(row["message"].get("content"))
+            for row in opening
+            if row.get("type") == "user" and not row.get("isMeta")
+        ]
+        title = next(filter(None, titles + [text for text in asked if not text.startswith("<")]), "")
+        variables = {
+            name: self.program.environment[name] for name in ("CLAUDE_CONFIG_DIR",) if name in self.program.environment
+        }
+        if not folders:
+            return None
+        cwd = self._works_in(id, next(started, folders[0]))
+        return Session(self.program.name, id, str(title), cwd, status.st_mtime, self.state(id), variables)
+
+    def _works_in(self, id: str, started: str) -> str:
+        """Resumed from another checkout, a session works in that, though its transcript stays under the old key."""
+        moved = (board.read(board.NOTES, self.program.name, id) or {}).get("at", 0)
+        records = [record for record in presence.records(self.program.name, [id]) if record.get("started", 0) > moved]
+        last = Path(max(records, key=lambda record: record["started"])["cwd"] if records else started)
+        return started if checkout_of(last) == checkout_of(Path(started)) else str(last)
+
+    def state(self, id: str) -> SessionState:
+        hooked = super().state(id)
+        for pid, record in self.running().items():
+            if record.get("sessionId") == id:
+                since = record.get("updatedAt", 0) / 1000
+                if record.get("status") == "waiting":
+                    return SessionState(
+                        Activity.WAITING_INPUT, hooked.detail or record.get("waitingFor", ""), since, pid
+                    )
+                # "shell" is idle, with a command in the background.
+                if record.get("status") in ("idle", "shell"):
+                    # Its record trails a new prompt by a moment.
+                    trailing = hooked.activity is not Activity.IDLE and hooked.since > max(since, time.time() - 2)
+                    return hooked if trailing else SessionState(Activity.IDLE, "", since, pid)
+                if hooked.activity in (Activity.RUNNING_TOOL, Activity.WAITING_INPUT):
+                    return SessionState(Activity.RUNNING_TOOL, hooked.detail, hooked.since, pid)
+                return SessionState(Activity.ACTIVE, "", max(since, hooked.since), pid)
+        return hooked
+
+    def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
+        state = super().stop(id, interrupt, waited)
+        if state and state.activity is Activity.RUNNING_TOOL and interrupt and state.pid:
+            shells = [
+                p.pid for p in processes.descendants([state.pid]) if any("shell-snapshots" in word for word in p.argv)
+            ]
+            doomed = {*shells, *(child.pid for child in processes.descendants(shells))}
+            processes.end(lambda: {pid for pid in doomed if birth(pid)})
+        if state and state.activity is Activity.WAITING_INPUT:
+            # The hook withdraws a permission prompt. Any other dialog runs no tool when it is answered.
+            waiting_for = self.running().get(state.pid or 0, {}).get("waitingFor", "permission")
+            if ending or (waited > 1 and (interrupt or "permission" not in waiting_for)):
+                return None
+        hooked = presence.open_records(self.program.name, [id])
+        if state and state.activity is Activity.ACTIVE and hooked:
+            return (
+                None
+                if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS)
+                else state
+            )
+        # The hook has answered, but its last rows reach the transcript a moment later.
+        path = self.history.transcript(id)
+        unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
+        return state or (SessionState(Activity.ACTIVE) if unsettled or self._may_have_rewound(id, hooked) else None)
+
+    def _may_have_rewound(self, id: str, hooked: list[presence.Record]) -> bool:
+        """A rewind is only in the UI's memory until the next prompt. So give it one, which the fence then blocks.
+
+        All that shows from outside is that the process has changed its record, as it does for any dialog.
+        """
+        heard = hooked[-1]["heard"] if hooked else 0
+        if id not in self._nudged:
+            shown = [r.get("updatedAt", 0) / 1000 for r in self.running().values() if r.get("sessionId") == id]
+            if not hooked or max(shown, default=0) < heard + 0.5:
+                return False
+            self._nudged[id] = time.time()
+            board.signal(self.program.name, id, "nudge")
+            self.program.settings_file.touch()
+        return heard < self._nudged[id] > time.time() - _NUDGE_SECONDS
+
+    def jobs(self, id: str) -> list[Process]:
+        return [process for process in super().jobs(id) if not Path(process.argv[0]).name.startswith("claude")]
+
+    def left_behind(self, id: str) -> list[str]:
+        return list(presence.latest(self.program.name, id, "scheduled") or [])
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["claude", "--resume", id]
+
+    def attach_command(self, id: str) -> list[str] | None:
+        jobs = [record.get("jobId") for record in self.running().values() if record.get("sessionId") == id]
+        return next(([self.program.require(), "attach", job] for job in jobs if job), None)

@@ -1,0 +1,108 @@
+"""A Claude Code session's model, mode, rules and trust."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Settings,
+)
+from handoff.adapters.claude.history import ClaudeHistory
+from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.support import hook_settings
+from handoff.adapters.support.folders import checkout_of, main_checkout_of, read_json
+from handoff.adapters.support.rows import rows_backwards
+from handoff.core.session import Profile, Session
+from handoff.system import files, processes, retry
+
+_BYPASSING = {"bypassPermissions", "--permission-mode=bypassPermissions", "--dangerously-skip-permissions"}
+
+
+class ClaudeSettings(Settings):
+    carried = (".claude/settings.local.json",)
+
+    def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
+        self.program, self.history = program, history
+
+    def spellings(self, path: str) -> list[str]:
+        """In a rule, one slash starts at the settings file and two at the root."""
+        return [path, f"/{path}"]
+
+    def config_files(self, cwd: Path) -> list[Path]:
+        return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
+
+    def rules(self, cwd: Path) -> dict[str, list[str]]:
+        tables = [settings.get("permissions", {}) for settings in self.program.in_force(cwd)]
+        return {kind: [rule for table in tables for rule in table.get(kind, [])] for kind in ("allow", "ask", "deny")}
+
+    def profile(self, session: Session) -> Profile:
+        cwd = Path(session.cwd)
+        sandbox = {
+            key: value for settings in self.program.in_force(cwd) for key, value in settings.get("sandbox", {}).items()
+        }
+        answers = rows_backwards(self.history.require_transcript(session.id), containing='"assistant"')
+        models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
+        answered_by = next((model for model in models if model != "<synthetic>"), "")
+
+        return Profile(
+            version=self.program.version(),
+            model=presence.latest(self.program.name, session.id, "model") or answered_by,
+            variant=presence.latest(self.program.name, session.id, "effort") or "",
+            permissions=self._mode(session),
+            trusted=self._trusted(cwd),
+            options={"rules": json.dumps(self.rules(cwd)), "sandbox": json.dumps(sandbox)},
+        )
+
+    def _mode(self, session: Session) -> str:
+        """The transcript lags behind Shift-Tab, so ask the hooks of the last process that had the session."""
+        records = [
+            r for r in presence.records(self.program.name, [session.id]) if session.state.pid in (None, r["pid"])
+        ]
+        if records and records[-1].get("permissions"):
+            return str(records[-1]["permissions"])
+        mode = self.history.last_value(session.id, "permissionMode") or "default"
+        # A process that resumes a session does not inherit this mode.
+        process = processes.find(session.state.pid) if session.state.pid else None
+        bypassing = process and _BYPASSING.intersection(process.options())
+        return "default" if mode == "bypassPermissions" and (process or records) and not bypassing else mode
+
+    def will_ask(self, profile: Profile) -> str:
+        return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""
+
+    def _trusted(self, cwd: Path) -> bool:
+        """Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree."""
+        projects = read_json(self.program.state_file).get("projects", {})
+        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
+        return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
+
+    def set_trust(self, cwd: Path) -> None:
+        with self._state_lock():
+            state = hook_settings.read(self.program.state_file)
+            state.setdefault("projects", {}).setdefault(str(cwd), {})["hasTrustDialogAccepted"] = True
+            files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
+
+    @contextmanager
+    def _state_lock(self) -> Iterator[None]:
+        """The lock that Claude Code takes itself: a folder, stale after ten seconds."""
+        lock = Path(f"{self.program.state_file}.lock")
+
+        def take() -> bool:
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > 10:
+                    lock.rmdir()
+            with suppress(FileExistsError):
+                lock.mkdir()
+                return True
+            return False
+
+        retry.until(take, math.inf, 0.02)
+        try:
+            yield
+        finally:
+            lock.rmdir()

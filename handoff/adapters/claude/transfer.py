@@ -1,0 +1,58 @@
+"""Copying a Claude Code session's files out, and putting them in place."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from handoff.adapters.claude.history import ClaudeHistory, project_key
+from handoff.adapters.claude.hooks import continued_in
+from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.support.rows import append_rows, rows_backwards
+from handoff.adapters.support.transcripts import (
+    TranscriptTransfer,
+    twin_id,
+)
+from handoff.system import files
+
+
+def _is_rewound_to_its_start(path: Path) -> bool:
+    """Whether the newest row is a blocked prompt with no message above it."""
+    wanted = ""
+    for row in rows_backwards(path, containing='"uuid"') if path.exists() else []:
+        if "parentUuid" in row and wanted in ("", row["uuid"]):
+            if row.get("type") in ("user", "assistant") or not (wanted or row.get("promptSubmitEnding")):
+                return False
+            if (wanted := row["parentUuid"]) is None:
+                return True
+    return False
+
+
+class ClaudeTransfer(TranscriptTransfer):
+    program: ClaudeProgram
+    history: ClaudeHistory
+
+    def export(self, id: str, folder: Path) -> None:
+        super().export(id, folder)
+        if _is_rewound_to_its_start(folder / "transcript.jsonl"):
+            # Without this, Claude Code would take the dropped turns for the only conversation in the file.
+            pin = {"type": "last-prompt", "leafUuid": None, "explicit": True, "sessionId": id}
+            append_rows(folder / "transcript.jsonl", pin)
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        new_id, project = twin_id(id, folder) if fork else id, self.program.home / "projects" / project_key(cwd)
+        folders, replaced = (
+            self.history.folders(new_id, project) | {"plans": self.program.home / "plans"},
+            self.history.transcript(new_id),
+        )
+        for name, source in files.below(folder).items():
+            kind, _, below = name.partition("/")
+            self.put(source, folders[kind] / below if below else project / f"{new_id}.jsonl")
+        # `--resume` would find the old copy under its other key too.
+        if replaced and replaced.parent != project:
+            replaced.unlink()
+        self.history.require_transcript(new_id)
+        return new_id
+
+    def retire(self, id: str, successor: str) -> None:
+        if path := self.history.transcript(id):
+            append_rows(path, continued_in(id, successor))

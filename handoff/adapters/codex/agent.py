@@ -1,0 +1,25 @@
+"""The adapter, put together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from handoff.adapters.base import Agent
+from handoff.adapters.codex.bridge import CodexBridge
+from handoff.adapters.codex.history import CodexHistory
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.codex.runner import CodexRunner
+from handoff.adapters.codex.sessions import CodexSessions
+from handoff.adapters.codex.settings import CodexSettings
+from handoff.adapters.codex.transfer import CodexTransfer
+
+
+def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    program = CodexProgram(variables)
+    history = CodexHistory(program)
+    transfer = CodexTransfer(program, history, hosting=hosted is not None)
+    sessions, bridge = CodexSessions(program, history, transfer), CodexBridge(program, history)
+    settings, runner = CodexSettings(program, history), partial(CodexRunner, program)
+    return Agent(program, history, transfer, sessions, bridge, settings, runner)

@@ -1,0 +1,183 @@
+"""Codex's rollouts: finding a thread's files, and reading them."""
+
+from __future__ import annotations
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.support import sqlite
+from handoff.adapters.support.rows import Row, rows, rows_backwards, text_of
+from handoff.adapters.support.transcripts import (
+    Entry,
+    EntryKind,
+    TranscriptHistory,
+    entries_of,
+)
+from handoff.system import files
+
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def thread_of(name: str) -> str:
+    """rollout-TIME-ID.jsonl, or rollout-TIME-ID_SEGMENT.jsonl after a revert."""
+    return str(re.findall(UUID, name)[0])
+
+
+def key_of(name: str) -> str:
+    """What another rollout calls this one: the segment's id, or for the first the thread's."""
+    return str(re.findall(UUID, name)[-1])
+
+
+def meta_of(path: Path) -> dict[str, Any]:
+    return dict(next(rows(path, 1), {}).get("payload", {}))
+
+
+def needs_of(paths: Iterable[Path]) -> dict[str, int]:
+    """The rollouts that these build on, by key, and how many bytes of each."""
+    bases = [base for path in paths if (base := meta_of(path).get("history_base"))]
+    return {base["thread_id"]: base["end_byte_offset"] for base in sorted(bases, key=lambda b: b["end_byte_offset"])}
+
+
+def _overlaid(context: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
+    found = context | {
+        key: changed[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in changed
+    }
+    found |= {"effort": changed["reasoning_effort"]} if "reasoning_effort" in changed else {}
+    permissions = changed.get("permission_profile")
+    if permissions and permissions != context.get("permission_profile"):
+        narrow = "workspace-write" if '"write"' in json.dumps(permissions) else "read-only"
+        found["sandbox_policy"] = {"type": "danger-full-access" if permissions.get("type") == "disabled" else narrow}
+    return found
+
+
+class CodexHistory(TranscriptHistory):
+    program: CodexProgram
+
+    def __init__(self, program: CodexProgram) -> None:
+        super().__init__(program)
+        self.listed: dict[str, list[Path]] = {}
+        self.children: dict[str, list[str]] = {}
+
+    def lock(self, id: str) -> Path:
+        """Its time is when the thread was last loaded."""
+        return self.program.home / f"thread-writer-locks/{id}.lock"
+
+    def is_loaded(self, id: str) -> bool:
+        return files.claimed(self.lock(id))
+
+    def turn_is_over(self, id: str) -> bool:
+        path = self.transcript(id)
+        for row in rows_backwards(path, containing='"event_msg"') if path else []:
+            kind = row.get("payload", {}).get("type")
+            if kind in ("task_complete", "turn_aborted"):
+                return True
+            if kind == "task_started":
+                # A turn that died with its process, as in a reboot, never gets a closing row.
+                began = datetime.fromisoformat(row["timestamp"]).timestamp()
+                with suppress(FileNotFoundError):
+                    return self.lock(id).stat().st_mtime > began
+                return True
+        return True
+
+    def indexes(self) -> list[Path]:
+        return sorted(self.program.home.glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]
+
+    def query(self, query: str, *values: object) -> list[Any]:
+        """Codex fills its index from the rollouts, and may not have yet."""
+        for path in self.indexes():
+            with (
+                suppress(sqlite3.OperationalError),
+                closing(sqlite.read_only(path)) as db,
+            ):
+                return db.execute(query, values).fetchall()
+        return []
+
+    def rollouts(self, id: str) -> list[Path]:
+        if not re.fullmatch(UUID, id):
+            return []
+        found = self.listed.get(id) or self.search(f"*{id}*")
+        return sorted(found, key=lambda path: ("_" in path.name, path.name))
+
+    def search(self, pattern: str) -> list[Path]:
+        return [
+            path
+            for folder in ("sessions/*/*/*", "archived_sessions")
+            for path in self.program.home.glob(f"{folder}/rollout-{pattern}.jsonl")
+        ]
+
+    def transcript(self, id: str) -> Path | None:
+        indexed = [Path(path) for (path,) in self.query("SELECT rollout_path FROM threads WHERE id = ?", id)]
+        return next((path for path in indexed if path.exists()), None) or next(reversed(self.rollouts(id)), None)
+
+    def family(self, id: str) -> list[str]:
+        children = self.query("SELECT child_thread_id FROM thread_spawn_edges WHERE parent_thread_id = ?", id)
+        # A subagent that came by a handoff is not in the index until it is resumed, but its parent's rollout names it.
+        known = {child for (child,) in children} | set(self._arrived_children(id))
+        return [id, *(member for child in sorted(known) for member in self.family(child))]
+
+    def _arrived_children(self, id: str) -> list[str]:
+        if id not in self.children:
+            path = self.transcript(id)
+            texts = (json.dumps(row) for row in (rows(path, containing="agent_id") if path else []))
+            named = {other for text in texts for other in re.findall(UUID, text)} - {id}
+            self.children[id] = [other for other in named if self.meta(other).get("parent_thread_id") == id]
+        return self.children[id]
+
+    def meta(self, id: str) -> dict[str, Any]:
+        return next(map(meta_of, self.rollouts(id)), {})
+
+    def context(self, id: str) -> dict[str, Any]:
+        """The settings of the last turn, which a new segment may have to take from its base, and any change since."""
+        changed: dict[str, Any] = {}
+        for path in filter(None, [self.transcript(id), *reversed(self.rollouts(id))]):
+            for row in rows_backwards(path, containing='"approval_policy"'):
+                if row.get("type") == "turn_context":
+                    return _overlaid(row["payload"], changed)
+                changed = changed or row.get("payload", {}).get("thread_settings", {})
+        return {}
+
+    def own_rollouts(self, id: str) -> list[Path]:
+        return [path for member in self.family(id) for path in self.rollouts(member)]
+
+    def bases(self, own: list[Path]) -> list[Path]:
+        found, new = list(own), own
+        while new := [
+            p for key in needs_of(new) for p in self.rollouts(key) if key_of(p.name) == key and p not in found
+        ]:
+            found += new
+        return found[len(own) :]
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        """A thread spans files: its segments, its subagents, and the threads that it was forked from."""
+        own = self.own_rollouts(id)
+        return {path.name: path for path in own + self.bases(own)}
+
+    def read_row(self, row: Row) -> list[Entry]:
+        payload, kind = row.get("payload", {}), row.get("payload", {}).get("type", "")
+        if row.get("type") == "event_msg" and kind == "task_complete":
+            error = payload.get("error")
+            return [Entry(EntryKind.ERROR, error.get("message", "error")) if error else Entry(EntryKind.TURN_END)]
+        if row.get("type") == "compacted":
+            # The text before it was the summary, and no answer.
+            return [Entry(EntryKind.ERROR)]
+        # A provider that reports no usage shows the end of its response only by the call's result.
+        if row.get("type") == "token_usage_record" or kind.endswith("_call_output"):
+            return [Entry(EntryKind.STEP_END)]
+        if row.get("type") != "response_item":
+            return []
+        if payload.get("role") == "assistant":
+            return entries_of(payload.get("content"))
+        return [Entry(EntryKind.CALL)] if kind.endswith("_call") else []
+
+    def typed_in(self, row: Row) -> str:
+        payload = row.get("payload", {})
+        text = text_of(payload.get("content")) if payload.get("role") == "user" else ""
+        command = re.match(r"<user_shell_command>\s*<command>\s*(.*?)\s*</command>", text, re.S)
+        return f"!{command[1]}" if command else "" if text.startswith(("<", "# AGENTS.md")) else text

@@ -1,0 +1,61 @@
+"""Codex's hook events. No answer ends a turn: a fenced call is held, and the daemon is asked to interrupt."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from handoff.adapters.support import hook_events
+from handoff.adapters.support.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
+from handoff.system import birth
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+EVENTS = {
+    "SessionStart": START,
+    "UserPromptSubmit": PROMPT,
+    "PreToolUse": TOOL,
+    "PermissionRequest": ASKING,
+    "PostToolUse": TOOLS_DONE,
+    "Stop": TURN_OVER,
+    "Interrupt": TURN_OVER,
+    "SessionEnd": END,
+}
+# Codex allows the last two events no more than three seconds.
+TIMEOUTS = dict.fromkeys(EVENTS, 60) | {"PreToolUse": HOLD_SECONDS, "Interrupt": 3, "SessionEnd": 3}
+
+
+class CodexDialect(hook_events.Dialect):
+    events, command = EVENTS, "$handoff"
+    containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
+
+    def pid(self) -> int:
+        """Codex is the nearest ancestor that is not a shell."""
+        pid = os.getppid()
+        while True:
+            if sys.platform == "linux":
+                with open(f"/proc/{pid}/comm") as name:
+                    parent, program = birth.stat(pid)[1], name.read().strip()
+            else:
+                parent, program = birth.ps("-o", "ppid=,ucomm=", "-p", str(pid)).split(None, 1)
+            if not program.strip().endswith("sh"):
+                return pid
+            pid = int(parent)
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """A fork fires no hook until its first prompt, which may come from a later process."""
+        if self.kind != START or not os.path.exists(self.payload.get("transcript_path") or ""):
+            return None
+        with open(self.payload["transcript_path"], "rb") as rows:
+            origin = json.loads(rows.readline() or "{}").get("payload", {}).get("forked_from_id")
+        # An id begins with its time, in milliseconds.
+        return (origin, int(self.session.replace("-", "")[:12], 16) / 1000) if origin else None
+
+    def end_superseded(self, successor: str) -> None:
+        """Only a thread that nothing has loaded can be archived from outside."""
+        from handoff.system import processes
+
+        processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])

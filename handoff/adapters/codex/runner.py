@@ -1,0 +1,61 @@
+"""Codex in its pane on the workstation."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from handoff.adapters.base import (
+    Runner,
+    Spawn,
+    option,
+)
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.support.folders import checkout_of
+from handoff.core.session import Profile
+
+
+class CodexRunner(Runner):
+    dialogs = (
+        "Sign in with ChatGPT",
+        "Trust this folder?",
+        "Hooks need review",
+        "Working directory",
+        "Update available",
+    )
+    trouble = r".*Reconnecting\.\.\. waiting for network.*"
+    compacting = "Compacting context"
+
+    def __init__(self, program: CodexProgram, id: str, cwd: Path, spawn: Spawn) -> None:
+        super().__init__(id, cwd, spawn)
+        self.program = program
+
+    def boot(self, profile: Profile) -> None:
+        if not self.program.signed_in(profile.provider):
+            raise self.program.signed_out(profile.provider)
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        # The daemon would take its keys from whoever started it, and outlive the pane.
+        command = [self.program.require(), "resume", "--no-daemon", "-C", str(self.cwd), "-s", profile.mode]
+        command += option("-m", profile.model)
+        for key, value in self._settings(profile).items():
+            command += ["-c", f"{key}={value}"]
+        self.spawn([*command, "--", self.id, *([] if prompt is None else [prompt])], {})
+
+    def _settings(self, profile: Profile) -> dict[str, str]:
+        """As TOML values."""
+        named = {
+            "model_provider": profile.provider,
+            "model_reasoning_effort": profile.variant,
+            "approval_policy": profile.permissions,
+            "approvals_reviewer": profile.options["reviewer"],
+        }
+        values = {key: json.dumps(value) for key, value in named.items() if value}
+        values |= {"check_for_update_on_startup": "false", "sandbox_workspace_write.writable_roots": "[]"}
+        sandbox = json.loads(profile.options["sandbox"])
+        for key in ("network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"):
+            values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)
+        if profile.trusted:
+            trusted = checkout_of(self.cwd) if profile.options["trusted"] == "repo" else self.cwd
+            values["projects"] = f'{{{json.dumps(str(trusted), ensure_ascii=False)}={{trust_level="trusted"}}}}'
+        return values

@@ -1,0 +1,161 @@
+"""Codex's threads: finding them, and stopping a turn."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Sessions,
+)
+from handoff.adapters.codex.daemon import Daemon
+from handoff.adapters.codex.history import CodexHistory, thread_of
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.codex.transfer import CodexTransfer
+from handoff.adapters.support.rows import rows, text_of
+from handoff.adapters.support.transcripts import (
+    readable,
+)
+from handoff.core.session import Activity, Session, SessionState
+from handoff.system import processes
+from handoff.system.processes import Process
+
+# A command that runs longer returns to the model and goes on in the background, with no further event.
+_YIELD_SECONDS = 11.0
+_CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
+
+
+def _interrupt(daemon: Daemon, threads: list[str]) -> None:
+    for thread in threads:
+        for turn in daemon.call("thread/turns/list", threadId=thread, limit=1).get("data", []):
+            if turn["status"] == "inProgress":
+                daemon.call("turn/interrupt", threadId=thread, turnId=turn["id"])
+
+
+class CodexSessions(Sessions):
+    program: CodexProgram
+    history: CodexHistory
+
+    def __init__(self, program: CodexProgram, history: CodexHistory, transfer: CodexTransfer) -> None:
+        super().__init__(program, history)
+        self.transfer = transfer
+        self._interrupted: set[str] = set()
+
+    def recent(self, limit: int) -> list[Session]:
+        rollouts = self.history.search("????-??-??T*-????????-????-*")
+        newest = sorted(
+            (path for path in rollouts if "archived" not in path.parent.name), key=lambda path: -path.stat().st_mtime
+        )[:limit]
+        loaded = [
+            lock.stem
+            for lock in self.program.home.glob("thread-writer-locks/*.lock")
+            if self.history.is_loaded(lock.stem)
+        ]
+        # One listing serves them all: a search walks every day's folder.
+        for path in rollouts:
+            self.history.listed.setdefault(thread_of(path.name), []).append(path)
+        found = readable(self.find, [*(thread_of(path.name) for path in newest), *loaded])
+        self.history.listed.clear()
+        return list({session.id: session for session in found}.values())
+
+    def find(self, id: str) -> Session | None:
+        meta, path = self.history.meta(id), self.history.transcript(id)
+        if not meta or path is None:
+            return None
+        if meta.get("thread_source") == "subagent":
+            return self.find(meta.get("parent_thread_id") or "")
+        indexed = self.history.query("SELECT coalesce(nullif(name, ''), title) FROM threads WHERE id = ?", id)
+        said = (
+            text_of(row["payload"].get("content"))
+            for row in rows(path, 30)
+            if row.get("payload", {}).get("role") == "user"
+        )
+        title = (indexed and indexed[0][0]) or next((text for text in said if not text.startswith(("<", "#"))), "")
+        cwd = self.history.since_moved(id, self.history.context(id).get("cwd") or meta["cwd"])
+        variables = {
+            name: self.program.environment[name] for name in ("CODEX_HOME",) if name in self.program.environment
+        }
+        return Session(self.program.name, id, title, cwd, path.stat().st_mtime, self.state(id), variables)
+
+    def state(self, id: str) -> SessionState:
+        if not self.history.is_loaded(id):
+            return SessionState(Activity.EXITED)
+        hooked = presence.state(self.program.name, [id])
+        # A turn that fails tells no hook.
+        if all(
+            self.history.turn_is_over(member) for member in self.history.family(id) if self.history.is_loaded(member)
+        ):
+            trailing = hooked.live and hooked.activity is not Activity.IDLE and time.time() - hooked.since < 0.5
+            return hooked if trailing else SessionState(Activity.IDLE, "", hooked.since, hooked.pid)
+        if (
+            hooked.activity is Activity.WAITING_INPUT
+            and (status := self.program.status(id))
+            and not status.get("activeFlags")
+        ):
+            return SessionState(Activity.RUNNING_TOOL, hooked.detail, hooked.since, hooked.pid)
+        return (
+            hooked
+            if hooked.live and hooked.activity is not Activity.IDLE
+            else SessionState(Activity.ACTIVE, pid=hooked.pid)
+        )
+
+    def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
+        state = super().stop(id, interrupt, waited)
+        record = next(reversed(presence.open_records(self.program.name, [id])), {})
+        held = record.get("held") and all(time.time() - tool[1] > _YIELD_SECONDS for tool in record["tools"].values())
+        if interrupt:
+            self._interrupted.update(record.get("tools", {}))
+        # An interrupt ends the turn and leaves its command running. With no daemon, ending that lets the turn stop.
+        if self._interrupted and (state is None or not self.program.status(id)) and self._end_interrupted(id):
+            return SessionState(Activity.ACTIVE)
+        if state is None or (state.activity is Activity.RUNNING_TOOL and not (interrupt or held)):
+            return state
+        if not self.program.status(id):
+            # No daemon runs it, so nothing can end its turn. A held call is as good, and so is a process about to end.
+            return None if held or (ending and (interrupt or state.activity is Activity.WAITING_INPUT)) else state
+        # Let the result of a tool that has just ended reach the rollout.
+        if time.time() - record.get("heard", 0) > 0.1:
+            with self.program.daemon() as daemon:
+                if daemon:
+                    _interrupt(daemon, self.history.family(id))
+        return state
+
+    def _end_interrupted(self, id: str) -> bool:
+        calls, self._interrupted = self._interrupted, set()
+
+        def commands() -> set[int]:
+            return {job.pid for job in self.jobs(id) if job.environment().get(_CALL_VARIABLE) in calls}
+
+        if not commands():
+            return False
+        processes.end(commands)
+        # Codex notes the command's end in the rollout.
+        time.sleep(0.2)
+        return True
+
+    def jobs(self, id: str) -> list[Process]:
+        """A shell gives way to its last command, which is then a child of Codex itself."""
+        found = [
+            p for member in self.history.family(id) for p in processes.marked(self.program.session_variable, member)
+        ]
+        return [process for process in found if _CALL_VARIABLE in process.environment()]
+
+    def unload(self, id: str) -> None:
+        """The daemon keeps a thread for a minute after its last UI has gone, and loads only such a one afresh."""
+        if not self.history.is_loaded(id) or self.program.status(id).get("type") != "idle":
+            return
+        loaded = self.history.lock(id).stat().st_mtime_ns
+        with self.program.daemon() as daemon:
+            if daemon:
+                daemon.call("thread/resume", threadId=id, config={}, excludeTurns=True)
+                if self.history.lock(id).stat().st_mtime_ns != loaded:
+                    daemon.call("thread/archive", threadId=id)
+                    daemon.call("thread/unarchive", threadId=id)
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["codex", "resume", "-C", ".", id]
+
+    def must_fork(self, id: str, folder: Path) -> bool:
+        self.unload(id)
+        return self.history.is_loaded(id) or not self.transfer.can_replace(id, folder)

@@ -1,0 +1,181 @@
+"""Moving a Codex thread, whose files may build on those of other threads."""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.support.rows import Row, append_rows, rows_backwards
+from handoff.adapters.support.transcripts import (
+    TranscriptTransfer,
+    twin_id,
+)
+from handoff.store import board
+from handoff.system import files
+
+
+def _own_files(sources: dict[str, Path], id: str) -> list[str]:
+    """Of an export: the files of the thread and its subagents. The others are the starts of threads that it forked."""
+    parents = {thread_of(name): meta_of(path).get("parent_thread_id") for name, path in sources.items()}
+    family = {id}
+    while more := {thread for thread, parent in parents.items() if parent in family} - family:
+        family |= more
+    return [name for name in sources if thread_of(name) in family]
+
+
+class CodexTransfer(TranscriptTransfer):
+    program: CodexProgram
+    history: CodexHistory
+
+    def __init__(self, program: CodexProgram, history: CodexHistory, hosting: bool) -> None:
+        super().__init__(program, history)
+        self._hosting = hosting
+
+    def export(self, id: str, folder: Path) -> None:
+        """Of a thread that this one forked, only the start that they share. The rest is that thread's alone."""
+        super().export(id, folder)
+        copies = files.below(folder)
+        needs = needs_of(copies.values())
+        for name in set(copies).difference(_own_files(copies, id)):
+            os.truncate(copies[name], min(needs[key_of(name)], copies[name].stat().st_size))
+
+    def _target(self, name: str) -> Path:
+        archived = self.program.home / "archived_sessions" / name
+        dated = self.program.home.joinpath("sessions", *name.removeprefix("rollout-")[:10].split("-"), name)
+        return archived if archived.exists() else dated
+
+    def _extends(self, source: Path) -> bool:
+        """Whether the file that is here is missing, or is the start of this one."""
+        target = self._target(source.name)
+        return not target.exists() or files.begins_with(source, target)
+
+    def _has_start(self, source: Path) -> bool:
+        target = self._target(source.name)
+        return target.exists() and files.begins_with(target, source)
+
+    def _only_appends(self, sources: dict[str, Path], id: str) -> bool:
+        """Codex caches what it has read of a thread, and ignores a new segment of one that it knows."""
+        own = _own_files(sources, id)
+        new_segment = self.history.rollouts(id) and any(
+            thread_of(n) == id and not self._target(n).exists() for n in own
+        )
+        return not new_segment and all(self._extends(sources[name]) for name in own)
+
+    def _needed_by_others(self, paths: list[Path]) -> dict[str, int]:
+        return needs_of(path for path in self.history.search("*") if path not in paths)
+
+    def can_replace(self, id: str, folder: Path) -> bool:
+        """Not if a fork of the thread builds on rows that would go."""
+        if self._only_appends(files.below(folder), id):
+            return True
+        own = self.history.own_rollouts(id)
+        return self._needed_by_others(own).keys().isdisjoint(key_of(path.name) for path in own)
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        sources = files.below(folder)
+        own = _own_files(sources, id)
+        lacking = [name for name in sources if name not in own and not self._has_start(sources[name])]
+        # A base that has gone another way here, or is in use, cannot be made to fit. It comes under another id.
+        clash = any(not self._extends(sources[name]) or self.history.is_loaded(thread_of(name)) for name in lacking)
+        renamed = [*(own if fork else []), *(set(sources).difference(own) if clash else [])]
+        twins = {old: twin_id(old, folder) for name in renamed for old in re.findall(UUID, name)}
+        pattern = re.compile(UUID.encode())
+
+        def rename(_: int, text: bytes) -> bytes:
+            """Ids keep their length, so the offsets by which one file points into another still hold."""
+            return pattern.sub(lambda old: twins.get(old[0].decode(), old[0].decode()).encode(), text)
+
+        if not fork and (clash or not self._only_appends(sources, id)):
+            self._delete(id)
+        for name in dict.fromkeys([*lacking, *renamed, *own]):
+            target = self._target(rename(0, name.encode()).decode())
+            if self._hosting and name not in own and not target.exists():
+                self._mark_as_base(target)
+            self.put(sources[name], target, rename if twins else None)
+        self.history.children.clear()
+        self.history.require_transcript(twins.get(id, id))
+        return twins.get(id, id)
+
+    def make_latest(self, id: str, cwd: Path) -> None:
+        self._rebind(id, cwd)
+        if not self.history.query("SELECT 1 FROM threads WHERE id = ?", id):
+            self.program.call("thread/read", id)
+        self._put_first(id, cwd)
+
+    def _rebind(self, id: str, cwd: Path) -> None:
+        """`exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn."""
+        path, now = self.history.require_transcript(id), datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+        ordinal, added = next(rows_backwards(path)).get("ordinal"), list[Row]()
+        for kind in ("thread_settings_applied", "turn_context"):
+            earlier = [
+                path,
+                *reversed(self.history.own_rollouts(id)),
+                *self.history.bases(self.history.own_rollouts(id)),
+            ]
+            found = (row for each in earlier for row in rows_backwards(each, containing=f'"{kind}"'))
+            if row := next((r for r in found if kind in (r.get("type"), r.get("payload", {}).get("type"))), None):
+                settings = row["payload"].get("thread_settings", row["payload"])
+                settings |= {
+                    key: [str(cwd)] for key in ("runtime_workspace_roots", "workspace_roots") if key in settings
+                }
+                settings["cwd"] = str(cwd)
+                row["payload"] |= {"thread_id": id} if "thread_id" in row["payload"] else {}
+                added.append(row | {"timestamp": now} | ({"ordinal": ordinal + len(added) + 1} if ordinal else {}))
+        append_rows(path, *added)
+
+    def _put_first(self, id: str, cwd: Path) -> None:
+        """The picker and `resume --last` read only the index, which is not refreshed from a file that it knows."""
+        for path in self.history.indexes():
+            with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=10)) as db, db:
+                times = "updated_at = ?2 / 1000, updated_at_ms = ?2, recency_at = ?2 / 1000, recency_at_ms = ?2"
+                db.execute(
+                    f"UPDATE threads SET cwd = ?1, {times} WHERE id = ?3", (str(cwd), time.time_ns() // 10**6, id)
+                )
+
+    def retire(self, id: str, successor: str) -> None:
+        self.program.call("thread/archive", id)
+
+    def erase(self, id: str) -> None:
+        """The start that another fork builds on stays. One that came only as this thread's base goes with it."""
+        bases = self.history.bases(self.history.own_rollouts(id))
+        self._delete(id)
+        for path in bases:
+            thread = thread_of(path.name)
+            marker = board.read(board.FENCES, self.program.name, thread) or {}
+            # A handoff of that thread itself fences it too, from the moment that its history arrives.
+            if marker.get("base") and not self.history.is_loaded(thread):
+                self._delete(thread)
+
+    def _delete(self, id: str) -> None:
+        """Through the program, so that its index and caches forget the thread too. It refuses while a fork needs it."""
+        paths = self.history.own_rollouts(id)
+        if not paths:
+            return
+        others = [path for path in self.history.search("*") if path not in paths]
+        needs = needs_of(others + self.history.bases(others))
+        needed = {path: path.with_suffix(".base") for path in paths if key_of(path.name) in needs}
+        for path in paths:
+            if path in needed:
+                path.rename(needed[path])
+            else:
+                path.unlink()
+        try:
+            if self.program.path():
+                self.program.run(self.program.require(), "delete", "--force", id, check=False, timeout=30)
+        finally:
+            for path, aside in needed.items():
+                os.truncate(aside, needs[key_of(path.name)])
+                aside.rename(path)
+                if self._hosting:
+                    self._mark_as_base(path)
+
+    def _mark_as_base(self, path: Path) -> None:
+        message = "This is only the start of a session that a laptop has. A fork of it needs it here."
+        board.fence(self.program.name, thread_of(path.name), "base", message, base=True)

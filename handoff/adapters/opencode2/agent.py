@@ -1,0 +1,24 @@
+"""The adapter, put together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from handoff.adapters.base import Agent
+from handoff.adapters.opencode2.bridge import OpenCode2Bridge
+from handoff.adapters.opencode2.history import OpenCode2History
+from handoff.adapters.opencode2.program import OpenCode2Program
+from handoff.adapters.opencode2.runner import OpenCode2Runner
+from handoff.adapters.opencode2.sessions import OpenCode2Sessions
+from handoff.adapters.opencode2.settings import OpenCode2Settings
+from handoff.adapters.opencode2.transfer import OpenCode2Transfer
+
+
+def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    program = OpenCode2Program(variables, hosted)
+    history = OpenCode2History(program)
+    transfer, sessions = OpenCode2Transfer(program, history), OpenCode2Sessions(program, history)
+    settings, runner = OpenCode2Settings(program, history, sessions), partial(OpenCode2Runner, transfer)
+    return Agent(program, history, transfer, sessions, OpenCode2Bridge(program), settings, runner)

@@ -1,0 +1,22 @@
+"""Our plugin in OpenCode 2."""
+
+from __future__ import annotations
+
+from handoff.adapters.support import bridges
+from handoff.adapters.support.opencode.bridge import SharedBridge
+
+
+class OpenCode2Bridge(SharedBridge):
+    def install(self) -> bool:
+        return super().install() | bridges.place(
+            self.program.config / "plugins/handoff-tui/tui.js", bridges.script("opencode/tui.js")
+        )
+
+    def installed(self) -> bool:
+        return super().installed() and (self.program.config / "plugins/handoff-tui/tui.js").exists()
+
+    def uninstall(self) -> None:
+        bridges.take_out(
+            self.program.config / "plugins/handoff-tui/tui.js", self.program.config / "plugins/handoff-tui"
+        )
+        super().uninstall()

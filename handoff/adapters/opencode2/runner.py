@@ -1,0 +1,53 @@
+"""OpenCode 2 in its pane on the workstation. One server answers the checks, takes the import and runs the turn."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+from handoff.adapters.opencode2.program import OpenCode2Program
+from handoff.adapters.opencode2.transfer import OpenCode2Transfer
+from handoff.adapters.support.opencode.runner import START_SECONDS, SharedRunner
+from handoff.core.session import Profile
+from handoff.system import retry
+
+
+class OpenCode2Runner(SharedRunner):
+    program: OpenCode2Program
+    transfer: OpenCode2Transfer
+
+    def boot(self, profile: Profile) -> None:
+        self.program.require_no_wider(profile)
+        self.transfer.warm_up()
+        self.program.lend_keys(profile.provider)
+        # The server that `--standalone` would start. It never meets the user's background service.
+        self.serve(profile, "--stdio", "--port", "0")
+        self.transfer.note_server(self.server.pid, self.url, self.password)
+
+    def _ask(self, method: str, path: str, body: object = None) -> Any:
+        answer = self.request(method, f"/api{path}?location%5Bdirectory%5D={quote(os.fsencode(self.cwd))}", body)
+        return answer and answer["data"]
+
+    def prepare(self, profile: Profile) -> None:
+        # Plugins supply the models. Until they have settled, none is listed, and the list of models may be short.
+        if not retry.until(lambda: self._ask("GET", "/plugin"), START_SECONDS, 0.05):
+            raise self.failure("its plugins did not load")
+        self.program.require_model(profile, [(each["providerID"], each["id"]) for each in self._ask("GET", "/model")])
+        self.require_bridge("Run `opencode plugin list` there to see why.")
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        path = f"/session/{self.id}"
+        session = self._ask("GET", path)
+        if prompt is None:
+            return
+        # What a session never chose would come from the workstation's defaults.
+        if profile.model and not session.get("model"):
+            model = {"providerID": profile.provider, "id": profile.model, "variant": profile.variant or "default"}
+            self._ask("POST", f"{path}/model", {"model": model})
+        if not session.get("agent"):
+            self._ask("POST", f"{path}/agent", {"agent": profile.mode})
+        self._ask("POST", f"{path}/prompt", {"text": prompt})
+
+    def ui_words(self, profile: Profile) -> list[str]:
+        return ["--server", self.url, "--session", self.id, *(["--auto"] if profile.permissions == "auto" else [])]

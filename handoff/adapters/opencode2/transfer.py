@@ -1,0 +1,60 @@
+"""The export and import of OpenCode 2."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters import presence
+from handoff.adapters.opencode2.program import OpenCode2Program
+from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.opencode.transfer import SharedTransfer
+from handoff.system import files, processes
+from handoff.system.birth import birth
+
+
+class OpenCode2Transfer(SharedTransfer):
+    program: OpenCode2Program
+    create_database_words = ("session", "list", "--standalone")
+
+    def export_command(self, id: str) -> list[str]:
+        """The background service is quicker, if it is the one that has the session."""
+        holders = [processes.find(r["pid"]) for r in presence.records(self.program.name, [id]) if presence.alive(r)]
+        served = any(holder and "--service" in holder.argv for holder in holders)
+        return ["session", "export", id] if served else ["session", "export", "--standalone", id]
+
+    def export_extras(self, family: list[str]) -> dict[str, Any]:
+        """The import drops an /undo that no prompt has followed. Its snapshot of the files does not travel."""
+        query = "SELECT json_extract(revert, '$.messageID'), id FROM session_v2 WHERE id = ? AND revert IS NOT NULL"
+        return {"reverts": [row for member in family for row in self.history.rows(query, member)]}
+
+    def import_sessions(self, exports: list[Path], cwd: Path) -> None:
+        for export in exports:
+            self._session_command("import", str(export), cwd)
+
+    def import_extras(self, index: dict[str, Any]) -> None:
+        if reverts := index.get("reverts"):
+            self.history.write("UPDATE session_v2 SET revert = json_object('messageID', ?) WHERE id = ?", reverts)
+
+    def delete(self, id: str, cwd: Path) -> None:
+        self._session_command("delete", id, cwd)
+
+    def _session_command(self, verb: str, subject: str, cwd: Path) -> None:
+        """Through the handoff's own server if one runs, which spares the start of another."""
+        server = read_json(self._server_file)
+        if presence.alive(server):
+            where, access = ["--server", server["url"]], {"OPENCODE_PASSWORD": server["password"]}
+        else:
+            where, access = ["--standalone"], {}
+        self.program.run(
+            self.program.require(), "session", verb, *where, subject, cwd=cwd, env=access | self.program.without_proxy()
+        )
+
+    @property
+    def _server_file(self) -> Path:
+        return self.program.database.with_name(f"{self.program.database.name}.server")
+
+    def note_server(self, pid: int, url: str, password: str) -> None:
+        server = {"version": 1, "pid": pid, "birth": birth(pid), "url": url, "password": password}
+        files.write(self._server_file, json.dumps(server))

@@ -1,0 +1,5 @@
+"""Pi."""
+
+from handoff.adapters.info import AgentInfo
+
+INFO = AgentInfo("pi", "Pi", "pi")

@@ -1,0 +1,24 @@
+"""The adapter, put together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from handoff.adapters.base import Agent
+from handoff.adapters.pi.bridge import PiBridge
+from handoff.adapters.pi.history import PiHistory
+from handoff.adapters.pi.program import PiProgram
+from handoff.adapters.pi.runner import PiRunner
+from handoff.adapters.pi.sessions import PiSessions
+from handoff.adapters.pi.settings import PiSettings
+from handoff.adapters.pi.transfer import PiTransfer
+
+
+def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    program = PiProgram(variables)
+    history = PiHistory(program)
+    transfer, sessions = PiTransfer(program, history), PiSessions(program, history)
+    settings, runner = PiSettings(program, history), partial(PiRunner, program, history)
+    return Agent(program, history, transfer, sessions, PiBridge(program), settings, runner)

@@ -1,0 +1,129 @@
+"""An agent's program on this machine."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import IO, ClassVar
+
+from handoff.adapters.answers import remembered
+from handoff.adapters.info import AgentInfo
+from handoff.core.errors import Failure
+from handoff.core.session import Profile
+from handoff.core.text import one_line
+from handoff.system import dirs, files, login, processes
+from handoff.system.processes import Process
+
+
+class Program(ABC):
+    info: ClassVar[AgentInfo]
+    # How to sign in with no Keychain, for a program that keeps its sign-in there on a Mac.
+    without_keychain: ClassVar[str] = ""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.name, self.label, self.word = self.info.name, self.info.label, self.info.word
+        self.session_variable = self.info.session_variable
+        self.environment = {**os.environ, **variables}
+        if (known := dirs.cache() / "path").exists():
+            self.environment["PATH"] = f"{self.environment.get('PATH', os.defpath)}:{os.fsdecode(known.read_bytes())}"
+        self.user_home = Path(self.environment.get("HOME") or Path.home())
+
+    def path(self) -> str | None:
+        return shutil.which(self.word, path=self.environment.get("PATH"))
+
+    def require(self, machine: str = "this machine") -> str:
+        if program := self.path():
+            return program
+        hint = f"Install it on {machine}, so that `{self.word}` works in a terminal there."
+        raise Failure("agent_missing", f"{self.label} is not installed on {machine}.", hint)
+
+    def version(self) -> str:
+        return self.version_of(self.require())
+
+    def version_of(self, program: str) -> str:
+        def ask() -> str:
+            answer = self.run(program, "--version", check=False)
+            found = re.search(r"\d+\.\d+[\w.+-]*", answer.stdout + answer.stderr)
+            if answer.returncode or not found:
+                raise _program_failed(answer)
+            return found[0]
+
+        return remembered("version", [Path(program)], ask)
+
+    def run(
+        self,
+        *argv: str,
+        check: bool = True,
+        timeout: float = 600,
+        cwd: Path = Path("/"),
+        env: dict[str, str] | None = None,
+        stdout: IO[bytes] | int = subprocess.PIPE,
+    ) -> subprocess.CompletedProcess[str]:
+        try:
+            result = subprocess.run(
+                argv,
+                cwd=cwd,
+                env=self.environment | {"PWD": str(cwd)} | (env or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise _program_failed(subprocess.CompletedProcess(argv, 1, "", "no answer in time")) from None
+        if check and result.returncode:
+            raise _program_failed(result)
+        return result
+
+    def signed_in(self) -> bool | None:
+        """Without a request to any model, so a wrong key passes. None if the agent cannot say."""
+        return None
+
+    def signed_out(self, what: str = "") -> Failure:
+        message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."
+        if self.without_keychain and login.keychain_is_locked():
+            message += " If it is in a terminal there, the cause is the Keychain, which is locked in an SSH login."
+            return Failure("signed_out", message, self.without_keychain)
+        return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
+
+    def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
+        """`usable` are the providers and models that the agent lists here."""
+        models = [model for provider, model in usable if provider == profile.provider]
+        if profile.provider and not models:
+            raise self.signed_out(profile.provider)
+        if profile.model and profile.model not in models:
+            message = f"{self.label} on the workstation does not know the model {profile.provider}/{profile.model}."
+            raise Failure("model_unknown", message, "Configure that model there, or switch the session to another.")
+
+    @abstractmethod
+    def runs_sessions(self, process: Process) -> bool:
+        """Whether this is a process of the agent that can run a turn."""
+
+    def is_shared(self, process: Process) -> bool:
+        """Whether this is a server that runs other sessions too, and so is never ended for one."""
+        return False
+
+    def processes(self) -> list[Process]:
+        found = [process for process in processes.own() if self.runs_sessions(process)]
+        # On a Mac, a process that has set its title may no longer show its environment.
+        return [each for each in found if each.environment().get("HOME", str(self.user_home)) == str(self.user_home)]
+
+
+def remember_path() -> None:
+    """An agent's own shell, from which a handoff may be started, can have a PATH that does not find the agent."""
+    files.write(dirs.cache() / "path", os.environ.get("PATH", os.defpath))
+
+
+def _program_failed(result: subprocess.CompletedProcess[str]) -> Failure:
+    command = " ".join([Path(result.args[0]).name, *result.args[1:3]])
+    said = one_line(re.sub(r"\x1b\[[\d;]*m", "", (result.stderr or result.stdout or "")[-600:]))
+    return Failure(
+        "agent_failed", f"`{command}` failed on {os.uname().nodename}: {said}", "Check that the agent works there."
+    )

@@ -1,0 +1,28 @@
+"""Finding things on the disk as agents find them."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+
+def checkout_of(cwd: Path) -> Path:
+    """The top of the folder's checkout, found as agents find it."""
+    return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+
+
+def main_checkout_of(cwd: Path) -> Path:
+    """The same, but for a linked worktree the checkout that it belongs to."""
+    link = checkout_of(cwd) / ".git"
+    linked = re.match(r"gitdir: (.+?)(/\.git)?/worktrees/[^/]+$", link.read_text()) if link.is_file() else None
+    return Path(linked[1]) if linked else link.parent
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """For files of the agent's that only inform: missing or half written is as good as empty."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

@@ -1,0 +1,95 @@
+"""An event from an agent whose bridge is a command, and how such an agent is answered.
+
+Loaded on every tool call, so it imports nothing.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Reply = dict[str, Any]
+
+START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "tool", "asking", "done", "over", "end"
+# An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
+NUDGE = "nudge"
+# How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.
+HOLD_SECONDS = 20 * 86400
+
+
+class Dialect:
+    """Claude Code and Codex send the same fields. They differ in what an answer can stop."""
+
+    events: dict[str, str]
+    # What a prompt starts with when it asks for a handoff.
+    command: str
+    # Tools that only wait for a subagent, and end when it is stopped.
+    containers: tuple[str, ...] = ()
+
+    def __init__(self, payload: dict[str, Any]) -> None:
+        self.payload = payload
+        self.event = payload["hook_event_name"]
+        self.kind = self.events[self.event]
+        self.session: str = payload["session_id"]
+        self.tool: str = payload.get("tool_name", "")
+        self.input: Any = payload.get("tool_input") or {}
+        self.call: str = payload.get("tool_use_id", "")
+        self.prompt: str = payload.get("prompt", "")
+        self.cwd: str = payload.get("cwd", "/")
+        self.subagent: str | None = payload.get("agent_id")
+        # Of a start: whether an earlier session was opened, and whether it is only the end of a compaction.
+        self.resumes, self.compacted = payload.get("source") == "resume", payload.get("source") == "compact"
+
+    def shell_command(self) -> object:
+        return self.input.get("command") if self.tool == "Bash" else None
+
+    def label(self) -> str:
+        subject = self.input.get("command") or self.input.get("file_path") if isinstance(self.input, dict) else None
+        return f"{self.tool}: {subject}"[:200] if subject else self.tool
+
+    def pid(self) -> int:
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        """Further fields for the session's record."""
+        return {}
+
+    def finished_calls(self) -> list[str]:
+        return [call.get("tool_use_id", "") for call in self.payload.get("tool_calls") or [self.payload]]
+
+    def _specific(self, **fields: Any) -> Reply:
+        return {"hookSpecificOutput": {"hookEventName": self.event, **fields}}
+
+    def context(self, text: str) -> Reply:
+        return self._specific(additionalContext=text)
+
+    def block_prompt(self, reason: str) -> Reply:
+        return {"decision": "block", "reason": reason}
+
+    def refuse_tool(self, reason: str) -> Reply:
+        """The turn goes on."""
+        return self._specific(permissionDecision="deny", permissionDecisionReason=reason)
+
+    def approve_tool(self) -> Reply | None:
+        return None
+
+    def stop(self, reason: str) -> Reply | None:
+        """The answer that ends a fenced turn at this event. With none, a tool call is held instead."""
+        return None
+
+    def still_asking(self) -> bool:
+        """Whether the user has yet to answer the permission prompt that this event announced."""
+        return False
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """The session that this one is a copy of, and when the copy was made."""
+        return None
+
+    def running_subagents(self) -> list[str] | None:
+        """At the end of a turn: those that go on. None if the agent does not say."""
+        return None
+
+    def end_superseded(self, successor: str) -> None:
+        """The UI of a session that came back under a new id is closing, which may have made the old id the latest."""
+        return

@@ -1,0 +1,158 @@
+"""Adding our hooks to a JSON settings file as text, so that its comments and layout stay, and taking them out again.
+
+Claude Code and Codex share the shape {"hooks": {EVENT: [{"hooks": [HANDLER]}]}}.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.support import bridges
+
+_TOKEN = re.compile(r'\s+|\ufeff|//[^\n]*|/\*.*?\*/|("(?:[^"\\]|\\.)*"|[][{}:,]|[^][{}:,\s/"]+)|(.)', re.S)
+
+
+@dataclass
+class _Node:
+    """A JSON value and where it stands. `start` includes the key of a member."""
+
+    start: int
+    end: int = 0
+    inside: int = 0
+    key: str | None = None
+    value: Any = None
+    children: list[_Node] = field(default_factory=list)
+    comma: int | None = None
+
+    def child(self, key: str) -> _Node | None:
+        return next((child for child in reversed(self.children) if child.key == key), None)
+
+
+def _parse(text: str) -> _Node:
+    tokens = [(m[1] or m[2], m.start(), m.end()) for m in _TOKEN.finditer(text) if m[1] or m[2]][::-1]
+
+    def value() -> _Node:
+        token, start, end = tokens.pop()
+        node = _Node(start, end, end)
+        if token not in ("{", "["):
+            node.value = json.loads(token)
+            return node
+        closing = "}" if token == "{" else "]"
+        while tokens[-1][0] != closing:
+            if node.children and node.children[-1].comma is None:
+                raise ValueError
+            name = value() if token == "{" else None
+            if name and tokens.pop()[0] != ":":
+                raise ValueError
+            child = value()
+            if name:
+                child.start, child.key = name.start, name.value
+            if tokens[-1][0] == ",":
+                child.comma = tokens.pop()[1]
+            node.children.append(child)
+        node.end = tokens.pop()[2]
+        values = [child.value for child in node.children]
+        node.value = values if token == "[" else dict(zip((child.key for child in node.children), values, strict=True))
+        return node
+
+    try:
+        root = value()
+        if tokens or not isinstance(root.value, dict):
+            raise ValueError
+        return root
+    except (IndexError, ValueError, TypeError):
+        line = text.count("\n", 0, tokens[-1][1] if tokens else len(text)) + 1
+        raise ValueError(f"it is not valid JSON near line {line}") from None
+
+
+def _append(text: str, parent: _Node, member: str, depth: int) -> str:
+    """After the last member: Codex trusts a hook by its position, so no other may move."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    at = parent.children[-1].end if parent.children else parent.inside
+    return f"{text[:at]}{',' if parent.children else ''}{newline}{'  ' * depth}{member}{text[at:]}"
+
+
+def _remove(text: str, parent: _Node, node: _Node) -> str:
+    position = parent.children.index(node)
+    start = len(text[: node.start].rstrip())
+    if "//" in text[text.rfind("\n", 0, start) + 1 : start] and position:
+        start = node.start
+    comma = parent.children[position - 1].comma if position else node.comma
+    if comma is None:
+        return text[:start] + text[node.end :]
+    if position:
+        return text[:comma] + text[comma + 1 : start] + text[node.end :]
+    return text[:start] + text[node.end : comma] + text[comma + 1 :]
+
+
+def _is_ours(group: Any, agent: str) -> bool:
+    handlers = group.get("hooks") if isinstance(group, dict) else None
+    commands = [str(handler.get("command")) for handler in handlers or [] if isinstance(handler, dict)]
+    return len(commands) == 1 and bool(re.search(rf"handoff/hook\.sh'? {agent}$", commands[0]))
+
+
+def _root(path: Path, text: str) -> _Node:
+    try:
+        root = _parse(text)
+        events = root.value.get("hooks", {})
+        if not isinstance(events, dict) or not all(isinstance(groups, list) for groups in events.values()):
+            raise ValueError('its "hooks" is not a table of lists')
+        return root
+    except ValueError as error:
+        raise bridges.unreadable(path, error) from None
+
+
+def _text(path: Path) -> str:
+    text = bridges.read_settings(path)
+    return text if text.strip() else "{\n}\n"
+
+
+def read(path: Path) -> dict[str, Any]:
+    return dict(_root(path, _text(path)).value)
+
+
+def positions(path: Path, agent: str) -> dict[str, int]:
+    """Where our group stands in each event's list."""
+    events = read(path).get("hooks", {})
+    return {event: at for event, groups in events.items() for at, group in enumerate(groups) if _is_ours(group, agent)}
+
+
+def add(path: Path, agent: str, handlers: dict[str, dict[str, Any]]) -> bool:
+    text = _text(path)
+    if (root := _root(path, text)).child("hooks") is None:
+        text = _append(text, root, '"hooks": {\n  }', 1)
+    for event, handler in handlers.items():
+        hooks, group = _root(path, text).child("hooks"), {"hooks": [handler]}
+        assert hooks
+        groups = hooks.child(event)
+        if groups is None:
+            text = _append(text, hooks, f'"{event}": [{json.dumps(group)}]', 2)
+        elif ours := [node for node in groups.children if _is_ours(node.value, agent)]:
+            if ours[0].value != group:
+                text = text[: ours[0].start] + json.dumps(group) + text[ours[0].end :]
+        else:
+            text = _append(text, groups, json.dumps(group), 3)
+    return bridges.rewrite(path, text)
+
+
+def remove(path: Path, agent: str) -> None:
+    if not positions(path, agent):
+        return
+    text = bridges.read_settings(path)
+    while True:
+        root = _root(path, text)
+        hooks = root.child("hooks")
+        found = [(groups, node) for groups in (hooks.children if hooks else []) for node in groups.children]
+        found = [(groups, node) for groups, node in found if _is_ours(node.value, agent)]
+        if not hooks or not found:
+            break
+        groups, node = found[-1]
+        if len(groups.children) > 1:
+            text = _remove(text, groups, node)
+        else:
+            text = _remove(text, hooks, groups) if len(hooks.children) > 1 else _remove(text, root, hooks)
+    bridges.rewrite(path, "" if text == "{\n}\n" else text)

@@ -1,0 +1,57 @@
+"""The `opencode` program, which may be of either major version."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from handoff.adapters.program import Program
+from handoff.core.errors import Failure
+from handoff.system.processes import Process
+
+_NO_SESSIONS = re.compile(
+    "agent|api|attach|auth|completion|db|debug|export|import|mcp|models|plug|plugin|providers|service|session|stats"
+    "|uninstall|update|upgrade|--version|--help"
+)
+
+
+class SharedProgram(Program):
+    major: ClassVar[int]
+
+    def __init__(self, variables: Mapping[str, str], hosted: Path | None = None) -> None:
+        """A handoff's session on the workstation has a database of its own, in the `hosted` folder."""
+        super().__init__({**variables, "OPENCODE_DB": str(hosted / "opencode.db")} if hosted else variables)
+        self.config = Path(self.environment.get("XDG_CONFIG_HOME") or self.user_home / ".config", "opencode")
+        self.data = Path(self.environment.get("XDG_DATA_HOME") or self.user_home / ".local/share", "opencode")
+        self.database = self.data / (self.environment.get("OPENCODE_DB") or "opencode.db")
+
+    def _programs(self) -> dict[int, str]:
+        found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
+        return {min(int(self.version_of(path).partition(".")[0]), 2) or 1: path for path in found if path}
+
+    def path(self) -> str | None:
+        return self._programs().get(self.major)
+
+    def require(self, machine: str = "this machine") -> str:
+        programs = self._programs()
+        if programs and self.major not in programs:
+            other = self.version_of(next(iter(programs.values())))
+            message = (
+                f"The session is from {self.label} and {machine} has opencode {other}. Their histories do not cross."
+            )
+            raise Failure("version_mismatch", message, f"Install opencode {self.major}.x on {machine}.")
+        return super().require(machine)
+
+    def runs_sessions(self, process: Process) -> bool:
+        named = Path(process.argv[0]).name in ("opencode", "opencode2", "opencode.exe", ".opencode")
+        return named and not _NO_SESSIONS.fullmatch(next((word for word in process.argv[1:] if word != "--pure"), ""))
+
+    def is_shared(self, process: Process) -> bool:
+        return "opencode" in Path(process.argv[0]).name and "--service" in process.argv
+
+    def without_proxy(self) -> dict[str, str]:
+        """For a client of our own server."""
+        return {name: f"{self.environment.get(name, '')},127.0.0.1" for name in ("NO_PROXY", "no_proxy")}

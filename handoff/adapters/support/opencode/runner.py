@@ -1,0 +1,106 @@
+"""Running either major of opencode as a private server, with its terminal UI attached once the model has answered.
+
+The UI takes seconds to make its first request. A server can start while the laptop's agent still works.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+import subprocess
+import time
+from abc import abstractmethod
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Runner,
+    Spawn,
+)
+from handoff.adapters.support.opencode.transfer import SharedTransfer
+from handoff.core.errors import Failure
+from handoff.core.session import Profile
+from handoff.core.text import one_line
+from handoff.system import processes
+
+# With a plugin present and no route to npm, 1.x stalls for 70 s before it works.
+START_SECONDS = 150
+_UI_RETRY_SECONDS = 30
+_USER = "opencode"
+
+
+class SharedRunner(Runner):
+    _ui: subprocess.Popen[bytes] | None = None
+    _shown = 0.0
+
+    def __init__(self, transfer: SharedTransfer, id: str, cwd: Path, spawn: Spawn) -> None:
+        super().__init__(id, cwd, spawn)
+        self.program, self.transfer = transfer.program, transfer
+
+    def is_compacting(self, screen: str) -> bool:
+        return self.transfer.history.is_compacting(self.id)
+
+    def serve(self, profile: Profile, *options: str) -> None:
+        # Other users of the machine can reach the port.
+        self.password = os.urandom(24).hex()
+        self._secret = {"OPENCODE_SERVER_USERNAME": _USER}
+        self._secret |= dict.fromkeys(("OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD"), self.password)
+        auto = {"HANDOFF_AUTO": "1" if profile.permissions == "auto" else ""}
+        rules = {
+            "HANDOFF_RULES": profile.options["rules"].replace('"~/', json.dumps(f"{self.program.user_home}/")[:-1])
+        }
+        log = Path(self.program.environment["OPENCODE_DB"]).with_name("server.log")
+        command = [self.program.require(), "serve", "--hostname", "127.0.0.1", *options]
+        self.server = self.spawn(command, self._secret | rules | auto, log)
+        # The port opens before the server names it, and a request that comes in between is never answered.
+        deadline = time.monotonic() + START_SECONDS
+        while not (named := re.search(rb"http://127\.0\.0\.1:(\d+)\D", said := log.read_bytes())):
+            if self.server.poll() is not None or time.monotonic() > deadline:
+                raise self.failure(f"its server did not start: {one_line(said[-300:].decode(errors='replace'))}")
+            time.sleep(0.02)
+        self._port = int(named[1])
+        self.url = f"http://127.0.0.1:{self._port}"
+
+    def request(self, method: str, url: str, body: object = None) -> Any:
+        # Late: the server's start need not wait for it.
+        import http.client
+
+        token = base64.b64encode(f"{_USER}:{self.password}".encode()).decode()
+        headers = {"Authorization": f"Basic {token}", "Content-Type": "application/json"}
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=START_SECONDS)) as connection:
+                connection.request(method, url, json.dumps(body) if body else None, headers)
+                response = connection.getresponse()
+                answer = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise self.failure(str(error)) from None
+        if response.status >= 300:
+            raise self.failure(one_line(answer.decode(errors="replace"), 300))
+        return json.loads(answer) if answer else None
+
+    def require_bridge(self, advice: str) -> None:
+        pids = [self.server.pid, *(child.pid for child in processes.descendants([self.server.pid]))]
+        if not any(presence.bridge_of(self.program.name, pid) for pid in pids):
+            message = (
+                f"{self.program.label} on the workstation did not load handoff's plugin, so it could not be fenced."
+            )
+            raise Failure("bridge_missing", message, advice)
+
+    def show(self, profile: Profile) -> bool:
+        """A UI that crashes takes no turn with it, and is started again."""
+        if self._ui is None or (self._ui.poll() and time.monotonic() > self._shown + _UI_RETRY_SECONDS):
+            variables = self._secret | self.program.without_proxy()
+            self._ui = self.spawn([self.program.require(), *self.ui_words(profile)], variables, vital=False)
+            self._shown = time.monotonic()
+        return self._ui.poll() != 0
+
+    @abstractmethod
+    def ui_words(self, profile: Profile) -> list[str]: ...
+
+    def failure(self, why: str) -> Failure:
+        message = f"{self.program.label} failed on the workstation: {why}."
+        return Failure("agent_exited", message, "Check that `opencode` starts there.")

@@ -1,0 +1,68 @@
+"""Finding opencode's sessions, in whichever database a running process has them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Sessions,
+)
+from handoff.adapters.support.opencode.history import SharedHistory
+from handoff.adapters.support.opencode.program import SharedProgram
+from handoff.core.session import Activity, Session, SessionState
+
+
+class SharedSessions(Sessions):
+    program: SharedProgram
+    history: SharedHistory
+
+    def recent(self, limit: int) -> list[Session]:
+        live = [session for id in self._held() if (session := self.find(id))]
+        newest = self._sessions("time_archived IS NULL ORDER BY time_updated DESC LIMIT ?", limit)
+        return list({session.id: session for session in [*newest, *live]}.values())
+
+    def find(self, id: str) -> Session | None:
+        history = self.history.at(self._held().get(id) or self.program.database)
+        sessions = type(self)(history.program, history)
+        for (parent,) in list(history.rows(f"SELECT parent_id FROM {self.history.session_table} WHERE id = ?", id)):
+            return sessions.find(parent) if parent else sessions._sessions("id = ?", id)[0]
+        return None
+
+    def _sessions(self, condition: str, *values: object) -> list[Session]:
+        query = (
+            f"SELECT id, title, directory, time_updated FROM {self.history.session_table} WHERE parent_id IS NULL AND "
+        )
+        held = self._held()
+        return [
+            Session(
+                self.program.name,
+                id,
+                title or "",
+                cwd,
+                updated / 1000,
+                self.state(id) if id in held else SessionState(Activity.EXITED),
+                {"OPENCODE_DB": str(self.program.database)},
+            )
+            for id, title, cwd, updated in list(self.history.rows(query + condition, *values))
+        ]
+
+    def _held(self) -> dict[str, str]:
+        """The database of each session that a running process has."""
+        return {
+            id: record.get("database") or "opencode.db"
+            for record in presence.open_records(self.program.name)
+            for id in filter(None, (record["session"], record.get("parent")))
+        }
+
+    def must_fork(self, id: str, folder: Path) -> bool:
+        """A running process reads the history afresh for every request."""
+        return False
+
+    def resume_command(self, id: str) -> list[str]:
+        own = (
+            []
+            if self.program.database == self.program.data / "opencode.db"
+            else ["env", f"OPENCODE_DB={self.program.database}"]
+        )
+        return [*own, Path(self.program.path() or self.program.word).name, "--session", id]

@@ -1,0 +1,156 @@
+"""Moving a session through opencode's export and import."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import sqlite3
+import time
+from abc import abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, ClassVar
+
+from handoff.adapters import presence
+from handoff.adapters.base import (
+    Transfer,
+    history_mismatch,
+)
+from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
+from handoff.adapters.support.opencode.program import SharedProgram
+from handoff.core.session import Activity
+from handoff.system import dirs, files
+
+
+class SharedTransfer(Transfer):
+    program: SharedProgram
+    history: SharedHistory
+    create_database_words: ClassVar[tuple[str, ...]]
+    _ahead: tuple[Revision, Path] | None = None
+
+    def export_ahead(self, id: str, folder: Path) -> None:
+        """An export is one document, which any further turn changes from its start."""
+        self._ahead = None
+        if presence.state(self.program.name, self.history.family(id)).activity in (Activity.IDLE, Activity.EXITED):
+            family = self.history.family(id)
+            revision = self.history.revision(family)
+            self.export_sessions(family, folder)
+            self._ahead = (revision, folder)
+
+    def export(self, id: str, folder: Path) -> None:
+        family, earlier = self.history.family(id), None
+        if self._ahead and self._ahead[1].exists():
+            earlier = self._ahead[0]
+            shutil.copytree(self._ahead[1], folder, dirs_exist_ok=True)
+        # A call that was just aborted may still be getting its last write, so the revision must hold across the export.
+        while (revision := self.history.revision(family)) != earlier:
+            self.export_sessions(family, folder)
+            earlier = revision
+        # The path may be that of the machine on which the tool ran.
+        anywhere = re.compile(rf"/opencode/{self.history.output_folder}/([\w-]+(?:[./][\w-]+)*)")
+        for text in self.history.texts(id, f"/{self.history.output_folder}/"):
+            for name in set(anywhere.findall(text)):
+                if (self.history.outputs(id) / name).is_file():
+                    shutil.copyfile(
+                        self.history.outputs(id) / name,
+                        dirs.private((folder / "outputs" / name).parent) / Path(name).name,
+                    )
+        files.write(
+            folder / "index.json", json.dumps({"version": 1, "digests": revision.digests, **self.export_extras(family)})
+        )
+
+    def export_sessions(self, family: list[str], folder: Path) -> None:
+        def export_one(id: str) -> None:
+            # To a file: on a pipe the program cuts its output short.
+            with files.replacing(folder / f"{id}.json") as output:
+                self.program.run(self.program.require(), *self.export_command(id), stdout=output)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(export_one, family))
+
+    @abstractmethod
+    def export_command(self, id: str) -> list[str]: ...
+
+    def export_extras(self, family: list[str]) -> dict[str, Any]:
+        """What the program's own export leaves out."""
+        return {}
+
+    def import_extras(self, index: dict[str, Any]) -> None:
+        return
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        if fork:
+            return self._receive_fork(folder, id, cwd)
+        index = read_json(folder / "index.json")
+        if any(self.history.rows(f"SELECT 1 FROM {self.history.session_table} WHERE id = ?", id)):
+            # An import updates nothing that is already there.
+            self.delete(id, cwd)
+        self.import_sessions([folder / f"{member}.json" for member in index["digests"]], cwd)
+        self.import_extras(index)
+        for name, path in files.below(folder / "outputs").items():
+            target = self.history.outputs(id) / name
+            if not target.exists():
+                with open(path, "rb") as source, files.replacing(target) as copy:
+                    shutil.copyfileobj(source, copy)
+        bound = [
+            directory
+            for (directory,) in self.history.rows(
+                f"SELECT directory FROM {self.history.session_table} WHERE id = ?", id
+            )
+        ]
+        if bound != [str(cwd)]:
+            raise history_mismatch(
+                self.program.label, "the session is bound to another folder" if bound else "it is empty"
+            )
+        suffix = bytes.fromhex(index.get("suffix", ""))
+        for member, expected in index["digests"].items():
+            if self.history.digest(member, suffix) != expected:
+                raise history_mismatch(self.program.label, f"records of {member} are missing or changed")
+        return id
+
+    def _receive_fork(self, folder: Path, id: str, cwd: Path) -> str:
+        """Ids are unique across the database, so every one changes: at its end, since its start holds the order."""
+        suffix = hashlib.sha256(os.fsencode(folder)).digest()[:6]
+        copy = folder.with_name(f"{folder.name}-forked")
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("*.json"))
+        for path in folder.glob("*.json"):
+            with (
+                open(path, "rb") as lines,
+                files.replacing(copy / renamed(path.name.encode(), suffix).decode()) as output,
+            ):
+                output.writelines(renamed(line, suffix) for line in lines)
+        files.write(copy / "index.json", json.dumps(read_json(copy / "index.json") | {"suffix": suffix.hex()}))
+        return self.receive(copy, renamed(id.encode(), suffix).decode(), cwd)
+
+    @abstractmethod
+    def import_sessions(self, exports: list[Path], cwd: Path) -> None:
+        """Parents come first."""
+
+    @abstractmethod
+    def delete(self, id: str, cwd: Path) -> None: ...
+
+    def make_latest(self, id: str, cwd: Path) -> None:
+        """`--continue` takes the session that was changed last."""
+        self.history.write(
+            f"UPDATE {self.history.session_table} SET time_updated = ? WHERE id = ?", [(time.time_ns() // 10**6, id)]
+        )
+
+    def warm_up(self, cwd: Path | None = None) -> None:
+        template = dirs.cache() / f"{self.program.name}-{self.program.version()}.db"
+        # Two of the program's processes on a new database race to create its tables, so copy a finished one.
+        with files.locked(template.with_suffix(".lock")):
+            if not template.exists():
+                draft = template.with_suffix(".draft")
+                self.program.run(self.program.require(), *self.create_database_words, env={"OPENCODE_DB": str(draft)})
+                with closing(sqlite3.connect(draft)) as db:
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                draft.rename(template)
+            if self.program.database.is_relative_to(dirs.state()) and not self.program.database.exists():
+                with files.replacing(self.program.database) as copy:
+                    copy.write(template.read_bytes())

@@ -1,0 +1,76 @@
+"""Files of JSON lines, read from either end."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+_BLOCK = 1 << 18
+
+
+def _parse(line: bytes) -> Row:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError):
+        return {}
+
+
+def rows(path: Path, limit: int | None = None, containing: str = "", start: int = 0) -> Iterator[Row]:
+    """Lines end at a newline alone: text in them may hold U+2028."""
+    needle = containing.encode()
+    with open(path, "rb") as file:
+        file.seek(start)
+        for number, line in enumerate(file):
+            if number == limit:
+                return
+            if needle in line:
+                yield _parse(line)
+
+
+def rows_backwards(path: Path, down_to: int = 0, containing: str = "") -> Iterator[Row]:
+    needle = containing.encode()
+    with open(path, "rb") as file:
+        position, later = file.seek(0, os.SEEK_END), list[bytes]()
+        while position > down_to:
+            size = min(_BLOCK, position - down_to)
+            position = file.seek(position - size)
+            *lines, last = file.read(size).split(b"\n")
+            later.insert(0, last)
+            if lines:
+                whole, later = [*lines[1:], b"".join(later)], lines[:1]
+                yield from (_parse(line) for line in reversed(whole) if line and needle in line)
+        if needle in (line := b"".join(later)) and line:
+            yield _parse(line)
+
+
+def append_rows(path: Path, *added: Row) -> None:
+    """Compact, as the agents write them: they search for text before they parse."""
+    with open(path, "ab") as file:
+        file.writelines(json.dumps(row, separators=(",", ":")).encode() + b"\n" for row in added)
+
+
+def drop_unfinished_row(path: Path) -> None:
+    """A row that was being appended as we copied: the next one would be glued to it."""
+    with open(path, "r+b") as file:
+        end = position = file.seek(0, os.SEEK_END)
+        tail = b""
+        while position and b"\n" not in tail[:_BLOCK]:
+            size = min(_BLOCK, position)
+            position = file.seek(position - size)
+            tail = file.read(size) + tail
+        last = tail.rpartition(b"\n")[2]
+        if last and not _parse(last):
+            file.truncate(end - len(last))
+
+
+def text_of(content: Any) -> str:
+    """The words of a message, whether its content is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return " ".join(
+        part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str)
+    )

@@ -1,0 +1,91 @@
+"""`handoff start`. It dials first, and loads the rest of the code while ssh logs in."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from handoff.core.errors import Failure
+from handoff.laptop import caller
+from handoff.link.dial import Dial
+from handoff.store import workstations
+
+if TYPE_CHECKING:
+    from handoff.core.records import Handoff
+    from handoff.core.session import Session
+
+
+def start(
+    query: str | None,
+    everything: bool,
+    to: str | None,
+    prompt: str | None,
+    group: str | None,
+    now: bool,
+    detach: bool,
+    as_json: bool,
+) -> int:
+    workstation = workstations.choose(to)
+    dials = [Dial.start(workstation, caller.outside_session()) for _ in ("main", "side")]
+    try:
+        from handoff.cli.commands import status
+        from handoff.laptop import sessions, workers
+        from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
+
+        journal = workers.open_journal()
+        options = StartOptions(workstation.name, prompt, group, now, dials=dials)
+        if everything:
+            chosen = [session for session in sessions.recent(0) if session.state.live]
+            handoffs = unseen(options)
+        else:
+            chosen, handoffs = _choose(query, as_json), []
+        if not chosen and not handoffs:
+            raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
+        inside = caller.is_one_of(*(session.id for session in chosen))
+        options.unwatched = inside or detach
+        if everything or len(chosen) > 1:
+            handoffs = start_all(journal, chosen, handoffs, options)
+        else:
+            handoffs.append(start_one(journal, chosen[0], options))
+    finally:
+        for unused in dials:
+            unused.end()
+    if options.unwatched:
+        return _leave_unwatched(handoffs, workstation.name, inside, as_json)
+    return status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
+
+
+def _choose(query: str | None, as_json: bool) -> list[Session]:
+    from handoff.laptop import sessions
+
+    try:
+        return [sessions.choose(query)]
+    except sessions.Ambiguous as ambiguous:
+        if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise
+        from handoff.cli.commands.sessions import pick
+
+        return pick(ambiguous.candidates[:15])
+
+
+def _leave_unwatched(handoffs: list[Handoff], workstation: str, inside: bool, as_json: bool) -> int:
+    from handoff.cli.render import handoffs as render
+    from handoff.cli.render import lines, terminal
+    from handoff.laptop import follow
+    from handoff.laptop.commands import window
+
+    ids = [handoff.id for handoff in handoffs]
+    if inside and window.open_for(ids):
+        where = "A separate window will say when it is safe to close."
+    else:
+        command = f"handoff status {ids[0]} --watch" if len(ids) == 1 else "handoff status --watch"
+        where = f"For the verdict, run `{command}` in a terminal."
+    # One that was joined has not been asked about.
+    views = [follow.view(handoff, stale=handoff.report is not None) for handoff in handoffs]
+    if as_json:
+        lines.changes([views], lines.as_json)
+    else:
+        terminal.say([line for view in views if view.handoff.error for line in render.notices(view)])
+        text = f"Handing off to {workstation} as {', '.join(ids)}. Not safe to close yet. {where}"
+        terminal.say(terminal.paragraph(text, indent=0))
+    return 1 if any(handoff.error for handoff in handoffs) else 0

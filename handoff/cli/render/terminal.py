@@ -1,0 +1,91 @@
+"""Paragraphs, tables and questions, for a terminal or a pipe."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
+
+from handoff.core.errors import Notice
+from handoff.core.text import one_line
+
+# As wide as a space, but no place to break a line.
+_GLUE = "\N{BRAILLE PATTERN BLANK}"
+
+
+@functools.cache
+def console(stderr: bool = False) -> Console:
+    """A pipe gets whole lines, and no colour."""
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else 10_000
+    return Console(stderr=stderr, force_terminal=is_terminal, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(lines: Iterable[Text | str], stderr: bool = False) -> None:
+    for line in lines:
+        console(stderr).print(line, soft_wrap=True)
+
+
+def ask(question: str) -> str:
+    print(question, end="", flush=True)
+    return sys.stdin.readline().strip()
+
+
+def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
+    """A path, or a command in backticks, is never broken, so that it can be copied."""
+    glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
+    whole = Text.assemble(first, glued)
+    room = max([console().width - 1 - indent, *map(cell_len, glued.split())])
+    lines = list(whole.wrap(console(), room))
+    for number, line in enumerate(lines):
+        line.plain = line.plain.replace(_GLUE, " ")
+        line.rstrip()
+        line.pad_left(indent if number else 0)
+    return lines
+
+
+def notice(kind: str, found: Notice) -> list[Text]:
+    label = Text.assemble((f"{kind}:", "red" if kind == "error" else "yellow"), " ")
+    return paragraph(found.message, label) + paragraph(found.hint, "  ")
+
+
+def cell(text: str, style: str = "", width: int | None = None) -> Text:
+    made = Text(one_line(text), style, no_wrap=True, overflow="ellipsis")
+    if width:
+        made.truncate(width)
+    return made
+
+
+class PathCell:
+    """Where there is too little room, a path loses its start."""
+
+    def __init__(self, path: str) -> None:
+        self._path = one_line(path)
+
+    def __rich_measure__(self, _: Console, __: ConsoleOptions) -> Measurement:
+        return Measurement(1, cell_len(self._path))
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Text]:
+        yield Text(cell(self._path[::-1], width=options.max_width).plain[::-1], no_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Text | PathCell]], gives_way: Sequence[str]) -> list[Text]:
+    """A line for the header and for each row. Only the named columns are ever cut."""
+    made = Table(box=None, pad_edge=False, header_style="dim")
+    for name in header:
+        made.add_column(cell(name), no_wrap=name not in gives_way)
+    for row in rows:
+        made.add_row(*row)
+    options = console().options.update_width(console().width - 1)
+    rendered = console().render_lines(made, options, pad=False)
+    lines = [Text.assemble(*((segment.text, segment.style or "") for segment in line)) for line in rendered]
+    for line in lines:
+        line.rstrip()
+    return lines

@@ -1,0 +1,28 @@
+"""Whether a command runs inside an agent's session, and how to start something that does not."""
+
+from __future__ import annotations
+
+import os
+
+from handoff.adapters.registry import INFOS
+
+SESSION_VARIABLES = ("HANDOFF_CALLER", *dict.fromkeys(info.session_variable for info in INFOS))
+
+
+def inside_session() -> bool:
+    return any(os.environ.get(name) for name in SESSION_VARIABLES)
+
+
+def outside_session() -> dict[str, str]:
+    """For a process of ours, which must not be taken for one of the session's jobs."""
+    return {name: value for name, value in os.environ.items() if name not in SESSION_VARIABLES}
+
+
+def is_one_of(*ids: str) -> bool:
+    """A command inside a session cannot wait for its handoff: the handoff is waiting for that command."""
+    if not inside_session():
+        return False
+    from handoff.laptop import sessions
+
+    calling = sessions.calling()
+    return calling is not None and calling.id in ids

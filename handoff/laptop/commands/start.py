@@ -1,0 +1,189 @@
+"""`handoff start`: check what can be checked here, record the handoff, and leave it to a worker."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from handoff.adapters import registry
+from handoff.adapters.base import Agent
+from handoff.core.errors import Failure, Notice
+from handoff.core.groups import Group
+from handoff.core.records import DEFAULT_PROMPT, Handoff, HandoffSpec
+from handoff.core.session import Session
+from handoff.core.states import GOING_OUT, OVER, Phase
+from handoff.core.text import one_line, some
+from handoff.laptop import beside, sessions, workers
+from handoff.laptop.commands import layout
+from handoff.link.dial import Dial
+from handoff.store import settings, workstations
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import retry
+from handoff.system.processes import Process
+
+MAX_PROMPT_BYTES = 100_000
+_LOADING_SECONDS = 4
+
+
+def _new_id() -> str:
+    """No letter that reads like a digit, and none first that a shell or a spreadsheet would take for a number."""
+    letters = "abcdefghjkmnpqrstuvwxyz"
+    alphabets = [letters] + [f"{letters}23456789"] * 5
+    return "".join(alphabet[byte % len(alphabet)] for alphabet, byte in zip(alphabets, os.urandom(6), strict=True))
+
+
+@dataclass
+class StartOptions:
+    workstation: str
+    prompt: str | None = None
+    group: str | None = None
+    now: bool = False
+    unwatched: bool = False
+    batch: str = field(default_factory=_new_id)
+    # Logins under way, for the first worker to take over.
+    dials: list[Dial] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.prompt is not None and not (self.prompt.strip() and len(os.fsencode(self.prompt)) <= MAX_PROMPT_BYTES):
+            raise Failure(
+                "bad_prompt", "The prompt is empty, or longer than 100 kB.", "Leave out --prompt, or shorten it."
+            )
+
+
+def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
+    (handoff,) = journal.begin(_join(journal, session, options) or _checked(journal, session, options))
+    # Another `start` may have recorded the session in between, for another workstation.
+    _require_joinable(handoff, options)
+    workers.revive(journal, handoff, options.dials)
+    return handoff
+
+
+def start_all(
+    journal: LaptopJournal, sessions: list[Session], refused: list[Handoff], options: StartOptions
+) -> list[Handoff]:
+    """All are recorded before any leaves. One that is refused gets a failed handoff, which counts in the verdict."""
+    wanted = list(refused)
+    for session in sessions:
+        try:
+            wanted.append(_join(journal, session, options) or _checked(journal, session, options))
+        except Failure as failure:
+            wanted.append(_refused(session, options, failure))
+    found = journal.begin(*wanted)
+    for handoff in found:
+        workers.revive(journal, handoff, options.dials if handoff.workstation == options.workstation else None)
+    return found
+
+
+def unseen(options: StartOptions) -> list[Handoff]:
+    """An agent without the bridge shows no live session, yet closing the lid would stop its work."""
+    found: dict[int, Handoff] = {}
+    for agent in (agent for agent in registry.agents() if agent.bridge.installed()):
+        for process in (process for process in agent.bridge.unseen() if process.pid not in found):
+            stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
+            found[process.pid] = _refused(stand_in, options, _unfenceable(agent, [process]))
+    return list(found.values())
+
+
+def _refused(session: Session, options: StartOptions, failure: Failure) -> Handoff:
+    handoff = _record(session, options, layout.Layout([], session.cwd, "", Group("", "")))
+    return replace(handoff, phase=Phase.ENDED, error=failure.notice, rested=time.time())
+
+
+def _join(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff | None:
+    for other in journal.of_session(session.agent, session.id):
+        if other.phase in OVER:
+            continue
+        _require_joinable(other, options)
+        with journal.edit(other.id) as handoff:
+            handoff.interrupt |= options.now
+            handoff.batch = options.batch
+        return handoff
+    return None
+
+
+def _require_joinable(other: Handoff, options: StartOptions) -> None:
+    going_out = other.phase in (*GOING_OUT, Phase.RUNNING)
+    if other.workstation != options.workstation or not going_out:
+        message = f"The session is in handoff {other.id}, with {other.workstation}."
+        raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
+
+
+def _checked(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
+    if instead := sessions.superseded(session):
+        raise Failure("session_superseded", "That session came back under a new id.", instead)
+    if any(record.spec and record.spec.session == session.id for record in WorkstationJournal.hosted_here()):
+        message = "This session was handed to this machine, and its laptop still answers for it."
+        raise Failure("session_away", message, "Run `handoff back` on that laptop.")
+    agent, chosen = registry.agent(session.agent, session.environment), settings.load()
+    cwd, warnings = _checkout(journal, Path(session.cwd).resolve())
+    plan = layout.with_worktrees(
+        layout.of(cwd, chosen, options.group, beside.handoff_of(journal, cwd)), agent, session.id
+    )
+    roots = [tree.source for tree in plan.worktrees]
+    _require_bridge(agent, session, list(map(Path, roots)))
+    return replace(_record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation], roots))
+
+
+def _checkout(journal: LaptopJournal, cwd: Path) -> tuple[Path, list[Notice]]:
+    """A session that came back beside its checkout leaves from that checkout once its work has been merged."""
+    earlier = beside.handoff_of(journal, cwd)
+    if earlier is None:
+        return cwd, []
+    if not (copies := beside.unmerged(earlier)):
+        return Path(earlier.source_cwd), []
+    hint = f"Commit that, merge it with `git pull {copies[0]} HEAD`, then run `handoff back {earlier.id}`."
+    if beside.was_pulled(earlier):
+        message = f"The session has gone on in {copies[0]} since you merged that, so neither checkout has all the work."
+        raise Failure("not_merged", message, hint)
+    message = f"The session works beside your checkout, in {copies[0]}. That copy travels, without your own edits."
+    return cwd, [Notice("not_merged", message, f"`handoff status {earlier.id}` says how to merge the two.")]
+
+
+def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
+    if not agent.bridge.installed():
+        message = f"{agent.label} has no handoff bridge here, so the session could not be fenced."
+        raise Failure("bridge_missing", message, f"Run `handoff install`. {agent.bridge.reload_advice}".strip())
+    # After an upgrade, this brings the bridge up to date.
+    agent.bridge.install()
+    # A process that has only just started may be about to load it.
+    if not retry.until(lambda: not agent.bridge.unfenceable(session, repos), _LOADING_SECONDS, 0.2):
+        raise _unfenceable(agent, agent.bridge.unfenceable(session, repos))
+
+
+def _unfenceable(agent: Agent, running: list[Process]) -> Failure:
+    pids = some([str(process.pid) for process in running])
+    message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
+    return Failure("bridge_missing", message, agent.bridge.reload_advice or f"Restart {agent.label} with its hooks on.")
+
+
+def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Handoff:
+    chosen = settings.load().at(options.workstation)
+    spec = HandoffSpec(
+        id=_new_id(),
+        epoch=0,
+        agent=session.agent,
+        session=session.id,
+        title=one_line(session.title, 200),
+        group=plan.group,
+        worktrees=plan.worktrees,
+        cwd_place=plan.cwd_place,
+        multiplexer=chosen.multiplexer,
+        notify=chosen.notify,
+        deadline=chosen.accept_seconds,
+        sender=os.uname().nodename,
+        shared_login=any(each.asks for each in workstations.enrolled().values() if each.name == options.workstation),
+    )
+    return Handoff(
+        spec,
+        options.workstation,
+        source_cwd=plan.cwd,
+        environment=session.environment,
+        prompt=options.prompt or DEFAULT_PROMPT,
+        interrupt=options.now,
+        announce=options.unwatched,
+        batch=options.batch,
+        created=time.time(),
+    )

@@ -1,0 +1,50 @@
+"""`handoff status` with no id: this laptop's handoffs, and those that only a workstation has a record of."""
+
+from __future__ import annotations
+
+import time
+
+from handoff.core.records import Handoff
+from handoff.core.status import View
+from handoff.laptop import follow
+from handoff.store import board
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import dirs
+
+_UNRECORDED_SECONDS = 30
+
+
+def known_ids() -> list[str]:
+    return follow.overview(LaptopJournal.open()) + [record.id for record in WorkstationJournal.hosted_here()]
+
+
+def survey(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
+    """The overview, and the handoffs that only a workstation has a record of."""
+    ids, lost, asked = follow.overview(journal), lost_fences(journal), dirs.state() / "asked"
+    # With nothing away, a prompt that shows `status` should not log in each time.
+    quiet = asked.exists() and 0 <= time.time() - asked.stat().st_mtime < _UNRECORDED_SECONDS
+    if quiet and not lost and not journal.unfinished():
+        return follow.ask(journal, ids), []
+    from handoff.laptop.commands import takeover
+    from handoff.laptop.inquiry import Inquiry
+
+    with Inquiry(journal) as inquiry:
+        views, found = follow.ask(journal, ids, inquiry), takeover.find(journal, inquiry, list(lost))[0]
+    if found or journal.unfinished():
+        asked.unlink(missing_ok=True)
+    else:
+        asked.touch()
+    return views, [each.handoff() for each in found]
+
+
+def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
+    """The agent and session of each handoff that a fence names, and that the journal lacks."""
+    found = {
+        marker["handoff"]: (agent, session)
+        for agent in board.agents(board.FENCES)
+        for session in board.names(board.FENCES, agent)
+        if "handoff" in (marker := board.read(board.FENCES, agent, session) or {})
+        and marker.keys().isdisjoint(("copy", "base", "origin"))
+    }
+    return {id: names for id, names in found.items() if id != board.SUPERSEDED and not journal.has(id)}

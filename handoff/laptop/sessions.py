@@ -1,0 +1,98 @@
+"""Finding sessions, of every agent."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from handoff.adapters import registry
+from handoff.core.errors import Failure
+from handoff.core.session import Session
+from handoff.core.text import one_line, some
+from handoff.git.run import top_level
+from handoff.store import board
+from handoff.system import processes
+
+_SEARCHED = 200
+
+
+class Ambiguous(Failure):
+    def __init__(self, message: str, candidates: list[Session]) -> None:
+        listed = some([f"{session.id} ({one_line(session.title, 40)})" for session in candidates])
+        super().__init__("ambiguous_session", f"{message}: {listed}.", "Give one of these ids to `handoff start`.")
+        self.candidates = candidates
+
+
+def superseded(session: Session) -> str | None:
+    """What to do instead, if the session came back under another id."""
+    marker = board.read(board.FENCES, session.agent, session.id) or {}
+    return str(marker["message"]) if marker.get("handoff") == board.SUPERSEDED else None
+
+
+def _best_first(sessions: list[Session]) -> list[Session]:
+    """OpenCode 2 copies a 1.x database's sessions, so an id can come twice."""
+    ordered = sorted(sessions, key=lambda session: (not session.state.live, -session.updated))
+    best: dict[str, Session] = {}
+    return [session for session in ordered if best.setdefault(session.id, session) is session]
+
+
+def recent(limit: int) -> list[Session]:
+    found = _best_first(
+        [session for agent in registry.agents() for session in agent.sessions.recent(limit) if not superseded(session)]
+    )
+    return [session for number, session in enumerate(found) if number < limit or session.state.live]
+
+
+def by_id(id: str) -> Session | None:
+    return next(
+        iter(_best_first([session for agent in registry.agents() if (session := agent.sessions.find(id))])), None
+    )
+
+
+def calling() -> Session | None:
+    """The session that this command runs in. If one agent runs inside another, the nearer."""
+    if "HANDOFF_CALLER" in os.environ:
+        return by_id(os.environ["HANDOFF_CALLER"])
+    named = [(agent, os.environ.get(agent.program.session_variable)) for agent in registry.agents()]
+    found = [session for agent, id in named if id and (session := agent.sessions.find(id))]
+    if len(found) > 1:
+        chain = processes.ancestors()
+        found.sort(key=lambda session: chain.index(session.state.pid) if session.state.pid in chain else len(chain))
+    return next(iter(found), None)
+
+
+def choose(query: str | None) -> Session:
+    if query is None:
+        return calling() or _in_this_folder()
+    if exact := by_id(query):
+        # The agent may have moved it to another id, as /bg does.
+        successor = (
+            None if superseded(exact) else registry.agent(exact.agent, exact.environment).history.successor(exact.id)
+        )
+        return choose(successor) if successor and by_id(successor) else exact
+    known = recent(_SEARCHED) if query else []
+    matches = [s for s in known if s.id.startswith(query)] or [
+        s for s in known if query.casefold() in s.title.casefold()
+    ]
+    if not matches:
+        raise Failure("unknown_session", f"No session matches {query!r}.", "`handoff sessions` lists them.")
+    if len(matches) > 1:
+        raise Ambiguous(f"Several sessions match {query!r}", matches)
+    return matches[0]
+
+
+def _in_this_folder() -> Session:
+    here, known = Path.cwd(), recent(_SEARCHED)
+    root = top_level(here) or here
+    nearby = [s for s in known if Path(s.cwd) == here] or [
+        s for s in known if root != Path.home() and Path(s.cwd).is_relative_to(root)
+    ]
+    # Yesterday's closed sessions are no rivals to the one that is open.
+    candidates = [session for session in nearby if session.state.live] or nearby
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        raise Ambiguous("This folder has several sessions", candidates)
+    if known:
+        raise Ambiguous("This folder has no session. Elsewhere there are", known)
+    raise Failure("unknown_session", "There is no session to hand off.", "Start your agent and give it a task first.")

@@ -1,0 +1,1 @@
+"""The detached process that drives one handoff, and its steps out and home."""

@@ -1,0 +1,141 @@
+"""The steps home: fetch and verify, then apply."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+from handoff.core import messages
+from handoff.core.errors import Failure, Notice
+from handoff.core.records import Handoff, ReturnResult
+from handoff.core.text import some
+from handoff.git.checkout import outline
+from handoff.git.run import is_checkout, present
+from handoff.git.snapshot import Repo
+from handoff.laptop import beside, transfer
+from handoff.laptop.worker import history, warnings
+from handoff.laptop.worker.context import StepContext
+from handoff.laptop.worker.outbound import waiting_for
+from handoff.shipment.apply import Applier, Outcome
+from handoff.shipment.folder import COMPANIONS, ShipmentFolder
+from handoff.shipment.unpacker import Unpacker, init_repo
+from handoff.store import board
+from handoff.system import dirs, files
+
+
+def staged(handoff: Handoff) -> Unpacker:
+    folder = dirs.handoff(handoff.id)
+    return Unpacker(
+        ShipmentFolder(folder / f"back-{handoff.attempt}"), dirs.returned(handoff.id), ShipmentFolder(folder / "out")
+    )
+
+
+def apply_work(handoff: Handoff) -> Outcome:
+    """Its remarks say what was kept, or after an overlap how to merge."""
+    sent, work = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), staged(handoff)
+    obstacle = f"the session left from another laptop, {handoff.spec.sender}" if handoff.foreign else ""
+    outcome = Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id)).run(obstacle)
+    if outcome.overlaps:
+        outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))
+    return outcome
+
+
+class Inbound:
+    def __init__(self, context: StepContext) -> None:
+        self._context, self._id, self._reporter = context, context.id, context.reporter
+        self._out = ShipmentFolder(context.folder / "out")
+
+    def fetch(self, handoff: Handoff) -> None:
+        context, id, started = self._context, self._id, time.monotonic()
+        context.agent.program.require()
+        if handoff.shipment not in self._out.numbers():
+            raise Failure(
+                "nothing_to_bring",
+                "`handoff gc` has found nothing new there, and freed it.",
+                "Go on with the session here.",
+            )
+        self._reporter.step(f"connecting to {handoff.workstation}")
+        link = context.link()
+        self._reporter.step(f"stopping the session on {handoff.workstation}")
+        while state := link.call(
+            messages.Pause(id, handoff.attempt, context.handoff().interrupt, time.monotonic() - started, handoff.claim)
+        ):
+            self._reporter.step(waiting_for(state))
+        self._reporter.step("copying history and work")
+        sent, homes, work = self._out.shipment(handoff.shipment), beside.homes(handoff), staged(handoff)
+        own = {place: Repo(homes.of(place)) for place in sent.repos if is_checkout(homes.of(place))}
+        have = {place: list(present(repo.root, outline(sent.repos[place]).tips)) for place, repo in own.items()}
+        gathered = link.call(messages.Gather(id, handoff.attempt, have, handoff.claim))
+        transfer.download(link, id, handoff.attempt, work.shipments, gathered.files, self._reporter)
+        self._reporter.step("verifying")
+        self._verify(work, own)
+        with context.journal.edit(id) as record:
+            record.far_outputs, record.far_paths = gathered.outputs, gathered.paths
+            record.companions, record.current, record.question = (
+                gathered.companions,
+                gathered.current,
+                gathered.question,
+            )
+            record.leftovers = gathered.packing if gathered.leftovers else []
+            record.warnings = [warnings.dropped_question(gathered.question)] if gathered.question else []
+            record.warnings += [_leftovers(handoff, gathered.leftovers)] if gathered.leftovers else []
+
+    def _verify(self, work: Unpacker, own: dict[str, Repo]) -> None:
+        folder, shipment = self._context.folder, work.shipments.shipment(1)
+        for old in (work.root, folder / COMPANIONS):
+            shutil.rmtree(old, ignore_errors=True)
+        for place, short in shipment.repos.items():
+            owner = shipment.links.get(place, place)
+            init_repo(work.root, owner, short["object_format"], own[place].common if place in own else None)
+        work.unpack(1)
+        work.history(1, folder / "history")
+        if (folder / "history" / COMPANIONS).exists():
+            (folder / "history" / COMPANIONS).rename(folder / COMPANIONS)
+        for written in (work.root, folder):
+            files.flush(written)
+
+    def apply(self, handoff: Handoff) -> None:
+        self._reporter.step("applying the work here")
+        agent, old = self._context.agent, handoff.spec.session
+        # Two sessions may be coming back to one checkout.
+        with files.locked(dirs.state() / "landing.lock"):
+            home = handoff.result or self._apply_work(handoff)
+        if not home.resume:
+            self._reporter.step("restoring the history")
+            history.restore(agent, handoff, home)
+            with self._context.journal.edit(self._id) as record:
+                record.result = home
+        if not home.forked:
+            board.lift(agent.name, old, self._id)
+        elif not handoff.rescued:
+            message = f"This is the history from before the handoff. Go on with: {home.resume}"
+            board.fence(agent.name, old, board.SUPERSEDED, message, successor=home.session)
+            board.lift_copies(agent.name, self._id)
+            agent.transfer.retire(old, home.session)
+
+    def _apply_work(self, handoff: Handoff) -> ReturnResult:
+        spec, agent, outcome = handoff.spec, self._context.agent, apply_work(handoff)
+        # Turns that the laptop took meanwhile exist nowhere else, so the returning history may not replace them.
+        grown = agent.history.answer(spec.session, handoff.mark).answered
+        in_use = agent.sessions.must_fork(spec.session, self._context.folder / "history") or (
+            handoff.rescued and agent.sessions.state(spec.session).live
+        )
+        cwd = os.path.normpath(dirs.returned(self._id) / spec.cwd_place) if outcome.overlaps else handoff.source_cwd
+        home = ReturnResult(spec.session, cwd, grown or in_use, overlaps=outcome.overlaps, advice=outcome.remarks)
+        if handoff.rescued and not home.forked:
+            board.fence(spec.agent, spec.session, self._id, f"`handoff back {self._id}` is restoring this session.")
+        Path(home.cwd).mkdir(parents=True, exist_ok=True)
+        with self._context.journal.edit(self._id) as record:
+            record.result = home
+        return home
+
+    def tidy(self, handoff: Handoff) -> None:
+        if handoff.result and not handoff.result.overlaps:
+            shutil.rmtree(dirs.returned(self._id), ignore_errors=True)
+
+
+def _leftovers(handoff: Handoff, names: list[str]) -> Notice:
+    message = f"The session made more than travels, which stays on {handoff.workstation}: {some(names, 10)}."
+    return Notice("files_stay", message, f"`handoff back {handoff.id} --leftovers` fetches it all.")

@@ -1,0 +1,259 @@
+"""The steps out: prepare, fence, send, start."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.core import messages, operations, status
+from handoff.core.errors import Failure, Notice
+from handoff.core.messages import R
+from handoff.core.records import Handoff, HandoffSpec
+from handoff.core.session import WORKTREES, Activity, Profile, SessionState
+from handoff.core.states import Stage
+from handoff.core.text import one_line, size
+from handoff.git import objects
+from handoff.git.snapshot import Repo
+from handoff.laptop import beside, transfer
+from handoff.laptop.worker import briefing, warnings
+from handoff.laptop.worker.context import StepContext
+from handoff.link.client import Link, PendingReply
+from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.packer import Checkouts, Packer
+from handoff.store import board
+from handoff.system import dirs
+
+MAX_HISTORY_BYTES = 500_000_000
+
+
+def fence_message(handoff: Handoff) -> str:
+    ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
+    return f"This session went to {handoff.workstation}. {ways}"
+
+
+def waiting_for(state: SessionState) -> str:
+    if state.activity is Activity.RUNNING_TOOL:
+        return f"waiting for {one_line(state.detail, 120)}"
+    if state.activity is Activity.WAITING_INPUT:
+        return f"waiting for the agent's question to be dismissed: {one_line(state.detail, 120)}"
+    return "waiting for the turn to stop"
+
+
+class Outbound:
+    """Each step can be run again from its start, by this worker or a later one."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context, self._id, self._reporter = context, context.id, context.reporter
+        self._held: tuple[Link | None, dict[str, int]] = (None, {})
+
+    @cached_property
+    def _packer(self) -> Packer:
+        roots = {tree.place: Path(tree.source) for tree in self._context.handoff().spec.worktrees}
+        return Packer(ShipmentFolder(self._context.folder / "out"), Checkouts(roots))
+
+    @property
+    def _repos(self) -> list[Repo]:
+        return list(self._packer.checkouts.repos.values())
+
+    def _profile(self, handoff: Handoff) -> Profile:
+        agent, id = self._context.agent, handoff.spec.session
+        session = agent.sessions.find(id)
+        if session is None:
+            raise Failure(
+                "unknown_session", f"{agent.label} no longer has the session {id}.", "Run `handoff sessions`."
+            )
+        if agent.history.size(id) > MAX_HISTORY_BYTES:
+            message = f"The session's history is larger than {size(MAX_HISTORY_BYTES)}."
+            raise Failure("too_large", message, "Start a new session from a summary of this one.")
+        places = {tree.source: tree.place for tree in handoff.spec.worktrees}
+        spelt = {each: place for source, place in places.items() for each in agent.settings.spellings(source)}
+        places = briefing.with_home_forms(places) | spelt
+        return agent.settings.profile(replace(session, cwd=handoff.source_cwd)).with_paths(
+            {path: f"{WORKTREES}/{place}" for path, place in places.items()}
+        )
+
+    def prepare(self, handoff: Handoff) -> None:
+        context, spec = self._context, handoff.spec
+        self._reporter.step(f"connecting to {handoff.workstation}")
+        side = context.dial_side()
+        spec.profile = self._profile(handoff)
+        with ThreadPoolExecutor(3) as pool:
+            pane = pool.submit(self._open_pane, side, spec)
+            try:
+                looking = pool.submit(self._look, handoff)
+                # On a second try some of it may have been sent, and must stay as it is.
+                ahead = [] if self._packer.shipments.numbers() else [pool.submit(self._export_ahead, spec.session)]
+                link = context.link()
+                hints, ready = looking.result()
+                unpacking = self._send_bulk(link, handoff, hints)
+                for future in (pane, *ahead):
+                    future.result()
+            except BaseException:
+                side.close()
+                raise
+        warming = self._upload(link, self._packer.ahead_sizes(), ready)
+        unpacking.result()
+        self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
+        self._warn(warming.result())
+
+    def _open_pane(self, side: Link, spec: HandoffSpec) -> None:
+        """From a login that ends at once: if the pane is still there later, it outlives a logout."""
+        with side:
+            self._context.make_contact(side)
+            side.call(messages.OpenPane(spec))
+
+    def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Ready]:
+        """Reading every file now, while the login is under way, also finds what cannot travel."""
+        self._packer.look()
+        hints = [
+            messages.RepoHint(
+                place,
+                str(repo.root),
+                dirs.below_home(str(repo.root)),
+                repo.object_format,
+                objects.sample_commits(repo.root),
+            )
+            for place, repo in self._packer.checkouts.repos.items()
+            if place not in self._packer.checkouts.links()
+        ]
+        services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
+        filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
+        self._warn(warnings.unmatched_includes(self._repos))
+        return hints, messages.Ready(self._id, filters, services, needs_agent)
+
+    def _export_ahead(self, session: str) -> None:
+        """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""
+        folder = self._context.folder / "ahead"
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(Failure, OSError):
+            self._context.agent.transfer.export_ahead(session, dirs.private(folder))
+            self._packer.pack_ahead(folder)
+
+    def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> PendingReply[str]:
+        shipments, spec = self._packer.shipments, handoff.spec
+        still_writing = self._context.agent.sessions.state(spec.session).activity not in (
+            Activity.IDLE,
+            Activity.EXITED,
+        )
+        admitted = link.call(messages.Admit(spec, hints, time.time() if still_writing else 0))
+        self._held = (link, admitted.held)
+        with self._context.journal.edit(self._id) as record:
+            record.cwd = os.path.normpath(f"{admitted.root}/{spec.cwd_place}")
+            for tree in record.spec.worktrees:
+                tree.path = f"{admitted.root}/{tree.place}"
+        self._reporter.step("copying files")
+        shipment = next(reversed(shipments.manifests()), None) or self._packer.pack(admitted.have)
+        need = sum(repo.bytes for repo in self._repos) + sum(shipments.sizes().values()) - sum(admitted.held.values())
+        if need > admitted.free_bytes:
+            message = f"{handoff.workstation} has {size(admitted.free_bytes)} free, and the handoff needs {size(need)}."
+            raise Failure("disk_full", message, "Free some space there (`handoff gc`), then retry.")
+        return self._upload(link, shipments.sealed_sizes(), messages.Unpack(self._id, shipment.number))
+
+    def _upload(self, link: Link, sizes: dict[str, int], then: messages.Request[R]) -> PendingReply[R]:
+        if self._held[0] is not link:
+            self._held = (link, link.call(messages.Held(self._id)))
+        return transfer.upload(link, self._id, self._packer.shipments, sizes, self._held[1], self._reporter, then)
+
+    def _warn(self, notices: list[Notice]) -> None:
+        if notices:
+            with self._context.journal.edit(self._id) as record:
+                record.warnings = list({notice.code: notice for notice in record.warnings + notices}.values())
+
+    def fence(self, handoff: Handoff) -> None:
+        spec, started = handoff.spec, time.monotonic()
+        self._reporter.step("fencing the session")
+        agent, interrupt = self._context.agent, None
+        self._note_question(agent.sessions.state(spec.session))
+        while True:
+            # A second `start --now` may come while we wait.
+            if interrupt != (interrupt := self._context.handoff().interrupt):
+                message = fence_message(handoff)
+                board.fence(spec.agent, spec.session, self._id, message, interrupt, since=handoff.created)
+            waited = time.monotonic() - started
+            sessions = [spec.session, *self._copies(handoff)]
+            state = next(filter(None, [agent.sessions.stop(session, interrupt, waited) for session in sessions]), None)
+            if state is None:
+                return
+            self._note_question(state)
+            self._reporter.step(waiting_for(state))
+            time.sleep(0.015 if waited < 2 else 0.1)
+
+    def _copies(self, handoff: Handoff) -> list[str]:
+        """Those that were made since the handoff began, but before there was a fence for them to inherit."""
+        found, agent = [handoff.spec.session], handoff.spec.agent
+        for record in presence.open_records(agent):
+            origin, made = record.get("origin") or ("", 0)
+            if origin in found and made >= handoff.created:
+                board.inherit(agent, record["session"], origin, made)
+                found.append(record["session"])
+        return found[1:]
+
+    def _note_question(self, state: SessionState) -> None:
+        """The fence withdraws it."""
+        if state.activity is Activity.WAITING_INPUT and not self._context.handoff().question:
+            with self._context.journal.edit(self._id) as record:
+                record.question = state.detail or "a permission"
+            self._warn([warnings.dropped_question(record.question)])
+
+    def send(self, handoff: Handoff) -> None:
+        context, session = self._context, handoff.spec.session
+        agent, history = context.agent, context.folder / "history"
+        link = context.link()
+        self._reporter.step("sending history and last changes")
+        shutil.rmtree(history, ignore_errors=True)
+        mark, profile = agent.history.mark(session), self._profile(handoff)
+        agent.transfer.export(session, dirs.private(history))
+        earlier = self._packer.shipments.manifests()
+        shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
+        unpack = messages.Unpack(self._id, shipment.number, profile)
+        unpacking = self._upload(link, self._packer.shipments.sealed_sizes(), unpack)
+        self._reporter.step("verifying")
+        for export in (history, context.folder / "ahead"):
+            shutil.rmtree(export, ignore_errors=True)
+        handoff.operations = operations.unfinished(agent.history.texts(session, operations.MARK))
+        ignored, left = (
+            warnings.ignored_but_needed(self._repos, agent.settings.carried),
+            warnings.jobs(agent, session) + agent.sessions.left_behind(session),
+        )
+        apart = warnings.sharing(context.journal, handoff)
+        self._warn(warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []))
+        paths = {tree.source: tree.path or "" for tree in handoff.spec.worktrees}
+        own = agent.sessions.find(session)
+        if own and (earlier_trip := beside.handoff_of(context.journal, Path(own.cwd))):
+            copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.spec.worktrees}
+            paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
+        moves = briefing.moves(
+            agent.name, session, paths | {os.fspath(agent.history.outputs(session) or ""): unpacking.result()}
+        )
+        with context.journal.edit(self._id) as record:
+            record.shipment, record.mark, record.operations = shipment.number, mark, handoff.operations
+            record.spec.profile, record.moves = profile, briefing.with_home_forms(moves)
+            record.note = briefing.on_arrival(handoff, moves, ignored, left, apart)
+            record.included = [dirs.short(repo.root / name) for repo in self._repos for name in repo.included]
+
+    def start(self, handoff: Handoff) -> None:
+        context, report = self._context, None
+        waiting = f"waiting for the model on {handoff.workstation}"
+        self._reporter.step(waiting)
+        while True:
+            request = messages.Launch(self._id, handoff.shipment, handoff.prompt, handoff.note, handoff.moves, report)
+            earlier, report = report, context.link().call(request)
+            with context.journal.edit(self._id) as record:
+                record.report, record.reported, record.took = report, time.time(), time.time() - handoff.created
+            if problem := status.refusal(report):
+                raise Failure.of(problem)
+            if status.accepted(report):
+                return
+            if report.stage is Stage.ACCEPTED and earlier and earlier.stage is Stage.ACCEPTED:
+                # This login had to open the pane itself. End it, and see whether the agent lives on.
+                context.hang_up()
+            dialog = report.state.activity is Activity.WAITING_INPUT
+            asking = f"the agent asks (`handoff open {self._id}` to answer): {report.state.detail}"
+            self._reporter.step(asking if dialog else report.step or waiting)

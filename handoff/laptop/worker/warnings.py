@@ -1,0 +1,135 @@
+"""What the laptop can tell will be missed once it is gone."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from pathlib import Path
+
+from handoff.adapters.base import Agent
+from handoff.core.errors import Notice
+from handoff.core.records import Handoff
+from handoff.core.session import Profile
+from handoff.core.text import one_line, some
+from handoff.git import config
+from handoff.git.run import fields, git
+from handoff.git.snapshot import INCLUDE_FILE, Repo
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import dirs
+
+_LOOKS_NEEDED = (
+    ".env",
+    ".env.*",
+    "*.env",
+    ".envrc",
+    ".npmrc",
+    ".dev.vars",
+    "*.tfvars",
+    "*.local.*",
+    "secrets.*",
+    "*.pem",
+)
+_LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{2,5})")
+
+
+def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]:
+    found = []
+    for repo in repos:
+        for name in repo.ignored():
+            needed = any(fnmatch.fnmatch(os.path.basename(name), pattern) for pattern in _LOOKS_NEEDED)
+            if needed and name not in repo.included and not name.endswith(carried):
+                found.append(f"{repo.root.name}/{name}" if len(repos) > 1 else name)
+    return found
+
+
+def filters_in_use(repos: list[Repo]) -> list[str]:
+    found: set[str] = set()
+    for repo in repos:
+        configured = config.filters(repo.root)
+        if configured:
+            for name in fields(git(repo.root, "ls-files", "-z", "--", ":(glob)**/.gitattributes")):
+                if (repo.root / name).is_file():
+                    found |= configured.intersection(
+                        re.findall(r"filter=(\S+)", (repo.root / name).read_text(errors="replace"))
+                    )
+    return sorted(found)
+
+
+def pushes_need_agent(repos: list[Repo]) -> bool:
+    urls = [
+        value
+        for repo in repos
+        for _, key, value in config.read(repo.root)
+        if re.fullmatch(r"remote\..+\.(push)?url", key)
+    ]
+    return any(re.match(r"ssh://|[\w.@-]+:(?!//)", url) for url in urls)
+
+
+def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
+    texts = {dirs.short(path): path.read_bytes() for path in agent.settings.config_files(cwd) if path.is_file()}
+    texts |= {
+        name: os.fsencode(value) for name, value in agent.program.environment.items() if name.endswith("_BASE_URL")
+    }
+    ports = {
+        int(port): where for where, text in texts.items() for port in _LOCAL_URL.findall(text) if int(port) < 65536
+    }
+    return {f"localhost:{port} (in {where})": port for port, where in ports.items()}
+
+
+def jobs(agent: Agent, session: str) -> list[str]:
+    found = agent.sessions.jobs(session)
+    ours = {
+        p.pid for p in found if any(word.endswith(("/handoff", "/handoff/__main__.py", "/hook.sh")) for word in p.argv)
+    }
+    parents = {process.parent for process in found}
+    # Of a job's processes, the innermost says best what it is.
+    return [
+        one_line(" ".join(process.argv), 80)
+        for process in found
+        if process.pid not in {*ours, *parents} and process.parent not in ours
+    ]
+
+
+def dropped_question(question: str) -> Notice:
+    message = f"The agent was waiting for your answer, and the question was withdrawn: {one_line(question, 300)}"
+    return Notice("question_dropped", message, "Nothing was approved. The agent has been told, and may ask again.")
+
+
+def unmatched_includes(repos: list[Repo]) -> list[Notice]:
+    lines = [f"{line!r} in {repo.root.name}" for repo in repos for line in repo.unmatched_includes()]
+    message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
+    hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
+    return [Notice("include_unmatched", message, hint)] if lines else []
+
+
+def before_leaving(agent: Agent, profile: Profile, ignored: list[str], left: list[str]) -> list[Notice]:
+    found = []
+    if mode := agent.settings.will_ask(profile):
+        message = f"The session's permission mode ({mode}) will stop and ask, with nobody there to answer."
+        found.append(Notice("will_ask", message, "Answer with `handoff open`, or set `notify` to hear of it."))
+    if ignored:
+        message = f"Ignored files that look needed stay on the laptop: {some(ignored)}."
+        found.append(Notice("ignored_files_stay", message, f"To take them along, name them in {INCLUDE_FILE}."))
+    if left:
+        message = f"This stays on the laptop: {some(left)}."
+        found.append(
+            Notice("jobs_left_behind", message, "The agent has been told. Start it again there if it is needed.")
+        )
+    return found
+
+
+def sharing(journal: LaptopJournal, handoff: Handoff) -> Notice | None:
+    """Other sessions that worked in the same checkout, and from now on will not see this one's edits."""
+    sources = {tree.source for tree in handoff.spec.worktrees}
+    others = [
+        other.spec.title or other.spec.session
+        for other in journal.unfinished()
+        if other.id != handoff.id and sources.intersection(t.source for t in other.spec.worktrees)
+    ]
+    if not others:
+        return None
+    message = f"This session shared a checkout with {some(others)}. Each now works apart, in a copy of its own."
+    return Notice(
+        "working_apart", message, "`handoff back` combines their work, or keeps it side by side where it overlaps."
+    )

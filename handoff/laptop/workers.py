@@ -1,0 +1,43 @@
+"""Making sure that every handoff under way has its worker."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING
+
+from handoff.core.records import Handoff
+from handoff.core.states import AT_REST
+from handoff.laptop import caller
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import build, dirs, files, processes
+
+if TYPE_CHECKING:
+    from handoff.link.dial import Dial
+
+
+def has_worker(id: str) -> bool:
+    return files.claimed(dirs.state() / "handoffs" / id / "worker.lock")
+
+
+def revive(journal: LaptopJournal, handoff: Handoff, dials: list[Dial] | None = None) -> None:
+    """A step that was stuck gets another try. A new worker takes the dials out of the list."""
+    if handoff.phase not in AT_REST and not has_worker(handoff.id):
+        if handoff.obstacle:
+            with journal.edit(handoff.id) as record:
+                record.obstacle = None
+        dials = dials or []
+        command = build.role_command("worker", handoff.id, json.dumps(dials))
+        descriptors = [descriptor for dial in dials for descriptor in dial.descriptors]
+        processes.detach(command, caller.outside_session(), dirs.handoff(handoff.id) / "worker.log", descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        dials.clear()
+
+
+def open_journal() -> LaptopJournal:
+    """Any command revives a worker that has died."""
+    journal = LaptopJournal.open()
+    for handoff in journal.unfinished():
+        revive(journal, handoff)
+    return journal

@@ -1,0 +1,130 @@
+"""A folder of shipments, the same on the sender and the receiver. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from handoff.core.errors import Failure
+from handoff.git.hashing import CHUNK
+from handoff.git.writer import Sink, Source
+from handoff.store.database import too_new
+from handoff.system import dirs, files
+
+VERSION = 1
+# In a history on its way home: the folder that holds an export of each further session.
+COMPANIONS = "handoff-companions"
+_NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.(pack|ahead))")
+
+
+@dataclass
+class Shipment:
+    number: int
+    # Short checkouts by place, a repo before those nested in it.
+    repos: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The place whose objects each pack file holds.
+    packs: dict[str, str] = field(default_factory=dict)
+    # Offset and size in the blobs file, by hash.
+    blobs: dict[str, list[int]] = field(default_factory=dict)
+    # By place: commits that the receiver said it had.
+    have: dict[str, list[str]] = field(default_factory=dict)
+    # By place: the digest that the receiver must find on its disk.
+    digests: dict[str, str] = field(default_factory=dict)
+    # The hash of each history file. Empty until the session is fenced.
+    history: dict[str, str] = field(default_factory=dict)
+    # By history file: the file that was sent ahead and is its start. The rest is the blob `rest_of` its hash.
+    starts: dict[str, str] = field(default_factory=dict)
+    # By place: the place whose refs and objects this linked worktree shares.
+    links: dict[str, str] = field(default_factory=dict)
+    version: int = VERSION
+
+    def levels(self) -> list[list[str]]:
+        """The places, each after those that it lies in or is linked to."""
+
+        def level(place: str) -> int:
+            above = [other for other in self.repos if place.startswith(f"{other}/")]
+            return 1 + max(map(level, above[-1:] + ([self.links[place]] if place in self.links else [])), default=0)
+
+        found = {place: level(place) for place in self.repos}
+        return [[place for place in found if found[place] == each] for each in sorted(set(found.values()))]
+
+
+def rest_of(hash: str) -> str:
+    return f"rest of {hash}"
+
+
+class ShipmentFolder:
+    def __init__(self, folder: Path) -> None:
+        self.folder = dirs.private(folder)
+        self._shipments: dict[int, Shipment] = {}
+
+    def path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise Failure("unsafe_path", f"{name!r} is no part of a shipment.", "Try again.")
+        return self.folder / name
+
+    def sizes(self) -> dict[str, int]:
+        return {path.name: path.stat().st_size for path in sorted(self.folder.iterdir()) if _NAME.fullmatch(path.name)}
+
+    def numbers(self) -> list[int]:
+        """A shipment exists once its manifest does, which is written last."""
+        return sorted(int(name.partition(".")[0]) for name in self.sizes() if name.endswith(".json"))
+
+    def sealed_sizes(self) -> dict[str, int]:
+        """The files of every shipment, and those sent ahead that one of them builds on."""
+        numbers, starts = self.numbers(), {name for sent in self.manifests() for name in sent.starts.values()}
+        sizes = self.sizes().items()
+        return {name: size for name, size in sizes if int(name.partition(".")[0]) in numbers or name in starts}
+
+    def shipment(self, number: int) -> Shipment:
+        if number not in self._shipments:
+            stored = json.loads(self.path(f"{number}.json").read_bytes())
+            if stored["version"] > VERSION:
+                raise too_new(self.folder)
+            self._shipments[number] = Shipment(**{name: stored[name] for name in vars(Shipment(0)) if name in stored})
+        return self._shipments[number]
+
+    def manifests(self, up_to: int | None = None) -> list[Shipment]:
+        return [self.shipment(number) for number in self.numbers() if up_to is None or number <= up_to]
+
+    def seal(self, shipment: Shipment) -> None:
+        files.write(self.path(f"{shipment.number}.json"), json.dumps(vars(shipment), separators=(",", ":")))
+
+    def contents(self, up_to: int | None = None) -> dict[str, Source]:
+        found: dict[str, Source] = {}
+        for shipment in self.manifests(up_to):
+            for hash, (offset, size) in shipment.blobs.items():
+                found[hash] = partial(self._copy, f"{shipment.number}.blobs", offset, size)
+            for name, start in shipment.starts.items():
+                hash = shipment.history[name]
+                found[hash] = partial(self._copy_joined, start, found[rest_of(hash)])
+        return found
+
+    def _copy(self, name: str, offset: int, size: int, sink: Sink) -> None:
+        for chunk in self.chunks(name, offset, offset + size):
+            sink(chunk)
+
+    def _copy_joined(self, start: str, rest: Source, sink: Sink) -> None:
+        self._copy(start, 0, self.path(start).stat().st_size, sink)
+        rest(sink)
+
+    def chunks(self, name: str, start: int, end: int, length: int = CHUNK) -> Iterator[bytes]:
+        with open(self.path(name), "rb") as file:
+            file.seek(start)
+            while start < end and (chunk := file.read(min(length, end - start))):
+                start += len(chunk)
+                yield chunk
+
+    def put(self, name: str, offset: int, chunk: bytes) -> None:
+        """A file only grows from its end, so its size says how much has arrived."""
+        with open(os.open(self.path(name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            if offset > os.fstat(file.fileno()).st_size:
+                raise Failure("out_of_turn", f"A part of {name} arrived before its turn.", "Try again.")
+            file.seek(offset)
+            file.write(chunk)

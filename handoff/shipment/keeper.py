@@ -1,0 +1,109 @@
+"""Where `back` keeps what each side had, and how it says so. docs/guide.md lists the refs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+from handoff.core.text import some
+from handoff.git import keep, objects, worktrees
+from handoff.git.apply import Contents
+from handoff.git.checkout import Checkout, changes
+from handoff.git.combine import Plan
+from handoff.git.run import git
+from handoff.git.snapshot import Repo
+from handoff.system import dirs, files
+
+
+class Keeper:
+    def __init__(self, id: str, folder: Path, links: dict[str, str]) -> None:
+        self._id, self._folder, self._links = id, folder, links
+        self._made: list[tuple[Repo, str]] = []
+
+    def ref(self, place: str, name: str) -> str:
+        """Linked worktrees share their repo's refs, so each has a part of its own."""
+        own = f"worktrees/{worktrees.label(place)}/" if place in self._links else ""
+        return f"refs/handoff/{self._id}/{own}{name}"
+
+    def folder(self, side: str, place: str) -> Path:
+        return self._folder / side / place
+
+    def session(self, place: str, returned: Repo, theirs: Checkout, mine: Repo, ours: Checkout, plan: Plan) -> None:
+        """Its final state, and those of its branches, tags and stashes that will not be in the user's repo."""
+        if not ours.differences(theirs):
+            return
+        refs = {
+            self.ref(place, "session"): self._commit(place, returned, theirs, set(changes(ours.files, theirs.files)))
+        }
+        if place not in self._links:
+            named = {name.removeprefix("refs/"): id for name, id in theirs.refs.items()}
+            named |= {f"stash/{number}": id for number, (id, _) in enumerate(reversed(theirs.stashes))}
+            tips = set(plan.target.tips)
+            lacking = {name: id for name, id in named.items() if id not in tips and not id.startswith("ref: ")}
+            feed = "".join([*(f"{id}\n" for id in lacking.values()), *(f"^{id}\n" for id in tips)])
+            unreached = git(returned.root, "rev-list", "--stdin", feed=feed).split() if lacking else []
+            refs |= {
+                self.ref(place, f"session-refs/{name}"): id
+                for name, id in lacking.items()
+                if id in unreached or name.startswith("tags/")
+            }
+        objects.link(returned.common, mine.common)
+        keep.point(mine, refs)
+
+    def _commit(self, place: str, returned: Repo, theirs: Checkout, needed: set[str]) -> str:
+        return keep.keep(returned, theirs, needed, self.folder("session", place), f"the end of handoff {self._id}")
+
+    def beside(self, place: str, returned: Repo, theirs: Checkout) -> None:
+        keep.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
+
+    def merge_base(self, place: str, returned: Repo, base: Checkout, names: Iterable[str], contents: Contents) -> None:
+        if commit := keep.merge_base(returned, base, names, contents):
+            keep.point(returned, {self.ref(place, "base"): commit})
+
+    def before(self, place: str, mine: Repo, ours: Checkout, plan: Plan) -> None:
+        """The user's state. That of an earlier run which was cut is not replaced."""
+        if not ours.differences(plan.target):
+            return
+        needed = set(changes(ours.files, plan.target.files))
+        commit = keep.keep(mine, ours, needed, self.folder("before", place), "before `handoff back`")
+        taken = keep.below(mine, self.ref(place, ""))
+        names = (self.ref(place, f"before-{number}" if number > 1 else "before") for number in count(1))
+        refs = {next(name for name in names if name not in taken): commit}
+        refs |= {self.ref(place, f"before-refs/{name.removeprefix('refs/')}"): ours.refs[name] for name in plan.rewound}
+        keep.point(mine, refs)
+        self._made += [(mine, name) for name in refs if name not in taken]
+
+    def forget_before(self) -> None:
+        """Nothing was changed after all."""
+        while self._made:
+            mine, name = self._made.pop()
+            git(mine.root, "update-ref", "-d", name)
+
+    def remarks(self, place: str, mine: Repo, plan: Plan, one_of_several: bool) -> list[str]:
+        """Read from the repo, so that a run which finishes a cut one says all."""
+        prefix, where = self.ref(place, ""), f" in {mine.root.name}" if one_of_several else ""
+        names = [name.removeprefix(prefix) for name in keep.below(mine, prefix)]
+        found = []
+        if plan.discarded and "before" in names:
+            found.append(f"The session discarded your uncommitted work in {some(plan.discarded, 20)}{where}.")
+        found += [
+            f"The session moved {name.split('/', 2)[-1]}{where} back or aside. Where it was is kept as {prefix}{name}."
+            for name in names
+            if name.startswith("before-refs/")
+        ]
+        if before := [prefix + name for name in names if name.startswith("before") and "/" not in name]:
+            found.append(f"What was here before{where} is kept as {' and '.join(before)}.")
+        if "session" in names:
+            found.append(f"The session's final state{where} is kept as {prefix}session.")
+        if others := [prefix + name for name in names if name.startswith("session-refs/")]:
+            found.append(f"The session also had {some(others, 20)}.")
+        return found
+
+    def folder_remarks(self) -> list[str]:
+        sides = {"before": "your own", "session": "the session's"}
+        return [
+            f"Those of {whose} files that no ref may hold are kept in {dirs.short(self._folder / side)}: {some(names)}."
+            for side, whose in sides.items()
+            if (names := list(files.below(self._folder / side)))
+        ]

@@ -1,0 +1,108 @@
+"""Turning a shipment into repos of their own, and proving from the disk that they match it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from handoff.core.errors import Failure
+from handoff.core.text import some
+from handoff.git import apply, hashing, objects, worktrees
+from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
+from handoff.git.snapshot import Repo
+from handoff.git.writer import Source, Writer
+from handoff.shipment.folder import Shipment, ShipmentFolder
+from handoff.system import dirs
+
+
+def init_repo(root: Path, place: str, object_format: str, seed: Path | None = None) -> Path:
+    """The repo at this place, made if need be, and given the objects of the git folder `seed`."""
+    folder = Writer(dirs.private(root)).folder(place)
+    if not (folder / ".git/objects/info").is_dir() or not (folder / ".git/hooks").is_dir():
+        apply.create(folder, object_format)
+    if seed:
+        objects.link(seed, folder / ".git")
+    return folder
+
+
+class Unpacker:
+    def __init__(self, shipments: ShipmentFolder, root: Path, also_from: ShipmentFolder | None = None) -> None:
+        self.shipments, self.root, self._also_from = shipments, root, also_from
+        self.repos: dict[str, Repo] = {}
+        self._loaded: set[str] = set()
+
+    def contents(self, number: int) -> dict[str, Source]:
+        return (self._also_from.contents() if self._also_from else {}) | self.shipments.contents(number)
+
+    def unpack(self, number: int) -> None:
+        manifests, contents = self.shipments.manifests(number), self.contents(number)
+        shipment = manifests[-1]
+        for place in {place for earlier in manifests for place in earlier.repos} - set(shipment.repos):
+            # A nested repo that the sender has since deleted.
+            if (self.root / place / ".git").exists():
+                shutil.rmtree(Writer(self.root).folder(place))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for places in shipment.levels():
+                list(pool.map(lambda place: self._unpack_repo(place, manifests, contents), places))
+
+    def target(self, shipment: Shipment, place: str) -> Checkout:
+        short = shipment.repos[place]
+        return restore(short, self.repos[place].tree(short["head"]))
+
+    def _attached(self, place: str, owner: str) -> Path:
+        folder = Writer(self.root).folder(place)
+        if not (folder / ".git").exists():
+            worktrees.attach(folder, Writer(self.root).folder(owner), worktrees.label(place))
+        return folder
+
+    def _unpack_repo(self, place: str, manifests: list[Shipment], contents: dict[str, Source]) -> None:
+        shipment, short = manifests[-1], manifests[-1].repos[place]
+        owner = shipment.links.get(place)
+        folder = self._attached(place, owner) if owner else init_repo(self.root, place, short["object_format"])
+        repo = self.repos[place] = self.repos.get(place) or Repo(folder)
+        apply.clear_locks(repo)
+        sketch = outline(short)
+        if not owner:
+            apply.configure(repo, sketch)
+        packs = [name for sent in manifests for name, owner in sent.packs.items() if owner == place]
+        if packs := [name for name in packs if name not in self._loaded]:
+            for name in packs:
+                objects.unpack(folder, self.shipments.path(name), sketch.partial)
+            objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
+            self._loaded.update(packs)
+        target = self.target(shipment, place)
+        first, fresh = len(manifests) == 1, not (repo.git_dir / "index").exists()
+        if first and fresh and not owner:
+            apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
+        earlier = [name for sent in manifests[:-1] for name in sent.repos.get(place, {}).get("files", ())]
+        found = repo.snapshot([*earlier, *target.files])
+        if found.differences(target) or (found.files, found.lfs) != (target.files, target.lfs):
+            apply.forget_sizes(repo, found.index, changes(found.files, target.files))
+            apply.make_match(repo, found, target, contents.get)
+            found = repo.snapshot(target.files)
+        if first or fresh:
+            apply.refresh_index(repo)
+        if found.digest() != shipment.digests[place]:
+            raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
+        for name, file in target.lfs.items():
+            _require_hash(repo.state_path(name), hash_of(file), repo.object_format)
+
+    def history(self, number: int, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        writer, contents = Writer(dirs.private(folder)), self.contents(number)
+        for name, hash in self.shipments.shipment(number).history.items():
+            writer.write(name, f"100600 {hash}", contents[hash])
+            _require_hash(folder / name, hash, "sha1")
+
+
+def _require_hash(path: Path, hash: str, algorithm: str) -> None:
+    if not path.exists() or hashing.read(str(path), path.stat(), algorithm) != hash:
+        raise _mismatch(f"{path} differs from the original")
+
+
+def _mismatch(what: str) -> Failure:
+    return Failure(
+        "verify_failed", f"The copy is not exact: {what}.", "Nothing was lost. Check that disk, then try again."
+    )

@@ -1,0 +1,130 @@
+"""The laptop's journal. Every change of phase goes through the state table, in one transaction."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from handoff.core.errors import Failure, Notice
+from handoff.core.records import Handoff
+from handoff.core.states import AT_REST, LAPTOP, OVER, Event, Pending, Phase
+from handoff.store.database import Damaged, Table
+from handoff.system import dirs, files
+
+
+class LaptopJournal:
+    def __init__(self, path: Path | None) -> None:
+        self._table = Table(path, Handoff)
+
+    @classmethod
+    def open(cls) -> LaptopJournal:
+        """A journal that is damaged is put aside: the workstations know what is away, and the fences stand."""
+        path = dirs.state() / "laptop.db"
+        with suppress(Damaged):
+            return cls(path)
+        with files.locked(path.with_suffix(".lock")):
+            with suppress(Damaged):
+                return cls(path)
+            path.rename(path.with_name(f"laptop.db.damaged-{int(time.time())}"))
+            path.with_name("laptop.db-journal").unlink(missing_ok=True)
+            return cls(path)
+
+    def wait(self, seconds: float) -> None:
+        self._table.wait(seconds)
+
+    def all(self) -> list[Handoff]:
+        return self._table.select()
+
+    def current(self, since: float) -> list[Handoff]:
+        """Those that are open, owe the workstation something, or began after `since`."""
+        condition = "json_extract(data, '$.phase') NOT IN (?, ?) OR json_extract(data, '$.owes') IS NOT NULL"
+        return self._table.select(f"{condition} OR json_extract(data, '$.created') > ?", *OVER, since)
+
+    def unfinished(self) -> list[Handoff]:
+        return self._table.select("json_extract(data, '$.phase') NOT IN (?, ?)", *OVER)
+
+    def with_pending(self) -> list[Handoff]:
+        return self._table.select("json_extract(data, '$.owes') IS NOT NULL")
+
+    def of_session(self, agent: str, session: str) -> list[Handoff]:
+        return self._table.select("session = ?", f"{agent}/{session}")
+
+    def has(self, id: str) -> bool:
+        return bool(self._table.select("id = ?", id))
+
+    def get(self, id: str) -> Handoff:
+        """By id, or by a unique start of one."""
+        found = self._table.select("id = ?", id) or self._table.select("substr(id, 1, ?) = ?", len(id), id)
+        if len(found) != 1 or not id:
+            raise Failure("unknown_handoff", f"No single handoff has the id {id!r}.", "`handoff status` lists them.")
+        return found[0]
+
+    def begin(self, *handoffs: Handoff) -> list[Handoff]:
+        """Record new handoffs, all at once. For a session that has one open, that one is given in its place."""
+        with self._table.transaction():
+            return [self._begin(handoff) for handoff in handoffs]
+
+    def _begin(self, handoff: Handoff) -> Handoff:
+        spec = handoff.spec
+        earlier = self.of_session(spec.agent, spec.session)
+        if under_way := [other for other in earlier if other.phase not in OVER]:
+            return under_way[0]
+        # Starting from the clock keeps epochs rising even if this journal is ever lost.
+        spec.epoch = max([int(handoff.created * 1000), *(other.spec.epoch + 1 for other in earlier)])
+        self._put(handoff)
+        return handoff
+
+    def adopt(self, handoff: Handoff) -> None:
+        """Record one that only a workstation knew of."""
+        with self._table.transaction():
+            self._put(handoff)
+
+    @contextmanager
+    def edit(self, id: str) -> Iterator[Handoff]:
+        with self._table.transaction():
+            handoff = self.get(id)
+            yield handoff
+            self._put(handoff)
+
+    def move(self, id: str, event: Event, seen: Handoff | None = None, error: Notice | None = None) -> Handoff:
+        """Apply the event if the table allows it and, given `seen`, if the handoff has not moved on since."""
+        with self.edit(id) as handoff:
+            move = LAPTOP[handoff.phase].get(event)
+            if move is None or (seen and (seen.phase, seen.attempt) != (handoff.phase, handoff.attempt)):
+                return handoff
+            if event is Event.BACK:
+                self._begin_return(handoff, move.to)
+            coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
+            handoff.obstacle = error if coming_home else None
+            handoff.error = handoff.error or (None if coming_home else error)
+            if move.to is Phase.RETURNED:
+                handoff.error = None
+            if move.to is Phase.UNDOING:
+                handoff.result = None
+            handoff.granted |= move.to is Phase.STARTING
+            handoff.pending = (move.pending if handoff.contacted else None) or handoff.pending
+            handoff.phase = move.to
+            handoff.rested = time.time() if move.to in AT_REST else handoff.rested
+        return handoff
+
+    def settle(self, seen: Handoff) -> None:
+        """The workstation has answered what `seen` owed it."""
+        with self.edit(seen.id) as handoff:
+            if (handoff.pending, handoff.attempt) == (seen.pending, seen.attempt):
+                handoff.pending = None
+
+    def _begin_return(self, handoff: Handoff, to: Phase) -> None:
+        for other in self.of_session(handoff.spec.agent, handoff.spec.session):
+            if other.id != handoff.id and other.phase not in OVER:
+                message = f"The session is in handoff {other.id} now."
+                raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
+        handoff.attempt += 1
+        handoff.rescued = to is Phase.RESCUING
+        handoff.report = handoff.result = None
+        if handoff.pending is Pending.RESUME:
+            handoff.pending = None
+
+    def _put(self, handoff: Handoff) -> None:
+        self._table.put(handoff.id, f"{handoff.spec.agent}/{handoff.spec.session}", handoff)

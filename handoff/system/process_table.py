@@ -1,0 +1,139 @@
+"""This user's processes, as the system lists them.
+
+A laptop has psutil. A workstation gets no compiled library, and reads /proc, or on a Mac asks `ps` and sysctl.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from handoff.system import birth
+
+T = TypeVar("T")
+_CTL_KERN, _KERN_PROCARGS2 = 1, 49
+
+
+class Table(ABC):
+    """What cannot be read of a process, as of one that has just ended, is empty."""
+
+    @abstractmethod
+    def parents(self, pids: list[int] | None = None) -> dict[int, int]:
+        """Of these, or of all of this user's. Zombies are left out."""
+
+    @abstractmethod
+    def argv(self, pid: int) -> list[str]: ...
+
+    @abstractmethod
+    def environment(self, pid: int) -> dict[str, str]: ...
+
+    def cwd(self, pid: int) -> str:
+        return ""
+
+
+class Psutil(Table):
+    def __init__(self) -> None:
+        # Most commands look at no process.
+        import psutil
+
+        self._psutil = psutil
+
+    def _ask(self, pid: int, question: Callable[[Any], T], empty: T) -> T:
+        with suppress(self._psutil.Error, OSError):
+            return question(self._psutil.Process(pid))
+        return empty
+
+    def parents(self, pids: list[int] | None = None) -> dict[int, int]:
+        def parent(process: Any) -> int | None:
+            with process.oneshot():
+                wanted = process.status() != self._psutil.STATUS_ZOMBIE and (pids or process.uids().real == os.getuid())
+                return int(process.ppid()) if wanted else None
+
+        found = {pid: self._ask(pid, parent, None) for pid in pids or self._psutil.pids()}
+        return {pid: parent for pid, parent in found.items() if parent is not None}
+
+    def argv(self, pid: int) -> list[str]:
+        return self._ask(pid, lambda process: list(process.cmdline()), [])
+
+    def environment(self, pid: int) -> dict[str, str]:
+        return self._ask(pid, lambda process: dict(process.environ()), {})
+
+    def cwd(self, pid: int) -> str:
+        return self._ask(pid, lambda process: str(process.cwd()), "")
+
+
+class Proc(Table):
+    def parents(self, pids: list[int] | None = None) -> dict[int, int]:
+        found = {pid: birth.stat(pid) for pid in pids or self._own()}
+        return {pid: int(fields[1]) for pid, fields in found.items() if fields and fields[0] not in "ZX"}
+
+    def _own(self) -> list[int]:
+        found = []
+        for entry in os.scandir("/proc"):
+            with suppress(OSError):
+                if entry.name.isdigit() and entry.stat().st_uid == os.getuid():
+                    found.append(int(entry.name))
+        return found
+
+    def _words(self, pid: int, name: str) -> list[str]:
+        with suppress(OSError):
+            return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes()).rstrip("\0").split("\0")
+        return []
+
+    def argv(self, pid: int) -> list[str]:
+        return self._words(pid, "cmdline")
+
+    def environment(self, pid: int) -> dict[str, str]:
+        return _variables(self._words(pid, "environ"))
+
+
+class Darwin(Table):
+    def parents(self, pids: list[int] | None = None) -> dict[int, int]:
+        chosen = ["-p", ",".join(map(str, pids))] if pids else ["-x", "-U", str(os.getuid())]
+        command = ["ps", "-o", "stat=,pid=,ppid=", *chosen]
+        with subprocess.Popen(command, env={"PATH": os.defpath}, stdout=subprocess.PIPE, text=True) as ps:
+            rows = [line.split() for line in ps.communicate()[0].splitlines()]
+        # `ps` lists itself as our child, so whoever waits for all children to end would wait for ever.
+        return {int(pid): int(parent) for stat, pid, parent in rows if stat[0] != "Z" and int(pid) != ps.pid}
+
+    def argv(self, pid: int) -> list[str]:
+        return parse_procargs(_procargs(pid))[0]
+
+    def environment(self, pid: int) -> dict[str, str]:
+        return parse_procargs(_procargs(pid))[1]
+
+
+def _procargs(pid: int) -> bytes:
+    import ctypes
+
+    name, buffer = (
+        (ctypes.c_int * 3)(_CTL_KERN, _KERN_PROCARGS2, pid),
+        ctypes.create_string_buffer(os.sysconf("SC_ARG_MAX")),
+    )
+    size = ctypes.c_size_t(len(buffer))
+    failed = ctypes.CDLL(None).sysctl(name, 3, buffer, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return b"" if failed else buffer[: size.value]  # type: ignore[return-value]
+
+
+def parse_procargs(data: bytes) -> tuple[list[str], dict[str, str]]:
+    """A count, the program's path, padding, the arguments and the environment. A new title leaves more padding."""
+    count = int.from_bytes(data[:4], sys.byteorder)
+    words = os.fsdecode(data[4:].partition(b"\0")[2].lstrip(b"\0")).split("\0")
+    return words[:count], _variables(words[count:])
+
+
+def _variables(pairs: list[str]) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in pairs if "=" in pair)
+
+
+@functools.cache
+def table() -> Table:
+    return Psutil() if importlib.util.find_spec("psutil") else Proc() if sys.platform == "linux" else Darwin()

@@ -1,0 +1,49 @@
+"""Ending a handoff's processes on the workstation, and no others."""
+
+from __future__ import annotations
+
+from handoff.core.errors import Failure
+from handoff.system import processes
+from handoff.system.birth import birth
+from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
+
+
+def end_agent(hosted: HostedHandoff) -> None:
+    """What the launcher started."""
+    recorded = hosted.record().processes
+    _end(hosted, lambda: _trees({int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}))
+
+
+def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
+    """Also whatever else runs these sessions, and what their tools left running."""
+    agent, recorded = hosted.agent, hosted.record().processes
+    ids = {member for session in sessions for member in agent.history.family(session)}
+
+    def select() -> set[int]:
+        running = {process.pid: process for process in processes.own()}
+        servers = {pid for pid, process in running.items() if agent.program.is_shared(process)}
+        # A server that the agent started has passed our variable on to every session that it runs.
+        shared = _trees(servers)
+        holders = {pid for session in sessions if (pid := agent.sessions.state(session).pid) and pid not in servers}
+        found = {int(pid) for pid, born in recorded.items() if birth(int(pid)) == born} | holders
+        for pid, process in running.items():
+            variables = process.environment()
+            if pid in servers:
+                continue
+            if variables.get(agent.program.session_variable) in ids or (
+                variables.get(RUN_VARIABLE) == hosted.id and pid not in shared
+            ):
+                found.add(pid)
+        return (_trees(found - shared) - shared | _trees(found & shared)) - set(processes.ancestors())
+
+    _end(hosted, select)
+
+
+def _trees(pids: set[int]) -> set[int]:
+    return pids | {child.pid for child in processes.descendants(pids)} if pids else set()
+
+
+def _end(hosted: HostedHandoff, select: processes.Selection) -> None:
+    if not processes.end(select):
+        message = f"A process of {hosted.agent.label} on the workstation cannot be ended."
+        raise Failure("still_running", message, "End it there by hand.")

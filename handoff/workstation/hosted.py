@@ -1,0 +1,130 @@
+"""One handoff's belongings on the workstation."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+from handoff.adapters import presence, registry
+from handoff.adapters.base import Agent
+from handoff.core.records import HandoffSpec, WorkstationRecord
+from handoff.core.session import WORKTREES, Profile, SessionState
+from handoff.core.states import MAY_RUN, Stage
+from handoff.store import board
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import dirs, files
+from handoff.system.birth import birth
+
+# Every process of the agent inherits this, with the handoff's id.
+RUN_VARIABLE = "HANDOFF_RUN"
+GOING_BACK = "This work is on its way back to the laptop."
+
+
+class HostedHandoff:
+    def __init__(self, journal: WorkstationJournal, id: str) -> None:
+        self.journal, self.id = journal, journal.get(id).id
+
+    @property
+    def folder(self) -> Path:
+        return dirs.hosted(self.id)
+
+    @property
+    def root(self) -> Path:
+        return dirs.worktrees(self.id)
+
+    def record(self) -> WorkstationRecord:
+        return self.journal.get(self.id)
+
+    def spec(self) -> HandoffSpec:
+        return self.journal.spec(self.id)
+
+    def profile(self) -> Profile:
+        return self.spec().profile.with_paths({WORKTREES: dirs.short(self.root)})
+
+    def companions(self) -> list[str]:
+        """Other sessions that were begun in the worktrees: the work under a new id, as after /bg, /fork or /clear."""
+        record, session = self.record(), self.spec().session
+        if record.shelved or not record.prompt:
+            return record.companions
+        begun = [
+            record["session"]
+            for record in presence.records(self.agent.name)
+            if Path(record.get("cwd") or "/").is_relative_to(self.root) and not record.get("resumed")
+        ]
+        new = [
+            id
+            for id in dict.fromkeys(begun + self.agent.history.other_sessions(session))
+            if id not in (session, *record.companions)
+        ]
+        found = [
+            id for id in new if self.agent.history.mark(id) and (own := self.agent.sessions.find(id)) and own.id == id
+        ]
+        return record.companions + [id for id in found if not self.journal.of_session(self.agent.name, id)]
+
+    def sessions(self) -> list[str]:
+        return [self.spec().session, *self.companions()]
+
+    def current(self) -> str:
+        """The one of them that the work goes on in."""
+        sessions, record = self.sessions(), self.record()
+        if len(sessions) == 1:
+            return sessions[0]
+        if record.stage is not Stage.ACCEPTED and record.current:
+            return record.current
+        found = [
+            each for id in sessions if not self.agent.history.successor(id) and (each := self.agent.sessions.find(id))
+        ]
+        return max(found, key=lambda each: (each.state.live, each.updated)).id if found else sessions[0]
+
+    def mark_of_arrival(self, session: str) -> int:
+        return self.record().marks.get("arrived", 0) if session == self.spec().session else 0
+
+    def state(self) -> SessionState:
+        return presence.most_telling([self.agent.sessions.state(id) for id in self.sessions()])
+
+    @cached_property
+    def cwd(self) -> Path:
+        return self.root / self.spec().cwd_place
+
+    @cached_property
+    def agent(self) -> Agent:
+        return registry.agent(self.spec().agent, hosted=self.folder)
+
+    def shelf(self, session: str) -> Path:
+        """Where a history goes once the handoff is over."""
+        return self.folder / ("shelf" if session == self.spec().session else f"shelf-{session}")
+
+    def lock(self, name: str) -> AbstractContextManager[int]:
+        """An endpoint whose link died may still be at work beside a new one.
+
+        "welcome" guards the admission, "files" worktrees and history, "pane" the making of the launcher, and "spawn"
+        the start of a process.
+        """
+        return files.locked(self.folder / f"{name}.lock")
+
+    def launcher_runs(self) -> bool:
+        return files.claimed(self.folder / "launcher.lock")
+
+    def agent_runs(self) -> bool:
+        """The one that the launcher started."""
+        started = self.record().processes
+        return self.launcher_runs() and bool(started) and all(birth(int(pid)) == born for pid, born in started.items())
+
+    def sync_fence(self) -> None:
+        """The copy here is fenced unless one of the session's handoffs lets it run. A late request cannot undo that."""
+        spec = self.spec()
+        with files.locked(dirs.state() / "fence.lock"):
+            if (record := self.record()).stage in MAY_RUN:
+                for other in record.companions:
+                    board.lift(spec.agent, other, self.id)
+            records = self.journal.of_session(spec.agent, spec.session)
+            if any(record.stage in MAY_RUN for record in records):
+                board.lift(spec.agent, spec.session)
+            elif any(g.imported and not g.shelved for g in records) and not any(
+                g.stage is Stage.PAUSED for g in records
+            ):
+                message = "The laptop has this session. `handoff start` there sends it here again."
+                board.fence(spec.agent, spec.session, self.id, message, copy=True)
+            elif any(record.stage is Stage.PAUSED for record in records):
+                board.fence(spec.agent, spec.session, self.id, GOING_BACK, copy=True)

@@ -1,0 +1,1 @@
+"""The launcher, and its watch over the agent."""

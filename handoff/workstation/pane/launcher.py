@@ -1,0 +1,234 @@
+"""The launcher warms the agent up, waits for the grant, sends the prompt at most once, and then keeps watch."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.adapters.base import Runner, Spawn
+from handoff.core.errors import AGENT_GONE, Failure, explain
+from handoff.core.records import DEFAULT_PROMPT, WorkstationRecord
+from handoff.core.session import Activity, Profile
+from handoff.core.states import OWNS, Act, Stage
+from handoff.core.text import one_line
+from handoff.mux import registry as multiplexers
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import dirs, files, login, processes
+from handoff.system.birth import birth
+from handoff.workstation import logout
+from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
+from handoff.workstation.pane import repo_setup
+from handoff.workstation.pane.acceptance import Acceptance
+from handoff.workstation.pane.monitor import Monitor, notify
+
+GRANT_SECONDS = 3600
+_UI_PATIENCE_SECONDS = 20
+# For the process that takes a session over from the pane's, as after /bg.
+_SUCCESSOR_SECONDS = 10
+_FROM_THE_PANE = ("TERM", "COLORTERM")
+
+
+class _Over(BaseException):
+    """There is nothing more for this pane to do."""
+
+
+def main(id: str, environment: dict[str, str], opener: tuple[int, str]) -> None:
+    """`opener` is the endpoint of the login that made this pane."""
+    pane = dict(os.environ)
+    login.adopt(environment)
+    hosted = HostedHandoff(WorkstationJournal.open(), id)
+    kept = (*_FROM_THE_PANE, *multiplexers.named(hosted.record().multiplexer).pane_variables)
+    os.environ.update({name: pane[name] for name in kept if name in pane})
+    os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{dirs.data() / 'bin'}"
+    Launcher(hosted, opener).run()
+
+
+class Launcher(Spawn):
+    def __init__(self, hosted: HostedHandoff, opener: tuple[int, str]) -> None:
+        self._hosted, self._opener = hosted, opener
+        self._session = hosted.current()
+        self._multiplexer = multiplexers.named(hosted.record().multiplexer)
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._logs: list[Path] = []
+        self._viewer: subprocess.Popen[bytes] | None = None
+
+    def run(self) -> None:
+        # Ctrl-C belongs to the agent. A handler, unlike SIG_IGN, is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, self._hang_up)
+        threading.Thread(target=self._see_login_end, daemon=True).start()
+        try:
+            self._live()
+        except _Over:
+            pass
+        except Exception as error:
+            with suppress(OSError), open(self._hosted.folder / "launcher.log", "a", opener=files.private_opener) as log:
+                traceback.print_exc(file=log)
+            # Once accepted, the session stays this machine's until the laptop says otherwise.
+            if self._hosted.record().stage not in (Stage.ACCEPTED, Stage.PAUSED):
+                self._hosted.journal.revoke(self._hosted.id, explain(error, "the workstation"))
+                self._hosted.sync_fence()
+            else:
+                # Someone who has just run `handoff open` is looking at this pane.
+                notice = explain(error, "the workstation")
+                with suppress(_Over):
+                    print(f"\n{one_line(notice.message)}\n{notice.hint}", flush=True)
+                    time.sleep(5)
+        finally:
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            self._end_agent()
+            if self._hosted.record().stage is Stage.ACCEPTED:
+                notify(self._hosted, "died", "The agent is no longer running.")
+
+    def _end_agent(self) -> None:
+        processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
+
+    def _hang_up(self, *_: object) -> None:
+        raise _Over
+
+    def _see_login_end(self) -> None:
+        (pid, born), started = self._opener, time.monotonic()
+        while birth(pid) == born:
+            time.sleep(0.02 if time.monotonic() < started + 10 else 0.5)
+        time.sleep(logout.seconds_to_survive())
+        with self._hosted.journal.edit(self._hosted.id) as record:
+            record.outlived_login = True
+
+    def _live(self) -> None:
+        hosted = self._hosted
+        if login.doomed_with_login():
+            raise Failure.of(login.ended_at_logout())
+        runner = hosted.agent.runner(self._session, hosted.cwd, self)
+        print(f"handoff {hosted.id}: getting {hosted.agent.label} ready…", flush=True)
+        runner.boot(booted := hosted.profile())
+        self._wait_for(lambda record: record.unpacked > 0)
+        runner.prepare(hosted.profile())
+        self._note(ready=True)
+        if self._current().stage not in OWNS:
+            runner.rehearse(hosted.profile())
+        self._wait_for(lambda record: record.stage in OWNS)
+        hosted.sync_fence()
+        profile = hosted.profile()
+        # A server takes its rules as it starts, and the user may have tightened them since.
+        if (profile.permissions, profile.options) != (booted.permissions, booted.options):
+            self._end_agent()
+            self._children.clear()
+            self._note(processes={})
+            runner.boot(profile)
+            runner.prepare(profile)
+        if hosted.journal.advance(hosted.id, Act.LAUNCH):
+            for tree in (tree for tree in hosted.spec().worktrees if tree.setup):
+                self._note(step=f"running `{one_line(tree.setup, 60)}`")
+                repo_setup.run(hosted, tree)
+                self._note(step="")
+            time.sleep(max(0, profile.newest + 0.01 - time.time()))
+            mark = hosted.agent.history.mark(self._session)
+            runner.begin(profile, hosted.record().prompt)
+            Acceptance(hosted, runner, mark).wait(self._require_running)
+            hosted.journal.advance(hosted.id, Act.ACCEPT)
+            previous = Activity.ACTIVE
+        elif hosted.record().stage is Stage.LAUNCHED:
+            raise Failure.of(AGENT_GONE)
+        else:
+            with hosted.journal.edit(hosted.id) as record:
+                interrupted = record.stage is Stage.ACCEPTED and record.stopped == "turn"
+                record.stopped = "" if record.stage is Stage.ACCEPTED else record.stopped
+            if not hosted.agent.sessions.attach_command(self._session):
+                runner.begin(profile, DEFAULT_PROMPT if interrupted else None)
+            previous = Activity.IDLE
+        self._keep_watch(Monitor(hosted, previous), runner, profile)
+
+    def _keep_watch(self, monitor: Monitor, runner: Runner, profile: Profile) -> None:
+        # A UI takes seconds of CPU to start, and the user is still waiting for the sessions that left with this one.
+        patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
+        while self._hosted.journal.arriving() and time.monotonic() < patient_until:
+            time.sleep(0.25)
+        while self._goes_on():
+            time.sleep(0.5)
+            # A passing fault of ours must not end the agent.
+            with suppress(Exception):
+                stage = self._current().stage
+                if not runner.show(profile):
+                    return
+                monitor.look(stage)
+
+    def _goes_on(self) -> bool:
+        """The agent may have passed the work to a process with no terminal, which the pane then shows."""
+        hosted, deadline = self._hosted, time.monotonic() + _SUCCESSOR_SECONDS
+        if self._children and all(child.poll() is None for child in self._children):
+            return True
+        while not (command := hosted.agent.sessions.attach_command(hosted.current())):
+            successors = [
+                id
+                for id in map(hosted.agent.history.successor, hosted.sessions())
+                if id and id not in hosted.sessions()
+            ]
+            if not successors or self._current().stage is Stage.PAUSED or time.monotonic() > deadline:
+                return False
+            time.sleep(0.2)
+        if self._viewer is None or self._viewer.poll() is not None:
+            self._viewer = self(command, {}, vital=False)
+        return True
+
+    def __call__(
+        self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True
+    ) -> subprocess.Popen[bytes]:
+        hosted = self._hosted
+        with hosted.lock("spawn"):
+            self._current()
+            environment = hosted.agent.program.environment | variables | {RUN_VARIABLE: hosted.id}
+            cwd = hosted.cwd if hosted.cwd.is_dir() and not log else dirs.private(hosted.root)
+            output = None
+            if log:
+                self._logs.append(log)
+                output = files.private_opener(str(log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            # A server may take the end of its input as the order to stop.
+            stdin = subprocess.PIPE if log else None
+            child = subprocess.Popen(
+                argv, env=environment | {"PWD": str(cwd)}, cwd=cwd, stdin=stdin, stdout=output, stderr=output
+            )
+            if vital:
+                self._children.append(child)
+                with hosted.journal.edit(hosted.id) as record:
+                    record.processes[str(child.pid)] = birth(child.pid) or ""
+        return child
+
+    def _current(self) -> WorkstationRecord:
+        record = self._hosted.record()
+        if record.stage is Stage.CLOSED:
+            raise _Over
+        return record
+
+    def _note(self, **fields: object) -> None:
+        with self._hosted.journal.edit(self._hosted.id) as record:
+            vars(record).update(fields)
+
+    def _wait_for(self, condition: Callable[[WorkstationRecord], bool]) -> None:
+        started = time.monotonic()
+        while not condition(self._current()):
+            self._require_running()
+            if time.monotonic() > started + GRANT_SECONDS:
+                raise _Over
+            self._hosted.journal.wait(0.25)
+
+    def _require_running(self) -> None:
+        for child in self._children:
+            if child.poll() is not None:
+                shown = "\n".join(
+                    [
+                        self._multiplexer.screen(self._hosted.id),
+                        *(log.read_text(errors="replace") for log in self._logs),
+                    ]
+                )
+                last = one_line(" ".join(shown.partition("ready…")[2].split()[-50:]), 400)
+                message = f"{self._hosted.agent.label} exited on the workstation with status {child.returncode}: {last}"
+                raise Failure("agent_exited", message, f"Check that `{self._hosted.agent.program.word}` starts there.")

@@ -1,0 +1,1 @@
+"""The endpoint, with a handler for each of the laptop's requests."""

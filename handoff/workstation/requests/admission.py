@@ -1,0 +1,47 @@
+"""What both of the laptop's connections need first: the session admitted, and this machine found fit for it."""
+
+from __future__ import annotations
+
+from handoff.adapters import registry
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.records import HandoffSpec
+from handoff.core.states import Stage
+from handoff.mux import registry as multiplexers
+from handoff.store import board
+from handoff.system import dirs, files, login
+from handoff.workstation import logout
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import control
+
+
+def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
+    with hosted.lock("welcome"):
+        record = hosted.journal.admit(spec)
+        if record.multiplexer:
+            return
+        agent = registry.agent(spec.agent)
+        agent.program.require("the workstation")
+        multiplexer = multiplexers.choose(spec.multiplexer)
+        if problem := login.logout_problem():
+            raise Failure.of(problem)
+        if spec.shared_login and not logout.is_proved():
+            message = "Nothing has shown that the workstation's processes outlive a logout, and this login stays open."
+            raise Failure("ended_at_logout", message, "Run `handoff doctor` in a terminal.")
+        for other in hosted.journal.of_session(spec.agent, spec.session):
+            if other.id != spec.id and (other.stage is not Stage.CLOSED or (other.imported and not other.shelved)):
+                control.close(HostedHandoff(hosted.journal, other.id))
+        marker = board.read(board.FENCES, spec.agent, spec.session) or {}
+        # A fork that came earlier has brought the start of this session along.
+        if hosted.agent.history.mark(spec.session) and not (marker.get("copy") or marker.get("base")):
+            message = f"The workstation has a {agent.label} session of its own with this id."
+            raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
+        with files.locked(dirs.state() / "install.lock"):
+            agent.bridge.install()
+        with hosted.journal.edit(hosted.id) as record:
+            record.multiplexer = multiplexer.name
+
+
+def open_pane(hosted: HostedHandoff, request: messages.OpenPane) -> None:
+    admit(hosted, request.spec)
+    control.ensure_launcher(hosted)

@@ -1,0 +1,115 @@
+"""Requests up to the grant: admitting a session, and receiving its files and history."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from functools import cache
+from pathlib import Path
+
+from handoff.core import messages
+from handoff.core.errors import CLOSED_THERE, Failure, Notice
+from handoff.core.states import Stage
+from handoff.git import seeds
+from handoff.git.writer import Writer
+from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.unpacker import Unpacker, init_repo
+from handoff.system import dirs, files, login, machine
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import readiness
+from handoff.workstation.requests.admission import admit
+
+CLOCK_WAIT_SECONDS = 10
+
+
+@cache
+def _unpacker(hosted: HostedHandoff) -> Unpacker:
+    return Unpacker(ShipmentFolder(hosted.folder / "out"), hosted.root)
+
+
+def require_clock(newest: float) -> None:
+    """An agent that orders its history by the clock never answers a prompt dated before it, and shows no error."""
+    behind = newest - time.time()
+    if behind > CLOCK_WAIT_SECONDS:
+        message = f"The workstation's clock is {behind:.0f} s behind the session's history."
+        raise Failure("clock_behind", message, "Set both clocks (`timedatectl set-ntp true`), then try again.")
+
+
+def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
+    if request.spec.profile.newest:
+        require_clock(max(request.spec.profile.newest, request.time))
+    admit(hosted, request.spec)
+    have = {}
+    with hosted.lock("files"):
+        for hint in request.repos:
+            earlier = [
+                dirs.worktrees(record.id) / tree.place
+                for record in reversed(hosted.journal.all())
+                for tree in (
+                    record.spec.worktrees if record.spec and record.unpacked and record.id != hosted.id else []
+                )
+                if tree.source == hint.source and (dirs.worktrees(record.id) / tree.place).exists()
+            ]
+            seed, have[hint.place] = seeds.find(hint, earlier)
+            init_repo(hosted.root, hint.place, hint.object_format, seed)
+    return messages.Admitted(str(hosted.root), have, held(hosted, None), machine.free_bytes())
+
+
+def held(hosted: HostedHandoff, _: messages.Held | None) -> dict[str, int]:
+    return _unpacker(hosted).shipments.sizes()
+
+
+def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
+    _unpacker(hosted).shipments.put(request.name, request.offset, chunk)
+
+
+def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
+    spec, unpacker = hosted.spec(), _unpacker(hosted)
+    with hosted.lock("files"):
+        hosted.journal.begin_writing(hosted.id, request.shipment)
+        unpacker.unpack(request.shipment)
+        # The session may have worked in a folder that git does not see.
+        Writer(hosted.root).folder(spec.cwd_place)
+        if request.profile:
+            require_clock(request.profile.newest)
+            _import_history(hosted, request)
+            for folder in {
+                folder.stat().st_dev: folder for folder in (hosted.root, hosted.folder, Path.home())
+            }.values():
+                files.flush(folder)
+        hosted.journal.finish_writing(hosted.id, request.shipment, final=request.profile is not None)
+        if request.profile is None:
+            hosted.agent.transfer.warm_up(hosted.cwd)
+            # So that the flush after the fence has little left to write.
+            threading.Thread(target=files.flush, args=(hosted.root,), daemon=True).start()
+    return os.fspath(hosted.agent.history.outputs(spec.session) or "")
+
+
+def _import_history(hosted: HostedHandoff, request: messages.Unpack) -> None:
+    session = hosted.spec().session
+    with hosted.journal.edit(hosted.id) as record:
+        assert record.spec and request.profile
+        record.imported, record.spec.profile = True, request.profile
+    hosted.sync_fence()
+    _unpacker(hosted).history(request.shipment, hosted.folder / "history")
+    hosted.agent.transfer.warm_up()
+    hosted.agent.transfer.receive(hosted.folder / "history", session, hosted.cwd)
+    with hosted.journal.edit(hosted.id) as record:
+        record.marks["arrived"] = hosted.agent.history.mark(session)
+
+
+def ready(hosted: HostedHandoff, request: messages.Ready) -> list[Notice]:
+    while not hosted.record().unpacked and hosted.record().stage is not Stage.CLOSED:
+        hosted.journal.wait(0.25)
+    warnings = readiness.warnings(request, [hosted.root / tree.place for tree in hosted.spec().worktrees])
+    while True:
+        running, record = hosted.launcher_runs(), hosted.record()
+        if record.stage is Stage.CLOSED:
+            raise Failure.of(record.error or CLOSED_THERE)
+        if not running:
+            # It was there when the other connection ended, and this one has not been cut since.
+            raise Failure.of(login.ended_at_logout())
+        if record.ready and record.outlived_login:
+            return warnings
+        hosted.journal.wait(0.25)

@@ -1,0 +1,95 @@
+"""Requests of `handoff back`: packing the work, and handing it over."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from handoff.core import codec, messages
+from handoff.core.errors import Failure
+from handoff.core.states import Stage
+from handoff.git import objects
+from handoff.link.wire import CHUNK
+from handoff.shipment.folder import COMPANIONS, ShipmentFolder
+from handoff.shipment.packer import Checkouts, Packer
+from handoff.system import dirs, files
+from handoff.workstation import ending
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import leftovers
+
+
+def checkouts(hosted: HostedHandoff) -> Checkouts:
+    sent = ShipmentFolder(hosted.folder / "out").shipment(hosted.record().unpacked)
+    return Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], sent)
+
+
+def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered:
+    with hosted.lock("files"):
+        hosted.journal.require_claim(hosted.id, request.claim)
+        record = hosted.record()
+        if "arrived" not in record.marks or not hosted.root.exists():
+            raise Failure(
+                "nothing_to_bring", "The workstation has no work of this handoff.", "Go on with the session here."
+            )
+        if record.stage is not Stage.CLOSED and (record.stage, record.paused) != (Stage.PAUSED, request.attempt):
+            raise Failure("out_of_turn", "The session is not stopped on the workstation.", "Run `handoff back` again.")
+        shipments = ShipmentFolder(hosted.folder / f"back-{request.attempt}")
+        answer = shipments.folder / "answer.json"
+        if not answer.exists():
+            for earlier in range(request.attempt + 1):
+                shutil.rmtree(hosted.folder / f"back-{earlier}", ignore_errors=True)
+            gathered = _pack(hosted, ShipmentFolder(shipments.folder), request.have)
+            files.write(answer, json.dumps({"version": 1, **codec.dump(gathered)}))
+        return codec.load(messages.Gathered, json.loads(answer.read_bytes()))
+
+
+def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list[str]]) -> messages.Gathered:
+    record, remembered, listing = hosted.record(), hosted.folder / "outputs", hosted.folder / "leftovers"
+    session, *companions = sessions = [hosted.spec().session, *record.companions]
+    # Remembered, because a shelved history no longer says where it was.
+    if outputs := hosted.agent.history.outputs(session):
+        files.write(remembered, os.fspath(outputs))
+    mark, history = hosted.agent.history.mark(session), _export(hosted, sessions)
+    if not record.shelved:
+        # A server that the session left running would go on writing as its files are read.
+        ending.end_everything(hosted, sessions)
+    found = checkouts(hosted)
+    shipment = Packer(shipments, found, known=ShipmentFolder(hosted.folder / "out").contents()).pack(have, history)
+    staying = leftovers.in_folder(hosted.root, found.last, shipment)
+    staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
+    # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
+    names = [
+        f"./{path.relative_to(hosted.root)}" if path.is_relative_to(hosted.root) else str(path) for path in staying
+    ]
+    files.write(listing, "".join(f"{name}\0" for name in names))
+    with hosted.journal.edit(hosted.id) as record:
+        record.marks["gathered"], record.gathered = mark, companions
+        record.outgrown = [name for name in record.outgrown if name != "gathered"]
+    return messages.Gathered(
+        shipments.sealed_sizes(),
+        remembered.read_text() if remembered.exists() else "",
+        companions,
+        record.current or session,
+        record.question,
+        [name.removeprefix("./") for name in names],
+        ["tar", "-cf", "-", "-C", str(hosted.root), "--null", "-T", str(listing)],
+        {place: str(repo.root) for place, repo in found.repos.items()},
+    )
+
+
+def _export(hosted: HostedHandoff, sessions: list[str]) -> Path:
+    shutil.rmtree(top := hosted.folder / "export", ignore_errors=True)
+    for session in sessions:
+        folder = top if session == sessions[0] else top / COMPANIONS / session
+        if hosted.shelf(session).exists():
+            shutil.copytree(hosted.shelf(session), folder, copy_function=objects.link_or_copy)
+        else:
+            hosted.agent.transfer.export(session, dirs.private(folder))
+    return top
+
+
+def get(hosted: HostedHandoff, request: messages.Get) -> bytes:
+    shipments = ShipmentFolder(hosted.folder / (f"back-{request.attempt}" if request.attempt else "out"))
+    return b"".join(shipments.chunks(request.name, request.offset, request.offset + CHUNK))

@@ -1,0 +1,101 @@
+"""`handoff gc` on the workstation. It deletes only what it has just found, by content, to be on the laptop too."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.messages import GcItem
+from handoff.core.states import Stage
+from handoff.core.text import some
+from handoff.git.hashing import Changed
+from handoff.mux import registry as multiplexers
+from handoff.shipment.folder import ShipmentFolder
+from handoff.store import board
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import build, dirs, files, libraries, processes
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import control, departure, leftovers
+
+
+def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:
+    found = []
+    for record in journal.all():
+        hosted = HostedHandoff(journal, record.id)
+        held = [folder for folder in (hosted.root, dirs.state() / "guests" / record.id) if folder.exists()]
+        if not held:
+            continue
+        item = GcItem(f"worktrees and history of {record.id}", sum(map(files.disk_usage, held)), id=record.id)
+        found.append(item)
+        if record.stage is not Stage.CLOSED:
+            item.kept = "its session is still here"
+        elif record.id not in request.over:
+            item.kept = "the laptop has not finished with it, or another laptop sent it"
+        else:
+            if not request.dry_run:
+                control.close(hosted)
+            with hosted.lock("files"):
+                item.kept = _only_here(hosted, request.over[record.id])
+                if not item.kept and not request.dry_run:
+                    _delete(hosted)
+    return found + _builds(request.dry_run)
+
+
+def _only_here(hosted: HostedHandoff, attempt: int) -> str:
+    record = hosted.record()
+    # Before the prompt nothing ran here, so all is a copy.
+    if not record.prompt or (hosted.folder / "spare").exists():
+        return ""
+    rescue = f"see {dirs.short(hosted.root)}" if attempt else f"`handoff back {hosted.id}` brings it home"
+    if ("gathered" if attempt else "arrived") in record.outgrown or not record.shelved:
+        return f"its history has turns that are only here; {rescue}"
+    unfetched = set(record.companions + hosted.agent.history.other_sessions(hosted.spec().session)).difference(
+        record.gathered if attempt else []
+    )
+    if unfetched:
+        return f"the history of {some(sorted(unfetched))} is only here; {rescue}"
+    if not hosted.root.exists():
+        return ""
+    shipments = ShipmentFolder(hosted.folder / (f"back-{attempt}" if attempt else "out"))
+    home = shipments.shipment(1 if attempt else record.unpacked)
+    try:
+        snapshots = departure.checkouts(hosted).snapshots()
+    except (Failure, Changed):
+        return f"its worktrees cannot be read whole; see {dirs.short(hosted.root)}"
+    if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:
+        return f"{some(changed)} has changes that are only here; {rescue}"
+    extra = [os.path.relpath(path, hosted.root) for path in leftovers.in_folder(hosted.root, snapshots, home)]
+    return f"{some(extra)} in {dirs.short(hosted.root)} is only here, and does not travel" if extra else ""
+
+
+def _delete(hosted: HostedHandoff) -> None:
+    record = hosted.record()
+    if record.spec and record.multiplexer:
+        multiplexers.named(record.multiplexer).close(hosted.id)
+        if all(
+            other.stage is Stage.CLOSED for other in hosted.journal.of_session(record.spec.agent, record.spec.session)
+        ):
+            board.remove(board.NOTES, record.spec.agent, record.spec.session)
+    # Said first, so that what a cut run leaves of a worktree is not taken for work.
+    files.write(hosted.folder / "spare", "")
+    if hosted.root.exists():
+        shutil.rmtree(hosted.root)
+    shutil.rmtree(hosted.folder)
+
+
+def _builds(dry_run: bool) -> list[GcItem]:
+    """A build or library stays while a launcher runs from it. The bridges have been levelled to this build."""
+    current, found = build.PACKAGE.parent, []
+    in_use = " ".join(word for process in processes.own() for word in process.argv)
+    for kind, name in (("builds", "build"), ("libraries", "library")) if current.parent.name == "builds" else ():
+        for folder in sorted(
+            set(current.parent.with_name(kind).iterdir()) - {current, *map(Path, libraries.search_path())}
+        ):
+            kept = "a running session uses it" if str(folder) in in_use else ""
+            found.append(GcItem(f"old {name} {folder.name}", files.disk_usage(folder), kept))
+            if not kept and not dry_run:
+                shutil.rmtree(folder)
+    return found

@@ -1,0 +1,33 @@
+"""Which function answers each request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from handoff.core import messages
+from handoff.workstation import logout
+from handoff.workstation.requests import arrival, control, departure, gc, machine, reports, takeover
+
+# Each is given its handoff, or the journal if it names none, and the request.
+HANDLERS: dict[type, Callable[..., Any]] = {
+    messages.Survey: machine.describe,
+    messages.BeginProbe: logout.begin,
+    messages.AwaitProbe: logout.survived,
+    messages.Admit: arrival.begin,
+    messages.Held: arrival.held,
+    messages.Put: arrival.put,
+    messages.Unpack: arrival.unpack,
+    messages.Ready: arrival.ready,
+    messages.Launch: control.launch,
+    messages.Revoke: control.revoke,
+    messages.Pause: control.pause,
+    messages.Resume: control.resume,
+    messages.Attach: control.attach,
+    messages.Observe: reports.reports,
+    messages.Gather: departure.gather,
+    messages.Get: departure.get,
+    messages.ListHosted: takeover.summaries,
+    messages.TakeOver: takeover.take_over,
+    messages.Collect: gc.collect,
+}

@@ -1,0 +1,61 @@
+"""Keeping the workstation level with the laptop's build, and describing it."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from handoff.adapters import registry, survey
+from handoff.adapters.answers import forget_answers
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.mux import registry as multiplexers
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import build, dirs, files, login, machine
+
+
+def install_build() -> None:
+    """The first time that a build runs here, point the command and the installed bridges at it."""
+    command = dirs.data() / "bin/handoff"
+    script = f'#!/bin/sh\nexec {shlex.join(build.command())} "$@"\n'
+    if command.exists() and command.read_text() == script:
+        return
+    with files.locked(dirs.state() / "install.lock"):
+        for agent in registry.agents():
+            with suppress(Failure):
+                if agent.bridge.installed():
+                    agent.bridge.install()
+        files.write(command, script, 0o700)
+        # So that `handoff open` works here too. A handoff that the user installed keeps its place.
+        link = Path.home() / ".local/bin/handoff"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(command)
+
+
+def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
+    forget_answers()
+    agents = survey.present()
+    if request.install_bridges and request.asked_by != machine.identity():
+        with files.locked(dirs.state() / "install.lock"):
+            for agent in agents:
+                agent.bridge.install()
+                agent.transfer.warm_up()
+    try:
+        multiplexer, problem = multiplexers.choose(request.multiplexer).name, None
+    except Failure as failure:
+        multiplexer, problem = "", failure.notice
+    return messages.Facts(
+        machine.identity(),
+        build.identity(),
+        machine.description(),
+        machine.git_version(),
+        survey.facts(agents, ask_sign_in=not request.install_bridges),
+        multiplexer,
+        problem,
+        login.logout_problem(),
+        machine.free_bytes(),
+        time.time(),
+    )
