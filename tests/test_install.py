@@ -86,7 +86,7 @@ def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):
     settings = hook_settings.read(hooks)
     settings["hooks"]["Stop"].append(json.loads(THEIR_HOOK))
     hooks.write_text(json.dumps(settings))
-    config.write_text(f'model = "x"{config.read_text()}[hooks.state."{hooks}:stop:1:0"]\ntrusted_hash = "theirs"\n')
+    config.write_text(f'model = "x"\n{config.read_text()}[hooks.state."{hooks}:stop:1:0"]\ntrusted_hash = "theirs"\n')
     codex.bridge.uninstall()
     assert tomllib.loads(config.read_text()) == {
         "model": "x",

@@ -1,39 +1,173 @@
-"""A seeded model of both machines around the real state table and both real journals.
+"""The real worker, state table and journals, on a seeded link to a model of the workstation.
 
 Requests and replies are lost, repeated and late; workers and launchers crash; the user cancels, starts and comes back.
+Only the steps that move files are stand-ins.
 """
 
 import copy
 import random
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
-from handoff.core import states, status
-from handoff.core.errors import Failure, Notice
+from handoff.core import messages, states, status
+from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec, Report
-from handoff.core.states import AT_REST, MAY_RUN, OVER, Act, Event, Move, Pending, Phase, Stage
+from handoff.core.states import AT_REST, MAY_RUN, Act, Event, Move, Pending, Phase, Stage
+from handoff.laptop.worker import context, driver
+from handoff.laptop.worker.outbound import Outbound
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 
 TROUBLE = Notice("model_auth", "no", "no")
-RUNS = 2000
+RUNS = 1000
+
+
+class Crash(BaseException):
+    pass
+
+
+class Broken(BaseException):
+    """Not an Exception, which the worker would take for a step's failure."""
+
+
+def require(holds, otherwise):
+    if not holds:
+        raise Broken(otherwise)
+
+
+class Workstation:
+    def __init__(self):
+        self.journal = WorkstationJournal(None)
+        # What is really so, by handoff.
+        self.files, self.running, self.prompts, self.answered = {}, set(), {}, set()
+
+    def serve(self, request, disk_fails):
+        match request:
+            case messages.Admit(spec=spec):
+                self.journal.admit(spec)
+            case messages.Unpack(id=id, shipment=number):
+                self.journal.begin_writing(id, number)
+                self.files[id] = None
+                if disk_fails:
+                    raise Failure.of(TROUBLE)
+                self.files[id] = number
+                self.journal.finish_writing(id, number, final=True)
+            case messages.Launch(id=id, shipment=number):
+                self.journal.grant(id, number, "go")
+                if self.journal.get(id).stage is Stage.LAUNCHED and id not in self.running:
+                    self.journal.revoke(id, TROUBLE)
+                report = Report(self.journal.get(id).stage, id in self.running, outlived_login=True)
+                if status.accepted(report):
+                    require(id in self.answered and self.files[id] == number, "a false safe_to_close")
+                return report
+            case messages.Revoke(id=id):
+                self.journal.revoke(id)
+                self.running.discard(id)
+            case messages.Pause(id=id, attempt=attempt) if self.journal.get(id).stage is not Stage.CLOSED:
+                self.journal.pause(id, attempt)
+            case messages.Resume(id=id, attempt=attempt):
+                self.journal.resume(id, attempt)
+
+    def launcher(self):
+        for record in self.journal.all():
+            if record.id in self.running:
+                self.answered.add(record.id)
+                self.journal.advance(record.id, Act.ACCEPT)
+            elif self.journal.advance(record.id, Act.LAUNCH):
+                self.running.add(record.id)
+                self.prompts[record.id] = self.prompts.get(record.id, 0) + 1
+
+
+class Link:
+    workstation = SimpleNamespace(name="ws")
+
+    def __init__(self, world):
+        self.world, self.broken = world, False
+
+    def connected(self, show):
+        if self.world.happens(0.03):
+            raise Failure("login_failed", "no", "no")
+
+    def call(self, request):
+        world = self.world
+        world.turn()
+        if world.happens(0.3):
+            world.late.append(copy.deepcopy(request))
+        self.lose(0.1)
+        try:
+            return world.far.serve(copy.deepcopy(request), world.happens(0.15))
+        finally:
+            world.turn()
+            self.lose(0.1)
+
+    def lose(self, chance):
+        if self.world.happens(chance):
+            self.broken = True
+            raise LinkLost("link_lost", "reset", "")
+
+    def close(self):
+        self.broken = True
+
+
+class Context(context.StepContext):
+    def __init__(self, world):
+        super().__init__(world.journal, world.id, [])
+        self.world = world
+
+    def _dial(self):
+        self._links.append(Link(self.world))
+        return self._links[-1]
+
+
+class Steps(Outbound):
+    def prepare(self, handoff):
+        self._context.link().call(messages.Admit(handoff.spec, [], 0))
+
+    def fence(self, handoff):
+        self._context.world.fenced = True
+        self._context.world.turn()
+
+    def send(self, handoff):
+        number = self._context.world.shipments = self._context.world.shipments + 1
+        self._context.link().call(messages.Unpack(handoff.id, number))
+        with self._context.journal.edit(handoff.id) as record:
+            record.shipment = number
+
+    def fetch(self, handoff):
+        self._context.link().call(messages.Pause(handoff.id, handoff.attempt, False, 0, handoff.claim))
+
+    def apply(self, handoff):
+        self._context.world.lift()
 
 
 class World:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.journal, self.journal = LaptopJournal(None), WorkstationJournal(None)
-        self.id, self.count = None, 0
-        self.fenced = False
-        self.forced = set()
-        # What is really so on the workstation, by handoff.
-        self.files, self.running, self.prompts, self.answered = {}, set(), {}, set()
-        self.requests, self.replies = [], []
-        # The worker's memory, which a crash loses.
-        self.question, self.shipments = None, 0
+    def __init__(self, seed, monkeypatch):
+        self.random, self.faulty = random.Random(seed), True
+        self.journal, self.far = LaptopJournal(None), Workstation()
+        self.id, self.count, self.shipments, self.turns, self.clock = None, 0, 0, 0, 0
+        self.fenced, self.forced, self.late, self.driver = False, set(), [], None
+        quiet = SimpleNamespace(step=lambda text: None, trouble=lambda notice: None, advanced=0)
+        monkeypatch.setattr(context, "Reporter", lambda id: quiet)
+        monkeypatch.setattr(context, "dirs", SimpleNamespace(handoff=str))
+        monkeypatch.setattr(
+            driver, "progress", SimpleNamespace(log=lambda text: require("Traceback" not in text, text))
+        )
+        monkeypatch.setattr(driver, "board", SimpleNamespace(lift=self.lift))
+        monkeypatch.setattr(driver, "time", SimpleNamespace(monotonic=lambda: self.clock))
 
-    # The user
+    def happens(self, chance):
+        return self.faulty and self.random.random() < chance
+
+    def lift(self, *_):
+        self.fenced = False
+        self.check()
+
+    def sleep(self, seconds):
+        self.clock += 10_000 if self.happens(0.2) else seconds
+        self.turn()
 
     def start(self):
         self.count += 1
@@ -45,176 +179,76 @@ class World:
         if self.journal.move(self.id, event).phase is not before.phase and event is Event.FORCE:
             self.forced.add(self.id)
 
-    # The laptop's worker
-
-    def ask(self, handoff, kind, argument=None):
-        with self.journal.edit(handoff.id) as record:
-            record.contacted = True
-        self.question = (handoff.id, kind, argument, self.random.random())
-        self.requests.append((self.question, handoff))
-
-    def work(self):
+    def turn(self):
+        """Everything that may happen while the worker waits."""
+        self.turns += 1
+        require(self.turns < 1000, "no end")
+        if not self.happens(0.3):
+            self.far.launcher()
+        if self.late and (self.happens(0.2) or not self.faulty):
+            request = self.random.choice(self.late) if self.faulty else self.late.pop()
+            with suppress(Failure):
+                self.far.serve(request, False)
+        self.check()
+        if self.happens(0.1):
+            self.fault()
+            self.check()
         handoff = self.journal.get(self.id)
-        phase = handoff.phase
-        if phase is Phase.FENCING:
-            self.fenced = True
-            self.journal.move(self.id, Event.DONE, handoff)
-        elif phase in (Phase.UNDOING, Phase.APPLYING):
-            self.fenced = False
-            self.journal.move(self.id, Event.DONE, handoff)
-        elif with_pending := self.journal.with_pending():
-            self.ask(with_pending[0], "owed revoke" if with_pending[0].pending is Pending.REVOKE else "owed resume")
-        elif phase is Phase.SENDING:
-            self.shipments += 1
-            self.ask(handoff, "unpack", self.shipments)
-        elif phase not in OVER:
-            kinds = {
-                Phase.PREPARING: "admit",
-                Phase.STARTING: "launch",
-                Phase.RUNNING: "observe",
-                Phase.FETCHING: "pause",
-            }
-            self.ask(handoff, kinds.get(phase, "gather" if phase is Phase.RESCUING else "revoke"))
-
-    def hear(self, question, seen, answer):
-        if question != self.question:
-            return
-        (id, kind, argument, _), self.question = question, None
-        if kind.startswith("owed"):
-            self.journal.settle(seen)
-        elif isinstance(answer, Failure) or (kind == "launch" and status.refusal(answer)):
-            self.journal.move(id, Event.ERROR, seen, TROUBLE)
-        else:
-            with self.journal.edit(id) as record:
-                if (record.phase, record.attempt) == (seen.phase, seen.attempt):
-                    record.shipment = argument or record.shipment
-                    record.report = answer or record.report
-            if kind != "observe" and (kind != "launch" or status.accepted(answer)):
-                self.journal.move(id, Event.DONE, seen)
-
-    # The workstation
-
-    def serve(self, question, seen):
-        id, kind, argument, _ = question
-        if kind == "admit":
-            self.journal.admit(copy.deepcopy(seen.spec))
-        elif kind == "unpack":
-            self.journal.begin_writing(id, argument)
-            self.files[id] = None
-            if self.faulty and self.random.random() < 0.2:
-                raise Failure.of(TROUBLE)
-            self.files[id] = argument
-            self.journal.finish_writing(id, argument, final=True)
-        elif kind == "launch":
-            self.journal.grant(id, seen.shipment, "go")
-            if self.journal.get(id).stage is Stage.LAUNCHED and id not in self.running:
-                self.journal.revoke(id, TROUBLE)
-        elif kind.endswith("revoke"):
-            self.journal.revoke(id)
-            self.running.discard(id)
-        elif kind == "pause" and self.journal.get(id).stage is not Stage.CLOSED:
-            self.journal.pause(id, seen.attempt)
-        elif kind == "owed resume":
-            self.journal.resume(id, seen.attempt)
-        if kind in ("launch", "observe"):
-            report = Report(self.journal.get(id).stage, id in self.running, outlived_login=True)
-            if status.accepted(report):
-                assert id in self.answered and self.files[id] == seen.shipment, "a false safe_to_close"
-            return report
-
-    def deliver_request(self):
-        question, seen = self.take(self.requests)
-        try:
-            answer = self.serve(question, seen)
-        except Failure as failure:
-            answer = failure
-        self.replies.append((question, seen, answer))
-
-    def take(self, flying):
-        if not self.faulty:
-            return flying.pop(0)
-        # Mostly the newest, so that runs get far. Often it stays in flight, to come again much later.
-        at = -1 if self.random.random() < 0.75 else self.random.randrange(len(flying))
-        return flying[at] if self.random.random() < 0.3 else flying.pop(at)
-
-    def launcher(self):
-        for record in self.journal.all():
-            if record.id in self.running:
-                self.answered.add(record.id)
-                self.journal.advance(record.id, Act.ACCEPT)
-            elif self.journal.advance(record.id, Act.LAUNCH):
-                self.running.add(record.id)
-                self.prompts[record.id] = self.prompts.get(record.id, 0) + 1
-
-    # The run
+        # The worker starts afresh a moment after a command has moved its handoff.
+        if self.driver and self.driver.at not in (None, (handoff.phase, handoff.attempt)) and not self.happens(0.6):
+            raise Crash
 
     def fault(self):
-        match self.random.randrange(9):
+        match self.random.randrange(8):
             case 0:
-                self.running.clear()
-            case 1:
-                self.journal.move(self.id, Event.ERROR, error=TROUBLE)
-            case 2:
+                self.far.running.clear()
+            case 1 | 2:
                 self.command(Event.CANCEL)
             case 3 if self.random.random() < 0.3:
                 self.command(Event.FORCE)
             case 4 | 5:
                 self.command(Event.BACK)
-            case 6:
-                self.start()
             case _:
-                self.question = None
+                raise Crash
 
     def check(self):
         handoff = self.journal.get(self.id)
-        there = [id for id in self.running if self.journal.get(id).stage in MAY_RUN]
-        assert len(there) <= 1, "two owners"
-        assert self.fenced or not set(there) - self.forced, "two owners"
-        assert all(count == 1 for count in self.prompts.values()), "a second prompt"
+        there = [id for id in self.far.running if self.far.journal.get(id).stage in MAY_RUN]
+        require(len(there) <= 1 and (self.fenced or not set(there) - self.forced), "two owners")
+        require(all(count == 1 for count in self.far.prompts.values()), "a second prompt")
         if status.safe_to_close(status.View(handoff)):
-            assert self.fenced and handoff.id in self.answered, "a false safe_to_close"
+            require(self.fenced and handoff.id in self.far.answered, "a false safe_to_close")
 
-    def round(self):
-        steps = [self.work, self.launcher]
-        steps += [
-            lambda: self.requests and self.deliver_request(),
-            lambda: self.replies and self.hear(*self.take(self.replies)),
-        ]
-        for step in steps:
-            if not self.faulty or self.random.random() < 0.85:
-                step()
-                self.check()
-            if self.faulty and self.random.random() < 0.07:
-                self.fault()
-                self.check()
+    def work(self):
+        self.driver = driver.Driver(step_context := Context(self), self.sleep)
+        self.driver.outbound = self.driver.inbound = Steps(step_context)
+        with suppress(Crash):
+            self.driver.drive()
+            step_context.hang_up()
+            with suppress(Failure):
+                step_context.link()
+            self.turn()
+        self.driver = None
 
     def run(self):
-        self.faulty = True
         self.start()
-        for _ in range(self.random.randrange(4, 20)):
-            self.round()
+        for _ in range(self.random.randrange(1, 5)):
+            self.work()
+            self.random.choice([self.start, lambda: self.command(Event.BACK), self.check])()
         self.faulty = False
-        while self.requests:
-            self.deliver_request()
-            self.launcher()
-            self.check()
-        self.replies.clear()
-        for _ in range(30):
-            handoff = self.journal.get(self.id)
-            if handoff.phase in AT_REST and not self.journal.with_pending():
-                break
-            self.round()
-        else:
-            raise AssertionError("no end")
-        assert self.fenced == (handoff.phase is Phase.RUNNING), "a fence that does not fit the end"
-        assert self.running <= ({self.id} if handoff.phase is Phase.RUNNING else set()), "an agent left running"
-        assert handoff.phase is not Phase.RUNNING or self.journal.get(self.id).stage is Stage.ACCEPTED, "left paused"
+        while self.late or self.journal.get(self.id).phase not in AT_REST or self.journal.with_pending():
+            self.work()
+        handoff = self.journal.get(self.id)
+        away = handoff.phase is Phase.RUNNING
+        require(self.fenced == away, "a fence that does not fit the end")
+        require(self.far.running <= ({self.id} if away else set()), "an agent left running")
+        require(not away or self.far.journal.get(self.id).stage is Stage.ACCEPTED, "left paused")
         return status.state(handoff)
 
 
 @pytest.mark.parametrize("part", range(4))
-def test_one_owner_one_prompt_no_false_verdict_and_an_end(part):
-    ends = {World(seed).run() for seed in range(part, RUNS, 4)}
+def test_one_owner_one_prompt_no_false_verdict_and_an_end(home, monkeypatch, part):
+    ends = {World(seed, monkeypatch).run() for seed in range(part, RUNS, 4)}
     assert ends == {"running", "returned", "cancelled", "failed"}
 
 
@@ -228,11 +262,20 @@ def test_one_owner_one_prompt_no_false_verdict_and_an_end(part):
         (states.LAPTOP, Phase.FETCHING, Event.ERROR, Move(Phase.RUNNING), "left paused"),
     ],
 )
-def test_a_broken_rule_is_caught(monkeypatch, table, row, column, broken, caught):
+def test_a_broken_rule_is_caught(home, monkeypatch, table, row, column, broken, caught):
     monkeypatch.setitem(table, row, table[row] | {column: broken})
-    with pytest.raises(AssertionError, match=caught):
+    with pytest.raises(Broken, match=caught):
         for seed in range(RUNS):
-            World(seed).run()
+            World(seed, monkeypatch).run()
+
+
+def test_a_worker_that_skips_what_is_pending_is_caught(home, monkeypatch):
+    monkeypatch.setattr(
+        context.pending, "settle", lambda journal, link: list(map(journal.settle, journal.with_pending()))
+    )
+    with pytest.raises(Broken, match="an agent left running|left paused"):
+        for seed in range(RUNS):
+            World(seed, monkeypatch).run()
 
 
 def test_a_revoke_for_an_unknown_id_leaves_a_tombstone():

@@ -3,11 +3,13 @@ import random
 from pathlib import Path
 
 import pytest
-from handoff.adapters.claude_history import project_key
-from handoff.adapters.transcripts import Entry, EntryKind
 
-from handoff.adapters import registry, transcripts
+from handoff.adapters import registry
 from handoff.adapters.base import EMPTY_REPLY
+from handoff.adapters.claude.history import project_key
+from handoff.adapters.support import rows as row_files
+from handoff.adapters.support import transcripts
+from handoff.adapters.support.transcripts import Entry, EntryKind
 from handoff.core.session import Profile
 from handoff.system import files
 
@@ -23,13 +25,13 @@ def write_rows(path, *rows):
 @pytest.mark.parametrize("seed", range(10))
 def test_reading_backwards_gives_the_same_rows(tmp_path, monkeypatch, seed):
     generator = random.Random(seed)
-    monkeypatch.setattr(transcripts, "_BLOCK", generator.randrange(1, 60))
+    monkeypatch.setattr(row_files, "_BLOCK", generator.randrange(1, 60))
     rows = [{"n": n, "text": "\u2028é" * generator.randrange(30)} for n in range(20)]
     path = write_rows(tmp_path / "t.jsonl", *rows[:5])
     mark = path.stat().st_size
     write_rows(path, *rows)
-    assert list(transcripts.rows_backwards(path)) == rows[::-1]
-    assert list(transcripts.rows_backwards(path, mark)) == rows[:4:-1]
+    assert list(row_files.rows_backwards(path)) == rows[::-1]
+    assert list(row_files.rows_backwards(path, mark)) == rows[:4:-1]
 
 
 def test_a_project_key_is_made_as_claude_code_makes_it():
@@ -53,7 +55,7 @@ def test_a_project_key_is_made_as_claude_code_makes_it():
     ],
 )
 def test_what_only_looks_like_an_answer_is_none(home, name, row):
-    assert not {entry.kind for entry in registry.agent(name).read_row(row)} & {EntryKind.TEXT, EntryKind.CALL}
+    assert not {entry.kind for entry in registry.agent(name).history.read_row(row)} & {EntryKind.TEXT, EntryKind.CALL}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_codex_settings_that_changed_after_the_last_turn_count(home):
     changed = {"model": "b", "approval_policy": "on-request", "permission_profile": {"type": "managed"}}
     rows = [{"type": "turn_context", "payload": context}, {"payload": {"thread_settings": changed}}]
     write_rows(home / f".codex/sessions/2026/01/02/rollout-2026-01-02T00-00-01-{THREAD}.jsonl", *rows)
-    found = registry.agent("codex")._context(THREAD)
+    found = registry.agent("codex").history.context(THREAD)
     assert (found["model"], found["approval_policy"], found["sandbox_policy"]) == (
         "b",
         "on-request",

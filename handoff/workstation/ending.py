@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from handoff.core.errors import Failure
 from handoff.system import processes
 from handoff.system.birth import birth
@@ -16,7 +18,7 @@ def end_agent(hosted: HostedHandoff) -> None:
 
 def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
     """Also whatever else runs these sessions, and what their tools left running."""
-    agent, recorded = hosted.agent, hosted.record().processes
+    agent, recorded, home = hosted.agent, hosted.record().processes, os.environ["HOME"]
     ids = {member for session in sessions for member in agent.history.family(session)}
 
     def select() -> set[int]:
@@ -30,9 +32,9 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
             variables = process.environment()
             if pid in servers:
                 continue
-            if variables.get(agent.program.session_variable) in ids or (
-                variables.get(RUN_VARIABLE) == hosted.id and pid not in shared
-            ):
+            # Under another home the same id is another copy: one machine may be both laptop and workstation.
+            by_session = variables.get(agent.program.session_variable) in ids and variables.get("HOME") == home
+            if by_session or (variables.get(RUN_VARIABLE) == hosted.id and pid not in shared):
                 found.add(pid)
         return (_trees(found - shared) - shared | _trees(found & shared)) - set(processes.ancestors())
 

@@ -54,7 +54,7 @@ class Saboteur:
             plan = json.loads(self.plan.read_text())
             if plan["request"] == name and fields.get("offset", 0) >= plan.get("offset", 0):
                 self.plan.rename(self.plan.with_suffix(".used"))
-                return plan | {"id": fields.get("id") or fields["visit"]["id"]}
+                return plan | {"id": fields.get("id") or fields["spec"]["id"]}
         return None
 
     def strike(self, plan: dict) -> bool:
