@@ -188,11 +188,11 @@ def test_doctor_passes_a_healthy_pair_and_gives_each_fix(lab):
     [
         (
             "bash",
-            'eval "$(handoff completion bash)"; COMP_WORDS=(handoff {words}); COMP_CWORD={count}; _handoff handoff ""; echo "${{COMPREPLY[@]}}"',
+            'eval "$(handoff completion bash)"; COMP_WORDS=(handoff {words} ""); COMP_CWORD={count}; _handoff_completion handoff; echo "${{COMPREPLY[@]}}"',
         ),
         (
             "zsh",
-            'compdef() {{ }}; compadd() {{ echo $@ }}; eval "$(handoff completion zsh)"; words=(handoff {words}); CURRENT=$(({count}+1)); _handoff',
+            'compdef() {{ }}; _arguments() {{ echo $@ | tr -cs a-z0-9 " " }}; eval "$(handoff completion zsh)"; words=(handoff {words} ""); CURRENT=$(({count}+1)); _handoff_completion',
         ),
         ("fish", 'handoff completion fish | source; complete -C "handoff {words} "'),
     ],

@@ -68,6 +68,73 @@ def test_hashed_known_hosts_vouch_for_a_key_or_against_it(lab):
     assert "not the one in your known_hosts" in lab.laptop.handoff("enroll", "ws", "--yes", check=False).stderr
 
 
+def test_a_revoked_key_is_never_pinned_and_an_authority_vouches_only_for_its_own(lab):
+    known_hosts, authority = lab.sshd.folder / "known_hosts", keygen(lab.root / "authority")
+    host, signer = (path.with_suffix(".pub").read_text() for path in (lab.sshd.host_key, authority))
+
+    def refusal(lines, *words):
+        write(known_hosts, lines)
+        return lab.laptop.handoff("enroll", "ws", *words, check=False).stderr
+
+    def certify(name):
+        lab.laptop.run(program("ssh-keygen"), "-s", authority, "-I", "ws", "-h", "-n", name, lab.sshd.host_key)
+        lab.sshd.extra = f"HostCertificate {lab.sshd.host_key}-cert.pub"
+        lab.sshd.start()
+
+    assert "@revoked" in refusal(f"@revoked * {host}", "--yes")
+    assert "not confirmed" in refusal(f"@cert-authority * {signer}")
+    certify("another.example.invalid")
+    assert "not confirmed" in refusal(f"@cert-authority * {signer}")
+    certify("127.0.0.1")
+    assert "@revoked" in refusal(f"@cert-authority * {signer}@revoked * {signer}", "--yes")
+    assert refusal(f"not a key\n@cert-authority * {signer}") == ""
+
+
+def test_a_second_factor_is_asked_for_in_a_terminal_and_serves_the_whole_handoff(lab):
+    second = keygen(lab.root / "second", "open sesame")
+    with open(lab.sshd.client_key.with_suffix(".pub"), "a") as authorized:
+        authorized.write(second.with_suffix(".pub").read_text())
+    lab.sshd.extra = "AuthenticationMethods publickey,publickey"
+    lab.sshd.start()
+    lab.ssh_config(f"{lab.sshd.host_block()}  IdentityFile {second}\n  ForwardAgent yes\n")
+    lab.provide("claude")
+    lab.laptop.handoff("install")
+    assert "in a terminal" in lab.laptop.handoff("enroll", "ws", "--yes", check=False).stderr
+
+    terminal = lab.laptop.terminal(["bash", "-c", "handoff enroll ws --yes; sleep 600"])
+    # The proof of survival needs a real logout between two logins.
+    for asked in (1, 2):
+        until(lambda asked=asked: terminal.words().count("Enter passphrase") == asked, explain=terminal.screen)
+        terminal.keys("open sesame", "Enter")
+    terminal.wait_for("It asks before a login")
+    status = lab.start(lab.closed_session("claude", lab.repo()))
+    assert status["safe_to_close"]
+
+    (shared,) = filter(Path.is_socket, (lab.laptop.home / ".local/state/handoff/ssh").iterdir())
+    lab.laptop.run("ssh", "-S", shared, "-O", "exit", "ws")
+    assert "in a terminal" in lab.laptop.handoff("back", check=False).stdout
+    terminal = lab.laptop.terminal(["bash", "-c", "handoff back; sleep 600"])
+    terminal.wait_for("Enter passphrase")
+    terminal.keys("open sesame", "Enter")
+    terminal.wait_for("Resume it with")
+    lab.laptop.handoff("unenroll", "ws")
+    until(lambda: not shared.exists())
+
+
+def test_a_banner_shows_while_the_server_holds_the_login(lab):
+    banner, signed_in = (
+        write(lab.root / "banner", "To sign in, visit https://login.example.invalid/a1\n"),
+        lab.root / "in",
+    )
+    hold = f'ForceCommand until [ -e {signed_in} ]; do sleep 0.1; done; exec $SHELL -c "$SSH_ORIGINAL_COMMAND"'
+    lab.sshd.extra = f"Banner {banner}\n{hold}"
+    lab.sshd.start()
+    terminal = lab.laptop.terminal(["bash", "-c", "handoff enroll ws --yes; sleep 600"])
+    terminal.wait_for("https://login.example.invalid/a1")
+    signed_in.touch()
+    terminal.wait_for("Enrolled ws")
+
+
 def test_an_ipv6_address_with_user_and_port(lab):
     with socket.socket(socket.AF_INET6) as probe:
         probe.bind(("::1", 0))

@@ -66,7 +66,7 @@ class Trip:
 
     def __init__(self, source, scratch):
         self.source, self.copy = source, scratch / "far" / "repo"
-        self.shipments = ShipmentFolder(scratch / "crate")
+        self.shipments = ShipmentFolder(scratch / "shipments")
         self.packer = Packer(self.shipments, Checkouts({"repo": source}))
         self.unpacker = Unpacker(self.shipments, scratch / "far")
         self.history = scratch / "history"

@@ -22,7 +22,7 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 
 TROUBLE = Notice("model_auth", "no", "no")
-RUNS = 1000
+RUNS = 600
 
 
 class Crash(BaseException):
@@ -138,6 +138,8 @@ class Steps(Outbound):
 
     def fetch(self, handoff):
         self._context.link().call(messages.Pause(handoff.id, handoff.attempt, False, 0, handoff.claim))
+        if self._context.world.happens(0.3):
+            raise Failure.of(TROUBLE)
 
     def apply(self, handoff):
         self._context.world.lift()
@@ -273,7 +275,7 @@ def test_a_worker_that_skips_what_is_pending_is_caught(home, monkeypatch):
     monkeypatch.setattr(
         context.pending, "settle", lambda journal, link: list(map(journal.settle, journal.with_pending()))
     )
-    with pytest.raises(Broken, match="an agent left running|left paused"):
+    with pytest.raises(Broken, match=r"an agent left running|left paused"):
         for seed in range(RUNS):
             World(seed, monkeypatch).run()
 

@@ -1,11 +1,14 @@
 """The code's layers, and the manual against the code."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
 
+from handoff.adapters.registry import INFOS
 from handoff.core.states import LAPTOP
+from handoff.system import libraries
 from handoff.system.build import PACKAGE, role_command
 
 DOCS = PACKAGE.parent / "docs"
@@ -14,22 +17,59 @@ LAYERS = [
     ["system"],
     ["store"],
     ["git", "link", "mux", "adapters"],
-    ["cargo"],
-    ["flow", "endpoint", "hooks"],
+    ["shipment"],
+    ["laptop", "workstation", "hooks"],
     ["cli"],
+    ["__main__"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+# The stub is sent as text, and runs on the workstation.
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+    if path.name != "stub.py"
+}
+
+
+def imports(module):
+    """Wherever they stand: in a function too, or only for the type checker."""
+    found = set()
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level
+            names = [f"{node.module}.{each.name}" for each in node.names]
+            found |= {name if name.removeprefix("handoff.") in MODULES else node.module for name in names}
+        elif isinstance(node, ast.Import):
+            found |= {each.name for each in node.names}
+    return {name.removeprefix("handoff.") for name in found if name.startswith("handoff.")}
 
 
 def test_imports_go_one_way():
-    wrong = []
-    for path in PACKAGE.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("handoff.") and path.name != "stub.py":
-                used = node.module.split(".")[1]
-                if used != path.parent.name and LEVEL[used] >= LEVEL[path.parent.name]:
-                    wrong.append(f"{path.parent.name}/{path.name} imports {node.module}")
-    assert wrong == []
+    pairs = {(module, used) for module in MODULES for used in imports(module)}
+    tops = {pair: [name.partition(".")[0] for name in pair] for pair in pairs}
+    assert ("laptop.worker.driver", "core.states") in pairs
+    assert [pair for pair, (own, used) in tops.items() if own != used and LEVEL[used] >= LEVEL[own]] == []
+
+
+def test_there_is_no_import_circle():
+    order = list(graphlib.TopologicalSorter({module: imports(module) for module in MODULES}).static_order())
+    assert set(order) == set(MODULES)
+
+
+def test_only_the_adapters_name_an_agent():
+    names = re.compile(rf"(?<![a-z])({'|'.join(info.name for info in INFOS)})(?![a-z])", re.I)
+    outside = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "adapters")]
+    assert [
+        f"{path.name}: {line}" for path in outside for line in path.read_text().splitlines() if names.search(line)
+    ] == []
+    used = {name for module in MODULES if not module.startswith("adapters") for name in imports(module)}
+    assert [name for name in used if name.startswith("adapters.") and names.search(name)] == []
+
+
+def test_the_map_has_every_folder():
+    folders = {path.parent.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/__init__.py")}
+    shown = (DOCS / "architecture.md").read_text()
+    assert [folder for folder in folders if f"{folder.name}/" not in shown] == []
 
 
 def test_a_hook_on_a_tool_call_loads_nothing_heavy(home):
@@ -43,7 +83,7 @@ def test_a_hook_on_a_tool_call_loads_nothing_heavy(home):
     )
     loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "handoff.hooks.pipeline" in loaded
-    assert not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3"}
+    assert not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3", "psutil", *libraries.TRAVELLING}
 
 
 def test_the_manual_lists_every_code_and_no_other():

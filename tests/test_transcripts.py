@@ -94,7 +94,7 @@ def test_a_codex_thread_takes_its_segments_and_its_base_and_a_fork_keeps_their_o
     assert (export / rollouts[2].name).read_bytes() == rollouts[1].read_bytes()
     assert "later" not in (export / rollouts[0].name).read_text()
     twin = codex.transfer.receive(export, THREAD, home, fork=True)
-    forked = codex.history_files(twin)
+    forked = codex.history.history_files(twin)
     assert set(forked.values()) & set(rollouts) == {rollouts[0]}
     assert [forked[path.name.replace(THREAD, twin)].stat().st_size for path in rollouts[1:2]] == [
         rollouts[1].stat().st_size

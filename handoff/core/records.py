@@ -153,7 +153,7 @@ class Handoff:
 
 @dataclass
 class WorkstationRecord:
-    """The workstation's record. A tombstone for an id that never arrived has no visit."""
+    """The workstation's record. A tombstone for an id that never arrived has no spec."""
 
     id: str
     stage: Stage = Stage.ABSENT

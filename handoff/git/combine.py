@@ -1,4 +1,4 @@
-"""Deciding how the night's work and the laptop's own edits go together. Nothing here touches the user's repo."""
+"""Deciding how the workstation's work and the laptop's own edits go together. Nothing here touches the user's repo."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Sharing:
 
 class Combiner:
     def __init__(self, mine: Repo, returned: Repo, texts: Texts, id: str, sharing: Sharing) -> None:
-        """`night` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones."""
+        """`returned` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones."""
         self._mine, self._returned, self._texts, self._id, self._sharing = mine, returned, texts, id, sharing
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}

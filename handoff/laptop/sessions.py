@@ -30,7 +30,7 @@ def superseded(session: Session) -> str | None:
 
 
 def _best_first(sessions: list[Session]) -> list[Session]:
-    """OpenCode 2 copies a 1.x database's sessions, so an id can come twice."""
+    """A major version may copy the sessions of the one before, so an id can come twice."""
     ordered = sorted(sessions, key=lambda session: (not session.state.live, -session.updated))
     best: dict[str, Session] = {}
     return [session for session in ordered if best.setdefault(session.id, session) is session]

@@ -1,4 +1,4 @@
-"""Moving a crate's files over the link, from wherever an earlier try stopped."""
+"""Moving shipments over the link, from wherever an earlier try stopped."""
 
 from __future__ import annotations
 

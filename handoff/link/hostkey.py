@@ -32,8 +32,10 @@ def fetch(workstation: Workstation) -> asyncssh.SSHKey:
 def _certificate(workstation: Workstation) -> asyncssh.SSHCertificate | None:
     with tempfile.TemporaryDirectory() as folder, suppress(asyncssh.KeyImportError):
         seen = Path(folder, "offered")
-        script = f"""[ "$0" != HOSTNAME ] || echo "$1 $2" > {shlex.quote(str(seen))}"""
-        option = f'-oKnownHostsCommand=/bin/sh -c "{script.replace(chr(34), "")}" %I %t %K'
+        # known_hosts would get only the bare key. ssh shows the certificate to a command that it asks about the host.
+        script = Path(folder, "note")
+        script.write_text(f'[ "$1" != HOSTNAME ] || echo "$2 $3" > {shlex.quote(str(seen))}')
+        option = f"-oKnownHostsCommand=/bin/sh {shlex.quote(str(script)).replace('%', '%%')} %I %t %K"
         return asyncssh.import_certificate(_offered(workstation, Path(folder, "known_hosts"), seen, option))
     return None
 

@@ -42,7 +42,7 @@ class _Step:
     ours: Checkout
     theirs: Checkout
     plan: Plan
-    # Settings that the night added, such as a new branch's upstream.
+    # Settings that the workstation added, such as a new branch's upstream.
     settings: list[list[str]]
 
 

@@ -32,8 +32,10 @@ def identity() -> str:
 
 def command(*arguments: str) -> list[str]:
     """A workstation's libraries are in no site folder, and Python starts faster without looking for one."""
-    path = f"libraries={os.pathsep.join(libraries.search_path())}"
-    return [sys.executable, "-I", "-S", "-X", "utf8", "-X", path, str(PACKAGE / "__main__.py"), *arguments]
+    path = os.pathsep.join(libraries.search_path())
+    # A hook needs none itself, so its bridge may have named none.
+    site = ["-S", "-X", f"libraries={path}"] if path else []
+    return [sys.executable, "-I", *site, "-X", "utf8", str(PACKAGE / "__main__.py"), *arguments]
 
 
 def role_command(role: str, *arguments: str) -> list[str]:

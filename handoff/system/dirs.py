@@ -54,12 +54,12 @@ def runtime() -> Path:
 
 
 def handoff(id: str) -> Path:
-    """The laptop's locks, log and crates for one handoff."""
+    """The laptop's locks, log and shipments for one handoff."""
     return private(state() / "handoffs" / id)
 
 
 def hosted(id: str) -> Path:
-    """The workstation's locks, logs, crates and dedicated database for one handoff."""
+    """The workstation's locks, logs, shipments and dedicated database for one handoff."""
     return private(state() / "guests" / id)
 
 

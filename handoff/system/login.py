@@ -46,7 +46,7 @@ def interactive_environment() -> dict[str, str]:
     # A profile that does not read .bashrc hides what a new terminal window gets.
     if Path(shell).name == "bash" and not _profile_reads_bashrc():
         environment = _ask(shell, ["-i"], environment) or environment
-    # A shell that is too slow just once must not send this login to another, empty ledger.
+    # A shell that is too slow just once must not send this login to another, empty journal.
     remembered = dirs.data() / "folders.json"
     if answered:
         folders = {name: environment[name] for name in dirs.variables() if name in environment}

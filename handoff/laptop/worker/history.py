@@ -1,4 +1,4 @@
-"""Putting the night's history in its place on the laptop, without losing what reached the laptop's own meanwhile."""
+"""Putting the workstation's history in its place on the laptop, without losing what reached the laptop's own meanwhile."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def restore(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
     if typed.exists():
         home.advice.append(
             f"While the session was away, this reached its history here: {some(typed.read_text().splitlines())}. "
-            f"It is not in the night's history, and is kept in {dirs.short(typed.parent)}."
+            f"It is not in the workstation's history, and is kept in {dirs.short(typed.parent)}."
         )
 
 

@@ -91,7 +91,7 @@ def close(hosted: HostedHandoff) -> None:
     hosted.sync_fence()
     for companion in sessions[1:]:
         board.fence(record.spec.agent, companion, hosted.id, "This work has left the workstation.", True, copy=True)
-    # The launcher rereads the ledger under this lock, so it starts nothing from here on.
+    # The launcher rereads the journal under this lock, so it starts nothing from here on.
     with hosted.lock("spawn"):
         ending.end_everything(hosted, sessions)
     _stop_in_servers(hosted, sessions)

@@ -61,7 +61,7 @@ def _beside(root: Path, repos: list[Path]) -> list[Path]:
 
 
 def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
-    """Files outside the handoff's folder that the night's history names, and that were written since it began."""
+    """Files outside the handoff's folder that the workstation's history names, and that were written since it began."""
     session, home = hosted.spec().session, Path.home()
     arrived = (hosted.folder / "history").stat().st_mtime
     texts = hosted.agent.history.texts(session, "/", hosted.record().marks["arrived"])

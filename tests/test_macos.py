@@ -1,0 +1,108 @@
+"""What differs on a Mac, with inputs in the form that its programs give."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from handoff.adapters import registry
+from handoff.adapters.support import sqlite
+from handoff.adapters.support.opencode.settings import AUTO_FLAGS
+from handoff.system import desktop, process_table, processes
+from integration.lab.support import write
+
+
+def procargs(argv, environment=(), count=None):
+    """As `sysctl kern.procargs2` lays them out."""
+    words = "\0".join([*argv, *environment, "", "executable_file=0x1"])
+    return (count or len(argv)).to_bytes(4, sys.byteorder) + b"/opt/a b/node\0\0\0\0" + words.encode()
+
+
+@pytest.fixture
+def program(home, monkeypatch):
+    monkeypatch.setenv("PATH", f"{home}/bin")
+    return lambda name, script: write(home / "bin" / name, f"#!/bin/sh\n{script}\n", 0o755)
+
+
+@pytest.fixture
+def mac(home, program, monkeypatch):
+    """Its processes' arguments, by pid. Its `ps` lists them, a zombie, and itself."""
+    running = {}
+    program("ps", f"echo 'Ss      71     1'; echo 'Z+      72    71'; echo \"R+ $$ {os.getpid()}\"")
+    monkeypatch.setattr(os, "defpath", f"{home}/bin")
+    monkeypatch.setattr(process_table, "_procargs", lambda pid: running.get(pid, b""))
+    monkeypatch.setattr(processes, "table", process_table.Darwin)
+    return running
+
+
+def test_spaces_stay_in_their_word_so_a_prompt_is_no_flag(mac):
+    argv = ["/Users/A B/bin/opencode", "--prompt", "explain --auto to me", "", "--", "--auto"]
+    mac[71] = procargs(argv, ["HOME=/Users/A B", "NOTE=a=b c"])
+    (process,) = processes.own()
+    assert process.argv == argv and not AUTO_FLAGS.intersection(process.options())
+    assert process.environment().items() >= {"HOME": "/Users/A B", "NOTE": "a=b c"}.items()
+
+
+def test_ps_is_no_child_to_wait_for(mac):
+    assert processes.descendants([os.getpid()]) == []
+
+
+@pytest.mark.parametrize("shown", [procargs(["pi", "", "", ""], count=2), procargs(["node", "/Users/A B/bin/pi"])])
+def test_a_pi_without_the_bridge_is_found(mac, shown):
+    mac[71] = shown
+    assert [process.pid for process in registry.agent("pi").bridge.unseen()] == [71]
+
+
+@pytest.mark.parametrize("table", [process_table.Psutil, process_table.Proc])
+def test_each_table_reads_a_real_process_alike(table):
+    argv = [sys.executable, "-c", "print(flush=True); input()", "two words", "last"]
+    with subprocess.Popen(argv, env={"NOTE": "a=b c"}, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        found = table().parents()[child.pid], table().argv(child.pid), table().environment(child.pid)["NOTE"]
+        child.communicate(b"\n")
+    assert found == (os.getpid(), argv, "a=b c") and table().parents([child.pid]) == {}
+
+
+def test_a_notification_is_no_part_of_its_script(home, program):
+    program("osascript", f"printf '%s\\n' \"$@\" > {home}/given")
+    desktop.notify("-e title", '" & (do shell script "id")')
+    script, _, texts = (home / "given").read_text().partition("\n--\n")
+    assert texts.splitlines() == ["-e title", '" & (do shell script "id")'] and "words" not in script
+
+
+def test_a_wal_database_without_its_side_files_is_read_and_never_written(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "a b?.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n); INSERT INTO t VALUES (7)")
+    before = path.read_bytes()
+    with closing(sqlite.read_only(path)) as database:
+        assert database.execute("SELECT n FROM t").fetchall() == [(7,)]
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            database.execute("DELETE FROM t")
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("said", "locked"), [("User interaction is not allowed.", True), ("no-timeout", False)])
+def test_a_locked_keychain_is_named_with_its_fix(program, said, locked):
+    program("security", f"echo 'security: SecKeychainCopySettings login.keychain-db: {said}' >&2")
+    notice = registry.agent("claude").program.signed_out().notice
+    assert ("Keychain" in notice.message, "claude setup-token" in notice.hint) == (locked, locked)
+
+
+@pytest.mark.parametrize(
+    ("provider", "saved", "signed_in"),
+    [
+        *((name, "", True) for name in ("amazon-bedrock", "amazon-bedrock-runtime", "gcp", "ollama", "lmstudio")),
+        ("openai", "", False),
+        ("unknown", "", False),
+        ("own", "OTHER_KEY=1\n", False),
+        ("own", "export OWN_KEY=1\n", True),
+    ],
+)
+def test_codex_needs_a_login_only_for_its_own_provider(home, program, provider, saved, signed_in):
+    program("codex", "echo 'Not logged in' >&2; exit 1")
+    write(home / ".codex/config.toml", f'model_provider = "{provider}"\n[model_providers.own]\nenv_key = "OWN_KEY"\n')
+    write(home / ".codex/.env", saved)
+    assert registry.agent("codex").program.signed_in() == signed_in
