@@ -1,4 +1,4 @@
-"""Putting the workstation's history in its place on the laptop, without losing what reached the laptop's own meanwhile."""
+"""Putting the returning history in its place on the laptop, without losing what reached the laptop's own meanwhile."""
 
 from __future__ import annotations
 
