@@ -81,7 +81,7 @@ def test_a_revoked_key_is_never_pinned_and_an_authority_vouches_only_for_its_own
         lab.sshd.extra = f"HostCertificate {lab.sshd.host_key}-cert.pub"
         lab.sshd.start()
 
-    assert "@revoked" in refusal(f"@revoked * {host}", "--yes")
+    assert "@revoked" in refusal(f"@revoked * {host.strip()} é\n", "--yes")
     assert "not confirmed" in refusal(f"@cert-authority * {signer}")
     certify("another.example.invalid")
     assert "not confirmed" in refusal(f"@cert-authority * {signer}")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -50,7 +51,10 @@ def test_help_follows_the_day_and_every_command_has_an_example(run):
         assert f"handoff {command}" in run(command, "-h").stdout.partition("Examples:")[2]
 
 
-@pytest.mark.parametrize("words", [("start", "one", "--all"), ("cancel",), ("completion", "csh"), ("gc", "--dry")])
+@pytest.mark.parametrize(
+    "words",
+    [("start", "one", "--all"), ("cancel",), ("completion", "csh"), ("gc", "--dry"), ("start", "--prompt", "--now")],
+)
 def test_wrong_usage_is_exit_2(run, words):
     result = run(*words)
     assert (result.returncode, result.stdout) == (2, "") and "Traceback" not in result.stderr
@@ -74,6 +78,18 @@ def test_a_table_fits_80_columns_with_the_whole_state(screen, title):
 def test_a_command_in_a_paragraph_is_never_broken(screen):
     lines = terminal.paragraph("word " * 14 + "`handoff cancel k3f9x2 --force` frees it.")
     assert [line.plain for line in lines][1:] == ["  `handoff cancel k3f9x2 --force` frees it."]
+    lines = terminal.paragraph(f"See /{'long/' * 20} {'word ' * 40}")
+    assert [line.cell_len for line in lines if line.cell_len > 80] == [103]
+
+
+@pytest.mark.parametrize("words", [["doctor"], ["doctor", "--json"], ["status"]])
+def test_a_closed_pipe_is_no_verdict(home, words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = {"HOME": str(home), "PATH": "/nowhere"}
+    result = subprocess.run([Path(sys.executable).with_name("handoff"), *words], env=environment, stdout=writer)
+    os.close(writer)
+    assert result.returncode == 141
 
 
 @pytest.mark.parametrize(("total", "has_bar"), [(90_000_000, True), (900_000, False)])

@@ -8,6 +8,7 @@ import tomllib
 import pytest
 
 from handoff.adapters import presence, registry
+from handoff.adapters.codex import config as codex_config
 from handoff.adapters.support import bridges, hook_settings
 from handoff.core.errors import Failure
 from handoff.core.session import Activity
@@ -78,6 +79,28 @@ def test_codex_trusts_our_hooks_and_no_others(home, monkeypatch):
     assert f"{folder}/hooks.json:stop:0:0" not in trusted
     registry.agent("codex").bridge.uninstall()
     assert every_byte(folder) == before
+
+
+@pytest.mark.parametrize("later", ["", "\n# Mine\n[mcp_servers.x]\ncommand = 'y'\n", "\n# [profiles.old]\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'hooks.state."u:stop:0:0".trusted_hash = "z"\nsandbox_mode = "read-only"\n[a]\nb = 1\n',
+        'model = "x"\n[hooks]\nstate."u:stop:0:0".trusted_hash = "z"\n[a]\nb = 1\n',
+        "[hooks]\n# A note\n\n[a]\nb = 1\n",
+        '\ufeffa = """x\ny"""\r\nb = 1\r\n',
+        '[hooks.state."u:stop:0:0"]\ntrusted_hash = "z"\n[a]\n[hooks.state."v:stop:0:0"]\nenabled = false\n',
+    ],
+)
+def test_trust_comes_and_goes_and_the_rest_of_the_file_stays(home, text, later):
+    path, key = home / "config.toml", "/h.json:stop:0:0"
+    path.write_bytes(text.encode())
+    codex_config.set_trust(path, {key: "first"})
+    path.write_bytes(path.read_bytes() + later.encode())
+    codex_config.set_trust(path, {key: "second"})
+    assert codex_config.trusts(path, {key: "second"})
+    codex_config.drop_trust(path, [key])
+    assert path.read_bytes().decode() == text + later
 
 
 def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):

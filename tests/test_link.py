@@ -60,7 +60,7 @@ def test_libraries_travel_once_and_are_all_that_the_workstation_needs(far):
         link.call(messages.ListHosted([], []))
     assert {path.name: path.stat().st_ino for path in (data / "libraries").iterdir()} == shipped
 
-    laptop_only = ("link.hostkey", "commands.enroll")
+    laptop_only = "link.hostkey"
     names = [name[:-3].replace("/", ".") for name in build.files() if name.endswith(".py")]
     folders = [str(folder) for folder in (data / "builds" / build.identity(), *(data / "libraries").iterdir())]
     load = f"import sys; sys.path += {folders}; import {', '.join(n for n in names if not n.endswith(laptop_only))}"

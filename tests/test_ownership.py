@@ -225,7 +225,8 @@ class World:
         self.driver = driver.Driver(step_context := Context(self), self.sleep)
         self.driver.outbound = self.driver.inbound = Steps(step_context)
         with suppress(Crash):
-            self.driver.drive()
+            stuck = self.driver.drive()
+            require(not stuck or self.journal.get(self.id).phase is not Phase.UNDOING, "stuck with the fence on")
             step_context.hang_up()
             with suppress(Failure):
                 step_context.link()

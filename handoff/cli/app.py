@@ -20,11 +20,19 @@ from handoff.cli import completion
 
 _ONCE, _EVENING, _NIGHT, _MORNING, _UPKEEP = "Once", "Evening", "Night", "Morning", "Upkeep"
 _COMPLETE = "_HANDOFF_COMPLETE"
+_PIPE_CLOSED = 141
 _Command = TypeVar("_Command", bound=Callable[..., int | None])
 
 
 class _ByTimeOfDay(TyperGroup):
     """typer's own panels take three times as long to show."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # typer would exit with 1, which means "not safe to close".
+            os._exit(_PIPE_CLOSED)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         shown = [(name, command) for name, command in self.commands.items() if not command.hidden]
@@ -64,6 +72,14 @@ def _id(meaning: str) -> Any:
 def _not_both(named: str | None, everything: bool) -> None:
     if named is not None and everything:
         raise typer.BadParameter("name one, or give --all, but not both")
+
+
+def _not_an_option(ctx: typer.Context, value: str | None) -> str | None:
+    """As after `--prompt $EMPTY --now`."""
+    options = {name for each in ctx.command.params for name in each.opts if name.startswith("-")}
+    if value in options.intersection(sys.argv):
+        raise typer.BadParameter(f"it needs a value, and {value} is an option")
+    return value
 
 
 def _show_version(asked: bool) -> None:
@@ -118,7 +134,10 @@ _command("install", _ONCE, "Put the bridge into each agent here.", "install", f"
 )
 def _enroll(
     address: Annotated[str, Argument(metavar="ADDRESS", help="[USER@]HOST[:PORT], or an alias from ~/.ssh/config.")],
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="What to call it. Default: the host.")] = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", callback=_not_an_option, help="What to call it. Default: the host."),
+    ] = None,
     yes: Annotated[bool, Option("--yes", help="Pin a new host's key without asking.")] = False,
 ) -> None:
     from handoff.cli.commands import enroll
@@ -178,8 +197,12 @@ def _start(
             autocompletion=completion.workstations,
         ),
     ] = None,
-    prompt: Annotated[str | None, Option(metavar="TEXT", help='In place of "Continue where you left off."')] = None,
-    group: Annotated[str | None, Option(metavar="DOTTED", help="Space and tab, as in alis.os.cli.v1.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="TEXT", callback=_not_an_option, help='In place of "Continue where you left off."')
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="DOTTED", callback=_not_an_option, help="Space and tab, as in alis.os.cli.v1.")
+    ] = None,
     now: Now = False,
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
     as_json: Json = False,
@@ -285,7 +308,7 @@ def run() -> None:
     try:
         sys.stdout.flush()
     except BrokenPipeError:
-        code = 141
+        code = _PIPE_CLOSED
     sys.stderr.flush()
     # Python's own way out takes a while, and the user may be waiting to close the lid.
     os._exit(code if isinstance(code, int) else 1)

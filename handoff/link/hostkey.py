@@ -80,9 +80,9 @@ def known(workstation: Workstation, key: asyncssh.SSHKey) -> bool | None:
     name, hosts = config.get("hostkeyalias", config["hostname"]), asyncssh.SSHKnownHosts()
     for path in map(Path, f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()):
         for line in path.expanduser().read_text(errors="replace").splitlines() if path.expanduser().is_file() else []:
-            # ssh passes over a line that it cannot read.
+            # ssh passes over a line that it cannot read. asyncssh would also trip over a comment that is not ASCII.
             with suppress(ValueError):
-                hosts.load(line)
+                hosts.load(" ".join(line.split()[: 4 if line.lstrip().startswith("@") else 3]))
     # Given the port apart, asyncssh would fall back on the lines for port 22.
     entry = name if config["port"] == "22" or "hostkeyalias" in config else f"[{name}]:{config['port']}"
     trusted, authorities, revoked = hosts.match(entry, "", None)[:3]

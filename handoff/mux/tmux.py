@@ -35,7 +35,8 @@ class Tmux(Multiplexer):
     @cached_property
     def _socket(self) -> str:
         """As tmux would find it from our environment, which need not be this process's."""
-        default = f"{self.environment.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}/default"
+        folder = self.environment.get("TMUX_TMPDIR", "")
+        default = f"{folder if os.path.isdir(folder) else '/tmp'}/tmux-{os.getuid()}/default"
         return self.environment.get("TMUX", "").partition(",")[0] or default
 
     def _run(self, *commands: list[str], check: bool = True) -> str:
@@ -77,7 +78,7 @@ class Tmux(Multiplexer):
         name = _session_name(group.space)
         in_space = [pane for pane in panes if pane[3] == group.space] or [p for p in panes if not p[3] and p[6] == name]
         # A pane that only waits comes first, so that it is tagged before the real command can end.
-        waiting = ["-P", "-F", "#{pane_id}", "--", "sleep", "30"]
+        waiting = ["-c", self.environment["HOME"].replace("#", "##"), "-P", "-F", "#{pane_id}", "--", "sleep", "30"]
         if not in_space:
             while any(pane[6] == name for pane in panes):
                 name += "+"

@@ -43,6 +43,10 @@ def travelling() -> dict[str, Path]:
         folder = _folder(name)
         beside = listed(folder.parent) if folder else []
         records = [each for each in beside if each.lower().startswith(f"{distribution}-") and each.endswith("-info")]
+        # On a workstation each lies in a folder of that name.
+        records += (
+            [f"{folder.parent.name}.info"] if folder and folder.parent.name.startswith(f"{distribution}-") else []
+        )
         if folder is None or not records:
             raise Failure("internal_error", f"The library {distribution} is missing.", "Install handoff again.")
         found[records[0].rpartition(".")[0]] = folder

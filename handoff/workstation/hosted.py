@@ -48,9 +48,9 @@ class HostedHandoff:
         if record.shelved or not record.prompt:
             return record.companions
         begun = [
-            record["session"]
-            for record in presence.records(self.agent.name)
-            if Path(record.get("cwd") or "/").is_relative_to(self.root) and not record.get("resumed")
+            seen["session"]
+            for seen in presence.records(self.agent.name)
+            if Path(seen.get("cwd") or "/").is_relative_to(self.root) and not seen.get("resumed")
         ]
         new = [
             id
@@ -121,8 +121,8 @@ class HostedHandoff:
             records = self.journal.of_session(spec.agent, spec.session)
             if any(record.stage in MAY_RUN for record in records):
                 board.lift(spec.agent, spec.session)
-            elif any(g.imported and not g.shelved for g in records) and not any(
-                g.stage is Stage.PAUSED for g in records
+            elif any(each.imported and not each.shelved for each in records) and not any(
+                each.stage is Stage.PAUSED for each in records
             ):
                 message = "The laptop has this session. `handoff start` there sends it here again."
                 board.fence(spec.agent, spec.session, self.id, message, copy=True)

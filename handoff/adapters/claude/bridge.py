@@ -6,9 +6,7 @@ import time
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Bridge,
-)
+from handoff.adapters.base import Bridge
 from handoff.adapters.claude import hooks
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions

@@ -8,12 +8,7 @@ from pathlib import Path
 
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.rows import Row, rows_backwards, text_of
-from handoff.adapters.support.transcripts import (
-    Entry,
-    EntryKind,
-    TranscriptHistory,
-    entries_of,
-)
+from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
 

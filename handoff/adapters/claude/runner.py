@@ -6,11 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base import (
-    Runner,
-    Spawn,
-    option,
-)
+from handoff.adapters.base import Runner, Spawn, option
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
 from handoff.core.errors import Failure

@@ -10,9 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Settings,
-)
+from handoff.adapters.base import Settings
 from handoff.adapters.claude.history import ClaudeHistory
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings

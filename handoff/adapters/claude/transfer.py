@@ -8,10 +8,7 @@ from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.hooks import continued_in
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.rows import append_rows, rows_backwards
-from handoff.adapters.support.transcripts import (
-    TranscriptTransfer,
-    twin_id,
-)
+from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
 from handoff.system import files
 
 

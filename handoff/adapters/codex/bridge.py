@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Bridge,
-)
+from handoff.adapters.base import Bridge
 from handoff.adapters.codex import config, hooks
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram

@@ -6,12 +6,13 @@ import hashlib
 import json
 import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.support import bridges
+
+# Above the entries that release 0.1.0 wrote.
+_OUR_COMMENT = "# Added by `handoff install`.*"
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -41,51 +42,70 @@ def trusts(path: Path, entries: dict[str, str]) -> bool:
     )
 
 
-@contextmanager
-def _editing_trust(path: Path) -> Iterator[Any]:
-    """The table `hooks.state`. The file keeps its comments, its line endings and the way that it ends."""
+def _state(path: Path) -> dict[str, Any]:
+    return dict(read(path).get("hooks", {}).get("state", {}))
+
+
+def _write_state(path: Path, wanted: dict[str, Any]) -> None:
+    """Make this the table `hooks.state`. All else stays: settings, comments, and the way that the file ends."""
     # Every handoff checks the trust, and hardly any has to change it.
     import tomlkit
-    from tomlkit.items import InlineTable
 
-    read(path)
-    text = bridges.read_settings(path)
+    old, text = _state(path), bridges.read_settings(path)
     mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
+    newline = "\r\n" if "\r\n" in body else "\n"
     document: Any = tomlkit.parse(body)
-    table = document
-    for name in ("hooks", "state"):
-        if name not in table:
-            table[name] = tomlkit.inline_table() if isinstance(table, InlineTable) else tomlkit.table(True)
-        table = table[name]
-    yield table
-    if not document["hooks"]["state"]:
-        del document["hooks"]["state"]
-    if not document["hooks"]:
-        del document["hooks"]
+    for key in old:
+        # A table owns the comments that follow it, so it is emptied, and only its heading taken out.
+        for field in old[key].keys() - wanted.get(key, {}).keys():
+            del document["hooks"]["state"][key][field]
+        for field, value in wanted.get(key, {}).items():
+            if old[key].get(field) != value:
+                document["hooks"]["state"][key][field] = value
+    edited = tomlkit.dumps(document)
+    for key in old.keys() - wanted.keys():
+        heading = re.escape(f"[hooks.state.{tomlkit.key(key).as_string()}]")
+        edited = re.sub(rf"(?m)(^\r?\n)?^({_OUR_COMMENT}\r?\n)?{heading}\r?(\n|\Z)", "", edited)
+    document = tomlkit.parse(edited)
+    for key in document.get("hooks", {}).get("state", {}).keys() - wanted.keys():
+        del document["hooks"]["state"][key]
     edited = tomlkit.dumps(document).rstrip()
-    if "\r\n" in body:
-        edited = re.sub(r"(?<!\r)\n", "\r\n", edited)
+    if added := {key: entry for key, entry in wanted.items() if key not in old}:
+        hooks = document.get("hooks")
+        if hooks is not None and any(isinstance(t, tomlkit.items.InlineTable) for t in (hooks, hooks.get("state"))):
+            hooks.setdefault("state", {}).update(added)
+            edited = tomlkit.dumps(document).rstrip()
+        else:
+            # At the end: tomlkit would put them beside a dotted key, where they swallow the settings below it.
+            tables = tomlkit.dumps({"hooks": {"state": added}}).rstrip().replace("\n", newline)
+            edited = (edited and edited + 2 * newline) + tables
     edited = edited and mark + edited + (body[len(body.rstrip()) :] if body.strip() else "\n")
-    _parse(path, edited)
+    if _apart(_parse(path, edited)) != (_apart(_parse(path, text))[0], wanted):
+        raise bridges.unreadable(path, ValueError("its [hooks] are written in a way that cannot be edited safely"))
     bridges.rewrite(path, edited)
+
+
+def _apart(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """All else, and the table `hooks.state`."""
+    hooks = dict(settings.get("hooks", {}))
+    return settings | {"hooks": hooks}, hooks.pop("state", {})
 
 
 def drop_trust(path: Path, keys: list[str]) -> None:
     """Hooks that the user added after ours move up a place, and their trust must move with them."""
-    with _editing_trust(path) as state:
-        for key in keys:
-            state.pop(key, None)
-            event, position, _ = key.rsplit(":", 2)
-            others = [other.rsplit(":", 2) for other in state if re.fullmatch(rf"{re.escape(event)}:\d+:\d+", other)]
-            for _, at, handler in sorted(others, key=lambda parts: int(parts[1])):
-                if int(at) > int(position):
-                    state[f"{event}:{int(at) - 1}:{handler}"] = state.pop(f"{event}:{at}:{handler}").unwrap()
+    state = _state(path)
+    for key in keys:
+        state.pop(key, None)
+        event, position, _ = key.rsplit(":", 2)
+        others = [other.rsplit(":", 2) for other in state if re.fullmatch(rf"{re.escape(event)}:\d+:\d+", other)]
+        for _, at, handler in sorted(others, key=lambda parts: int(parts[1])):
+            if int(at) > int(position):
+                state[f"{event}:{int(at) - 1}:{handler}"] = state.pop(f"{event}:{at}:{handler}")
+    _write_state(path, state)
 
 
 def set_trust(path: Path, entries: dict[str, str]) -> bool:
     if trusts(path, entries):
         return False
-    with _editing_trust(path) as state:
-        for key, hash in entries.items():
-            state[key] = {"trusted_hash": hash}
+    _write_state(path, _state(path) | {key: {"trusted_hash": hash} for key, hash in entries.items()})
     return True

@@ -14,12 +14,7 @@ from typing import Any
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.rows import Row, rows, rows_backwards, text_of
-from handoff.adapters.support.transcripts import (
-    Entry,
-    EntryKind,
-    TranscriptHistory,
-    entries_of,
-)
+from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

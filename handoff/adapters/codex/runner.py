@@ -5,11 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from handoff.adapters.base import (
-    Runner,
-    Spawn,
-    option,
-)
+from handoff.adapters.base import Runner, Spawn, option
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of
 from handoff.core.session import Profile

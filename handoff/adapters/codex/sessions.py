@@ -6,17 +6,13 @@ import time
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Sessions,
-)
+from handoff.adapters.base import Sessions
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.codex.transfer import CodexTransfer
 from handoff.adapters.support.rows import rows, text_of
-from handoff.adapters.support.transcripts import (
-    readable,
-)
+from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Activity, Session, SessionState
 from handoff.system import processes
 from handoff.system.processes import Process

@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from handoff.adapters.base import (
-    Settings,
-)
+from handoff.adapters.base import Settings
 from handoff.adapters.codex import config
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram

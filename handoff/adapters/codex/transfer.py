@@ -13,10 +13,7 @@ from pathlib import Path
 from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.rows import Row, append_rows, rows_backwards
-from handoff.adapters.support.transcripts import (
-    TranscriptTransfer,
-    twin_id,
-)
+from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
 from handoff.store import board
 from handoff.system import files
 

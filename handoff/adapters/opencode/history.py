@@ -6,9 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.base import (
-    Answer,
-)
+from handoff.adapters.base import Answer
 from handoff.adapters.support.opencode.history import SharedHistory
 
 TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"

@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    history_mismatch,
-)
+from handoff.adapters.base import history_mismatch
 from handoff.adapters.opencode.history import TODO_COLUMNS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.store import board

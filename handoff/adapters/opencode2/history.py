@@ -6,9 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.base import (
-    Answer,
-)
+from handoff.adapters.base import Answer
 from handoff.adapters.support.opencode.history import SharedHistory
 
 # The program's export leaves out a step that has not ended.

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters.base import (
-    Bridge,
-)
+from handoff.adapters.base import Bridge
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support import bridges
 

@@ -8,18 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Answer,
-)
+from handoff.adapters.base import Answer
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.folders import read_json
 from handoff.adapters.support.rows import Row, rows_backwards, text_of
-from handoff.adapters.support.transcripts import (
-    Entry,
-    EntryKind,
-    TranscriptHistory,
-    entries_of,
-)
+from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 
 # Pi writes an error row for these, and then tries again: at once, or for a full context after it has compacted.
 _PASSING = re.compile(

@@ -49,4 +49,5 @@ class PiProgram(Program):
 
     def runs_sessions(self, process: Process) -> bool:
         """It sets its title once it has loaded. Until then it is Node, running its script."""
-        return process.argv[0].strip() == "pi" or any(word.endswith("/bin/pi") for word in process.argv[:2])
+        program, script = Path(process.argv[0].strip()).name, "".join(process.argv[1:2])
+        return program == "pi" or (program in ("node", "bun") and script.endswith("/bin/pi"))

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from handoff.adapters.base import (
-    Runner,
-    Spawn,
-    option,
-)
+from handoff.adapters.base import Runner, Spawn, option
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
 from handoff.core.session import Profile

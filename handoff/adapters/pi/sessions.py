@@ -5,15 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Sessions,
-)
+from handoff.adapters.base import Sessions
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.rows import rows, rows_backwards, text_of
-from handoff.adapters.support.transcripts import (
-    readable,
-)
+from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Session
 
 

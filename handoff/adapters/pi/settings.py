@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from handoff.adapters.base import (
-    Settings,
-)
+from handoff.adapters.base import Settings
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.rows import rows_backwards

@@ -8,10 +8,7 @@ from pathlib import Path
 
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support.transcripts import (
-    TranscriptTransfer,
-    twin_id,
-)
+from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
 
 
 class PiTransfer(TranscriptTransfer):

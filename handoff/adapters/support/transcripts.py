@@ -12,13 +12,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from handoff.adapters.base import (
-    EMPTY_REPLY,
-    Answer,
-    History,
-    Transfer,
-    history_mismatch,
-)
+from handoff.adapters.base import EMPTY_REPLY, Answer, History, Transfer, history_mismatch
 from handoff.adapters.support.rows import Row, drop_unfinished_row, rows, rows_backwards, text_of
 from handoff.core import operations
 from handoff.core.session import Session

@@ -27,6 +27,8 @@ def redraw(updates: Iterable[list[View]], draw: Callable[[list[View]], list[Text
     )
     bars, tasks = Progress(*columns, console=terminal.console()), dict[str, TaskID]()
     with Live(console=terminal.console(), auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
+        # A signal that ends us would leave it hidden.
+        live.console.show_cursor()
         for views in updates:
             for view in views:
                 id, progress = view.handoff.id, view.progress

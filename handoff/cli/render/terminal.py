@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.measure import Measurement
 from rich.table import Table
-from rich.text import Text
+from rich.text import Text, divide_line  # type: ignore[attr-defined]
 
 from handoff.core.errors import Notice
 from handoff.core.text import one_line
@@ -20,12 +20,18 @@ from handoff.core.text import one_line
 _GLUE = "\N{BRAILLE PATTERN BLANK}"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1."""
+        raise BrokenPipeError
+
+
 @functools.cache
 def console(stderr: bool = False) -> Console:
     """A pipe gets whole lines, and no colour."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else 10_000
-    return Console(stderr=stderr, force_terminal=is_terminal, width=width, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, force_terminal=is_terminal, width=width, markup=False, emoji=False, highlight=False)
 
 
 def say(lines: Iterable[Text | str], stderr: bool = False) -> None:
@@ -42,8 +48,7 @@ def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
     """A path, or a command in backticks, is never broken, so that it can be copied."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
     whole = Text.assemble(first, glued)
-    room = max([console().width - 1 - indent, *map(cell_len, glued.split())])
-    lines = list(whole.wrap(console(), room))
+    lines = list(whole.divide(divide_line(whole.plain, console().width - 1 - indent, fold=False)))
     for number, line in enumerate(lines):
         line.plain = line.plain.replace(_GLUE, " ")
         line.rstrip()

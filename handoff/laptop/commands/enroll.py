@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from handoff.core.states import Pending
 from handoff.laptop import pending
 from handoff.laptop.commands.install import require_none_away
 from handoff.laptop.survey import describe
-from handoff.link import hostkey, shared_login
+from handoff.link import shared_login
 from handoff.link.client import Link
 from handoff.store import settings, workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -47,6 +48,11 @@ def enroll(
 
 
 def _trusted_key(workstation: Workstation, earlier: Workstation | None, trust: Trust) -> str:
+    if not importlib.util.find_spec("asyncssh"):
+        message = "This copy of handoff came from a laptop, without the library that reads host keys."
+        raise Failure("ssh_missing", message, "Install handoff on this machine too, to enroll from it.")
+    from handoff.link import hostkey
+
     key = hostkey.fetch(workstation)
     known = hostkey.known(workstation, key)
     if known is False:

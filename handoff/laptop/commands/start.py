@@ -149,8 +149,9 @@ def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
     # After an upgrade, this brings the bridge up to date.
     agent.bridge.install()
     # A process that has only just started may be about to load it.
-    if not retry.until(lambda: not agent.bridge.unfenceable(session, repos), _LOADING_SECONDS, 0.2):
-        raise _unfenceable(agent, agent.bridge.unfenceable(session, repos))
+    loaded = retry.until(lambda: not agent.bridge.unfenceable(session, repos), _LOADING_SECONDS, 0.2)
+    if not loaded and (running := agent.bridge.unfenceable(session, repos)):
+        raise _unfenceable(agent, running)
 
 
 def _unfenceable(agent: Agent, running: list[Process]) -> Failure:

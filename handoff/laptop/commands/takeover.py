@@ -26,10 +26,10 @@ from handoff.system import dirs
 @dataclass(frozen=True)
 class Unrecorded:
     workstation: str
-    summaries: messages.HostedSummary
+    summary: messages.HostedSummary
 
     def handoff(self) -> Handoff:
-        spec, report = self.summaries.spec, self.summaries.report
+        spec, report = self.summary.spec, self.summary.report
         tree = max((t for t in spec.worktrees if f"{spec.cwd_place}/".startswith(f"{t.place}/")), key=lambda t: t.place)
         cwd = tree.source + spec.cwd_place.removeprefix(tree.place)
         phase = Phase.RUNNING if report.stage in OWNS else Phase.ENDED
@@ -63,7 +63,7 @@ def take_over(journal: LaptopJournal, id: str) -> Handoff | None:
     """None if no workstation knows the id."""
     with Inquiry(journal, patient=True) as inquiry:
         found, failures = find(journal, inquiry, [id])
-        for each in (each for each in found if each.summaries.spec.id == id):
+        for each in (each for each in found if each.summary.spec.id == id):
             return _record(journal, each, inquiry.links([each.workstation])[each.workstation])
     if failures:
         raise failures[0]
@@ -83,7 +83,7 @@ def _record(journal: LaptopJournal, found: Unrecorded, link: Link) -> Handoff:
     handoff.mark, handoff.moves, handoff.report = taken.mark, taken.moves, None
     session = registry.agent(spec.agent).sessions.find(spec.session)
     handoff.environment, handoff.foreign = session.environment if session else {}, session is None
-    if handoff.phase is Phase.ENDED and found.summaries.report.stage is not Stage.CLOSED:
+    if handoff.phase is Phase.ENDED and found.summary.report.stage is not Stage.CLOSED:
         link.call(messages.Revoke(spec.id, handoff.claim))
     journal.adopt(handoff)
     if handoff.phase is Phase.ENDED:

@@ -52,6 +52,8 @@ class Driver:
         while (handoff := self._take()).phase not in AT_REST:
             self.went_out |= handoff.phase in GOING_OUT
             notice = self._persist(handoff)
+            if self._has_moved(handoff):
+                continue
             # After the grant, a login that fails says nothing about the agent, which may be hard at work.
             locked_out = notice and notice.code in ("login_failed", "host_key_changed")
             if notice is None:
@@ -120,16 +122,21 @@ class Driver:
                 retry=tenacity.retry_if_result(goes_on),
                 wait=lambda state: (brisk if lost_for() < 300 else slow)(state),
                 sleep=self._sleep,
-            )(lambda: self._try(self._again(handoff)))
+            )(self._try_again, handoff)
         return explain(error, "this laptop") if error else None
 
-    def _again(self, handoff: Handoff) -> Handoff:
-        """With what the last try has noted, but in its own phase: a command that has moved it on is heeded later."""
-        return replace(self._context.handoff(), phase=handoff.phase, attempt=handoff.attempt)
+    def _try_again(self, handoff: Handoff) -> Exception | None:
+        """With what the last try has noted."""
+        now = self._context.handoff()
+        return self._try(now) if (now.phase, now.attempt) == (handoff.phase, handoff.attempt) else None
+
+    def _has_moved(self, handoff: Handoff) -> bool:
+        """By a command, since the step began."""
+        now = self._context.handoff()
+        return (now.phase, now.attempt) != (handoff.phase, handoff.attempt)
 
     def _worth_another_try(self, handoff: Handoff, notice: Notice, waited: float) -> bool:
-        now = self._context.handoff()
-        if (now.phase, now.attempt) != (handoff.phase, handoff.attempt):
+        if self._has_moved(handoff):
             return False
         if handoff.phase in _NO_GIVING_UP:
             return True

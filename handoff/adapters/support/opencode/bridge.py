@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Bridge,
-)
+from handoff.adapters.base import Bridge
 from handoff.adapters.support import bridges
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.system.processes import Process

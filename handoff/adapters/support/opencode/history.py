@@ -14,11 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    EMPTY_REPLY,
-    Answer,
-    History,
-)
+from handoff.adapters.base import EMPTY_REPLY, Answer, History
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core import operations

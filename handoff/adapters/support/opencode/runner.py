@@ -17,10 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Runner,
-    Spawn,
-)
+from handoff.adapters.base import Runner, Spawn
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.core.errors import Failure
 from handoff.core.session import Profile

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Settings,
-)
+from handoff.adapters.base import Settings
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.opencode.sessions import SharedSessions

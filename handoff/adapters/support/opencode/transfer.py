@@ -16,10 +16,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from handoff.adapters import presence
-from handoff.adapters.base import (
-    Transfer,
-    history_mismatch,
-)
+from handoff.adapters.base import Transfer, history_mismatch
 from handoff.adapters.support.folders import read_json
 from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
 from handoff.adapters.support.opencode.program import SharedProgram
