@@ -17,7 +17,9 @@ export default function (pi) {
       bridge?.close()
       bridge = new Bridge("pi", { toast: (_, message, good) => toast(message, good), interrupt: () => current.abort() })
       bridge.primer(ctx.cwd)
-      bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile() })
+      const words = process.argv.filter((word, at, all) => ![word, all[at - 1]].some((each) => each?.startsWith("--api-key")))
+      const trust = ctx.isProjectTrusted && (ctx.isProjectTrusted() ? "trusted" : "declined")
+      bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile(), arguments: words, trust })
       process.env.HANDOFF_SESSION = id()
       const { parentSession, timestamp } = ctx.sessionManager.getHeader() ?? {}
       if (parentSession) bridge.inherit(id(), path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)

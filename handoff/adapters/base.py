@@ -13,6 +13,7 @@ from typing import ClassVar
 from handoff.adapters import presence
 from handoff.adapters.program import Program
 from handoff.core.errors import Failure
+from handoff.core.overlay import Item
 from handoff.core.session import Activity, Profile, Session, SessionState
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -229,7 +230,20 @@ class Settings(ABC):
         return [path]
 
     @abstractmethod
-    def profile(self, session: Session) -> Profile: ...
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
+        """`roots` are the checkouts that travel. A rule that holds a secret is left out, and is one of the items."""
+
+    @abstractmethod
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        """All else that limits the session, instructs it or answers for it."""
+
+    @abstractmethod
+    def installed(self) -> list[str]:
+        """The names of the MCP servers and packages that every session on this machine has, as items."""
+
+    def memory(self, cwd: Path) -> Path | None:
+        """The folder in which the agent keeps its own notes on the project."""
+        return None
 
     def will_ask(self, profile: Profile) -> str:
         """The permission mode, if it is one that stops to ask before ordinary work."""
@@ -241,6 +255,9 @@ class Settings(ABC):
 
 
 class Spawn(ABC):
+    # The folder of the handoff's overlay.
+    overlay: Path
+
     @abstractmethod
     def __call__(
         self, argv: list[str], variables: dict[str, str], log: Path | None = None, vital: bool = True

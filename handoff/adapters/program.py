@@ -93,6 +93,9 @@ class Program(ABC):
             return Failure("signed_out", message, self.without_keychain)
         return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
 
+    def no_sandbox(self, hint: str) -> Failure:
+        return Failure("sandbox_unavailable", f"The sandbox of {self.label} cannot start on the workstation.", hint)
+
     def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
         """`usable` are the providers and models that the agent lists here."""
         models = [model for provider, model in usable if provider == profile.provider]

@@ -204,13 +204,19 @@ def _start(
         str | None, Option(metavar="DOTTED", callback=_not_an_option, help="Space and tab, as in alis.os.cli.v1.")
     ] = None,
     now: Now = False,
+    without: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Leave this item of the set-up behind. May be repeated.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False,
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
     as_json: Json = False,
 ) -> int:
     from handoff.cli.commands import start
 
     _not_both(session, everything)
-    return start.start(session, everything, to, prompt, group, now, detach, as_json)
+    if dry_run:
+        return start.dry_run(session, everything, to, without or [], as_json)
+    return start.start(session, everything, to, prompt, group, now, without or [], detach, as_json)
 
 
 @_command("status", _NIGHT, "Show all handoffs, or one in full.", "status", "status k3f9x2 --watch")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
 from handoff.core.errors import Notice
+from handoff.core.overlay import Manifest
 from handoff.core.records import HandoffSpec, Report
 from handoff.core.session import Profile, SessionState
 
@@ -78,6 +79,7 @@ class Admitted:
     have: dict[str, list[str]]
     held: dict[str, int]
     free_bytes: int
+    overlay: str
 
 
 @dataclass(eq=False, repr=False)
@@ -93,6 +95,31 @@ class OpenPane(Request[None]):
     """Start the launcher, which warms the agent up and waits for the grant."""
 
     spec: HandoffSpec
+
+
+@dataclass(eq=False, repr=False)
+class OverlayCheck:
+    missing: list[str]
+    held: list[str]
+    installed: list[str]
+
+
+@dataclass(eq=False, repr=False)
+class CheckOverlay(Request[OverlayCheck]):
+    """Which of these programs the workstation lacks, which bytes it has, and its own MCP servers and packages."""
+
+    agent: str
+    needs: list[str]
+    hashes: list[str]
+
+
+@dataclass(eq=False, repr=False)
+class PutOverlay(Request[None]):
+    """The files that the workstation lacks follow the request, end to end."""
+
+    spec: HandoffSpec
+    manifest: Manifest
+    sizes: list[int]
 
 
 @dataclass(eq=False, repr=False)

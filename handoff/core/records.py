@@ -135,6 +135,11 @@ class Handoff:
     foreign: bool = False
     # When it last came to rest.
     rested: float = 0.0
+    # Items of the set-up that the user leaves behind, and the name and digest of each limit that was refused.
+    without: list[str] = field(default_factory=list)
+    refused: list[list[str]] = field(default_factory=list)
+    # Where the agent's memory is on the workstation.
+    far_memory: str = ""
     operations: list[str] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)

@@ -65,9 +65,10 @@ class Profile:
 
     def with_paths(self, moves: dict[str, str]) -> Profile:
         """A permission rule that names a checkout must name it where it now is, or a deny would stop matching."""
-        if "rules" not in self.options:
-            return self
         quoted = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
         pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True)))
-        rules = re.sub(rf'({pattern})(?=[/")])', lambda old: quoted[old[0]], self.options["rules"])
-        return replace(self, options=self.options | {"rules": rules})
+        moved = {
+            key: re.sub(rf'({pattern})(?=[/")])', lambda old: quoted[old[0]], self.options[key])
+            for key in self.options.keys() & {"rules", "sandbox"}
+        }
+        return replace(self, options=self.options | moved)

@@ -71,8 +71,12 @@ def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names
         own += [["core.ignorecase", "true"], ["core.precomposeunicode", "true"]]
     if lfs:
         own += LFS_FILTER
+    return as_text(own + travelling([("local", key, value) for key, value in settings]))
+
+
+def as_text(settings: list[list[str]]) -> str:
     lines = []
-    for key, value in own + travelling([("local", key, value) for key, value in settings]):
+    for key, value in settings:
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
         lines.append(f"[{section}{' ' + _quoted(subsection) if subsection else ''}]\n\t{name} = {_quoted(value)}\n")

@@ -13,6 +13,15 @@ def inside_session() -> bool:
     return any(os.environ.get(name) for name in SESSION_VARIABLES)
 
 
+def is_an_agent() -> bool:
+    """By ancestry too, since a command can unset its variables."""
+    from handoff.adapters import presence
+    from handoff.system import processes
+
+    agents = {record["pid"] for info in INFOS for record in presence.records(info.name) if presence.alive(record)}
+    return inside_session() or bool(agents.intersection(processes.ancestors()))
+
+
 def outside_session() -> dict[str, str]:
     """For a process of ours, which must not be taken for one of the session's jobs."""
     return {name: value for name, value in os.environ.items() if name not in SESSION_VARIABLES}

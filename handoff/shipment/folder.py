@@ -20,6 +20,8 @@ from handoff.system import dirs, files
 VERSION = 1
 # In a history on its way home: the folder that holds an export of each further session.
 COMPANIONS = "handoff-companions"
+# Likewise: what the agent has noted in its memory.
+NEW_MEMORY = "handoff-memory"
 _NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.(pack|ahead))")
 
 

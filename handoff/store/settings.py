@@ -15,7 +15,9 @@ from handoff.system import dirs
 VERSION = 1
 MULTIPLEXERS = ("auto", "herdr", "tmux")
 _TEXT, _SECONDS, _PATHS, _TABLES = "text in quotes", "a number of seconds", "a list of paths", "a table of tables"
+_NAMES = "a list of names"
 _WORKSTATION = {"multiplexer": _TEXT, "notify": _TEXT, "accept_seconds": _SECONDS, "link_seconds": _SECONDS}
+_WORKSTATION |= {"without": _NAMES}
 _REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstations": _TABLES, "repos": _TABLES}
 
@@ -33,6 +35,7 @@ class Settings:
     notify: str = ""
     accept_seconds: float = 120.0
     link_seconds: float = 60.0
+    without: list[str] = field(default_factory=list)
     workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
     repos: dict[str, Repo] = field(default_factory=dict)
 
@@ -108,7 +111,7 @@ def _fits(kind: str, value: Any) -> bool:
         return isinstance(value, str)
     if kind == _SECONDS:
         return type(value) in (int, float) and 0 < value < 1e6
-    if kind == _PATHS:
+    if kind in (_PATHS, _NAMES):
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
     if kind == _TABLES:
         return isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())

@@ -15,6 +15,7 @@ from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
 from handoff.system.birth import birth
+from handoff.workstation.overlay import Overlay
 
 # Every process of the agent inherits this, with the handoff's id.
 RUN_VARIABLE = "HANDOFF_RUN"
@@ -32,6 +33,10 @@ class HostedHandoff:
     @property
     def root(self) -> Path:
         return dirs.worktrees(self.id)
+
+    @property
+    def overlay(self) -> Overlay:
+        return Overlay(self.folder, self.root)
 
     def record(self) -> WorkstationRecord:
         return self.journal.get(self.id)
@@ -98,8 +103,8 @@ class HostedHandoff:
     def lock(self, name: str) -> AbstractContextManager[int]:
         """An endpoint whose link died may still be at work beside a new one.
 
-        "welcome" guards the admission, "files" worktrees and history, "pane" the making of the launcher, and "spawn"
-        the start of a process.
+        "welcome" guards the admission, "files" worktrees and history, "overlay" the set-up, "pane" the making of the
+        launcher, and "spawn" the start of a process.
         """
         return files.locked(self.folder / f"{name}.lock")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,8 @@ from handoff.adapters.support import hook_settings
 from handoff.adapters.support.folders import checkout_of, read_json
 from handoff.core.errors import Failure
 from handoff.system.processes import Process
+
+MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 
 class ClaudeProgram(Program):
@@ -50,11 +54,16 @@ class ClaudeProgram(Program):
         ]
         return [self.settings_file, *local]
 
+    def managed_files(self) -> list[Path]:
+        found = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/*.json"))]
+        return [path for path in found if os.access(path, os.R_OK)]
+
     def in_force(self, cwd: Path) -> Iterator[dict[str, Any]]:
         """Claude Code skips a settings file that it cannot read."""
-        for path in self.settings_files(cwd):
+        for path in (*self.settings_files(cwd), *self.managed_files()):
             with suppress(Failure):
                 yield hook_settings.read(path)
 
     def hooks_off(self, cwd: Path) -> bool:
-        return any(settings.get("disableAllHooks") for settings in self.in_force(cwd))
+        managed = any(read_json(path).get("allowManagedHooksOnly") for path in self.managed_files())
+        return managed or any(settings.get("disableAllHooks") for settings in self.in_force(cwd))

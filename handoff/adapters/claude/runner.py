@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import json
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Runner, Spawn, option
+from handoff.adapters.claude.items import KNOWN
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
+from handoff.adapters.support import hook_settings, overlay, scripts
 from handoff.core.errors import Failure
+from handoff.core.overlay import MEMORY, merged
 from handoff.core.session import Profile
+from handoff.system import dirs, files
 
 
 class ClaudeRunner(Runner):
@@ -32,22 +38,62 @@ class ClaudeRunner(Runner):
     def prepare(self, profile: Profile) -> None:
         if self.program.hooks_off(self.cwd):
             message = "Claude Code on the workstation has its hooks turned off, so it could not be fenced there."
-            raise Failure("bridge_missing", message, 'Take "disableAllHooks" out of its settings.')
+            hint = 'Take "disableAllHooks" or "allowManagedHooksOnly" out of its settings.'
+            raise Failure("bridge_missing", message, hint)
+        if json.loads(profile.options["sandbox"]).get("enabled") and sys.platform == "linux":
+            proof = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true")
+            if not all(map(shutil.which, ("bwrap", "socat"))) or self.program.run(*proof, check=False).returncode:
+                raise self.program.no_sandbox("Install bubblewrap and socat there, and allow user namespaces.")
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
         if profile.trusted:
             self.settings.set_trust(self.cwd)
-        command = [self.program.require(), "--resume", self.id, "--permission-mode", profile.permissions]
-        command += ["--settings", json.dumps(self._settings(profile)), "--system-prompt-snapshot", "off"]
+        folder, settings, variables = self.spawn.overlay, self._settings(profile), {}
+        command = [self.program.require(), *overlay.arguments(folder)]
+        if (folder / KNOWN).exists():
+            command += ["--add-dir", str(folder / KNOWN)]
+            variables["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
+        if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file))) != own:
+            command, settings = [*command, "--setting-sources", "project,local"], merged(narrowed, settings)
+        files.write(folder / "launch.json", json.dumps(settings))
+        command += [
+            "--resume",
+            self.id,
+            "--permission-mode",
+            profile.permissions,
+            "--settings",
+            f"{folder}/launch.json",
+        ]
         command += option("--model", profile.model) + option("--effort", profile.variant) + option("--", prompt or "")
-        self.spawn(command, {})
+        self.spawn(command, variables)
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
-        rules = json.loads(profile.options["rules"])
-        settings = {"permissions": rules, "sandbox": json.loads(profile.options["sandbox"])}
-        if profile.permissions == "bypassPermissions":
-            # The user chose that mode, and passed its warning, when they started the session.
-            return settings | {"skipDangerousModePermissionPrompt": True}
-        # Rules only add up, and `ask` beats `allow`: so ask about what this machine allows and the laptop does not.
-        rules["ask"] += [rule for rule in self.settings.rules(self.cwd)["allow"] if rule not in rules["allow"]]
-        return settings
+        sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay
+        settings = overlay.settings(folder) | {
+            "permissions": json.loads(profile.options["rules"]),
+            "sandbox": sandbox | ({"failIfUnavailable": True} if sandbox.get("enabled") else {}),
+            "autoMemoryDirectory": str(dirs.private(folder / MEMORY)),
+        }
+        # The user chose that mode, and passed its warning, when they started the session.
+        return settings | (
+            {"skipDangerousModePermissionPrompt": True} if profile.permissions == "bypassPermissions" else {}
+        )
+
+
+def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without whatever could allow something."""
+    found: dict[str, Any] = json.loads(json.dumps(settings))
+    sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
+    for table, keys in (
+        (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers")),
+        (permissions, ("allow", "additionalDirectories")),
+        (sandbox, ("excludedCommands", "network", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
+        (sandbox.get("filesystem", {}), ("allowWrite", "allowRead")),
+    ):
+        for key in filter(table.get, keys):
+            del table[key]
+    for event, _, group, handler in list(scripts.handlers(found)):
+        if event == "PermissionRequest":
+            group["hooks"].remove(handler)
+    return found

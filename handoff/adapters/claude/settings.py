@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
-from handoff.adapters.claude.history import ClaudeHistory
+from handoff.adapters.claude import items, layers
+from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings
 from handoff.adapters.support.folders import checkout_of, main_checkout_of, read_json
 from handoff.adapters.support.rows import rows_backwards
+from handoff.core import secrets
+from handoff.core.overlay import MCP_SERVER, Item, merged
 from handoff.core.session import Profile, Session
 from handoff.system import files, processes, retry
 
@@ -35,15 +40,23 @@ class ClaudeSettings(Settings):
     def config_files(self, cwd: Path) -> list[Path]:
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
-    def rules(self, cwd: Path) -> dict[str, list[str]]:
-        tables = [settings.get("permissions", {}) for settings in self.program.in_force(cwd)]
-        return {kind: [rule for table in tables for rule in table.get(kind, [])] for kind in ("allow", "ask", "deny")}
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        return items.of(self.program, session, roots)
 
-    def profile(self, session: Session) -> Profile:
-        cwd = Path(session.cwd)
-        sandbox = {
-            key: value for settings in self.program.in_force(cwd) for key, value in settings.get("sandbox", {}).items()
-        }
+    def installed(self) -> list[str]:
+        return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
+
+    def memory(self, cwd: Path) -> Path | None:
+        if named := read_json(self.program.settings_file).get("autoMemoryDirectory"):
+            return Path(os.path.expanduser(named))
+        return self.program.home / "projects" / project_key(main_checkout_of(cwd)) / "memory"
+
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
+        cwd, found = Path(session.cwd), layers.layers(self.program, session)
+        rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
+        for effect, rule, layer in layers.rules(found):
+            rules[effect] += [] if secrets.in_command(rule) else layers.anchored(rule, layer, roots)
+        sandbox: object = reduce(merged, (layer.settings.get("sandbox", {}) for layer in found), {})
         answers = rows_backwards(self.history.require_transcript(session.id), containing='"assistant"')
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
@@ -54,7 +67,7 @@ class ClaudeSettings(Settings):
             variant=presence.latest(self.program.name, session.id, "effort") or "",
             permissions=self._mode(session),
             trusted=self._trusted(cwd),
-            options={"rules": json.dumps(self.rules(cwd)), "sandbox": json.dumps(sandbox)},
+            options={"rules": json.dumps(rules), "sandbox": json.dumps(sandbox)},
         )
 
     def _mode(self, session: Session) -> str:

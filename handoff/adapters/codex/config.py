@@ -26,10 +26,16 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         raise bridges.unreadable(path, error) from None
 
 
-def trust_entry(hooks_file: Path, event: str, position: int, handler: dict[str, Any]) -> tuple[str, str]:
+def event_name(event: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+
+
+def trust_entry(
+    hooks_file: Path, event: str, position: int, handler: dict[str, Any], matcher: dict[str, str] | None = None
+) -> tuple[str, str]:
     """The key and the hash by which Codex remembers that the user reviewed a hook."""
-    name = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
-    identity = {"event_name": name, "hooks": [handler | {"async": False}]}
+    name = event_name(event)
+    identity = {"event_name": name, "hooks": [handler | {"async": False}], **(matcher or {})}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"{hooks_file}:{name}:{position}:0", f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 
 from handoff.adapters.base import Runner, Spawn, option
+from handoff.adapters.codex import home
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of
 from handoff.core.session import Profile
@@ -30,13 +31,19 @@ class CodexRunner(Runner):
         if not self.program.signed_in(profile.provider):
             raise self.program.signed_out(profile.provider)
 
+    def prepare(self, profile: Profile) -> None:
+        self._variables = home.make(self.program, self.spawn.overlay)
+        proof = (self.program.require(), "sandbox", "-c", f'sandbox_mode="{profile.mode}"', "--", "true")
+        if profile.mode != "danger-full-access" and self.program.run(*proof, cwd=self.cwd, check=False).returncode:
+            raise self.program.no_sandbox("Run `codex sandbox true` there to see why. It needs user namespaces.")
+
     def begin(self, profile: Profile, prompt: str | None) -> None:
         # The daemon would take its keys from whoever started it, and outlive the pane.
         command = [self.program.require(), "resume", "--no-daemon", "-C", str(self.cwd), "-s", profile.mode]
         command += option("-m", profile.model)
         for key, value in self._settings(profile).items():
             command += ["-c", f"{key}={value}"]
-        self.spawn([*command, "--", self.id, *([] if prompt is None else [prompt])], {})
+        self.spawn([*command, "--", self.id, *([] if prompt is None else [prompt])], self._variables)
 
     def _settings(self, profile: Profile) -> dict[str, str]:
         """As TOML values."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.base import Settings
-from handoff.adapters.codex import config
+from handoff.adapters.codex import config, items
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
+from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
 
 
@@ -20,7 +22,13 @@ class CodexSettings(Settings):
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.config_file, cwd / ".codex/config.toml"]
 
-    def profile(self, session: Session) -> Profile:
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        return items.of(self.program, Path(session.cwd))
+
+    def installed(self) -> list[str]:
+        return [f"{MCP_SERVER}:{name}" for name in config.read(self.program.config_file).get("mcp_servers", {})]
+
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
         context, cwd = self.history.context(session.id), Path(session.cwd)
         sandbox = context.get("sandbox_policy", {"type": "read-only"})
         return Profile(

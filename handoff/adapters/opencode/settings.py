@@ -12,7 +12,7 @@ from handoff.core.session import Profile, Session
 
 
 class OpenCodeSettings(SharedSettings):
-    def profile(self, session: Session) -> Profile:
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
         query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
                    ORDER BY time_created DESC LIMIT 1"""
         last: dict[str, Any] = next((json.loads(data) for (data,) in self.history.rows(query, session.id)), {})

@@ -15,7 +15,7 @@ from handoff.core.session import Profile, Session
 class OpenCode2Settings(SharedSettings):
     program: OpenCode2Program
 
-    def profile(self, session: Session) -> Profile:
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
         mode, chosen = next(self.history.rows("SELECT agent, model FROM session_v2 WHERE id = ?", session.id))
         query = "SELECT json_extract(data, '$.model') FROM session_message WHERE session_id = ? AND type = 'assistant'"
         used = next((model for (model,) in self.history.rows(f"{query} ORDER BY seq DESC LIMIT 1", session.id)), None)

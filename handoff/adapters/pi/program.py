@@ -28,6 +28,10 @@ class PiProgram(Program):
         self.home = Path(self.environment.get("PI_CODING_AGENT_DIR") or self.user_home / ".pi/agent").expanduser()
         self.one_folder = self.environment.get("PI_CODING_AGENT_SESSION_DIR")
 
+    def asks_for_trust(self) -> bool:
+        """Before it loads a project's own extensions."""
+        return tuple(map(int, re.findall(r"\d+", self.version())[:2])) > (0, 78)
+
     def signed_in(self) -> bool:
         return bool(_models(self._listing(Path("/"))))
 

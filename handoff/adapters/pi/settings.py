@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.base import Settings
+from handoff.adapters.pi import items
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.rows import rows_backwards
+from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 
 
@@ -18,7 +21,13 @@ class PiSettings(Settings):
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.home / "models.json"]
 
-    def profile(self, session: Session) -> Profile:
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        return items.of(self.program, session)
+
+    def installed(self) -> list[str]:
+        return [item.name for item in items.installed(self.program.home)]
+
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
         path, provider, model = self.history.require_transcript(session.id), "", ""
         for row in rows_backwards(path, containing='"provider"'):
             source = row if row.get("type") == "model_change" else row.get("message", {})
@@ -26,4 +35,5 @@ class PiSettings(Settings):
                 provider, model = source["provider"], source.get("modelId") or source.get("model", "")
                 break
         levels = (row.get("thinkingLevel") for row in rows_backwards(path, containing='"thinking_level_change"'))
-        return Profile(self.program.version(), provider, model, variant=next(filter(None, levels), ""))
+        variant, trusted = next(filter(None, levels), ""), items.trust(self.program, session)
+        return Profile(self.program.version(), provider, model, variant, trusted=trusted)

@@ -22,6 +22,7 @@ def start(
     prompt: str | None,
     group: str | None,
     now: bool,
+    without: list[str],
     detach: bool,
     as_json: bool,
 ) -> int:
@@ -33,7 +34,7 @@ def start(
         from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
 
         journal = workers.open_journal()
-        options = StartOptions(workstation.name, prompt, group, now, dials=dials)
+        options = StartOptions(workstation.name, prompt, group, now, without, dials=dials)
         if everything:
             chosen = [session for session in sessions.recent(0) if session.state.live]
             handoffs = unseen(options)
@@ -52,7 +53,33 @@ def start(
             unused.end()
     if options.unwatched:
         return _leave_unwatched(handoffs, workstation.name, inside, as_json)
-    return status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
+    code = status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
+    refused = [record for handoff in handoffs if (record := journal.get(handoff.id)).refused] if code else []
+    if (
+        refused
+        and (everything or len(handoffs) == 1)
+        and not as_json
+        and sys.stdin.isatty()
+        and sys.stdout.isatty()
+        and not caller.is_an_agent()
+    ):
+        from handoff.cli.commands.preview import waive
+
+        if all(map(waive, refused)):
+            return start(
+                None if everything else chosen[0].id, everything, to, prompt, group, now, without, detach, as_json
+            )
+    return code
+
+
+def dry_run(query: str | None, everything: bool, to: str | None, without: list[str], as_json: bool) -> int:
+    from handoff.cli.commands import preview
+    from handoff.laptop import sessions
+
+    chosen = (
+        [session for session in sessions.recent(0) if session.state.live] if everything else _choose(query, as_json)
+    )
+    return preview.show(chosen, workstations.choose(to).name, without, as_json)
 
 
 def _choose(query: str | None, as_json: bool) -> list[Session]:

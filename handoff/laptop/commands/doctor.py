@@ -17,7 +17,10 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
 from handoff.core.states import AT_REST
 from handoff.core.text import size, some
-from handoff.laptop import pending
+from handoff.git.run import top_level
+from handoff.laptop import pending, sessions
+from handoff.laptop.commands import preview
+from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.survey import describe
 from handoff.link.client import Link
 from handoff.store import settings, workstations
@@ -80,9 +83,25 @@ def _examine_workstation(
             with Link(workstation) as link:
                 pending.settle(journal, link)
         asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
-        return _workstation(name, describe(workstation, asking, partial(print, file=sys.stderr), may_log_out), own)
+        facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
+        return _workstation(name, facts, own) + _set_up(name)
     except Failure as failure:
         return [_of_notice(name, "login", failure.notice, "")]
+
+
+def _set_up(workstation: str) -> list[Check]:
+    """Of each agent's latest session in the repo that `doctor` is run in."""
+    root, checks = top_level(Path.cwd()), []
+    here = [each for each in sessions.recent(50) if Path(each.cwd).is_relative_to(root)] if root else []
+    for session in {session.agent: session for session in reversed(here)}.values():
+        name = f"set-up of {registry.agent(session.agent).label}"
+        try:
+            found, refusal = preview.findings(session, workstation, [])
+        except Failure as failure:
+            found, refusal = [], failure.notice
+        staying = [f"{each.name} ({each.reason})" for each in found if each.verdict == STAYS]
+        checks.append(_of_notice(workstation, name, refusal, f"stays: {some(staying)}" if staying else "all travels"))
+    return checks
 
 
 def _as_on_disk(path: Path) -> str:

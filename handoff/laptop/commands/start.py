@@ -15,7 +15,7 @@ from handoff.core.records import DEFAULT_PROMPT, Handoff, HandoffSpec
 from handoff.core.session import Session
 from handoff.core.states import GOING_OUT, OVER, Phase
 from handoff.core.text import one_line, some
-from handoff.laptop import beside, sessions, workers
+from handoff.laptop import beside, caller, sessions, workers
 from handoff.laptop.commands import layout
 from handoff.link.dial import Dial
 from handoff.store import settings, workstations
@@ -41,6 +41,7 @@ class StartOptions:
     prompt: str | None = None
     group: str | None = None
     now: bool = False
+    without: list[str] = field(default_factory=list)
     unwatched: bool = False
     batch: str = field(default_factory=_new_id)
     # Logins under way, for the first worker to take over.
@@ -51,6 +52,9 @@ class StartOptions:
             raise Failure(
                 "bad_prompt", "The prompt is empty, or longer than 100 kB.", "Leave out --prompt, or shorten it."
             )
+        if self.without and caller.is_an_agent():
+            message = "Only the user can leave a limit behind, and this command runs inside an agent's session."
+            raise Failure("user_only", message, "Run it in a terminal of your own.")
 
 
 def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
@@ -186,5 +190,6 @@ def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Han
         interrupt=options.now,
         announce=options.unwatched,
         batch=options.batch,
+        without=options.without + chosen.without,
         created=time.time(),
     )

@@ -13,8 +13,9 @@ from handoff.core.errors import Failure
 from handoff.core.records import Handoff, ReturnResult
 from handoff.core.text import some
 from handoff.laptop import beside
+from handoff.laptop.overlay import memory
 from handoff.laptop.worker import briefing
-from handoff.shipment.folder import COMPANIONS
+from handoff.shipment.folder import COMPANIONS, NEW_MEMORY
 from handoff.store import board
 from handoff.system import dirs, files
 
@@ -38,6 +39,8 @@ def restore(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
             agent.transfer.receive(before, old, Path(handoff.source_cwd))
         raise
     ids |= {id: agent.transfer.receive(folder / COMPANIONS / id, id, cwd) for id in handoff.companions}
+    if own := agent.settings.memory(Path(handoff.source_cwd)):
+        memory.add(folder / NEW_MEMORY, own, handoff.id)
     home.session = ids.get(handoff.current, ids[old])
     home.others = [id for id in ids.values() if id != home.session]
     settle(agent, handoff, home)
@@ -82,6 +85,10 @@ def _note(agent: Agent, handoff: Handoff, home: ReturnResult, session: str, apar
         paths |= {str(returned / place): str(homes.of(place)) for place in far}
     outputs = {handoff.far_outputs: os.fspath(agent.history.outputs(session) or "")}
     # The paths of earlier trips led to the workstation's, and now lead here. The laptop's own are valid again.
-    own = briefing.with_home_forms({tree.source: "" for tree in handoff.spec.worktrees})
+    valid = [tree.source for tree in handoff.spec.worktrees]
+    if notes := agent.settings.memory(Path(handoff.source_cwd)):
+        valid.append(str(notes))
+        outputs[handoff.far_memory] = str(notes)
+    own = briefing.with_home_forms(dict.fromkeys(valid, ""))
     moves = briefing.followed({old: new for old, new in handoff.moves.items() if old not in own}, paths | outputs)
     return {"text": briefing.on_return(handoff, paths), "moves": moves}

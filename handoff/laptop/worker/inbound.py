@@ -19,7 +19,7 @@ from handoff.laptop.worker import history, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.outbound import waiting_for
 from handoff.shipment.apply import Applier, Outcome
-from handoff.shipment.folder import COMPANIONS, ShipmentFolder
+from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.store import board
 from handoff.system import dirs, files
@@ -84,15 +84,16 @@ class Inbound:
 
     def _verify(self, work: Unpacker, own: dict[str, Repo]) -> None:
         folder, shipment = self._context.folder, work.shipments.shipment(1)
-        for old in (work.root, folder / COMPANIONS):
+        for old in (work.root, folder / COMPANIONS, folder / NEW_MEMORY):
             shutil.rmtree(old, ignore_errors=True)
         for place, short in shipment.repos.items():
             owner = shipment.links.get(place, place)
             init_repo(work.root, owner, short["object_format"], own[place].common if place in own else None)
         work.unpack(1)
         work.history(1, folder / "history")
-        if (folder / "history" / COMPANIONS).exists():
-            (folder / "history" / COMPANIONS).rename(folder / COMPANIONS)
+        for name in (COMPANIONS, NEW_MEMORY):
+            if (folder / "history" / name).exists():
+                (folder / "history" / name).rename(folder / name)
         for written in (work.root, folder):
             files.flush(written)
 

@@ -15,13 +15,15 @@ from handoff.adapters import presence
 from handoff.core import messages, operations, status
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import R
-from handoff.core.records import Handoff, HandoffSpec
-from handoff.core.session import WORKTREES, Activity, Profile, SessionState
+from handoff.core.overlay import MEMORY, Manifest
+from handoff.core.records import Handoff
+from handoff.core.session import WORKTREES, Activity, Profile, Session, SessionState
 from handoff.core.states import Stage
 from handoff.core.text import one_line, size
 from handoff.git import objects
 from handoff.git.snapshot import Repo
 from handoff.laptop import beside, transfer
+from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.worker import briefing, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.link.client import Link, PendingReply
@@ -52,6 +54,8 @@ class Outbound:
     def __init__(self, context: StepContext) -> None:
         self._context, self._id, self._reporter = context, context.id, context.reporter
         self._held: tuple[Link | None, dict[str, int]] = (None, {})
+        # As the workstation has it, if this worker knows.
+        self._manifest: Manifest | None = None
 
     @cached_property
     def _packer(self) -> Packer:
@@ -62,20 +66,24 @@ class Outbound:
     def _repos(self) -> list[Repo]:
         return list(self._packer.checkouts.repos.values())
 
-    def _profile(self, handoff: Handoff) -> Profile:
+    def _session(self, handoff: Handoff) -> Session:
         agent, id = self._context.agent, handoff.spec.session
         session = agent.sessions.find(id)
         if session is None:
             raise Failure(
                 "unknown_session", f"{agent.label} no longer has the session {id}.", "Run `handoff sessions`."
             )
+        return replace(session, cwd=handoff.source_cwd)
+
+    def _profile(self, handoff: Handoff) -> Profile:
+        agent, session, id = self._context.agent, self._session(handoff), handoff.spec.session
         if agent.history.size(id) > MAX_HISTORY_BYTES:
             message = f"The session's history is larger than {size(MAX_HISTORY_BYTES)}."
             raise Failure("too_large", message, "Start a new session from a summary of this one.")
         places = {tree.source: tree.place for tree in handoff.spec.worktrees}
         spelt = {each: place for source, place in places.items() for each in agent.settings.spellings(source)}
         places = briefing.with_home_forms(places) | spelt
-        return agent.settings.profile(replace(session, cwd=handoff.source_cwd)).with_paths(
+        return agent.settings.profile(session, [Path(tree.source) for tree in handoff.spec.worktrees]).with_paths(
             {path: f"{WORKTREES}/{place}" for path, place in places.items()}
         )
 
@@ -85,7 +93,7 @@ class Outbound:
         side = context.dial_side()
         spec.profile = self._profile(handoff)
         with ThreadPoolExecutor(3) as pool:
-            pane = pool.submit(self._open_pane, side, spec)
+            pane = pool.submit(self._open_pane, side, handoff)
             try:
                 looking = pool.submit(self._look, handoff)
                 # On a second try some of it may have been sent, and must stay as it is.
@@ -103,11 +111,28 @@ class Outbound:
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
         self._warn(warming.result())
 
-    def _open_pane(self, side: Link, spec: HandoffSpec) -> None:
+    def _open_pane(self, side: Link, handoff: Handoff) -> None:
         """From a login that ends at once: if the pane is still there later, it outlives a logout."""
         with side:
+            plan, self._manifest = self._plan(handoff), Manifest()
             self._context.make_contact(side)
-            side.call(messages.OpenPane(spec))
+            self._send_overlay(side, handoff, plan)
+            side.call(messages.OpenPane(handoff.spec))
+
+    def _plan(self, handoff: Handoff) -> Plan:
+        return Plan(self._context.agent, self._session(handoff), handoff.spec.worktrees, handoff.without)
+
+    def _send_overlay(self, link: Link, handoff: Handoff, plan: Plan) -> None:
+        plan.ask(link)
+        if refusal := plan.refusal():
+            with self._context.journal.edit(self._id) as record:
+                record.refused = [[entry.item.name, entry.digest] for entry in plan.of(REFUSED)]
+            raise refusal
+        manifest, blobs = plan.pack()
+        if manifest != self._manifest:
+            request = messages.PutOverlay(handoff.spec, manifest, list(map(len, blobs.values())))
+            link.send(request, b"".join(blobs.values())).result()
+            self._manifest = manifest
 
     def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Ready]:
         """Reading every file now, while the login is under way, also finds what cannot travel."""
@@ -125,7 +150,7 @@ class Outbound:
         ]
         services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
         filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
-        self._warn(warnings.unmatched_includes(self._repos))
+        self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
         return hints, messages.Ready(self._id, filters, services, needs_agent)
 
     def _export_ahead(self, session: str) -> None:
@@ -145,6 +170,7 @@ class Outbound:
         admitted = link.call(messages.Admit(spec, hints, time.time() if still_writing else 0))
         self._held = (link, admitted.held)
         with self._context.journal.edit(self._id) as record:
+            record.far_memory = f"{admitted.overlay}/{MEMORY}"
             record.cwd = os.path.normpath(f"{admitted.root}/{spec.cwd_place}")
             for tree in record.spec.worktrees:
                 tree.path = f"{admitted.root}/{tree.place}"
@@ -209,6 +235,8 @@ class Outbound:
         self._reporter.step("sending history and last changes")
         shutil.rmtree(history, ignore_errors=True)
         mark, profile = agent.history.mark(session), self._profile(handoff)
+        # The user may have changed it since.
+        self._send_overlay(link, handoff, plan := self._plan(handoff))
         agent.transfer.export(session, dirs.private(history))
         earlier = self._packer.shipments.manifests()
         shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
@@ -223,19 +251,22 @@ class Outbound:
             warnings.jobs(agent, session) + agent.sessions.left_behind(session),
         )
         apart = warnings.sharing(context.journal, handoff)
-        self._warn(warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []))
+        self._warn(
+            warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []) + plan.warnings()
+        )
         paths = {tree.source: tree.path or "" for tree in handoff.spec.worktrees}
         own = agent.sessions.find(session)
         if own and (earlier_trip := beside.handoff_of(context.journal, Path(own.cwd))):
             copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.spec.worktrees}
             paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
+        paths[os.fspath(agent.settings.memory(Path(handoff.source_cwd)) or "")] = handoff.far_memory
         moves = briefing.moves(
             agent.name, session, paths | {os.fspath(agent.history.outputs(session) or ""): unpacking.result()}
         )
         with context.journal.edit(self._id) as record:
             record.shipment, record.mark, record.operations = shipment.number, mark, handoff.operations
             record.spec.profile, record.moves = profile, briefing.with_home_forms(moves)
-            record.note = briefing.on_arrival(handoff, moves, ignored, left, apart)
+            record.note = briefing.on_arrival(handoff, moves, ignored, left + plan.left_behind(), apart)
             record.included = [dirs.short(repo.root / name) for repo in self._repos for name in repo.included]
 
     def start(self, handoff: Handoff) -> None:

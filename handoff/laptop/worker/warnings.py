@@ -9,12 +9,13 @@ from pathlib import Path
 
 from handoff.adapters.base import Agent
 from handoff.core.errors import Notice
-from handoff.core.records import Handoff
+from handoff.core.records import Handoff, Worktree
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
 from handoff.git import config
 from handoff.git.run import fields, git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
+from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
@@ -29,6 +30,17 @@ _LOOKS_NEEDED = (
     "*.local.*",
     "secrets.*",
     "*.pem",
+)
+_INSTALLERS = (
+    ("node_modules", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+    ("node_modules", "yarn.lock", "yarn install"),
+    ("node_modules", "bun.lock", "bun install"),
+    ("node_modules", "package-lock.json", "npm ci"),
+    ("node_modules", "package.json", "npm install"),
+    (".venv", "uv.lock", "uv sync"),
+    (".venv", "poetry.lock", "poetry install"),
+    (".venv", "requirements.txt", "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"),
+    (".venv", "pyproject.toml", "python3 -m venv .venv && .venv/bin/pip install -e ."),
 )
 _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{2,5})")
 
@@ -101,6 +113,19 @@ def unmatched_includes(repos: list[Repo]) -> list[Notice]:
     message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
     hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
     return [Notice("include_unmatched", message, hint)] if lines else []
+
+
+def no_setup(worktrees: list[Worktree]) -> list[Notice]:
+    """Dependencies that stay, with nothing to make them there."""
+    for root in (Path(tree.source) for tree in worktrees if not tree.setup):
+        for folder, lock, command in _INSTALLERS:
+            if (root / folder).is_dir() and (root / lock).exists() and git(root, "check-ignore", folder, allow=[1]):
+                message = f"{root.name}/{folder} stays on the laptop, and nothing makes it on the workstation."
+                hint = (
+                    f'Under `[repos."{dirs.short(root)}"]` in {dirs.short(settings.path())}, add `setup = "{command}"`.'
+                )
+                return [Notice("no_setup", message, hint)]
+    return []
 
 
 def before_leaving(agent: Agent, profile: Profile, ignored: list[str], left: list[str]) -> list[Notice]:

@@ -55,6 +55,7 @@ class Launcher(Spawn):
         self._hosted, self._opener = hosted, opener
         self._session = hosted.current()
         self._multiplexer = multiplexers.named(hosted.record().multiplexer)
+        self.overlay = hosted.overlay.folder
         self._children: list[subprocess.Popen[bytes]] = []
         self._logs: list[Path] = []
         self._viewer: subprocess.Popen[bytes] | None = None
@@ -109,8 +110,11 @@ class Launcher(Spawn):
             raise Failure.of(login.ended_at_logout())
         runner = hosted.agent.runner(self._session, hosted.cwd, self)
         print(f"handoff {hosted.id}: getting {hosted.agent.label} ready…", flush=True)
+        manifest = hosted.overlay.manifest()
+        self._write_overlay(in_worktrees=False)
         runner.boot(booted := hosted.profile())
         self._wait_for(lambda record: record.unpacked > 0)
+        self._write_overlay(in_worktrees=True)
         runner.prepare(hosted.profile())
         self._note(ready=True)
         if self._current().stage not in OWNS:
@@ -119,10 +123,18 @@ class Launcher(Spawn):
         hosted.sync_fence()
         profile = hosted.profile()
         # A server takes its rules as it starts, and the user may have tightened them since.
-        if (profile.permissions, profile.options) != (booted.permissions, booted.options):
+        if (profile.permissions, profile.options, hosted.overlay.manifest()) != (
+            booted.permissions,
+            booted.options,
+            manifest,
+        ):
             self._end_agent()
             self._children.clear()
             self._note(processes={})
+            with hosted.lock("overlay"):
+                hosted.overlay.clear()
+            self._write_overlay(in_worktrees=False)
+            self._write_overlay(in_worktrees=True)
             runner.boot(profile)
             runner.prepare(profile)
         if hosted.journal.advance(hosted.id, Act.LAUNCH):
@@ -146,6 +158,11 @@ class Launcher(Spawn):
                 runner.begin(profile, DEFAULT_PROMPT if interrupted else None)
             previous = Activity.IDLE
         self._keep_watch(Monitor(hosted, previous), runner, profile)
+
+    def _write_overlay(self, in_worktrees: bool) -> None:
+        with self._hosted.lock("overlay"):
+            self._current()
+            self._hosted.overlay.write(in_worktrees)
 
     def _keep_watch(self, monitor: Monitor, runner: Runner, profile: Profile) -> None:
         # A UI takes seconds of CPU to start, and the user is still waiting for the sessions that left with this one.
@@ -185,7 +202,12 @@ class Launcher(Spawn):
         hosted = self._hosted
         with hosted.lock("spawn"):
             self._current()
-            environment = hosted.agent.program.environment | variables | {RUN_VARIABLE: hosted.id}
+            environment = (
+                hosted.agent.program.environment
+                | hosted.overlay.git_variables()
+                | variables
+                | {RUN_VARIABLE: hosted.id}
+            )
             cwd = hosted.cwd if hosted.cwd.is_dir() and not log else dirs.private(hosted.root)
             output = None
             if log:

@@ -25,6 +25,7 @@ def is_passing(text: str) -> bool:
 
 def model_failure(text: str) -> Failure:
     kinds = (
+        ("invalid_encrypted_content", "model_auth", "Sign in there to the account that the session began under."),
         (
             r"\b40[13]\b|invalid.{0,10}key|authentica|unauthori|API key",
             "model_auth",

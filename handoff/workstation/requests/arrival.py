@@ -53,7 +53,9 @@ def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
             ]
             seed, have[hint.place] = seeds.find(hint, earlier)
             init_repo(hosted.root, hint.place, hint.object_format, seed)
-    return messages.Admitted(str(hosted.root), have, held(hosted, None), machine.free_bytes())
+    return messages.Admitted(
+        str(hosted.root), have, held(hosted, None), machine.free_bytes(), str(hosted.overlay.folder)
+    )
 
 
 def held(hosted: HostedHandoff, _: messages.Held | None) -> dict[str, int]:

@@ -98,6 +98,8 @@ def close(hosted: HostedHandoff) -> None:
     if record.multiplexer:
         with hosted.lock("pane"):
             multiplexers.named(record.multiplexer).close(hosted.id)
+    with hosted.lock("overlay"), suppress(OSError):
+        hosted.overlay.clear()
     # The session is stopped whether or not there is room to shelve it. The next handoff or `gc` tries again.
     with hosted.lock("files"), suppress(OSError, Failure):
         if hosted.record().imported and not hosted.record().shelved:

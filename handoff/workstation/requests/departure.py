@@ -12,7 +12,7 @@ from handoff.core.errors import Failure
 from handoff.core.states import Stage
 from handoff.git import objects
 from handoff.link.wire import CHUNK
-from handoff.shipment.folder import COMPANIONS, ShipmentFolder
+from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.system import dirs, files
 from handoff.workstation import ending
@@ -57,7 +57,7 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         ending.end_everything(hosted, sessions)
     found = checkouts(hosted)
     shipment = Packer(shipments, found, known=ShipmentFolder(hosted.folder / "out").contents()).pack(have, history)
-    staying = leftovers.in_folder(hosted.root, found.last, shipment)
+    staying = leftovers.in_folder(hosted.root, found.last, shipment, hosted.overlay.copies())
     staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
     names = [
@@ -87,6 +87,8 @@ def _export(hosted: HostedHandoff, sessions: list[str]) -> Path:
             shutil.copytree(hosted.shelf(session), folder, copy_function=objects.link_or_copy)
         else:
             hosted.agent.transfer.export(session, dirs.private(folder))
+    for name, path in hosted.overlay.new_memory().items():
+        shutil.copyfile(path, dirs.private((top / NEW_MEMORY / name).parent) / path.name)
     return top
 
 

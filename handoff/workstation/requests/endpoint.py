@@ -107,4 +107,8 @@ class _Dispatcher:
             from handoff.workstation.requests.handlers import HANDLERS
         handler = HANDLERS[type(request)]
         arguments = (self._hosted[id] if id else self._journal, request)
-        return handler(*arguments, body) if isinstance(request, messages.Put) else handler(*arguments)
+        return (
+            handler(*arguments, body)
+            if isinstance(request, messages.Put | messages.PutOverlay)
+            else handler(*arguments)
+        )

@@ -17,6 +17,7 @@ from handoff.shipment.folder import ShipmentFolder
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
+from handoff.workstation import overlay
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import control, departure, leftovers
 
@@ -41,6 +42,10 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
                 item.kept = _only_here(hosted, request.over[record.id])
                 if not item.kept and not request.dry_run:
                     _delete(hosted)
+    if overlay.blobs().exists() and all(record.stage is Stage.CLOSED for record in journal.all()):
+        found.append(GcItem("copies of agents' set-up", files.disk_usage(overlay.blobs())))
+        if not request.dry_run:
+            shutil.rmtree(overlay.blobs())
     return found + _builds(request.dry_run)
 
 
@@ -67,7 +72,10 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> str:
         return f"its worktrees cannot be read whole; see {dirs.short(hosted.root)}"
     if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:
         return f"{some(changed)} has changes that are only here; {rescue}"
-    extra = [os.path.relpath(path, hosted.root) for path in leftovers.in_folder(hosted.root, snapshots, home)]
+    extra = [
+        os.path.relpath(path, hosted.root)
+        for path in leftovers.in_folder(hosted.root, snapshots, home, hosted.overlay.copies())
+    ]
     return f"{some(extra)} in {dirs.short(hosted.root)} is only here, and does not travel" if extra else ""
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from handoff.core import messages
 from handoff.workstation import logout
-from handoff.workstation.requests import arrival, control, departure, gc, machine, reports, takeover
+from handoff.workstation.requests import arrival, control, departure, gc, machine, overlay, reports, takeover
 
 # Each is given its handoff, or the journal if it names none, and the request.
 HANDLERS: dict[type, Callable[..., Any]] = {
@@ -15,6 +15,8 @@ HANDLERS: dict[type, Callable[..., Any]] = {
     messages.BeginProbe: logout.begin,
     messages.AwaitProbe: logout.survived,
     messages.Admit: arrival.begin,
+    messages.CheckOverlay: overlay.check,
+    messages.PutOverlay: overlay.put,
     messages.Held: arrival.held,
     messages.Put: arrival.put,
     messages.Unpack: arrival.unpack,

@@ -22,20 +22,24 @@ _REBUILT = {
 _PATH = re.compile(r"(?<![\w./])(?:~|\$HOME)?(?:/[\w@%+=.,-]+)+")
 
 
-def in_folder(root: Path, snapshots: list[Snapshot], shipment: Shipment) -> list[Path]:
-    """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel."""
+def in_folder(root: Path, snapshots: list[Snapshot], shipment: Shipment, copies: set[Path]) -> list[Path]:
+    """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel.
+
+    `copies` are the overlay's files, which the laptop has.
+    """
     roots = [repo.root for _, repo, _ in snapshots]
     found = _beside(root, [folder for folder in roots if folder.is_relative_to(root)])
     for place, repo, checkout in snapshots:
         inner = [folder for folder in roots if folder != repo.root]
+        sent = {*checkout.files, *(os.path.relpath(path, repo.root) for path in copies)}
         for name in (name.rstrip("/") for name in repo.ignored()):
-            found += _not_sent(repo.root, name, set(checkout.files), inner)
+            found += _not_sent(repo.root, name, sent, inner)
         if place not in shipment.links:
             family = [other for other in shipment.repos if shipment.links.get(other, other) == place]
             tips = "".join(f"^{tip}\n" for other in family for tip in outline(shipment.repos[other]).tips)
             if git(repo.root, "rev-list", "-n1", "--exclude=refs/remotes/*", "--all", "--stdin", feed=tips):
                 found.append(repo.git_dir)
-    return list(dict.fromkeys(found))
+    return [path for path in dict.fromkeys(found) if path not in copies]
 
 
 def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[Path]:

@@ -18,6 +18,8 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Runner, Spawn
+from handoff.adapters.support import overlay
+from handoff.adapters.support.opencode.items import CONFIG, FOLDERS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
@@ -52,7 +54,7 @@ class SharedRunner(Runner):
         }
         log = Path(self.program.environment["OPENCODE_DB"]).with_name("server.log")
         command = [self.program.require(), "serve", "--hostname", "127.0.0.1", *options]
-        self.server = self.spawn(command, self._secret | rules | auto, log)
+        self.server = self.spawn(command, self._secret | rules | auto | self._overlay_variables(), log)
         # The port opens before the server names it, and a request that comes in between is never answered.
         deadline = time.monotonic() + START_SECONDS
         while not (named := re.search(rb"http://127\.0\.0\.1:(\d+)\D", said := log.read_bytes())):
@@ -61,6 +63,24 @@ class SharedRunner(Runner):
             time.sleep(0.02)
         self._port = int(named[1])
         self.url = f"http://127.0.0.1:{self._port}"
+
+    def _overlay_variables(self) -> dict[str, str]:
+        real, own, variables = self.program.config, self.spawn.overlay / CONFIG, {}
+        if settings := overlay.settings(self.spawn.overlay):
+            variables["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
+        if not own.exists():
+            return variables
+        # 1.x reads the folder beside the user's, and would wait for npm without its packages. 2 reads it instead.
+        if self.program.major == 1:
+            overlay.mirror(real, own, *(set(os.listdir(real)) - {"node_modules", "package.json", "package-lock.json"}))
+            for twice in (path for path in own.glob("plugins/*.*s") if (real / "plugins" / path.name).is_file()):
+                if twice.read_bytes() == (real / "plugins" / twice.name).read_bytes():
+                    twice.unlink()
+        else:
+            for name in (name for name in FOLDERS.values() if not (own / name).is_symlink()):
+                overlay.mirror(real / name, own / name)
+            overlay.mirror(real, own)
+        return variables | {"OPENCODE_CONFIG_DIR": str(own)}
 
     def request(self, method: str, url: str, body: object = None) -> Any:
         # Late: the server's start need not wait for it.

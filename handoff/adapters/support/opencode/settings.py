@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import json
 from abc import abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
+from handoff.adapters.support import items as shared_items
+from handoff.adapters.support.opencode import items
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.opencode.sessions import SharedSessions
+from handoff.core import secrets
+from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Session
 from handoff.system import processes
 
@@ -21,6 +26,7 @@ AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 class SharedSettings(Settings):
     def __init__(self, program: SharedProgram, history: SharedHistory, sessions: SharedSessions) -> None:
         self.program, self.history, self.sessions = program, history, sessions
+        self._asked: tuple[object, Any] = (None, None)
 
     def config_files(self, cwd: Path) -> list[Path]:
         folders = [
@@ -29,8 +35,25 @@ class SharedSettings(Settings):
         ]
         return [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
 
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        for effect, pattern in _without_secrets(self._rules(session))[1]:
+            yield from shared_items.secret_rule(effect, pattern, "the permission rules")
+        yield from items.of(self.program, Path(session.cwd))
+
+    def installed(self) -> list[str]:
+        return [f"{MCP_SERVER}:{name}" for name in items.servers(items.own_settings(self.program))]
+
+    def _rules(self, session: Session) -> Any:
+        """Asking the program takes a second, so its answer serves the items and the profile that follow each other."""
+        if reported := presence.latest(self.program.name, session.id, "rules"):
+            return reported
+        files = [(path, path.stat().st_mtime_ns) for path in self.config_files(Path(session.cwd)) if path.exists()]
+        if self._asked[0] != files:
+            self._asked = (files, self.rules_from_program(Path(session.cwd)))
+        return self._asked[1]
+
     def base_profile(self, session: Session, auto: bool) -> dict[str, Any]:
-        rules = presence.latest(self.program.name, session.id, "rules") or self.rules_from_program(Path(session.cwd))
+        rules = _without_secrets(self._rules(session))[0]
         records = presence.open_records(self.program.name, [session.id])
         pids = {record["pid"] for record in records} or {self.sessions.state(session.id).pid or 0}
         auto |= any(AUTO_FLAGS.intersection(process.options()) for pid in pids if (process := processes.find(pid)))
@@ -44,3 +67,20 @@ class SharedSettings(Settings):
     @abstractmethod
     def rules_from_program(self, cwd: Path) -> Any:
         """The permission rules in force in a folder, for a session that no bridge has seen."""
+
+
+def _without_secrets(rules: Any) -> tuple[Any, dict[tuple[str, str], None]]:
+    """And the effect and pattern of each rule that was taken out. 1.x keeps rules in tables, and 2 in lists."""
+    taken: dict[tuple[str, str], None] = {}
+
+    def stays(pattern: str, effect: Any) -> bool:
+        if isinstance(effect, str) and secrets.in_command(pattern):
+            taken[effect, pattern] = None
+        return isinstance(effect, str) and (effect, pattern) in taken
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(each) for key, each in value.items() if not stays(key, each)}
+        return [rule for rule in value if not stays(*rule[1:])] if isinstance(value, list) else value
+
+    return cleaned(rules), taken

@@ -1,0 +1,74 @@
+"""A CODEX_HOME for one handoff, since rules and instructions can be given to Codex in no other way.
+
+It links to the workstation's own for the sign-in, the sessions and all else. Codex writes `auth.json` through the link.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.codex import config, rules
+from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.support import hook_settings, items, overlay
+from handoff.core.errors import Failure
+from handoff.core.overlay import merged
+from handoff.system import dirs, files
+
+HOME = "home"
+INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
+_DEFAULT_TIMEOUT = 600
+
+
+def make(program: CodexProgram, folder: Path) -> dict[str, str]:
+    """The variables that select it. None are needed if nothing came, and the workstation allows nothing extra."""
+    real, home, brought = program.home, folder / HOME, overlay.settings(folder)
+    own = {path: rules.statements(items.text_of(path)) for path in real.glob("rules/*.rules")}
+    widens = any(d == "allow" for path, found in own.items() for d, _ in found if path.name != "handoff.rules")
+    if not (home.exists() or brought or widens):
+        return {}
+    settings = config.read(program.config_file)
+    if settings.get("cli_auth_credentials_store", "file") != "file" and not (real / "auth.json").exists():
+        message = "Codex on the workstation keeps its sign-in in a keyring, out of reach of this session's own rules."
+        hint = 'Set cli_auth_credentials_store = "file" in its config.toml, and sign in there again.'
+        raise Failure("sign_in_not_shareable", message, hint)
+    for path, found in own.items():
+        kept = [text for decision, text in found if decision != "allow" or path.name == "handoff.rules"]
+        files.write(home / f"rules/workstation-{path.name}", "".join(f"{text}\n" for text in kept))
+    # What Codex would make in the wrong home.
+    for name in ("sessions", "archived_sessions", "thread-writer-locks"):
+        dirs.private(real / name)
+    _write_settings(program, home, settings, brought)
+    overlay.mirror(real, home, *INSTRUCTIONS if (home / "AGENTS.md").exists() else ())
+    for name in ("skills", "agents", "prompts"):
+        if not (home / name).is_symlink():
+            overlay.mirror(real / name, home / name)
+    return {"CODEX_HOME": str(home), "CODEX_SQLITE_HOME": program.environment.get("CODEX_SQLITE_HOME", str(real))}
+
+
+def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any], brought: dict[str, Any]) -> None:
+    # Only a handoff with a set-up pays for loading it.
+    import tomlkit
+
+    added = brought.pop("hooks", {})
+    # Codex knows a trusted hook by the path of its file.
+    trusted = settings.get("hooks", {}).get("state", {})
+    state = {key.replace(f"{program.home}/", f"{home.resolve()}/", 1): entry for key, entry in trusted.items()}
+    state |= added.pop("state", {})
+    hooks = hook_settings.read(program.hooks_file).get("hooks", {})
+    for event, group in ((event, group) for event, groups in added.items() for group in groups):
+        given, groups = group["hooks"][0], hooks.setdefault(event, [])
+        handler = {
+            "type": "command",
+            "command": given.get("command"),
+            "timeout": given.get("timeout", _DEFAULT_TIMEOUT),
+        }
+        matcher = {"matcher": group["matcher"]} if group.get("matcher") else {}
+        key, hash = config.trust_entry(home.resolve() / "hooks.json", event, len(groups), handler, matcher)
+        state[key] = {"trusted_hash": hash}
+        groups.append(matcher | {"hooks": [handler]})
+    files.write(home / "hooks.json", json.dumps({"hooks": hooks}))
+    settings = merged(settings, brought)
+    settings["hooks"] = settings.get("hooks", {}) | {"state": state}
+    files.write(home / "config.toml", tomlkit.dumps(settings))

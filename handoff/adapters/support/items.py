@@ -1,0 +1,116 @@
+"""Items of a set-up that several agents keep alike: instructions, folders of skills, and plugins."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from handoff.adapters.support.folders import checkout_of
+from handoff.core import secrets
+from handoff.core.overlay import HOLDS_A_SECRET, MCP_SERVER, Item
+from handoff.system import dirs
+
+_MOST_FILES = 5000
+_IMPORT = re.compile(
+    r"""(?m)(?:^import\s|^(?:import|export|\})(?! type)[^"'\n=(]*from\s|\brequire\()\s*["']([^"'\n]+)"""
+)
+_NODE = re.compile(
+    r"(node|bun)(:.*)?|(fs|path|os|url|util|crypto|child_process|events|stream|https?|net|process)(/.*)?"
+)
+
+
+def text_of(path: Path) -> str:
+    return path.read_text(errors="replace")
+
+
+def below(entry: Path, name: str) -> dict[str, Path | bytes]:
+    """The files of a folder, or one file. The entry itself may be a link, but none is followed out of it."""
+    if not entry.is_dir():
+        return {name: entry} if entry.is_file() else {}
+    found: dict[str, Path | bytes] = {}
+    top = entry.resolve()
+    for folder, folders, names in os.walk(entry):
+        folders[:] = sorted(set(folders) - {".git", "__pycache__", ".venv"})
+        for path in (Path(folder, each) for each in sorted(names)):
+            if path.is_file() and path.resolve().is_relative_to(top):
+                found[f"{name}/{path.relative_to(entry)}"] = path
+        if len(found) > _MOST_FILES:
+            break
+    return found
+
+
+def of_entry(kind: str, entry: Path, name: str) -> Item:
+    found, label = below(entry, name), entry.name if entry.is_dir() else entry.stem
+    stays = f"it has more than {_MOST_FILES} files" if len(found) > _MOST_FILES else ""
+    return Item(kind, label, dirs.short(entry), stays=stays, files=found, moves={str(entry): name})
+
+
+def entries(kind: str, folders: Iterable[Path], into: str) -> list[Item]:
+    """One for each entry. Of two with one name, the earlier folder's counts. Our own are there already."""
+    found: dict[str, Path] = {}
+    for folder in folders:
+        for entry in sorted(folder.iterdir()) if folder.is_dir() else []:
+            if not entry.name.startswith(".") and entry.stem not in ("handoff", "handoff-tui") and entry.exists():
+                found.setdefault(entry.name, entry)
+    return [of_entry(kind, entry, f"{into}/{name}") for name, entry in found.items()]
+
+
+def first_file(folder: Path, *names: str) -> list[Path]:
+    return [folder / name for name in names if (folder / name).is_file()][:1]
+
+
+def instructions(paths: Iterable[Path], name: str) -> list[Item]:
+    return [Item("instructions", dirs.short(path), dirs.short(path), files={name: path}) for path in paths]
+
+
+def above(cwd: Path) -> list[Path]:
+    """The folders above the checkout, from the top."""
+    return list(reversed(checkout_of(cwd).parents))
+
+
+def within(cwd: Path) -> list[Path]:
+    """The folders from the top of the checkout down."""
+    return [folder for folder in reversed((cwd, *cwd.parents)) if folder.is_relative_to(checkout_of(cwd))]
+
+
+def in_checkout(cwd: Path, **patterns: tuple[str, ...]) -> Iterator[Item]:
+    """By kind. They keep their place, and count only if git ignores them."""
+    for folder in within(cwd):
+        for kind, entry in ((k, e) for k, each in patterns.items() for p in each for e in sorted(folder.glob(p))):
+            item = of_entry(kind, entry, str(entry))
+            item.label, item.moves = str(entry.relative_to(checkout_of(cwd))), {}
+            yield item
+
+
+def as_plugin(item: Item, blocking: str, provided: str) -> Item:
+    """A limit if it names an event that can block. It cannot load without a package that the agent does not provide."""
+    own = [path for name, path in item.files.items() if isinstance(path, Path) and "/node_modules/" not in name]
+    texts = [text_of(path) for path in own if path.suffix in (".js", ".ts", ".mjs", ".cjs")]
+    item.limit = any(re.search(blocking, text) for text in texts)
+    for package in (package for text in texts for package in _IMPORT.findall(text)):
+        brought = any(f"/node_modules/{'/'.join(package.split('/')[:2])}" in name for name in item.files)
+        if not (package.startswith(".") or _NODE.fullmatch(package) or re.match(provided, package) or brought):
+            item.stays = item.stays or f"it needs the package {package}"
+    return item
+
+
+def mcp_servers(names: Iterable[str], source: Path) -> list[Item]:
+    return [
+        Item(MCP_SERVER, name, dirs.short(source), stays="the workstation has no server of that name") for name in names
+    ]
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:6]
+
+
+def secret_rule(effect: str, rule: str, source: str) -> list[Item]:
+    """The item that stands for the rule, if it must stay."""
+    if not secrets.in_command(rule):
+        return []
+    # The name must not help to guess the secret.
+    label = f"{effect}-{fingerprint(rule)[:3]}"
+    return [Item("rule", label, source, effect != "allow", HOLDS_A_SECRET, text=rule)]

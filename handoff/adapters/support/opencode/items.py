@@ -1,0 +1,79 @@
+"""An opencode session's set-up. It goes into a configuration folder of its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.support import hook_settings, items
+from handoff.adapters.support.opencode.program import SharedProgram
+from handoff.core.errors import Failure
+from handoff.core.overlay import Item, merged
+from handoff.system import dirs
+
+CONFIG = "config"
+FOLDERS = {"skill": "skills", "subagent": "agents", "command": "commands", "plugin": "plugins"}
+_BLOCKING = r"execute\.before|permission|chat\.message|hook\(\s*[\"'](prompt|create\.before)"
+_PROVIDED = r"@opencode(-ai)?/"
+
+
+def own_settings(program: SharedProgram) -> dict[str, Any]:
+    found = []
+    for name in ("config.json", "opencode.json", "opencode.jsonc"):
+        with suppress(Failure):
+            found.append(hook_settings.read(program.config / name))
+    return reduce(merged, found, dict[str, Any]())
+
+
+def servers(settings: dict[str, Any]) -> list[str]:
+    table = settings.get("mcp", {})
+    return [name for name, each in table.get("servers", table).items() if isinstance(each, dict)]
+
+
+def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
+    config, home, settings = program.config, program.user_home, own_settings(program)
+    paths = items.first_file(config, "AGENTS.md")
+    if program.major == 1:
+        paths = paths or items.first_file(home, ".claude/CLAUDE.md")
+    else:
+        paths += [path for folder in items.above(cwd) for path in items.first_file(folder, "AGENTS.md")]
+    named = [os.path.expanduser(each) for each in settings.get("instructions", [])]
+    paths += [Path(each) for each in named if os.path.isabs(each) and os.path.isfile(each)]
+    yield from items.instructions(paths, f"{CONFIG}/AGENTS.md")
+    for kind, name in FOLDERS.items():
+        folders = [config / name, config / name[:-1]]
+        folders += [home / ".agents/skills", home / ".claude/skills"] if kind == "skill" else []
+        yield from map(_judged, items.entries(kind, folders, f"{CONFIG}/{name}"))
+    source = dirs.short(config / "opencode.json")
+    for kind, key in (("subagent", "agent"), ("subagent", "agents"), ("command", "command"), ("command", "commands")):
+        yield from (
+            Item(kind, name, source, settings={key: {name: each}}) for name, each in settings.get(key, {}).items()
+        )
+    if relative := [each for each in named if not os.path.isabs(each) and "://" not in each]:
+        yield Item("setting", "instructions", source, settings={"instructions": relative})
+    if off := {tool: False for tool, on in settings.get("tools", {}).items() if on is False}:
+        yield Item("setting", "tools", source, True, settings={"tools": off})
+    for key in ("plugin", "plugins"):
+        yield from (_named_plugin(key, each, config, source) for each in settings.get(key, []))
+    yield from items.mcp_servers(servers(settings), config / "opencode.json")
+    own: dict[str, tuple[str, ...]] = {k: (f".opencode/{n}/*", f".opencode/{n[:-1]}/*") for k, n in FOLDERS.items()}
+    own["skill"] += (".claude/skills/*", ".agents/skills/*")
+    yield from map(_judged, items.in_checkout(cwd, instructions=("AGENTS.md", "CLAUDE.md"), **own))
+
+
+def _judged(item: Item) -> Item:
+    return items.as_plugin(item, _BLOCKING, _PROVIDED) if item.kind == "plugin" else item
+
+
+def _named_plugin(key: str, entry: Any, config: Path, source: str) -> Item:
+    """A package is fetched by the workstation's opencode. Its code is not at hand, so it counts as a limit."""
+    name = str(entry[0] if isinstance(entry, list) else entry.get("package") if isinstance(entry, dict) else entry)
+    path = config / os.path.expanduser(name.removeprefix("file://"))
+    if name.startswith(("file:", ".", "/", "~")) and path.is_file():
+        return _judged(items.of_entry("plugin", path, f"{CONFIG}/plugins/{path.name}"))
+    stays = "it is a folder on the laptop" if name.startswith(("file:", ".", "/", "~")) else ""
+    return Item("plugin", name.rpartition("/")[2], source, True, stays, settings={key: [entry]})

@@ -1,0 +1,68 @@
+"""A session's set-up: the items that an adapter reports, and the overlay in which they travel."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+# In an item's settings and arguments: the overlay's folder, which only the workstation knows.
+OVERLAY = "<overlay>"
+# A name that starts with this lies among the worktrees. Any other lies in the overlay's folder.
+IN_WORKTREES = "worktrees/"
+SETTINGS, ARGUMENTS, MEMORY, GIT = "settings.json", "arguments.json", "memory", "git.json"
+MCP_SERVER, GIT_HOOK = "mcp", "git-hook"
+HOLDS_A_SECRET = "it holds a secret"
+
+
+@dataclass
+class Item:
+    kind: str
+    label: str
+    # Where on the laptop it is set.
+    source: str
+    # Whether the agent could do more without it.
+    limit: bool = False
+    # Why it cannot travel.
+    stays: str = ""
+    # By name in the overlay, or by full path for a file that keeps its place in a checkout. Namesakes are joined.
+    files: dict[str, Path | bytes] = field(default_factory=dict)
+    # Merged with those of the other items. Only the agent's runner understands them.
+    settings: dict[str, Any] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+    # Programs and files that the workstation must have of its own.
+    needs: list[str] = field(default_factory=list)
+    # From a path on the laptop to its name in the overlay.
+    moves: dict[str, str] = field(default_factory=dict)
+    # What it says, if that travels by other means or not at all. Never shown.
+    text: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.label}"
+
+
+@dataclass
+class Manifest:
+    # By name: the hash of its bytes, with a `+` after it if it is executable.
+    files: dict[str, str] = field(default_factory=dict)
+    # From a path on the laptop to a name.
+    moves: dict[str, str] = field(default_factory=dict)
+
+
+def merged(first: Any, second: Any) -> Any:
+    """Tables are merged, lists add up, and of anything else the second counts."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | {key: merged(first.get(key), value) for key, value in second.items()}
+    if isinstance(first, list) and isinstance(second, list):
+        return list({json.dumps(each, default=str): each for each in first + second}.values())
+    return second
+
+
+def with_paths(text: str, moves: dict[str, str], is_json: bool = False) -> str:
+    if is_json:
+        moves = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
+    pattern = "|".join(map(re.escape, sorted(moves, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w.-])({pattern})(?![\w-]|\.\w)", lambda old: moves[old[0]], text) if moves else text

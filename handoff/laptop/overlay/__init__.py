@@ -1,0 +1,1 @@
+"""Deciding what of a session's set-up travels."""

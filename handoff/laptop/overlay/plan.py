@@ -1,0 +1,181 @@
+"""From a session's items to what travels, what stays and what is refused."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shlex
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.base import Agent
+from handoff.adapters.support import items
+from handoff.core import messages, secrets
+from handoff.core.errors import Failure, Notice
+from handoff.core.overlay import (
+    ARGUMENTS,
+    GIT,
+    HOLDS_A_SECRET,
+    IN_WORKTREES,
+    MEMORY,
+    SETTINGS,
+    Item,
+    Manifest,
+    merged,
+)
+from handoff.core.records import Worktree
+from handoff.core.session import Session
+from handoff.core.text import one_line, size, some
+from handoff.git.run import fields, git
+from handoff.laptop.overlay import git_items
+from handoff.laptop.worker import briefing
+from handoff.link.client import Link
+from handoff.store import waivers
+
+MAX_ITEM_BYTES, MAX_BYTES = 20_000_000, 100_000_000
+TRAVELS, STAYS, REFUSED, LEFT_OUT = "travels", "stays", "refused", "left_out"
+
+
+@dataclass
+class Entry:
+    """An item whose files have been read."""
+
+    item: Item
+    contents: dict[str, bytes] = field(default_factory=dict)
+    executable: set[str] = field(default_factory=set)
+    left_out: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.contents.values())) + (
+            len(json.dumps(self.item.settings)) if self.item.settings else 0
+        )
+
+    @property
+    def digest(self) -> str:
+        said = repr((self.item.settings, self.item.arguments, self.item.text, self.contents))
+        return hashlib.sha256(os.fsencode(said)).hexdigest()
+
+    @property
+    def verdict(self) -> str:
+        return LEFT_OUT if self.left_out else TRAVELS if not self.item.stays else REFUSED if self.item.limit else STAYS
+
+
+class Plan:
+    def __init__(self, agent: Agent, session: Session, worktrees: list[Worktree], without: list[str]) -> None:
+        self._agent, self._places = agent.name, {Path(tree.source): tree.place for tree in worktrees}
+        found = list(agent.settings.items(session, list(self._places)))
+        if (memory := agent.settings.memory(Path(session.cwd))) and (notes := items.below(memory, MEMORY)):
+            found += [
+                Item("memory", name.partition("/")[2], "memory", files={name: path}) for name, path in notes.items()
+            ]
+        found += [item for root, place in self._places.items() for item in git_items.of(root, place)]
+        self._ignored, self._room = self._ignored_of(found), MAX_BYTES
+        self.entries = [entry for item in found if (entry := self._read(item))]
+        for entry in self.entries:
+            entry.left_out = entry.item.name in without
+        self._held: set[str] = set()
+
+    def _root_of(self, name: str) -> Path | None:
+        return max((root for root in self._places if name.startswith(f"{root}/")), key=str, default=None)
+
+    def _ignored_of(self, found: list[Item]) -> set[str]:
+        """Of the files that keep their place in a checkout. The others travel with it."""
+        ignored = set()
+        for root in self._places:
+            names = [name for item in found for name in item.files if self._root_of(name) == root]
+            # git says nothing of what lies beyond a link.
+            if names := [name for name in names if Path(name).parent.resolve() == Path(name).parent]:
+                feed = "".join(f"{name}\0" for name in names)
+                ignored.update(fields(git(root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128])))
+        return ignored
+
+    def _read(self, item: Item) -> Entry | None:
+        entry = Entry(item)
+        wanted = {name: file for name, file in item.files.items() if name[0] != "/" or name in self._ignored}
+        if item.files and not (wanted or item.settings or item.needs):
+            return None
+        try:
+            weight = sum(len(file) if isinstance(file, bytes) else file.stat().st_size for file in wanted.values())
+            if weight > min(MAX_ITEM_BYTES, self._room):
+                item.stays = item.stays or f"it is too large, at {size(weight)}"
+                return entry
+            self._room -= weight
+            for name, file in wanted.items():
+                self._add(entry, name, file)
+        except OSError as error:
+            item.stays = item.stays or f"it cannot be read: {error.strerror}"
+        if secrets.in_file("", json.dumps([item.settings, item.arguments])):
+            item.stays = HOLDS_A_SECRET
+        return entry
+
+    def _add(self, entry: Entry, name: str, file: Path | bytes) -> None:
+        if root := self._root_of(name):
+            name = f"{IN_WORKTREES}{self._places[root]}{name.removeprefix(str(root))}"
+        entry.contents[name] = content = file if isinstance(file, bytes) else file.read_bytes()
+        if isinstance(file, Path) and os.access(file, os.X_OK):
+            entry.executable.add(name)
+        if "/node_modules/" not in name and secrets.in_file(Path(name).name, content.decode(errors="replace")):
+            entry.item.stays = f"its {Path(name).name} holds a secret" if len(entry.item.files) > 1 else HOLDS_A_SECRET
+
+    def of(self, verdict: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.verdict == verdict]
+
+    def ask(self, link: Link) -> None:
+        """What the workstation lacks. It changes nothing there."""
+        if not self.entries:
+            return
+        needs = sorted({need for entry in self.entries for need in entry.item.needs})
+        hashes = [_hash(content) for entry in self.of(TRAVELS) for content in entry.contents.values()]
+        answer = link.call(messages.CheckOverlay(self._agent, needs, hashes))
+        self._held = set(answer.held)
+        self.entries = [entry for entry in self.entries if entry.item.name not in answer.installed]
+        for entry in self.entries:
+            if missing := [need for need in entry.item.needs if need in answer.missing]:
+                entry.item.stays = entry.item.stays or f"the workstation has no {some(missing)}"
+            entry.left_out |= entry.verdict == REFUSED and waivers.has(entry.item.name, entry.digest)
+
+    def refusal(self) -> Failure | None:
+        refused = [entry.item for entry in self.of(REFUSED)]
+        if not refused:
+            return None
+        reasons = "; ".join(one_line(f"{item.name} from {item.source}: {item.stays}") for item in refused)
+        words = " ".join(dict.fromkeys(f"--without {shlex.quote(item.name)}" for item in refused))
+        message = f"A limit on the agent would not hold on the workstation. {reasons}."
+        return Failure(
+            "limit_cannot_hold", message, f"Mend that, or leave it behind: add `{words}` to `handoff start`."
+        )
+
+    def left_behind(self) -> list[str]:
+        return [one_line(f"{entry.item.name} ({entry.item.stays})") for entry in self.of(STAYS)]
+
+    def warnings(self) -> list[Notice]:
+        message = f"This part of the agent's set-up stays on the laptop: {some(self.left_behind())}."
+        hint = "The agent has been told. `handoff start --dry-run` lists it all."
+        return [Notice("items_stay", message, hint)] if self.of(STAYS) else []
+
+    def pack(self) -> tuple[Manifest, dict[str, bytes]]:
+        """With the bytes that the workstation lacks, by hash."""
+        going, contents = self.of(TRAVELS), dict[str, bytes]()
+        for name, content in (pair for entry in going for pair in entry.contents.items()):
+            # Instructions add up. Two hooks may share a script.
+            contents[name] = contents[name] + b"\n\n" + content if contents.get(name, content) != content else content
+        for name, wanted in ((SETTINGS, False), (GIT, True)):
+            parts = [entry.item.settings for entry in going if entry.item.kind.startswith("git-") == wanted]
+            if table := reduce(merged, parts, dict[str, Any]()):
+                contents[name] = json.dumps(table).encode()
+        if words := [word for entry in going for word in entry.item.arguments]:
+            contents[ARGUMENTS] = json.dumps(words).encode()
+        executable = {name for entry in going for name in entry.executable}
+        moves = {old: new for entry in going for old, new in entry.item.moves.items()}
+        moves |= {str(root): IN_WORKTREES + place for root, place in self._places.items()}
+        listing = {name: _hash(content) + "+" * (name in executable) for name, content in contents.items()}
+        blobs = {hash: content for content in contents.values() if (hash := _hash(content)) not in self._held}
+        return Manifest(listing, briefing.with_home_forms(moves) if listing else {}), blobs
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

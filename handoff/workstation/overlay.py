@@ -1,0 +1,105 @@
+"""A handoff's overlay on the workstation: the laptop's set-up, in files that only this handoff's agent reads."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.support.folders import read_json
+from handoff.core import codec
+from handoff.core.errors import Failure
+from handoff.core.overlay import GIT, IN_WORKTREES, MEMORY, OVERLAY, Manifest, with_paths
+from handoff.git import config
+from handoff.git.writer import Writer
+from handoff.system import dirs, files
+
+VERSION = 1
+
+
+def blobs() -> Path:
+    """By hash, so that what has not changed crosses once. `gc` empties it."""
+    return dirs.state() / "overlay-files"
+
+
+class Overlay:
+    def __init__(self, hosted: Path, worktrees: Path) -> None:
+        self.folder, self._worktrees, self._record = hosted / "overlay", worktrees, hosted / "overlay.json"
+
+    def _read(self) -> dict[str, Any]:
+        return {"version": VERSION, "manifest": {}, "written": {}} | read_json(self._record)
+
+    def manifest(self) -> Manifest:
+        return codec.load(Manifest, self._read()["manifest"])
+
+    def receive(self, manifest: Manifest) -> None:
+        if manifest.moves and re.search(r"[^\w/.@+-]", str(self.folder)) and "scripts/" in "".join(manifest.files):
+            message = f"The hooks' commands would break on the workstation's path {self.folder}."
+            raise Failure("limit_cannot_hold", message, "Set XDG_STATE_HOME there to a path without spaces or quotes.")
+        files.write(self._record, json.dumps(self._read() | {"manifest": codec.dump(manifest)}))
+
+    def _place(self, name: str) -> tuple[Path, str]:
+        return (
+            (self._worktrees, name.removeprefix(IN_WORKTREES)) if name.startswith(IN_WORKTREES) else (self.folder, name)
+        )
+
+    def _path(self, name: str) -> Path:
+        return Path(*self._place(name))
+
+    def write(self, in_worktrees: bool) -> None:
+        """What is missing. A file that came with the checkout, or that the session has changed, stays."""
+        record, manifest = self._read(), self.manifest()
+        moves = {old: str(self._path(name)) for old, name in manifest.moves.items()} | {OVERLAY: str(self.folder)}
+        written = {}
+        for name, hash in manifest.files.items():
+            if name.startswith(IN_WORKTREES) != in_worktrees or os.path.lexists(self._path(name)):
+                continue
+            content = (blobs() / hash.rstrip("+")).read_bytes()
+            if b"\0" not in content and not name.startswith(f"{MEMORY}/"):
+                content = os.fsencode(with_paths(os.fsdecode(content), moves, name.endswith(".json")))
+            top, relative = self._place(name)
+            folder, _, last = relative.rpartition("/")
+            with files.replacing(
+                Writer(dirs.private(top)).folder(folder) / last, 0o700 if "+" in hash else 0o600
+            ) as file:
+                file.write(content)
+            written[name] = hashlib.sha256(content).hexdigest()
+        if written:
+            files.write(self._record, json.dumps(record | {"written": record["written"] | written}))
+
+    def copies(self) -> set[Path]:
+        """The files that are still as they were written."""
+        written = {self._path(name): hash for name, hash in self._read()["written"].items()}
+        return {p for p, hash in written.items() if p.is_file() and hashlib.sha256(p.read_bytes()).hexdigest() == hash}
+
+    def new_memory(self) -> dict[str, Path]:
+        copies, found = self.copies(), files.below(self.folder / MEMORY)
+        return {name: path for name, path in found.items() if path not in copies and not path.is_symlink()}
+
+    def clear(self) -> None:
+        """All but what the session has written in its memory or its worktrees."""
+        for path in self.copies():
+            path.unlink()
+            with suppress(OSError):
+                for folder in (up for up in path.parents if self._worktrees in up.parents):
+                    folder.rmdir()
+        for entry in self.folder.iterdir() if self.folder.exists() else []:
+            if entry.is_symlink() or not entry.is_dir():
+                entry.unlink()
+            elif entry.name != MEMORY:
+                shutil.rmtree(entry)
+
+    def git_variables(self) -> dict[str, str]:
+        """Settings for the agent's git alone: in the repo's own file they would come home."""
+        included = []
+        for number, (place, settings) in enumerate(read_json(self.folder / GIT).items()):
+            files.write(path := self.folder / f"git-{number}", config.as_text(list(map(list, settings.items()))))
+            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str((self._worktrees / place).resolve()))
+            quoted = (text.replace("'", "'\\''") for text in (f"includeIf.gitdir:{pattern}/.git.path", str(path)))
+            included.append("'{}'='{}'".format(*quoted))
+        return {"GIT_CONFIG_PARAMETERS": " ".join(included)} if included else {}

@@ -1,0 +1,151 @@
+"""The agent that arrives knows what it knew, and may do no more than it could."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from handoff.adapters.claude.history import project_key
+from integration.lab import setups
+from integration.lab.agents import DRIVERS
+from integration.lab.support import until, write
+from tests.repos import every_byte
+
+HISTORY = r"/(history|out)/|opencode\.db|\.codex/(sessions/|.*sqlite)"
+
+
+def told(request):
+    tools = {tool.get("name") or tool.get("function", {}).get("name") for tool in request.body["tools"]}
+    return set(re.findall(r"KNOWN_\w+", request.text)), tools
+
+
+def tries(terminal, asked, command):
+    """Returns once the model has been given the result."""
+    before = len(asked())
+    terminal.type(f"RUN: {command}")
+    until(lambda: len(asked()) >= before + 2, explain=terminal.screen)
+
+
+def holds(machine, text):
+    return subprocess.run(["grep", "-rlaF", text, machine.home], capture_output=True, text=True).stdout.split()
+
+
+@pytest.mark.parametrize("agent", DRIVERS)
+def test_a_rich_set_up_holds_on_a_wider_workstation(lab, agent):
+    lab.set_up(agent)
+    repo = lab.repo(files={".gitignore": "AGENTS.md\nCLAUDE.local.md\n.claude\n"})
+    argv = setups.SET_UPS[agent](lab, repo)
+    folders = [
+        lab.workstation.home / name for name in (".codex/rules", ".config/opencode/plugins", ".pi/agent/extensions")
+    ]
+    own = [every_byte(folder) for folder in folders if folder.exists()]
+    session, terminal = lab.live_session(agent, repo, "hello", argv)
+    for name in ("guarded", "denied", "free"):
+        lab.wait_for_activity(session, "idle")
+        tries(terminal, lab.asked_here, f"touch {name}")
+    assert [name for name in ("guarded", "denied", "free") if (repo / name).exists()] == ["free"]
+    (repo / "free").unlink()
+
+    found = {row["name"]: row["verdict"] for row in lab.laptop.ask("start", session, "--dry-run")}
+    assert (found["mcp:tracker"], found["skill:skill"]) == ("stays", "travels") and not lab.laptop.ask("status")
+    status = lab.start(session)
+    assert [warning["code"] for warning in status["warnings"] if warning["code"] != "will_ask"] == ["items_stay"]
+    known, tools = told(lab.asked_here()[-1])
+    assert {"KNOWN_user", "KNOWN_ignored"} <= known and told(lab.asked_there()[-1]) == (known, tools)
+    assert "mcp:tracker" in lab.asked_there()[-1].text
+    pane, there = lab.workstation.pane_of(status["id"]), Path(status["cwd"])
+    pane.wait_for("ack")
+    for name in ("guarded", "denied", "free"):
+        lab.wait_for_status(status["id"], activity="idle")
+        tries(pane, lab.asked_there, f"touch {name}")
+    assert [name for name in ("guarded", "denied", "free") if (there / name).exists()] == ["free"]
+    # Codex and opencode 1.x show the model their rules, and history travels as it is.
+    assert [path for path in holds(lab.workstation, setups.SECRET) if not re.search(HISTORY, path)] == []
+    assert not lab.workstation.processes("KNOWN_")
+
+    home = lab.laptop.ask("back")[-1]
+    assert (home["state"], home["warnings"]) == ("returned", [])
+    assert [every_byte(folder) for folder in folders if folder.exists()] == own
+    assert not (there / "AGENTS.md").exists() and not list(lab.workstation.home.glob("**/overlay/**/SKILL.md"))
+    lab.laptop.handoff("gc")
+    assert not there.exists() and holds(lab.workstation, "Do it well.") == []
+
+
+def test_a_limit_that_cannot_hold_is_refused_until_the_user_leaves_it_behind(lab):
+    lab.set_up("claude")
+    repo, settings = lab.repo(), lab.laptop.home / ".claude/settings.json"
+    lab.laptop.script("linter", "true")
+    script = write(lab.laptop.home / ".claude/hooks/check.sh", "#!/bin/sh\ncat | linter --strict\n", 0o755)
+    hooks = json.loads(settings.read_text())["hooks"]
+    hooks["PreToolUse"].append({"hooks": [{"type": "command", "command": str(script)}]})
+    setups.edit(settings, hooks=hooks)
+    session, words = lab.closed_session("claude", repo), "--without hook:PreToolUse-check.sh"
+
+    refused = lab.start(session, check=False)
+    assert (refused["owner"], refused["error"]["code"]) == ("laptop", "limit_cannot_hold") and not lab.asked_there()
+    assert "no linter" in refused["error"]["message"] and words in refused["error"]["hint"]
+    assert words in lab.laptop.handoff("doctor", cwd=repo, check=False).stdout
+    assert lab.laptop.handoff("start", session, "--dry-run", check=False).returncode == 1
+    lab.closed_session("claude", repo, f"RUN: env -u CLAUDE_CODE_SESSION_ID handoff start {session} {words}")
+    assert "Only the user" in lab.asked_here()[-1].text
+
+    assert lab.start(session, *words.split())["safe_to_close"]
+    lab.laptop.handoff("back")
+    terminal = lab.laptop.terminal(["bash", "-c", f"handoff start {session}; sleep 600"])
+    terminal.wait_for("[y/N]")
+    terminal.keys("y", "Enter")
+    terminal.wait_for("Safe to close.")
+    lab.laptop.handoff("back")
+    assert lab.laptop.handoff("start", session, "--dry-run").returncode == 0
+    write(script, "#!/bin/sh\nlinter --stricter\n")
+    assert lab.start(session, check=False)["error"]["code"] == "limit_cannot_hold"
+
+
+def test_paths_in_rules_git_s_set_up_memory_and_answers_hold_there(lab):
+    lab.set_up("claude")
+    servers = {"mcpServers": {"yes": {"command": "false"}, "no": {"command": "false"}}}
+    repo = lab.repo(files={".mcp.json": json.dumps(servers), ".gitignore": ".claude\n"})
+    rules = {"deny": ["Edit(/anchored.yaml)", "Edit(~/code/**/above.yaml)"]}
+    answers = {"enabledMcpjsonServers": ["yes"], "disabledMcpjsonServers": ["no"]}
+    write(repo / ".claude/settings.local.json", json.dumps({"permissions": rules} | answers))
+    write(repo / ".git/hooks/pre-commit", "#!/bin/sh\ntouch checked\n", 0o755)
+    write(lab.laptop.home / "work.gitconfig", "[user]\nemail = work@example.invalid\n")
+    lab.laptop.git(repo, "config", "--global", "includeIf.gitdir:~/code/.path", "~/work.gitconfig")
+    memory = lab.laptop.home / ".claude/projects" / project_key(repo) / "memory"
+    write(memory / "MEMORY.md", "- KNOWN_memory\n")
+    write(memory / "tests.md", "as it was\n")
+    session, config = lab.closed_session("claude", repo), (repo / ".git/config").read_text()
+
+    status = lab.start(session, "--prompt", "RUN: git commit -q --allow-empty -m Night")
+    lab.wait_for_status(status["id"], said="done")
+    pane, there = lab.workstation.pane_of(status["id"]), Path(status["cwd"])
+    assert (there / "checked").exists() and lab.workstation.git(
+        there, "log", "-1", "--format=%ae"
+    ) == "work@example.invalid"
+    assert lab.asked_there()[-1].body["system"][-1] == lab.asked_here()[-1].body["system"][-1]
+    far = next(lab.workstation.home.glob(".local/state/handoff/guests/*/overlay/memory"))
+    for path in (
+        there / "anchored.yaml",
+        there / "deep/above.yaml",
+        there / "free.yaml",
+        memory / "x.md",
+        far / "new.md",
+    ):
+        before = len(lab.asked_there())
+        pane.type(f"TOOL Write {json.dumps({'content': 'noted', 'file_path': str(path)})}")
+        until(lambda before=before: len(lab.asked_there()) >= before + 2, explain=pane.screen)
+        assert path.exists() == (path.name in ("free.yaml", "new.md"))
+    write(far / "MEMORY.md", "- KNOWN_memory\n- from the night\n")
+    write(far / "tests.md", "rewritten\n")
+    write(memory / "MEMORY.md", "- KNOWN_memory\n- from the morning\n")
+
+    lab.laptop.handoff("back")
+    assert {path.name: path.read_text().strip() for path in memory.iterdir()} == {
+        "MEMORY.md": "- KNOWN_memory\n- from the morning\n- from the night",
+        "new.md": "noted",
+        "tests.md": "as it was",
+        f"tests.{status['id']}.md": "rewritten",
+    }
+    assert (repo / ".git/config").read_text() == config
