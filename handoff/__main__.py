@@ -3,11 +3,14 @@
 Each role loads only its own code.
 """
 
+import gc
 import os
 import sys
 
 
 def main() -> None:
+    # Loading code makes many objects and no garbage.
+    gc.set_threshold(100_000)
     match sys.argv[1:]:
         case ["--as-hook", caller]:
             from handoff.hooks import entry as hook

@@ -10,7 +10,7 @@ from handoff.core.records import Handoff
 from handoff.core.states import AT_REST
 from handoff.laptop import caller
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import build, dirs, files, processes
+from handoff.system import dirs, files
 
 if TYPE_CHECKING:
     from handoff.link.dial import Dial
@@ -23,6 +23,8 @@ def has_worker(id: str) -> bool:
 def revive(journal: LaptopJournal, handoff: Handoff, dials: list[Dial] | None = None) -> None:
     """A step that was stuck gets another try. A new worker takes the dials out of the list."""
     if handoff.phase not in AT_REST and not has_worker(handoff.id):
+        from handoff.system import build, processes
+
         if handoff.obstacle:
             with journal.edit(handoff.id) as record:
                 record.obstacle = None

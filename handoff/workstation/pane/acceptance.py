@@ -29,7 +29,8 @@ class Acceptance:
         self._signs: set[object] = {mark}
 
     def wait(self, require_running: Callable[[], None]) -> None:
-        looked = self._started
+        # The first look loads the multiplexer's library, which would hold up a quick answer.
+        looked = self._started + 1
         while True:
             answer = self._agent.history.answer(self._session, self._mark)
             require_running()
