@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.claude import layers
-from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.support import items, scripts
 from handoff.adapters.support.folders import read_json
 from handoff.core.overlay import OVERLAY, Item, merged
 from handoff.core.session import Session
 from handoff.system import dirs
 
-KNOWN = "known"
 _ANSWERS = ("enabledMcpjsonServers", "disabledMcpjsonServers", "enableAllProjectMcpServers")
 _LIMITS = ("deniedMcpServers", "allowedMcpServers", "autoMode", "disableAutoMode", "agent")
 _PREFERENCES = ("attribution", "includeCoAuthoredBy", "language", "claudeMdExcludes", "autoMemoryEnabled")

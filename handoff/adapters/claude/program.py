@@ -16,6 +16,8 @@ from handoff.adapters.support.folders import checkout_of, read_json
 from handoff.core.errors import Failure
 from handoff.system.processes import Process
 
+# In an overlay: the folder of instructions, skills, subagents and commands.
+KNOWN = "known"
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from itertools import pairwise
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.claude.items import KNOWN
+from handoff.adapters.claude.program import KNOWN
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
 from handoff.adapters.support import hook_settings, overlay, scripts
@@ -22,7 +23,7 @@ from handoff.system import dirs, files
 class ClaudeRunner(Runner):
     dialogs = (
         *("Trust this folder?", "Detected a custom API key", "Bypass Permissions mode"),
-        *("New MCP server found", "Resume from summary", "Choose the text style"),
+        *("New MCP server found", "Resume from summary", "Choose the text style", "Adding a new directory"),
     )
     trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)).*"
     compacting = "Compacting conversation"
@@ -53,6 +54,10 @@ class ClaudeRunner(Runner):
         if (folder / KNOWN).exists():
             command += ["--add-dir", str(folder / KNOWN)]
             variables["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        # The user had added each of these, or it holds their own skills.
+        for flag, value in pairwise(command):
+            if flag == "--add-dir":
+                self.settings.set_trust(Path(value))
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
         if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file))) != own:
             command, settings = [*command, "--setting-sources", "project,local"], merged(narrowed, settings)

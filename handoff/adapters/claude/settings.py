@@ -13,7 +13,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
-from handoff.adapters.claude import items, layers
+from handoff.adapters.claude import layers
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings
@@ -41,6 +41,8 @@ class ClaudeSettings(Settings):
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        from handoff.adapters.claude import items
+
         return items.of(self.program, session, roots)
 
     def installed(self) -> list[str]:

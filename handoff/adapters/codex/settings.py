@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.base import Settings
-from handoff.adapters.codex import config, items
+from handoff.adapters.codex import config
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
@@ -23,6 +23,8 @@ class CodexSettings(Settings):
         return [self.program.config_file, cwd / ".codex/config.toml"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        from handoff.adapters.codex import items
+
         return items.of(self.program, Path(session.cwd))
 
     def installed(self) -> list[str]:

@@ -38,7 +38,7 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
     for tree in placed.worktrees:
         (repo := Repo(Path(tree.source))).snapshot(lenient=True)
         found.append(Finding("repo", f"repo:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes))
-        for name in warnings.ignored_but_needed([repo], agent.settings.carried):
+        for name in warnings.ignored_but_needed([repo], agent.settings.carried + plan.carried()):
             found.append(Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it"))
     for entry in plan.entries:
         item = entry.item

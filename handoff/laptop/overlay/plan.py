@@ -149,6 +149,11 @@ class Plan:
             "limit_cannot_hold", message, f"Mend that, or leave it behind: add `{words}` to `handoff start`."
         )
 
+    def carried(self) -> tuple[str, ...]:
+        """Ignored files that travel, by their names in their checkouts."""
+        names = [name for entry in self.of(TRAVELS) for name in entry.item.files if name in self._ignored]
+        return tuple(os.path.relpath(name, self._root_of(name)) for name in names)
+
     def left_behind(self) -> list[str]:
         return [one_line(f"{entry.item.name} ({entry.item.stays})") for entry in self.of(STAYS)]
 

@@ -247,7 +247,7 @@ class Outbound:
             shutil.rmtree(export, ignore_errors=True)
         handoff.operations = operations.unfinished(agent.history.texts(session, operations.MARK))
         ignored, left = (
-            warnings.ignored_but_needed(self._repos, agent.settings.carried),
+            warnings.ignored_but_needed(self._repos, agent.settings.carried + plan.carried()),
             warnings.jobs(agent, session) + agent.sessions.left_behind(session),
         )
         apart = warnings.sharing(context.journal, handoff)
