@@ -14,19 +14,11 @@ from handoff.git.snapshot import Repo
 from handoff.shipment.folder import Shipment
 from handoff.shipment.homes import Homes
 from handoff.shipment.keeper import Keeper
-from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
 
 def homes(handoff: Handoff) -> Homes:
     return Homes({tree.place: Path(tree.source) for tree in handoff.spec.worktrees})
-
-
-def handoff_of(journal: LaptopJournal, cwd: Path) -> Handoff | None:
-    """The handoff whose returned copy holds this folder."""
-    top = dirs.returned("")
-    id = cwd.relative_to(top).parts[0] if top in cwd.parents else ""
-    return journal.get(id) if journal.has(id) else None
 
 
 def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment) -> list[str]:

@@ -109,6 +109,12 @@ class LaptopJournal:
             handoff.rested = time.time() if move.to in AT_REST else handoff.rested
         return handoff
 
+    def returned_to(self, cwd: Path) -> Handoff | None:
+        """The handoff whose returned copy holds this folder."""
+        top = dirs.returned("")
+        id = cwd.relative_to(top).parts[0] if top in cwd.parents else ""
+        return self.get(id) if self.has(id) else None
+
     def settle(self, seen: Handoff) -> None:
         """The workstation has answered what `seen` owed it."""
         with self.edit(seen.id) as handoff:

@@ -15,7 +15,7 @@ from handoff.core.records import DEFAULT_PROMPT, Handoff, HandoffSpec
 from handoff.core.session import Session
 from handoff.core.states import GOING_OUT, OVER, Phase
 from handoff.core.text import one_line, some
-from handoff.laptop import beside, sessions, workers
+from handoff.laptop import sessions, workers
 from handoff.laptop.commands import layout
 from handoff.link.dial import Dial
 from handoff.store import settings, workstations
@@ -119,9 +119,7 @@ def _checked(journal: LaptopJournal, session: Session, options: StartOptions) ->
         raise Failure("session_away", message, "Run `handoff back` on that laptop.")
     agent, chosen = registry.agent(session.agent, session.environment), settings.load()
     cwd, warnings = _checkout(journal, Path(session.cwd).resolve())
-    plan = layout.with_worktrees(
-        layout.of(cwd, chosen, options.group, beside.handoff_of(journal, cwd)), agent, session.id
-    )
+    plan = layout.with_worktrees(layout.of(cwd, chosen, options.group, journal.returned_to(cwd)), agent, session.id)
     roots = [tree.source for tree in plan.worktrees]
     _require_bridge(agent, session, list(map(Path, roots)))
     return replace(_record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation], roots))
@@ -129,9 +127,11 @@ def _checked(journal: LaptopJournal, session: Session, options: StartOptions) ->
 
 def _checkout(journal: LaptopJournal, cwd: Path) -> tuple[Path, list[Notice]]:
     """A session that came back beside its checkout leaves from that checkout once its work has been merged."""
-    earlier = beside.handoff_of(journal, cwd)
+    earlier = journal.returned_to(cwd)
     if earlier is None:
         return cwd, []
+    from handoff.laptop import beside
+
     if not (copies := beside.unmerged(earlier)):
         return Path(earlier.source_cwd), []
     hint = f"Commit that, merge it with `git pull {copies[0]} HEAD`, then run `handoff back {earlier.id}`."

@@ -21,7 +21,7 @@ from handoff.core.states import Stage
 from handoff.core.text import one_line, size
 from handoff.git import objects
 from handoff.git.snapshot import Repo
-from handoff.laptop import beside, transfer
+from handoff.laptop import transfer
 from handoff.laptop.worker import briefing, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.link.client import Link, PendingReply
@@ -226,7 +226,7 @@ class Outbound:
         self._warn(warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []))
         paths = {tree.source: tree.path or "" for tree in handoff.spec.worktrees}
         own = agent.sessions.find(session)
-        if own and (earlier_trip := beside.handoff_of(context.journal, Path(own.cwd))):
+        if own and (earlier_trip := context.journal.returned_to(Path(own.cwd))):
             copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.spec.worktrees}
             paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
         moves = briefing.moves(
