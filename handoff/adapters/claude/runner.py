@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-from itertools import pairwise
 import shutil
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.claude.program import KNOWN
-from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
 from handoff.adapters.support import hook_settings, overlay, scripts
 from handoff.core.errors import Failure

@@ -22,7 +22,7 @@ from handoff.core.states import Stage
 from handoff.core.text import one_line, size
 from handoff.git import objects
 from handoff.git.snapshot import Repo
-from handoff.laptop import beside, transfer
+from handoff.laptop import transfer
 from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.worker import briefing, warnings
 from handoff.laptop.worker.context import StepContext
@@ -256,7 +256,7 @@ class Outbound:
         )
         paths = {tree.source: tree.path or "" for tree in handoff.spec.worktrees}
         own = agent.sessions.find(session)
-        if own and (earlier_trip := beside.handoff_of(context.journal, Path(own.cwd))):
+        if own and (earlier_trip := context.journal.returned_to(Path(own.cwd))):
             copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.spec.worktrees}
             paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
         paths[os.fspath(agent.settings.memory(Path(handoff.source_cwd)) or "")] = handoff.far_memory
