@@ -28,6 +28,10 @@ def main() -> None:
             from handoff.workstation import logout
 
             logout.main(pid, born)
+        case ["--as-filter", name, arrived, path]:
+            from handoff.workstation import filter
+
+            filter.main(name, arrived, path)
         case _:
             from handoff.cli import app
 

@@ -149,3 +149,42 @@ def test_paths_in_rules_git_s_set_up_memory_and_answers_hold_there(lab):
         f"tests.{status['id']}.md": "rewritten",
     }
     assert (repo / ".git/config").read_text() == config
+
+
+def test_what_git_encrypts_stays_encrypted_and_a_named_file_is_missed_aloud(lab):
+    lab.set_up("claude")
+    repo, laptop = lab.repo(), lab.laptop
+    for key, value in (("clean", "base64"), ("smudge", "base64 -d"), ("required", "true")):
+        laptop.git(repo, "config", f"filter.crypt.{key}", value)
+    write(repo / ".gitattributes", "*.secret filter=crypt\n")
+    write(repo / ".worktreeinclude", "shared.secret\n")
+    for name in ("kept", "edited", "shared"):
+        write(repo / f"{name}.secret", f"plain-{name}\n")
+    laptop.git(repo, "add", "-A")
+    laptop.git(repo, "commit", "-qm", "Secrets")
+    write(repo / "edited.secret", "plain-edited again\n")
+    write(repo / "new.secret", "plain-new\n")
+    write(laptop.home / "Downloads/spec.txt", "")
+    session = lab.closed_session("claude", repo, "Follow ~/Downloads/spec.txt.")
+
+    night = "RUN: echo night >> notes.txt; git commit -qm Night notes.txt; echo leak > kept.secret; git add kept.secret"
+    status = lab.start(session, "--prompt", night)
+    said = " ".join(warning["message"] for warning in status["warnings"])
+    assert all(name in said for name in ("edit:edited.secret", "edit:new.secret", "~/Downloads/spec.txt"))
+    lab.wait_for_status(status["id"], said="done")
+    there = Path(status["cwd"])
+    assert "needs the git filter crypt" in lab.asked_there()[-1].text
+    assert not lab.workstation.git(there, "diff", "--cached", "--name-only")
+    assert [name for name in ("kept", "edited", "new", "shared") if holds(lab.workstation, f"plain-{name}")] == [
+        "shared"
+    ]
+
+    lab.workstation.git(there, "checkout", "kept.secret")
+    before = {path: path.read_text() for path in repo.glob("*.secret")}
+    assert laptop.ask("back")[-1]["cwd"] == str(repo) and laptop.git(repo, "log", "-1", "--format=%s") == "Night"
+    assert {path: path.read_text() for path in repo.glob("*.secret")} == before
+
+    status = lab.start(session, "--prompt", "RUN: echo other > kept.secret")
+    lab.wait_for_status(status["id"], said="done")
+    assert laptop.ask("back", check=False)[-1]["cwd"] != str(repo)
+    assert {path: path.read_text() for path in repo.glob("*.secret")} == before

@@ -14,6 +14,8 @@ OVERLAY = "<overlay>"
 IN_WORKTREES = "worktrees/"
 SETTINGS, ARGUMENTS, MEMORY, GIT = "settings.json", "arguments.json", "memory", "git.json"
 MCP_SERVER, GIT_HOOK = "mcp", "git-hook"
+# Among a checkout's git settings: the names of its required filters.
+FILTERS = "filters"
 HOLDS_A_SECRET = "it holds a secret"
 
 

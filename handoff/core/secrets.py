@@ -33,7 +33,7 @@ def in_file(name: str, text: str) -> bool:
     if _FILE_NAME.fullmatch(name) or _ANYWHERE.search(text):
         return True
     return any(
-        not _EXAMPLE.search(found[1])
+        not (_EXAMPLE.search(found[1]) or text.startswith("(", found.end()))
         and (bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=!#%-]{6,}", found[1])) or _is_assignment(found))
         for found in _NAMED.finditer(text)
     )

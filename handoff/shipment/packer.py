@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
-from handoff.git import hashing, objects, worktrees
+from handoff.git import filters, hashing, objects, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
@@ -27,8 +27,9 @@ _AHEAD_ABOVE_BYTES = 16_000
 class Checkouts:
     """A handoff's repos on this disk, by place, with those nested in them."""
 
-    def __init__(self, roots: dict[str, Path], also: dict[str, list[str]] | None = None) -> None:
-        self.roots, self.also = roots, also or {}
+    def __init__(self, roots: dict[str, Path], also: dict[str, list[str]] | None = None, leaving: bool = False) -> None:
+        """If they are `leaving` the laptop, a file that git encrypts is seen as git has stored it."""
+        self.roots, self.also, self._leaving = roots, also or {}, leaving
         self.repos: dict[str, Repo] = {}
         self.last: list[Snapshot] = []
 
@@ -56,7 +57,10 @@ class Checkouts:
 
         def take(place: str, root: Path) -> Snapshot:
             repo = self.repos.get(place) or Repo(root)
-            return place, repo, repo.snapshot(self.also.get(place, ()), lenient)
+            checkout = repo.snapshot(self.also.get(place, ()), lenient)
+            if self._leaving:
+                filters.as_stored(repo.root, checkout)
+            return place, repo, checkout
 
         level = dict(self.roots)
         taken: dict[str, Snapshot] = {}

@@ -14,7 +14,7 @@ from typing import Any
 from handoff.adapters.support.folders import read_json
 from handoff.core import codec
 from handoff.core.errors import Failure
-from handoff.core.overlay import GIT, IN_WORKTREES, MEMORY, OVERLAY, Manifest, with_paths
+from handoff.core.overlay import FILTERS, GIT, IN_WORKTREES, MEMORY, OVERLAY, Manifest, with_paths
 from handoff.git import config
 from handoff.git.writer import Writer
 from handoff.system import dirs, files
@@ -94,11 +94,19 @@ class Overlay:
             elif entry.name != MEMORY:
                 shutil.rmtree(entry)
 
+    def filters(self) -> list[tuple[Path, str]]:
+        """Each checkout with each filter that it requires."""
+        settings = read_json(self.folder / GIT)
+        return [(self._worktrees / place, name) for place in settings for name in settings[place].get(FILTERS, [])]
+
     def git_variables(self) -> dict[str, str]:
         """Settings for the agent's git alone: in the repo's own file they would come home."""
         included = []
         for number, (place, settings) in enumerate(read_json(self.folder / GIT).items()):
-            files.write(path := self.folder / f"git-{number}", config.as_text(list(map(list, settings.items()))))
+            files.write(
+                path := self.folder / f"git-{number}",
+                config.as_text([[*pair] for pair in settings.items() if pair[0] != FILTERS]),
+            )
             pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str((self._worktrees / place).resolve()))
             quoted = (text.replace("'", "'\\''") for text in (f"includeIf.gitdir:{pattern}/.git.path", str(path)))
             included.append("'{}'='{}'".format(*quoted))

@@ -23,6 +23,8 @@ def of(program: CodexProgram, cwd: Path) -> Iterator[Item]:
     settings.get("shell_environment_policy", {}).pop("set", None)
     for key in (key for key in (*_LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
         yield Item("setting", key, source, key in _LIMITS, settings={key: settings[key]})
+    if "notice" in settings:
+        yield Item("answer", "notices", source, settings={"notice": settings["notice"]})
     yield from items.mcp_servers(settings.get("mcp_servers", {}), program.config_file)
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):
         yield from _rules(path)

@@ -1,4 +1,4 @@
-"""Git's part of a set-up: hooks, and an identity that depends on the folder."""
+"""Git's part of a set-up: hooks, filters, and an identity that depends on the folder."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.support import items, scripts
-from handoff.core.overlay import GIT_HOOK, OVERLAY, Item
+from handoff.core.overlay import FILTERS, GIT_HOOK, OVERLAY, Item
+from handoff.git import filters
 from handoff.git.run import fields, git
+from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.system import dirs
 
 _HOOKS = {
@@ -28,6 +30,7 @@ def of(root: Path, place: str) -> Iterator[Item]:
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
     if identity and any(key.startswith("includeif.") for key in values):
         yield Item("git-identity", place, "includeIf", settings={place: identity})
+    yield from _filters(root, place)
     named = os.path.expanduser(values.get("core.hookspath", ""))
     folder = root / (named or _own_hooks(root))
     hooks = [path for path in (folder / name for name in sorted(_HOOKS)) if path.is_file() and os.access(path, os.X_OK)]
@@ -40,6 +43,14 @@ def of(root: Path, place: str) -> Iterator[Item]:
         item.needs = [need for path in hooks for need in scripts.needs_of(path)]
         item.settings = {place: {"core.hooksPath": name if inside else f"{OVERLAY}/{name}"}}
         yield item
+
+
+def _filters(root: Path, place: str) -> Iterator[Item]:
+    if names := list(filters.required(root)):
+        yield Item("git-filter", place, "git's settings", True, settings={place: {FILTERS: names}})
+        secret, why = filters.secret(root), f"git encrypts it, and {INCLUDE_FILE} does not name it"
+        changed = secret.intersection([*Repo(root).modified(), *Repo(root).unignored()]) if secret else ()
+        yield from (Item("edit", name, dirs.short(root), stays=why) for name in sorted(changed))
 
 
 def _own_hooks(root: Path) -> str:

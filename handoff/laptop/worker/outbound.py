@@ -60,7 +60,7 @@ class Outbound:
     @cached_property
     def _packer(self) -> Packer:
         roots = {tree.place: Path(tree.source) for tree in self._context.handoff().spec.worktrees}
-        return Packer(ShipmentFolder(self._context.folder / "out"), Checkouts(roots))
+        return Packer(ShipmentFolder(self._context.folder / "out"), Checkouts(roots, leaving=True))
 
     @property
     def _repos(self) -> list[Repo]:
@@ -151,6 +151,7 @@ class Outbound:
         services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
         filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
         self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
+        self._warn(warnings.named_files(self._context.agent, handoff))
         return hints, messages.Ready(self._id, filters, services, needs_agent)
 
     def _export_ahead(self, session: str) -> None:

@@ -42,6 +42,7 @@ _INSTALLERS = (
     (".venv", "requirements.txt", "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"),
     (".venv", "pyproject.toml", "python3 -m venv .venv && .venv/bin/pip install -e ."),
 )
+_SEARCHED_HISTORY_BYTES = 20_000_000
 _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{2,5})")
 
 
@@ -113,6 +114,22 @@ def unmatched_includes(repos: list[Repo]) -> list[Notice]:
     message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
     hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
     return [Notice("include_unmatched", message, hint)] if lines else []
+
+
+def named_files(agent: Agent, handoff: Handoff) -> list[Notice]:
+    """Files outside the repos that the user's prompts name."""
+    session, roots = handoff.spec.session, [tree.source for tree in handoff.spec.worktrees]
+    typed = agent.history.typed(session, 0) if agent.history.size(session) < _SEARCHED_HISTORY_BYTES else []
+    pattern = rf"(?:~|{re.escape(str(Path.home()))})/[^.\s](?:\\ |[^\s'\"`,;)])*"
+    named = {
+        name.rstrip(".:?!").replace("\\ ", " ")
+        for text in (*typed, handoff.prompt)
+        for name in re.findall(pattern, text)
+    }
+    paths = [path for path in map(os.path.expanduser, sorted(named)) if os.path.isfile(path)]
+    found = [dirs.short(path) for path in paths if not any(Path(path).resolve().is_relative_to(root) for root in roots)]
+    message = f"Your prompts name a file outside the session's repos, which stays on the laptop: {some(found)}."
+    return [Notice("named_files_stay", message, "To take it along, copy it into the repo.")] if found else []
 
 
 def no_setup(worktrees: list[Worktree]) -> list[Notice]:

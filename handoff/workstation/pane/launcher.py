@@ -22,7 +22,7 @@ from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, login, processes
 from handoff.system.birth import birth
-from handoff.workstation import logout
+from handoff.workstation import filter, logout
 from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
 from handoff.workstation.pane import repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
@@ -138,6 +138,8 @@ class Launcher(Spawn):
             runner.boot(profile)
             runner.prepare(profile)
         if hosted.journal.advance(hosted.id, Act.LAUNCH):
+            for root, name in hosted.overlay.filters():
+                filter.install(root, name)
             for tree in (tree for tree in hosted.spec().worktrees if tree.setup):
                 self._note(step=f"running `{one_line(tree.setup, 60)}`")
                 repo_setup.run(hosted, tree)

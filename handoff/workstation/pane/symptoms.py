@@ -16,7 +16,11 @@ def after_prompt(screen: str, prompt: str) -> str:
 
 def dialog(screen: str, phrases: tuple[str, ...]) -> str:
     found = next((phrase for phrase in phrases if phrase in screen), None)
-    return one_line(" ".join(screen[screen.index(found) :].split()), 200) if found else ""
+    if found:
+        return one_line(" ".join(screen[screen.index(found) :].split()), 200)
+    # One that no adapter knows yet.
+    asks = re.search(r"(?i)enter to (confirm|continue)", "".join(screen.rstrip().splitlines()[-3:]))
+    return one_line(" ".join(screen.rpartition("ready…")[2].replace("─", " ").split()), 200) if asks else ""
 
 
 def is_passing(text: str) -> bool:

@@ -32,7 +32,7 @@ def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
     ]:
-        message = f"The workstation lacks the git filter {some(missing)}, so filtered files will look modified there."
+        message = f"The workstation lacks the git filter {some(missing)}, which a commit of its files needs."
         found.append(
             Notice(
                 "filter_missing", message, "Install or configure it there. A filter is a command, so it is not copied."
