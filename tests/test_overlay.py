@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -81,6 +83,9 @@ def test_a_secret_in_a_rule(rule, secret):
         ("export PGPASSWORD=hunter", True),
         ('api_key = "f3a9c1d27b"', True),
         (f"Use {TOKEN}.", True),
+        ("STRIPE_KEY=9f8e7d6c5b4a", True),
+        ("grep -e '-----BEGIN RSA PRIVATE KEY-----' -e 'password=|secret='\nBYPASS=false", False),
+        ("Use basic OAuth2, AKIAIOSFODNN7EXAMPLE or Bearer abc123.", False),
         ("Keep a basic understanding. The token: a word. Password: required.", False),
         ('API_KEY=your-key-here\ntoken = os.environ["TOKEN"]\nconst token = getToken2()', False),
         ('curl -H "Authorization: Bearer $TOKEN"', False),
@@ -137,6 +142,68 @@ def test_a_hook_that_can_block_is_a_limit(home, repo, event, script, verdict):
     found = plan(repo)
     assert verdicts(found) == {f"hook:{event}-h.sh": verdict}
     assert TOKEN not in repr((found.pack(), found.refusal(), found.warnings()))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "/bin/sh ~/.claude/hooks/g.sh",
+        '"$HOME"/.claude/hooks/g.sh | tee -a ~/.claude/cmd.log',
+        'sh "$HOME/.claude/hooks/g.sh"',
+        "sh -c '~/.claude/hooks/g.sh --strict'",
+        "cd ~/.claude/hooks && ./g.sh",
+        f"echo {'长' * 99}; ~/.claude/hooks/g.sh",
+    ],
+)
+@pytest.mark.parametrize("settings", ["user", "project", "ignored project"])
+def test_a_guard_still_blocks_once_the_laptop_s_files_are_gone(home, repo, command, settings):
+    write(home / ".claude/hooks/g.sh", '#!/bin/sh\n# taxes\n. "$HOME/.claude/lib/c.sh"; exit $code', 0o755)
+    write(home / ".claude/lib/c.sh", 'code=$(cat "$HOME/.claude/hooks/code.txt")\n. "$HOME/.claude/hooks/read.sh"')
+    write(home / ".claude/hooks/read.sh", "code=$(cat ~/.claude/hooks/code.txt); echo ran > ~/ran")
+    for name in ("hooks/code.txt", "hooks/taxes/2024.csv", "hooks/token", "cmd.log"):
+        write(home / ".claude" / name, "2")
+    write(repo / ".gitignore", ".claude\n" * (settings == "ignored project"))
+    with_hook(home if settings == "user" else repo, command)
+    found = plan(repo)
+    far = arrived(home, found)
+    assert not [need for need in found.entries[0].item.needs if need.endswith((".sh", ".log"))]
+    assert {path.name for path in far.copies()} == {"settings.json", "g.sh", "c.sh", "read.sh", "code.txt"}
+    shutil.rmtree(home / ".claude")
+    (group,) = json.loads((far.folder / "settings.json").read_text())["hooks"]["PreToolUse"]
+    code = subprocess.run(group["hooks"][0]["command"], shell=True, capture_output=True).returncode
+    assert (home / "ran").exists() and ("tee" in command or code == 2)
+
+
+def test_a_plugin_travels_without_its_servers_and_needs_nothing_of_its_own(home, repo):
+    folder, hooks = home / ".claude/plugins/cache/p", {"Stop": [{"hooks": [{"command": "${CLAUDE_PLUGIN_ROOT}/s.sh"}]}]}
+    write(folder / "s.sh", "exit 2", 0o755)
+    write(folder / ".claude-plugin/plugin.json", json.dumps({"hooks": hooks, "mcpServers": {"a": {"env": "private"}}}))
+    write(
+        home / ".claude/plugins/installed_plugins.json",
+        json.dumps({"plugins": {"p@m": [{"installPath": str(folder)}]}}),
+    )
+    write(home / ".claude/settings.json", '{"enabledPlugins": {"p@m": true}}')
+    found = plan(repo)
+    assert verdicts(found) == {"mcp:p": "stays", "plugin:p": "travels"} and "private" not in repr(found.pack())
+    assert (found.entries[1].item.limit, found.entries[1].item.needs) == (True, [])
+
+
+@pytest.mark.parametrize(("script", "needs"), [("npx lint-staged", None), ("# https://pre-commit.com", ["pre-commit"])])
+def test_a_git_hook_that_could_not_run_does_not_travel(repo, script, needs):
+    write(repo / ".git/hooks/pre-commit", script, 0o755)
+    (entry,) = plan(repo).entries
+    assert (None if entry.item.stays else entry.item.needs) == needs
+
+
+def test_what_the_session_wrote_in_a_skill_outlives_the_overlay(home, repo):
+    for name in ("SKILL.md", "other.md"):
+        write(home / ".claude/skills/a" / name, name)
+    far = arrived(home, plan(repo))
+    for name in ("SKILL.md", "report.csv"):
+        write(far.folder / "known/.claude/skills/a" / name, "from the night")
+    far.clear()
+    assert [path.name for path in far.work()] == [path.name for path in files.below(far.folder).values()]
+    assert len(far.work()) == 2
 
 
 def test_a_link_out_of_a_skill_is_not_followed_and_a_skill_with_a_secret_stays(home, repo):

@@ -38,6 +38,8 @@ class Item:
     needs: list[str] = field(default_factory=list)
     # From a path on the laptop to its name in the overlay.
     moves: dict[str, str] = field(default_factory=dict)
+    # The file in a checkout that sets it. Unless git ignores that, the item travels with the checkout.
+    shared: str = ""
     # What it says, if that travels by other means or not at all. Never shown.
     text: str = ""
 

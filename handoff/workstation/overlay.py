@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -81,18 +80,28 @@ class Overlay:
         copies, found = self.copies(), files.below(self.folder / MEMORY)
         return {name: path for name, path in found.items() if path not in copies and not path.is_symlink()}
 
+    def work(self) -> list[Path]:
+        """What the session has changed or added in a skill or the like. It never comes home by itself."""
+        tops = {self._path(name) for name in self.manifest().moves.values() if not name.startswith(IN_WORKTREES)}
+        found = {path for top in tops for path in (top, *files.below(top).values()) if path.is_file()}
+        return sorted(
+            path for path in found - self.copies() if "__pycache__" not in path.parts and not path.is_symlink()
+        )
+
     def clear(self) -> None:
-        """All but what the session has written in its memory or its worktrees."""
+        """All but what the session has written."""
+        kept = {*self.work(), *self.new_memory().values()}
         for path in self.copies():
             path.unlink()
             with suppress(OSError):
                 for folder in (up for up in path.parents if self._worktrees in up.parents):
                     folder.rmdir()
-        for entry in self.folder.iterdir() if self.folder.exists() else []:
-            if entry.is_symlink() or not entry.is_dir():
-                entry.unlink()
-            elif entry.name != MEMORY:
-                shutil.rmtree(entry)
+        for top, folders, names in os.walk(self.folder, topdown=False):
+            for path in {Path(top, name) for name in folders + names} - kept:
+                if path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                elif not any(path.iterdir()):
+                    path.rmdir()
 
     def filters(self) -> list[tuple[Path, str]]:
         """Each checkout with each filter that it requires."""

@@ -34,8 +34,8 @@ class Layer(NamedTuple):
     settings: dict[str, Any]
     # Where a rule's path starts if it has one slash in front.
     anchor: Path
-    # Whether the workstation reads it from the checkout by itself.
-    shared: bool = False
+    # Its file, if that is one which a project shares.
+    shared: str = ""
 
 
 def flags(session: Session) -> list[tuple[str, list[str]]]:
@@ -68,7 +68,7 @@ def layers(program: ClaudeProgram, session: Session) -> list[Layer]:
 def _file(path: Path, anchor: Path, shared: bool = False) -> list[Layer]:
     """Claude Code skips one that it cannot read."""
     with suppress(Failure):
-        return [Layer(dirs.short(path), hook_settings.read(path), anchor, shared)]
+        return [Layer(dirs.short(path), hook_settings.read(path), anchor, str(path) * shared)]
     return []
 
 

@@ -59,7 +59,9 @@ class ClaudeRunner(Runner):
                 self.settings.set_trust(Path(value))
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
         if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file))) != own:
-            command, settings = [*command, "--setting-sources", "project,local"], merged(narrowed, settings)
+            sources = dict(pairwise(command)).get("--setting-sources", "project,local").split(",")
+            command += ["--setting-sources", ",".join(source for source in sources if source != "user")]
+            settings = merged(narrowed, settings)
         files.write(folder / "launch.json", json.dumps(settings))
         command += [
             "--resume",
@@ -74,15 +76,20 @@ class ClaudeRunner(Runner):
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
         sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay
-        settings = overlay.settings(folder) | {
+        # A sandbox that only the workstation has would let commands run unasked.
+        own = {"failIfUnavailable": True} if sandbox.get("enabled") else {"autoAllowBashIfSandboxed": False}
+        settings: dict[str, Any] = {
             "permissions": json.loads(profile.options["rules"]),
-            "sandbox": sandbox | ({"failIfUnavailable": True} if sandbox.get("enabled") else {}),
+            "sandbox": sandbox | own,
             "autoMemoryDirectory": str(dirs.private(folder / MEMORY)),
         }
+        # The agent may not loosen its own limits, as it could not in ~/.claude.
+        kept = [f"Edit(/{folder}/{name})" for name in ("*.json", "scripts/**", "plugins/**")]
+        settings = merged(merged(overlay.settings(folder), settings), {"permissions": {"deny": kept}})
         # The user chose that mode, and passed its warning, when they started the session.
-        return settings | (
-            {"skipDangerousModePermissionPrompt": True} if profile.permissions == "bypassPermissions" else {}
-        )
+        if profile.permissions == "bypassPermissions":
+            settings["skipDangerousModePermissionPrompt"] = True
+        return settings
 
 
 def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
@@ -92,7 +99,8 @@ def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
     for table, keys in (
         (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers")),
         (permissions, ("allow", "additionalDirectories")),
-        (sandbox, ("excludedCommands", "network", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
+        (sandbox, ("excludedCommands", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
+        (network := sandbox.get("network", {}), [key for key in network if key.startswith("allow")]),
         (sandbox.get("filesystem", {}), ("allowWrite", "allowRead")),
     ):
         for key in filter(table.get, keys):

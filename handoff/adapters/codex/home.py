@@ -69,6 +69,9 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
         state[key] = {"trusted_hash": hash}
         groups.append(matcher | {"hooks": [handler]})
     files.write(home / "hooks.json", json.dumps({"hooks": hooks}))
+    # Two lists of what is let through would add up to a wider one.
+    if "include_only" in brought.get("shell_environment_policy", {}):
+        settings.get("shell_environment_policy", {}).pop("include_only", None)
     settings = merged(settings, brought)
     settings["hooks"] = settings.get("hooks", {}) | {"state": state}
     files.write(home / "config.toml", tomlkit.dumps(settings))

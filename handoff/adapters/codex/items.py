@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,25 @@ from handoff.adapters.codex import config, rules
 from handoff.adapters.codex.home import HOME, INSTRUCTIONS
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import hook_settings, items, scripts
-from handoff.core.overlay import Item
+from handoff.core.overlay import Item, merged
 from handoff.system import dirs
 
-_LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell")
-_PREFERENCES = ("developer_instructions", "project_doc_fallback_filenames", "project_doc_max_bytes", "personality")
+_LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell", "features")
+_TOOLS = ("shell_tool", "unified_exec", "multi_agent", "apps", "web_search_request", "view_image_tool")
+_PREFERENCES = (
+    "developer_instructions",
+    "project_doc_fallback_filenames",
+    "project_doc_max_bytes",
+    "personality",
+    "notice",
+)
 
 
 def of(program: CodexProgram, cwd: Path) -> Iterator[Item]:
-    settings, source = config.read(program.config_file), dirs.short(program.config_file)
-    settings.get("shell_environment_policy", {}).pop("set", None)
-    for key in (key for key in (*_LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
-        yield Item("setting", key, source, key in _LIMITS, settings={key: settings[key]})
-    if "notice" in settings:
-        yield Item("answer", "notices", source, settings={"notice": settings["notice"]})
-    yield from items.mcp_servers(settings.get("mcp_servers", {}), program.config_file)
+    settings = config.read(program.config_file)
+    yield from _settings(settings, program.config_file)
+    for path in (folder / ".codex/config.toml" for folder in items.within(cwd)):
+        yield from (replace(item, shared=str(path)) for item in _settings(config.read(path), path))
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):
         yield from _rules(path)
     yield from _hooks(program, settings, cwd)
@@ -36,9 +41,21 @@ def of(program: CodexProgram, cwd: Path) -> Iterator[Item]:
     names = (*INSTRUCTIONS, *filter(None, settings.get("project_doc_fallback_filenames", [])))
     skills = (".agents/skills/*", ".codex/skills/*")
     yield from items.in_checkout(cwd, instructions=names, skill=skills, subagent=(".codex/agents/*",))
-    for item in items.in_checkout(cwd, rules=(".codex/rules/*.rules",), hooks=(".codex/hooks.json",)):
+    for item in items.in_checkout(cwd, rules=(".codex/rules/*.rules",)):
         item.limit = True
         yield item
+
+
+def _settings(settings: dict[str, Any], path: Path) -> Iterator[Item]:
+    source = dirs.short(path)
+    settings = merged(settings, settings.get("profiles", {}).get(settings.get("profile"), {}))
+    settings.get("shell_environment_policy", {}).pop("set", None)
+    settings["features"] = {
+        name: on for name, on in settings.get("features", {}).items() if on is False and name in _TOOLS
+    }
+    for key in (key for key in (*_LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
+        yield Item("setting", key, source, key in _LIMITS, settings={key: settings[key]})
+    yield from items.mcp_servers(settings.get("mcp_servers", {}), path)
 
 
 def _rules(path: Path) -> Iterator[Item]:
@@ -54,18 +71,18 @@ def _rules(path: Path) -> Iterator[Item]:
 
 
 def _hooks(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
-    """Those that the user has trusted. A project's stay in its file, and only that answer travels."""
+    """Those that the user has trusted. For a project's, that answer travels too."""
     state = settings.get("hooks", {}).get("state", {})
     own = {program.hooks_file: hook_settings.read(program.hooks_file), program.config_file: settings}
     shared = [folder / ".codex/hooks.json" for folder in items.within(cwd)]
     for path, table in (own | {path: hook_settings.read(path) for path in shared}).items():
         for event, position, group, handler in scripts.handlers(table):
             key = f"{path}:{config.event_name(event)}:{position}"
+            if key in state and path not in own:
+                yield Item(
+                    "answer", f"{event}-{position}", dirs.short(path), settings={"hooks": {"state": {key: state[key]}}}
+                )
             if state.get(key, {}).get("trusted_hash") and state[key].get("enabled", True):
-                item = scripts.hook(event, group, handler, dirs.short(path), cwd)
-            elif key in state and path not in own:
-                item = Item("answer", f"{event}-{position}", dirs.short(path))
-            else:
-                continue
-            item.settings = item.settings if path in own else {"hooks": {"state": {key: state[key]}}}
-            yield item
+                yield replace(
+                    scripts.hook(event, group, handler, dirs.short(path), cwd), shared="" if path in own else str(path)
+                )

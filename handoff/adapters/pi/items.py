@@ -64,7 +64,7 @@ def of(program: PiProgram, session: Session) -> Iterator[Item]:
         named += [cwd / v[0] for flag, v in given if flag == _LOADS[kind] or (flag, kind) == ("-e", "extension")]
         found += [items.of_entry(kind, path, f"{folder}/{path.name}") for path in named if path.exists()]
         yield from map(_loaded, found)
-    yield from map(partial(_judged_package, home), installed(home))
+    yield from map(partial(_judged_package, program), installed(home))
     yield from _prompts(home, cwd, given)
     for flag, values in (each for each in given if each[0] in (*_SWITCHES, *_TOOL_LISTS)):
         yield Item("flag", flag.lstrip("-"), "the command line", True, arguments=[flag, *values])
@@ -86,14 +86,17 @@ def installed(home: Path) -> Iterator[Item]:
         yield Item("package", name, dirs.short(home / "settings.json"), stays="the workstation has not installed it")
 
 
-def _judged_package(home: Path, item: Item) -> Item:
+def _judged_package(program: PiProgram, item: Item) -> Item:
     """One whose code is not found counts as a limit."""
     if item.kind == "package":
-        folders = (
-            home / "npm/node_modules" / item.label,
-            home / "git" / item.label,
-            home / os.path.expanduser(item.label),
+        # An older Pi has npm's installed beside itself.
+        home, beside = (
+            program.home,
+            [up for up in Path(program.path() or "").resolve().parents if up.name == "node_modules"],
         )
+        folders = [
+            top / os.path.expanduser(item.label) for top in (home / "npm/node_modules", home / "git", home, *beside)
+        ]
         found = [items.of_entry("", folder, "") for folder in folders if folder.exists()]
         item.limit = not found or items.as_plugin(found[0], _BLOCKING, "").limit
     return item

@@ -18,7 +18,8 @@ _IMPORT = re.compile(
     r"""(?m)(?:^import\s|^(?:import|export|\})(?! type)[^"'\n=(]*from\s|\brequire\()\s*["']([^"'\n]+)"""
 )
 _NODE = re.compile(
-    r"(node|bun)(:.*)?|(fs|path|os|url|util|crypto|child_process|events|stream|https?|net|process)(/.*)?"
+    r"(node|bun)(:.*)?|(assert|async_hooks|buffer|child_process|crypto|dgram|dns|events|fs|http[s2]?|module|net|os|path"
+    r"|perf_hooks|process|querystring|readline|stream|string_decoder|timers|tls|tty|url|util|vm|worker_threads|zlib)(/.*)?"
 )
 
 
@@ -92,7 +93,9 @@ def as_plugin(item: Item, blocking: str, provided: str) -> Item:
     item.limit = any(re.search(blocking, text) for text in texts)
     for package in (package for text in texts for package in _IMPORT.findall(text)):
         brought = any(f"/node_modules/{'/'.join(package.split('/')[:2])}" in name for name in item.files)
-        if not (package.startswith(".") or _NODE.fullmatch(package) or re.match(provided, package) or brought):
+        if package.startswith("../") and len(item.files) == 1 and item.moves:
+            item.stays = item.stays or f"it needs {package}, outside its folder"
+        elif not (package.startswith(".") or _NODE.fullmatch(package) or re.match(provided, package) or brought):
             item.stays = item.stays or f"it needs the package {package}"
     return item
 
@@ -107,10 +110,10 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:6]
 
 
-def secret_rule(effect: str, rule: str, source: str) -> list[Item]:
+def secret_rule(effect: str, rule: str, source: str, shared: str = "") -> list[Item]:
     """The item that stands for the rule, if it must stay."""
     if not secrets.in_command(rule):
         return []
     # The name must not help to guess the secret.
     label = f"{effect}-{fingerprint(rule)[:3]}"
-    return [Item("rule", label, source, effect != "allow", HOLDS_A_SECRET, text=rule)]
+    return [Item("rule", label, source, effect != "allow", HOLDS_A_SECRET, shared=shared, text=rule)]

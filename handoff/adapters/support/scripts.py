@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,12 @@ _NEVER_BLOCK = {
     *("SessionStart", "SessionEnd", "Setup", "Notification", "SubagentStart", "StopFailure", "PostCompact"),
     *("PostToolUse", "PostToolUseFailure", "InstructionsLoaded", "CwdChanged", "FileChanged", "MessageDisplay"),
 }
-_NOTIFIES = re.compile(r"\b(osascript|afplay|terminal-notifier|notify-send|paplay|aplay)\b|^say ")
-_DECIDES = re.compile(r"exit\W{1,2}2|decision|continue", re.I)
-_INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|bun|deno|ruby|perl|uv|npx|tsx|env|exec|source|\.")
+_NOTIFIES = re.compile(r"(?m)\b(osascript|afplay|terminal-notifier|notify-send|paplay|aplay)\b|^\s*say ")
+_DECIDES = re.compile(r"exit\W{1,2}2|decision|\"continue", re.I)
+_CODE = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jq")
+_DATA = (".txt", ".json", ".yaml", ".yml", ".toml", ".conf", ".list")
+_HOME = r"""(?<![\w/])(?:~|\$\{?HOME\}?|"\$\{?HOME\}?")(?=/)"""
+_OUTPUT = re.compile(r""">\s*\S+|\btee(?: -a)? +\S+""")
 _COMMAND_START = re.compile(
     r"(?m)(?:^|[|;&`]|\$\(|\b(?:if|then|else|do|exec) +!?)[ \t]*(/?[A-Za-z][\w./+-]*)(?=[ \t]|$)"
 )
@@ -49,7 +54,7 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
     said = json.dumps(handler)
     item = Item("hook", f"{event}-{items.fingerprint(said)[:4]}", source, can_block(event) and not handler.get("async"))
     item.settings = {"hooks": {event: [group | {"hooks": [handler]}]}}
-    if secrets.in_command(said):
+    if secrets.in_command(command) or secrets.in_file("", said):
         item.stays = HOLDS_A_SECRET
     elif re.search(r"//(localhost|127\.0\.0\.1)\b", str(handler.get("url"))):
         item.stays = "it asks a service on the laptop"
@@ -58,66 +63,73 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
     text = "\n".join([command, *map(items.text_of, scripts)])
     if _NOTIFIES.search(text) and not _DECIDES.search(text):
         item.limit, item.stays = False, "it notifies the laptop's desktop"
+    elif event == "Stop" and re.search(r"\bcurl\b|\bntfy\b", text) and not _DECIDES.search(text):
+        item.limit = False
     return item
 
 
 def add_command(item: Item, command: str, cwd: Path) -> list[Path]:
-    """Give the item the scripts that the command runs and what they need. A file that it only names is never taken."""
-    top, scripts = checkout_of(cwd), []
-    spelt = re.sub(r"\$\{?\w*PROJECT_DIR\}?|\$\(git rev-parse --show-toplevel\)", "\1", command)
-    words: list[str] = []
-    with suppress(ValueError):
-        lexer = shlex.shlex(spelt, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        words = list(lexer)
-    runs, before = True, ""
-    for word in words:
-        path = cwd / re.sub(r"^(~|\$\{?HOME\}?)(?=/)", lambda _: str(Path.home()), word.replace("\1", str(top)))
-        is_file = len(word) < 255 and path.is_file()
-        if runs and is_file and _is_script(path, top):
+    """Give the item the scripts that the command runs, and what they need. Any other file that it names is a need."""
+    top = checkout_of(cwd)
+    spelt = re.sub(r"\$\{?\w*PROJECT_DIR\}?|\$\(git rev-parse --show-toplevel\)", lambda _: str(top), command)
+    words = _words(_OUTPUT.sub("", spelt))
+    entered = [cwd / after for word, after in pairwise(words) if word == "cd"]
+    scripts = []
+    for path in dict.fromkeys(folder / word for folder in (cwd, *entered) for word in words):
+        if os.path.isfile(path) and _is_script(path, top):
             scripts.append(path)
-        elif is_file and not path.is_relative_to(top) and ">" not in before:
+            add_script(item, path, top)
+        elif os.path.isfile(path) and not path.is_relative_to(top):
             item.needs.append(dirs.short(path))
-        runs = word in ("|", "||", "&&", ";", "(") or (runs and not is_file and _leads_on(word))
-        before = word
-    item.needs += _programs(command)
-    for script in scripts:
-        add_script(item, script, top, command)
-    item.needs = [need for need in dict.fromkeys(item.needs) if str(Path(need).expanduser()) not in item.moves]
+    item.moves |= {str(folder): f"scripts{folder}" for folder in entered if not folder.is_relative_to(top) and scripts}
+    needs = dict.fromkeys(item.needs + _programs(command))
+    item.needs = [need for need in needs if not {os.path.expanduser(need)} & {*item.moves, *item.files}]
     return scripts
 
 
-def _leads_on(word: str) -> bool:
-    return bool(_INTERPRETER.fullmatch(Path(word).name) or re.match(r"-|\w+=|run$", word))
+def _words(text: str) -> list[str]:
+    """With the home folder spelt out, and those inside a quoted command too."""
+    text, words = re.sub(_HOME, lambda _: str(Path.home()), text), list[str]()
+    with suppress(ValueError):
+        words = shlex.split(text)
+    return words + re.findall(r"""[^\s'"|;&<>()=]+""", text)
 
 
 def _is_script(path: Path, top: Path) -> bool:
-    if path.stat().st_size > _LARGEST_SCRIPT or not (path.is_relative_to(Path.home()) or path.is_relative_to(top)):
+    """A dot file in the home folder is where people keep their keys."""
+    own = path.is_relative_to(top) or (path.is_relative_to(Path.home()) and not path.match(f"{Path.home()}/.*"))
+    if not own or path.stat().st_size > _LARGEST_SCRIPT or not os.access(path, os.R_OK):
         return False
-    return b"\0" not in path.read_bytes()
+    content = path.read_bytes()
+    return b"\0" not in content and (path.suffix in _CODE or content.startswith(b"#!") or os.access(path, os.X_OK))
 
 
-def add_script(item: Item, script: Path, top: Path, command: str = "") -> None:
-    """With what it names of its own folder, unless that is a home, where the sign-ins are."""
-    name = str(script) if script.is_relative_to(top) else f"scripts{script}"
-    if name in item.files:
+def _take(item: Item, path: Path, top: Path) -> bool:
+    """False if the item has it already."""
+    name = str(path) if path.is_relative_to(top) else f"scripts{path}"
+    item.moves |= {} if path.is_relative_to(top) else {str(path): name}
+    return name not in item.files and item.files.setdefault(name, path) is path
+
+
+def add_script(item: Item, script: Path, top: Path) -> None:
+    """With the scripts that it names, and the lists that it names in a folder that is meant for hooks."""
+    if not _take(item, script, top):
         return
-    text, folder = items.text_of(script), script.parent
-    item.files[name] = script
     item.needs += needs_of(script)
-    is_home = folder in (Path.home(), top) or (folder.parent == Path.home() and folder.name.startswith("."))
-    if not script.is_relative_to(top):
-        item.moves[str(script)] = name
-    named = set(re.findall(r"[\w-]+(?:\.\w+)*", f"{command} {text}"))
-    named |= {f"{word.partition('.')[0]}{script.suffix}" for word in named}
-    for entry in (entry for entry in sorted(folder.iterdir()) if entry.name in named and entry != script):
-        if entry.is_file() and (not is_home or entry.suffix == script.suffix) and _is_script(entry, top):
-            if entry.resolve().parent == script.resolve().parent or entry.suffix == script.suffix:
-                add_script(item, entry, top)
-        elif entry.is_dir() and not is_home:
-            beside = f"{name.rpartition('/')[0]}/{entry.name}"
-            item.files |= items.below(entry, beside)
-            item.moves |= {} if script.is_relative_to(top) else {str(entry): beside}
+    code, folder = re.sub(r"(?m)^\s*(#|//).*", "", items.text_of(script)), script.parent
+    modules = re.findall(r"(?m)^\s*(?:from|import) +\.?([\w.]+)", code)
+    names = [f"{module.replace('.', '/')}{end}" for module in modules for end in (".py", "/__init__.py")]
+    names += [word.lstrip("/") for word in re.findall(r"[\w./-]+", code)]
+    named = [Path(os.path.normpath(folder / name)) for name in names]
+    in_home = [Path(word) for word in _words(_OUTPUT.sub("", code)) if word.startswith(f"{Path.home()}/")]
+    read = " ".join(_words(" ".join(re.findall(r"(?:\bsource|(?<!\S)\.|\bcat|<|-f) +(\S+)", code)))).split()
+    for path in filter(os.path.isfile, dict.fromkeys(named + in_home)):
+        if _is_script(path, top):
+            add_script(item, path, top)
+        elif path.suffix in _DATA and path.parent == folder and folder.name in ("hooks", "scripts"):
+            _take(item, path, top)
+        elif str(path) in read and not path.is_relative_to(top):
+            item.needs.append(dirs.short(path))
 
 
 def needs_of(script: Path) -> list[str]:

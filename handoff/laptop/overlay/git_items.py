@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.support import items, scripts
 from handoff.core.overlay import FILTERS, GIT_HOOK, OVERLAY, Item
+from handoff.core.records import Worktree
 from handoff.git import filters
 from handoff.git.run import fields, git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
@@ -19,8 +21,9 @@ _HOOKS = {
 }
 
 
-def of(root: Path, place: str) -> Iterator[Item]:
+def of(tree: Worktree) -> Iterator[Item]:
     """Their settings are git's, by the checkout's place."""
+    root, place = Path(tree.source), tree.place
     rows = fields(
         git(root, "config", "-z", "--show-scope", "--get-regexp", r"^(user\.|includeif\.|core\.hookspath)", allow=[1])
     )
@@ -39,10 +42,27 @@ def of(root: Path, place: str) -> Iterator[Item]:
         inside = bool(named) and folder.is_relative_to(root) and ".git" not in folder.parts
         name = str(folder) if inside else f"git-hooks/{place}"
         item = Item(GIT_HOOK, f"{place}/{hooks[0].name}" if len(hooks) == 1 else place, dirs.short(folder))
-        item.files = items.below(folder, name) if inside else {f"{name}/{path.name}": path for path in hooks}
-        item.needs = [need for path in hooks for need in scripts.needs_of(path)]
+        helpers = [path for path in folder.iterdir() if path.suffix == ".sh" and path.is_file()]
+        item.files = items.below(folder, name) if inside else {f"{name}/{path.name}": path for path in hooks + helpers}
+        # husky's only call the project's own, one folder up.
+        _add_needs(
+            item, tree, hooks + [own for path in hooks if inside and (own := folder.parent / path.name).is_file()]
+        )
         item.settings = {place: {"core.hooksPath": name if inside else f"{OVERLAY}/{name}"}}
         yield item
+
+
+def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
+    """A hook that cannot run would stop every commit."""
+    text = "\n".join(map(items.text_of, hooks))
+    item.needs = [need for path in hooks for need in scripts.needs_of(path)]
+    from_repo = re.search(r"\b(npx|npm|pnpm|yarn|node_modules|lint-staged|husky)\b|/\.venv/", text)
+    if from_repo and not tree.setup:
+        item.stays = "it needs the repo's dependencies, and the repo has no `setup`"
+    elif not from_repo:
+        item.needs += [
+            tool for tool, sign in (("pre-commit", "pre-commit.com"), ("lefthook", "lefthook")) if sign in text
+        ]
 
 
 def _filters(root: Path, place: str) -> Iterator[Item]:

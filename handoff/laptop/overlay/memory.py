@@ -19,5 +19,4 @@ def add(returned: Path, memory: Path, id: str) -> None:
             text = own + "\n" * (bool(new) and own[-1:] not in "\n") + "".join(f"{line}\n" for line in new)
         elif not text.startswith(own):
             target = target.with_stem(f"{target.stem}.{id}")
-        if target.suffix == ".md":
-            files.write(target.resolve(), text)
+        files.write(target.resolve(), text)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shlex
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -20,6 +22,7 @@ from handoff.core.overlay import (
     GIT,
     HOLDS_A_SECRET,
     IN_WORKTREES,
+    MCP_SERVER,
     MEMORY,
     SETTINGS,
     Item,
@@ -72,10 +75,14 @@ class Plan:
             found += [
                 Item("memory", name.partition("/")[2], "memory", files={name: path}) for name, path in notes.items()
             ]
-        found += [item for root, place in self._places.items() for item in git_items.of(root, place)]
+        found += [item for tree in worktrees for item in git_items.of(tree)]
         self._ignored, self._room = self._ignored_of(found), MAX_BYTES
         self.entries = [entry for item in found if (entry := self._read(item))]
+        names = Counter(entry.item.name for entry in self.entries)
         for entry in self.entries:
+            # `--without` must mean one.
+            if names[entry.item.name] > 1 and entry.item.kind != MCP_SERVER:
+                entry.item.label += f"-{items.fingerprint(repr((entry.item.source, entry.item.settings)))[:4]}"
             entry.left_out = entry.item.name in without
         self._held: set[str] = set()
 
@@ -84,17 +91,29 @@ class Plan:
 
     def _ignored_of(self, found: list[Item]) -> set[str]:
         """Of the files that keep their place in a checkout. The others travel with it."""
-        ignored = set()
+        ignored: set[str] = set()
         for root in self._places:
-            names = [name for item in found for name in item.files if self._root_of(name) == root]
-            # git says nothing of what lies beyond a link.
-            if names := [name for name in names if Path(name).parent.resolve() == Path(name).parent]:
-                feed = "".join(f"{name}\0" for name in names)
-                ignored.update(fields(git(root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128])))
+            names = [name for item in found for name in (*item.files, item.shared) if self._root_of(name) == root]
+            # git says nothing of what lies beyond a link, so it is asked about the link.
+            asked = {
+                name: str(
+                    next((up for up in reversed(Path(name).parents) if root in up.parents and up.is_symlink()), name)
+                )
+                for name in names
+            }
+            if asked:
+                feed = "".join(f"{name}\0" for name in set(asked.values()))
+                said = set(fields(git(root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128])))
+                ignored.update(name for name in asked if asked[name] in said)
         return ignored
 
     def _read(self, item: Item) -> Entry | None:
         entry = Entry(item)
+        # One that runs a script from the home folder needs a copy that names the script's new place.
+        if item.shared and item.shared not in self._ignored and (item.kind != "hook" or not item.moves):
+            if item.kind != "hook":
+                return None
+            item.settings, item.stays = {}, ""
         wanted = {name: file for name, file in item.files.items() if name[0] != "/" or name in self._ignored}
         if item.files and not (wanted or item.settings or item.needs):
             return None
@@ -179,7 +198,9 @@ class Plan:
         moves |= {str(root): IN_WORKTREES + place for root, place in self._places.items()}
         listing = {name: _hash(content) + "+" * (name in executable) for name, content in contents.items()}
         blobs = {hash: content for content in contents.values() if (hash := _hash(content)) not in self._held}
-        return Manifest(listing, briefing.with_home_forms(moves) if listing else {}), blobs
+        moves = briefing.with_home_forms(moves)
+        moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
+        return Manifest(listing, moves if listing else {}), blobs
 
 
 def _hash(content: bytes) -> str:

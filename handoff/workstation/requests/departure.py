@@ -57,7 +57,7 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         ending.end_everything(hosted, sessions)
     found = checkouts(hosted)
     shipment = Packer(shipments, found, known=ShipmentFolder(hosted.folder / "out").contents()).pack(have, history)
-    staying = leftovers.in_folder(hosted.root, found.last, shipment, hosted.overlay.copies())
+    staying = leftovers.in_folder(hosted.root, found.last, shipment, hosted.overlay.copies()) + hosted.overlay.work()
     staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
     names = [

@@ -62,6 +62,8 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> str:
     )
     if unfetched:
         return f"the history of {some(sorted(unfetched))} is only here; {rescue}"
+    if work := hosted.overlay.work():
+        return f"{some([dirs.short(path) for path in work])} is only here, and does not travel"
     if not hosted.root.exists():
         return ""
     shipments = ShipmentFolder(hosted.folder / (f"back-{attempt}" if attempt else "out"))

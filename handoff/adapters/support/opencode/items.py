@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,7 @@ from handoff.system import dirs
 
 CONFIG = "config"
 FOLDERS = {"skill": "skills", "subagent": "agents", "command": "commands", "plugin": "plugins"}
-_BLOCKING = r"execute\.before|permission|chat\.message|hook\(\s*[\"'](prompt|create\.before)"
+_BLOCKING = r"execute\.before|permission\.(ask\b|hook)|Permissions|chat\.message|hook\(\s*[\"'](prompt|create\.before)"
 _PROVIDED = r"@opencode(-ai)?/"
 
 
@@ -51,7 +54,8 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
     source = dirs.short(config / "opencode.json")
     for kind, key in (("subagent", "agent"), ("subagent", "agents"), ("command", "command"), ("command", "commands")):
         yield from (
-            Item(kind, name, source, settings={key: {name: each}}) for name, each in settings.get(key, {}).items()
+            Item(kind, name, source, settings={key: {name: _inlined(each, config)}})
+            for name, each in settings.get(key, {}).items()
         )
     if relative := [each for each in named if not os.path.isabs(each) and "://" not in each]:
         yield Item("setting", "instructions", source, settings={"instructions": relative})
@@ -59,10 +63,24 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
         yield Item("setting", "tools", source, True, settings={"tools": off})
     for key in ("plugin", "plugins"):
         yield from (_named_plugin(key, each, config, source) for each in settings.get(key, []))
+    for path in (folder / name for folder in items.within(cwd) for name in ("opencode.json", "opencode.jsonc")):
+        with suppress(Failure):
+            for entry in hook_settings.read(path).get("plugin", []):
+                yield replace(_named_plugin("plugin", entry, path.parent, dirs.short(path)), shared=str(path))
     yield from items.mcp_servers(servers(settings), config / "opencode.json")
     own: dict[str, tuple[str, ...]] = {k: (f".opencode/{n}/*", f".opencode/{n[:-1]}/*") for k, n in FOLDERS.items()}
     own["skill"] += (".claude/skills/*", ".agents/skills/*")
     yield from map(_judged, items.in_checkout(cwd, instructions=("AGENTS.md", "CLAUDE.md"), **own))
+
+
+def _inlined(value: Any, config: Path) -> Any:
+    """With the text of each prompt that it names as {file:NAME}, since opencode would not start without that file."""
+
+    def text(named: re.Match[str]) -> str:
+        path = config / os.path.expanduser(named[1])
+        return json.dumps(items.text_of(path))[1:-1] if path.is_file() and path.suffix in (".md", ".txt") else ""
+
+    return json.loads(re.sub(r"\{file:([^}]+)\}", text, json.dumps(value, ensure_ascii=False)))
 
 
 def _judged(item: Item) -> Item:
