@@ -85,7 +85,7 @@ class ClaudeRunner(Runner):
         }
         # The agent may not loosen its own limits, as it could not in ~/.claude.
         kept = [f"Edit(/{folder}/{name})" for name in ("*.json", "scripts/**", "plugins/**")]
-        settings = merged(merged(overlay.settings(folder), settings), {"permissions": {"deny": kept}})
+        settings = dict(merged(merged(overlay.settings(folder), settings), {"permissions": {"deny": kept}}))
         # The user chose that mode, and passed its warning, when they started the session.
         if profile.permissions == "bypassPermissions":
             settings["skipDangerousModePermissionPrompt"] = True
