@@ -233,7 +233,8 @@ def test_subagents_and_long_output_arrive_and_return(lab, agent):
     until(lambda: any("sub42" in request.text for request in lab.asked_here()), explain=terminal.screen)
     lab.wait_for_activity(session, "idle")
     asked = len(lab.asked_here())
-    terminal.type("RUN: seq 100000 130000")
+    # opencode 1.x drops what it has not read by the time that the command ends.
+    terminal.type("RUN: seq 100000 130000; sleep 2")
     until(lambda: len(lab.asked_here()) >= asked + 2)
     lab.wait_for_activity(session, "idle")
     assert list(lab.sessions()) == [session]
