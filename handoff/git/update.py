@@ -55,6 +55,10 @@ class Update:
             with suppress(FileNotFoundError), open(self._lock, "rb") as lock:
                 return lock.read(len(_SIGNATURE)) == _SIGNATURE
             return False
+        except OSError:
+            # On a full disk it is made but stays empty, and would pass for another git's.
+            self._lock.unlink(missing_ok=True)
+            raise
         return True
 
     def await_refs(self, found: Checkout, target: Checkout) -> None:

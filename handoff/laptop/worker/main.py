@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import threading
 import time
 from contextlib import suppress
@@ -18,6 +19,7 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import build, desktop, dirs, files
 
 _AWAKE_SECONDS = 1800
+_RESERVE_BYTES = 256_000
 
 
 def main(id: str, handed: str = "[]") -> None:
@@ -25,9 +27,15 @@ def main(id: str, handed: str = "[]") -> None:
     while (lock := files.claim(dirs.handoff(id) / "worker.lock")) is not None:
         driver = Driver(context := StepContext(journal, id, dials))
         threading.Thread(target=_watch_journal, args=(driver, context), daemon=True).start()
+        # If the disk fills and the journal cannot even record that, this leaves the next worker room to.
+        reserve = context.folder / "reserve"
         try:
+            if shutil.disk_usage(context.folder).free > 10 * _RESERVE_BYTES:
+                with open(reserve, "wb", opener=files.private_opener) as file:
+                    file.write(bytes(_RESERVE_BYTES))
             stuck = driver.drive()
         finally:
+            reserve.unlink(missing_ok=True)
             os.close(lock)
         # A command may have moved the handoff on, and found the lock still held.
         if stuck or journal.get(id).phase in AT_REST:
