@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import shutil
 import sys
@@ -94,7 +95,7 @@ class ClaudeRunner(Runner):
 
 def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
     """Without whatever could allow something."""
-    found: dict[str, Any] = json.loads(json.dumps(settings))
+    found: dict[str, Any] = copy.deepcopy(settings)
     sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
     for table, keys in (
         (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers")),

@@ -10,8 +10,8 @@ from pathlib import Path
 from handoff.adapters.support import items, scripts
 from handoff.core.overlay import FILTERS, GIT_HOOK, OVERLAY, Item
 from handoff.core.records import Worktree
-from handoff.git import filters
-from handoff.git.run import fields, git
+from handoff.git import config, filters
+from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.system import dirs
 
@@ -24,12 +24,8 @@ _HOOKS = {
 def of(tree: Worktree) -> Iterator[Item]:
     """Their settings are git's, by the checkout's place."""
     root, place = Path(tree.source), tree.place
-    rows = fields(
-        git(root, "config", "-z", "--show-scope", "--get-regexp", r"^(user\.|includeif\.|core\.hookspath)", allow=[1])
-    )
-    found = [(scope, *row.partition("\n")[::2]) for scope, row in zip(rows[::2], rows[1::2], strict=True)]
-    found = [each for each in found if each[0] != "command"]
-    values = {key: value for _, key, value in found}
+    # Without those that handoff itself gives git.
+    values = {key: value for scope, key, value in config.read(root) if scope != "command"}
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
     if identity and any(key.startswith("includeif.") for key in values):
         yield Item("git-identity", place, "includeIf", settings={place: identity})
@@ -69,8 +65,10 @@ def _filters(root: Path, place: str) -> Iterator[Item]:
     if names := list(filters.required(root)):
         yield Item("git-filter", place, "git's settings", True, settings={place: {FILTERS: names}})
         secret, why = filters.secret(root), f"git encrypts it, and {INCLUDE_FILE} does not name it"
-        changed = secret.intersection([*Repo(root).modified(), *Repo(root).unignored()]) if secret else ()
-        yield from (Item("edit", name, dirs.short(root), stays=why) for name in sorted(changed))
+        if secret:
+            repo = Repo(root)
+            changed = secret.intersection([*repo.modified(), *repo.unignored()])
+            yield from (Item("edit", name, dirs.short(root), stays=why) for name in sorted(changed))
 
 
 def _own_hooks(root: Path) -> str:

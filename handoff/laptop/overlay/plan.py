@@ -109,11 +109,12 @@ class Plan:
 
     def _read(self, item: Item) -> Entry | None:
         entry = Entry(item)
-        # One that runs a script from the home folder needs a copy that names the script's new place.
-        if item.shared and item.shared not in self._ignored and (item.kind != "hook" or not item.moves):
+        if item.shared and item.shared not in self._ignored:
             if item.kind != "hook":
                 return None
-            item.settings, item.stays = {}, ""
+            # One that runs a script from the home folder needs a copy that names the script's new place.
+            if not item.moves:
+                item.settings, item.stays = {}, ""
         wanted = {name: file for name, file in item.files.items() if name[0] != "/" or name in self._ignored}
         if item.files and not (wanted or item.settings or item.needs):
             return None
