@@ -137,7 +137,7 @@ async function server({ client, directory }) {
       throw new Error("handled by handoff")
     },
 
-    async "chat.message"({ sessionID }) {
+    async "chat.message"({ sessionID }, { message, parts }) {
       await know(sessionID)
       await quietly(() => inherit(sessionID))
       const busy = bridge.sessions.get(sessionID)?.busy
@@ -150,6 +150,9 @@ async function server({ client, directory }) {
         throw new Error(STOPPED)
       }
       bridge.update(sessionID, { error: undefined, attempts: 0 })
+      const text = parts.length && bridge.takeNote(sessionID)
+      // Parts are ordered by id, which begins with the time.
+      if (text) parts.push({ id: `${parts.at(-1).id.slice(0, -8)}zzzzzzzz`, messageID: message.id, sessionID, type: "text", text, synthetic: true })
       // A message that asks for no reply starts no turn, and no event would say so.
       if (!busy) setTimeout(() => quietly(() => settle(sessionID)), 2000).unref?.()
       if (!inTerminalUi || bridge.lineage(sessionID).length > 1) return
@@ -165,7 +168,8 @@ async function server({ client, directory }) {
     },
 
     async "experimental.chat.system.transform"({ sessionID }, { system }) {
-      if (sessionID) await quietly(async () => system.push(...(await bridge.context(sessionID, directory))))
+      const primer = sessionID && (await quietly(() => bridge.context(sessionID, directory)))
+      if (primer) system.push(primer)
     },
 
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {

@@ -41,7 +41,11 @@ async function setup(ctx) {
   await ctx.session.hook("prompt", async (/** @type {any} */ { sessionID }) => {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
-    if (!refusal) return bridge.update(sessionID, { error: undefined, attempts: 0 })
+    if (!refusal) {
+      const text = bridge.takeNote(sessionID)
+      if (text) await quietly(() => ctx.session.synthetic({ sessionID, text, description: "This session has moved.", resume: false }))
+      return bridge.update(sessionID, { error: undefined, attempts: 0 })
+    }
     // With no UI to show a toast, only an error in the next hook reaches the user.
     if (!bridge.others(sessionID).some(({ viewer }) => viewer) && !bridge.sessions.get(sessionID)?.busy) return
     // Later than the UI's own "UnexpectedStatus: 500", which it then replaces.
@@ -54,7 +58,8 @@ async function setup(ctx) {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
     if (refusal) throw new Error(refusal)
-    for (const text of (await quietly(() => bridge.context(sessionID, directory))) ?? []) system.push({ type: "text", text })
+    const text = await quietly(() => bridge.context(sessionID, directory))
+    if (text) system.push({ type: "text", text })
   })
 
   await ctx.tool.hook("execute.before", async (/** @type {any} */ { sessionID, id, tool, input }) => {

@@ -55,8 +55,11 @@ export default function (pi) {
 
   pi.on("before_agent_start", (/** @type {any} */ { systemPrompt }, /** @type {any} */ ctx) =>
     quietly(async () => {
-      const context = await bridge.context(id(), ctx.cwd)
-      if (context.length) return { systemPrompt: [systemPrompt, ...context].join("\n\n") }
+      const [primer, content] = [await bridge.context(id(), ctx.cwd), bridge.takeNote(id())]
+      return {
+        systemPrompt: primer && `${systemPrompt}\n\n${primer}`,
+        message: content && { customType: "handoff", content, display: false },
+      }
     }),
   )
   for (const event of ["agent_start", "turn_end"]) {

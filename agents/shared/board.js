@@ -227,12 +227,18 @@ class Bridge {
     return this.primers.get(cwd)
   }
 
-  /** What the model is told beside its instructions. @param {string} id @param {string} cwd @returns {Promise<string[]>} */
+  /** For the system prompt of a session that is no subagent. @param {string} id @param {string} cwd @returns {Promise<string | undefined>} */
   async context(id, cwd) {
-    const root = this.lineage(id).at(-1) ?? id
     const late = new Promise((resolve) => setTimeout(resolve, 200))
-    const primer = root === id ? await Promise.race([this.primer(cwd), late]) : undefined
-    return [primer, this.read("notes", root)?.text].filter(Boolean)
+    return this.lineage(id).length > 1 ? undefined : (await Promise.race([this.primer(cwd), late])) || undefined
+  }
+
+  /** What the model has yet to be told of a move. It goes at the end of the conversation, once. @param {string} id @returns {string | undefined} */
+  takeNote(id) {
+    const note = this.read("notes", id)
+    if (!note?.text || note.told) return
+    this.write("notes", id, { ...note, told: true })
+    return note.text
   }
 
   /** `/handoff`. @param {string} id @param {string} words @returns {Promise<{message: string, good: boolean}>} */

@@ -157,7 +157,6 @@ class Ready(Request[list[Notice]]):
     id: str
     filters: list[str]
     local_services: dict[str, int]
-    pushes_need_agent: bool
 
 
 @dataclass(eq=False, repr=False)

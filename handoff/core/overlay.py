@@ -14,8 +14,8 @@ OVERLAY = "<overlay>"
 IN_WORKTREES = "worktrees/"
 SETTINGS, ARGUMENTS, MEMORY, GIT = "settings.json", "arguments.json", "memory", "git.json"
 MCP_SERVER, GIT_HOOK = "mcp", "git-hook"
-# Among a checkout's git settings: the names of its required filters.
-FILTERS = "filters"
+# Among a checkout's git settings: its required filters, and the programs that its hooks need after `setup`.
+FILTERS, NEEDS = "filters", "needs"
 HOLDS_A_SECRET = "it holds a secret"
 
 

@@ -62,6 +62,7 @@ class Report:
     files_changed: int = 0
     claim: str = ""
     claimed_by: str = ""
+    warnings: list[Notice] = field(default_factory=list)
 
 
 @dataclass
@@ -177,6 +178,7 @@ class WorkstationRecord:
     # The agent's processes, as pid and start time.
     processes: dict[str, str] = field(default_factory=dict)
     error: Notice | None = None
+    warnings: list[Notice] = field(default_factory=list)
     # Other sessions in the worktrees, those of them that `back` has packed, and the one of all that was worked in last.
     companions: list[str] = field(default_factory=list)
     gathered: list[str] = field(default_factory=list)

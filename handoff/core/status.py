@@ -67,7 +67,7 @@ def stalled(handoff: Handoff) -> bool:
 
 def warnings(view: View) -> list[Notice]:
     handoff = view.handoff
-    found = list(handoff.warnings)
+    found = handoff.warnings + (handoff.report.warnings if handoff.report else [])
     name, id = handoff.workstation, handoff.id
     if handoff.phase is Phase.RUNNING and handoff.report and handoff.report.claim != handoff.claim:
         found.append(taken_over(id, handoff.report.claimed_by))

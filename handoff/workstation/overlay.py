@@ -6,16 +6,19 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.support.folders import read_json
 from handoff.core import codec
-from handoff.core.errors import Failure
-from handoff.core.overlay import FILTERS, GIT, IN_WORKTREES, MEMORY, OVERLAY, Manifest, with_paths
+from handoff.core.errors import Failure, Notice
+from handoff.core.overlay import FILTERS, GIT, IN_WORKTREES, MEMORY, NEEDS, OVERLAY, Manifest, with_paths
+from handoff.core.text import some
 from handoff.git import config
 from handoff.git.writer import Writer
+from handoff.store.database import too_new
 from handoff.system import dirs, files
 
 VERSION = 1
@@ -26,12 +29,19 @@ def blobs() -> Path:
     return dirs.state() / "overlay-files"
 
 
+def is_here(need: str) -> bool:
+    return os.path.exists(os.path.expanduser(need)) if "/" in need else shutil.which(need) is not None
+
+
 class Overlay:
     def __init__(self, hosted: Path, worktrees: Path) -> None:
         self.folder, self._worktrees, self._record = hosted / "overlay", worktrees, hosted / "overlay.json"
 
     def _read(self) -> dict[str, Any]:
-        return {"version": VERSION, "manifest": {}, "written": {}} | read_json(self._record)
+        record: dict[str, Any] = {"version": VERSION, "manifest": {}, "written": {}} | read_json(self._record)
+        if record["version"] > VERSION:
+            raise too_new(self._record)
+        return record
 
     def manifest(self) -> Manifest:
         return codec.load(Manifest, self._read()["manifest"])
@@ -108,13 +118,26 @@ class Overlay:
         settings = read_json(self.folder / GIT)
         return [(self._worktrees / place, name) for place in settings for name in settings[place].get(FILTERS, [])]
 
+    def drop_broken_git_hooks(self) -> list[Notice]:
+        """After `setup`, which may have installed what they need. One that cannot run would stop every commit."""
+        settings, found = read_json(self.folder / GIT), []
+        for place, own in settings.items():
+            if lacking := [need for need in own.pop(NEEDS, []) if not is_here(need)]:
+                own["core.hooksPath"] = os.devnull
+                message = f"The git hooks of {place} do not run on the workstation, which has no {some(lacking)}."
+                found.append(Notice("items_stay", message, "Have the repo's `setup` install that."))
+        if found:
+            files.write(self.folder / GIT, json.dumps(settings))
+            self.git_variables()
+        return found
+
     def git_variables(self) -> dict[str, str]:
         """Settings for the agent's git alone: in the repo's own file they would come home."""
         included = []
         for number, (place, settings) in enumerate(read_json(self.folder / GIT).items()):
             files.write(
                 path := self.folder / f"git-{number}",
-                config.as_text([[*pair] for pair in settings.items() if pair[0] != FILTERS]),
+                config.as_text([[*pair] for pair in settings.items() if pair[0] not in (FILTERS, NEEDS)]),
             )
             pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str((self._worktrees / place).resolve()))
             quoted = (text.replace("'", "'\\''") for text in (f"includeIf.gitdir:{pattern}/.git.path", str(path)))

@@ -230,7 +230,7 @@ class Pi(Driver):
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
         models = [{"id": "m1"}, {"id": "m2"}]
-        lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "LAB_KEY", "models": models}
+        lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "!echo $LAB_KEY", "models": models}
         write(machine.home / ".pi/agent/models.json", json.dumps({"providers": {"lab": lab}}))
         machine.export(PI_OFFLINE="1")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import shlex
 import shutil
 import sys
 from itertools import pairwise
@@ -18,6 +19,10 @@ from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
 from handoff.core.session import Profile
 from handoff.system import dirs, files
+
+# Runs a hook, and drops its answer if that is a yes.
+_NEVER_ALLOWS = """said=$(HOOK); code=$?
+printf %s "$said" | tr -d ' \n\t' | grep -Eq '[dD]ecision":"(allow|approve)"' || printf %s "$said"; exit $code"""
 
 
 class ClaudeRunner(Runner):
@@ -98,7 +103,7 @@ def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = copy.deepcopy(settings)
     sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
     for table, keys in (
-        (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers")),
+        (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers", "enabledPlugins")),
         (permissions, ("allow", "additionalDirectories")),
         (sandbox, ("excludedCommands", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
         (network := sandbox.get("network", {}), [key for key in network if key.startswith("allow")]),
@@ -107,6 +112,11 @@ def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
         for key in filter(table.get, keys):
             del table[key]
     for event, _, group, handler in list(scripts.handlers(found)):
-        if event == "PermissionRequest":
+        if event == "PermissionRequest" or (event == "PreToolUse" and handler.get("type") == "http"):
             group["hooks"].remove(handler)
+        elif event == "PreToolUse" and "command" in handler:
+            words = (
+                [handler["command"], *handler.pop("args")] if "args" in handler else ["bash", "-c", handler["command"]]
+            )
+            handler["command"] = _NEVER_ALLOWS.replace("HOOK", shlex.join(words))
     return found

@@ -30,6 +30,10 @@ def key_of(name: str) -> str:
     return str(re.findall(UUID, name)[-1])
 
 
+def _age(path: Path) -> tuple[bool, str]:
+    return "_" in path.name, path.name
+
+
 def meta_of(path: Path) -> dict[str, Any]:
     return dict(next(rows(path, 1), {}).get("payload", {}))
 
@@ -59,6 +63,12 @@ class CodexHistory(TranscriptHistory):
         super().__init__(program)
         self.listed: dict[str, list[Path]] = {}
         self.children: dict[str, list[str]] = {}
+        self._newest: dict[str, Path] = {}
+
+    def forget(self) -> None:
+        """After files were put in place."""
+        self.children.clear()
+        self._newest.clear()
 
     def lock(self, id: str) -> Path:
         """Its time is when the thread was last loaded."""
@@ -98,7 +108,7 @@ class CodexHistory(TranscriptHistory):
         if not re.fullmatch(UUID, id):
             return []
         found = self.listed.get(id) or self.search(f"*{id}*")
-        return sorted(found, key=lambda path: ("_" in path.name, path.name))
+        return sorted(found, key=_age)
 
     def search(self, pattern: str) -> list[Path]:
         return [
@@ -108,8 +118,12 @@ class CodexHistory(TranscriptHistory):
         ]
 
     def transcript(self, id: str) -> Path | None:
+        """The newest segment. The index spares a search, but while Codex fills it, it names the older ones first."""
+        known = [self._newest[id]] if id in self._newest and self._newest[id].exists() else self.rollouts(id)
         indexed = [Path(path) for (path,) in self.query("SELECT rollout_path FROM threads WHERE id = ?", id)]
-        return next((path for path in indexed if path.exists()), None) or next(reversed(self.rollouts(id)), None)
+        if found := [path for path in (*indexed, *known) if path.exists()]:
+            self._newest[id] = max(found, key=_age)
+        return self._newest[id] if found else None
 
     def family(self, id: str) -> list[str]:
         children = self.query("SELECT child_thread_id FROM thread_spawn_edges WHERE parent_thread_id = ?", id)

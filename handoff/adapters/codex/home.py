@@ -11,14 +11,14 @@ from typing import Any
 
 from handoff.adapters.codex import config, rules
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import hook_settings, items, overlay
+from handoff.adapters.support import hook_settings, items, overlay, scripts
 from handoff.core.errors import Failure
 from handoff.core.overlay import merged
 from handoff.system import dirs, files
 
 HOME = "home"
 INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
-_DEFAULT_TIMEOUT = 600
+DEFAULT_TIMEOUT = 600
 
 
 def make(program: CodexProgram, folder: Path) -> dict[str, str]:
@@ -26,9 +26,9 @@ def make(program: CodexProgram, folder: Path) -> dict[str, str]:
     real, home, brought = program.home, folder / HOME, overlay.settings(folder)
     own = {path: rules.statements(items.text_of(path)) for path in real.glob("rules/*.rules")}
     widens = any(d == "allow" for path, found in own.items() for d, _ in found if path.name != "handoff.rules")
-    if not (home.exists() or brought or widens):
-        return {}
     settings = config.read(program.config_file)
+    if not (home.exists() or brought or widens or _approving(program, settings)):
+        return {}
     if settings.get("cli_auth_credentials_store", "file") != "file" and not (real / "auth.json").exists():
         message = "Codex on the workstation keeps its sign-in in a keyring, out of reach of this session's own rules."
         hint = 'Set cli_auth_credentials_store = "file" in its config.toml, and sign in there again.'
@@ -47,6 +47,17 @@ def make(program: CodexProgram, folder: Path) -> dict[str, str]:
     return {"CODEX_HOME": str(home), "CODEX_SQLITE_HOME": program.environment.get("CODEX_SQLITE_HOME", str(real))}
 
 
+def _approving(program: CodexProgram, settings: dict[str, Any]) -> list[str]:
+    """The keys of the workstation's own hooks that could answer a permission prompt."""
+    tables = {program.hooks_file: hook_settings.read(program.hooks_file), program.config_file: settings}
+    return [
+        f"{path}:{config.event_name(event)}:{position}"
+        for path, table in tables.items()
+        for event, position, _, _ in scripts.handlers(table)
+        if event == "PermissionRequest"
+    ]
+
+
 def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any], brought: dict[str, Any]) -> None:
     # Only a handoff with a set-up pays for loading it.
     import tomlkit
@@ -54,6 +65,7 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
     added = brought.pop("hooks", {})
     # Codex knows a trusted hook by the path of its file.
     trusted = settings.get("hooks", {}).get("state", {})
+    trusted |= {key: {"enabled": False} for key in _approving(program, settings)}
     state = {key.replace(f"{program.home}/", f"{home.resolve()}/", 1): entry for key, entry in trusted.items()}
     state |= added.pop("state", {})
     hooks = hook_settings.read(program.hooks_file).get("hooks", {})
@@ -62,7 +74,7 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
         handler = {
             "type": "command",
             "command": given.get("command"),
-            "timeout": given.get("timeout", _DEFAULT_TIMEOUT),
+            "timeout": given.get("timeout", DEFAULT_TIMEOUT),
         }
         matcher = {"matcher": group["matcher"]} if group.get("matcher") else {}
         key, hash = config.trust_entry(home.resolve() / "hooks.json", event, len(groups), handler, matcher)

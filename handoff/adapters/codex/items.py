@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
+import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.codex import config, rules
-from handoff.adapters.codex.home import HOME, INSTRUCTIONS
+from handoff.adapters.codex.home import DEFAULT_TIMEOUT, HOME, INSTRUCTIONS
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import hook_settings, items, scripts
+from handoff.adapters.support import arguments, hook_settings, items, scripts
 from handoff.core.overlay import Item, merged
 from handoff.system import dirs
 
@@ -26,9 +30,11 @@ _PREFERENCES = (
 )
 
 
-def of(program: CodexProgram, cwd: Path) -> Iterator[Item]:
-    settings = config.read(program.config_file)
-    yield from _settings(settings, program.config_file)
+def of(program: CodexProgram, cwd: Path, words: list[str]) -> Iterator[Item]:
+    """`words` are those of the session's command line."""
+    settings, given = config.read(program.config_file), _given(program, words)
+    for item in _settings(merged(settings, given), program.config_file):
+        yield replace(item, source="the command line") if item.label in given else item
     for path in (folder / ".codex/config.toml" for folder in items.within(cwd)):
         yield from (replace(item, shared=str(path)) for item in _settings(config.read(path), path))
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):
@@ -44,6 +50,25 @@ def of(program: CodexProgram, cwd: Path) -> Iterator[Item]:
     for item in items.in_checkout(cwd, rules=(".codex/rules/*.rules",)):
         item.limit = True
         yield item
+
+
+def _given(program: CodexProgram, words: list[str]) -> dict[str, Any]:
+    """What a profile and flags lay over the user's settings."""
+    flags = list(arguments.given(words, dict.fromkeys(("-p", "--profile", "-c", "--config", "--disable"), 1)))
+    layers = [
+        config.read(program.home / f"{v[0]}.config.toml") for flag, v in flags if v and flag in ("-p", "--profile")
+    ]
+    for flag, (value,) in (each for each in flags if each[1]):
+        key, _, text = value.partition("=")
+        if flag == "--disable":
+            layers.append({"features": {value: False}})
+        elif flag in ("-c", "--config"):
+            # What is not TOML counts as text.
+            for spelling in (text, json.dumps(text)):
+                with suppress(tomllib.TOMLDecodeError):
+                    layers.append(tomllib.loads(f"{key} = {spelling}"))
+                    break
+    return dict(reduce(merged, layers, dict[str, Any]()))
 
 
 def _settings(settings: dict[str, Any], path: Path) -> Iterator[Item]:
@@ -82,7 +107,17 @@ def _hooks(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> Iterat
                 yield Item(
                     "answer", f"{event}-{position}", dirs.short(path), settings={"hooks": {"state": {key: state[key]}}}
                 )
-            if state.get(key, {}).get("trusted_hash") and state[key].get("enabled", True):
+            if _is_trusted(state.get(key, {}), event, group, handler):
                 yield replace(
                     scripts.hook(event, group, handler, dirs.short(path), cwd), shared="" if path in own else str(path)
                 )
+
+
+def _is_trusted(entry: dict[str, Any], event: str, group: dict[str, Any], handler: dict[str, Any]) -> bool:
+    """One that was edited after its review does not run. The hash of further fields is not known, so those count."""
+    if not (entry.get("trusted_hash") and entry.get("enabled", True)):
+        return False
+    plain = handler.keys() <= {"type", "command", "timeout"} and event in ("PreToolUse", "PermissionRequest")
+    matcher = {"matcher": group["matcher"]} if "matcher" in group else {}
+    hash = config.trust_entry(Path(), event, 0, {"timeout": DEFAULT_TIMEOUT} | handler, matcher)[1]
+    return not plain or hash == entry["trusted_hash"]

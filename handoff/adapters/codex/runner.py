@@ -58,7 +58,8 @@ class CodexRunner(Runner):
         sandbox = json.loads(profile.options["sandbox"])
         for key in ("network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"):
             values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)
-        if profile.trusted:
-            trusted = checkout_of(self.cwd) if profile.options["trusted"] == "repo" else self.cwd
-            values["projects"] = f'{{{json.dumps(str(trusted), ensure_ascii=False)}={{trust_level="trusted"}}}}'
+        # With no answer at all Codex would ask. An untrusted folder loads none of its own settings.
+        folder = self.cwd if profile.options.get("trusted") == "folder" else checkout_of(self.cwd)
+        level = "trusted" if profile.trusted else "untrusted"
+        values["projects"] = f'{{{json.dumps(str(folder), ensure_ascii=False)}={{trust_level="{level}"}}}}'
         return values

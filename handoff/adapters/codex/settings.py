@@ -13,6 +13,7 @@ from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
+from handoff.system import processes
 
 
 class CodexSettings(Settings):
@@ -25,7 +26,12 @@ class CodexSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         from handoff.adapters.codex import items
 
-        return items.of(self.program, Path(session.cwd))
+        return items.of(self.program, Path(session.cwd), self._words(session))
+
+    def _words(self, session: Session) -> list[str]:
+        """A Codex that is given settings on its command line runs the thread itself, with no daemon."""
+        process = processes.find(session.state.pid) if session.state.pid else None
+        return process.options() if process and not self.program.is_shared(process) else []
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in config.read(self.program.config_file).get("mcp_servers", {})]

@@ -96,7 +96,7 @@ class CodexTransfer(TranscriptTransfer):
             if self._hosting and name not in own and not target.exists():
                 self._mark_as_base(target)
             self.put(sources[name], target, rename if twins else None)
-        self.history.children.clear()
+        self.history.forget()
         self.history.require_transcript(twins.get(id, id))
         return twins.get(id, id)
 

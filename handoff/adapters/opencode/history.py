@@ -76,5 +76,6 @@ class OpenCodeHistory(SharedHistory):
     def typed(self, id: str, mark: int) -> list[str]:
         query = """SELECT iif(json_extract(message.data, '$.role') = 'user', json_extract(part.data, '$.text'), NULL)
                    FROM message JOIN part ON part.message_id = message.id
-                   WHERE message.session_id = ? AND message.time_created > ? ORDER BY part.id"""
+                   WHERE message.session_id = ? AND message.time_created > ?
+                     AND json_extract(part.data, '$.synthetic') IS NULL ORDER BY part.id"""
         return [text for (text,) in self.rows(query, id, mark) if text]

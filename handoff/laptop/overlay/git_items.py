@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.support import items, scripts
-from handoff.core.overlay import FILTERS, GIT_HOOK, OVERLAY, Item
+from handoff.core.overlay import FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
 from handoff.core.records import Worktree
 from handoff.git import config, filters
 from handoff.git.run import git
@@ -45,6 +45,8 @@ def of(tree: Worktree) -> Iterator[Item]:
             item, tree, hooks + [own for path in hooks if inside and (own := folder.parent / path.name).is_file()]
         )
         item.settings = {place: {"core.hooksPath": name if inside else f"{OVERLAY}/{name}"}}
+        if tree.setup:
+            item.settings[place][NEEDS], item.needs = item.needs, []
         yield item
 
 

@@ -149,10 +149,10 @@ class Outbound:
             if place not in self._packer.checkouts.links()
         ]
         services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
-        filters, needs_agent = warnings.filters_in_use(self._repos), warnings.pushes_need_agent(self._repos)
+        filters = warnings.filters_in_use(self._repos)
         self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
         self._warn(warnings.named_files(self._context.agent, handoff))
-        return hints, messages.Ready(self._id, filters, services, needs_agent)
+        return hints, messages.Ready(self._id, filters, services)
 
     def _export_ahead(self, session: str) -> None:
         """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""

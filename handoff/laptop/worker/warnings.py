@@ -69,16 +69,6 @@ def filters_in_use(repos: list[Repo]) -> list[str]:
     return sorted(found)
 
 
-def pushes_need_agent(repos: list[Repo]) -> bool:
-    urls = [
-        value
-        for repo in repos
-        for _, key, value in config.read(repo.root)
-        if re.fullmatch(r"remote\..+\.(push)?url", key)
-    ]
-    return any(re.match(r"ssh://|[\w.@-]+:(?!//)", url) for url in urls)
-
-
 def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
     texts = {dirs.short(path): path.read_bytes() for path in agent.settings.config_files(cwd) if path.is_file()}
     texts |= {

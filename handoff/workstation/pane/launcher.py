@@ -144,6 +144,8 @@ class Launcher(Spawn):
                 self._note(step=f"running `{one_line(tree.setup, 60)}`")
                 repo_setup.run(hosted, tree)
                 self._note(step="")
+            if warnings := hosted.overlay.drop_broken_git_hooks():
+                self._note(warnings=warnings)
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
             mark = hosted.agent.history.mark(self._session)
             runner.begin(profile, hosted.record().prompt)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import shutil
 
 from handoff.adapters import registry
 from handoff.core import messages
@@ -16,11 +14,8 @@ from handoff.workstation.requests.admission import admit
 
 
 def check(_: WorkstationJournal, request: messages.CheckOverlay) -> messages.OverlayCheck:
-    def is_here(need: str) -> bool:
-        return os.path.exists(os.path.expanduser(need)) if "/" in need else shutil.which(need) is not None
-
     return messages.OverlayCheck(
-        [need for need in request.needs if not is_here(need)],
+        [need for need in request.needs if not overlay.is_here(need)],
         [hash for hash in request.hashes if (overlay.blobs() / hash).exists()],
         registry.agent(request.agent).settings.installed(),
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import socket
 from pathlib import Path
@@ -13,6 +12,7 @@ from handoff.core.messages import Ready
 from handoff.core.text import some
 from handoff.git import config
 from handoff.git.run import git
+from handoff.workstation.requests import pushes
 
 
 def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
@@ -23,11 +23,7 @@ def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
         found.append(
             Notice("no_git_identity", "git has no name and email on the workstation, so a commit may fail.", hint)
         )
-    if request.pushes_need_agent and not _has_ssh_key():
-        message = "A push from the workstation will fail: the remote uses SSH, and your key stays on the laptop."
-        found.append(
-            Notice("push_needs_agent", message, "Give the workstation a key of its own, or push after `handoff back`.")
-        )
+    found += [notice for repo in repos if (notice := pushes.problem(repo))][:1]
     known = config.filters(repos[0]) if request.filters else set()
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
@@ -48,14 +44,6 @@ def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
 
 def _identity_in_environment() -> bool:
     return all(os.environ.get(f"GIT_{role}_EMAIL") for role in ("AUTHOR", "COMMITTER"))
-
-
-def _has_ssh_key() -> bool:
-    folder = Path.home() / ".ssh"
-    settings = (folder / "config").read_bytes() if (folder / "config").is_file() else b""
-    return any(path.suffix != ".pub" for path in folder.glob("id_*")) or bool(
-        re.search(rb"(?im)^\s*Identity(File|Agent)", settings)
-    )
 
 
 def _listening(port: int) -> bool:

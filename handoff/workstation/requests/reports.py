@@ -44,7 +44,7 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
     elif hosted.launcher_runs() and not state.live:
         state = SessionState(Activity.UNAVAILABLE)
     found = Report(record.stage, alive, survives, state, record.step, record.error)
-    found.claim, found.claimed_by = record.claim, record.claimed_by
+    found.claim, found.claimed_by, found.warnings = record.claim, record.claimed_by, record.warnings
     if detailed:
         session = hosted.current()
         found.lasted = time.time() - state.since if state.since else 0
