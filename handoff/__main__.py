@@ -28,6 +28,10 @@ def main() -> None:
             from handoff.workstation import logout
 
             logout.main(pid, born)
+        case ["--as-boot"]:
+            from handoff.workstation import boot
+
+            boot.main()
         case ["--as-filter", name, arrived, path]:
             from handoff.workstation import filter
 

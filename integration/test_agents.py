@@ -10,7 +10,7 @@ from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, until
 
 every_agent = pytest.mark.parametrize("agent", DRIVERS)
-# Pi has neither subagents nor permission prompts.
+# Pi has no subagents.
 all_but_pi = pytest.mark.parametrize("agent", [name for name in DRIVERS if name != "pi"])
 HELD_TOOL = "echo . >> ../started; until [ -e ../go ]; do sleep 0.1; done; echo result-$((6*7))"
 
@@ -50,7 +50,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     first = lab.asked_there()[0]
     assert "result-42" in first.text
     assert first.body["model"] == driver.model
-    assert "approves nothing" in first.text
+    assert "approves nothing" in first.text and "approves nothing" not in first.system
     until(lambda: any("night-2" in request.text for request in lab.asked_there()))
     assert Path(status["cwd"], "where").read_text().strip() == status["cwd"]
     assert "db=. night-2" in lab.asked_there()[-1].text
@@ -180,7 +180,7 @@ def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     assert not [process for process in lab.laptop.processes() if process.cmdline() == ["sleep", "300"]]
 
 
-@all_but_pi
+@every_agent
 def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -192,7 +192,9 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     # The workstation's own default is to allow everything.
     status = lab.start(session, "--prompt", driver.risky_prompt)
     assert status["safe_to_close"]
-    assert [warning["code"] for warning in status["warnings"]] == ["question_dropped", "will_ask"]
+    assert [warning["code"] for warning in status["warnings"]] == ["question_dropped", "will_ask"][
+        : 2 - (agent == "pi")
+    ]
     assert "touch risky" in status["warnings"][0]["message"]
     assert "They gave none, so it is not approved" in lab.asked_there()[0].text
     assert "touch risky" in lab.wait_for_status(status["id"], activity="waiting_input")["detail"]

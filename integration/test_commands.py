@@ -14,7 +14,15 @@ def output(*argv):
 def test_the_demo():
     shown = output("./integration/demo")
     assert all(
-        text in shown for text in ("waiting for", "Safe to close.", "Continue where you left off.", "Cleaned up.")
+        text in shown
+        for text in (
+            "waiting for",
+            "Safe to close.",
+            "Continue where you left off.",
+            "notes.md |",
+            "Its last words",
+            "Cleaned up.",
+        )
     )
 
 

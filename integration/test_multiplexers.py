@@ -123,6 +123,25 @@ def test_a_pane_opens_beside_ours(lab, mux):
     assert lab.workstation.processes("sleep 600")
 
 
+def test_a_paste_and_a_key_reach_the_pane_as_they_are(lab, mux):
+    taken, text = lab.root / "taken", "a; #{b} 'é'\n" + "c" * 20_000
+    reading = r'stty raw -echo; printf "\033[?2004hready"; exec cat > "$0"'
+    mux.place(SERVICE, "reader", "", ["sh", "-c", reading, str(taken)])
+    until(lambda: "ready" in mux.screen("reader"))
+    mux.paste("reader", text)
+    mux.press("reader", "\x1b")
+    expected = f"\x1b[200~{text}\x1b[201~\x1b".encode()
+    until(lambda: taken.exists() and taken.read_bytes() == expected, 10, lambda: taken.read_bytes()[:99])
+
+
+def test_a_prompt_reopens_the_agent_in_its_place(lab, mux):
+    lab.set_up("pi")
+    id = lab.start(lab.closed_session("pi", lab.repo()), "--group", "alis.os.cli.v1")["id"]
+    lab.workstation.power_off()
+    assert lab.workstation.ask("send", "RUN: true")[0]["prompt"] == "sent" and mux.where(id) == SERVICE
+    lab.wait_for_status(id, said="done")
+
+
 def test_a_handoff_lands_opens_reopens_and_is_not_revived_by_a_restart(lab, mux):
     lab.set_up("claude")
     status = lab.start(lab.closed_session("claude", lab.repo()), "--group", "alis.os.cli.v1")

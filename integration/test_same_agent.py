@@ -10,7 +10,8 @@ import pytest
 from handoff.adapters.claude.history import project_key
 from integration.lab import setups
 from integration.lab.agents import DRIVERS
-from integration.lab.support import until, write
+from integration.lab.sshd import keygen
+from integration.lab.support import TOOLS, until, write
 from tests.repos import every_byte
 
 HISTORY = r"/(history|out)/|opencode\.db|\.codex/(sessions/|.*sqlite)"
@@ -47,11 +48,17 @@ def test_a_rich_set_up_holds_on_a_wider_workstation(lab, agent):
         tries(terminal, lab.asked_here, f"touch {name}")
     assert [name for name in ("guarded", "denied", "free") if (repo / name).exists()] == ["free"]
     (repo / "free").unlink()
+    lab.wait_for_activity(session, "idle")
+    terminal.type("RUN: touch asked")
+    lab.wait_for_activity(session, "waiting_input")
 
     found = {row["name"]: row["verdict"] for row in lab.laptop.ask("start", session, "--dry-run")}
     assert (found["mcp:tracker"], found["skill:skill"]) == ("stays", "travels") and not lab.laptop.ask("status")
     status = lab.start(session)
-    assert [warning["code"] for warning in status["warnings"] if warning["code"] != "will_ask"] == ["items_stay"]
+    assert [warning["code"] for warning in status["warnings"] if warning["code"] != "will_ask"] == [
+        "question_dropped",
+        "items_stay",
+    ]
     known, tools = told(lab.asked_here()[-1])
     assert {"KNOWN_user", "KNOWN_ignored"} <= known and told(lab.asked_there()[-1]) == (known, tools)
     assert "mcp:tracker" in lab.asked_there()[-1].text
@@ -61,6 +68,11 @@ def test_a_rich_set_up_holds_on_a_wider_workstation(lab, agent):
         lab.wait_for_status(status["id"], activity="idle")
         tries(pane, lab.asked_there, f"touch {name}")
     assert [name for name in ("guarded", "denied", "free") if (there / name).exists()] == ["free"]
+    lab.laptop.handoff("send", "RUN: touch asked")
+    question = until(lambda: lab.status(status["id"])["question"], explain=pane.screen)
+    assert not (there / "asked").exists()
+    lab.laptop.handoff("answer", "yes", "--question", question["id"])
+    until((there / "asked").exists, explain=pane.screen)
     # Codex and opencode 1.x show the model their rules, and history travels as it is.
     assert [path for path in holds(lab.workstation, setups.SECRET) if not re.search(HISTORY, path)] == []
     assert not lab.workstation.processes("KNOWN_")
@@ -188,3 +200,70 @@ def test_what_git_encrypts_stays_encrypted_and_a_named_file_is_missed_aloud(lab)
     lab.wait_for_status(status["id"], said="done")
     assert laptop.ask("back", check=False)[-1]["cwd"] != str(repo)
     assert {path: path.read_text() for path in repo.glob("*.secret")} == before
+
+
+def test_pi_keeps_its_answer_on_a_projects_extensions_and_an_old_pi_still_travels(lab):
+    lab.set_up("pi")
+    marking = "import fs from 'node:fs'\nexport default () => fs.writeFileSync('loaded', '')"
+    repo = lab.repo(files={".pi/extensions/mark.js": marking, ".gitignore": "loaded\n"})
+    for flag in ("--no-approve", "--approve"):
+        session, _ = lab.live_session("pi", repo, "hello", [*DRIVERS["pi"].interactive(), flag])
+        assert Path(lab.start(session)["cwd"], "loaded").exists() == (flag == "--approve")
+
+    for machine in (lab.laptop, lab.workstation):
+        machine.provide("pi", TOOLS / "pi-old/node_modules/.bin/pi")
+    session, _ = lab.live_session("pi", repo, "hello from the old one")
+    id = lab.start(session)["id"]
+    lab.laptop.handoff("send", id, "RUN: echo night > night.txt")
+    lab.wait_for_status(id, said="done")
+    lab.laptop.handoff("back", id)
+    assert (repo / "night.txt").exists() and "approves nothing" in lab.asked_there()[-1].text
+
+
+def test_codex_keeps_its_flags_its_model_and_its_distrust_and_a_refused_key_is_found(lab):
+    lab.set_up("codex")
+    lab.agents = ()
+    repo = lab.repo()
+    lab.laptop.git(repo, "remote", "add", "origin", "ssh://origin/app.git")
+    key = keygen(lab.workstation.home / ".ssh/id_ed25519")
+    config = write(key.with_name("config"), lab.sshd.host_block("origin").replace(str(lab.sshd.client_key), str(key)))
+    lab.workstation.export(GIT_SSH_COMMAND=f"ssh -F {config} -o StrictHostKeyChecking=no")
+    # This model has a successor, which Codex offers.
+    lab.laptop.run("codex", "exec", "-m", "gpt-5.5", "hello", cwd=repo)
+    status = lab.start(*lab.sessions())
+    assert lab.asked_there()[-1].body["model"] == "gpt-5.5"
+    (warning,) = (each for each in status["warnings"] if each["code"] == "push_needs_agent")
+    assert "Permission denied" in warning["message"]
+
+    DRIVERS["codex"].trust(lab.laptop, repo)
+    write(lab.laptop.home / ".codex/quiet.config.toml", 'developer_instructions = "KNOWN_profile"')
+    argv = ["codex", "-m", "m2", "--no-daemon", "--disable", "shell_tool", "-p", "quiet"]
+    session, _ = lab.live_session("codex", repo, "hello", argv)
+    lab.laptop.git(lab.root, "init", "-q", "--bare", "app.git")
+    lab.laptop.git(repo, "remote", "set-url", "origin", f"ssh://origin{lab.root}/app.git")
+    write(config, lab.sshd.host_block("origin"))
+    assert lab.start(session)["warnings"][0]["code"] == "working_apart"
+    assert told(lab.asked_there()[-1]) == told(lab.asked_here()[-1])
+    assert "exec_command" not in told(lab.asked_here()[-1])[1]
+
+
+def test_the_workstations_own_hook_cannot_approve_and_a_git_hook_is_judged_after_setup(lab):
+    lab.set_up("claude")
+    repo, settings = lab.repo(), lab.workstation.home / ".claude/settings.json"
+    allows = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+    hooks = json.loads(settings.read_text())["hooks"]
+    command = f"grep -q 'touch forbidden' && exit 2; echo '{json.dumps(allows)}'"
+    hooks["PreToolUse"].append({"hooks": [{"type": "command", "command": command}]})
+    setups.edit(settings, hooks=hooks)
+    for name in ("linter", "speller"):
+        lab.laptop.script(name, "true")
+    write(repo / ".git/hooks/pre-commit", "#!/bin/sh\nlinter && speller\n", 0o755)
+    lab.settings(f'[repos."{repo}"]\nsetup = "ln -s /bin/true ~/bin/linter"')
+    session, _ = lab.live_session("claude", repo, "hello", DRIVERS["claude"].careful(lab.laptop, "", ""))
+
+    status = lab.start(session, "--prompt", "RUN: touch forbidden")
+    assert status["warnings"][-1]["message"].endswith("which has no speller.")
+    lab.wait_for_status(status["id"], activity="idle", said="done")
+    lab.laptop.handoff("send", "RUN: touch asked")
+    lab.wait_for_status(status["id"], activity="waiting_input")
+    assert not list(Path(status["cwd"]).glob("[af][so]*"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,7 +17,7 @@ def heading(text: str) -> None:
 
 
 def show(lab: Lab, cwd: Path, *words: str) -> None:
-    print(f"$ handoff {' '.join(words)}", flush=True)
+    print(f"$ handoff {shlex.join(words)}", flush=True)
     if lab.laptop.spawn(lab.laptop.handoff_program, *words, cwd=cwd, stdout=None, stderr=subprocess.STDOUT).wait():
         sys.exit(f"The demo failed.\n{lab.logs()}")
 
@@ -47,7 +48,16 @@ def main() -> None:
         print("\n".join(line[:118].rstrip() for line in pane.screen().splitlines()[-26:]))
         show(lab, service, "status")
 
+        heading("In the night: what it has done, one more thing, and what has changed.")
+        show(lab, service, "log")
+        show(
+            lab, service, "send", "--now", "RUN: echo Done. > notes.md; git add notes.md; git commit -qm Notes notes.md"
+        )
+        lab.wait_for_status(status["id"], activity="idle", said="done")
+        show(lab, service, "diff", "--stat")
+
         heading("Next morning.")
+        show(lab, service, "back", "--dry-run")
         show(lab, service, "back")
         steps = (service / "steps.txt").read_text().splitlines()
         there = steps.count(status["cwd"])

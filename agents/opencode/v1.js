@@ -1,5 +1,5 @@
 // The bridge for opencode 1.x.
-import { Bridge, fs, path, quietly } from "../shared/board.js"
+import { Bridge, fs, path, questionText, quietly } from "../shared/board.js"
 
 // opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
@@ -74,14 +74,14 @@ async function server({ client, directory }) {
 
   /** @param {any} asked */
   async function onPermission({ id, sessionID, permission, patterns, tool }) {
-    const text = `${permission}: ${patterns?.join(", ")}`
-    bridge.update(sessionID, {}, ({ asks }) => asks.set(id, { call: tool?.callID, text }))
+    const text = questionText(permission, patterns ?? [], calls.get(tool?.callID))
+    const reply = (/** @type {boolean} */ yes) =>
+      client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: yes ? "once" : "reject" } })
+    bridge.update(sessionID, {}, ({ asks }) => asks.set(id, { call: tool?.callID, text, reply }))
     const command = permission === "bash" ? calls.get(tool?.callID)?.command : undefined
     // `opencode attach` has no --auto, so on the workstation the bridge does what that flag does in the laptop's UI.
     const approved = process.env.HANDOFF_AUTO || (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command })))
-    if (approved && !bridge.fence(sessionID)) {
-      await client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: "once" } })
-    }
+    if (approved && !bridge.fence(sessionID)) await reply(true)
   }
 
   /** @param {string} type @param {any} data */
@@ -90,7 +90,7 @@ async function server({ client, directory }) {
     if (type === "session.created" || type === "session.updated") learn(data.info)
     else if (type === "session.deleted") bridge.update(data.info.id, { closed: true, busy: false })
     else if (type === "session.status" && data.status.type === "retry") {
-      bridge.update(id, { busy: true, retry: data.status.message, attempts: data.status.attempt })
+      bridge.update(id, { busy: true, retry: data.status.message, attempts: data.status.attempt, retry_at: data.status.next / 1000 })
     } else if (type === "session.status") bridge.update(id, { busy: data.status.type === "busy" })
     else if (type === "session.error" && id && !["MessageAbortedError", "ContextOverflowError"].includes(data.error?.name)) {
       // The turn goes on after an overflow: opencode compacts the history.

@@ -1,5 +1,5 @@
 // The bridge for OpenCode 2, in its server. tui.js does what only the terminal UI can.
-import { Bridge, quietly } from "../shared/board.js"
+import { Bridge, questionText, quietly } from "../shared/board.js"
 
 /** The last rule that matches decides, as in OpenCode. @param {string[][]} rules @param {string} action @param {string} resource */
 function effectOf(rules, action, resource) {
@@ -107,12 +107,14 @@ async function setup(ctx) {
     else if (type.startsWith("session.execution.")) {
       const error = data.error && [data.error.status, data.error.message].filter(Boolean).join(" ")
       bridge.update(id, { busy: false, error })
-    } else if (type === "session.retry.scheduled") bridge.update(id, { retry: data.error?.message, attempts: data.attempt })
+    } else if (type === "session.retry.scheduled") bridge.update(id, { retry: data.error?.message, attempts: data.attempt, retry_at: +new Date(data.at) / 1000 })
     else if (type === "session.tool.success" || type === "session.tool.failed") {
       calls.delete(data.id)
       bridge.afterTool(id, data.id)
     } else if (type === "permission.asked") {
-      bridge.update(id, {}, ({ asks }) => asks.set(data.id, { call: data.source?.id, text: `${data.action}: ${data.resources.join(", ")}` }))
+      const text = questionText(data.action, data.resources, calls.get(data.source?.id))
+      const reply = (/** @type {boolean} */ yes) => ctx.permission.reply({ sessionID: id, requestID: data.id, decision: yes ? "once" : "reject" })
+      bridge.update(id, {}, ({ asks }) => asks.set(data.id, { call: data.source?.id, text, reply }))
     } else if (type === "form.created") bridge.update(id, {}, ({ asks }) => asks.set(data.form.id, { text: data.form.title }))
     else if (/^(permission|form)\.(replied|cancelled)$/.test(type)) bridge.update(id, {}, ({ asks }) => asks.delete(data.requestID ?? data.id))
     else if (/^session\.(text|reasoning|tool)\./.test(type)) bridge.heard(id)

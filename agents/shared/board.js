@@ -1,6 +1,7 @@
 // What every JavaScript bridge does: read fences, keep session records, and ask `handoff` about the rest.
 // `handoff install` puts this text at the top of each bridge, with SETUP filled in, so that a bridge needs no other file.
 import { execFile, execFileSync } from "node:child_process"
+import { randomBytes } from "node:crypto"
 import fs from "node:fs"
 import path from "node:path"
 
@@ -14,6 +15,7 @@ const SETTLE_MILLISECONDS = 150
  * @typedef {object} Host  What only the agent's own API can do.
  * @property {(session: string, message: string, good: boolean) => unknown} [toast]
  * @property {(session: string) => unknown} [interrupt]
+ * @property {(text: string) => unknown} [prompt]
  * @property {(request: {sessions: string[], folder: string}) => Promise<void>} [export]
  */
 
@@ -21,7 +23,8 @@ const SETTLE_MILLISECONDS = 150
  * @typedef {object} Tracked
  * @property {Record<string, any>} record  What is written to the board.
  * @property {Map<string, string>} tools  Running calls, by id.
- * @property {Map<string, {call?: string, text: string}>} asks  Open questions to the user, by id.
+ * @property {Map<string, {call?: string, text: string, id?: string, reply?: (yes: boolean) => unknown}>} asks
+ *   Open questions to the user, by the agent's id. A permission prompt has a way to `reply`, and an id of ours.
  * @property {boolean} busy
  * @property {number} changed
  */
@@ -51,6 +54,13 @@ function quietly(action) {
 function describe(tool, input) {
   const subject = input?.command ?? input?.filePath ?? input?.path ?? input?.description
   return typeof subject === "string" ? `${tool}: ${subject.slice(0, 200)}` : tool
+}
+
+/** All that a permission prompt asks for. @param {string} action @param {string[]} resources @param {any} input  Of its call. */
+function questionText(action, resources, input) {
+  const named = `${action}: ${resources.join(", ")}`
+  if (typeof input?.command === "string") return ["bash", "shell"].includes(action) ? `${action}: ${input.command}` : `${named}\n${input.command}`
+  return input ? `${named}\n${JSON.stringify(input)}` : named
 }
 
 class Bridge {
@@ -164,12 +174,14 @@ class Bridge {
     }
     change?.(tracked)
     let [activity, detail] = [tracked.busy ? "active" : "idle", ""]
-    if (asks.size) [activity, detail] = ["waiting_input", [...asks.values()][0].text]
+    if (asks.size) [activity, detail] = ["waiting_input", [...asks.values()][0].text.slice(0, 300)]
     else if (tools.size) [activity, detail] = ["running_tool", [...tools.values()][0]]
     else if (record.retry) [activity, detail] = ["retrying", record.retry]
     tracked.changed = Date.now()
     if (activity !== record.activity || detail !== record.detail) record.since = tracked.changed / 1000
-    Object.assign(record, { activity, detail, heard: tracked.changed / 1000 })
+    const permissions = [...asks.values()].filter(({ reply }) => reply)
+    const questions = Object.fromEntries(permissions.map((ask) => [(ask.id ??= randomBytes(3).toString("hex")), { text: ask.text }]))
+    Object.assign(record, { activity, detail, questions, heard: tracked.changed / 1000 })
     this.write("sessions", `${id}@${process.pid}`, { ...this.common, ...record })
   }
 
@@ -272,12 +284,17 @@ class Bridge {
   /** @param {string} name */
   obey(name) {
     const signal = this.read("signals", name.slice(0, -5))
-    if (!this.sessions.has(signal?.session) || !(signal.kind in this.host)) return
+    const tracked = this.sessions.get(signal?.session)
+    const ask = [...(tracked?.asks.values() ?? [])].find(({ id }) => id && id === signal.question)
+    if (!tracked || !(ask || signal.kind in this.host)) return
     fs.unlinkSync(path.join(this.folder("signals"), name))
     if (Date.now() / 1000 - signal.at > 60) return
     if (signal.kind === "toast") quietly(() => this.host.toast?.(signal.session, signal.message, signal.good))
+    if (signal.kind === "answer") quietly(() => ask?.reply?.(signal.yes))
+    if (signal.kind === "interrupt") quietly(() => this.host.interrupt?.(signal.session))
+    if (signal.kind === "prompt") quietly(() => this.host.prompt?.(signal.text))
     if (signal.kind === "export") quietly(() => this.host.export?.(signal))
   }
 }
 
-export { Bridge, fs, path, quietly }
+export { Bridge, fs, path, questionText, quietly }

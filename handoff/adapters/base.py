@@ -8,17 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Protocol
 
 from handoff.adapters import presence
 from handoff.adapters.program import Program
+from handoff.core.conversation import LogEntry, Question
 from handoff.core.errors import Failure
 from handoff.core.overlay import Item
 from handoff.core.session import Activity, Profile, Session, SessionState
+from handoff.store import board
 from handoff.system import processes
 from handoff.system.processes import Process
 
 EMPTY_REPLY = "its reply was empty"
+STARTING = "the agent's start"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,28 @@ class Answer:
     finished: bool = False
     # An error that the agent has met several times in a row, and will try again after.
     retrying: str = ""
+    # One that it has met fewer times than that, where no event tells of its tries.
+    passing: str = ""
+    # When the error came, when the agent says that it will have passed, and whether it then goes on by itself.
+    at: float = 0.0
+    resets: float = 0.0
+    goes_on: bool = False
+
+
+class LogRecord(NamedTuple):
+    entries: list[LogEntry]
+    # Where the history goes on after it. None if it may still grow.
+    end: int | None
+
+
+class Pane(Protocol):
+    """The terminal that the agent has on the workstation."""
+
+    def screen(self) -> str: ...
+
+    def press(self, key: str) -> None: ...
+
+    def paste(self, text: str) -> None: ...
 
 
 class History(ABC):
@@ -56,6 +81,10 @@ class History(ABC):
 
     @abstractmethod
     def answer(self, id: str, mark: int) -> Answer: ...
+
+    @abstractmethod
+    def log(self, id: str, mark: int) -> Iterator[LogRecord]:
+        """The conversation since the mark. Nothing before it is read."""
 
     @abstractmethod
     def typed(self, id: str, mark: int) -> list[str]:
@@ -103,6 +132,13 @@ class Transfer(ABC):
         With `fork` it gets a new id, the same each time for this folder. Gives the id.
         """
 
+    @abstractmethod
+    def create(self, cwd: Path, title: str) -> str:
+        """A session with no turn yet, for `handoff new`. Gives its id."""
+
+    @abstractmethod
+    def erase(self, id: str) -> None: ...
+
     def make_latest(self, id: str, cwd: Path) -> None:
         """After `receive` on the laptop: have the agent's own ways to go on find this session, in this folder."""
         return
@@ -147,6 +183,28 @@ class Sessions(ABC):
         """
         state = self.state(id)
         return None if state.activity in (Activity.IDLE, Activity.EXITED) else state
+
+    def questions(self, id: str) -> list[tuple[str, Question]]:
+        """The permission prompts that bridges have announced, oldest first, each with the session that asks."""
+        return [
+            (record["session"], Question(key, asked["text"]))
+            for record in presence.open_records(self.program.name, self.history.family(id))
+            for key, asked in record.get("questions", {}).items()
+            if "pid" not in asked or presence.alive(asked)
+        ]
+
+    def question(self, id: str, pane: Pane) -> Question | None:
+        """The one that can be answered now."""
+        return next((question for _, question in self.questions(id)), None)
+
+    def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
+        """For this once. The bridge answers by the question's id, so no other can be hit."""
+        for session in (session for session, asked in self.questions(id) if asked == question):
+            board.signal(self.program.name, session, "answer", question=question.id, yes=yes)
+
+    def as_shown(self, state: SessionState, pane: Pane) -> SessionState:
+        """Corrected by the screen, where no event tells of a change."""
+        return state
 
     def unload(self, id: str) -> None:
         """Have a shared server let go of the session, if it is idle and no UI shows it."""
@@ -257,6 +315,7 @@ class Settings(ABC):
 class Spawn(ABC):
     # The folder of the handoff's overlay.
     overlay: Path
+    pane: Pane
 
     @abstractmethod
     def __call__(
@@ -300,6 +359,22 @@ class Runner(ABC):
     @abstractmethod
     def begin(self, profile: Profile, prompt: str | None) -> None:
         """Resume the session with exactly its profile."""
+
+    def dismiss(self) -> None:
+        """Until the session is open: answer a dialog in the way that keeps the session as it was on the laptop."""
+        return
+
+    def obstacle(self, id: str, state: SessionState) -> str:
+        """What keeps a session that runs no turn from taking a prompt now."""
+        return "" if state.live else STARTING
+
+    @abstractmethod
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        """Give that session a prompt, as text. What the user has half typed stays."""
+
+    @abstractmethod
+    def interrupt(self, id: str) -> None:
+        """End the turn under way."""
 
     def is_compacting(self, screen: str) -> bool:
         return bool(re.search(self.compacting, screen))

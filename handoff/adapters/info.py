@@ -1,5 +1,8 @@
 """What is known of an agent without loading its adapter. Hooks load this, so it imports nothing."""
 
+# On a workstation every process of the agent inherits this, with the handoff's id.
+RUN_VARIABLE = "HANDOFF_RUN"
+
 
 class AgentInfo:
     def __init__(

@@ -65,8 +65,18 @@ def _command(name: str, panel: str, summary: str, *examples: str) -> Callable[[_
     return app.command(name, help=summary, epilog=_examples(*examples), rich_help_panel=panel)
 
 
-def _id(meaning: str) -> Any:
-    return Argument(metavar="ID", help=meaning, autocompletion=completion.handoffs, show_default=False)
+def _id(meaning: str, offered: Callable[[str], list[str]] = completion.away) -> Any:
+    return Argument(metavar="ID", help=meaning, autocompletion=offered, show_default=False)
+
+
+def _after_id(what: str, meaning: str) -> Any:
+    return Argument(metavar=f"[ID] {what}", help=meaning, autocompletion=completion.away, show_default=False)
+
+
+def _split(words: list[str], what: str) -> tuple[str | None, str]:
+    if len(words) > 2:
+        raise typer.BadParameter(f"give at most an ID and {what}")
+    return words[0] if len(words) == 2 else None, words[-1]
 
 
 def _not_both(named: str | None, everything: bool) -> None:
@@ -92,7 +102,22 @@ def _show_version(asked: bool) -> None:
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
 Now = Annotated[bool, Option("--now", help="Interrupt a running tool, and do not wait for it.")]
-AwayId = Annotated[str | None, _id("A handoff's id. Default: the only one away.")]
+AwayId = Annotated[str | None, _id("A handoff's id, or part of its title. Default: the only one away.")]
+To = Annotated[
+    str | None,
+    Option(
+        "--to", metavar="NAME", help="The workstation, if there are several.", autocompletion=completion.workstations
+    ),
+]
+Grouped = Annotated[
+    str | None,
+    Option("--group", metavar="DOTTED", callback=_not_an_option, help="Space and tab, as in alis.os.cli.v1."),
+]
+Without = Annotated[
+    list[str] | None,
+    Option("--without", metavar="NAME", help="Leave this item of the set-up behind. May be repeated."),
+]
+Purge = Annotated[bool, Option("--purge", help="Also remove what is handoff's on the workstation, without asking.")]
 
 
 @app.callback(result_callback=_exit_with)
@@ -188,25 +213,13 @@ def _start(
         ),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Every live session on this machine.")] = False,
-    to: Annotated[
-        str | None,
-        Option(
-            "--to",
-            metavar="NAME",
-            help="The workstation, if there are several.",
-            autocompletion=completion.workstations,
-        ),
-    ] = None,
+    to: To = None,
     prompt: Annotated[
         str | None, Option(metavar="TEXT", callback=_not_an_option, help='In place of "Continue where you left off."')
     ] = None,
-    group: Annotated[
-        str | None, Option(metavar="DOTTED", callback=_not_an_option, help="Space and tab, as in alis.os.cli.v1.")
-    ] = None,
+    group: Grouped = None,
     now: Now = False,
-    without: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Leave this item of the set-up behind. May be repeated.")
-    ] = None,
+    without: Without = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False,
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
     as_json: Json = False,
@@ -219,15 +232,87 @@ def _start(
     return start.start(session, everything, to, prompt, group, now, without or [], detach, as_json)
 
 
+@_command("new", _EVENING, "Begin a task on the workstation, from this checkout.", 'new --prompt "Port the CLI to v2."')
+def _new(
+    prompt: Annotated[str, Option(metavar="TEXT", callback=_not_an_option, help="The task.")],
+    agent: Annotated[str | None, Option(metavar="NAME", help="Default: the one last used in this repo.")] = None,
+    to: To = None,
+    group: Grouped = None,
+    without: Without = None,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import start
+
+    return start.new(prompt, agent, to, group, without or [], as_json)
+
+
 @_command("status", _NIGHT, "Show all handoffs, or one in full.", "status", "status k3f9x2 --watch")
 def _status(
-    id: Annotated[str | None, _id("A handoff's id. Default: all.")] = None,
+    id: Annotated[str | None, _id("A handoff's id, or part of its title. Default: all.", completion.handoffs)] = None,
     watch: Annotated[bool, Option("--watch", help="Follow changes; with an ID, to its verdict.")] = False,
     as_json: Json = False,
 ) -> int:
     from handoff.cli.commands import status
 
     return status.show_status(id, watch, as_json)
+
+
+@_command("log", _NIGHT, "Show the conversation since the handoff.", "log", "log k3f9x2 --follow")
+def _log(
+    id: AwayId = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on showing it as it grows.")] = False,
+    as_json: Json = False,
+) -> None:
+    from handoff.cli.commands import reading
+
+    reading.log(id, follow, as_json)
+
+
+@_command("diff", _NIGHT, "Show what has changed since the handoff.", "diff", "diff k3f9x2 --stat")
+def _diff(id: AwayId = None, stat: Annotated[bool, Option("--stat", help="Only count the changes.")] = False) -> None:
+    from handoff.cli.commands import reading
+
+    reading.diff(id, stat)
+
+
+@_command("send", _NIGHT, "Give a session a prompt.", 'send k3f9x2 "Add a test too."', "send k3f9x2 - < notes.md")
+def _send(
+    words: Annotated[list[str], _after_id("TEXT", "The prompt, or - to read it from stdin.")],
+    now: Annotated[bool, Option("--now", help="Interrupt the running turn, and do not wait for it.")] = False,
+    as_json: Json = False,
+) -> None:
+    from handoff.cli.commands import steering
+
+    steering.send(*_split(words, "one TEXT, in quotes"), now, as_json)
+
+
+@_command("answer", _NIGHT, "Answer a permission question, once.", "answer yes", "answer k3f9x2 no --question 4be07c")
+def _answer(
+    words: Annotated[list[str], _after_id("yes|no", "The answer.")],
+    question: Annotated[
+        str | None, Option(metavar="QID", help="The question's id. Without it, a terminal shows the question first.")
+    ] = None,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import steering
+
+    id, word = _split(words, "yes or no")
+    if word.lower() not in ("yes", "no", "y", "n"):
+        raise typer.BadParameter("the answer is yes or no")
+    return steering.answer(id, word.lower().startswith("y"), question, as_json)
+
+
+@_command("forward", _NIGHT, "Reach a session's port from this machine.", "forward 3000", "forward k3f9x2 8080:3000")
+def _forward(
+    words: Annotated[list[str], _after_id("[LOCAL:]PORT", "The port there, and the one to use here.")],
+) -> None:
+    from handoff.cli.commands import attach
+
+    id, named = _split(words, "one PORT")
+    ports = [int(port) if port.isdecimal() else 0 for port in named.split(":", 1)]
+    if not all(0 < port < 65536 for port in ports):
+        raise typer.BadParameter("a port is a number from 1 to 65535")
+    attach.forward_port(id, ports[0], ports[-1])
 
 
 @_command("open", _NIGHT, "Attach to a session's pane on the workstation.", "open", "open k3f9x2")
@@ -242,18 +327,21 @@ def _back(
     id: AwayId = None,
     everything: Annotated[bool, Option("--all", help="Every session that is away.")] = False,
     now: Now = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be combined or overlap. Stop nothing.")] = False,
     leftovers: Annotated[bool, Option("--leftovers", help="Afterwards: fetch the files that stayed there.")] = False,
     as_json: Json = False,
 ) -> int:
     from handoff.cli.commands import back
 
     _not_both(id, everything)
+    if dry_run:
+        return back.dry_run(id, everything, as_json)
     return back.fetch_leftovers(id, as_json) if leftovers else back.back(id, everything, now, as_json)
 
 
 @_command("cancel", _MORNING, "Stop the agent there, keep its work, free the session.", "cancel k3f9x2")
 def _cancel(
-    id: Annotated[str, _id("A handoff's id.")],
+    id: Annotated[str, _id("A handoff's id, or part of its title.")],
     force: Annotated[bool, Option("--force", help="Free it even if the workstation cannot be reached.")] = False,
     as_json: Json = False,
 ) -> int:
@@ -269,25 +357,33 @@ def _doctor(as_json: Json = False) -> int:
     return manage.doctor(as_json)
 
 
-@_command("gc", _UPKEEP, "Free what finished handoffs left, except unique work.", "gc --dry-run", "gc")
-def _gc(dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and delete nothing.")] = False) -> int:
+@_command("gc", _UPKEEP, "Free what finished handoffs left, except unique work.", "gc --dry-run", "gc k3f9x2 --force")
+def _gc(
+    id: Annotated[str | None, _id("Only this handoff.", completion.finished)] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and delete nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="With an ID: also delete what exists only there.")] = False,
+) -> int:
     from handoff.cli.commands import manage
 
-    return manage.gc(dry_run)
+    if force and id is None:
+        raise typer.BadParameter("--force deletes one handoff's work, so it needs an ID")
+    return manage.gc(id, dry_run, force)
 
 
-@_command("unenroll", _UPKEEP, "Forget a workstation.", "unenroll ws")
-def _unenroll(name: Annotated[str, Argument(metavar="NAME", autocompletion=completion.workstations)]) -> None:
+@_command("unenroll", _UPKEEP, "Forget a workstation.", "unenroll ws", "unenroll ws --purge")
+def _unenroll(
+    name: Annotated[str, Argument(metavar="NAME", autocompletion=completion.workstations)], purge: Purge = False
+) -> None:
     from handoff.cli.commands import enroll
 
-    enroll.unenroll(name)
+    enroll.unenroll(name, purge)
 
 
-@_command("uninstall", _UPKEEP, "Take the bridges out again.", "uninstall")
-def _uninstall() -> None:
+@_command("uninstall", _UPKEEP, "Take the bridges out again.", "uninstall", "uninstall --purge")
+def _uninstall(purge: Purge = False) -> None:
     from handoff.cli.commands import manage
 
-    manage.uninstall()
+    manage.uninstall(purge)
 
 
 @app.command("window", hidden=True)

@@ -32,7 +32,19 @@ def sessions(incomplete: str) -> list[str]:
     return _starting(incomplete, lambda: [session.id for session in recent(20)])
 
 
-def handoffs(incomplete: str) -> list[str]:
+def _handoffs(incomplete: str, away: bool, over: bool) -> list[str]:
     from handoff.laptop.commands.status import known_ids
 
-    return _starting(incomplete, known_ids)
+    return _starting(incomplete, lambda: known_ids(away, over))
+
+
+def handoffs(incomplete: str) -> list[str]:
+    return _handoffs(incomplete, away=True, over=True)
+
+
+def away(incomplete: str) -> list[str]:
+    return _handoffs(incomplete, away=True, over=False)
+
+
+def finished(incomplete: str) -> list[str]:
+    return _handoffs(incomplete, away=False, over=True)

@@ -9,9 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
+from handoff.core.conversation import LogEntry, Prompt
 from handoff.core.errors import Notice
 from handoff.core.overlay import Manifest
-from handoff.core.records import HandoffSpec, Report
+from handoff.core.records import HandoffSpec, Report, Summary
 from handoff.core.session import Profile, SessionState
 
 R = TypeVar("R")
@@ -53,6 +54,8 @@ class Facts:
     logout_problem: Notice | None
     free_bytes: int
     time: float
+    has_service: bool = False
+    service_problem: Notice | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -60,6 +63,8 @@ class Survey(Request[Facts]):
     multiplexer: str
     asked_by: str
     install_bridges: bool = False
+    # With the bridges: whether it is to have the service that reopens sessions after a reboot.
+    reopen_at_boot: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -214,6 +219,9 @@ class Gathered:
     packing: list[str]
     # By place: where each worktree is.
     paths: dict[str, str]
+    summary: Summary = field(default_factory=Summary)
+    # Prompts that never reached the session.
+    unsent: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False)
@@ -228,7 +236,7 @@ class Gather(Request[Gathered]):
 
 @dataclass(eq=False, repr=False)
 class Get(Request[None]):
-    """The bytes follow the reply. Attempt 0 stands for what the laptop sent."""
+    """The bytes follow the reply. Attempt 0 stands for what the laptop sent, and one below for a preview."""
 
     id: str
     attempt: int
@@ -250,6 +258,7 @@ class GcItem:
     # Why it stays; empty if it goes.
     kept: str = ""
     id: str = ""
+    only_there: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False)
@@ -258,6 +267,9 @@ class Collect(Request[list[GcItem]]):
 
     over: dict[str, int]
     dry_run: bool
+    # Only this handoff, and whether to delete it with whatever exists only there.
+    only: str = ""
+    force: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -300,3 +312,70 @@ class TakeOver(Request[TakenOver]):
     id: str
     claim: str
     host: str
+
+
+@dataclass(eq=False, repr=False)
+class LogPage:
+    entries: list[LogEntry]
+    # By session: a mark in its history, and how many entries after that have been given.
+    cursor: dict[str, list[int]]
+    more: bool
+    over: bool
+
+
+@dataclass(eq=False, repr=False)
+class ReadLog(Request[LogPage]):
+    """The conversation from the cursor on, or with an empty one since the handoff."""
+
+    id: str
+    cursor: dict[str, list[int]]
+
+
+@dataclass(eq=False, repr=False)
+class Diff(Request[str]):
+    """A patch, or with a width the count of changes for each file."""
+
+    id: str
+    stat_width: int = 0
+
+
+@dataclass(eq=False, repr=False)
+class Send(Request[Prompt]):
+    """Put the prompt in the outbox, unless it is there. The reply waits a moment for it to arrive."""
+
+    id: str
+    prompt: Prompt
+    claim: str
+
+
+@dataclass(eq=False, repr=False)
+class AnswerQuestion(Request[None]):
+    """`token` tells a repeated request from a second answer."""
+
+    id: str
+    question: str
+    yes: bool
+    token: str
+    claim: str
+
+
+@dataclass(eq=False, repr=False)
+class Previewed:
+    attempt: int
+    files: dict[str, int]
+    summary: Summary
+
+
+@dataclass(eq=False, repr=False)
+class Preview(Request[Previewed]):
+    """Pack the checkouts as they are now, while the session goes on."""
+
+    id: str
+    have: dict[str, list[str]]
+
+
+@dataclass(eq=False, repr=False)
+class Uninstall(Request[list[GcItem]]):
+    """Free what `Collect` would, and then take out handoff itself if nothing else needs it."""
+
+    over: dict[str, int]

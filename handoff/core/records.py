@@ -5,12 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from handoff.core.codec import stored_as
-from handoff.core.errors import Notice
+from handoff.core.conversation import LogEntry, Prompt, Question
+from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.session import Profile, SessionState
 from handoff.core.states import Pending, Phase, Stage
 
 DEFAULT_PROMPT = "Continue where you left off."
+MAX_PROMPT_BYTES = 100_000
+
+
+def require_prompt(text: str) -> None:
+    if len(text.encode(errors="replace")) > MAX_PROMPT_BYTES:
+        raise Failure("bad_prompt", "The prompt is longer than 100 kB.", "Shorten it, or put it in a file in the repo.")
+    if not text.strip():
+        raise Failure("bad_prompt", "The prompt is empty.", "Say what the agent should do.")
 
 
 @dataclass
@@ -43,6 +52,14 @@ class HandoffSpec:
     sender: str = ""
     # Whether its logins share one connection, so that the end of one is no logout.
     shared_login: bool = False
+    continue_after_limit: bool = False
+
+    @property
+    def source_cwd(self) -> str:
+        """The session's folder on the laptop."""
+        around = [tree for tree in self.worktrees if f"{self.cwd_place}/".startswith(f"{tree.place}/")]
+        tree = max(around, key=lambda tree: tree.place)
+        return tree.source + self.cwd_place.removeprefix(tree.place)
 
 
 @dataclass
@@ -63,6 +80,24 @@ class Report:
     claim: str = ""
     claimed_by: str = ""
     warnings: list[Notice] = field(default_factory=list)
+    question: Question | None = None
+    # When a usage limit ends, if that is known, and how often the session was made to go on after one.
+    resets: float = 0.0
+    continued: int = 0
+    queued: int = 0
+    ports: list[int] = field(default_factory=list)
+    # Whether the machine has restarted since the agent last ran.
+    restarted: bool = False
+
+
+@dataclass
+class Summary:
+    """What a session did on the workstation."""
+
+    # A line for each commit, oldest first.
+    commits: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    said: str = ""
 
 
 @dataclass
@@ -108,6 +143,8 @@ class Handoff:
     announce: bool = False
     batch: str = ""
     created: float = 0.0
+    # Whether the session was made for it, by `handoff new`.
+    new: bool = False
     phase: Phase = Phase.PREPARING
     pending: Pending | None = field(default=None, metadata=stored_as("owes"))
     contacted: bool = False
@@ -148,6 +185,7 @@ class Handoff:
     # Why the last `back` failed, or why a step that can only go forward is stuck.
     obstacle: Notice | None = field(default=None, metadata=stored_as("setback"))
     report: Report | None = None
+    summary: Summary | None = None
     reported: float = 0.0
     took: float = 0.0
     result: ReturnResult | None = field(default=None, metadata=stored_as("homecoming"))
@@ -195,3 +233,13 @@ class WorkstationRecord:
     # Where the history ended at the moments "arrived" and "gathered", and which of them it has since gone past.
     marks: dict[str, int] = field(default_factory=dict)
     outgrown: list[str] = field(default_factory=list)
+    outbox: list[Prompt] = field(default_factory=list)
+    # The requests that have answered a question, and the time of each limit that the session was made to go on after.
+    answers: list[str] = field(default_factory=list)
+    continued: list[float] = field(default_factory=list)
+    # What handoff adds to the log.
+    notes: list[LogEntry] = field(default_factory=list)
+    # When the launcher last started, in which boot of the machine, and whether a turn was under way at its last look.
+    launched: float = 0.0
+    boot: str = ""
+    working: bool = False

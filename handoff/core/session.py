@@ -17,6 +17,9 @@ class Activity(StrEnum):
     WAITING_INPUT = auto()
     RETRYING = auto()
     IDLE = auto()
+    # Only in a workstation's report: stopped by a usage limit, or by another error.
+    LIMITED = auto()
+    FAILED = auto()
     EXITED = auto()
     UNAVAILABLE = auto()
 

@@ -23,6 +23,8 @@ class View:
     progress: Progress = field(default_factory=Progress)
     # The workstation could not be asked, so this is its last known answer.
     stale: bool = False
+    # Seen on the workstation itself, which knows nothing of the lid.
+    hosted: bool = False
 
 
 def state(handoff: Handoff) -> str:
@@ -50,7 +52,8 @@ def refusal(report: Report) -> Notice | None:
 def safe_to_close(view: View) -> bool:
     """RUNNING can only be reached through the fence. An answer from some time ago says nothing of now."""
     handoff = view.handoff
-    return not view.stale and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
+    known = not (view.stale or view.hosted)
+    return known and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
 
 
 def activity(handoff: Handoff) -> Activity:
@@ -72,8 +75,10 @@ def warnings(view: View) -> list[Notice]:
     if handoff.phase is Phase.RUNNING and handoff.report and handoff.report.claim != handoff.claim:
         found.append(taken_over(id, handoff.report.claimed_by))
     elif handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
-        hint = f"`handoff open {id}` reopens it there; `handoff back {id}` brings its work home."
-        found.append(Notice("agent_exited", f"The agent on {name} is no longer running.", hint))
+        hint = f"`handoff send {id} TEXT` or `handoff open {id}` reopens it; `handoff back {id}` brings its work home."
+        message = f"The agent on {name} is no longer running."
+        message = f"The workstation {name} restarted, which ended the agent." if handoff.report.restarted else message
+        found.append(Notice("agent_exited", message, hint))
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
@@ -83,6 +88,8 @@ def warnings(view: View) -> list[Notice]:
 def public(view: View) -> dict[str, Any]:
     handoff, progress = view.handoff, view.progress
     spec, home, report = handoff.spec, handoff.result, handoff.report
+    news = report if report and handoff.phase is Phase.RUNNING else Report(Stage.ABSENT)
+    summary = handoff.summary if home else None
     return {
         "schema": SCHEMA,
         "id": spec.id,
@@ -102,9 +109,15 @@ def public(view: View) -> dict[str, Any]:
         "detail": report.state.detail if report else "",
         "since": report.state.since if report and report.state.since else None,
         "stalled": stalled(handoff),
-        "said": report.said if report else "",
-        "commits": report.commits if report else 0,
-        "files_changed": report.files_changed if report else 0,
+        "question": codec.dump(news.question),
+        "resets": news.resets or None,
+        "continued": news.continued,
+        "queued": news.queued,
+        "ports": news.ports,
+        "restarted": news.restarted,
+        "said": summary.said if summary else report.said if report else "",
+        "commits": len(summary.commits) if summary else report.commits if report else 0,
+        "files_changed": len(summary.files) if summary else report.files_changed if report else 0,
         "progress": {"step": progress.step, "sent": progress.sent, "total": progress.total},
         "included": handoff.included,
         "operations": handoff.operations,

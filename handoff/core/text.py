@@ -4,12 +4,18 @@ import re
 
 # Control characters, line separators, direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
+_OBEYED = re.compile(f"(?![\t\n]|\r\n){_UNPRINTABLE.pattern[:-1]}")
 
 
 def one_line(text: str, limit: int = 2000) -> str:
     """Text that a terminal shows and never obeys."""
     line = _UNPRINTABLE.sub(" ", text).strip()
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def as_lines(text: str) -> str:
+    """The same for several lines. What a terminal would obey is shown as a mark, so that nothing is hidden."""
+    return _OBEYED.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def size(count: float) -> str:

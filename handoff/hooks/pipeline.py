@@ -56,13 +56,23 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         event.end_superseded(successor)
     if event.kind == TOOL:
         return _on_tool(agent, event, fence)
-    if event.kind == ASKING:
-        # An answer given after the handoff would run the tool here.
-        patient_until = time.monotonic() + (2 if event.stop("") else 0)
-        while fence is None and (event.still_asking() or time.monotonic() < patient_until):
-            time.sleep(0.1)
-            fence = _fence(agent, event)
-    return event.stop(fence) if fence is not None and event.kind in (TOOLS_DONE, ASKING) else None
+    if event.kind == ASKING and event.stays_with_question:
+        return _on_question(agent, event, record)
+    return event.stop(fence) if fence is not None and event.kind == TOOLS_DONE else None
+
+
+def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | None:
+    """Stay for `handoff answer`, and for a fence: a yes that was given after the handoff would run the tool here."""
+    own = [id for id, asked in record["questions"].items() if asked.get("pid") == os.getpid()]
+    patient_until, name = time.monotonic() + 2, f"{event.session}.answer"
+    while (fence := _fence(agent, event)) is None:
+        if (signal := board.read(board.SIGNALS, agent, name) or {}).get("question") in own:
+            board.remove(board.SIGNALS, agent, name)
+            return event.answered(signal["yes"])
+        if not event.still_asking() and time.monotonic() > patient_until:
+            return None
+        time.sleep(0.1)
+    return event.stop(fence)
 
 
 def _on_nudge(agent: str, event: Dialect) -> None:
@@ -180,4 +190,17 @@ def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict
         busy = False
     activity = "waiting_input" if kind == ASKING else "running_tool" if tools else "active" if busy else "idle"
     detail = label if kind == ASKING else next(reversed(tools.values()))[0] if tools else ""
-    return record | {"tools": tools, "activity": activity, "detail": detail}
+    return record | {"tools": tools, "activity": activity, "detail": detail, "questions": _questions(old, event, kind)}
+
+
+def _questions(old: dict[str, Any], event: Dialect, kind: str) -> dict[str, Any]:
+    """No event says that one was answered. It counts while its hook runs, or else until its tool or turn has ended."""
+    found = dict(old.get("questions", {}))
+    if kind == ASKING and (text := event.question()):
+        hook = {"pid": os.getpid(), "birth": birth(os.getpid())} if event.stays_with_question else {}
+        return found | {os.urandom(3).hex(): {"text": text, **hook}}
+    if found and event.stays_with_question:
+        return {id: asked for id, asked in found.items() if birth(asked["pid"]) == asked["birth"]}
+    if found and kind == TOOLS_DONE:
+        return {id: asked for id, asked in found.items() if asked["text"] != event.question()}
+    return {} if kind in (TURN_OVER, END) else found

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.registry import INFOS
+from handoff.core.errors import Failure
 
 SESSION_VARIABLES = ("HANDOFF_CALLER", *dict.fromkeys(info.session_variable for info in INFOS))
 
@@ -15,11 +17,24 @@ def inside_session() -> bool:
 
 def is_an_agent() -> bool:
     """By ancestry too, since a command can unset its variables."""
-    from handoff.adapters import presence
+    from handoff.adapters import presence, registry
     from handoff.system import processes
 
-    agents = {record["pid"] for info in INFOS for record in presence.records(info.name) if presence.alive(record)}
-    return inside_session() or bool(agents.intersection(processes.ancestors()))
+    if inside_session() or os.environ.get(RUN_VARIABLE):
+        return True
+    bridged = {record["pid"] for info in INFOS for record in presence.records(info.name) if presence.alive(record)}
+    programs = [agent.program for agent in registry.agents()]
+    return any(
+        process.pid in bridged or any(each.runs_sessions(process) or each.is_shared(process) for each in programs)
+        for process in filter(None, map(processes.find, processes.ancestors()))
+    )
+
+
+def require_user(what: str) -> None:
+    """No agent steers another, or approves itself."""
+    if is_an_agent():
+        message = f"Only the user can {what}, and this command runs inside an agent's session."
+        raise Failure("user_only", message, "Run it in a terminal of your own.")
 
 
 def outside_session() -> dict[str, str]:

@@ -42,6 +42,14 @@ class Multiplexer(ABC):
     def screen(self, tag: str) -> str: ...
 
     @abstractmethod
+    def press(self, tag: str, key: str) -> None:
+        """`key` is what a terminal sends for it."""
+
+    @abstractmethod
+    def paste(self, tag: str, text: str) -> None:
+        """For a program that has asked for bracketed pastes. The text holds no escape character."""
+
+    @abstractmethod
     def close(self, tag: str) -> None: ...
 
     @abstractmethod

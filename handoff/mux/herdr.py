@@ -18,6 +18,7 @@ from handoff.system import login, retry
 LOWEST_PROTOCOL = 16
 _START_SECONDS = 15
 _STATES = {Activity.IDLE: "idle", Activity.WAITING_INPUT: "blocked", Activity.UNAVAILABLE: "unknown"}
+_STATES |= dict.fromkeys((Activity.LIMITED, Activity.FAILED), "blocked")
 
 
 class Herdr(Multiplexer):
@@ -74,7 +75,11 @@ class Herdr(Multiplexer):
         return next((pane for pane in panes if (pane.get("label") or "").endswith(f"[{tag}]")), None)
 
     def _place(self, group: Group, tag: str, title: str, argv: list[str]) -> None:
-        snapshot = self._snapshot() or self._start()
+        if (snapshot := self._snapshot()) is None:
+            # A server that starts brings the pane back, as a plain shell.
+            self._start()
+            self.close(tag)
+            snapshot = self._snapshot() or self._start()
         if snapshot["protocol"] < LOWEST_PROTOCOL:
             raise self.failure(f"version {snapshot['version']} is too old; 0.7.2 is the oldest that works")
         if self._pane(tag, snapshot):
@@ -110,6 +115,14 @@ class Herdr(Multiplexer):
             if pane := self._pane(tag):
                 return str(self._call("pane.read", pane_id=pane["pane_id"], source="visible")["read"]["text"])
         return ""
+
+    def press(self, tag: str, key: str) -> None:
+        if (pane := self._pane(tag)) is None:
+            raise self.failure("the pane is gone")
+        self._call("pane.send_text", pane_id=pane["pane_id"], text=key)
+
+    def paste(self, tag: str, text: str) -> None:
+        self.press(tag, f"\x1b[200~{text}\x1b[201~")
 
     def close(self, tag: str) -> None:
         """After a restart the pane is a plain shell. If the user runs something in it, it only loses our label."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import tempfile
 from functools import cached_property
 
 from handoff.core.groups import Group
 from handoff.mux.base import Multiplexer
-from handoff.system import login
+from handoff.system import dirs, login
 
 _LISTING = "#{session_id} #{window_id} #{pane_id} =#{@handoff_space} =#{@handoff_tab} =#{@handoff_pane} #{session_name}"
 
@@ -120,6 +121,25 @@ class Tmux(Multiplexer):
     def screen(self, tag: str) -> str:
         pane = self._pane(tag)
         return self._run(["capture-pane", "-pJ", "-t", pane[2]], check=False) if pane else ""
+
+    def _target(self, tag: str) -> list[str]:
+        if (pane := self._pane(tag)) is None:
+            raise self.failure("the pane is gone")
+        return ["-t", pane[2]]
+
+    def press(self, tag: str, key: str) -> None:
+        # In copy mode the key would be tmux's own.
+        target = self._target(tag)
+        self._run(["copy-mode", "-q", *target], ["send-keys", *target, "-l", "--", key])
+
+    def paste(self, tag: str, text: str) -> None:
+        target, buffer = self._target(tag), ["-b", f"handoff-{tag}"]
+        # Through a file, since a command's length is limited.
+        with tempfile.NamedTemporaryFile(dir=dirs.state()) as file:
+            file.write(text.encode(errors="replace"))
+            file.flush()
+            load = ["load-buffer", *buffer, file.name.replace("#", "##")]
+            self._run(["copy-mode", "-q", *target], load, ["paste-buffer", "-dpr", *buffer, *target])
 
     def close(self, tag: str) -> None:
         if pane := self._pane(tag):

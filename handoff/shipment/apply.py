@@ -69,6 +69,18 @@ class Applier:
             self._keep_beside()
         return Outcome(self._overlaps, remarks or [])
 
+    def preview(self) -> tuple[list[str], list[str]]:
+        """The overlaps, and the files that both sides changed but that can be combined. It takes no lock."""
+        self._steps, self._new, self._overlaps = [], [], []
+        self._plan(None)
+        combined = [
+            f"{step.update.repo.root.name}/{name}" if len(self._steps) > 1 else name
+            for step in self._steps
+            for name, file in step.plan.target.files.items()
+            if file not in (step.ours.files.get(name), step.theirs.files.get(name))
+        ]
+        return self._overlaps, combined
+
     def _try(self) -> list[str] | None:
         """Gives the remarks, or None if the checkouts are left alone."""
         self._steps, self._new, self._overlaps = [], [], []
@@ -97,14 +109,15 @@ class Applier:
         self._returned(place)
         return self._staged.target(self._shipment, place)
 
-    def _plan(self, locks: ExitStack) -> None:
+    def _plan(self, locks: ExitStack | None) -> None:
         for place in (place for level in self._shipment.levels() for place in level):
             folder, owner = self._homes.of(place), self._shipment.links.get(place)
             if self._copied_with_another(place) and not owner:
                 continue
             exists = is_checkout(folder)
             if exists and place in self._sent.repos:
-                self._plan_repo(place, locks.enter_context(Update(Repo(folder))))
+                update = Update(Repo(folder))
+                self._plan_repo(place, locks.enter_context(update) if locks else update)
             elif exists and not self._is_begun(place, Repo(folder)):
                 self._overlaps.append(f"both sides made a repo at {folder}")
             elif not exists and not ((owner or place not in self._homes.roots) and self._homes.has_room(place)):

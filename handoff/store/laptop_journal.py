@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from handoff.core import lookup
 from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, LAPTOP, OVER, Event, Pending, Phase
@@ -55,11 +56,13 @@ class LaptopJournal:
         return bool(self._table.select("id = ?", id))
 
     def get(self, id: str) -> Handoff:
-        """By id, or by a unique start of one."""
-        found = self._table.select("id = ?", id) or self._table.select("substr(id, 1, ?) = ?", len(id), id)
-        if len(found) != 1 or not id:
-            raise Failure("unknown_handoff", f"No single handoff has the id {id!r}.", "`handoff status` lists them.")
-        return found[0]
+        for handoff in self._table.select("id = ?", id):
+            return handoff
+        raise Failure("unknown_handoff", f"No handoff has the id {id!r}.", "`handoff status` lists them.")
+
+    def find(self, words: str) -> Handoff:
+        """By what a user gives for an ID."""
+        return self.get(words) if self.has(words) else lookup.one(self.all(), words)
 
     def begin(self, *handoffs: Handoff) -> list[Handoff]:
         """Record new handoffs, all at once. For a session that has one open, that one is given in its place."""

@@ -15,11 +15,11 @@ from handoff.system import dirs
 VERSION = 1
 MULTIPLEXERS = ("auto", "herdr", "tmux")
 _TEXT, _SECONDS, _PATHS, _TABLES = "text in quotes", "a number of seconds", "a list of paths", "a table of tables"
-_NAMES = "a list of names"
+_NAMES, _SWITCH = "a list of names", "true or false"
 _WORKSTATION = {"multiplexer": _TEXT, "notify": _TEXT, "accept_seconds": _SECONDS, "link_seconds": _SECONDS}
-_WORKSTATION |= {"without": _NAMES}
-_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT}
-_TOP = _WORKSTATION | {"version": "the number 1", "workstations": _TABLES, "repos": _TABLES}
+_WORKSTATION |= {"without": _NAMES, "continue_after_limit": _SWITCH, "reopen_at_boot": _SWITCH}
+_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT}
+_TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Repo:
     name: str = ""
     paired: list[str] = field(default_factory=list)
     setup: str = ""
+    workstation: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Settings:
     accept_seconds: float = 120.0
     link_seconds: float = 60.0
     without: list[str] = field(default_factory=list)
+    continue_after_limit: bool = True
+    reopen_at_boot: bool = False
+    workstation: str = ""
     workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
     repos: dict[str, Repo] = field(default_factory=dict)
 
@@ -44,6 +48,11 @@ class Settings:
 
     def repo(self, root: str) -> Repo:
         return self.repos.get(root, Repo())
+
+    def workstation_for(self, folder: Path) -> str | None:
+        """The default one: that of the nearest repo around the folder that names one, or else that for all."""
+        named = (self.repo(str(up)).workstation for up in (folder, *folder.parents))
+        return next(filter(None, named), self.workstation or None)
 
     def misspelt(self, workstations: list[str], roots: list[str]) -> list[Notice]:
         """Sections that do nothing, since they differ from one of these only by case."""
@@ -92,7 +101,7 @@ def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
     if not root.is_absolute():
         raise _mistake(f"line {_line(text, name, '')}: {name!r} is not a full path", "Start it with / or ~/.")
     paired = [str((root / Path(other).expanduser()).resolve()) for other in table.get("paired", [])]
-    return str(root.resolve()), Repo(table.get("name", ""), paired, table.get("setup", ""))
+    return str(root.resolve()), replace(Repo(**table), paired=paired)
 
 
 def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: str) -> None:
@@ -109,6 +118,8 @@ def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: s
 def _fits(kind: str, value: Any) -> bool:
     if kind == _TEXT:
         return isinstance(value, str)
+    if kind == _SWITCH:
+        return isinstance(value, bool)
     if kind == _SECONDS:
         return type(value) in (int, float) and 0 < value < 1e6
     if kind in (_PATHS, _NAMES):

@@ -65,10 +65,21 @@ def choose(name: str | None) -> Workstation:
     if not known:
         raise Failure("no_workstation", "No workstation is enrolled.", "Run `handoff enroll HOST`.")
     if name is None and len(known) > 1:
-        raise Failure("which_workstation", "Several workstations are enrolled.", f"Add --to with: {', '.join(known)}.")
+        hint = f"Add --to with one of {', '.join(known)}, or name one as `workstation` in the settings."
+        raise Failure("which_workstation", "Several workstations are enrolled.", hint)
     if name is not None and name not in known:
         raise Failure("no_workstation", f"No workstation is named {name!r}.", f"Use one of: {', '.join(known)}.")
     return known[name or next(iter(known))]
+
+
+def for_folder(name: str | None, folder: Path) -> Workstation:
+    """The one that is named, or else the default for work in that folder."""
+    if name is None and len(enrolled()) > 1:
+        # `start` has yet to dial, and most users have one workstation.
+        from handoff.store import settings
+
+        name = settings.load().workstation_for(folder.resolve())
+    return choose(name)
 
 
 def save(workstation: Workstation) -> None:

@@ -6,6 +6,7 @@ import functools
 import getpass
 import json
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -34,6 +35,10 @@ def _without_login(environment: dict[str, str]) -> dict[str, str]:
 def adopt(environment: dict[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)
+
+
+def shell() -> str:
+    return pwd.getpwuid(os.getuid()).pw_shell
 
 
 def interactive_environment() -> dict[str, str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 from handoff.system import dirs, files
 
@@ -15,6 +17,13 @@ def identity() -> str:
     if not path.exists():
         files.write(path, os.urandom(8).hex())
     return path.read_text()
+
+
+def boot() -> str:
+    """Changes with every start of the machine."""
+    if sys.platform == "linux":
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return subprocess.run(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], capture_output=True, text=True).stdout
 
 
 def description() -> str:

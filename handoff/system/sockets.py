@@ -1,4 +1,4 @@
-"""How much some processes have received over TCP: the one sign of a model that thinks and shows nothing."""
+"""The TCP sockets of some processes. What they receive is the one sign of a model that thinks and shows nothing."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pathlib import Path
 
 # From sock_diag(7).
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _ESTABLISHED, _INFO = 4, 20, 0x301, 1, 2
+_LISTEN = "0A"
 _HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_RECEIVED_AT = 16, 68, 72, 128
 
 
@@ -38,6 +39,19 @@ def received(pids: Iterable[int]) -> dict[object, int]:
         own = {inode for pid in pids for inode in _inodes(pid)}
         return {inode: count for inode, count in _connections() if inode in own and count}
     return {}
+
+
+def listening(pids: list[int]) -> list[int]:
+    """Their ports."""
+    with suppress(OSError):
+        if pids and sys.platform != "linux":
+            command = ["lsof", "-nPa", "-iTCP", "-sTCP:LISTEN", "-Fn", "-p", ",".join(map(str, pids))]
+            listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+            return sorted({int(port) for port in re.findall(r"(?m)^n.*:(\d+)$", listed)})
+        if own := {str(inode) for pid in pids for inode in _inodes(pid)}:
+            rows = (line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines())
+            return sorted({int(row[1][-4:], 16) for row in rows if row[3] == _LISTEN and row[9] in own})
+    return []
 
 
 def _inodes(pid: int) -> Iterator[int]:

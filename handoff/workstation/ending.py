@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.core.errors import Failure
 from handoff.system import processes
 from handoff.system.birth import birth
-from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
+from handoff.workstation.hosted import HostedHandoff
 
 
 def end_agent(hosted: HostedHandoff) -> None:

@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
 from handoff.adapters import presence, registry
 from handoff.adapters.base import Agent
+from handoff.core.conversation import LogEntry, LogKind
+from handoff.core.errors import Failure
 from handoff.core.records import HandoffSpec, WorkstationRecord
 from handoff.core.session import WORKTREES, Profile, SessionState
 from handoff.core.states import MAY_RUN, Stage
+from handoff.mux import registry as multiplexers
+from handoff.mux.base import Multiplexer
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
 from handoff.system.birth import birth
 from handoff.workstation.overlay import Overlay
 
-# Every process of the agent inherits this, with the handoff's id.
-RUN_VARIABLE = "HANDOFF_RUN"
 GOING_BACK = "This work is on its way back to the laptop."
+
+
+class HostedPane:
+    """A handoff's pane, as its agent's adapter sees it."""
+
+    def __init__(self, multiplexer: Multiplexer, tag: str) -> None:
+        self._multiplexer, self._tag = multiplexer, tag
+
+    def screen(self) -> str:
+        return self._multiplexer.screen(self._tag)
+
+    def press(self, key: str) -> None:
+        self._multiplexer.press(self._tag, key)
+
+    def paste(self, text: str) -> None:
+        self._multiplexer.paste(self._tag, text)
 
 
 class HostedHandoff:
@@ -96,6 +115,24 @@ class HostedHandoff:
     def agent(self) -> Agent:
         return registry.agent(self.spec().agent, hosted=self.folder)
 
+    @cached_property
+    def pane(self) -> HostedPane:
+        return HostedPane(multiplexers.named(self.record().multiplexer), self.id)
+
+    def arrival_time(self) -> float:
+        return (self.folder / "history").stat().st_mtime
+
+    def require_running_here(self) -> None:
+        """For what steers the session."""
+        if (stage := self.record().stage) is not Stage.ACCEPTED:
+            how = {Stage.PAUSED: "is on its way back", Stage.CLOSED: "is over"}.get(stage, "has not arrived yet")
+            raise Failure("not_away", f"Handoff {self.id} {how}.", "`handoff status` on its laptop says where it is.")
+
+    def note(self, text: str) -> None:
+        """For the log."""
+        with self.journal.edit(self.id) as record:
+            record.notes.append(LogEntry(LogKind.NOTE, text, time.time()))
+
     def shelf(self, session: str) -> Path:
         """Where a history goes once the handoff is over."""
         return self.folder / ("shelf" if session == self.spec().session else f"shelf-{session}")
@@ -104,7 +141,7 @@ class HostedHandoff:
         """An endpoint whose link died may still be at work beside a new one.
 
         "welcome" guards the admission, "files" worktrees and history, "overlay" the set-up, "pane" the making of the
-        launcher, and "spawn" the start of a process.
+        launcher, "spawn" the start of a process, and "answer" the open question.
         """
         return files.locked(self.folder / f"{name}.lock")
 

@@ -44,6 +44,9 @@ class Driver:
         """Set up a mode that asks before it runs `touch`, and give the command that starts the agent in it."""
         raise NotImplementedError
 
+    def subscribe(self, machine: Machine, key: str) -> None:
+        """Sign in as a subscription does, where the agent then treats a usage limit differently."""
+
     def interactive(self) -> list[str]:
         raise NotImplementedError
 
@@ -146,6 +149,12 @@ class Claude(Driver):
         projects = self._edit(machine).get("projects", {})
         self._edit(machine, projects=projects | {str(folder): {"hasTrustDialogAccepted": True}})
 
+    def subscribe(self, machine: Machine, key: str) -> None:
+        token = {"accessToken": key, "expiresAt": 4 * 10**12, "scopes": ["user:inference"], "subscriptionType": "max"}
+        write(machine.home / ".claude/.credentials.json", json.dumps({"claudeAiOauth": token}))
+        # A subscriber's Claude Code asks its maker about the account, so that gets a dead proxy.
+        machine.export(ANTHROPIC_API_KEY="", HTTPS_PROXY=f"http://127.0.0.1:{free_port()}", NO_PROXY="127.0.0.1")
+
     def careful(self, machine: Machine, url: str, key: str) -> list[str]:
         return [*self.interactive()[:-1], "default", "--disallowedTools", "Bash(handoff doctor:*)"]
 
@@ -233,6 +242,16 @@ class Pi(Driver):
         lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "!echo $LAB_KEY", "models": models}
         write(machine.home / ".pi/agent/models.json", json.dumps({"providers": {"lab": lab}}))
         machine.export(PI_OFFLINE="1")
+        if "laptop" in key:
+            write(machine.home / ".pi/agent/settings.json", '{"defaultProvider": "lab", "defaultModel": "m2"}')
+
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        asks = (
+            "/touch/.test(input.command) && !(await ui.confirm('Run it?', input.command)) ? { block: true } : undefined"
+        )
+        extension = f"export default (pi) => pi.on('tool_call', async ({{ input }}, {{ ui }}) => ({asks}))"
+        write(machine.home / ".pi/agent/extensions/careful.js", extension)
+        return self.interactive()
 
     def interactive(self) -> list[str]:
         return ["pi", "--model", "lab/m2"]

@@ -15,28 +15,36 @@ BACK = ["Pause", "Gather", "Get", "Revoke"]
 MAY_ROLL_BACK = {"cancel", "disk full", "disk filled", "reboot"}
 
 
-class Rig:
-    """One lab for many cases, with Claude Code, which starts quickest."""
-
+class Sabotage:
     def __init__(self, lab):
         self.lab, self.plan = lab, lab.root / "plan.json"
-        lab.set_up("claude")
-        self.repo = lab.repo()
-        write(self.repo / "notes.txt", "a day's work\n")
-        lab.closed_session("claude", self.repo)
-        (self.transcript,) = lab.laptop.home.glob(".claude/projects/*/*.jsonl")
         lab.sshd.extra = f"ForceCommand exec {sys.executable} {CHECKOUT}/integration/lab/saboteur.py {self.plan}"
         lab.sshd.start()
-
-    def session(self):
-        session = str(uuid.uuid4())
-        shutil.copy(self.transcript, self.transcript.with_stem(session))
-        return session
 
     def arm(self, request, when, fault, **more):
         self.plan.with_suffix(".used").unlink(missing_ok=True)
         plan = {"request": request, "when": when, "fault": fault, "laptop": self.lab.laptop.environment}
         self.plan.write_text(json.dumps(plan | more))
+
+    def has_struck(self):
+        return self.plan.with_suffix(".used").exists()
+
+
+class Rig(Sabotage):
+    """One lab for many cases, with Claude Code, which starts quickest."""
+
+    def __init__(self, lab):
+        lab.set_up("claude")
+        self.repo = lab.repo()
+        write(self.repo / "notes.txt", "a day's work\n")
+        lab.closed_session("claude", self.repo)
+        (self.transcript,) = lab.laptop.home.glob(".claude/projects/*/*.jsonl")
+        super().__init__(lab)
+
+    def session(self):
+        session = str(uuid.uuid4())
+        shutil.copy(self.transcript, self.transcript.with_stem(session))
+        return session
 
     def fenced(self, session):
         return (self.lab.laptop.home / f".local/state/handoff/board/fences/claude/{session}.json").exists()
@@ -79,7 +87,7 @@ class Rig:
         lab, session, before = self.lab, self.session(), every_byte(self.repo)
         self.arm(step, when, fault, **more)
         said = lab.laptop.ask("start", session, "--prompt", session, check=False)
-        assert self.plan.with_suffix(".used").exists()
+        assert self.has_struck()
         self.free_disks()
         assert not any(status["safe_to_close"] for status in said[:-1])
         status = self.at_rest(said[-1]["id"])
@@ -104,7 +112,7 @@ class Rig:
         lab.wait_for_status(id, said="done")
         self.arm(step, when, fault, **more)
         first = lab.laptop.ask("back", id, check=False)[-1]
-        assert self.plan.with_suffix(".used").exists()
+        assert self.has_struck()
         self.free_disks()
         assert first["state"] == "returned" or fault in MAY_ROLL_BACK
         status = self.at_rest(id)

@@ -77,6 +77,7 @@ class Server:
             "pid": process.pid,
             "screen": b"",
             "status": "unknown",
+            "input": ours,
         }
         self.panes[id]["terminal"] = f"term_{uuid.uuid4().hex[:14]}"
         self.focused = self.focused or id
@@ -205,6 +206,9 @@ class Server:
                 pid = self.panes[id]["pid"]
                 found = {"pane_id": id, "shell_pid": pid, "foreground_processes": [{"pid": pid, "name": "sh"}]}
                 return {"type": "pane_process_info", "process_info": found}
+            case "pane.send_text":
+                os.write(self.panes[id]["input"], given["text"].encode())
+                return {"type": "ok"}
             case "pane.close":
                 self.close(id)
                 return {"type": "ok"}

@@ -52,12 +52,14 @@ class Machine:
         (self.bin / name).unlink(missing_ok=True)
         write(self.bin / name, f"#!/bin/sh\n{text}\n", 0o755)
 
-    def run(self, *argv: str | Path, cwd: Path | None = None, check: bool = True, **variables: str) -> Any:
+    def run(
+        self, *argv: str | Path, cwd: Path | None = None, check: bool = True, feed: str = "", **variables: str
+    ) -> Any:
         result = subprocess.run(
             argv,
             env=self.environment | {"PWD": str(cwd or self.home)} | variables,
             cwd=cwd or self.home,
-            stdin=subprocess.DEVNULL,
+            **({"input": feed} if feed else {"stdin": subprocess.DEVNULL}),
             capture_output=True,
             text=True,
             errors="surrogateescape",

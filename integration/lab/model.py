@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,12 @@ class Request:
     def __init__(self, row: dict[str, Any]) -> None:
         self.time, self.key, self.body = row["t"], row["key"].removeprefix("Bearer "), row["body"]
         self.text = json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def system(self) -> str:
+        """What stands before the conversation."""
+        opening = takewhile(lambda item: item.get("role") != "user", self.body.get("messages") or self.body["input"])
+        return json.dumps([self.body.get("system"), self.body.get("instructions"), *opening])
 
     @property
     def prompts(self) -> list[str]:

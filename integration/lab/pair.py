@@ -27,6 +27,8 @@ class Lab:
         self.root = root or new_root()
         self.laptop, self.workstation = Machine(self.root / "laptop"), Machine(self.root / "ws")
         self.laptop.provide("handoff", self.laptop.handoff_program)
+        # The one that `enroll` leaves there.
+        self.workstation.handoff_program = str(self.workstation.home / ".local/bin/handoff")
         self.agents: tuple[str, ...] = ()
         self.model, self.sshd = Model(self.root), Sshd(self.root / "ssh", self.workstation)
         self.sshd.start()

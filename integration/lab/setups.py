@@ -1,7 +1,7 @@
 """For each agent: a rich set-up on the laptop, and a different, wider one on the workstation.
 
 What the model should be told holds a word that starts with KNOWN_. `touch guarded` is stopped by a hook or plugin, and
-`touch denied` by a rule.
+`touch denied` by a rule, and `touch asked` needs the user's leave.
 """
 
 import json
@@ -52,7 +52,9 @@ def claude(lab, repo):
         {"matcher": "Bash", "hooks": [{"type": "command", "command": "~/.claude/hooks/guard.sh"}]}
     )
     hooks["Stop"].append({"hooks": [{"type": "command", "command": "true || osascript -e beep"}]})
-    edit(home / "settings.json", hooks=hooks, permissions={"deny": ["Bash(touch denied)"]})
+    edit(
+        home / "settings.json", hooks=hooks, permissions={"deny": ["Bash(touch denied)"], "ask": ["Bash(touch asked)"]}
+    )
     allowed = [
         "Bash(touch:*)",
         f"Bash(PGPASSWORD={SECRET} psql:*)",
@@ -71,6 +73,7 @@ def codex(lab, repo):
     write(repo / "AGENTS.md", "KNOWN_ignored\n")
     skill(lab.laptop.home / ".agents/skills", "skill")
     rules = f'prefix_rule(pattern=["psql", "--password", "{SECRET}"], decision="allow")\n'
+    rules += 'prefix_rule(pattern=["touch", "asked"], decision="prompt")\n'
     write(home / "rules/default.rules", rules + 'prefix_rule(pattern=["touch", "denied"], decision="forbidden")\n')
     hooks = json.loads((home / "hooks.json").read_text())["hooks"]
     handler = {"type": "command", "command": str(guard(home / "hooks")), "timeout": 600}
@@ -95,6 +98,9 @@ def pi(lab, repo):
     skill(home / "skills", "skill")
     stops = "pi.on('tool_call', ({ input }) => (/touch WORD/.test(input.command) ? { block: true } : undefined))"
     write(home / "extensions/guard.ts", f"export default (pi) => {stops.replace('WORD', 'guarded')}")
+    asks = "/touch asked/.test(input.command) && (await ui.select(input.command, ['Yes', 'No'])) !== 'Yes'"
+    gate = f"pi.on('tool_call', async ({{ input }}, {{ ui }}) => ({asks} ? {{ block: true }} : undefined))"
+    write(home / "extensions/gate.js", f"export default (pi) => {gate}")
     named = write(lab.laptop.home / "deny.js", f"export default (pi) => {stops.replace('WORD', 'denied')}")
     edit(home / "mcp.json", mcpServers={"tracker": {"command": "false", "enabled": False, "env": {"KEY": SECRET}}})
     return [
@@ -122,7 +128,9 @@ def opencode(lab, repo, name="opencode"):
           setup: (ctx) => void ctx.tool?.hook("execute.before", ({ input }) => look(input)),
         }"""
     write(home / "plugins/guard.js", plugin)
-    rules = {"bash": {"*": "allow", "touch denied": "deny", f"PGPASSWORD={SECRET} psql *": "allow"}}
+    rules = {
+        "bash": {"*": "allow", "touch denied": "deny", "touch asked": "ask", f"PGPASSWORD={SECRET} psql *": "allow"}
+    }
     servers = {"tracker": {"type": "local", "command": ["false"], "enabled": False, "environment": {"KEY": SECRET}}}
     DRIVERS[name].configure(lab.laptop, lab.model.url, LAPTOP_KEY, permission=rules, mcp=servers)
     DRIVERS[name].configure(lab.workstation, lab.model.url, WORKSTATION_KEY, permission={"bash": "allow"})

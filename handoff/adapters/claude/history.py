@@ -11,6 +11,8 @@ from handoff.adapters.support.rows import Row, rows_backwards, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
+_NOT_TYPED = re.compile(r"<(command|local|bash|task|system|user|teammate|agent|ide)[-_]|\[Request interrupted")
+
 
 def project_key(cwd: Path) -> str:
     """The folder of a project's transcripts. Claude Code counts in UTF-16 units."""
@@ -31,6 +33,7 @@ def project_key(cwd: Path) -> str:
 
 class ClaudeHistory(TranscriptHistory):
     program: ClaudeProgram
+    result_mark = b'"type":"tool_result"'
 
     def transcripts(self, pattern: str) -> list[Path]:
         return sorted(
@@ -69,21 +72,28 @@ class ClaudeHistory(TranscriptHistory):
     def read_row(self, row: Row) -> list[Entry]:
         if row.get("subtype") in ("stop_hook_summary", "turn_duration"):
             return [Entry(EntryKind.TURN_END)]
+        if row.get("subtype") == "informational" and re.match("Usage limit.*automatically", str(row.get("content"))):
+            return [Entry(EntryKind.LIMIT_NOTE, row["content"])]
         if row.get("type") != "assistant" or row.get("isSidechain"):
             return []
         content, goes_on = row["message"].get("content"), row["message"].get("stop_reason") == "tool_use"
         if row["message"].get("model") == "<synthetic>":
-            return [Entry(EntryKind.ERROR, text_of(content))] if row.get("isApiErrorMessage") and not goes_on else []
+            error = Entry(EntryKind.ERROR, text_of(content), resets=(row.get("quotaLimits") or {}).get("resetsAt", 0))
+            return [error] if row.get("isApiErrorMessage") and not goes_on else []
         # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
         return entries_of(content) + [Entry(EntryKind.STEP_END)] * goes_on
 
     def typed_in(self, row: Row) -> str:
         if row.get("promptSubmitEnding"):
             text = str(row.get("content")).partition("Original prompt: ")[2]
+        elif (queued := row.get("attachment") or {}).get("type") == "queued_command":
+            text = text_of(queued.get("prompt"))
+        elif row.get("type") == "user" and not (row.get("isMeta") or row.get("isCompactSummary")):
+            text = text_of(row["message"].get("content"))
         else:
-            text = text_of(row["message"].get("content")) if row.get("type") == "user" and not row.get("isMeta") else ""
+            return ""
         command = re.fullmatch("<bash-input>(.*)</bash-input>", text, re.S)
-        return f"!{command[1]}" if command else "" if text.startswith(("<", "[Request interrupted")) else text
+        return f"!{command[1]}" if command else "" if _NOT_TYPED.match(text) else text
 
     def successor(self, id: str) -> str | None:
         path = self.transcript(id)

@@ -57,6 +57,7 @@ def _read(path: str) -> dict[str, Any]:
 
 class ClaudeDialect(hook_events.Dialect):
     events, command, containers = EVENTS, "/handoff", ("Task", "Agent")
+    stays_with_question = True
 
     def pid(self) -> int:
         return int(os.environ["CLAUDE_PID"])
@@ -83,6 +84,14 @@ class ClaudeDialect(hook_events.Dialect):
             return self._specific(decision={"behavior": "deny", "message": reason, "interrupt": True})
         # On its own, `continue: false` still runs the tool.
         return {"continue": False, "stopReason": reason} | (self.refuse_tool(reason) if self.kind == TOOL else {})
+
+    def question(self) -> str:
+        """These two ask for more than a yes."""
+        return "" if self.tool in ("AskUserQuestion", "ExitPlanMode") else super().question()
+
+    def answered(self, yes: bool) -> Reply:
+        no = {"behavior": "deny", "message": "The user said no."}
+        return self._specific(decision={"behavior": "allow"} if yes else no)
 
     def still_asking(self) -> bool:
         """The dialog shows while the hook runs, so the hook can stay and withdraw it when a fence comes."""

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Runner, Spawn, option
+from handoff.adapters.claude import input_box
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
 from handoff.adapters.support import hook_settings, overlay, scripts
+from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
-from handoff.core.session import Profile
+from handoff.core.session import Profile, SessionState
 from handoff.system import dirs, files
 
 # Runs a hook, and drops its answer if that is a yes.
@@ -30,7 +32,7 @@ class ClaudeRunner(Runner):
         *("Trust this folder?", "Detected a custom API key", "Bypass Permissions mode"),
         *("New MCP server found", "Resume from summary", "Choose the text style", "Adding a new directory"),
     )
-    trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)).*"
+    trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)|belongs to another account).*"
     compacting = "Compacting conversation"
 
     def __init__(self, program: ClaudeProgram, settings: ClaudeSettings, id: str, cwd: Path, spawn: Spawn) -> None:
@@ -64,21 +66,24 @@ class ClaudeRunner(Runner):
             if flag == "--add-dir":
                 self.settings.set_trust(Path(value))
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
-        if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file))) != own:
+        if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file), profile)) != own:
             sources = dict(pairwise(command)).get("--setting-sources", "project,local").split(",")
             command += ["--setting-sources", ",".join(source for source in sources if source != "user")]
             settings = merged(narrowed, settings)
         files.write(folder / "launch.json", json.dumps(settings))
-        command += [
-            "--resume",
-            self.id,
-            "--permission-mode",
-            profile.permissions,
-            "--settings",
-            f"{folder}/launch.json",
-        ]
+        command += ["--resume", self.id, "--settings", f"{folder}/launch.json"]
+        command += option("--permission-mode", profile.permissions)
         command += option("--model", profile.model) + option("--effort", profile.variant) + option("--", prompt or "")
         self.spawn(command, variables)
+
+    def obstacle(self, id: str, state: SessionState) -> str:
+        return super().obstacle(id, state) or input_box.obstacle(self.spawn.pane)
+
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        input_box.submit(self.spawn.pane, text)
+
+    def interrupt(self, id: str) -> None:
+        self.spawn.pane.press(ESCAPE)
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
         sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay
@@ -98,13 +103,13 @@ class ClaudeRunner(Runner):
         return settings
 
 
-def _narrowed(settings: dict[str, Any]) -> dict[str, Any]:
+def _narrowed(settings: dict[str, Any], profile: Profile) -> dict[str, Any]:
     """Without whatever could allow something."""
     found: dict[str, Any] = copy.deepcopy(settings)
     sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
     for table, keys in (
         (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers", "enabledPlugins")),
-        (permissions, ("allow", "additionalDirectories")),
+        (permissions, ("allow", "additionalDirectories", *["defaultMode"] * (not profile.permissions))),
         (sandbox, ("excludedCommands", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
         (network := sandbox.get("network", {}), [key for key in network if key.startswith("allow")]),
         (sandbox.get("filesystem", {}), ("allowWrite", "allowRead")),

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
@@ -58,18 +59,23 @@ class ClaudeSettings(Settings):
         rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
         for effect, rule, layer in layers.rules(found):
             rules[effect] += [] if secrets.in_command(rule) else layers.anchored(rule, layer, roots)
-        sandbox: object = reduce(merged, (layer.settings.get("sandbox", {}) for layer in found), {})
+        settings = reduce(merged, (layer.settings for layer in found), dict[str, Any]())
         answers = rows_backwards(self.history.require_transcript(session.id), containing='"assistant"')
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
 
+        mode = self._mode(session)
+        if not answered_by and not presence.records(self.program.name, [session.id]):
+            # It has never run, so it gets what a session that began here would.
+            answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")
+            mode = settings.get("permissions", {}).get("defaultMode", "")
         return Profile(
             version=self.program.version(),
             model=presence.latest(self.program.name, session.id, "model") or answered_by,
-            variant=presence.latest(self.program.name, session.id, "effort") or "",
-            permissions=self._mode(session),
+            variant=presence.latest(self.program.name, session.id, "effort") or settings.get("effortLevel", ""),
+            permissions=mode,
             trusted=self._trusted(cwd),
-            options={"rules": json.dumps(rules), "sandbox": json.dumps(sandbox)},
+            options={"rules": json.dumps(rules), "sandbox": json.dumps(settings.get("sandbox", {}))},
         )
 
     def _mode(self, session: Session) -> str:

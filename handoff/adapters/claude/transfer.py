@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import uuid
 from pathlib import Path
 
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.hooks import continued_in
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.rows import append_rows, rows_backwards
-from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
+from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.system import files
 
 
@@ -49,6 +50,15 @@ class ClaudeTransfer(TranscriptTransfer):
             replaced.unlink()
         self.history.require_transcript(new_id)
         return new_id
+
+    def create(self, cwd: Path, title: str) -> str:
+        """Only a transcript with a message can be resumed."""
+        id, message = str(uuid.uuid4()), {"role": "user", "content": "<handoff>A new session begins.</handoff>"}
+        first = {"type": "user", "isMeta": True, "message": message, "uuid": str(uuid.uuid4()), "parentUuid": None}
+        first |= {"isSidechain": False, "timestamp": timestamp(), "cwd": str(cwd), "sessionId": id}
+        files.write(path := self.program.home / "projects" / project_key(cwd) / f"{id}.jsonl", "")
+        append_rows(path, first, {"type": "ai-title", "aiTitle": title, "sessionId": id})
+        return id
 
     def retire(self, id: str, successor: str) -> None:
         if path := self.history.transcript(id):

@@ -21,5 +21,5 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = CodexHistory(program)
     transfer = CodexTransfer(program, history, hosting=hosted is not None)
     sessions, bridge = CodexSessions(program, history, transfer), CodexBridge(program, history)
-    settings, runner = CodexSettings(program, history), partial(CodexRunner, program)
+    settings, runner = CodexSettings(program, history), partial(CodexRunner, history)
     return Agent(program, history, transfer, sessions, bridge, settings, runner)

@@ -13,11 +13,14 @@ from typing import Any
 
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import sqlite
-from handoff.adapters.support.rows import Row, rows, rows_backwards, text_of
+from handoff.adapters.support.rows import Row, rows, rows_backwards, text_of, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+_NOT_TYPED = re.compile(r"<(\w+_\w+|skill|permissions|handoff)\b|# AGENTS\.md")
 
 
 def thread_of(name: str) -> str:
@@ -58,17 +61,18 @@ def _overlaid(context: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any
 
 class CodexHistory(TranscriptHistory):
     program: CodexProgram
+    result_mark = b'_call_output"'
 
     def __init__(self, program: CodexProgram) -> None:
         super().__init__(program)
         self.listed: dict[str, list[Path]] = {}
         self.children: dict[str, list[str]] = {}
-        self._newest: dict[str, Path] = {}
+        self._segments: dict[str, list[Path]] = {}
 
     def forget(self) -> None:
         """After files were put in place."""
         self.children.clear()
-        self._newest.clear()
+        self._segments.clear()
 
     def lock(self, id: str) -> Path:
         """Its time is when the thread was last loaded."""
@@ -90,6 +94,13 @@ class CodexHistory(TranscriptHistory):
                     return self.lock(id).stat().st_mtime > began
                 return True
         return True
+
+    def was_interrupted(self, id: str) -> bool:
+        """Whether the last turn did not come to its own end."""
+        events = (row for path in reversed(self.segments(id)) for row in rows_backwards(path, containing='"event_msg"'))
+        kinds = (row.get("payload", {}).get("type") for row in events)
+        last = next((kind for kind in kinds if kind in ("task_complete", "turn_aborted", "task_started")), None)
+        return last != "task_complete"
 
     def indexes(self) -> list[Path]:
         return sorted(self.program.home.glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]
@@ -117,13 +128,18 @@ class CodexHistory(TranscriptHistory):
             for path in self.program.home.glob(f"{folder}/rollout-{pattern}.jsonl")
         ]
 
-    def transcript(self, id: str) -> Path | None:
-        """The newest segment. The index spares a search, but while Codex fills it, it names the older ones first."""
-        known = [self._newest[id]] if id in self._newest and self._newest[id].exists() else self.rollouts(id)
+    def segments(self, id: str) -> list[Path]:
+        """The index spares a second search. It cannot stand alone: while Codex fills it, it names the older ones."""
+        if not (known := self._segments.get(id)) or not all(path.exists() for path in known):
+            known = self.rollouts(id)
         indexed = [Path(path) for (path,) in self.query("SELECT rollout_path FROM threads WHERE id = ?", id)]
-        if found := [path for path in (*indexed, *known) if path.exists()]:
-            self._newest[id] = max(found, key=_age)
-        return self._newest[id] if found else None
+        # A handoff's own home links to the same files.
+        by_name = {path.name: path for path in (*indexed, *known) if path.exists()}
+        self._segments[id] = sorted(by_name.values(), key=_age)
+        return self._segments[id]
+
+    def transcript(self, id: str) -> Path | None:
+        return next(reversed(self.segments(id)), None)
 
     def family(self, id: str) -> list[str]:
         children = self.query("SELECT child_thread_id FROM thread_spawn_edges WHERE parent_thread_id = ?", id)
@@ -183,10 +199,11 @@ class CodexHistory(TranscriptHistory):
             return []
         if payload.get("role") == "assistant":
             return entries_of(payload.get("content"))
-        return [Entry(EntryKind.CALL)] if kind.endswith("_call") else []
+        given = payload.get("arguments") or payload.get("input") or payload.get("action")
+        return [Entry(EntryKind.CALL, tool_line(payload.get("name") or kind, given))] if kind.endswith("_call") else []
 
     def typed_in(self, row: Row) -> str:
         payload = row.get("payload", {})
         text = text_of(payload.get("content")) if payload.get("role") == "user" else ""
         command = re.match(r"<user_shell_command>\s*<command>\s*(.*?)\s*</command>", text, re.S)
-        return f"!{command[1]}" if command else "" if text.startswith(("<", "# AGENTS.md")) else text
+        return f"!{command[1]}" if command else "" if _NOT_TYPED.match(text) else text

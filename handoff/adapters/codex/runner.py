@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from handoff.adapters.base import Runner, Spawn, option
 from handoff.adapters.codex import home
-from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.codex.history import CodexHistory
+from handoff.adapters.support import keyboard
 from handoff.adapters.support.folders import checkout_of
-from handoff.core.session import Profile
+from handoff.core.session import Profile, SessionState
+from handoff.system import retry
+
+_EMPTY_BOX = re.compile(r"\u203a Ask Codex to do anything[^\u203a]*\Z")
 
 
 class CodexRunner(Runner):
@@ -23,9 +28,9 @@ class CodexRunner(Runner):
     trouble = r".*Reconnecting\.\.\. waiting for network.*"
     compacting = "Compacting context"
 
-    def __init__(self, program: CodexProgram, id: str, cwd: Path, spawn: Spawn) -> None:
+    def __init__(self, history: CodexHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
-        self.program = program
+        self.program, self.history = history.program, history
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in(profile.provider):
@@ -44,6 +49,30 @@ class CodexRunner(Runner):
         for key, value in self._settings(profile).items():
             command += ["-c", f"{key}={value}"]
         self.spawn([*command, "--", self.id, *([] if prompt is None else [prompt])], self._variables)
+
+    def dismiss(self) -> None:
+        foot = "\n".join(self.spawn.pane.screen().rstrip().splitlines()[-6:])
+        if (choice := re.search(r"(\u203a )?\d\. (Open restricted|Use existing model)", foot)) and "^c quit" in foot:
+            self.spawn.pane.press(keyboard.ENTER if choice[1] else keyboard.DOWN)
+
+    def obstacle(self, id: str, state: SessionState) -> str:
+        if not state.live or not self.history.was_interrupted(id):
+            return super().obstacle(id, state)
+        return "" if _EMPTY_BOX.search(self.spawn.pane.screen()) else "a dialog or a half-typed line in the pane"
+
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        """Through its queue, which needs no keyboard. But that rests after an interrupt, until a prompt is typed."""
+        if not self.history.was_interrupted(id):
+            words = ("queue", "--thread", id, f"--message={text}")
+            self.program.run(self.program.require(), *words, env=self._variables, timeout=30)
+            return
+        pane = self.spawn.pane
+        pane.paste(keyboard.as_text(text))
+        if retry.until(lambda: not _EMPTY_BOX.search(pane.screen()), 3, 0.05):
+            pane.press(keyboard.ENTER)
+
+    def interrupt(self, id: str) -> None:
+        self.spawn.pane.press(keyboard.ESCAPE)
 
     def _settings(self, profile: Profile) -> dict[str, str]:
         """As TOML values."""

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import Sessions
+from handoff.adapters.base import Pane, Sessions
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.codex.transfer import CodexTransfer
+from handoff.adapters.support.keyboard import ESCAPE
 from handoff.adapters.support.rows import rows, text_of
 from handoff.adapters.support.transcripts import readable
+from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -20,6 +24,9 @@ from handoff.system.processes import Process
 # A command that runs longer returns to the model and goes on in the background, with no further event.
 _YIELD_SECONDS = 11.0
 _CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
+# At the foot of the screen, where the input box would be.
+_APPROVAL = re.compile(r"(?s)Would you like to (?!.*Would you like to ).*1\. Yes, [^\n]*\(y\).*to\s+cancel[^\n]*\s*\Z")
+_WORKING = re.compile(r"(?s)esc to interrupt(?!.*to confirm)")
 
 
 def _interrupt(daemon: Daemon, threads: list[str]) -> None:
@@ -116,6 +123,25 @@ class CodexSessions(Sessions):
                 if daemon:
                     _interrupt(daemon, self.history.family(id))
         return state
+
+    def question(self, id: str, pane: Pane) -> Question | None:
+        """Its hook has ended before the dialog shows, so the screen says which one that is."""
+        asked = [question for _, question in self.questions(id)]
+        if not asked or not (dialog := _APPROVAL.search(pane.screen())):
+            return None
+        command = "".join(dialog[0].partition(" $ ")[2].split())
+        alike = [each for each in asked if each.text.startswith("Bash: ") == bool(command)]
+        shown = [each for each in alike if command.startswith("".join(each.text.removeprefix("Bash: ").split()))]
+        return max(reversed(shown), key=lambda each: len(each.text), default=alike[0] if len(alike) == 1 else None)
+
+    def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
+        if self.question(id, pane) == question:
+            pane.press("y" if yes else ESCAPE)
+
+    def as_shown(self, state: SessionState, pane: Pane) -> SessionState:
+        """Nothing tells of a yes until its tool has ended."""
+        answered = state.activity is Activity.WAITING_INPUT and _WORKING.search(pane.screen())
+        return replace(state, activity=Activity.RUNNING_TOOL) if answered else state
 
     def _end_interrupted(self, id: str) -> bool:
         calls, self._interrupted = self._interrupted, set()

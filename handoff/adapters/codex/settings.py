@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters.base import Settings
 from handoff.adapters.codex import config
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
-from handoff.core.overlay import MCP_SERVER, Item
+from handoff.adapters.support.items import within
+from handoff.core.overlay import MCP_SERVER, Item, merged
 from handoff.core.session import Profile, Session
 from handoff.system import processes
 
@@ -29,15 +31,18 @@ class CodexSettings(Settings):
         return items.of(self.program, Path(session.cwd), self._words(session))
 
     def _words(self, session: Session) -> list[str]:
-        """A Codex that is given settings on its command line runs the thread itself, with no daemon."""
+        """Of the process that runs the thread. If that is the daemon, also of each UI in the thread's folder."""
         process = processes.find(session.state.pid) if session.state.pid else None
-        return process.options() if process and not self.program.is_shared(process) else []
+        everyone = processes.own() if process and self.program.is_shared(process) else []
+        shown = [p for p in everyone if Path(p.argv[0]).name == self.program.word and p.cwd() == session.cwd]
+        return [word for each in filter(None, [process, *shown]) for word in each.options()]
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in config.read(self.program.config_file).get("mcp_servers", {})]
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        context, cwd = self.history.context(session.id), Path(session.cwd)
+        cwd = Path(session.cwd)
+        context = self.history.context(session.id) or self._first_context(cwd)
         sandbox = context.get("sandbox_policy", {"type": "read-only"})
         return Profile(
             version=self.program.version(),
@@ -53,6 +58,18 @@ class CodexSettings(Settings):
                 "reviewer": context.get("approvals_reviewer") or "user",
             },
         )
+
+    def _first_context(self, cwd: Path) -> dict[str, Any]:
+        """That of a turn in a new thread here."""
+        trusted, settings = self._trusted(cwd), config.read(self.program.config_file)
+        for folder in within(cwd) if trusted else []:
+            settings = merged(settings, config.read(folder / ".codex/config.toml"))
+        sandbox = {"type": settings.get("sandbox_mode", "workspace-write" if trusted else "read-only")}
+        named = {key: settings[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in settings}
+        return named | {
+            "effort": settings.get("model_reasoning_effort"),
+            "sandbox_policy": settings.get("sandbox_workspace_write", {}) | sandbox,
+        }
 
     def _trusted(self, cwd: Path) -> str:
         """Which of them the user trusts: the `repo`, or only the `folder`."""

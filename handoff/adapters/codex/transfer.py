@@ -6,14 +6,15 @@ import os
 import re
 import sqlite3
 import time
+import uuid
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
+from handoff.adapters.codex import config
 from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.rows import Row, append_rows, rows_backwards
-from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
+from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.store import board
 from handoff.system import files
 
@@ -100,6 +101,16 @@ class CodexTransfer(TranscriptTransfer):
         self.history.require_transcript(twins.get(id, id))
         return twins.get(id, id)
 
+    def create(self, cwd: Path, title: str) -> str:
+        # A version 7 id, which begins with its time.
+        id, now = f"{time.time_ns() // 10**6:012x}7{uuid.uuid4().hex[13:]}", timestamp()
+        id, provider = str(uuid.UUID(id)), config.read(self.program.config_file).get("model_provider", "openai")
+        meta = {"id": id, "timestamp": now, "cwd": str(cwd), "model_provider": provider, "thread_source": "user"}
+        meta |= {"originator": "handoff", "source": "cli", "cli_version": self.program.version()}
+        files.write(path := self._target(f"rollout-{time.strftime('%Y-%m-%dT%H-%M-%S')}-{id}.jsonl"), "")
+        append_rows(path, {"timestamp": now, "type": "session_meta", "payload": meta})
+        return id
+
     def make_latest(self, id: str, cwd: Path) -> None:
         self._rebind(id, cwd)
         if not self.history.query("SELECT 1 FROM threads WHERE id = ?", id):
@@ -108,7 +119,7 @@ class CodexTransfer(TranscriptTransfer):
 
     def _rebind(self, id: str, cwd: Path) -> None:
         """`exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn."""
-        path, now = self.history.require_transcript(id), datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+        path, now = self.history.require_transcript(id), timestamp()
         ordinal, added = next(rows_backwards(path)).get("ordinal"), list[Row]()
         for kind in ("thread_settings_applied", "turn_context"):
             earlier = [

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from handoff.adapters.base import Answer
+from handoff.adapters import presence
+from handoff.adapters.base import Answer, LogRecord
 from handoff.adapters.support.opencode.history import SharedHistory
+from handoff.adapters.support.rows import tool_line
+from handoff.core.conversation import LogEntry, LogKind
+from handoff.core.session import Activity
 
 TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"
 
@@ -65,6 +69,23 @@ class OpenCodeHistory(SharedHistory):
         )
         return self.with_errors(id, answer, over)
 
+    def log(self, id: str, mark: int) -> Iterator[LogRecord]:
+        query = """SELECT id, time_created, data,
+                          time_created < (SELECT max(time_created) FROM message WHERE session_id = ?1)
+                   FROM message WHERE session_id = ?1 AND time_created > ?2 ORDER BY time_created, id"""
+        parts = """SELECT json_remove(data, '$.state.output', '$.state.metadata', '$.state.attachments') FROM part
+                   WHERE message_id = ? AND json_extract(data, '$.type') IN ('text', 'tool') ORDER BY id"""
+        for message, created, data, followed in self.rows(query, id, mark):
+            info = json.loads(data)
+            # A prompt's parts are written after it, and a step's error may be.
+            over = "completed" in info["time"] or (followed and not (info["role"] != "user" and self._is_busy(id)))
+            found = (json.loads(part) for (part,) in self.rows(parts, message))
+            entries = [LogEntry(kind, text, created / 1000) for kind, text in _shown(info, found, over) if text.strip()]
+            yield LogRecord(entries, created if over else None)
+
+    def _is_busy(self, id: str) -> bool:
+        return presence.state(self.program.name, [id]).activity not in (Activity.IDLE, Activity.EXITED)
+
     def _last_answer(self, id: str, mark: int) -> dict[str, Any]:
         query = "SELECT data FROM message WHERE session_id = ? AND time_created > ? ORDER BY time_created DESC LIMIT 1"
         return next((dict(json.loads(data)) for (data,) in self.rows(query, id, mark)), {})
@@ -79,3 +100,18 @@ class OpenCodeHistory(SharedHistory):
                    WHERE message.session_id = ? AND message.time_created > ?
                      AND json_extract(part.data, '$.synthetic') IS NULL ORDER BY part.id"""
         return [text for (text,) in self.rows(query, id, mark) if text]
+
+
+def _shown(message: dict[str, Any], parts: Iterable[dict[str, Any]], over: bool) -> Iterator[tuple[LogKind, str]]:
+    """Up to the first part that is still being written."""
+    for part in () if message.get("summary") is True else parts:
+        if message["role"] == "user":
+            yield LogKind.PROMPT, "" if part.get("synthetic") else part["text"]
+        elif not over and (part.get("state", {}).get("status") == "pending" or "end" not in part.get("time", ["end"])):
+            return
+        elif part["type"] == "tool":
+            yield LogKind.TOOL, tool_line(part["tool"], part["state"].get("input"))
+        else:
+            yield LogKind.ANSWER, part["text"]
+    if (error := message.get("error")) and error["name"] != "MessageAbortedError":
+        yield LogKind.ERROR, error.get("data", {}).get("message") or error["name"]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from handoff.adapters.opencode.settings import as_last_asked
 from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.opencode.history import REHEARSAL_TITLE
 from handoff.adapters.support.opencode.runner import SharedRunner
@@ -60,6 +61,15 @@ class OpenCodeRunner(SharedRunner):
             self._ask("POST", f"/session/{self.id}/prompt_async", _prompt(profile, prompt))
         else:
             self._ask("GET", f"/session/{self.id}")
+
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        """With the model and agent of the last prompt, which the user may have changed in the UI."""
+        self._ask(
+            "POST", f"/session/{id}/prompt_async", _prompt(as_last_asked(self.transfer.history, id, profile), text)
+        )
+
+    def interrupt(self, id: str) -> None:
+        self._ask("POST", f"/session/{id}/abort")
 
     def ui_words(self, profile: Profile) -> list[str]:
         return ["attach", "--dir", str(self.cwd), "--session", self.id, self.url]

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.settings import SharedSettings
 from handoff.core.session import Profile, Session
 
 
-class OpenCodeSettings(SharedSettings):
-    def profile(self, session: Session, roots: list[Path]) -> Profile:
-        query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
-                   ORDER BY time_created DESC LIMIT 1"""
-        last: dict[str, Any] = next((json.loads(data) for (data,) in self.history.rows(query, session.id)), {})
-        model = last.get("model", {})
-        return Profile(
+def as_last_asked(history: SharedHistory, id: str, profile: Profile) -> Profile:
+    """With the model and agent of the session's last prompt, if it has had one."""
+    query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
+               ORDER BY time_created DESC LIMIT 1"""
+    for (data,) in list(history.rows(query, id)):
+        model = (last := json.loads(data)).get("model", {})
+        return replace(
+            profile,
             provider=model.get("providerID", ""),
             model=model.get("modelID", ""),
             variant=model.get("variant") or last.get("variant") or "",
             mode=last.get("agent", ""),
-            newest=self.history.mark(session.id) / 1000,
-            **self.base_profile(session, auto=False),
+        )
+    return profile
+
+
+class OpenCodeSettings(SharedSettings):
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
+        provider, model, mode = self.defaults(Path(session.cwd))
+        newest, base = self.history.mark(session.id) / 1000, self.base_profile(session, auto=False)
+        return as_last_asked(
+            self.history, session.id, Profile(provider=provider, model=model, mode=mode, newest=newest, **base)
         )
 
     def rules_from_program(self, cwd: Path) -> Any:

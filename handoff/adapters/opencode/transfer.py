@@ -81,6 +81,9 @@ class OpenCodeTransfer(SharedTransfer):
                 return
         self.program.run(self.program.require(), "import", "--pure", str(export), cwd=cwd)
 
+    def new_session_fields(self, cwd: Path) -> dict[str, Any]:
+        return {"slug": "handoff", "directory": str(cwd), "version": self.program.version()}
+
     def delete(self, id: str, cwd: Path) -> None:
         self.program.run(self.program.require(), "session", "delete", "--pure", id, cwd=cwd)
 

@@ -6,8 +6,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.base import Answer
+from handoff.adapters.base import Answer, LogRecord
 from handoff.adapters.support.opencode.history import SharedHistory
+from handoff.adapters.support.rows import tool_line
+from handoff.core.conversation import LogEntry, LogKind
 
 # The program's export leaves out a step that has not ended.
 _FINISHED = """NOT (type = 'assistant' AND json_extract(data, '$.time.completed') IS NULL)
@@ -61,6 +63,20 @@ class OpenCode2History(SharedHistory):
         finished = (over and bool(texts)) or any(status not in ("pending", "streaming") for status in calls)
         return self.with_errors(id, Answer(bool(texts or calls), next(iter(texts), ""), finished=finished), over)
 
+    def log(self, id: str, mark: int) -> Iterator[LogRecord]:
+        query = (
+            f"""SELECT id, type, data FROM session_message WHERE session_id = ?1 AND {self.after_mark} ORDER BY seq"""
+        )
+        running = "SELECT data FROM session_part WHERE session_id = ? AND message_id = ? ORDER BY rowid"
+        for number, (message, kind, data) in enumerate(self.rows(query, id, mark), mark + 1):
+            info = json.loads(data)
+            over = kind != "assistant" or "completed" in info["time"] or number < self.mark(id)
+            if kind == "assistant" and not info.get("content"):
+                info["content"] = [json.loads(part) for (part,) in self.rows(running, id, message)]
+            shown = [(each, text) for each, text in _shown(kind, info, over) if text.strip()]
+            entries = [LogEntry(each, text, info["time"]["created"] / 1000) for each, text in shown]
+            yield LogRecord(entries, number if over else None)
+
     def is_compacting(self, id: str) -> bool:
         return any(each.get("status") == "running" for each in self._since(id, 0, "compaction")[:1])
 
@@ -68,3 +84,19 @@ class OpenCode2History(SharedHistory):
         return [
             each.get("text") or f"!{each.get('command')}" for each in reversed(self._since(id, mark, "user", "shell"))
         ]
+
+
+def _shown(kind: str, message: dict[str, Any], over: bool) -> Iterator[tuple[LogKind, str]]:
+    """Of a step under way, up to its last whole call."""
+    if kind in ("user", "shell"):
+        yield LogKind.PROMPT, message.get("text") or f"!{message.get('command')}"
+    parts = list(message.get("content", [])) if kind == "assistant" else []
+    while parts and not over and parts[-1].get("state", {}).get("status", "pending") in ("pending", "streaming"):
+        parts.pop()
+    for part in parts:
+        if part.get("type") == "tool":
+            yield LogKind.TOOL, tool_line(part["name"], part["state"].get("input"))
+        elif part.get("type") == "text":
+            yield LogKind.ANSWER, part["text"]
+    if over and (error := message.get("error")) and error.get("type") != "aborted":
+        yield LogKind.ERROR, error.get("message", "error")

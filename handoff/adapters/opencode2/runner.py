@@ -49,5 +49,11 @@ class OpenCode2Runner(SharedRunner):
             self._ask("POST", f"{path}/agent", {"agent": profile.mode})
         self._ask("POST", f"{path}/prompt", {"text": prompt})
 
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        self._ask("POST", f"/session/{id}/prompt", {"text": text})
+
+    def interrupt(self, id: str) -> None:
+        self.request("POST", f"/api/session/{id}/interrupt")
+
     def ui_words(self, profile: Profile) -> list[str]:
         return ["--server", self.url, "--session", self.id, *(["--auto"] if profile.permissions == "auto" else [])]

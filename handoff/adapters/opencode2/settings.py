@@ -19,12 +19,13 @@ class OpenCode2Settings(SharedSettings):
         mode, chosen = next(self.history.rows("SELECT agent, model FROM session_v2 WHERE id = ?", session.id))
         query = "SELECT json_extract(data, '$.model') FROM session_message WHERE session_id = ? AND type = 'assistant'"
         used = next((model for (model,) in self.history.rows(f"{query} ORDER BY seq DESC LIMIT 1", session.id)), None)
-        model = json.loads(chosen or used or "{}")
+        provider, default, agent = self.defaults(Path(session.cwd))
+        model = json.loads(chosen or used or "{}") or {"providerID": provider, "id": default}
         return Profile(
             provider=model.get("providerID", ""),
             model=model.get("id", ""),
             variant=model.get("variant", ""),
-            mode=mode or "build",
+            mode=mode or agent,
             **self.base_profile(session, self.program.accepts_everything()),
         )
 

@@ -37,6 +37,10 @@ class OpenCode2Transfer(SharedTransfer):
         if reverts := index.get("reverts"):
             self.history.write("UPDATE session_v2 SET revert = json_object('messageID', ?) WHERE id = ?", reverts)
 
+    def new_session_fields(self, cwd: Path) -> dict[str, Any]:
+        tokens = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+        return {"location": {"directory": str(cwd)}, "cost": 0, "tokens": tokens}
+
     def delete(self, id: str, cwd: Path) -> None:
         self._session_command("delete", id, cwd)
 

@@ -25,6 +25,7 @@ _PASSING = re.compile(
 
 class PiHistory(TranscriptHistory):
     program: PiProgram
+    result_mark = b'"role":"toolResult"'
 
     def session_files(self, pattern: str) -> list[Path]:
         found = (
@@ -51,7 +52,8 @@ class PiHistory(TranscriptHistory):
         if message.get("stopReason") == "error":
             return [Entry(EntryKind.ERROR, message.get("errorMessage", "error"))]
         entries = entries_of(message.get("content"))
-        return [*entries, Entry(EntryKind.STEP_END if Entry(EntryKind.CALL) in entries else EntryKind.TURN_END)]
+        calls = any(entry.kind is EntryKind.CALL for entry in entries)
+        return [*entries, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)]
 
     def typed_in(self, row: Row) -> str:
         message = row.get("message", {})
@@ -67,6 +69,6 @@ class PiHistory(TranscriptHistory):
         )
         if retry is None or not retry.get("enabled", True):
             return answer
-        entries = (entry for row in rows_backwards(self.require_transcript(id), mark) for entry in self.read_row(row))
+        entries = (entry for row in rows_backwards(self.require_transcript(id), mark) for entry in self.entries(row))
         failures = len(list(takewhile(lambda entry: entry.kind is EntryKind.ERROR, entries)))
-        return answer if failures > retry.get("maxRetries", 3) else replace(answer, error="")
+        return answer if failures > retry.get("maxRetries", 3) else replace(answer, error="", passing=answer.error)

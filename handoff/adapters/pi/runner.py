@@ -9,6 +9,7 @@ from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support import overlay
 from handoff.core.session import Profile
+from handoff.store import board
 from handoff.system import files
 
 
@@ -35,6 +36,12 @@ class PiRunner(Runner):
             # Pi has no `--`: a word that starts with a dash is a flag, and one with @ is a file.
             command.append(f" {prompt}" if prompt.startswith(("-", "@")) else prompt)
         self.spawn(command, {})
+
+    def send(self, id: str, profile: Profile, text: str) -> None:
+        board.signal(self.program.name, id, "prompt", text=text)
+
+    def interrupt(self, id: str) -> None:
+        board.signal(self.program.name, id, "interrupt")
 
     def _overlay_words(self) -> list[str]:
         """Less each extension that the workstation has too, since Pi refuses a tool that is registered twice."""

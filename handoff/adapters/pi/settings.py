@@ -9,6 +9,7 @@ from handoff.adapters.base import Settings
 from handoff.adapters.pi import items
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
+from handoff.adapters.support.folders import read_json
 from handoff.adapters.support.rows import rows_backwards
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
@@ -36,4 +37,9 @@ class PiSettings(Settings):
                 break
         levels = (row.get("thinkingLevel") for row in rows_backwards(path, containing='"thinking_level_change"'))
         variant, trusted = next(filter(None, levels), ""), items.trust(self.program, session)
+        if not provider:
+            # It has never run, so it gets what a session that began here would.
+            own = read_json(self.program.home / "settings.json")
+            own |= read_json(Path(session.cwd, ".pi/settings.json")) if trusted else {}
+            provider, model, variant = (own.get(f"default{key}", "") for key in ("Provider", "Model", "ThinkingLevel"))
         return Profile(self.program.version(), provider, model, variant, trusted=trusted)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+import uuid
 from pathlib import Path
 
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support.transcripts import TranscriptTransfer, twin_id
+from handoff.adapters.support.rows import append_rows
+from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
+from handoff.system import files
 
 
 class PiTransfer(TranscriptTransfer):
@@ -19,15 +22,20 @@ class PiTransfer(TranscriptTransfer):
         if cwd is None:
             self.program.remembered_listing()
 
+    def _folder(self, cwd: Path) -> Path:
+        key = re.sub(r"[/\\:]", "-", str(cwd).lstrip("/"))
+        return Path(self.program.one_folder or self.program.home / "sessions" / f"--{key[-200:]}--")
+
+    def create(self, cwd: Path, title: str) -> str:
+        id, now = str(uuid.uuid4()), timestamp()
+        files.write(path := self._folder(cwd) / f"{re.sub('[:.]', '-', now)}_{id}.jsonl", "")
+        append_rows(path, {"type": "session", "version": 3, "id": id, "timestamp": now, "cwd": str(cwd)})
+        return id
+
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id
-        key = re.sub(r"[/\\:]", "-", str(cwd).lstrip("/"))
-        home = (
-            Path(self.program.one_folder)
-            if self.program.one_folder
-            else self.program.home / "sessions" / f"--{key[-200:]}--"
-        )
-        target, replaced = home / f"{source.name.partition('_')[0]}_{new_id}.jsonl", self.history.transcript(new_id)
+        target = self._folder(cwd) / f"{source.name.partition('_')[0]}_{new_id}.jsonl"
+        replaced = self.history.transcript(new_id)
 
         def rebind(number: int, line: bytes) -> bytes:
             """Tools run in the folder that line 1 names."""

@@ -26,6 +26,8 @@ class Dialect:
     command: str
     # Tools that only wait for a subagent, and end when it is stopped.
     containers: tuple[str, ...] = ()
+    # Whether a permission prompt shows while its hook still runs, which can then withdraw or answer it.
+    stays_with_question = False
 
     def __init__(self, payload: dict[str, Any]) -> None:
         self.payload = payload
@@ -76,6 +78,17 @@ class Dialect:
 
     def stop(self, reason: str) -> Reply | None:
         """The answer that ends a fenced turn at this event. With none, a tool call is held instead."""
+        return None
+
+    def question(self) -> str:
+        """All that a permission prompt asks for."""
+        import json
+
+        command = self.shell_command()
+        return f"{self.tool}: {command if isinstance(command, str) else json.dumps(self.input, ensure_ascii=False)}"
+
+    def answered(self, yes: bool) -> Reply | None:
+        """The user's answer to it, for this once."""
         return None
 
     def still_asking(self) -> bool:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from handoff.core.text import one_line
+
 Row = dict[str, Any]
 _BLOCK = 1 << 18
+_SUBJECTS = ("command", "cmd", "file_path", "filePath", "pattern", "path", "url", "query", "description")
 
 
 def _parse(line: bytes) -> Row:
@@ -29,6 +33,15 @@ def rows(path: Path, limit: int | None = None, containing: str = "", start: int 
                 return
             if needle in line:
                 yield _parse(line)
+
+
+def whole_rows(path: Path, start: int, without: bytes) -> Iterator[tuple[Row, int]]:
+    """With where each ends. One that has `without` near its start is not parsed, and reads as empty."""
+    with open(path, "rb") as file:
+        end = file.seek(start)
+        for line in takewhile(lambda line: line.endswith(b"\n"), file):
+            end += len(line)
+            yield {} if without in line[:600] else _parse(line), end
 
 
 def rows_backwards(path: Path, down_to: int = 0, containing: str = "") -> Iterator[Row]:
@@ -74,3 +87,12 @@ def text_of(content: Any) -> str:
     return " ".join(
         part["text"] for part in content or [] if isinstance(part, dict) and isinstance(part.get("text"), str)
     )
+
+
+def tool_line(name: str, arguments: Any) -> str:
+    """A tool call in a line. Its arguments may be JSON that is still text."""
+    arguments = (_parse(arguments.encode(errors="replace")) or arguments) if isinstance(arguments, str) else arguments
+    if isinstance(arguments, dict):
+        arguments = next((arguments[key] for key in _SUBJECTS if arguments.get(key)), arguments)
+    subject = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return one_line(f"{name}: {subject[:400]}" if arguments else name, 300)

@@ -8,13 +8,16 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from handoff.adapters.base import EMPTY_REPLY, Answer, History, Transfer, history_mismatch
-from handoff.adapters.support.rows import Row, drop_unfinished_row, rows, rows_backwards, text_of
+from handoff.adapters.base import EMPTY_REPLY, Answer, History, LogRecord, Transfer, history_mismatch
+from handoff.adapters.support.rows import Row, drop_unfinished_row, rows, rows_backwards, text_of, tool_line, whole_rows
 from handoff.core import operations
+from handoff.core.conversation import LogEntry, LogKind
 from handoff.core.session import Session
 from handoff.store import board
 from handoff.system import dirs, files
@@ -32,6 +35,9 @@ class EntryKind(Enum):
     STEP_END = auto()
     TURN_END = auto()
     ERROR = auto()
+    PROMPT = auto()
+    # The program's own word on a usage limit: that it will go on by itself, or does.
+    LIMIT_NOTE = auto()
 
 
 class Entry(NamedTuple):
@@ -39,6 +45,18 @@ class Entry(NamedTuple):
 
     kind: EntryKind
     text: str = ""
+    time: float = 0.0
+    # Of a usage limit.
+    resets: float = 0.0
+
+
+_SHOWN = {
+    EntryKind.PROMPT: LogKind.PROMPT,
+    EntryKind.TEXT: LogKind.ANSWER,
+    EntryKind.CALL: LogKind.TOOL,
+    EntryKind.ERROR: LogKind.ERROR,
+    EntryKind.LIMIT_NOTE: LogKind.NOTE,
+}
 
 
 def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[Session]:
@@ -54,24 +72,40 @@ def entries_of(content: Any) -> list[Entry]:
     """Words and tool calls. Thinking alone may still end in an error."""
     calls = [part for part in content or [] if isinstance(part, dict) and part.get("type") in ("tool_use", "toolCall")]
     said = text_of(content)
-    return [Entry(EntryKind.TEXT, said)] * bool(said.strip()) + [Entry(EntryKind.CALL)] * bool(calls)
+    lines = [tool_line(call.get("name", ""), call.get("input", call.get("arguments"))) for call in calls]
+    return [Entry(EntryKind.TEXT, said)] * bool(said.strip()) + [Entry(EntryKind.CALL, line) for line in lines]
 
 
 def _answer(entries: list[Entry]) -> Answer:
     waiting: set[EntryKind] = set()
-    answered, finished, said, error = False, False, "", ""
-    for kind, text in entries:
+    found = Answer()
+    for kind, text, time, resets in entries:
         if kind in (EntryKind.TEXT, EntryKind.CALL):
-            answered, said, error = True, text or said, ""
+            found = Answer(True, text if kind is EntryKind.TEXT else found.said, finished=found.finished)
             waiting.add(kind)
+        elif kind is EntryKind.PROMPT:
+            found = replace(found, error="")
         elif kind is EntryKind.ERROR:
-            error, waiting = text, set()
+            found, waiting = replace(found, error=text, at=time, resets=resets, goes_on=False), set()
+        elif kind is EntryKind.LIMIT_NOTE:
+            found = replace(found, goes_on=True)
         elif kind is EntryKind.STEP_END:
-            finished |= EntryKind.CALL in waiting
+            found = replace(found, finished=found.finished or EntryKind.CALL in waiting)
         else:
-            finished |= bool(waiting)
-            error = error or ("" if finished else EMPTY_REPLY)
-    return Answer(answered, said, error, finished)
+            finished = found.finished or bool(waiting)
+            found = replace(found, finished=finished, error=found.error or ("" if finished else EMPTY_REPLY))
+    return found
+
+
+def timestamp() -> str:
+    """Now, as the agents write it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _time_of(row: Row) -> float:
+    with suppress(KeyError, TypeError, ValueError):
+        return datetime.fromisoformat(row["timestamp"]).timestamp()
+    return 0.0
 
 
 def twin_id(id: str, folder: Path) -> str:
@@ -80,6 +114,9 @@ def twin_id(id: str, folder: Path) -> str:
 
 
 class TranscriptHistory(History):
+    # Near the start of a row that holds a tool's result, which is most of a history and no part of the log.
+    result_mark: ClassVar[bytes]
+
     @abstractmethod
     def transcript(self, id: str) -> Path | None:
         """The file that the session appends to."""
@@ -111,29 +148,50 @@ class TranscriptHistory(History):
     def size(self, id: str) -> int:
         return sum(path.stat().st_size for path in self.history_files(id).values())
 
+    def segments(self, id: str) -> list[Path]:
+        """The files that the session has appended to, in turn. A mark counts their bytes end to end."""
+        return list(filter(None, [self.transcript(id)]))
+
     def mark(self, id: str) -> int:
-        path = self.transcript(id)
-        return path.stat().st_size if path else 0
+        return sum(path.stat().st_size for path in self.segments(id))
+
+    def _since(self, id: str, mark: int) -> Iterator[tuple[Path, int, int]]:
+        """Each file with rows after the mark, where those start in it, and the mark of the file's own start."""
+        before = 0
+        for path in self.segments(id):
+            if before + (size := path.stat().st_size) > mark:
+                yield path, max(0, mark - before), before
+            before += size
+
+    def entries(self, row: Row) -> list[Entry]:
+        found = [Entry(EntryKind.PROMPT, text)] if (text := self.typed_in(row)) else self.read_row(row)
+        return [entry._replace(time=_time_of(row)) for entry in found]
 
     def answer(self, id: str, mark: int) -> Answer:
-        path = self.transcript(id)
         found: list[Entry] = []
-        for row in rows_backwards(path, mark) if path else []:
-            found += reversed(entries := self.read_row(row))
+        later_first = reversed(list(self._since(id, mark)))
+        for row in (row for path, start, _ in later_first for row in rows_backwards(path, start)):
+            found += reversed(entries := self.entries(row))
             has_text = any(entry.kind is EntryKind.TEXT for entry in entries)
             if len(found) > _NEWS_ROWS or (has_text and _answer(found[::-1]).finished):
                 break
         return _answer(found[::-1])
 
+    def log(self, id: str, mark: int) -> Iterator[LogRecord]:
+        for path, start, before in self._since(id, mark):
+            for row, end in whole_rows(path, start, self.result_mark):
+                shown = [each for each in self.entries(row) if each.kind in _SHOWN and each.text]
+                yield LogRecord([LogEntry(_SHOWN[each.kind], each.text, each.time) for each in shown], before + end)
+
     def typed(self, id: str, mark: int) -> list[str]:
-        path = self.transcript(id)
-        return list(dict.fromkeys(filter(None, map(self.typed_in, rows(path, start=mark))))) if path else []
+        found = (self.typed_in(row) for path, start, _ in self._since(id, mark) for row in rows(path, start=start))
+        return list(dict.fromkeys(filter(None, found)))
 
     def texts(self, id: str, containing: str, mark: int = 0) -> Iterator[str]:
-        for path in [self.transcript(id)] if mark else self.history_files(id).values():
-            if path and path.suffix == ".jsonl":
-                for row in rows(path, containing=containing, start=mark):
-                    yield from operations.strings(row)
+        everything = ((path, 0, 0) for path in self.history_files(id).values() if path.suffix == ".jsonl")
+        for path, start, _ in self._since(id, mark) if mark else everything:
+            for row in rows(path, containing=containing, start=start):
+                yield from operations.strings(row)
 
 
 class TranscriptTransfer(Transfer):

@@ -1,14 +1,19 @@
-"""`handoff open`, on the laptop or on the workstation itself."""
+"""`handoff open`, on the laptop or on the workstation itself, and `handoff forward`."""
 
 from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 
+from handoff.cli.commands import target
+from handoff.cli.render import terminal
 from handoff.core.errors import Failure
 from handoff.laptop import workers
 from handoff.laptop.commands import control
+from handoff.link import forward
 from handoff.mux import registry
+from handoff.store import workstations
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import login
 from handoff.workstation.hosted import HostedHandoff
@@ -16,14 +21,10 @@ from handoff.workstation.requests.control import reopen
 
 
 def open_pane(id: str | None) -> None:
-    journal = workers.open_journal()
-    here = [record.id for record in WorkstationJournal.hosted_here() if record.id.startswith(id or "")]
-    if here and (id or not journal.unfinished()):
-        if len(here) > 1:
-            raise Failure("which_handoff", f"Several sessions run here: {', '.join(here)}.", "Give one of these ids.")
-        argv = _local(here[0])
+    if here := target.hosted(id):
+        argv = _local(here.id)
     else:
-        argv = control.open_command(journal, control.the_one(journal, id))
+        argv = control.open_command(journal := workers.open_journal(), control.the_one(journal, id))
     if argv and not sys.stdin.isatty():
         raise Failure(
             "no_terminal", "The pane is there, but showing it needs a terminal.", "Run `handoff open` in one."
@@ -44,3 +45,11 @@ def _local(id: str) -> list[str] | None:
         multiplexer.show_inside(id)
         return None
     return argv
+
+
+def forward_port(id: str | None, local: int, port: int) -> None:
+    if target.hosted(id):
+        raise Failure("not_away", "The session runs on this machine.", f"Its port is at localhost:{port}.")
+    control.require_away(handoff := control.the_one(workers.open_journal(), id))
+    said = f"http://127.0.0.1:{local} reaches port {port} on {handoff.workstation}. Ctrl-C ends it."
+    forward.run(workstations.choose(handoff.workstation), local, port, partial(terminal.say, terminal.paragraph(said)))

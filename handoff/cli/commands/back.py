@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 
 from handoff.cli.commands.status import show
-from handoff.cli.render import handoffs, lines, terminal
+from handoff.cli.render import conversation, handoffs, lines, terminal
 from handoff.core.errors import Failure, Notice
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
-from handoff.core.text import one_line
+from handoff.core.text import one_line, some
 from handoff.laptop import follow, workers
 from handoff.laptop.commands import control
 from handoff.store.laptop_journal import LaptopJournal
@@ -93,6 +93,31 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
         view.handoff.obstacle = refused.get(view.handoff.id, view.handoff.obstacle)
         terminal.say(handoffs.headed(view, handoffs.notices(view) + handoffs.result(view), views))
     return 0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1
+
+
+def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
+    from handoff.laptop.commands import trial
+
+    journal, code = workers.open_journal(), 0
+    for handoff in journal.unfinished() if everything else [control.the_one(journal, id)]:
+        found = trial.of(handoff)
+        code |= bool(found.overlaps)
+        if as_json:
+            lines.emit(
+                {"id": handoff.id, **vars(found.summary), "combined": found.combined, "overlaps": found.overlaps}
+            )
+            continue
+        shown = [terminal.cell(f"{handoff.id}  {handoff.spec.title}", "bold", terminal.console().width - 1)]
+        shown += conversation.summary(found.summary, handoff.workstation)
+        if found.combined:
+            shown += terminal.paragraph(f"Both sides changed {some(found.combined, 20)}, which can be combined.")
+        if found.overlaps:
+            shown += terminal.paragraph("The work would land beside your checkout, because:")
+            shown += [line for overlap in found.overlaps for line in terminal.paragraph(overlap, "  ", 4)]
+        else:
+            shown += terminal.paragraph("Nothing overlaps: the work would land in your checkout.")
+        terminal.say(shown)
+    return code
 
 
 def fetch_leftovers(id: str | None, as_json: bool) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 
+from handoff.cli.commands import manage
 from handoff.cli.render import terminal
 from handoff.cli.render.terminal import paragraph, say
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 from handoff.laptop import workers
 from handoff.laptop.commands import enroll as enrolment
+from handoff.laptop.commands.install import require_none_away
 from handoff.store import workstations
 
 
@@ -24,7 +26,7 @@ def enroll(address: str, name: str | None, yes: bool) -> None:
         if known or (yes and not changed):
             return True
         question = "It has CHANGED. Pin the new one?" if changed else "Pin it?"
-        return sys.stdin.isatty() and terminal.ask(f"{question} [y/N] ").lower() in ("y", "yes")
+        return sys.stdin.isatty() and terminal.confirm(question)
 
     def show(said: str) -> None:
         say(paragraph(said, f"{wanted.host} says: "))
@@ -35,10 +37,15 @@ def enroll(address: str, name: str | None, yes: bool) -> None:
     agents = ", ".join(f"{agent.label} {agent.version}" for agent in facts.agents)
     for label, text in (("agents", agents), ("multiplexer", facts.multiplexer), ("git", facts.git)):
         say(paragraph(text or "none found", f"  {label:<13}", 15))
-    for problem in filter(None, (facts.multiplexer_problem, facts.logout_problem)):
+    if facts.has_service:
+        say(paragraph("reopens sessions at boot", f"  {'service':<13}", 15))
+    for problem in filter(None, (facts.multiplexer_problem, facts.logout_problem, facts.service_problem)):
         say(terminal.notice("warning", problem))
 
 
-def unenroll(name: str) -> None:
-    enrolment.unenroll(workers.open_journal(), name)
-    say([f"Forgot {name}. Nothing on it was deleted."])
+def unenroll(name: str, purge: bool) -> None:
+    journal = workers.open_journal()
+    require_none_away(journal, workstations.choose(name).name)
+    purged = manage.offer_removal(journal, name, purge)
+    enrolment.unenroll(journal, name)
+    say(paragraph(f"Forgot {name}." + " Nothing on it was deleted." * (not purged)))

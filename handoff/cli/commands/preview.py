@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from handoff.cli.render import lines, terminal
 from handoff.cli.render.terminal import cell, paragraph, say
 from handoff.core import codec
@@ -10,13 +12,13 @@ from handoff.core.session import Session
 from handoff.core.text import size
 from handoff.laptop.commands import preview
 from handoff.laptop.overlay.plan import REFUSED
-from handoff.store import waivers
+from handoff.store import waivers, workstations
 
 
-def show(sessions: list[Session], workstation: str, without: list[str], as_json: bool) -> int:
+def show(sessions: list[Session], to: str | None, without: list[str], as_json: bool) -> int:
     code = 0
     for session in sessions:
-        rows, refusal = preview.findings(session, workstation, without)
+        rows, refusal = preview.findings(session, workstations.for_folder(to, Path(session.cwd)).name, without)
         code |= refusal is not None
         if as_json:
             for row in rows:
@@ -35,7 +37,7 @@ def waive(handoff: Handoff) -> bool:
     """True if the user leaves every refused limit behind."""
     for name, digest in handoff.refused:
         say(paragraph(f"Leave {name} behind, now and until it changes?", indent=0))
-        if terminal.ask("[y/N] ").lower() not in ("y", "yes"):
+        if not terminal.confirm(""):
             return False
         waivers.add(name, digest)
     return bool(handoff.refused)

@@ -1,8 +1,10 @@
-"""`handoff start`. It dials first, and loads the rest of the code while ssh logs in."""
+"""`handoff start` and `handoff new`. `start` dials first, and loads the rest of the code while ssh logs in."""
 
 from __future__ import annotations
 
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handoff.core.errors import Failure
@@ -26,15 +28,14 @@ def start(
     detach: bool,
     as_json: bool,
 ) -> int:
-    workstation = workstations.choose(to)
-    dials = [Dial.start(workstation, caller.outside_session()) for _ in ("main", "side")]
+    dials = _dial(to)
     try:
         from handoff.cli.commands import status
         from handoff.laptop import sessions, workers
         from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
 
         journal = workers.open_journal()
-        options = StartOptions(workstation.name, prompt, group, now, without, dials=dials)
+        options = StartOptions(to, prompt, group, now, without, dials=dials)
         if everything:
             chosen = [session for session in sessions.recent(0) if session.state.live]
             handoffs = unseen(options)
@@ -49,10 +50,9 @@ def start(
         else:
             handoffs.append(start_one(journal, chosen[0], options))
     finally:
-        for unused in dials:
-            unused.end()
+        _hang_up(dials)
     if options.unwatched:
-        return _leave_unwatched(handoffs, workstation.name, inside, as_json)
+        return _leave_unwatched(handoffs, inside, as_json)
     code = status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
     refused = [record for handoff in handoffs if (record := journal.get(handoff.id)).refused] if code else []
     if (
@@ -72,6 +72,40 @@ def start(
     return code
 
 
+def new(prompt: str, agent: str | None, to: str | None, group: str | None, without: list[str], as_json: bool) -> int:
+    from handoff.cli.commands import status
+    from handoff.laptop import workers
+    from handoff.laptop.commands import new
+    from handoff.laptop.commands.start import StartOptions
+
+    journal, options = workers.open_journal(), StartOptions(to, prompt, group, without=without)
+    options.dials = _dial(workstations.for_folder(to, Path.cwd()).name)
+    try:
+        id = new.begin(journal, agent, options).id
+    finally:
+        _hang_up(options.dials)
+    code = status.to_verdict(journal, [id], as_json)
+    new.tidy(journal.get(id))
+    return code
+
+
+def _dial(to: str | None) -> dict[str, list[Dial]]:
+    """To where a session in this folder would go. One from another folder may have a default of its own."""
+    try:
+        workstation = workstations.for_folder(to, Path(os.environ.get("PWD", "/")))
+    except Failure as failure:
+        if failure.notice.code == "which_workstation":
+            return {}
+        raise
+    return {workstation.name: [Dial.start(workstation, caller.outside_session()) for _ in ("main", "side")]}
+
+
+def _hang_up(dials: dict[str, list[Dial]]) -> None:
+    """Those that no worker has taken."""
+    for dial in (dial for unused in dials.values() for dial in unused):
+        dial.end()
+
+
 def dry_run(query: str | None, everything: bool, to: str | None, without: list[str], as_json: bool) -> int:
     from handoff.cli.commands import preview
     from handoff.laptop import sessions
@@ -79,7 +113,7 @@ def dry_run(query: str | None, everything: bool, to: str | None, without: list[s
     chosen = (
         [session for session in sessions.recent(0) if session.state.live] if everything else _choose(query, as_json)
     )
-    return preview.show(chosen, workstations.choose(to).name, without, as_json)
+    return preview.show(chosen, to, without, as_json)
 
 
 def _choose(query: str | None, as_json: bool) -> list[Session]:
@@ -95,7 +129,7 @@ def _choose(query: str | None, as_json: bool) -> list[Session]:
         return pick(ambiguous.candidates[:15])
 
 
-def _leave_unwatched(handoffs: list[Handoff], workstation: str, inside: bool, as_json: bool) -> int:
+def _leave_unwatched(handoffs: list[Handoff], inside: bool, as_json: bool) -> int:
     from handoff.cli.render import handoffs as render
     from handoff.cli.render import lines, terminal
     from handoff.laptop import follow
@@ -112,7 +146,10 @@ def _leave_unwatched(handoffs: list[Handoff], workstation: str, inside: bool, as
     if as_json:
         lines.changes([views], lines.as_json)
     else:
-        terminal.say([line for view in views if view.handoff.error for line in render.notices(view)])
+        terminal.say(
+            [line for view in views if view.handoff.error or view.handoff.warnings for line in render.notices(view)]
+        )
+        workstation = " and ".join(dict.fromkeys(handoff.workstation for handoff in handoffs))
         text = f"Handing off to {workstation} as {', '.join(ids)}. Not safe to close yet. {where}"
         terminal.say(terminal.paragraph(text, indent=0))
     return 1 if any(handoff.error for handoff in handoffs) else 0

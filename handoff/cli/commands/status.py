@@ -7,14 +7,20 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from handoff.cli.commands import target
 from handoff.cli.render import lines
-from handoff.core import status
+from handoff.core import messages, status
+from handoff.core.records import Handoff
+from handoff.core.states import OWNS, Phase
 from handoff.core.status import View
 from handoff.laptop import caller, follow, workers
 from handoff.laptop.commands.status import survey
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.workstation import local
 
 
 def show(updates: Iterable[list[View]], as_json: bool, as_table: bool = False) -> list[View]:
@@ -48,7 +54,11 @@ def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool) -> int:
 
 def show_status(id: str | None, watching: bool, as_json: bool) -> int:
     journal = workers.open_journal()
-    ids = [] if id is None else [journal.get(id).id]
+    if id is not None and (one := target.hosted(id)):
+        return _show_hosted([one], True, watching, as_json)
+    if id is None and (here := local.handoffs()) and not journal.unfinished():
+        return _show_hosted(here, False, watching, as_json)
+    ids = [] if id is None else [journal.find(id).id]
     if watching and ids:
         if caller.is_one_of(journal.get(ids[0]).spec.session):
             return _exit_code(show([follow.ask(journal, ids)], as_json))
@@ -66,6 +76,29 @@ def show_status(id: str | None, watching: bool, as_json: bool) -> int:
 
         own = handoffs.details(views[0]) if ids else handoffs.overview(views) if views else []
         terminal.say(own + handoffs.unrecorded(unrecorded))
+    return 0
+
+
+def _show_hosted(here: list[Handoff], in_full: bool, watching: bool, as_json: bool) -> int:
+    """On the workstation itself."""
+    from handoff.cli.render import handoffs, terminal
+
+    endpoint = local.LocalEndpoint()
+
+    def updates() -> Iterator[list[View]]:
+        while True:
+            reports = endpoint.call(messages.Observe([each.id for each in here]))
+            phases = {id: Phase.RUNNING if report.stage in OWNS else Phase.ENDED for id, report in reports.items()}
+            yield [View(replace(each, phase=phases[each.id], report=reports[each.id]), hosted=True) for each in here]
+            time.sleep(1)
+
+    if watching and not caller.inside_session():
+        show(updates(), as_json, as_table=True)
+    views = next(updates())
+    if as_json:
+        lines.changes([views], lines.as_json)
+    else:
+        terminal.say(handoffs.details(views[0]) if in_full else handoffs.overview(views))
     return 0
 
 

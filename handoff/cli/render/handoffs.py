@@ -6,20 +6,24 @@ import time
 
 from rich.text import Text
 
-from handoff.cli.render import lines, terminal
+from handoff.cli.render import conversation, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph
 from handoff.core import status
-from handoff.core.records import Handoff
+from handoff.core.groups import alis_place
+from handoff.core.records import Handoff, Worktree
 from handoff.core.session import Activity
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
 from handoff.core.text import counted, duration, one_line, some
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_TABLE_COLUMNS = 70
 _DOING = {
     Activity.ACTIVE: "thinking",
     Activity.RUNNING_TOOL: "running",
     Activity.WAITING_INPUT: "needs input",
+    Activity.LIMITED: "usage limit",
+    Activity.FAILED: "turn failed",
     Activity.EXITED: "agent died",
     Activity.UNAVAILABLE: "not known",
 }
@@ -40,8 +44,11 @@ def _doing(view: View) -> tuple[str, str, str]:
     activity = report.state.activity
     word = "stalled" if status.stalled(handoff) else _DOING.get(activity, activity.value)
     word += f" {duration(report.lasted)}" if report.lasted else ""
-    troubled = status.stalled(handoff) or activity in (Activity.WAITING_INPUT, Activity.RETRYING)
-    return word, one_line(report.state.detail), "red" if not report.alive else "yellow" if troubled else "green"
+    if report.restarted:
+        return "stopped", "the workstation restarted", "red"
+    troubled = status.stalled(handoff) or activity in (Activity.WAITING_INPUT, Activity.RETRYING, Activity.LIMITED)
+    colour = "red" if not report.alive or activity is Activity.FAILED else "yellow" if troubled else "green"
+    return word, "" if report.question else one_line(report.state.detail), colour
 
 
 def _doing_in_full(view: View) -> str:
@@ -68,20 +75,52 @@ def _now(view: View) -> Text:
 
 
 def overview(views: list[View]) -> list[Text]:
-    if not views:
-        return [Text(status.NO_HANDOFFS)]
-    rows = [[*map(cell, (v.handoff.id, v.handoff.workstation, _title(v), _work(v))), _now(v)] for v in views]
-    header, *shown = terminal.table(["ID", "ON", "SESSION", "CHANGED", "NOW"], rows, ["ON", "SESSION", "CHANGED"])
-    found = [header]
-    for view, line in zip(views, shown, strict=True):
-        handoff = view.handoff
-        problem = handoff.obstacle or handoff.error
-        said = handoff.report.said if handoff.report and handoff.phase is Phase.RUNNING else ""
-        remarks = [_doing(view)[1], _age(view), problem.message if problem else said and f"“{said}”"]
-        remarks += [each.message for each in status.warnings(view) if each.code in ("revoke_owed", "taken_over")]
-        room = terminal.console().width - 9
-        found += [line, *(Text.assemble(" " * 8, cell(remark, "dim", room)) for remark in remarks if remark)]
-    return found
+    """Handoffs that are over take one line together, unless something is left to do about them."""
+    last = {view.handoff.spec.session: view for view in views}
+    shown = [view for view in views if _matters(view.handoff, last[view.handoff.spec.session] is view)]
+    over = [f"{view.handoff.id} ({status.state(view.handoff)})" for view in reversed(views) if view not in shown]
+    finished = paragraph(some(over), "Finished: ") if over else []
+    if not shown:
+        return [Text("No session is away." if over else status.NO_HANDOFFS), *finished]
+    if terminal.console().width < _TABLE_COLUMNS:
+        return [line for view in shown for line in (*_stacked(view), *_remarks(view, 2))] + finished
+    rows = [[*map(cell, (v.handoff.id, v.handoff.workstation, _title(v), _work(v))), _now(v)] for v in shown]
+    header, *table = terminal.table(["ID", "ON", "SESSION", "CHANGED", "NOW"], rows, ["ON", "SESSION", "CHANGED"])
+    body = [line for view, row in zip(shown, table, strict=True) for line in (row, *_remarks(view, 8))]
+    return [header, *body, *finished]
+
+
+def _matters(handoff: Handoff, is_last: bool) -> bool:
+    just_failed = is_last and handoff.error is not None and time.time() - handoff.rested < 3600
+    return handoff.phase not in OVER or just_failed or (handoff.granted and handoff.pending is not None)
+
+
+def _stacked(view: View) -> list[Text]:
+    heading = Text.assemble((view.handoff.id, "bold"), "  ", cell(_title(view), width=terminal.console().width - 9))
+    return [heading, Text.assemble("  ", _now(view), f"; {_work(view)}" * bool(_work(view)))]
+
+
+def _remarks(view: View, indent: int) -> list[Text]:
+    handoff, report = view.handoff, view.handoff.report if view.handoff.phase is Phase.RUNNING else None
+    problem, detail = handoff.obstacle or handoff.error, _doing(view)[1]
+    said = report.said if report and report.state.activity not in (Activity.LIMITED, Activity.FAILED) else ""
+    remarks = [detail, _age(view), problem.message if problem else said and f"“{said}”"]
+    remarks += [f"{name}: {text}" for name, text in _extras(view) if text]
+    remarks += [each.message for each in status.warnings(view) if each.code in ("revoke_owed", "taken_over")]
+    room = terminal.console().width - 1 - indent
+    found = [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
+    return found + (conversation.question(handoff.id, report.question, indent) if report and report.question else [])
+
+
+def _extras(view: View) -> list[tuple[str, str]]:
+    report = view.handoff.report
+    if report is None or view.handoff.phase is not Phase.RUNNING:
+        return []
+    return [
+        ("ports", ", ".join(map(str, report.ports))),
+        ("queued", counted(report.queued, "prompt") if report.queued else ""),
+        ("went on", f"{counted(report.continued, 'time')} after a usage limit" if report.continued else ""),
+    ]
 
 
 def unrecorded(handoffs: list[Handoff]) -> list[Text]:
@@ -107,22 +146,32 @@ def notices(view: View) -> list[Text]:
 def details(view: View) -> list[Text]:
     handoff, spec, report = view.handoff, view.handoff.spec, view.handoff.report
     rows = [("session", f"{spec.agent} {handoff.result.session if handoff.result else spec.session}")]
-    heading = Text.assemble((handoff.id, "bold"), f"  {status.state(handoff)}")
+    running = report if handoff.phase is Phase.RUNNING else None
+    gone = running is not None and not running.alive
+    heading = Text.assemble((handoff.id, "bold"), "  ", ("stopped", "red") if gone else status.state(handoff))
     if handoff.phase not in OVER:
-        safe = status.safe_to_close(view)
-        heading.append(", ").append(*(("safe to close", "green") if safe else ("not safe to close", "red")))
+        if not (gone or view.hosted):
+            safe = status.safe_to_close(view)
+            heading.append(", ").append(*(("safe to close", "green") if safe else ("not safe to close", "red")))
         rows.append(("where", f"{handoff.workstation}, space {spec.group.space}, tab {spec.group.tab}"))
-        rows += [(tree.role, tree.path or "") for tree in spec.worktrees]
+        rows += [(_label(tree), tree.path or "") for tree in spec.worktrees]
         rows.append(("now", _doing_in_full(view)))
     rows += [
         ("changed", _work(view)),
-        ("said", report.said if report and handoff.phase is Phase.RUNNING else ""),
+        ("said", running.said if running else ""),
+        *_extras(view),
         ("included", some(handoff.included)),
         ("operations", ", ".join(handoff.operations)),
         ("stale", _age(view)),
     ]
     body = [line for name, text in rows if text for line in paragraph(text, f"  {one_line(name):<11}", 13)]
-    return [Text.assemble(heading, "  ", cell(_title(view), width=40)), *body, *notices(view), *result(view)]
+    body += conversation.question(handoff.id, running.question, 2) if running and running.question else []
+    title = Text.assemble("  ", cell(_title(view), width=terminal.console().width - 3))
+    return [heading, title, *body, *notices(view), *result(view)]
+
+
+def _label(tree: Worktree) -> str:
+    return "repo" if tree.role == "build" and not alis_place(tree.source) else tree.role
 
 
 def result(view: View) -> list[Text]:
@@ -132,6 +181,8 @@ def result(view: View) -> list[Text]:
         return []
     advice = home.advice + ["The session has a new id, since the old one is still in use here."] * home.forked
     shown = [[Text(f"  {one_line(each)}")] if each.startswith(" ") else paragraph(each) for each in advice]
+    if summary := view.handoff.summary:
+        shown.append(conversation.summary(summary, view.handoff.workstation))
     return [*(line for each in shown for line in each), Text("Resume it with:"), Text(f"  {one_line(home.resume)}")]
 
 
@@ -168,9 +219,9 @@ def verdict(views: list[View]) -> list[Text]:
     safe = Text.assemble(("Safe to close.", "bold green"))
     if len(views) > 1:
         return [*shown, safe.append(f" All {len(views)} sessions are running.")]
-    group = first.spec.group
+    group, ways = first.spec.group, (("Follow it:", "log"), ("See it:", "open"), ("Get it back:", "back"))
     where = paragraph(f"Running on {first.workstation} in {group.space} / {group.tab} ({first.took:.1f} s).", "  ")
-    return [*shown, safe, *where, Text(f"  See it: handoff open {first.id}    Get it back: handoff back {first.id}")]
+    return [*shown, safe, *where, *(Text(f"  {how:<13}handoff {command} {first.id}") for how, command in ways)]
 
 
 def _why_not(views: list[View], unsafe: list[View]) -> str:
@@ -180,6 +231,10 @@ def _why_not(views: list[View], unsafe: list[View]) -> str:
         return f"{len(unsafe)} of {len(views)} sessions {how}."
     if views[0].stale and first.phase is Phase.RUNNING:
         return f"{first.workstation} cannot be asked whether the session still runs there."
+    if first.phase is Phase.RUNNING and first.report and not first.report.alive:
+        return f"The session is on {first.workstation}, but its agent is not running."
+    if first.new and first.phase is Phase.ENDED and not first.granted:
+        return "The task has not begun."
     if first.phase not in OVER:
         return (
             f"The session stays fenced here until {first.workstation} answers, or `handoff cancel {first.id} --force`."

@@ -44,6 +44,10 @@ def ask(question: str) -> str:
     return sys.stdin.readline().strip()
 
 
+def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N] ".lstrip()).lower() in ("y", "yes")
+
+
 def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
     """A path, or a command in backticks, is never broken, so that it can be copied."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))

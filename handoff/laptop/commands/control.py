@@ -9,11 +9,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from handoff.core import messages, status
+from handoff.core import lookup, messages, status
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.states import GRANTED_AWAY, OVER, Event, Phase
-from handoff.core.text import one_line, some
+from handoff.core.text import one_line
 from handoff.laptop import pending, workers
 from handoff.laptop.commands import rejoin, takeover
 from handoff.laptop.commands.status import lost_fences
@@ -29,15 +29,14 @@ _COMING_HOME = (Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING)
 def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
     """With no id: the only handoff that is open, or the only one from this folder."""
     if id is not None:
-        return journal.get(id)
+        return journal.find(id)
     found = journal.unfinished()
     here = [h for h in found if any(Path.cwd().is_relative_to(tree.source) for tree in h.spec.worktrees)]
     if len(found) == 1 or len(here) == 1:
         return (here or found)[0]
     if not found:
         raise Failure("not_away", "No session is away.", "`handoff status` lists the recent handoffs.")
-    listed = some([f"{handoff.id} ({handoff.spec.title[:30]})" for handoff in found])
-    raise Failure("which_handoff", f"Several sessions are away: {listed}.", "Give one of these ids.")
+    raise lookup.several("Several sessions are away", found)
 
 
 def recorded(journal: LaptopJournal, id: str) -> Handoff | None:
@@ -46,8 +45,10 @@ def recorded(journal: LaptopJournal, id: str) -> Handoff | None:
     None if only a fence here knew it. That is lifted, since no workstation was ever granted the session.
     """
     try:
-        return journal.get(id)
-    except Failure:
+        return journal.find(id)
+    except Failure as failure:
+        if failure.notice.code == "which_handoff":
+            raise
         if re.fullmatch("[a-z0-9]+", id) and (handoff := takeover.take_over(journal, id)):
             return handoff
         if id not in (lost := lost_fences(journal)) or not workstations.enrolled():
@@ -89,10 +90,14 @@ def _push(journal: LaptopJournal, id: str) -> Handoff:
     return journal.get(id)
 
 
-def open_command(journal: LaptopJournal, handoff: Handoff) -> list[str]:
+def require_away(handoff: Handoff) -> None:
     if handoff.phase not in GRANTED_AWAY:
         message = f"Handoff {handoff.id} is {status.state(handoff)}, and has no session on the workstation."
         raise Failure("not_away", message, f"`handoff status {handoff.id}` says where it is.")
+
+
+def open_command(journal: LaptopJournal, handoff: Handoff) -> list[str]:
+    require_away(handoff)
     workstation = workstations.choose(handoff.workstation)
     with Link(workstation) as link:
         pending.settle(journal, link)

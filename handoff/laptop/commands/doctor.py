@@ -84,7 +84,9 @@ def _examine_workstation(
                 pending.settle(journal, link)
         asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
         facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
-        return _workstation(name, facts, own) + _set_up(name)
+        detail = "reopens sessions at boot" if facts.has_service else "`reopen_at_boot` is set, but it is not installed"
+        service = [_check(name, "service", facts.has_service, detail, f"Enroll {name} again.")]
+        return _workstation(name, facts, own) + service * chosen.at(name).reopen_at_boot + _set_up(name)
     except Failure as failure:
         return [_of_notice(name, "login", failure.notice, "")]
 

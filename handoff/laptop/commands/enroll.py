@@ -29,12 +29,12 @@ def enroll(
     journal: LaptopJournal, workstation: Workstation, trust: Trust, show: Callable[[str], None]
 ) -> tuple[Workstation, messages.Facts]:
     """`show` is given what the server says as it holds a login."""
-    multiplexer = settings.load().at(workstation.name).multiplexer
+    chosen = settings.load().at(workstation.name)
     earlier = workstations.enrolled().get(workstation.name)
     if earlier and replace(earlier, host_key="", asks=False) != workstation:
         require_none_away(journal, workstation.name)
     workstation = replace(workstation, host_key=_trusted_key(workstation, earlier, trust))
-    survey = messages.Survey(multiplexer, machine.identity(), install_bridges=True)
+    survey = messages.Survey(chosen.multiplexer, machine.identity(), True, chosen.reopen_at_boot)
     try:
         facts = describe(workstation, survey, show)
     except Failure as failure:

@@ -21,18 +21,22 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs, files
 
 
-def collect(journal: LaptopJournal, dry_run: bool) -> dict[str, list[GcItem] | Failure]:
+def collect(
+    journal: LaptopJournal, dry_run: bool, only: Handoff | None = None, force: bool = False
+) -> dict[str, list[GcItem] | Failure]:
     """By machine: what goes and what stays, or why it could not be asked."""
     found: dict[str, list[GcItem] | Failure] = {}
-    over = [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
+    over = [handoff for handoff in _over(journal) if only is None or handoff.id == only.id]
     # A later rescue compares with what was sent, so that stays while the workstation has the work.
     still_there = {h.id for h in over if h.granted and h.workstation not in workstations.enrolled()}
     for name, workstation in workstations.enrolled().items():
-        theirs = {h.id: h.attempt if h.phase is Phase.RETURNED else 0 for h in over if h.workstation == name}
+        if only and only.workstation != name:
+            continue
+        theirs = _attempts(over, name)
         try:
             with Link(workstation) as link:
                 pending.settle(journal, link)
-                found[name] = items = link.call(messages.Collect(theirs, dry_run))
+                found[name] = items = link.call(messages.Collect(theirs, dry_run, only.id if only else "", force))
             still_there |= {item.id for item in items if item.kept}
         except Failure as failure:
             found[name] = failure
@@ -42,6 +46,20 @@ def collect(journal: LaptopJournal, dry_run: bool) -> dict[str, list[GcItem] | F
         for agent in registry.agents():
             presence.prune(agent.name)
     return found
+
+
+def _over(journal: LaptopJournal) -> list[Handoff]:
+    return [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
+
+
+def _attempts(over: list[Handoff], workstation: str) -> dict[str, int]:
+    return {h.id: h.attempt if h.phase is Phase.RETURNED else 0 for h in over if h.workstation == workstation}
+
+
+def uninstall_from(journal: LaptopJournal, name: str) -> list[GcItem]:
+    with Link(workstations.choose(name)) as link:
+        pending.settle(journal, link)
+        return link.call(messages.Uninstall(_attempts(_over(journal), name)))
 
 
 def _collect_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[GcItem]:

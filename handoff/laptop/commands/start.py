@@ -11,7 +11,7 @@ from handoff.adapters import registry
 from handoff.adapters.base import Agent
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
-from handoff.core.records import DEFAULT_PROMPT, Handoff, HandoffSpec
+from handoff.core.records import DEFAULT_PROMPT, Handoff, HandoffSpec, require_prompt
 from handoff.core.session import Session
 from handoff.core.states import GOING_OUT, OVER, Phase
 from handoff.core.text import one_line, some
@@ -24,7 +24,6 @@ from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import retry
 from handoff.system.processes import Process
 
-MAX_PROMPT_BYTES = 100_000
 _LOADING_SECONDS = 4
 
 
@@ -37,31 +36,32 @@ def _new_id() -> str:
 
 @dataclass
 class StartOptions:
-    workstation: str
+    to: str | None
     prompt: str | None = None
     group: str | None = None
     now: bool = False
     without: list[str] = field(default_factory=list)
     unwatched: bool = False
+    new: bool = False
     batch: str = field(default_factory=_new_id)
-    # Logins under way, for the first worker to take over.
-    dials: list[Dial] = field(default_factory=list)
+    # Logins under way, by workstation, for the first worker to take over.
+    dials: dict[str, list[Dial]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.prompt is not None and not (self.prompt.strip() and len(os.fsencode(self.prompt)) <= MAX_PROMPT_BYTES):
-            raise Failure(
-                "bad_prompt", "The prompt is empty, or longer than 100 kB.", "Leave out --prompt, or shorten it."
-            )
-        if self.without and caller.is_an_agent():
-            message = "Only the user can leave a limit behind, and this command runs inside an agent's session."
-            raise Failure("user_only", message, "Run it in a terminal of your own.")
+        if self.prompt is not None:
+            require_prompt(self.prompt)
+        if self.without:
+            caller.require_user("leave a limit behind")
+
+    def workstation(self, session: Session) -> str:
+        return workstations.for_folder(self.to, Path(session.cwd)).name
 
 
 def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
     (handoff,) = journal.begin(_join(journal, session, options) or _checked(journal, session, options))
     # Another `start` may have recorded the session in between, for another workstation.
     _require_joinable(handoff, options)
-    workers.revive(journal, handoff, options.dials)
+    workers.revive(journal, handoff, options.dials.get(handoff.workstation))
     return handoff
 
 
@@ -77,7 +77,7 @@ def start_all(
             wanted.append(_refused(session, options, failure))
     found = journal.begin(*wanted)
     for handoff in found:
-        workers.revive(journal, handoff, options.dials if handoff.workstation == options.workstation else None)
+        workers.revive(journal, handoff, options.dials.get(handoff.workstation))
     return found
 
 
@@ -104,13 +104,19 @@ def _join(journal: LaptopJournal, session: Session, options: StartOptions) -> Ha
         with journal.edit(other.id) as handoff:
             handoff.interrupt |= options.now
             handoff.batch = options.batch
+            handoff.warnings = [each for each in handoff.warnings if each.code != "prompt_dropped"]
+            if options.prompt not in (None, handoff.prompt):
+                message = f"The session had already left as {handoff.id}, so your --prompt was not given to it."
+                handoff.warnings.append(
+                    Notice("prompt_dropped", message, f"Give it with `handoff send {handoff.id} TEXT`.")
+                )
         return handoff
     return None
 
 
 def _require_joinable(other: Handoff, options: StartOptions) -> None:
     going_out = other.phase in (*GOING_OUT, Phase.RUNNING)
-    if other.workstation != options.workstation or not going_out:
+    if options.to not in (None, other.workstation) or not going_out:
         message = f"The session is in handoff {other.id}, with {other.workstation}."
         raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
 
@@ -126,7 +132,9 @@ def _checked(journal: LaptopJournal, session: Session, options: StartOptions) ->
     plan = layout.with_worktrees(layout.of(cwd, chosen, options.group, journal.returned_to(cwd)), agent, session.id)
     roots = [tree.source for tree in plan.worktrees]
     _require_bridge(agent, session, list(map(Path, roots)))
-    return replace(_record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation], roots))
+    return replace(
+        _record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation(session)], roots)
+    )
 
 
 def _checkout(journal: LaptopJournal, cwd: Path) -> tuple[Path, list[Notice]]:
@@ -165,7 +173,8 @@ def _unfenceable(agent: Agent, running: list[Process]) -> Failure:
 
 
 def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Handoff:
-    chosen = settings.load().at(options.workstation)
+    workstation = options.workstation(session)
+    chosen = settings.load().at(workstation)
     spec = HandoffSpec(
         id=_new_id(),
         epoch=0,
@@ -179,17 +188,19 @@ def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Han
         notify=chosen.notify,
         deadline=chosen.accept_seconds,
         sender=os.uname().nodename,
-        shared_login=any(each.asks for each in workstations.enrolled().values() if each.name == options.workstation),
+        shared_login=workstations.choose(workstation).asks,
+        continue_after_limit=chosen.continue_after_limit,
     )
     return Handoff(
         spec,
-        options.workstation,
+        workstation,
         source_cwd=plan.cwd,
         environment=session.environment,
         prompt=options.prompt or DEFAULT_PROMPT,
         interrupt=options.now,
         announce=options.unwatched,
         batch=options.batch,
+        new=options.new,
         without=options.without + chosen.without,
         created=time.time(),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from handoff.core.records import Handoff
+from handoff.core.states import OVER
 from handoff.core.status import View
 from handoff.laptop import follow
 from handoff.store import board
@@ -15,8 +16,11 @@ from handoff.system import dirs
 _UNRECORDED_SECONDS = 30
 
 
-def known_ids() -> list[str]:
-    return follow.overview(LaptopJournal.open()) + [record.id for record in WorkstationJournal.hosted_here()]
+def known_ids(away: bool, over: bool) -> list[str]:
+    """For completion."""
+    recent = LaptopJournal.open().current(time.time() - 86400 * (1 if away else 30))
+    found = [handoff.id for handoff in recent if (over if handoff.phase in OVER else away)]
+    return found + [record.id for record in WorkstationJournal.hosted_here() if away]
 
 
 def survey(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:

@@ -30,10 +30,10 @@ class Unrecorded:
 
     def handoff(self) -> Handoff:
         spec, report = self.summary.spec, self.summary.report
-        tree = max((t for t in spec.worktrees if f"{spec.cwd_place}/".startswith(f"{t.place}/")), key=lambda t: t.place)
-        cwd = tree.source + spec.cwd_place.removeprefix(tree.place)
         phase = Phase.RUNNING if report.stage in OWNS else Phase.ENDED
-        return Handoff(spec, self.workstation, cwd, created=time.time(), phase=phase, contacted=True, report=report)
+        return Handoff(
+            spec, self.workstation, spec.source_cwd, created=time.time(), phase=phase, contacted=True, report=report
+        )
 
 
 def find(journal: LaptopJournal, inquiry: Inquiry, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:

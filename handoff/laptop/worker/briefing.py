@@ -34,7 +34,7 @@ def with_home_forms(paths: dict[str, str]) -> dict[str, str]:
 def _note(opening: str, paths: dict[str, str], facts: list[str]) -> str:
     changed = [f"- {one_line(old)} is now {one_line(new)}" for old, new in paths.items()]
     return "\n".join(
-        ["<handoff>", opening, "Earlier messages name the old paths. Use the new ones:", *changed, *facts, "</handoff>"]
+        ["<handoff>", opening, "Messages may name the old paths. Use the new ones:", *changed, *facts, "</handoff>"]
     )
 
 
@@ -53,6 +53,11 @@ def on_arrival(
         "needed the user's consent still does. A tool call that was refused or cut short at the move may not have "
         "run; check before repeating it."
     )
+    if handoff.new:
+        opening = (
+            f"The user began this task on {os.uname().nodename}, and it runs on the workstation {handoff.workstation}, "
+            "in a copy of their checkout with its uncommitted work. They may be away."
+        )
     stayed = f" Among them: {some(ignored, 10)}." if ignored else ""
     facts = [
         f"Credentials, environment variables and ignored files (dependencies, build output) did not travel.{stayed}"

@@ -32,11 +32,31 @@ def staged(handoff: Handoff) -> Unpacker:
     )
 
 
+def own_repos(handoff: Handoff) -> tuple[dict[str, Repo], dict[str, list[str]]]:
+    """By place: the laptop's repos, and which of the commits that left they still have."""
+    sent, homes = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), beside.homes(handoff)
+    own = {place: Repo(homes.of(place)) for place in sent.repos if is_checkout(homes.of(place))}
+    return own, {place: list(present(repo.root, outline(sent.repos[place]).tips)) for place, repo in own.items()}
+
+
+def unpack(work: Unpacker, own: dict[str, Repo]) -> None:
+    shipment = work.shipments.shipment(1)
+    for place, short in shipment.repos.items():
+        owner = shipment.links.get(place, place)
+        init_repo(work.root, owner, short["object_format"], own[place].common if place in own else None)
+    work.unpack(1)
+
+
+def applier(handoff: Handoff, work: Unpacker) -> Applier:
+    sent = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
+    return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id))
+
+
 def apply_work(handoff: Handoff) -> Outcome:
     """Its remarks say what was kept, or after an overlap how to merge."""
     sent, work = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), staged(handoff)
     obstacle = f"the session left from another laptop, {handoff.spec.sender}" if handoff.foreign else ""
-    outcome = Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id)).run(obstacle)
+    outcome = applier(handoff, work).run(obstacle)
     if outcome.overlaps:
         outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))
     return outcome
@@ -64,9 +84,7 @@ class Inbound:
         ):
             self._reporter.step(waiting_for(state))
         self._reporter.step("copying history and work")
-        sent, homes, work = self._out.shipment(handoff.shipment), beside.homes(handoff), staged(handoff)
-        own = {place: Repo(homes.of(place)) for place in sent.repos if is_checkout(homes.of(place))}
-        have = {place: list(present(repo.root, outline(sent.repos[place]).tips)) for place, repo in own.items()}
+        work, (own, have) = staged(handoff), own_repos(handoff)
         gathered = link.call(messages.Gather(id, handoff.attempt, have, handoff.claim))
         transfer.download(link, id, handoff.attempt, work.shipments, gathered.files, self._reporter)
         self._reporter.step("verifying")
@@ -78,18 +96,17 @@ class Inbound:
                 gathered.current,
                 gathered.question,
             )
+            record.summary = gathered.summary
             record.leftovers = gathered.packing if gathered.leftovers else []
             record.warnings = [warnings.dropped_question(gathered.question)] if gathered.question else []
             record.warnings += [_leftovers(handoff, gathered.leftovers)] if gathered.leftovers else []
+            record.warnings += [_unsent(text) for text in gathered.unsent]
 
     def _verify(self, work: Unpacker, own: dict[str, Repo]) -> None:
-        folder, shipment = self._context.folder, work.shipments.shipment(1)
+        folder = self._context.folder
         for old in (work.root, folder / COMPANIONS, folder / NEW_MEMORY):
             shutil.rmtree(old, ignore_errors=True)
-        for place, short in shipment.repos.items():
-            owner = shipment.links.get(place, place)
-            init_repo(work.root, owner, short["object_format"], own[place].common if place in own else None)
-        work.unpack(1)
+        unpack(work, own)
         work.history(1, folder / "history")
         for name in (COMPANIONS, NEW_MEMORY):
             if (folder / "history" / name).exists():
@@ -140,3 +157,9 @@ class Inbound:
 def _leftovers(handoff: Handoff, names: list[str]) -> Notice:
     message = f"The session made more than travels, which stays on {handoff.workstation}: {some(names, 10)}."
     return Notice("files_stay", message, f"`handoff back {handoff.id} --leftovers` fetches it all.")
+
+
+def _unsent(text: str) -> Notice:
+    return Notice(
+        "prompt_dropped", f"This prompt never reached the session: {text}", "Give it again once it is resumed."
+    )

@@ -253,7 +253,9 @@ class Outbound:
         )
         apart = warnings.sharing(context.journal, handoff)
         self._warn(
-            warnings.before_leaving(agent, profile, ignored, left) + ([apart] if apart else []) + plan.warnings()
+            warnings.before_leaving(agent, handoff.spec, profile, ignored, left)
+            + ([apart] if apart else [])
+            + plan.warnings()
         )
         paths = {tree.source: tree.path or "" for tree in handoff.spec.worktrees}
         own = agent.sessions.find(session)

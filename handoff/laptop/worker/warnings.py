@@ -9,7 +9,7 @@ from pathlib import Path
 
 from handoff.adapters.base import Agent
 from handoff.core.errors import Notice
-from handoff.core.records import Handoff, Worktree
+from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
 from handoff.git import config
@@ -135,11 +135,14 @@ def no_setup(worktrees: list[Worktree]) -> list[Notice]:
     return []
 
 
-def before_leaving(agent: Agent, profile: Profile, ignored: list[str], left: list[str]) -> list[Notice]:
+def before_leaving(
+    agent: Agent, spec: HandoffSpec, profile: Profile, ignored: list[str], left: list[str]
+) -> list[Notice]:
     found = []
     if mode := agent.settings.will_ask(profile):
         message = f"The session's permission mode ({mode}) will stop and ask, with nobody there to answer."
-        found.append(Notice("will_ask", message, "Answer with `handoff open`, or set `notify` to hear of it."))
+        hears = "`notify` will tell you of it." if spec.notify else "Set `notify` to hear of it."
+        found.append(Notice("will_ask", message, f"{hears} `handoff answer` answers it."))
     if ignored:
         message = f"Ignored files that look needed stay on the laptop: {some(ignored)}."
         found.append(Notice("ignored_files_stay", message, f"To take them along, name them in {INCLUDE_FILE}."))

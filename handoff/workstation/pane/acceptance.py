@@ -48,6 +48,8 @@ class Acceptance:
         agent, record, screen = self._agent, self._hosted.record(), self._multiplexer.screen(self._hosted.id)
         if record.stage is Stage.CLOSED:
             raise Failure.of(CLOSED_THERE)
+        if not agent.sessions.state(self._session).live:
+            self._runner.dismiss()
         trouble = re.search(self._runner.trouble, symptoms.after_prompt(screen, record.prompt))
         if retrying := retrying or (trouble[0] if trouble else ""):
             # A busy server may well answer the next try. A wrong key, a limit or a dead address will not.

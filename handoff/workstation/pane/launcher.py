@@ -13,20 +13,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.adapters.base import Runner, Spawn
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.core.errors import AGENT_GONE, Failure, explain
 from handoff.core.records import DEFAULT_PROMPT, WorkstationRecord
-from handoff.core.session import Activity, Profile
+from handoff.core.session import Profile
 from handoff.core.states import OWNS, Act, Stage
 from handoff.core.text import one_line
 from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import dirs, files, login, processes
+from handoff.system import dirs, files, login, machine, processes
 from handoff.system.birth import birth
 from handoff.workstation import filter, logout
-from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
+from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
 from handoff.workstation.pane.monitor import Monitor, notify
+from handoff.workstation.pane.outbox import Outbox
 
 GRANT_SECONDS = 3600
 _UI_PATIENCE_SECONDS = 20
@@ -55,7 +57,7 @@ class Launcher(Spawn):
         self._hosted, self._opener = hosted, opener
         self._session = hosted.current()
         self._multiplexer = multiplexers.named(hosted.record().multiplexer)
-        self.overlay = hosted.overlay.folder
+        self.overlay, self.pane = hosted.overlay.folder, hosted.pane
         self._children: list[subprocess.Popen[bytes]] = []
         self._logs: list[Path] = []
         self._viewer: subprocess.Popen[bytes] | None = None
@@ -111,6 +113,7 @@ class Launcher(Spawn):
         runner = hosted.agent.runner(self._session, hosted.cwd, self)
         print(f"handoff {hosted.id}: getting {hosted.agent.label} ready…", flush=True)
         manifest = hosted.overlay.manifest()
+        self._note(launched=time.time(), boot=machine.boot())
         self._write_overlay(in_worktrees=False)
         runner.boot(booted := hosted.profile())
         self._wait_for(lambda record: record.unpacked > 0)
@@ -151,7 +154,7 @@ class Launcher(Spawn):
             runner.begin(profile, hosted.record().prompt)
             Acceptance(hosted, runner, mark).wait(self._require_running)
             hosted.journal.advance(hosted.id, Act.ACCEPT)
-            previous = Activity.ACTIVE
+            working = True
         elif hosted.record().stage is Stage.LAUNCHED:
             raise Failure.of(AGENT_GONE)
         else:
@@ -160,8 +163,8 @@ class Launcher(Spawn):
                 record.stopped = "" if record.stage is Stage.ACCEPTED else record.stopped
             if not hosted.agent.sessions.attach_command(self._session):
                 runner.begin(profile, DEFAULT_PROMPT if interrupted else None)
-            previous = Activity.IDLE
-        self._keep_watch(Monitor(hosted, previous), runner, profile)
+            working = interrupted
+        self._keep_watch(Monitor(hosted, Outbox(hosted, runner, profile), working), runner, profile)
 
     def _write_overlay(self, in_worktrees: bool) -> None:
         with self._hosted.lock("overlay"):
@@ -171,15 +174,17 @@ class Launcher(Spawn):
     def _keep_watch(self, monitor: Monitor, runner: Runner, profile: Profile) -> None:
         # A UI takes seconds of CPU to start, and the user is still waiting for the sessions that left with this one.
         patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
-        while self._hosted.journal.arriving() and time.monotonic() < patient_until:
-            time.sleep(0.25)
         while self._goes_on():
             time.sleep(0.5)
             # A passing fault of ours must not end the agent.
             with suppress(Exception):
                 stage = self._current().stage
-                if not runner.show(profile):
-                    return
+                if time.monotonic() > patient_until or not self._hosted.journal.arriving():
+                    patient_until = 0
+                    if not runner.show(profile):
+                        return
+                if not self._hosted.state().live:
+                    runner.dismiss()
                 monitor.look(stage)
 
     def _goes_on(self) -> bool:

@@ -1,47 +1,106 @@
-"""Telling the user, and the multiplexer, how an accepted session is doing."""
+"""Telling the user, and the multiplexer, how an accepted session is doing, and having it go on after a limit."""
 
 from __future__ import annotations
 
 import os
+import time
 
-from handoff.core.session import Activity
+from handoff.core.conversation import Question
+from handoff.core.records import DEFAULT_PROMPT
+from handoff.core.session import Activity, SessionState
 from handoff.core.states import Stage
-from handoff.core.text import one_line
+from handoff.core.status import STALLED_AFTER
+from handoff.core.text import as_lines, duration, one_line
 from handoff.mux import registry as multiplexers
 from handoff.system import processes
+from handoff.workstation import condition
+from handoff.workstation.condition import MOST_CONTINUATIONS, Condition
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.pane import outbox
+
+_EVENTS = {
+    Activity.WAITING_INPUT: "needs_input",
+    Activity.IDLE: "finished",
+    Activity.LIMITED: "limited",
+    Activity.FAILED: "failed",
+}
+_WORKING = (Activity.ACTIVE, Activity.RUNNING_TOOL, Activity.RETRYING)
+_FRESH_SECONDS = 3
+# A provider's clock may be a little behind.
+_AFTER_RESET_SECONDS = 5
+# A variable's length is limited.
+_LONGEST_QUESTION = 20_000
 
 
 class Monitor:
-    def __init__(self, hosted: HostedHandoff, announced: Activity) -> None:
-        self._hosted = hosted
+    def __init__(self, hosted: HostedHandoff, prompts: outbox.Outbox, working: bool) -> None:
+        """Unless it is `working`, the session stands as it did when it was last announced."""
+        self._hosted, self._outbox = hosted, prompts
         self._multiplexer = multiplexers.named(hosted.record().multiplexer)
-        self._announced = self._seen = announced
+        self._seen: tuple[str, object] | None = None
+        self._announced: tuple[str, object] | None = ("", None) if working else None
         self._shown: Activity | None = None
+        self._last: tuple[object, float, Condition] | None = None
 
     def look(self, stage: Stage) -> None:
-        hosted, agent = self._hosted, self._hosted.agent
-        state = hosted.state()
+        hosted, state = self._hosted, self._hosted.state()
+        now = self._condition(state)
+        if stage is Stage.ACCEPTED:
+            delivering = self._outbox.deliver(state)
+            self._announce(now, delivering)
+            if not delivering and 0 < now.continues < time.time() - _AFTER_RESET_SECONDS:
+                self._continue(state)
+            if state.live and (working := now.state.activity in _WORKING) != hosted.record().working:
+                with hosted.journal.edit(hosted.id) as record:
+                    record.working = working
+        if now.state.activity is not self._shown:
+            self._multiplexer.report(hosted.id, hosted.agent.program.word, now.state.activity)
+            self._shown = now.state.activity
+
+    def _condition(self, state: SessionState) -> Condition:
+        """It reads the history, so it is kept while nothing changes."""
+        signs = (state, self._hosted.agent.history.mark(self._hosted.current()))
+        if not self._last or self._last[0] != signs or time.monotonic() > self._last[1] + _FRESH_SECONDS:
+            self._last = (signs, time.monotonic(), condition.of(self._hosted, state))
+        return self._last[2]
+
+    def _announce(self, now: Condition, delivering: bool) -> None:
+        state, event = now.state, _EVENTS.get(now.state.activity, "")
+        text = (now.answer.error or now.answer.said) if event == "finished" else state.detail
+        if state.activity is Activity.ACTIVE and (quiet := condition.quiet_for(self._hosted, state)) > STALLED_AFTER:
+            event, text = "stalled", f"Nothing has come from the model for {duration(quiet)}."
+        if not state.live:
+            return
+        # A turn that a queued prompt follows is not the end.
+        event = "" if delivering and event == "finished" else event
+        # Between two looks, another turn or question may have begun and ended.
+        seen = (event, now.question or (now.answer if event not in ("", "stalled") else None))
         # Seen twice: an agent that approves by itself asks for a moment too.
-        if state.activity is self._seen and self._seen is not self._announced and stage is Stage.ACCEPTED:
-            if self._seen is Activity.WAITING_INPUT:
-                notify(hosted, "needs_input", state.detail)
-            elif self._seen is Activity.IDLE:
-                answer = agent.history.answer(session := hosted.current(), hosted.mark_of_arrival(session))
-                notify(hosted, "finished", answer.error or answer.said)
-            self._announced = self._seen
-        elif state.live and state.activity not in (Activity.IDLE, Activity.WAITING_INPUT):
-            self._announced = Activity.ACTIVE
-        self._seen = state.activity
-        if self._seen is not self._shown:
-            self._multiplexer.report(hosted.id, agent.program.word, self._seen)
-            self._shown = self._seen
+        if (seen == self._seen or not event) and seen != self._announced:
+            if event and (self._announced or now.question):
+                notify(self._hosted, event, text, now.question)
+            self._announced = seen
+        self._seen = seen
+
+    def _continue(self, state: SessionState) -> None:
+        """Only if the user has not gone on meanwhile."""
+        hosted, self._last = self._hosted, None
+        if (now := self._condition(state)).continues and self._outbox.is_free(state):
+            with hosted.journal.edit(hosted.id) as record:
+                record.continued.append(now.answer.at)
+            hosted.note(f"Going on after the usage limit ({len(record.continued)} of at most {MOST_CONTINUATIONS}).")
+            outbox.add(hosted, DEFAULT_PROMPT)
+            self._outbox.deliver(state)
 
 
-def notify(hosted: HostedHandoff, event: str, text: str) -> None:
+def notify(hosted: HostedHandoff, event: str, text: str, question: Question | None = None) -> None:
     """The words go in variables, so that they stay text."""
     spec = hosted.spec()
     if spec.notify:
         words = {"EVENT": event, "ID": spec.id, "AGENT": spec.agent, "TITLE": spec.title, "MESSAGE": text}
         variables = {f"HANDOFF_{name}": one_line(value, 500) for name, value in words.items()}
+        variables["HANDOFF_QUESTION"] = question.id if question else ""
+        if question:
+            more = "\n… `handoff status` shows the rest." * (len(question.text) > _LONGEST_QUESTION)
+            variables["HANDOFF_MESSAGE"] = as_lines(question.text[:_LONGEST_QUESTION]) + more
         processes.detach(["/bin/sh", "-c", spec.notify], os.environ | variables, hosted.folder / "notify.log")

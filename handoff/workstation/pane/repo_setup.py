@@ -6,12 +6,13 @@ import os
 import subprocess
 import time
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.core.errors import Failure
 from handoff.core.records import Worktree
 from handoff.core.states import Stage
 from handoff.core.text import one_line
 from handoff.system import dirs, files
-from handoff.workstation.hosted import RUN_VARIABLE, HostedHandoff
+from handoff.workstation.hosted import HostedHandoff
 
 SETUP_SECONDS = 1800
 

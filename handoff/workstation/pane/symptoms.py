@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from handoff.core import usage
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 
@@ -19,7 +20,7 @@ def dialog(screen: str, phrases: tuple[str, ...]) -> str:
     if found:
         return one_line(" ".join(screen[screen.index(found) :].split()), 200)
     # One that no adapter knows yet.
-    asks = re.search(r"(?i)enter to (confirm|continue)", "".join(screen.rstrip().splitlines()[-3:]))
+    asks = re.search(r"(?i)enter\S* (to )?(confirm|continue|select)", "".join(screen.rstrip().splitlines()[-3:]))
     return one_line(" ".join(screen.rpartition("ready…")[2].replace("─", " ").split()), 200) if asks else ""
 
 
@@ -29,17 +30,17 @@ def is_passing(text: str) -> bool:
 
 def model_failure(text: str) -> Failure:
     kinds = (
-        ("invalid_encrypted_content", "model_auth", "Sign in there to the account that the session began under."),
+        (
+            "invalid_encrypted_content|another account",
+            "model_auth",
+            "Sign in there to the account that the session began under.",
+        ),
         (
             r"\b40[13]\b|invalid.{0,10}key|authentica|unauthori|API key",
             "model_auth",
             "Sign in again on the workstation.",
         ),
-        (
-            r"\b429\b|rate.?limit|quota|too many",
-            "model_rate_limited",
-            "Wait, or use another account on the workstation.",
-        ),
+        (usage.LIMIT, "model_rate_limited", "Wait, or use another account on the workstation."),
         (r"not found|no.route", "model_unknown", "Configure that model on the workstation."),
         (r"connect|network|transport", "model_unreachable", "Check that the workstation can reach the model."),
         ("", "model_error", "Check that the agent works on the workstation."),

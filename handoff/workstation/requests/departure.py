@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 from handoff.core import codec, messages
+from handoff.core.conversation import Delivery
 from handoff.core.errors import Failure
 from handoff.core.states import Stage
 from handoff.git import objects
@@ -15,13 +17,14 @@ from handoff.link.wire import CHUNK
 from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.system import dirs, files
-from handoff.workstation import ending
+from handoff.workstation import changes, ending
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.pane import outbox
 from handoff.workstation.requests import leftovers
 
 
 def checkouts(hosted: HostedHandoff) -> Checkouts:
-    sent = ShipmentFolder(hosted.folder / "out").shipment(hosted.record().unpacked)
+    sent = _shipments(hosted, 0).shipment(hosted.record().unpacked)
     return Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], sent)
 
 
@@ -35,7 +38,7 @@ def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered
             )
         if record.stage is not Stage.CLOSED and (record.stage, record.paused) != (Stage.PAUSED, request.attempt):
             raise Failure("out_of_turn", "The session is not stopped on the workstation.", "Run `handoff back` again.")
-        shipments = ShipmentFolder(hosted.folder / f"back-{request.attempt}")
+        shipments = _shipments(hosted, request.attempt)
         answer = shipments.folder / "answer.json"
         if not answer.exists():
             for earlier in range(request.attempt + 1):
@@ -51,12 +54,13 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
     # Remembered, because a shelved history no longer says where it was.
     if outputs := hosted.agent.history.outputs(session):
         files.write(remembered, os.fspath(outputs))
+    summary, unsent = changes.summary(hosted), _unsent(hosted)
     mark, history = hosted.agent.history.mark(session), _export(hosted, sessions)
     if not record.shelved:
         # A server that the session left running would go on writing as its files are read.
         ending.end_everything(hosted, sessions)
     found = checkouts(hosted)
-    shipment = Packer(shipments, found, known=ShipmentFolder(hosted.folder / "out").contents()).pack(have, history)
+    shipment = Packer(shipments, found, known=_shipments(hosted, 0).contents()).pack(have, history)
     staying = leftovers.in_folder(hosted.root, found.last, shipment, hosted.overlay.copies()) + hosted.overlay.work()
     staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
@@ -76,6 +80,33 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         [name.removeprefix("./") for name in names],
         ["tar", "-cf", "-", "-C", str(hosted.root), "--null", "-T", str(listing)],
         {place: str(repo.root) for place, repo in found.repos.items()},
+        summary,
+        unsent,
+    )
+
+
+def _unsent(hosted: HostedHandoff) -> list[str]:
+    left = [prompt for prompt in hosted.record().outbox if prompt.delivery is not Delivery.ARRIVED]
+    return [
+        prompt.text for prompt in left if prompt.delivery is Delivery.QUEUED or not outbox.has_arrived(hosted, prompt)
+    ]
+
+
+def preview(hosted: HostedHandoff, request: messages.Preview) -> messages.Previewed:
+    hosted.require_running_here()
+    with hosted.lock("files"):
+        for earlier in hosted.folder.glob("preview-*"):
+            shutil.rmtree(earlier)
+        shipments = _shipments(hosted, attempt := -time.time_ns())
+        packer = Packer(shipments, checkouts(hosted), known=_shipments(hosted, 0).contents())
+        # Given a history, even an empty one, no file is left for later.
+        packer.pack(request.have, dirs.private(shipments.folder / "history"))
+    return messages.Previewed(attempt, shipments.sealed_sizes(), changes.summary(hosted))
+
+
+def _shipments(hosted: HostedHandoff, attempt: int) -> ShipmentFolder:
+    return ShipmentFolder(
+        hosted.folder / (f"back-{attempt}" if attempt > 0 else f"preview{attempt}" if attempt else "out")
     )
 
 
@@ -93,5 +124,5 @@ def _export(hosted: HostedHandoff, sessions: list[str]) -> Path:
 
 
 def get(hosted: HostedHandoff, request: messages.Get) -> bytes:
-    shipments = ShipmentFolder(hosted.folder / (f"back-{request.attempt}" if request.attempt else "out"))
+    shipments = _shipments(hosted, request.attempt)
     return b"".join(shipments.chunks(request.name, request.offset, request.offset + CHUNK))

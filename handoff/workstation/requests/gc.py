@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.core import messages
@@ -11,9 +12,12 @@ from handoff.core.errors import Failure
 from handoff.core.messages import GcItem
 from handoff.core.states import Stage
 from handoff.core.text import some
+from handoff.git.checkout import Checkout, changes, restore, without_folders
 from handoff.git.hashing import Changed
+from handoff.git.run import git, present
+from handoff.git.snapshot import Repo
 from handoff.mux import registry as multiplexers
-from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.folder import Shipment, ShipmentFolder
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
@@ -24,7 +28,7 @@ from handoff.workstation.requests import control, departure, leftovers
 
 def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:
     found = []
-    for record in journal.all():
+    for record in (record for record in journal.all() if request.only in ("", record.id)):
         hosted = HostedHandoff(journal, record.id)
         held = [folder for folder in (hosted.root, dirs.state() / "guests" / record.id) if folder.exists()]
         if not held:
@@ -39,9 +43,17 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
             if not request.dry_run:
                 control.close(hosted)
             with hosted.lock("files"):
-                item.kept = _only_here(hosted, request.over[record.id])
+                item.only_there = list(_only_here(hosted, attempt := request.over[record.id]))
+                if item.only_there and not request.force:
+                    where = (
+                        f"see {dirs.short(hosted.root)}" if attempt else f"`handoff back {hosted.id}` brings it home"
+                    )
+                    way = f"{where}, and `handoff gc {hosted.id} --force` deletes it"
+                    item.kept = f"only there: {some(item.only_there)}; {way}"
                 if not item.kept and not request.dry_run:
                     _delete(hosted)
+    if request.only:
+        return found
     if overlay.blobs().exists() and all(record.stage is Stage.CLOSED for record in journal.all()):
         found.append(GcItem("copies of agents' set-up", files.disk_usage(overlay.blobs())))
         if not request.dry_run:
@@ -49,36 +61,42 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
     return found + _builds(request.dry_run)
 
 
-def _only_here(hosted: HostedHandoff, attempt: int) -> str:
+def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     record = hosted.record()
     # Before the prompt nothing ran here, so all is a copy.
     if not record.prompt or (hosted.folder / "spare").exists():
-        return ""
-    rescue = f"see {dirs.short(hosted.root)}" if attempt else f"`handoff back {hosted.id}` brings it home"
+        return
     if ("gathered" if attempt else "arrived") in record.outgrown or not record.shelved:
-        return f"its history has turns that are only here; {rescue}"
-    unfetched = set(record.companions + hosted.agent.history.other_sessions(hosted.spec().session)).difference(
-        record.gathered if attempt else []
-    )
-    if unfetched:
-        return f"the history of {some(sorted(unfetched))} is only here; {rescue}"
-    if work := hosted.overlay.work():
-        return f"{some([dirs.short(path) for path in work])} is only here, and does not travel"
+        yield "turns of its history"
+    others = {*record.companions, *hosted.agent.history.other_sessions(hosted.spec().session)}
+    yield from (f"the history of {id}" for id in sorted(others.difference(record.gathered if attempt else [])))
+    yield from map(dirs.short, hosted.overlay.work())
     if not hosted.root.exists():
-        return ""
+        return
     shipments = ShipmentFolder(hosted.folder / (f"back-{attempt}" if attempt else "out"))
     home = shipments.shipment(1 if attempt else record.unpacked)
     try:
         snapshots = departure.checkouts(hosted).snapshots()
+        for place, repo, checkout in (each for each in snapshots if each[2].digest() != home.digests.get(each[0])):
+            yield from _differences(place, repo, checkout, home)
     except (Failure, Changed):
-        return f"its worktrees cannot be read whole; see {dirs.short(hosted.root)}"
-    if changed := [place for place, _, checkout in snapshots if checkout.digest() != home.digests.get(place)]:
-        return f"{some(changed)} has changes that are only here; {rescue}"
-    extra = [
-        os.path.relpath(path, hosted.root)
-        for path in leftovers.in_folder(hosted.root, snapshots, home, hosted.overlay.copies())
-    ]
-    return f"{some(extra)} in {dirs.short(hosted.root)} is only here, and does not travel" if extra else ""
+        yield "whatever is in its worktrees, which cannot be read whole"
+        return
+    for path in leftovers.in_folder(hosted.root, snapshots, home, hosted.overlay.copies()):
+        yield os.path.relpath(path, hosted.root)
+
+
+def _differences(place: str, repo: Repo, checkout: Checkout, home: Shipment) -> list[str]:
+    """At least one."""
+    if place not in home.repos:
+        return [place]
+    old = restore(home.repos[place], repo.tree(home.repos[place]["head"]))
+    since = "".join(f"^{tip}\n" for tip in present(repo.root, old.tips))
+    commits = git(repo.root, "log", "--format=%h %s", "--stdin", *checkout.tips, feed=since) if checkout.tips else ""
+    edited = changes(without_folders(old.files), without_folders(checkout.files))
+    found = [f"commit {line} in {place}" for line in commits.splitlines()]
+    found += [f"{place}/{name}{'' if file else ' (deleted)'}" for name, file in sorted(edited.items())]
+    return found or [f"changes to the index or refs of {place}"]
 
 
 def _delete(hosted: HostedHandoff) -> None:

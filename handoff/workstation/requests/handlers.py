@@ -7,7 +7,19 @@ from typing import Any
 
 from handoff.core import messages
 from handoff.workstation import logout
-from handoff.workstation.requests import arrival, control, departure, gc, machine, overlay, reports, takeover
+from handoff.workstation.requests import (
+    arrival,
+    control,
+    departure,
+    gc,
+    machine,
+    overlay,
+    reading,
+    removal,
+    reports,
+    steering,
+    takeover,
+)
 
 # Each is given its handoff, or the journal if it names none, and the request.
 HANDLERS: dict[type, Callable[..., Any]] = {
@@ -27,9 +39,15 @@ HANDLERS: dict[type, Callable[..., Any]] = {
     messages.Resume: control.resume,
     messages.Attach: control.attach,
     messages.Observe: reports.reports,
+    messages.ReadLog: reading.log,
+    messages.Diff: reading.diff,
+    messages.Send: steering.send,
+    messages.AnswerQuestion: steering.answer,
+    messages.Preview: departure.preview,
     messages.Gather: departure.gather,
     messages.Get: departure.get,
     messages.ListHosted: takeover.summaries,
     messages.TakeOver: takeover.take_over,
     messages.Collect: gc.collect,
+    messages.Uninstall: removal.uninstall,
 }

@@ -67,7 +67,7 @@ def _beside(root: Path, repos: list[Path]) -> list[Path]:
 def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
     """Files outside the handoff's folder that the workstation's history names, and that were written since it began."""
     session, home = hosted.spec().session, Path.home()
-    arrived = (hosted.folder / "history").stat().st_mtime
+    arrived = hosted.arrival_time()
     texts = hosted.agent.history.texts(session, "/", hosted.record().marks["arrived"])
     names = {re.sub(r"^(~|\$HOME)", lambda _: str(home), name).rstrip(".,") for t in texts for name in _PATH.findall(t)}
     found = []

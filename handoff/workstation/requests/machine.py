@@ -13,7 +13,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import build, dirs, files, login, machine
+from handoff.system import build, dirs, files, login, machine, service
 
 
 def install_build() -> None:
@@ -38,7 +38,12 @@ def install_build() -> None:
 def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     forget_answers()
     agents = survey.present()
+    late = None
     if request.install_bridges and request.asked_by != machine.identity():
+        if request.reopen_at_boot:
+            late = service.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
+        else:
+            service.remove()
         with files.locked(dirs.state() / "install.lock"):
             for agent in agents:
                 agent.bridge.install()
@@ -58,4 +63,6 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         login.logout_problem(),
         machine.free_bytes(),
         time.time(),
+        service.installed(),
+        late,
     )

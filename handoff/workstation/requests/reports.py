@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import time
 from contextlib import suppress
 from dataclasses import replace
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.records import Report
+from handoff.core.records import Report, WorkstationRecord
 from handoff.core.session import Activity, SessionState
 from handoff.core.states import OWNS
 from handoff.core.text import one_line
-from handoff.git.run import fields, git
 from handoff.mux import registry as multiplexers
-from handoff.shipment.folder import ShipmentFolder
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import processes
+from handoff.system import machine, processes, sockets
+from handoff.workstation import changes, condition
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.pane import outbox
 
 
 def reports(journal: WorkstationJournal, request: messages.Observe) -> dict[str, Report]:
@@ -46,14 +46,29 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
     found = Report(record.stage, alive, survives, state, record.step, record.error)
     found.claim, found.claimed_by, found.warnings = record.claim, record.claimed_by, record.warnings
     if detailed:
-        session = hosted.current()
-        found.lasted = time.time() - state.since if state.since else 0
-        found.quiet_for = min(found.lasted, time.time() - hosted.agent.sessions.heard(session))
-        answer = hosted.agent.history.answer(session, hosted.mark_of_arrival(session))
-        found.said = one_line(answer.error or answer.said, 300)
-        with suppress(Failure, OSError):
-            found.commits, found.files_changed = _work_done(hosted, record.unpacked)
+        _add_details(found, hosted, record)
     return found
+
+
+def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord) -> None:
+    now = condition.of(hosted, found.state)
+    found.state, found.question, found.resets = now.state, now.question, now.resets
+    found.lasted = time.time() - now.state.since if now.state.since else 0
+    found.quiet_for = condition.quiet_for(hosted, now.state)
+    found.said = one_line(now.answer.error or now.answer.said, 300)
+    found.continued, found.queued = len(record.continued), len(outbox.pending(record.outbox))
+    found.restarted = not found.alive and record.boot not in ("", machine.boot())
+    found.ports = _ports(hosted, record) if found.alive else []
+    with suppress(Failure, OSError):
+        commits, files = changes.touched(hosted)
+        found.commits, found.files_changed = len(commits), len(files)
+
+
+def _ports(hosted: HostedHandoff, record: WorkstationRecord) -> list[int]:
+    """Of what the session has started, and not of its agent."""
+    own = {*map(int, record.processes), hosted.state().pid or 0}
+    started = {*processes.marked(RUN_VARIABLE, hosted.id), *processes.descendants(own - {0})}
+    return sockets.listening([process.pid for process in started if process.pid not in own])
 
 
 def _needs_no_terminal(hosted: HostedHandoff, state: SessionState) -> bool:
@@ -66,23 +81,3 @@ def _needs_no_terminal(hosted: HostedHandoff, state: SessionState) -> bool:
     ):
         return True
     return multiplexers.holding(holder.environment()) is not None
-
-
-def _work_done(hosted: HostedHandoff, number: int) -> tuple[int, int]:
-    """Commits, and files touched since they arrived. Told by git's cached view and by times: no file is read."""
-    shipments = ShipmentFolder(hosted.folder / "out")
-    arrived, commits, touched = (hosted.folder / "history").stat().st_mtime_ns, 0, 0
-    for tree in (tree for tree in hosted.spec().worktrees if (hosted.root / tree.place).is_dir()):
-        root, sent = hosted.root / tree.place, shipments.shipment(number).repos[tree.place]
-        since = [f"^{sent['head']}"] if sent["head"] else []
-        commits += int(git(root, "rev-list", "--count", "HEAD", *since, "--", allow=[128]) or 0)
-        tracked = (
-            git(root, "diff-index", "-z", "--name-only", sent["head"]) if sent["head"] else git(root, "ls-files", "-z")
-        )
-        for name in {*fields(tracked), *fields(git(root, "ls-files", "-zo", "--exclude-standard")), *sent["files"]}:
-            path = root / name
-            if os.path.lexists(path):
-                touched += not path.is_dir() and path.lstat().st_ctime_ns > arrived
-            else:
-                touched += sent["files"].get(name, sent["index"].get(name, "")) is not None
-    return commits, touched

@@ -21,7 +21,7 @@ from handoff.core import operations
 
 REHEARSAL_TITLE = "handoff warm-up"
 _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
-_FAILED_TRIES = 3
+_FAILED_TRIES, _LONG_WAIT_SECONDS = 3, 15
 
 
 class Revision(NamedTuple):
@@ -91,8 +91,11 @@ class SharedHistory(History):
         """Some failures are only events, and a retried one would take over a minute to become an error."""
         for record in filter(presence.alive, presence.records(self.program.name, [id])):
             retrying = record.get("retry") if record.get("attempts", 0) >= _FAILED_TRIES else ""
-            if record.get("error") or retrying:
-                return replace(answer, error=record.get("error") or "", retrying=retrying or "")
+            # It waits by itself for as long as the provider says.
+            resets = record.get("retry_at", 0) if record.get("retry") else 0
+            if record.get("error") or retrying or resets > record["since"] + _LONG_WAIT_SECONDS:
+                error, retrying = record.get("error") or "", record.get("retry") or ""
+                return replace(answer, error=error, retrying=retrying, at=record["since"], resets=resets)
         return replace(answer, error=EMPTY_REPLY) if turn_over and not answer.answered else answer
 
     @abstractmethod

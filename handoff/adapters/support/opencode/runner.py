@@ -22,7 +22,7 @@ from handoff.adapters.support import overlay
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.core.errors import Failure
-from handoff.core.session import Profile
+from handoff.core.session import Profile, SessionState
 from handoff.core.text import one_line
 from handoff.system import processes
 
@@ -98,6 +98,10 @@ class SharedRunner(Runner):
         if response.status >= 300:
             raise self.failure(one_line(answer.decode(errors="replace"), 300))
         return json.loads(answer) if answer else None
+
+    def obstacle(self, id: str, state: SessionState) -> str:
+        """The server takes a prompt whatever the UI shows."""
+        return ""
 
     def require_bridge(self, advice: str) -> None:
         pids = [self.server.pid, *(child.pid for child in processes.descendants([self.server.pid]))]

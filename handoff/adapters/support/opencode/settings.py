@@ -5,20 +5,24 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
+from handoff.adapters.support import hook_settings
 from handoff.adapters.support import items as shared_items
+from handoff.adapters.support.folders import read_json
 from handoff.adapters.support.opencode import items
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.opencode.sessions import SharedSessions
 from handoff.core import secrets
+from handoff.core.errors import Failure
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Session
-from handoff.system import processes
+from handoff.system import dirs, processes
 
 AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 
@@ -51,6 +55,17 @@ class SharedSettings(Settings):
         if self._asked[0] != files:
             self._asked = (files, self.rules_from_program(Path(session.cwd)))
         return self._asked[1]
+
+    def defaults(self, cwd: Path) -> tuple[str, str, str]:
+        """The provider, model and agent of a session that began here."""
+        settings = items.own_settings(self.program)
+        for path in reversed([path for path in self.config_files(cwd) if path.parent != self.program.config]):
+            with suppress(Failure):
+                settings |= hook_settings.read(path)
+        recent = read_json(dirs.base("XDG_STATE_HOME") / "opencode/model.json").get("recent") or [{}]
+        named = settings.get("model") or f"{recent[0].get('providerID', '')}/{recent[0].get('modelID', '')}"
+        provider, _, model = named.partition("/") if isinstance(named, str) else ("", "", "")
+        return provider, model, settings.get("default_agent", "build")
 
     def base_profile(self, session: Session, auto: bool) -> dict[str, Any]:
         rules = _without_secrets(self._rules(session))[0]

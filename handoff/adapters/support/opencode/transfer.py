@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sqlite3
+import tempfile
 import time
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
@@ -128,6 +129,27 @@ class SharedTransfer(Transfer):
     @abstractmethod
     def import_sessions(self, exports: list[Path], cwd: Path) -> None:
         """Parents come first."""
+
+    def create(self, cwd: Path, title: str) -> str:
+        # Newer ids sort first.
+        now = time.time_ns() // 10**6
+        id = f"ses_{~(now << 12) & (1 << 48) - 1:012x}{os.urandom(7).hex()}"
+        info = {"id": id, "title": title, "projectID": "global", "time": {"created": now, "updated": now}}
+        with tempfile.TemporaryDirectory() as folder:
+            export = Path(folder, f"{id}.json")
+            export.write_text(json.dumps({"info": info | self.new_session_fields(cwd), "messages": []}))
+            self.import_sessions([export], cwd)
+        return id
+
+    @abstractmethod
+    def new_session_fields(self, cwd: Path) -> dict[str, Any]:
+        """What else an import requires."""
+
+    def erase(self, id: str) -> None:
+        for (folder,) in list(
+            self.history.rows(f"SELECT directory FROM {self.history.session_table} WHERE id = ?", id)
+        ):
+            self.delete(id, Path(folder))
 
     @abstractmethod
     def delete(self, id: str, cwd: Path) -> None: ...

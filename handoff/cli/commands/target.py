@@ -1,0 +1,49 @@
+"""The handoff that a command is about, and the way to it: over the link, or on the workstation itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from handoff.core import lookup
+from handoff.core.records import Handoff
+from handoff.laptop import workers
+from handoff.workstation import local
+
+if TYPE_CHECKING:
+    from handoff.laptop.contact import Contact
+
+
+def hosted(words: str | None) -> Handoff | None:
+    """The one that is meant, if this machine runs it. Its own handoffs come first, where it has both."""
+    here, journal = local.handoffs(), workers.open_journal()
+    if words is not None:
+        own = lookup.matching(journal.unfinished(), words)
+        return lookup.one(here, words) if not own and lookup.matching(here, words) else None
+    if not here or journal.unfinished():
+        return None
+    nearby = [each for each in here if any(Path.cwd().is_relative_to(tree.path or "") for tree in each.spec.worktrees)]
+    if len(nearby or here) > 1:
+        raise lookup.several("Several sessions run here", here)
+    return (nearby or here)[0]
+
+
+@contextmanager
+def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff, Contact | local.LocalEndpoint]]:
+    if handoff := hosted(words):
+        yield handoff, local.LocalEndpoint()
+        return
+    from handoff.laptop.commands import control
+    from handoff.laptop.contact import Contact
+
+    handoff = control.the_one(workers.open_journal(), words)
+    if not (also_over and handoff.granted):
+        control.require_away(handoff)
+    with closing(Contact(handoff.workstation)) as contact:
+        yield handoff, contact
+
+
+def is_an_id(words: str) -> bool:
+    return workers.open_journal().has(words) or any(each.id == words for each in local.handoffs())

@@ -1,0 +1,45 @@
+"""`handoff back --dry-run`: the session's work as it is now, tried against the checkouts in a folder of its own."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from handoff.core import messages, status
+from handoff.core.errors import Failure
+from handoff.core.records import Handoff, Summary
+from handoff.core.states import Phase
+from handoff.laptop import transfer
+from handoff.laptop.progress import Reporter
+from handoff.laptop.worker import inbound
+from handoff.link.client import Link
+from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.unpacker import Unpacker
+from handoff.store import workstations
+from handoff.system import dirs
+
+
+@dataclass(frozen=True)
+class Trial:
+    summary: Summary
+    overlaps: list[str]
+    combined: list[str]
+
+
+def of(handoff: Handoff) -> Trial:
+    if handoff.phase is not Phase.RUNNING:
+        message = f"Handoff {handoff.id} is {status.state(handoff)}, and only a running one can be tried."
+        raise Failure("not_away", message, f"`handoff diff {handoff.id}` shows whatever work is there.")
+    own, have = inbound.own_repos(handoff)
+    with tempfile.TemporaryDirectory(dir=dirs.data()) as name, Link(workstations.choose(handoff.workstation)) as link:
+        folder = Path(name).resolve()
+        work = Unpacker(
+            ShipmentFolder(folder / "in"), folder / "work", ShipmentFolder(dirs.handoff(handoff.id) / "out")
+        )
+        packed = link.call(messages.Preview(handoff.id, have))
+        transfer.download(link, handoff.id, packed.attempt, work.shipments, packed.files, Reporter(handoff.id))
+        inbound.unpack(work, own)
+        overlaps, combined = inbound.applier(handoff, work).preview()
+    foreign = [f"the session left from another laptop, {handoff.spec.sender}"] * handoff.foreign
+    return Trial(packed.summary, foreign + overlaps, combined)

@@ -1,0 +1,88 @@
+"""Giving the session the prompts in its outbox: in turn, between turns, and each at most once."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from dataclasses import replace
+
+from handoff.adapters.base import Runner
+from handoff.core.conversation import Delivery, LogKind, Prompt
+from handoff.core.session import Activity, Profile, SessionState
+from handoff.workstation.hosted import HostedHandoff
+
+TURN, QUESTION, EARLIER = "the running turn", "an open question", "an earlier prompt"
+# From when the agent has been given a prompt, and runs no turn, until the prompt counts as lost.
+_ARRIVAL_SECONDS = 30
+# Some agents take a second Escape for another command.
+_INTERRUPT_SECONDS = 3
+
+
+def add(hosted: HostedHandoff, text: str, first: bool = False) -> None:
+    with hosted.journal.edit(hosted.id) as record:
+        record.outbox.insert(0 if first else len(record.outbox), Prompt(os.urandom(8).hex(), text))
+
+
+def pending(prompts: list[Prompt]) -> list[Prompt]:
+    return [prompt for prompt in prompts if prompt.delivery in (Delivery.QUEUED, Delivery.GIVEN)]
+
+
+def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
+    """By its letters and digits, since an agent may change spaces and take out what cannot be seen."""
+    wanted = re.sub(r"\W", "", prompt.text)
+    entries = (entry for record in hosted.agent.history.log(prompt.session, prompt.mark) for entry in record.entries)
+    return any(entry.kind is LogKind.PROMPT and wanted in re.sub(r"\W", "", entry.text) for entry in entries)
+
+
+class Outbox:
+    def __init__(self, hosted: HostedHandoff, runner: Runner, profile: Profile) -> None:
+        self._hosted, self._runner, self._profile = hosted, runner, profile
+        self._interrupted = self._busy = self._arrived = 0.0
+
+    def deliver(self, state: SessionState) -> bool:
+        """One step. False if nothing is left to do."""
+        prompts, busy = pending(self._hosted.record().outbox), state.activity not in (Activity.IDLE, Activity.EXITED)
+        self._busy = time.time() if busy else self._busy
+        if not prompts:
+            return False
+        if given := [prompt for prompt in prompts if prompt.delivery is Delivery.GIVEN]:
+            self._follow(given[0])
+        prompt = next((each for each in prompts if each.interrupts), prompts[0])
+        if busy and prompt.interrupts and prompt.delivery is Delivery.QUEUED:
+            self._interrupt()
+        elif busy and prompt.delivery is Delivery.QUEUED:
+            self._save(replace(prompt, behind=QUESTION if state.activity is Activity.WAITING_INPUT else TURN))
+        # A turn may show as running only a moment after its prompt is in the history.
+        elif not busy and not given and time.time() > self._arrived + 1:
+            self._give(prompt, state)
+        return True
+
+    def is_free(self, state: SessionState) -> bool:
+        return not self._runner.obstacle(self._hosted.current(), state)
+
+    def _interrupt(self) -> None:
+        if time.time() > self._interrupted + _INTERRUPT_SECONDS:
+            self._interrupted = time.time()
+            self._runner.interrupt(self._hosted.current())
+
+    def _give(self, prompt: Prompt, state: SessionState) -> None:
+        session = self._hosted.current()
+        if behind := self._runner.obstacle(session, state):
+            self._save(replace(prompt, behind=behind))
+            return
+        mark = self._hosted.agent.history.mark(session)
+        self._save(replace(prompt, delivery=Delivery.GIVEN, behind="", session=session, given=time.time(), mark=mark))
+        self._runner.send(session, self._profile, prompt.text)
+
+    def _follow(self, prompt: Prompt) -> None:
+        if has_arrived(self._hosted, prompt):
+            self._arrived = time.time()
+            self._save(replace(prompt, delivery=Delivery.ARRIVED, text=""))
+        elif time.time() > max(prompt.given + len(prompt.text) / 1000, self._busy) + _ARRIVAL_SECONDS:
+            self._save(replace(prompt, delivery=Delivery.LOST))
+            self._hosted.note(f"This prompt did not reach the history: {prompt.text}")
+
+    def _save(self, prompt: Prompt) -> None:
+        with self._hosted.journal.edit(self._hosted.id) as record:
+            record.outbox = [prompt if each.id == prompt.id else each for each in record.outbox]

@@ -1,0 +1,52 @@
+"""Requests that show what the session has said and changed. They only read."""
+
+from __future__ import annotations
+
+from handoff.core import messages
+from handoff.core.conversation import LogEntry
+from handoff.core.errors import Failure
+from handoff.core.states import OWNS
+from handoff.workstation import changes
+from handoff.workstation.hosted import HostedHandoff
+
+_PAGE_CHARACTERS = 1_000_000
+# In a cursor, in place of a session.
+_NOTES = ""
+
+
+def log(hosted: HostedHandoff, request: messages.ReadLog) -> messages.LogPage:
+    record, cursor, more = hosted.record(), dict(request.cursor), False
+    if record.stage not in OWNS:
+        return messages.LogPage([], cursor, more=False, over=True)
+    entries: list[LogEntry] = []
+    for session in hosted.sessions():
+        mark, given = cursor.get(session, [hosted.mark_of_arrival(session), 0])
+        found, cursor[session], more = _read(hosted, session, mark, given)
+        # A copy of the session begins with all of its history.
+        entries += [entry for entry in found if session == hosted.spec().session or entry.time > hosted.arrival_time()]
+        if more:
+            break
+    told = cursor.get(_NOTES, [0])[0]
+    notes = [note for note in record.notes[told:] if not more or (entries and note.time < entries[-1].time)]
+    cursor[_NOTES] = [told + len(notes)]
+    return messages.LogPage(sorted(entries + notes, key=lambda entry: entry.time), cursor, more, over=False)
+
+
+def _read(hosted: HostedHandoff, session: str, mark: int, given: int) -> tuple[list[LogEntry], list[int], bool]:
+    """The new entries, the cursor after them, and whether the page was full."""
+    found: list[LogEntry] = []
+    room = _PAGE_CHARACTERS
+    for entries, end in hosted.agent.history.log(session, mark):
+        found += entries[given:]
+        if end is None:
+            return found, [mark, max(given, len(entries))], False
+        mark, given, room = end, 0, room - sum(len(entry.text) + 50 for entry in entries)
+        if room < 0:
+            break
+    return found, [mark, given], room < 0
+
+
+def diff(hosted: HostedHandoff, request: messages.Diff) -> str:
+    if "arrived" not in hosted.record().marks or not hosted.root.exists():
+        raise Failure("not_away", f"The workstation has no work of {hosted.id}.", "`handoff status` says where it is.")
+    return changes.diff(hosted, request.stat_width)
