@@ -28,6 +28,14 @@ def main() -> None:
             from handoff.workstation import logout
 
             logout.main(pid, born)
+        case ["--as-watcher"]:
+            from handoff.laptop import watcher
+
+            watcher.main()
+        case ["--as-backfill", id]:
+            from handoff.laptop import backfill
+
+            backfill.main(id)
         case ["--as-boot"]:
             from handoff.workstation import boot
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from integration.lab.faults import BACK, OUT, Rig
+from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, STANDBY, Rig
 from integration.lab.pair import Lab
 from integration.lab.support import until
 from tests.repos import assert_same
@@ -47,6 +47,21 @@ def rig(shared_rig):
 @pytest.mark.parametrize(("step", "when", "fault"), cases(OUT, 10))
 def test_on_the_way_out(rig, step, when, fault):
     rig.go_out(step, when, fault)
+
+
+@pytest.mark.parametrize(("step", "when", "fault"), cases(STANDBY, 1))
+def test_on_standby(rig, step, when, fault):
+    rig.stand_by(step, when, fault)
+
+
+@pytest.mark.parametrize(("step", "when", "fault"), cases(LEAVING_STANDBY, 2))
+def test_on_the_way_out_of_standby(rig, step, when, fault):
+    rig.go_out(step, when, fault, prepared=True)
+
+
+@pytest.mark.parametrize(("step", "when", "fault"), cases(OLDER, 1))
+def test_as_old_commits_follow(step, when, fault, lab):
+    Rig(lab).deepen(step, when, fault)
 
 
 @pytest.mark.parametrize(("step", "when", "fault"), cases(BACK, 5))

@@ -174,9 +174,35 @@ def test_a_turn_that_a_limit_cut_short_goes_on_once(lab, agent):
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_subscriptions_limit_is_reported_and_refuses_a_start(lab, agent):
-    id = hit_a_limit(lab, agent, 5000)
+    id = hit_a_limit(lab, agent, 400_000)
     session = lab.laptop.ask("back", id)[-1]["session"]
     assert lab.start(session, check=False)["error"]["code"] == "model_rate_limited"
+
+
+def test_claude_codes_box_in_shell_mode_with_a_tall_prompt_and_after_an_early_interrupt(lab):
+    lab.set_up("claude")
+    repo = lab.repo(files={".claude/settings.json": '{"permissions": {"defaultMode": "bypassPermissions"}}'})
+    status = lab.laptop.ask("new", "--agent", "claude", "--prompt", "hello", cwd=repo)[-1]
+    pane, tall = lab.workstation.pane_of(status["id"]), "\n".join(f"- line {number}" for number in range(70))
+    lab.wait_for_status(status["id"], activity="idle")
+    pane.keys("!")
+    pane.wait_for("shell mode")
+    for text in ("touch x", tall, "<task-notification>"):
+        lab.laptop.handoff("send", status["id"], text)
+        until(lambda text=text: json.dumps(text)[1:-1] in lab.asked_there()[-1].text)
+    assert not Path(status["cwd"], "x").exists() and "bypass permissions" not in pane.words()
+
+    lab.laptop.handoff("send", "SLOW 5 first")
+    lab.laptop.handoff("send", "--now", "second")
+    until(lambda: "second" in lab.asked_there()[-1].prompts[-1])
+    assert times_given(lab, "SLOW 5 first") == 1
+
+
+def test_a_limit_that_only_the_agents_memory_holds_outlives_the_agent(lab):
+    id = hit_a_limit(lab, "opencode", 5000)
+    lab.workstation.power_off()
+    lab.workstation.handoff("open", check=False)
+    assert lab.wait_for_status(id, activity="limited")["detail"].endswith("it then goes on")
 
 
 def hit_a_limit(lab, agent, seconds):

@@ -144,6 +144,8 @@ def test_a_codex_mark_holds_across_segments_whatever_the_index_says(home, monkey
     [
         ("echo e >> a; echo s > s; git add s; echo u > u; rm b", "true", []),
         ("echo e >> a; echo u > u; rm b", "git add -A; git commit -qm night", []),
+        ("echo e >> a; echo u > u", "git stash -qu; git stash pop -q", []),
+        ("true", "git checkout -qb side; git commit -q --allow-empty -m night; git checkout -q main", []),
         ("echo e >> a; echo u > u", "git checkout -q a; rm u; echo n > 'n n'", ["a", "n n", "u"]),
         ("git config core.autocrlf true; rm a; git checkout -q a; printf 'e\\r\\n' > u", "echo n >> b", ["b"]),
         ("rm -r d; echo f > d; ln -s a l; chmod +x a", "ln -sf b l", ["l"]),
@@ -160,6 +162,7 @@ def test_a_diff_has_only_the_nights_changes_and_writes_nothing(home, hosted, eve
     sh(hosted.root / "app", night)
     before, lines = every_byte(hosted.root), changes.diff(hosted, 0).splitlines()
     assert [line.rpartition(" b/")[2] for line in lines if line.startswith("diff ")] == changed
+    assert "stash" not in night or changes.touched(hosted) == ([], [])
     assert ("night" in "".join(lines)) == ("commit" in night) and every_byte(hosted.root) == before
 
 
@@ -173,6 +176,7 @@ class Night:
         monkeypatch.setattr(hosted, "state", lambda: self.state)
         monkeypatch.setattr(hosted.agent.history, "answer", lambda *_: self.answer)
         monkeypatch.setattr(monitor, "notify", lambda _, event, *__: self.events.append(event))
+        monkeypatch.setattr(outbox, "notify", monitor.notify)
         monkeypatch.setattr(monitor, "_FRESH_SECONDS", -1)
         self.launch()
 
@@ -230,7 +234,7 @@ def test_prompts_wait_their_turn_and_none_is_given_twice(night):
     night.passes(12)
     night.launch()
     night.passes(200)
-    assert night.given == ["one", "blocked by a hook", "two"] and night.events == ["finished"]
+    assert night.given == ["one", "blocked by a hook", "two"] and night.events == ["failed", "finished"]
     assert [prompt.delivery for prompt in night.hosted.record().outbox][:2] == [Delivery.ARRIVED, Delivery.LOST]
 
 

@@ -22,7 +22,7 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 
 TROUBLE = Notice("model_auth", "no", "no")
-RUNS = 600
+RUNS = 800
 
 
 class Crash(BaseException):
@@ -48,6 +48,8 @@ class Workstation:
         match request:
             case messages.Admit(spec=spec):
                 self.journal.admit(spec)
+            case messages.Renew(spec=spec):
+                self.journal.renew(spec)
             case messages.Unpack(id=id, shipment=number):
                 self.journal.begin_writing(id, number)
                 self.files[id] = None
@@ -126,6 +128,15 @@ class Steps(Outbound):
     def prepare(self, handoff):
         self._context.link().call(messages.Admit(handoff.spec, [], 0))
 
+    def keep(self, handoff):
+        while self._context.handoff().phase is Phase.STANDBY and self._context.world.happens(0.9):
+            require(not self._context.world.fenced, "a fenced standby")
+            self.leave_standby(handoff)
+
+    def leave_standby(self, handoff):
+        self.prepare(handoff)
+        self._context.link().call(messages.Renew(handoff.spec, []))
+
     def fence(self, handoff):
         self._context.world.fenced = True
         self._context.world.turn()
@@ -171,10 +182,18 @@ class World:
         self.clock += 10_000 if self.happens(0.2) else seconds
         self.turn()
 
-    def start(self):
+    def start(self, standby=False):
         self.count += 1
-        spec = HandoffSpec(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "")
-        self.id = self.journal.begin(Handoff(spec, "ws", "/"))[0].id
+        # Another folder is another layout, which a standby cannot serve.
+        spec = HandoffSpec(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "a" * self.happens(0.1))
+        wanted = Handoff(spec, "ws", "/", shallow=self.happens(0.3))
+        if standby:
+            wanted.phase, wanted.prepared, spec.standby = Phase.STANDBY, True, 100
+        begun = self.journal.begin(wanted)[0].id
+        if self.driver and begun != self.id:
+            self.id = begun
+            raise Crash
+        self.id = begun
 
     def command(self, event):
         before = self.journal.get(self.id)
@@ -192,12 +211,14 @@ class World:
             with suppress(Failure):
                 self.far.serve(request, False)
         self.check()
+        if self.journal.get(self.id).phase is Phase.STANDBY and self.happens(0.2):
+            self.start()
         if self.happens(0.1):
             self.fault()
             self.check()
         handoff = self.journal.get(self.id)
         # The worker starts afresh a moment after a command has moved its handoff.
-        if self.driver and self.driver.at not in (None, (handoff.phase, handoff.attempt)) and not self.happens(0.6):
+        if self.driver and self.driver.is_overtaken(handoff) and not self.happens(0.6):
             raise Crash
 
     def fault(self):
@@ -223,7 +244,8 @@ class World:
 
     def work(self):
         self.driver = driver.Driver(step_context := Context(self), self.sleep)
-        self.driver.outbound = self.driver.inbound = Steps(step_context)
+        self.driver.outbound = self.driver.inbound = self.driver.standby = Steps(step_context)
+        self.driver.outbound.is_sending_bulk = True
         with suppress(Crash):
             stuck = self.driver.drive()
             require(not stuck or self.journal.get(self.id).phase is not Phase.UNDOING, "stuck with the fence on")
@@ -232,12 +254,16 @@ class World:
                 step_context.link()
             self.turn()
         self.driver = None
+        if self.journal.has(fallback := self.journal.get(self.id).fallback):
+            self.id = fallback
 
     def run(self):
-        self.start()
+        self.start(standby=self.happens(0.3))
         for _ in range(self.random.randrange(1, 5)):
             self.work()
-            self.random.choice([self.start, lambda: self.command(Event.BACK), self.check])()
+            self.random.choice(
+                [self.start, lambda: self.start(standby=True), lambda: self.command(Event.BACK), self.check]
+            )()
         self.faulty = False
         while self.late or self.journal.get(self.id).phase not in AT_REST or self.journal.with_pending():
             self.work()
@@ -262,6 +288,7 @@ def test_one_owner_one_prompt_no_false_verdict_and_an_end(home, monkeypatch, par
         (states.WORKSTATION, Stage.CLOSED, Act.GRANT, Stage.GRANTED, "two owners|a second prompt"),
         (states.WORKSTATION, Stage.LAUNCHED, Act.LAUNCH, Stage.LAUNCHED, "a second prompt"),
         (states.WORKSTATION, Stage.GRANTED, Act.LAUNCH, Stage.ACCEPTED, "a false safe_to_close"),
+        (states.LAPTOP, Phase.STANDBY, Event.START, Move(Phase.SENDING), "two owners"),
         (states.LAPTOP, Phase.FETCHING, Event.ERROR, Move(Phase.RUNNING), "left paused"),
     ],
 )

@@ -60,7 +60,8 @@ function describe(tool, input) {
 function questionText(action, resources, input) {
   const named = `${action}: ${resources.join(", ")}`
   if (typeof input?.command === "string") return ["bash", "shell"].includes(action) ? `${action}: ${input.command}` : `${named}\n${input.command}`
-  return input ? `${named}\n${JSON.stringify(input)}` : named
+  const fields = Object.entries(input ?? {}).map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
+  return [named, ...fields].join("\n")
 }
 
 class Bridge {

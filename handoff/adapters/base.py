@@ -340,6 +340,8 @@ class Runner(ABC):
     trouble: ClassVar[str] = r"(?!)"
     # Likewise, one that shows a compaction, during which some providers send nothing.
     compacting: ClassVar[str] = r"(?!)"
+    # The names of a repo's files that `prepare` has the agent read once and for all.
+    loads: ClassVar[str] = ""
 
     def __init__(self, id: str, cwd: Path, spawn: Spawn) -> None:
         self.id, self.cwd, self.spawn = id, cwd, spawn
@@ -361,7 +363,7 @@ class Runner(ABC):
         """Resume the session with exactly its profile."""
 
     def dismiss(self) -> None:
-        """Until the session is open: answer a dialog in the way that keeps the session as it was on the laptop."""
+        """While the session is not open, or waits: close a dialog that needs no user, in the way that changes least."""
         return
 
     def obstacle(self, id: str, state: SessionState) -> str:

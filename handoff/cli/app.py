@@ -117,6 +117,14 @@ Without = Annotated[
     list[str] | None,
     Option("--without", metavar="NAME", help="Leave this item of the set-up behind. May be repeated."),
 ]
+SessionName = Annotated[
+    str | None,
+    Argument(
+        metavar="SESSION",
+        help="An id, its start, or part of a title. Default: the one in this folder.",
+        autocompletion=completion.sessions,
+    ),
+]
 Purge = Annotated[bool, Option("--purge", help="Also remove what is handoff's on the workstation, without asking.")]
 
 
@@ -194,6 +202,19 @@ def _sessions(as_json: Json = False) -> None:
     sessions.show_sessions(as_json)
 
 
+@_command("prepare", _EVENING, "Keep a session ready there, so that start is quick.", "prepare", "prepare --stop")
+def _prepare(
+    session: SessionName = None,
+    to: To = None,
+    without: Without = None,
+    stop: Annotated[bool, Option("--stop", help="End the standby, and delete its copy there.")] = False,
+    as_json: Json = False,
+) -> int:
+    from handoff.cli.commands import prepare
+
+    return prepare.stop(session, as_json) if stop else prepare.prepare(session, to, without or [], as_json)
+
+
 @_command(
     "start",
     _EVENING,
@@ -204,14 +225,7 @@ def _sessions(as_json: Json = False) -> None:
     'start --prompt "Run the tests too."',
 )
 def _start(
-    session: Annotated[
-        str | None,
-        Argument(
-            metavar="SESSION",
-            help="An id, its start, or part of a title. Default: the one in this folder.",
-            autocompletion=completion.sessions,
-        ),
-    ] = None,
+    session: SessionName = None,
     everything: Annotated[bool, Option("--all", help="Every live session on this machine.")] = False,
     to: To = None,
     prompt: Annotated[
@@ -220,6 +234,7 @@ def _start(
     group: Grouped = None,
     now: Now = False,
     without: Without = None,
+    shallow: Annotated[bool, Option("--shallow", help="Do not wait for old commits. They follow later.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False,
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
     as_json: Json = False,
@@ -229,7 +244,7 @@ def _start(
     _not_both(session, everything)
     if dry_run:
         return start.dry_run(session, everything, to, without or [], as_json)
-    return start.start(session, everything, to, prompt, group, now, without or [], detach, as_json)
+    return start.start(session, everything, to, prompt, group, now, without or [], shallow, detach, as_json)
 
 
 @_command("new", _EVENING, "Begin a task on the workstation, from this checkout.", 'new --prompt "Port the CLI to v2."')
@@ -394,6 +409,15 @@ def _window(ids: list[str]) -> None:
     status.window(ids)
 
 
+def _words() -> list[str]:
+    """No option has a space in it, so a prompt such as "- add a test" needs no `--` before it."""
+    words = sys.argv[1:]
+    texts = [word for word in words if word.startswith("-") and len(word.split()) > 1 and "=" not in word.split()[0]]
+    if words[:1] != ["send"] or "--" in words or not texts:
+        return words
+    return [*(word for word in words if word not in texts), "--", *texts]
+
+
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -401,7 +425,7 @@ def run() -> None:
     if _COMPLETE in os.environ:
         completion.prepare()
     try:
-        command.main(prog_name="handoff", complete_var=_COMPLETE)
+        command.main(_words(), prog_name="handoff", complete_var=_COMPLETE)
     except SystemExit as ending:
         code = ending.code
     except Exception as error:

@@ -129,9 +129,10 @@ class PutOverlay(Request[None]):
 
 @dataclass(eq=False, repr=False)
 class Held(Request[dict[str, int]]):
-    """How much of each file has arrived."""
+    """How much of each file has arrived. `older` is the folder of the commits that follow the verdict."""
 
     id: str
+    older: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -141,6 +142,7 @@ class Put(Request[None]):
     id: str
     name: str
     offset: int
+    older: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -379,3 +381,18 @@ class Uninstall(Request[list[GcItem]]):
     """Free what `Collect` would, and then take out handoff itself if nothing else needs it."""
 
     over: dict[str, int]
+
+
+@dataclass(eq=False, repr=False)
+class Renew(Request[bool]):
+    """Keep a standby, with the spec as it is now and only these files of its history. True if its agent is ready."""
+
+    spec: HandoffSpec
+    ahead: list[str]
+
+
+@dataclass(eq=False, repr=False)
+class Deepen(Request[bool]):
+    """Add the older commits to their repos. False if they have not all arrived."""
+
+    id: str

@@ -53,6 +53,8 @@ class HandoffSpec:
     # Whether its logins share one connection, so that the end of one is no logout.
     shared_login: bool = False
     continue_after_limit: bool = False
+    # While it is on standby: how long the workstation keeps it with no word from the laptop.
+    standby: float = 0.0
 
     @property
     def source_cwd(self) -> str:
@@ -85,6 +87,7 @@ class Report:
     resets: float = 0.0
     continued: int = 0
     queued: int = 0
+    queued_behind: str = ""
     ports: list[int] = field(default_factory=list)
     # Whether the machine has restarted since the agent last ran.
     restarted: bool = False
@@ -109,6 +112,11 @@ class Progress:
     total: int = 0
     # Why the link is down, while the worker tries again.
     trouble: Notice | None = None
+    # How the user could shorten the wait.
+    advice: Notice | None = None
+    # Of a standby: when it was last found level, and whether the session has gone on since.
+    level: float = 0.0
+    behind: bool = False
 
 
 @dataclass
@@ -145,6 +153,15 @@ class Handoff:
     created: float = 0.0
     # Whether the session was made for it, by `handoff new`.
     new: bool = False
+    # Whether it began as a standby, whether nobody asked for that, and whether it ended for want of use.
+    prepared: bool = False
+    automatic: bool = False
+    lapsed: bool = False
+    # The id of the handoff that begins afresh if this one fails for having been prepared.
+    fallback: str = ""
+    # Whether old commits may follow the verdict, and whether some have yet to.
+    shallow: bool = False
+    owes_commits: bool = False
     phase: Phase = Phase.PREPARING
     pending: Pending | None = field(default=None, metadata=stored_as("owes"))
     contacted: bool = False
@@ -237,9 +254,16 @@ class WorkstationRecord:
     # The requests that have answered a question, and the time of each limit that the session was made to go on after.
     answers: list[str] = field(default_factory=list)
     continued: list[float] = field(default_factory=list)
+    # Of the last limit: when it came, when it ends, and where the history ended.
+    limit: list[float] = field(default_factory=list)
     # What handoff adds to the log.
     notes: list[LogEntry] = field(default_factory=list)
     # When the launcher last started, in which boot of the machine, and whether a turn was under way at its last look.
     launched: float = 0.0
     boot: str = ""
     working: bool = False
+    # Of a standby: when the laptop last spoke of it, and by place what `setup` had to go by when it last ran well.
+    renewed: float = 0.0
+    set_up: dict[str, str] = field(default_factory=dict)
+    # By place: the ignored files that those runs made.
+    made_ahead: dict[str, list[str]] = field(default_factory=dict)

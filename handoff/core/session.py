@@ -66,6 +66,10 @@ class Profile:
     # Further settings that only the adapter understands.
     options: dict[str, str] = field(default_factory=dict)
 
+    def settled(self) -> Profile:
+        """Less what changes with every turn or upgrade. An agent that was started with another must start again."""
+        return replace(self, version="", newest=0)
+
     def with_paths(self, moves: dict[str, str]) -> Profile:
         """A permission rule that names a checkout must name it where it now is, or a deny would stop matching."""
         quoted = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}

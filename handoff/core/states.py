@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 
 class Phase(StrEnum):
+    STANDBY = auto()
     PREPARING = auto()
     FENCING = auto()
     SENDING = auto()
@@ -36,6 +37,7 @@ class Event(StrEnum):
     CANCEL = auto()
     FORCE = auto()
     BACK = auto()
+    START = auto()
 
 
 class Pending(StrEnum):
@@ -55,6 +57,11 @@ _BEFORE_GRANT = {Event.ERROR: _UNDO, Event.CANCEL: _UNDO, Event.FORCE: _UNDO}
 _AFTER_GRANT = {Event.CANCEL: Move(Phase.REVOKING), Event.FORCE: _UNDO}
 
 LAPTOP: dict[Phase, dict[Event, Move]] = {
+    # With no fence to lift.
+    Phase.STANDBY: {
+        Event.START: Move(Phase.PREPARING),
+        **dict.fromkeys((Event.DONE, *_BEFORE_GRANT), Move(Phase.ENDED, Pending.REVOKE)),
+    },
     Phase.PREPARING: {Event.DONE: Move(Phase.FENCING), **_BEFORE_GRANT},
     Phase.FENCING: {Event.DONE: Move(Phase.SENDING), **_BEFORE_GRANT},
     Phase.SENDING: {Event.DONE: Move(Phase.STARTING), **_BEFORE_GRANT},

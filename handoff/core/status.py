@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +24,8 @@ class View:
     progress: Progress = field(default_factory=Progress)
     # The workstation could not be asked, so this is its last known answer.
     stale: bool = False
+    # Of the old commits that follow the verdict.
+    older: Progress | None = None
     # Seen on the workstation itself, which knows nothing of the lid.
     hosted: bool = False
 
@@ -82,7 +85,15 @@ def warnings(view: View) -> list[Notice]:
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
-    return found + ([view.progress.trouble] if view.progress.trouble else [])
+    return found + list(filter(None, (view.progress.advice, view.progress.trouble)))
+
+
+def behind(view: View, now: float) -> float | None:
+    """For how many seconds a standby has not been known to be level. None until it first is."""
+    progress = view.progress
+    if view.handoff.phase is not Phase.STANDBY or not progress.level:
+        return None
+    return max(1, round(now - progress.level)) if progress.behind or progress.trouble else 0
 
 
 def public(view: View) -> dict[str, Any]:
@@ -119,6 +130,8 @@ def public(view: View) -> dict[str, Any]:
         "commits": len(summary.commits) if summary else report.commits if report else 0,
         "files_changed": len(summary.files) if summary else report.files_changed if report else 0,
         "progress": {"step": progress.step, "sent": progress.sent, "total": progress.total},
+        "behind": behind(view, time.time()),
+        "older_commits": view.older and {"sent": view.older.sent, "total": view.older.total},
         "included": handoff.included,
         "operations": handoff.operations,
         "resume": home.resume if home else None,

@@ -65,8 +65,17 @@ def link_or_copy(source: str, target: str) -> None:
             os.replace(f"{target}.draft", target)
 
 
-def pack(root: Path, wanted: Iterable[str], have: Iterable[str], partial: bool, output: IO[bytes]) -> None:
-    feed = "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in have)])
+def pack(
+    root: Path,
+    wanted: Iterable[str],
+    have: Iterable[str],
+    partial: bool,
+    output: IO[bytes],
+    boundary: Iterable[str] = (),
+) -> None:
+    """The commits of the `boundary` count as having no parents."""
+    lines = [*(f"--shallow {id}" for id in boundary), *wanted, *(f"^{id}" for id in have)]
+    feed = "".join(f"{line}\n" for line in lines)
     # A delta against a blob that a partial clone never fetched could not be undone there.
     options = ["--missing=allow-promisor"] if partial else ["--thin"]
     git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", *options, feed=feed, stdout=output)

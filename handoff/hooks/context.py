@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
+from handoff.adapters.registry import INFOS
 from handoff.core.groups import alis_place
+from handoff.store import auto_standby
 from handoff.system import build, dirs
 
 
@@ -24,3 +26,11 @@ def primer(cwd: str) -> str:
             f"\nThis folder belongs to the Alis Build package {place.package}. Its {other} in {place.counterpart}.\n"
         )
     return (build.AGENTS / f"shared/primer-{kind}.md").read_text().replace("{workspace}", workspace)
+
+
+def session_starts(cwd: str) -> str:
+    """Gives the primer."""
+    if not os.environ.get("HANDOFF_RUN"):
+        ours = {info.session_variable for info in INFOS}
+        auto_standby.ensure_watcher({name: value for name, value in os.environ.items() if name not in ours})
+    return primer(cwd)

@@ -46,9 +46,9 @@ def decide(agent: str, event: Dialect) -> Reply | None:
     fence = _fence(agent, event)
     _signal.alarm(0)
     if event.kind == START:
-        from handoff.hooks.context import primer
+        from handoff.hooks.context import session_starts
 
-        text = "\n".join(filter(None, [primer(event.cwd), _note(agent, event.session, record["cwd"])]))
+        text = "\n".join(filter(None, [session_starts(event.cwd), _note(agent, event.session, record["cwd"])]))
         return event.context(text) if text else None
     if event.kind == PROMPT:
         return _on_prompt(agent, event, fence or _runs_elsewhere(agent, event))

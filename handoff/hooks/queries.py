@@ -12,7 +12,7 @@ def answer(question: dict[str, Any]) -> Any:
         case "ping":
             return "pong"
         case "primer":
-            return context.primer(question["cwd"])
+            return context.session_starts(question["cwd"])
         case "paths":
             return paths.refusal(question["agent"], question["session"], question["input"])
         case "approval":

@@ -23,12 +23,19 @@ _ASK_SECONDS = 0.7
 def view(handoff: Handoff, stale: bool = False) -> View:
     shown = progress.read(handoff.id)
     if handoff.phase in AT_REST:
-        shown.step, shown.trouble = "", None
-    return View(handoff, shown, stale or shown.trouble is not None)
+        shown.step, shown.trouble, shown.advice = "", None, None
+    older = progress.read(handoff.id, "older") if handoff.owes_commits and handoff.phase is Phase.RUNNING else None
+    return View(handoff, shown, stale or shown.trouble is not None, older)
+
+
+def _has_settled(view: View) -> bool:
+    is_level = view.handoff.phase is Phase.STANDBY and not view.progress.behind and view.progress.level
+    return bool(is_level) or view.handoff.phase in AT_REST or stuck(view.handoff)
 
 
 def _needs_asking(handoff: Handoff) -> bool:
-    return handoff.phase is Phase.RUNNING or handoff.pending is not None
+    # The end of a standby is not worth a wait for the workstation, which also gives it up by itself.
+    return handoff.phase is Phase.RUNNING or (handoff.pending is not None and not handoff.spec.standby)
 
 
 def _inquiry(journal: LaptopJournal) -> Inquiry:
@@ -53,15 +60,17 @@ def ask(journal: LaptopJournal, ids: list[str], inquiry: Inquiry | None = None) 
 
 def follow(journal: LaptopJournal, ids: list[str], ask_first: bool = True) -> Iterator[list[View]]:
     """The handoffs as they move, until all are at rest or stuck. One found running is first asked about."""
+    ids = [journal.latest(id).id for id in ids]
     views = ask(journal, ids) if ask_first else [view(journal.get(id)) for id in ids]
     resting = {each.handoff.id: each for each in views if each.handoff.phase in AT_REST}
     revived = time.monotonic()
     while True:
         yield views
-        if all(each.handoff.phase in AT_REST or stuck(each.handoff) for each in views):
+        if all(map(_has_settled, views)):
             break
         journal.wait(0.1)
-        views = [resting.get(id) or view(journal.get(id)) for id in ids]
+        views = [resting.get(id) or view(journal.latest(id)) for id in ids]
+        ids = [each.handoff.id for each in views]
         if time.monotonic() > revived + _REVIVE_SECONDS:
             revived = time.monotonic()
             _revive(journal, views)

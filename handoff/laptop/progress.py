@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from handoff.core import codec
@@ -12,16 +13,18 @@ from handoff.core.records import Progress
 from handoff.system import dirs, files
 
 
-def read(id: str) -> Progress:
+def read(id: str, name: str = "progress") -> Progress:
     with suppress(OSError, ValueError):
-        return codec.load(Progress, json.loads((dirs.state() / "handoffs" / id / "progress.json").read_bytes()))
+        return codec.load(Progress, json.loads((dirs.state() / "handoffs" / id / f"{name}.json").read_bytes()))
     return Progress()
 
 
 class Reporter:
-    def __init__(self, id: str) -> None:
-        self._path = dirs.handoff(id) / "progress.json"
-        self._progress, self._written = Progress(), 0.0
+    def __init__(self, id: str, name: str = "progress") -> None:
+        self._path = dirs.handoff(id) / f"{name}.json"
+        # Called with each count of bytes, sent and in all.
+        self.watch: Callable[[int, int], None] = lambda *_: None
+        self._progress, self._written = Progress(level=read(id, name).level, behind=True), 0.0
         # When the other side last took a byte or answered, for the worker's patience with a lost link.
         self.advanced = time.monotonic()
 
@@ -38,10 +41,21 @@ class Reporter:
             self._progress.trouble = notice
             self._write()
 
+    def advise(self, notice: Notice | None) -> None:
+        if notice != self._progress.advice:
+            self._progress.advice = notice
+            self._write()
+
+    def level(self, is_level: bool) -> None:
+        """Of a standby."""
+        self._progress.level, self._progress.behind = time.time() if is_level else self._progress.level, not is_level
+        self._write()
+
     def bytes(self, sent: int, total: int) -> None:
         if sent > self._progress.sent:
             self.advanced = time.monotonic()
         self._progress.sent, self._progress.total = sent, total
+        self.watch(sent, total)
         if sent == total or time.monotonic() - self._written > 0.1:
             self._write()
 

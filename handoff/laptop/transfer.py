@@ -32,6 +32,7 @@ def upload(
     held: dict[str, int],
     reporter: Reporter,
     then: Request[R],
+    older: bool = False,
 ) -> PendingReply[R]:
     """`then` follows the last bytes without waiting for their receipt. `held` is kept up to date."""
     flying: deque[tuple[PendingReply[None], str, int]] = deque()
@@ -45,7 +46,7 @@ def upload(
 
     for name, offset in _missing(sizes, dict(held)):
         chunk = b"".join(shipments.chunks(name, offset, offset + CHUNK))
-        flying.append((link.send(messages.Put(id, name, offset), chunk), name, offset + len(chunk)))
+        flying.append((link.send(messages.Put(id, name, offset, older), chunk), name, offset + len(chunk)))
         land(_IN_FLIGHT)
     pending = link.send(then)
     land(0)

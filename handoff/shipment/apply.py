@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -49,8 +50,14 @@ class _Step:
 class Applier:
     """Planning again after a cut run finds part of the work already there, and so only finishes it."""
 
-    def __init__(self, id: str, staged: Unpacker, sent: Shipment, homes: Homes, kept: Path) -> None:
-        """`sent` is what left the laptop, and `kept` the private folder for what no ref may hold."""
+    def __init__(
+        self, id: str, staged: Unpacker, sent: Shipment, homes: Homes, kept: Path, read: Iterable[Repo] = ()
+    ) -> None:
+        """`sent` is what left the laptop, and `kept` the private folder for what no ref may hold.
+
+        `read` are checkouts here that already know most of their files' hashes.
+        """
+        self._read = {repo.root: repo for repo in read}
         self._id, self._staged, self._sent, self._homes = id, staged, sent, homes
         self._shipment, self._contents = staged.shipments.shipment(1), staged.contents(1)
         self._keeper = Keeper(id, kept, self._shipment.links)
@@ -116,7 +123,7 @@ class Applier:
                 continue
             exists = is_checkout(folder)
             if exists and place in self._sent.repos:
-                update = Update(Repo(folder))
+                update = Update(self._read.get(folder) or Repo(folder))
                 self._plan_repo(place, locks.enter_context(update) if locks else update)
             elif exists and not self._is_begun(place, Repo(folder)):
                 self._overlaps.append(f"both sides made a repo at {folder}")
@@ -165,6 +172,13 @@ class Applier:
             self._overlaps.append(f"the commit that the session started from is gone from {mine.root}")
             return
         sent, texts = restore(short, returned.tree(short["head"])), Texts(returned, self._contents.get)
+        for name, id in cut.refs.items() if (cut := self._sent.cut(place)) else []:
+            # It followed with the old commits, and the session has gone on from it.
+            if (
+                name in theirs.refs
+                and git(returned.root, "merge-base", id, theirs.refs[name], allow=[1, 128]) == f"{id}\n"
+            ):
+                sent.refs = {name: id} | sent.refs
         ours = mine.snapshot([*sent.files, *theirs.files], lenient=True)
         ours.files |= dict.fromkeys(mine.unsteady, _UNSTEADY)
         plan = Combiner(mine, returned, texts, self._id, self._sharing(place, mine)).plan(sent, ours, theirs)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.git.hashing import CHUNK
+from handoff.git.shallow import Cut
 from handoff.git.writer import Sink, Source
 from handoff.store.database import too_new
 from handoff.system import dirs, files
@@ -44,7 +46,18 @@ class Shipment:
     starts: dict[str, str] = field(default_factory=dict)
     # By place: the place whose refs and objects this linked worktree shares.
     links: dict[str, str] = field(default_factory=dict)
+    # By place: the fields of the `Cut` at which its history ends for now.
+    cuts: dict[str, dict[str, Any]] = field(default_factory=dict)
     version: int = VERSION
+
+    def cut(self, place: str) -> Cut | None:
+        fields = self.cuts.get(self.links.get(place, place))
+        return Cut(**fields) if fields else None
+
+    def older_tips(self, place: str) -> list[str]:
+        """What the commits that follow later hang from."""
+        cut = self.cut(place) or Cut()
+        return cut.boundary + [id for id in cut.refs.values() if not id.startswith("ref: ")]
 
     def levels(self) -> list[list[str]]:
         """The places, each after those that it lies in or is linked to."""
@@ -77,6 +90,17 @@ class ShipmentFolder:
     def numbers(self) -> list[int]:
         """A shipment exists once its manifest does, which is written last."""
         return sorted(int(name.partition(".")[0]) for name in self.sizes() if name.endswith(".json"))
+
+    def is_whole(self, number: int) -> bool:
+        """A long manifest may itself have been cut."""
+        with suppress(FileNotFoundError, ValueError):
+            return bool(self.shipment(number))
+        return False
+
+    def drop(self, number: int) -> None:
+        """The manifest first, which says that the rest is there."""
+        for path in (self.path(f"{number}.json"), *self.folder.glob(f"{number}.*")):
+            path.unlink(missing_ok=True)
 
     def sealed_sizes(self) -> dict[str, int]:
         """The files of every shipment, and those sent ahead that one of them builds on."""

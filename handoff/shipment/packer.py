@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
-from handoff.git import filters, hashing, objects, worktrees
+from handoff.git import filters, hashing, objects, shallow, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
@@ -32,6 +33,9 @@ class Checkouts:
         self.roots, self.also, self._leaving = roots, also or {}, leaving
         self.repos: dict[str, Repo] = {}
         self.last: list[Snapshot] = []
+        # On the workstation: what has arrived, and by place the commits whose history the laptop has.
+        self._arrived = Shipment(0)
+        self.whole: dict[str, list[str]] = {}
 
     @classmethod
     def arrived(cls, root: Path, places: list[str], sent: Shipment) -> Checkouts:
@@ -40,6 +44,7 @@ class Checkouts:
         They keep an eye on every file that arrived, whatever the ignore rules have become.
         """
         found = cls({place: root / place for place in places if (root / place / ".git").exists()})
+        found._arrived = sent
         for place, short in sent.repos.items():
             if (root / place / ".git").exists():
                 repo = found.repos[place] = Repo(root / place)
@@ -72,7 +77,17 @@ class Checkouts:
                 level = {place: root for place, root in nested.items() if place not in taken}
         self.repos = {place: taken[place][1] for place in sorted(taken)}
         self.last = [taken[place] for place in self.repos]
+        for place, _, checkout in self.last if self._arrived.cuts else []:
+            # Whether or not the old commits have come, they and their refs are no work of the session's.
+            if cut := self._arrived.cut(owner := self.links().get(place, place)):
+                shallow.hide(cut, checkout, self.branches(place))
+                ends = [id for id in checkout.shallow.split() if id not in self.whole.get(owner, ())]
+                checkout.shallow = "".join(f"{id}\n" for id in ends)
         return self.last
+
+    def branches(self, place: str) -> set[str | None]:
+        """Of the last snapshots: those that are checked out in this repo and its linked worktrees."""
+        return {checkout.branch for _, repo, checkout in self.last if repo.common == self.repos[place].common}
 
     def links(self) -> dict[str, str]:
         """Of the last snapshots: worktrees of one repo, each with the place of the one that stands for the repo."""
@@ -98,44 +113,80 @@ class Packer:
         for _, repo, checkout in self._looked:
             repo.tree(checkout.head)
 
+    def has_changed(self) -> bool:
+        """Whether the last look found the checkouts other than the last shipment has them."""
+        last = self.shipments.manifests()[-1]
+        self._apply_cuts(last, self._looked)
+        if last.digests == {place: checkout.digest() for place, _, checkout in self._looked}:
+            self._looked = []
+        return bool(self._looked)
+
     def pack_ahead(self, history: Path) -> None:
         """The larger files of an early export. Once they are sent, a shipment needs only what was appended to them."""
-        for leftover in self.shipments.folder.glob("0.*"):
-            leftover.unlink()
-        self._ahead = {}
+        earlier, self._ahead = set(self.shipments.folder.glob("0.*")), {}
         for name, path in files.below(history).items():
             if path.stat().st_size > _AHEAD_ABOVE_BYTES:
-                start = f"0.{len(self._ahead)}.ahead"
-                shutil.copyfile(path, self.shipments.path(start))
-                self.shipments.path(start).chmod(0o600)
-                self._ahead[name] = start
+                # A file only grows, and no name comes twice: the receiver may have any part of an earlier one.
+                fresh = self.shipments.path(f"0.{time.time_ns()}.ahead")
+                start = next((each for each in earlier if each.stat().st_size and files.begins_with(path, each)), fresh)
+                earlier.discard(start)
+                with open(path, "rb") as source, open(start, "ab", opener=files.private_opener) as copy:
+                    source.seek(copy.tell())
+                    shutil.copyfileobj(source, copy)
+                self._ahead[name] = start.name
+        for unused in earlier:
+            unused.unlink()
 
     def ahead_sizes(self) -> dict[str, int]:
         return {start: self.shipments.path(start).stat().st_size for start in self._ahead.values()}
 
-    def pack(self, have: dict[str, list[str]], history: Path | None = None) -> Shipment:
+    def pack_tip(self, have: dict[str, list[str]]) -> Shipment:
+        """A first shipment without old commits. It takes the place of any that has been packed, but has not arrived."""
+        snapshots, links, cuts = self._looked or self.checkouts.snapshots(True), self.checkouts.links(), {}
+        for place, repo, checkout in (each for each in snapshots if each[0] not in links):
+            linked = [other for name, _, other in snapshots if links.get(name) == place]
+            if cut := shallow.find(repo.root, [checkout, *linked], list(present(repo.root, have.get(place, [])))):
+                cuts[place] = vars(cut)
+        replaced = self.shipments.manifests()
+        if replaced and not cuts:
+            return replaced[-1]
+        shipment = self.pack(have, first=Shipment(max([0, *self.shipments.numbers()]) + 1, cuts=cuts))
+        for earlier in replaced:
+            self.shipments.drop(earlier.number)
+        return shipment
+
+    def _apply_cuts(self, shipment: Shipment, snapshots: list[Snapshot]) -> None:
+        links = self.checkouts.links() if shipment.cuts else {}
+        for place, _, checkout in snapshots:
+            if cut := shipment.cut(links.get(place, place)):
+                shallow.apply(cut, checkout, self.checkouts.branches(place))
+
+    def pack(self, have: dict[str, list[str]], history: Path | None = None, first: Shipment | None = None) -> Shipment:
         """Every file is whole and as it was at one moment, or the packing starts again.
 
         With no history the agent is still at work, and what will not keep still is left for the last shipment.
         """
         try:
             return retry.despite(
-                Changed, lambda tried: self._pack(have, history, not history and tried > 0), _TRIES, 0.02
+                Changed, lambda tried: self._pack(have, history, not history and tried > 0, first), _TRIES, 0.02
             )
         except Changed as change:
             message = f"{change} keeps changing, so no whole copy of it can be made."
             raise Failure("files_changing", message, "Stop what writes to it, or have git ignore it.") from None
 
-    def _pack(self, have: dict[str, list[str]], history: Path | None, only_committed: bool) -> Shipment:
-        earlier = self.shipments.manifests()
-        shipment = Shipment(len(earlier) + 1)
-        for leftover in self.shipments.folder.glob(f"{shipment.number}.*"):
-            leftover.unlink()
+    def _pack(
+        self, have: dict[str, list[str]], history: Path | None, only_committed: bool, first: Shipment | None
+    ) -> Shipment:
+        earlier = [] if first else self.shipments.manifests()
+        last = earlier[-1] if earlier else Shipment(0)
+        shipment = Shipment(first.number, cuts=first.cuts) if first else Shipment(last.number + 1, cuts=last.cuts)
+        self.shipments.drop(shipment.number)
         known = self._known.union(*(sent.blobs for sent in earlier))
         looked, self._looked = [] if history else self._looked, []
         with open(self.shipments.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
             snapshots = looked or self.checkouts.snapshots(lenient=only_committed)
             shipment.links = self.checkouts.links()
+            self._apply_cuts(shipment, snapshots)
             for place, repo, checkout in snapshots:
                 if only_committed:
                     loose = dict(_not_in_git(dict(checkout.files), checkout.index))
@@ -180,10 +231,11 @@ class Packer:
         if owner := shipment.links.get(place):
             have.update(outline(shipment.repos[owner]).tips)
         wanted = {*checkout.tips, *present(repo.root, staged)} - have
+        ends = present(repo.root, cut.boundary) if (cut := shipment.cut(place)) else {}
         if wanted:
             name = f"{shipment.number}.{len(shipment.packs)}.pack"
             with files.replacing(self.shipments.path(name)) as output:
-                objects.pack(repo.root, sorted(wanted), present(repo.root, have), checkout.partial, output)
+                objects.pack(repo.root, sorted(wanted), present(repo.root, have), checkout.partial, output, ends)
             shipment.packs[name] = place
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.text import some
@@ -47,6 +48,12 @@ class Unpacker:
             for places in shipment.levels():
                 list(pool.map(lambda place: self._unpack_repo(place, manifests, contents), places))
 
+    def check_out_ahead(self, place: str, short: dict[str, Any], seed: Path) -> None:
+        """The unedited files of an earlier state. `unpack` then writes only what differs, and verifies all as ever."""
+        repo = self.repos[place] = Repo(init_repo(self.root, place, short["object_format"], seed))
+        apply.check_out(repo, restore(short, repo.tree(short["head"])))
+        repo.snapshot()
+
     def target(self, shipment: Shipment, place: str) -> Checkout:
         short = shipment.repos[place]
         return restore(short, self.repos[place].tree(short["head"]))
@@ -72,6 +79,9 @@ class Unpacker:
                 objects.unpack(folder, self.shipments.path(name), sketch.partial)
             objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
             self._loaded.update(packs)
+        elif sketch.head:
+            # A standby's objects came hours ago, and `target` may have this tree from memory.
+            objects.require_connected(folder, [f"{sketch.head}^{{tree}}"], [], sketch.partial)
         target = self.target(shipment, place)
         first, fresh = len(manifests) == 1, not (repo.git_dir / "index").exists()
         if first and fresh and not owner:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.core import lookup
@@ -13,6 +14,26 @@ from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, LAPTOP, OVER, Event, Pending, Phase
 from handoff.store.database import Damaged, Table
 from handoff.system import dirs, files
+
+# After the grant: errors that a copy which was made ready long ago may have, and a fresh one not.
+_MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "agent_exited", "setup_failed", "git_failed")
+
+
+def _as_asked(handoff: Handoff, asked: Handoff) -> Handoff:
+    """With what the user gave to `start`."""
+    for name in ("environment", "prompt", "interrupt", "announce", "batch", "created", "shallow"):
+        setattr(handoff, name, getattr(asked, name))
+    handoff.without = list(dict.fromkeys(handoff.without + asked.without))
+    handoff.warnings = list({notice.code: notice for notice in handoff.warnings + asked.warnings}.values())
+    return handoff
+
+
+def _is_laid_out_alike(one: Handoff, other: Handoff) -> bool:
+    def layout(handoff: Handoff) -> object:
+        spec, trees = handoff.spec, [replace(tree, path=None) for tree in handoff.spec.worktrees]
+        return handoff.workstation, trees, spec.cwd_place, spec.multiplexer
+
+    return layout(one) == layout(other)
 
 
 class LaptopJournal:
@@ -44,7 +65,11 @@ class LaptopJournal:
         return self._table.select(f"{condition} OR json_extract(data, '$.created') > ?", *OVER, since)
 
     def unfinished(self) -> list[Handoff]:
-        return self._table.select("json_extract(data, '$.phase') NOT IN (?, ?)", *OVER)
+        """Those whose session is away, or on its way."""
+        return self._table.select("json_extract(data, '$.phase') NOT IN (?, ?, ?)", *OVER, Phase.STANDBY)
+
+    def standbys(self) -> list[Handoff]:
+        return self._table.select("json_extract(data, '$.phase') = ?", Phase.STANDBY)
 
     def with_pending(self) -> list[Handoff]:
         return self._table.select("json_extract(data, '$.owes') IS NOT NULL")
@@ -62,7 +87,12 @@ class LaptopJournal:
 
     def find(self, words: str) -> Handoff:
         """By what a user gives for an ID."""
-        return self.get(words) if self.has(words) else lookup.one(self.all(), words)
+        return self.latest(words if self.has(words) else lookup.one(self.all(), words).id)
+
+    def latest(self, id: str) -> Handoff:
+        """One that was prepared and failed is begun afresh under another id, for which the first then stands."""
+        handoff = self.get(id)
+        return self.get(handoff.fallback) if handoff.fallback and self.has(handoff.fallback) else handoff
 
     def begin(self, *handoffs: Handoff) -> list[Handoff]:
         """Record new handoffs, all at once. For a session that has one open, that one is given in its place."""
@@ -72,12 +102,23 @@ class LaptopJournal:
     def _begin(self, handoff: Handoff) -> Handoff:
         spec = handoff.spec
         earlier = self.of_session(spec.agent, spec.session)
-        if under_way := [other for other in earlier if other.phase not in OVER]:
-            return under_way[0]
+        for other in (other for other in earlier if other.phase not in OVER):
+            if other.phase is not Phase.STANDBY or handoff.phase is Phase.STANDBY:
+                return other
+            if handoff.phase is Phase.PREPARING and _is_laid_out_alike(other, handoff):
+                return self._leave_standby(other, handoff)
+            self._move(other, Event.CANCEL)
         # Starting from the clock keeps epochs rising even if this journal is ever lost.
         spec.epoch = max([int(handoff.created * 1000), *(other.spec.epoch + 1 for other in earlier)])
         self._put(handoff)
         return handoff
+
+    def _leave_standby(self, standby: Handoff, asked: Handoff) -> Handoff:
+        """It keeps its id, and what it has sent."""
+        kept = {name: getattr(standby.spec, name) for name in ("id", "epoch", "worktrees", "profile")}
+        standby.spec, standby.fallback = replace(asked.spec, **kept), asked.id
+        self._move(_as_asked(standby, asked), Event.START)
+        return standby
 
     def adopt(self, handoff: Handoff) -> None:
         """Record one that only a workstation knew of."""
@@ -93,24 +134,44 @@ class LaptopJournal:
 
     def move(self, id: str, event: Event, seen: Handoff | None = None, error: Notice | None = None) -> Handoff:
         """Apply the event if the table allows it and, given `seen`, if the handoff has not moved on since."""
-        with self.edit(id) as handoff:
-            move = LAPTOP[handoff.phase].get(event)
-            if move is None or (seen and (seen.phase, seen.attempt) != (handoff.phase, handoff.attempt)):
-                return handoff
-            if event is Event.BACK:
-                self._begin_return(handoff, move.to)
-            coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
-            handoff.obstacle = error if coming_home else None
-            handoff.error = handoff.error or (None if coming_home else error)
-            if move.to is Phase.RETURNED:
-                handoff.error = None
-            if move.to is Phase.UNDOING:
-                handoff.result = None
-            handoff.granted |= move.to is Phase.STARTING
-            handoff.pending = (move.pending if handoff.contacted else None) or handoff.pending
-            handoff.phase = move.to
-            handoff.rested = time.time() if move.to in AT_REST else handoff.rested
+        with self._table.transaction():
+            handoff = self.get(id)
+            if not seen or (seen.phase, seen.attempt) == (handoff.phase, handoff.attempt):
+                self._move(handoff, event, error)
         return handoff
+
+    def _move(self, handoff: Handoff, event: Event, error: Notice | None = None) -> None:
+        if event in (Event.CANCEL, Event.FORCE) and handoff.fallback and not self.has(handoff.fallback):
+            handoff.fallback = ""
+            self._put(handoff)
+        if (move := LAPTOP[handoff.phase].get(event)) is None:
+            return
+        if event is Event.BACK:
+            self._begin_return(handoff, move.to)
+        if move.to is Phase.RUNNING:
+            handoff.fallback = ""
+        coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
+        handoff.obstacle = error if coming_home else None
+        handoff.error = handoff.error or (None if coming_home else error)
+        if move.to is Phase.RETURNED:
+            handoff.error = None
+        if move.to is Phase.UNDOING:
+            handoff.result = None
+        handoff.lapsed |= (handoff.phase, event) == (Phase.STANDBY, Event.DONE)
+        handoff.granted |= move.to is Phase.STARTING
+        handoff.pending = (move.pending if handoff.contacted else None) or handoff.pending
+        handoff.phase = move.to
+        handoff.rested = time.time() if move.to in AT_REST else handoff.rested
+        self._put(handoff)
+        if handoff.phase is Phase.ENDED and handoff.fallback and not coming_home:
+            self._fall_back(handoff)
+
+    def _fall_back(self, failed: Handoff) -> None:
+        """What a standby had made ready may have gone bad. In the same transaction, so that no watcher sees the gap."""
+        if failed.error and (not failed.granted or failed.error.code in _MAY_BE_STALE):
+            trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
+            spec = replace(failed.spec, id=failed.fallback, worktrees=trees)
+            self._begin(_as_asked(Handoff(spec, failed.workstation, failed.source_cwd), failed))
 
     def returned_to(self, cwd: Path) -> Handoff | None:
         """The handoff whose returned copy holds this folder."""
@@ -126,7 +187,9 @@ class LaptopJournal:
 
     def _begin_return(self, handoff: Handoff, to: Phase) -> None:
         for other in self.of_session(handoff.spec.agent, handoff.spec.session):
-            if other.id != handoff.id and other.phase not in OVER:
+            if other.phase is Phase.STANDBY:
+                self._move(other, Event.CANCEL)
+            elif other.id != handoff.id and other.phase not in OVER:
                 message = f"The session is in handoff {other.id} now."
                 raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
         handoff.attempt += 1

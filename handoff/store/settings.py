@@ -15,10 +15,11 @@ from handoff.system import dirs
 VERSION = 1
 MULTIPLEXERS = ("auto", "herdr", "tmux")
 _TEXT, _SECONDS, _PATHS, _TABLES = "text in quotes", "a number of seconds", "a list of paths", "a table of tables"
-_NAMES, _SWITCH = "a list of names", "true or false"
+_NAMES, _SWITCH, _COUNT = "a list of names", "true or false", "a number of sessions, from 0 to 20"
 _WORKSTATION = {"multiplexer": _TEXT, "notify": _TEXT, "accept_seconds": _SECONDS, "link_seconds": _SECONDS}
 _WORKSTATION |= {"without": _NAMES, "continue_after_limit": _SWITCH, "reopen_at_boot": _SWITCH}
-_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT}
+_WORKSTATION |= {"standby_seconds": _SECONDS}
+_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT, "standby": _COUNT, "shallow": _SWITCH}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
 
 
@@ -27,6 +28,8 @@ class Repo:
     name: str = ""
     paired: list[str] = field(default_factory=list)
     setup: str = ""
+    standby: int = 0
+    shallow: bool = False
     workstation: str = ""
 
 
@@ -39,6 +42,7 @@ class Settings:
     without: list[str] = field(default_factory=list)
     continue_after_limit: bool = True
     reopen_at_boot: bool = False
+    standby_seconds: float = 4 * 3600
     workstation: str = ""
     workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
     repos: dict[str, Repo] = field(default_factory=dict)
@@ -118,6 +122,8 @@ def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: s
 def _fits(kind: str, value: Any) -> bool:
     if kind == _TEXT:
         return isinstance(value, str)
+    if kind == _COUNT:
+        return type(value) is int and 0 <= value <= 20
     if kind == _SWITCH:
         return isinstance(value, bool)
     if kind == _SECONDS:

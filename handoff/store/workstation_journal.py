@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,11 +50,11 @@ class WorkstationJournal:
         return self._table.select()
 
     def arriving(self) -> bool:
-        return bool(
-            self._table.select(
-                "json_extract(data, '$.stage') NOT IN (?, ?, ?)", Stage.ACCEPTED, Stage.PAUSED, Stage.CLOSED
-            )
+        """Whether a user is waiting for a verdict."""
+        condition = (
+            "json_extract(data, '$.stage') NOT IN (?, ?, ?) AND NOT coalesce(json_extract(data, '$.visit.standby'), 0)"
         )
+        return bool(self._table.select(condition, Stage.ACCEPTED, Stage.PAUSED, Stage.CLOSED))
 
     def of_session(self, agent: str, session: str) -> list[WorkstationRecord]:
         return self._table.select("session = ?", f"{agent}/{session}")
@@ -95,6 +96,16 @@ class WorkstationJournal:
                 message = f"The workstation already has this session, as handoff {other.id}."
                 hint = f"Run `handoff back {other.id}` or `handoff cancel {other.id}` on the laptop that sent it."
                 raise Failure("session_away", message, hint)
+
+    def renew(self, spec: HandoffSpec) -> WorkstationRecord:
+        """A late request cannot put one that has begun to leave on standby again."""
+        with self.edit(spec.id) as record:
+            if record.spec is None or record.stage is not Stage.RECEIVING or record.imported:
+                raise _refusal(record)
+            if record.spec.standby:
+                record.ready &= record.spec.profile.settled() == spec.profile.settled()
+                record.spec, record.renewed = spec, time.time()
+        return record
 
     def begin_writing(self, id: str, shipment: int) -> None:
         with self.edit(id) as record:

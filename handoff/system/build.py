@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from handoff.system import libraries
@@ -28,6 +29,13 @@ def identity() -> str:
     for name, path in files().items():
         digest.update(name.encode() + b"\0" + path.read_bytes() + b"\0")
     return digest.hexdigest()[:12]
+
+
+def stamp() -> int:
+    """Changes when handoff is installed again. A process that lives long must not load two builds' code."""
+    with suppress(FileNotFoundError):
+        return (PACKAGE / "__main__.py").stat().st_ctime_ns
+    return 0
 
 
 def command(*arguments: str) -> list[str]:

@@ -98,3 +98,9 @@ def claimed(path: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def has_large_index(git_dir: Path) -> bool:
+    """Whether a checkout has over about a thousand files."""
+    index = git_dir / "index"
+    return index.exists() and index.stat().st_size > 80_000

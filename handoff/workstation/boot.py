@@ -11,8 +11,8 @@ from handoff.core.states import Stage
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import login, machine
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.notify import notify
 from handoff.workstation.pane import outbox
-from handoff.workstation.pane.monitor import notify
 from handoff.workstation.requests import control
 
 _PROMPT = f"The machine restarted, which ended every process that you had started. {DEFAULT_PROMPT}"

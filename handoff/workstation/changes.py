@@ -6,14 +6,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.records import Summary
 from handoff.core.text import counted, one_line, size
-from handoff.git import run, worktrees
-from handoff.git.checkout import FOLDER, GITLINK, git_mode, hash_of, restore
+from handoff.git import hashing, run, worktrees
+from handoff.git.checkout import FOLDER, GITLINK, git_mode, hash_of, outline, restore
+from handoff.git.hashing import Changed
 from handoff.git.run import fields, git
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
@@ -23,27 +25,33 @@ from handoff.workstation.hosted import HostedHandoff
 MAX_DIFF_BYTES = 20_000_000
 
 
-def _sent(hosted: HostedHandoff) -> Shipment:
-    return ShipmentFolder(hosted.folder / "out").shipment(hosted.record().unpacked)
+def _commits(root: Path, sent: Shipment) -> list[str]:
+    """On any branch. A linked worktree's branches are its repo's."""
+    known = [tip for other, short in sent.repos.items() for tip in outline(short).tips + sent.older_tips(other)]
+    ends = ["HEAD", "--branches"] if (root / ".git").is_dir() else ["HEAD", "--not", "--branches"]
+    words = ("log", "--reverse", "--format=%h %s", "--ignore-missing", "--stdin", *ends, "--")
+    return git(root, *words, feed="".join(f"^{tip}\n" for tip in known), allow=[128]).split("\n")[:-1]
 
 
-def _commits(root: Path, short: dict[str, Any]) -> list[str]:
-    since = [f"^{short['head']}"] if short["head"] else []
-    return git(root, "log", "--reverse", "--format=%h %s", "HEAD", *since, "--", allow=[128]).split("\n")[:-1]
+def _is_as_sent(path: Path, file: str | None, algorithm: str) -> bool:
+    with suppress(Changed, OSError):
+        return bool(file) and hashing.read(str(path), path.lstat(), algorithm) == hash_of(file or "")
+    return False
 
 
 def touched(hosted: HostedHandoff) -> tuple[list[str], list[str]]:
-    """Commits, and files. Told by git's cached view and by times: no file is read."""
-    sent, arrived, trees = _sent(hosted), hosted.arrival_time(), hosted.spec().worktrees
+    """Commits, and files. Told by git's cached view and by times: only files that came edited are read."""
+    sent, arrived, trees = hosted.sent(), hosted.arrival_time(), hosted.spec().worktrees
     commits, files = [], []
     for tree in (tree for tree in trees if (hosted.root / tree.place).is_dir()):
         root, short = hosted.root / tree.place, sent.repos[tree.place]
-        commits += _commits(root, short)
+        commits += _commits(root, sent)
         listing = ("diff-index", "-z", "--name-only", short["head"]) if short["head"] else ("ls-files", "-z")
         names = {*fields(git(root, *listing)), *fields(git(root, "ls-files", "-zo", "--exclude-standard"))}
         for name in sorted(names.union(short["files"])):
             if os.path.lexists(path := root / name):
                 changed = not path.is_dir() and path.lstat().st_ctime > arrived
+                changed = changed and not _is_as_sent(path, short["files"].get(name), short["object_format"])
             else:
                 changed = short["files"].get(name, short["index"].get(name, "")) is not None
             files += [f"{root.name}/{name}" if len(trees) > 1 else name] * changed
@@ -62,7 +70,7 @@ def summary(hosted: HostedHandoff) -> Summary:
 
 
 def diff(hosted: HostedHandoff, stat_width: int) -> str:
-    sent, found = _sent(hosted), ""
+    sent, found = hosted.sent(), ""
     contents, checkouts = ShipmentFolder(hosted.folder / "out").contents(sent.number), dict(_checkouts(hosted, sent))
     for root, short in checkouts.items():
         place = os.path.relpath(root, hosted.root) if root.is_relative_to(hosted.root) else root.name
@@ -72,7 +80,7 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
         with tempfile.TemporaryDirectory(dir=hosted.folder) as folder:
             scratch = _Scratch(Repo(root), Path(folder))
             patch = scratch.diff(scratch.tree_as_sent(short, contents), form, inner, MAX_DIFF_BYTES - len(found))
-        if (commits := _commits(root, short)) or patch:
+        if (commits := _commits(root, sent)) or patch:
             listed = "".join(f"#   {commit}\n" for commit in commits)
             found += f"# {place}: {counted(len(commits), 'commit')}\n{listed}{patch}"
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from handoff.adapters.base import EMPTY_REPLY, Answer
 from handoff.core import usage
@@ -27,6 +27,7 @@ class Condition:
     # Of a usage limit: when it ends, if that is known, and when handoff will have the session go on, if it will.
     resets: float = 0.0
     continues: float = 0.0
+    limit: list[float] = field(default_factory=list)
 
 
 def of(hosted: HostedHandoff, state: SessionState) -> Condition:
@@ -45,6 +46,13 @@ def of(hosted: HostedHandoff, state: SessionState) -> Condition:
         return Condition(replace(state, activity=Activity.RETRYING, detail=one_line(answer.passing, 300)), answer)
     if usage.is_limit(answer.error):
         return _limited(hosted, state, answer)
+    # Some agents keep a limit only in memory, which a restart has taken.
+    if (
+        (limit := hosted.record().limit)
+        and limit[0] < hosted.record().launched
+        and limit[2] == agent.history.mark(session)
+    ):
+        return _limited(hosted, state, replace(answer, at=limit[0], resets=limit[1]))
     if answer.error not in ("", EMPTY_REPLY):
         return Condition(replace(state, activity=Activity.FAILED, detail=one_line(answer.error, 300)), answer)
     return Condition(state, answer)
@@ -60,7 +68,9 @@ def _limited(hosted: HostedHandoff, state: SessionState, answer: Answer) -> Cond
     then = "it then goes on" if by_itself or (continues and resets) else "it then waits for a prompt"
     then = f"it tries again at {clock(continues)}" if continues and not resets else then
     state = replace(state, activity=Activity.LIMITED, detail=f"{until}; {then}")
-    return Condition(state, answer, None, resets, continues)
+    return Condition(
+        state, answer, None, resets, continues, [answer.at, resets, hosted.agent.history.mark(hosted.current())]
+    )
 
 
 def clock(moment: float) -> str:

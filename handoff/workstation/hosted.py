@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import shutil
 import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from handoff.adapters import presence, registry
 from handoff.adapters.base import Agent
@@ -20,7 +23,10 @@ from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
 from handoff.system.birth import birth
-from handoff.workstation.overlay import Overlay
+from handoff.workstation.overlay import Overlay, blobs
+
+if TYPE_CHECKING:
+    from handoff.shipment.folder import Shipment
 
 GOING_BACK = "This work is on its way back to the laptop."
 
@@ -118,6 +124,33 @@ class HostedHandoff:
     @cached_property
     def pane(self) -> HostedPane:
         return HostedPane(multiplexers.named(self.record().multiplexer), self.id)
+
+    def sent(self) -> Shipment:
+        """The last that was unpacked."""
+        # A launcher has no use for it on its way to the verdict.
+        from handoff.shipment.folder import ShipmentFolder
+
+        return ShipmentFolder(self.folder / "out").shipment(self.record().unpacked)
+
+    def digest_of_sent(self, place: str, names: str) -> str:
+        """Of the files whose names match that pattern, as they last arrived."""
+        import hashlib
+
+        from handoff.git.checkout import restore
+        from handoff.git.snapshot import Repo
+
+        short = self.sent().repos[place]
+        listing, wanted = restore(short, Repo(self.root / place).tree(short["head"])).files, re.compile(names)
+        return hashlib.sha256(
+            ascii(sorted(row for row in listing.items() if wanted.fullmatch(row[0]))).encode()
+        ).hexdigest()
+
+    def discard(self) -> None:
+        """A standby holds only copies."""
+        if self.root.exists() and all(record.stage is Stage.CLOSED for record in self.journal.all()):
+            shutil.rmtree(blobs(), ignore_errors=True)
+        for folder in (self.root, self.folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def arrival_time(self) -> float:
         return (self.folder / "history").stat().st_mtime

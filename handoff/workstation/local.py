@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from handoff.core.messages import R, Request
 from handoff.core.records import Handoff
 from handoff.core.states import Phase
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import dirs, login
+from handoff.system import dirs
+
+if TYPE_CHECKING:
+    from handoff.core.messages import R, Request
 
 
 def handoffs() -> list[Handoff]:
@@ -29,12 +31,15 @@ def handoffs() -> list[Handoff]:
 
 class LocalEndpoint:
     def __init__(self) -> None:
+        # A laptop's `status` loads this module too, and needs none of what is imported below.
+        from handoff.system import login
+
         # That of an endpoint, since it may reopen an agent.
         self._environment = login.interactive_environment()
         self._journal = WorkstationJournal.open()
 
     def call(self, request: Request[R]) -> R:
-        # A laptop's commands load this module too.
+        from handoff.system import login
         from handoff.workstation.hosted import HostedHandoff
         from handoff.workstation.requests.handlers import HANDLERS
 
@@ -42,6 +47,6 @@ class LocalEndpoint:
         callers = dict(os.environ)
         login.adopt(self._environment)
         try:
-            return cast(R, HANDLERS[type(request)](subject, request))
+            return cast("R", HANDLERS[type(request)](subject, request))
         finally:
             login.adopt(callers)

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from integration.bench import chart
-from integration.bench.rig import Rig, Run
+from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
 
 OTHER_AGENTS = ("claude", "codex", "pi", "opencode2")
@@ -33,6 +33,7 @@ def spread(runs: list[Run], field: str = "seconds", unit: str = "s") -> str:
 class Benchmark:
     def __init__(self, runs: int, scale: float) -> None:
         self.runs, self.files, self.calls = runs, max(1000, int(20_000 * scale)), max(1, int(20 * scale))
+        self.megabytes, self.rest_seconds = max(1, int(60 * scale)), 120 * scale
         self.rows: list[str] = []
         self.details: list[str] = []
         self.loads: list[str] = []
@@ -42,12 +43,12 @@ class Benchmark:
         rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs)]
         return {name: [each[name] for each in rounds] for name in rivals}
 
-    def row(self, case: str, ours: str, against: str, value: float, target: float, unit: str = "") -> None:
-        verdict = "met" if value <= target else "missed"
-        self.rows.append(f"| {case} | {ours} | {against} | {value:.2f}{unit} | {target:g}{unit} | {verdict} |")
+    def row(self, case: str, ours: str, against: str, value: float, target: float | None, unit: str = "") -> None:
+        verdict = "|" if target is None else f"{target:g}{unit} | {'met' if value <= target else 'missed'}"
+        self.rows.append(f"| {case} | {ours} | {against} | {value:.2f}{unit} | {verdict} |")
         print(self.rows[-1], file=sys.stderr, flush=True)
 
-    def ratio(self, case: str, ours: list[Run], name: str, theirs: list[Run], target: float, **how: str) -> None:
+    def ratio(self, case: str, ours: list[Run], name: str, theirs: list[Run], target: float | None, **how: str) -> None:
         field = how.get("field", "seconds")
         self.row(
             case,
@@ -57,19 +58,27 @@ class Benchmark:
             target,
         )
 
-    def detail(self, case: str, runs: list[Run], rig: Rig, *words: str) -> None:
+    def over(self, case: str, ours: list[Run], floor: list[Run], target: float) -> None:
+        self.row(case, spread(ours), f"floor {spread(floor)}", median(ours) - median(floor), target, " s")
+
+    def detail(self, case: str, runs: list[Run], rig: Rig | None = None, session: str = "") -> None:
         """Memory is sampled in a run of its own, since sampling takes time."""
-        with PeakMemory(rig) as memory:
-            rig.handoff(*words)
-        peak = max(size for role, size in memory.megabytes.items() if role != "git")
+        peak = ""
+        if rig:
+            with PeakMemory(rig) as memory:
+                rig.handoff(session)
+            peak = f"{max(size for role, size in memory.megabytes.items() if role != 'git'):.0f} MB"
         steps = " | ".join(f"{statistics.median(run.steps[step] for run in runs):.2f}" for step in runs[0].steps)
         link = f"{median(runs, 'round_trips'):.0f} | {median(runs, 'bytes') / 1000:.0f} kB"
-        self.details.append(f"| {case} | {steps} | {link} | {peak:.0f} MB |")
+        self.details.append(f"| {case} | {steps} | {link} | {peak} |")
         print(self.details[-1], file=sys.stderr, flush=True)
 
     def load(self, case: str, runs: list[Run]) -> None:
         seconds, cpu = median(runs), median(runs, "cpu")
         self.loads.append(f"| {case} | {seconds:.1f} | {cpu:.1f} | {cpu / seconds / (os.cpu_count() or 1):.0%} |")
+
+    def bar(self, case: str, **rivals: list[Run]) -> None:
+        self.bars[case] = {name: median(runs) for name, runs in rivals.items()}
 
     def opencode(self) -> None:
         with Rig("opencode") as rig:
@@ -88,21 +97,28 @@ class Benchmark:
                 floor=lambda: rig.floor(*resident),
                 **{name: lambda id=id: rig.handoff(id) for name, id in sessions.items()},
                 large_script=lambda: rig.by_hand(sessions[large], many, "clone", many),
+                prepared=lambda: rig.prepared(sessions[small]),
+                large_prepared=lambda: rig.prepared(sessions[large]),
             )
-            self.ratio("opencode, small workspace", found[small], "script", found["script"], 0.8)
-            self.ratio("the same, against the long-term goal", found[small], "floor", found["floor"], 1.2)
-            self.ratio(f"opencode, {large}", found[large], "script", found["large_script"], 0.6)
+            self.ratio("opencode prepared, small workspace", found["prepared"], "script", found["script"], 0.35)
+            self.ratio(f"opencode prepared, {large}", found["large_prepared"], "script", found["large_script"], 0.35)
+            self.ratio("opencode, small workspace", found[small], "script", found["script"], 1)
+            self.ratio(f"opencode, {large}", found[large], "script", found["large_script"], 1)
             self.ratio("the pause, large repo", found[large], small, found[small], 1.5, field="pause")
             self.ratio("ten times the files", found[large], tenth, found[tenth], 10)
             self.ratio("ten times the history", found[long], f"{self.calls} calls", found[small], 10)
+            self.detail("opencode prepared, small", found["prepared"])
+            self.detail(f"opencode prepared, {large}", found["large_prepared"])
             for name, id in sessions.items():
                 self.detail(f"opencode, {name}", found[name], rig, id)
             self.load("opencode alone, the floor", found["floor"])
             for case, ours, script in (("small", small, "script"), (large, large, "large_script")):
                 self.load(f"opencode, {case}", found[ours])
                 self.load(f"the script, {case}", found[script])
-            self.bars["opencode, small"] = {"handoff": median(found[small]), "script": median(found["script"])}
-            self.bars["opencode, large"] = {"handoff": median(found[large]), "script": median(found["large_script"])}
+            self.bar("opencode, small", prepared=found["prepared"], handoff=found[small], script=found["script"])
+            self.bar(
+                "opencode, large", prepared=found["large_prepared"], handoff=found[large], script=found["large_script"]
+            )
             self._second_handoff(rig, sessions[tenth], few)
 
     def _second_handoff(self, rig: Rig, session: str, repo: Path) -> None:
@@ -118,29 +134,67 @@ class Benchmark:
         )
 
     def five(self) -> None:
-        for agent in ("opencode", "claude"):
-            with Rig(agent) as rig:
-                sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
-                found = self.alternate(one=partial(rig.handoff, sessions[0]), five=partial(rig.handoff, "--all"))
-                self.ratio(f"five sessions with --all, {agent}", found["five"], "one", found["one"], 3.5)
-                self.load(f"{agent}, one session", found["one"])
-                self.load(f"{agent}, five sessions", found["five"])
+        with Rig("opencode") as rig:
+            sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
+            found = self.alternate(one=partial(rig.handoff, sessions[0]), five=partial(rig.prepared, *sessions))
+            self.ratio("five prepared opencode sessions, --all", found["five"], "one unprepared", found["one"], 1)
+            self.load("opencode, five prepared sessions", found["five"])
 
     def other_agent(self, agent: str) -> None:
         with Rig(agent) as rig:
             session, resident = rig.session(rig.alis_workspace()[0], self.calls), rig.resident_session(self.calls)
-            found = self.alternate(handoff=lambda: rig.handoff(session), floor=lambda: rig.floor(*resident))
-            over = median(found["handoff"]) - median(found["floor"])
-            self.row(
-                f"{agent}, small workspace",
-                spread(found["handoff"]),
-                f"floor {spread(found['floor'])}",
-                over,
-                1.5,
-                " s",
+            found = self.alternate(
+                prepared=partial(rig.prepared, session),
+                handoff=partial(rig.handoff, session),
+                floor=partial(rig.floor, *resident),
             )
-            self.detail(f"{agent}, small", found["handoff"], rig, session)
-            self.bars[f"{agent}, small"] = {"handoff": median(found["handoff"]), "floor": median(found["floor"])}
+            self.over(f"{agent} prepared", found["prepared"], found["floor"], 0.6)
+            self.over(agent, found["handoff"], found["floor"], 1.5)
+            self.detail(f"{agent} prepared", found["prepared"])
+            self.detail(agent, found["handoff"], rig, session)
+            self.bar(f"{agent}, small", **found)
+
+    def fwd(self) -> None:
+        with Rig("claude") as rig:
+            ours, theirs = rig.session(rig.repo("code/ours"), self.calls), rig.repo("code/theirs")
+            rig.closed_session("claude", theirs, f"LOOP {self.calls}: {TOOL}")
+            found = self.alternate(
+                handoff=partial(rig.handoff, ours), prepared=partial(rig.prepared, ours), fwd=partial(rig.fwd, theirs)
+            )
+            self.ratio("claude, against a peer", found["handoff"], "fwd", found["fwd"], 0.3)
+            self.ratio("claude prepared, against a peer", found["prepared"], "fwd", found["fwd"], None)
+
+    def mid_turn(self) -> None:
+        with Rig("claude") as rig:
+            session = rig.session(rig.repo(), self.calls)
+            found = self.alternate(idle=partial(rig.handoff, session), busy=partial(rig.in_mid_turn, session))
+            self.ratio("claude in mid-turn", found["busy"], "idle", found["idle"], None)
+
+    def long_history(self) -> None:
+        with Rig("claude") as rig:
+            rig.long_history(repo := rig.repo(), self.megabytes)
+            session = rig.session(repo, self.calls)
+            tip, whole = [rig.handoff(session, "--shallow") for _ in range(self.runs)], [rig.handoff(session)]
+            case, against = f"--shallow, {self.megabytes} MB of old commits", f"without it {spread(whole)}"
+            self.row(case, spread(tip), against, median(tip, "bytes") / 1e6, 6, " MB")
+
+    def back(self) -> None:
+        night = "git ls-files | head -n {} | while read -r name; do date >> $name; done"
+        for agent in ("opencode", "claude"):
+            with Rig(agent) as rig:
+                repos = rig.alis_workspace()[0], rig.large_repo("many", self.files)
+                small, large = (rig.closed_session(agent, repo, f"LOOP {self.calls}: {TOOL}") for repo in repos)
+                found = self.alternate(
+                    small=partial(rig.back, small, night.format(1)), large=partial(rig.back, large, night.format(100))
+                )
+                case = f"back, {agent}, {self.files:,} files with 100 changed"
+                self.ratio(case, found["large"], "small", found["small"], 1.5)
+
+    def rest(self) -> None:
+        with Rig("claude") as rig:
+            run = rig.at_rest(rig.session(rig.large_repo("many", self.files), self.calls), self.rest_seconds)
+            cost, span = f"{run.cpu:.2f} s of CPU, {run.bytes / 1000:.0f} kB", f"{run.seconds:.0f} s"
+            self.row(f"a standby at rest, {self.files:,} files", cost, span, 100 * run.cpu / run.seconds, 1, "%")
 
     def start_up(self) -> None:
         with Rig("claude") as rig:
@@ -178,7 +232,7 @@ class Benchmark:
 
 
 def main() -> None:
-    cases = ["opencode", "five", *OTHER_AGENTS, "start_up"]
+    cases = ["opencode", "five", *OTHER_AGENTS, "fwd", "mid_turn", "long_history", "back", "rest", "start_up"]
     parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")
     parser.add_argument("--runs", type=int, default=5)

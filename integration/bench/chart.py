@@ -1,7 +1,12 @@
 """The benchmark's bars, as SVG."""
 
-_COLOURS = {"handoff": "#1a7f37", "script": "#8c959f", "floor": "#54aeff"}
-_LABELS = {"handoff": "handoff, to safe_to_close", "script": "script, to the first request", "floor": "the agent alone"}
+_COLOURS = {"prepared": "#1a7f37", "handoff": "#6fbf83", "script": "#8c959f", "floor": "#54aeff"}
+_LABELS = {
+    "prepared": "handoff, prepared",
+    "handoff": "handoff, to safe_to_close",
+    "script": "script, to the first request",
+    "floor": "the agent alone",
+}
 _LEFT, _LENGTH, _BAR = 130, 380, 18
 
 

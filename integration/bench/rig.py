@@ -9,19 +9,24 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+import tomlkit
 
 from integration.lab.agents import DRIVERS
+from integration.lab.machine import Terminal
 from integration.lab.pair import Lab
 from integration.lab.relay import Relay
-from integration.lab.support import until, write
+from integration.lab.support import TOOLS, until, write
 
 ROUND_TRIP, BITS_PER_SECOND = 0.040, 20e6
 # opencode keeps a tool's output twice, so twenty of these make 400 kB. Random, so that compression flatters nobody.
 TOOL = "head -c 7000 /dev/urandom | base64"
+# The user reads the last answer before leaving.
+_READING_SECONDS = 3
 
 
 @dataclass
@@ -45,8 +50,13 @@ class Rig(Lab):
     def __init__(self, agent: str) -> None:
         super().__init__()
         self.agent, self.relay = agent, Relay(self.sshd.port, ROUND_TRIP, BITS_PER_SECOND)
+        self._open: dict[str, tuple[Terminal, Path]] = {}
         self.set_up(agent)
         self.ssh_config(self.sshd.host_block(port=self.relay.port))
+
+    def __exit__(self, *_: object) -> None:
+        self.relay.close()
+        super().__exit__()
 
     def large_repo(self, name: str, files: int) -> Path:
         """With 100 files changed, and a clone on the workstation."""
@@ -61,7 +71,8 @@ class Rig(Lab):
     def session(self, cwd: Path, calls: int = 20) -> str:
         """Open and idle in the agent's own UI."""
         asked = len(self.asked_here())
-        session, _ = self.live_session(self.agent, cwd, f"LOOP {calls}: {TOOL}")
+        session, terminal = self.live_session(self.agent, cwd, f"LOOP {calls}: {TOOL}")
+        self._open[session] = terminal, cwd
         until(lambda: len(self.asked_here()) > asked + calls, 600)
         self.wait_for_activity(session, "idle")
         return session
@@ -81,15 +92,17 @@ class Rig(Lab):
         until(lambda: len(self.asked_there()) > asked, 120, self.logs)
         return float(self.asked_there()[asked].time)
 
-    def handoff(self, *words: str, keep: bool = False) -> Run:
+    def handoff(self, *words: str, keep: bool = False, edit: Iterable[Path] = ()) -> Run:
         """With `keep`, its worktrees stay on the workstation for the next one to build on."""
         began, asked = self._begin()
+        for folder in edit:
+            write(folder / "last-edit.txt", str(began))
         self.laptop.handoff("start", *words)
         run = self._ended(time.time() - began)
         ids = [status["id"] for status in self.laptop.ask("status") if status["state"] == "running"]
         log = (self.laptop.home / f".local/state/handoff/handoffs/{ids[0]}/worker.log").read_text().splitlines()
         events = {ast.literal_eval(text): float(at) for at, text in (line.split(" ", 1) for line in log)}
-        ends = {"command": next(iter(events.values()))}
+        ends = {"command": min(at for at in events.values() if at > began)}
         ends |= {step: events[f"{step} done"] for step in ("preparing", "fencing", "sending", "starting")}
         run.steps = {
             step: end - start for (step, end), start in zip(ends.items(), [began, *ends.values()], strict=False)
@@ -99,6 +112,70 @@ class Rig(Lab):
             self.laptop.handoff("cancel", id)
         if not keep:
             shutil.rmtree(self.workstation.home / ".local/share/handoff/work")
+        return run
+
+    def _turn(self, session: str, prompt: str) -> None:
+        asked = len(self.asked_here())
+        self._open[session][0].type(prompt)
+        until(lambda: len(self.asked_here()) > asked + 1, explain=self._open[session][0].screen)
+
+    def prepared(self, *sessions: str) -> Run:
+        """After a further turn, and an edit at the last moment."""
+        for session in sessions:
+            self.laptop.handoff("prepare", session)
+        for session in sessions:
+            self._turn(session, "RUN: date >> turn.txt")
+            self.wait_for_activity(session, "idle")
+        time.sleep(_READING_SECONDS)
+        return self.handoff(*(sessions if len(sessions) == 1 else ["--all"]), edit=[self._open[s][1] for s in sessions])
+
+    def in_mid_turn(self, session: str) -> Run:
+        self._turn(session, "LOOP 500: sleep 0.2")
+        return self.handoff(session)
+
+    def at_rest(self, session: str, seconds: float) -> Run:
+        """What a standby costs the laptop, with all that its worker starts."""
+        self.laptop.handoff("prepare", session)
+        (worker,) = self.laptop.processes("--as-worker")
+
+        def used() -> float:
+            return float(sum(sum(each.cpu_times()[:4]) for each in (worker, *worker.children(recursive=True))))
+
+        self.relay.reset()
+        before = used()
+        time.sleep(seconds)
+        run = Run(seconds, self.relay.bytes, cpu=used() - before)
+        self.laptop.handoff("prepare", "--stop")
+        return run
+
+    def back(self, session: str, night: str) -> Run:
+        id = self.start(session, "--prompt", f"RUN: {night}")["id"]
+        self.wait_for_status(id, activity="idle")
+        began, _ = self._begin()
+        self.laptop.handoff("back", id)
+        run = self._ended(time.time() - began)
+        self.laptop.handoff("gc", check=False)
+        return run
+
+    def fwd(self, repo: Path) -> Run:
+        """To the first request. It finds no program through an interactive shell, and would download its own."""
+        far, name = self.workstation, f"s{time.time_ns()}"
+        self.sshd.variables = far.interactive
+        self.sshd.start()
+        profile = write(far.home / ".bash_profile", (far.home / ".bashrc").read_text().partition("\n")[2])
+        far.script("curl", "exit 1")
+        known = ["-o", f"UserKnownHostsFile={self.sshd.folder}/known_hosts", "-o", "IdentitiesOnly=yes"]
+        target = {"backend": "ssh", "host": "127.0.0.1", "user": self.sshd.user, "port": self.relay.port}
+        target |= {"key_path": str(self.sshd.client_key), "remote_base": str(far.home / name), "extra_opts": known}
+        write(self.laptop.home / ".fwd/config.toml", tomlkit.dumps({"default_target": "ws", "targets": {"ws": target}}))
+        fwd, (began, asked) = TOOLS / "fwd/bin/fwd", self._begin()
+        self.laptop.run(fwd, "up", "--detach", "--no-setup-github", "--agent", "claude", "--name", name, cwd=repo)
+        self.laptop.run(fwd, "send", "--name", name, "--detach", "claude", "Continue", cwd=repo)
+        run = self._ended(self._first_request(asked) - began)
+        self.laptop.run(fwd, "rm", "--force", name, cwd=repo)
+        profile.unlink()
+        self.sshd.variables = {}
+        self.sshd.start()
         return run
 
     def by_hand(self, session: str, cwd: Path, kind: str, *repos: Path) -> Run:

@@ -10,6 +10,9 @@ from integration.lab.support import CHECKOUT, until, write
 from tests.repos import assert_same, every_byte
 
 OUT = ["Admit", "OpenPane", "Put", "Unpack", "Ready", "Unpack last", "Launch"]
+LEAVING_STANDBY = ["Renew", "Put", "Unpack last", "Launch"]
+STANDBY = ["Unpack", "Renew"]
+OLDER = ["Put older", "Deepen"]
 BACK = ["Pause", "Gather", "Get", "Revoke"]
 # After these a handoff may end either way. After any other it must go on.
 MAY_ROLL_BACK = {"cancel", "disk full", "disk filled", "reboot"}
@@ -82,9 +85,11 @@ class Rig(Sabotage):
         for filler in self.lab.root.glob("*/filler"):
             filler.unlink()
 
-    def go_out(self, step, when, fault, **more):
+    def go_out(self, step, when, fault, prepared=False, **more):
         """One owner, one prompt, equal files and true output, whichever way it ends."""
         lab, session, before = self.lab, self.session(), every_byte(self.repo)
+        if prepared:
+            lab.laptop.handoff("prepare", session)
         self.arm(step, when, fault, **more)
         said = lab.laptop.ask("start", session, "--prompt", session, check=False)
         assert self.has_struck()
@@ -104,6 +109,33 @@ class Rig(Sabotage):
             assert (status["state"], status["owner"]) == ("cancelled" if fault == "cancel" else "failed", "laptop")
             assert fault == "cancel" or status["error"]["hint"]
             assert not self.fenced(session) and not self.agents_there(session)
+
+    def stand_by(self, step, when, fault):
+        """A standby that is struck may end, and the session then still leaves whole."""
+        lab, session = self.lab, self.session()
+        self.arm(step, when, fault)
+        lab.laptop.handoff("prepare", session, check=False)
+        assert self.has_struck() and not self.fenced(session) and not self.agents_there(session)
+        status = lab.start(session, "--prompt", session)
+        assert status["safe_to_close"] and len(self.agents_there(session)) == self.prompts(session) == 1
+        assert_same(self.repo, Path(status["cwd"]))
+
+    def deepen(self, step, when, fault):
+        """Old commits arrive in the end, unless the handoff is over by then, and the night's work comes home."""
+        lab, session = self.lab, self.session()
+        lab.long_history(self.repo, 3)
+        self.arm(step, when, fault)
+        status = lab.start(session, "--shallow", "--prompt", f"RUN: echo night > {session}", check=False)
+        until(self.has_struck)
+        there = Path(status["cwd"])
+        if fault != "cancel":
+            lab.wait_for_status(status["id"], older_commits=None)
+            assert lab.workstation.git(there, "rev-list", "HEAD") == lab.laptop.git(self.repo, "rev-list", "HEAD")
+        else:
+            lab.wait_for_status(status["id"], state="cancelled")
+        made = (there / session).exists()
+        assert lab.laptop.ask("back", status["id"])[-1]["cwd"] == str(self.repo)
+        assert (self.repo / session).exists() >= made and not (self.repo / ".git/shallow").exists()
 
     def come_back(self, step, when, fault, **more):
         """The night's work and history arrive, at the second try if not the first."""

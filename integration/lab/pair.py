@@ -71,6 +71,12 @@ class Lab:
             DRIVERS[agent].trust(self.laptop, root)
         return root
 
+    def long_history(self, repo: Path, megabytes: int) -> None:
+        """Old commits that the tip has nothing of, with a tag on the last."""
+        add = "head -c 1000000 /dev/urandom > old.bin; git add old.bin; git commit -qm Old old.bin"
+        remove = "git tag -f old; git rm -q old.bin; git commit -qm Small old.bin"
+        self.laptop.run("sh", "-ec", f"for n in $(seq {megabytes}); do {add}; done; {remove}", cwd=repo)
+
     def alis_workspace(self) -> tuple[Path, Path]:
         """The build and define repos of alis.os.cli.v1, with a day's work in them."""
         build = self.repo("alis.build/alis/build/os", {"cli/v1/main.go": "package main\n", "cli/v1/old.go": "old\n"})

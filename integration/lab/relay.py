@@ -16,12 +16,14 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         # All connections share the line: when each direction is next free.
         self._free, self._guard = [0.0, 0.0], threading.Lock()
+        self._turns: list[list[int]] = []
         self.reset()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def reset(self) -> None:
         self.bytes = 0
-        self._turns: list[list[int]] = []
+        for turns in self._turns:
+            turns[:] = 0, 1
 
     @property
     def round_trips(self) -> int:

@@ -50,6 +50,7 @@ class Saboteur:
     def claim(self, header: dict) -> dict | None:
         fields = header["with"]
         name = "Unpack last" if header["ask"] == "Unpack" and fields["profile"] else header["ask"]
+        name += " older" * (name == "Put" and fields["older"])
         with suppress(FileNotFoundError):
             plan = json.loads(self.plan.read_text())
             if plan["request"] == name and fields.get("offset", 0) >= plan.get("offset", 0):
@@ -59,7 +60,7 @@ class Saboteur:
 
     def strike(self, plan: dict) -> bool:
         """Whether the frame at hand still gets through."""
-        workers = [p for p in with_home(plan["laptop"]["HOME"]) if "--as-worker" in " ".join(p.cmdline())]
+        workers = [p for p in with_home(plan["laptop"]["HOME"]) if {"--as-worker", "--as-backfill"} & set(p.cmdline())]
         match plan["fault"]:
             case "worker killed":
                 send_signal(workers, signal.SIGKILL)

@@ -28,6 +28,7 @@ class Sshd:
         self.port, self.user = free_port(), getpass.getuser()
         self.host_key, self.client_key = keygen(folder / "host"), keygen(folder / "client")
         self.extra = ""
+        self.variables: dict[str, str] = {}
         self._process: subprocess.Popen[bytes] | None = None
         # The system's own Python comes first, as on a real workstation. This one is for a system whose own is too old.
         (folder / "python").mkdir()
@@ -36,7 +37,7 @@ class Sshd:
 
     def start(self) -> None:
         self.stop()
-        variables = self.machine.base | {"PATH": f"{self.machine.base['PATH']}:{self.folder}/python"}
+        variables = self.machine.base | {"PATH": f"{self.machine.base['PATH']}:{self.folder}/python"} | self.variables
         helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}
         settings = [
             f"ListenAddress 127.0.0.1:{self.port}",

@@ -11,7 +11,10 @@ from handoff.adapters.support.rows import Row, rows_backwards, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
-_NOT_TYPED = re.compile(r"<(command|local|bash|task|system|user|teammate|agent|ide)[-_]|\[Request interrupted")
+_NOT_TYPED = re.compile(
+    r"<(command-(name|message)|local-command-\w+|bash-std\w+|task-notification|system-reminder|\w+-message|ide_\w+)\b"
+    r"|\[Request interrupted"
+)
 
 
 def project_key(cwd: Path) -> str:
@@ -82,6 +85,10 @@ class ClaudeHistory(TranscriptHistory):
             return [error] if row.get("isApiErrorMessage") and not goes_on else []
         # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
         return entries_of(content) + [Entry(EntryKind.STEP_END)] * goes_on
+
+    def entries(self, row: Row) -> list[Entry]:
+        """A prompt that a hook blocked is no part of the conversation."""
+        return [] if row.get("promptSubmitEnding") else super().entries(row)
 
     def typed_in(self, row: Row) -> str:
         if row.get("promptSubmitEnding"):

@@ -9,32 +9,38 @@ from handoff.adapters.base import Pane
 from handoff.adapters.support import keyboard
 from handoff.system import retry
 
-_BOX = re.compile(r"(?s)─[^\n]*\n(?:\u276f|!)((?:(?!\n─).)*)\n─[^\n]*(?:\n[^\n─]*){0,12}\Z")
-# Ctrl-S puts a draft aside until the next prompt has been sent. Ctrl-J breaks a line.
-_STASH, _NEW_LINE = "\x13", "\n"
+# Between two rules at the foot of the screen: its marker, unless that has scrolled away, and its text.
+_BOX = re.compile(r"(?s)(?:─[^\n]*\n(\u276f|!)|─ ↑ \d+ more[^\n]*\n)((?:(?!\n─).)*)\n─[^\n]*(?:\n[^\n─]*){0,12}\Z")
+# Ctrl-S puts a draft aside until the next prompt has been sent. Ctrl-J breaks a line, and Ctrl-C empties the box.
+_STASH, _NEW_LINE, _CLEAR, _BACKSPACE = "\x13", "\n", "\x03", "\x7f"
 # A longer paste, or one of several lines, reaches the model as quoted material.
 _PIECE = 400
 _SHOW_SECONDS = 3
 
 
-def _content(pane: Pane) -> str | None:
-    """Without spaces. It may be a hint in place of text. None if a dialog has taken the box's place."""
+def content(pane: Pane) -> str | None:
+    """Without spaces, and with `!` first in shell mode. It may be a hint. None if a dialog has the box's place."""
     box = _BOX.search(pane.screen().rstrip())
-    return "".join(box[1].split()) if box else None
+    return "!" * (box[1] == "!") + "".join(box[2].split()) if box else None
 
 
 def obstacle(pane: Pane) -> str:
-    if (content := _content(pane)) is None:
+    if (shown := content(pane)) is None:
         return "a dialog in the pane"
-    return "a half-typed line in the pane" if content and "draft stashed" in pane.screen() else ""
+    return "a half-typed line in the pane" if shown and "draft stashed" in pane.screen() else ""
 
 
-def submit(pane: Pane, prompt: str) -> None:
-    """Enter is pressed only once the box shows the text."""
-    text = keyboard.as_text(prompt)
-    if before := _content(pane):
+def submit(pane: Pane, prompt: str, after_draft: bool) -> None:
+    """Enter is pressed only once the box shows the text, as a prompt."""
+    text = "\n\n" * after_draft + keyboard.as_text(prompt)
+    if (before := content(pane)) and not after_draft:
         pane.press(_STASH)
-        retry.until(lambda: _content(pane) != before, 1, 0.05)
+        retry.until(lambda: content(pane) != before, 1, 0.05)
+    if (content(pane) or "").startswith("!"):
+        # With nothing in it, shell mode is not put aside.
+        pane.press(_BACKSPACE)
+        if not retry.until(lambda: not (content(pane) or "").startswith("!"), 1, 0.05):
+            return
     for number, line in enumerate(text.split("\n")):
         if number:
             pane.press(_NEW_LINE)
@@ -44,11 +50,16 @@ def submit(pane: Pane, prompt: str) -> None:
     end = "".join(re.findall(r"\w", text, re.A))[-20:]
 
     def is_shown() -> bool:
-        content = _content(pane) or ""
-        return bool(content) and "".join(re.findall(r"\w", content, re.A)).endswith(end)
+        shown = content(pane) or ""
+        letters = "".join(re.findall(r"\w", shown, re.A))
+        return bool(shown) and (
+            letters.endswith(end) or (bool(letters) and end.endswith(letters) and "↑" in pane.screen())
+        )
 
     if retry.until(is_shown, _SHOW_SECONDS + len(text) / 5000, 0.05):
         pane.press(keyboard.ENTER)
         # It takes invisible characters out, and then wants Enter again.
         if not text.isascii() and retry.until(lambda: "review your prompt" in pane.screen(), 0.5, 0.1) and is_shown():
             pane.press(keyboard.ENTER)
+    elif content(pane):
+        pane.press(_CLEAR)

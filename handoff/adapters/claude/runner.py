@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -20,7 +21,7 @@ from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
 from handoff.core.session import Profile, SessionState
-from handoff.system import dirs, files
+from handoff.system import dirs, files, retry
 
 # Runs a hook, and drops its answer if that is a yes.
 _NEVER_ALLOWS = """said=$(HOOK); code=$?
@@ -38,6 +39,7 @@ class ClaudeRunner(Runner):
     def __init__(self, program: ClaudeProgram, settings: ClaudeSettings, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
         self.program, self.settings = program, settings
+        self._was_empty, self._dismissed = False, 0
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in():
@@ -80,10 +82,22 @@ class ClaudeRunner(Runner):
         return super().obstacle(id, state) or input_box.obstacle(self.spawn.pane)
 
     def send(self, id: str, profile: Profile, text: str) -> None:
-        input_box.submit(self.spawn.pane, text)
+        """An interrupt before the model's first word takes the prompt back into the box. It then goes with this one."""
+        taken_back = self._was_empty and bool(retry.until(lambda: input_box.content(self.spawn.pane), 0.5, 0.1))
+        self._was_empty = False
+        input_box.submit(self.spawn.pane, text, taken_back)
 
     def interrupt(self, id: str) -> None:
+        self._was_empty |= input_box.content(self.spawn.pane) == ""
         self.spawn.pane.press(ESCAPE)
+
+    def dismiss(self) -> None:
+        """A limit that resets in days opens a menu of things to buy. One that the user opens again stays."""
+        foot = " ".join(self.spawn.pane.screen().split())[-1500:]
+        is_open = re.search(r"hit your .*What do you want to do\?", foot) and input_box.content(self.spawn.pane) is None
+        if is_open and self._dismissed != (mark := self.settings.history.mark(self.id)):
+            self._dismissed = mark
+            self.spawn.pane.press(ESCAPE)
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
         sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay

@@ -23,7 +23,7 @@ from handoff.adapters.support.rows import rows_backwards
 from handoff.core import secrets
 from handoff.core.overlay import MCP_SERVER, Item, merged
 from handoff.core.session import Profile, Session
-from handoff.system import files, processes, retry
+from handoff.system import dirs, files, processes, retry
 
 _BYPASSING = {"bypassPermissions", "--permission-mode=bypassPermissions", "--dangerously-skip-permissions"}
 
@@ -68,7 +68,7 @@ class ClaudeSettings(Settings):
         if not answered_by and not presence.records(self.program.name, [session.id]):
             # It has never run, so it gets what a session that began here would.
             answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")
-            mode = settings.get("permissions", {}).get("defaultMode", "")
+            mode = self._first_mode(found)
         return Profile(
             version=self.program.version(),
             model=presence.latest(self.program.name, session.id, "model") or answered_by,
@@ -77,6 +77,16 @@ class ClaudeSettings(Settings):
             trusted=self._trusted(cwd),
             options={"rules": json.dumps(rules), "sandbox": json.dumps(settings.get("sandbox", {}))},
         )
+
+    def _first_mode(self, found: list[layers.Layer]) -> str:
+        """A repo cannot turn the prompts off, and the user only by having passed the warning."""
+        named = [(layer, mode) for layer in found if (mode := layer.settings.get("permissions", {}).get("defaultMode"))]
+        layer, mode = named[-1] if named else (None, "")
+        own = {dirs.short(path) for path in (self.program.settings_file, *self.program.managed_files())}
+        warned = any(each.settings.get("skipDangerousModePermissionPrompt") for each in found if each.source in own)
+        if layer and mode in ("bypassPermissions", "auto") and not (layer.source in own and (warned or mode == "auto")):
+            return "default"
+        return str(mode)
 
     def _mode(self, session: Session) -> str:
         """The transcript lags behind Shift-Tab, so ask the hooks of the last process that had the session."""

@@ -20,7 +20,10 @@ from handoff.system import files
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
-_NOT_TYPED = re.compile(r"<(\w+_\w+|skill|permissions|handoff)\b|# AGENTS\.md")
+_NOT_TYPED = re.compile(
+    r"<(\w+_(context|instructions|notification)|turn_aborted|hook_prompt|user_action|skill|permissions|handoff)\b"
+    r"|# AGENTS\.md instructions"
+)
 
 
 def thread_of(name: str) -> str:

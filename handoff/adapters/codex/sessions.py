@@ -132,10 +132,15 @@ class CodexSessions(Sessions):
         command = "".join(dialog[0].partition(" $ ")[2].split())
         alike = [each for each in asked if each.text.startswith("Bash: ") == bool(command)]
         shown = [each for each in alike if command.startswith("".join(each.text.removeprefix("Bash: ").split()))]
-        return max(reversed(shown), key=lambda each: len(each.text), default=alike[0] if len(alike) == 1 else None)
+        found = max(reversed(shown), key=lambda each: len(each.text), default=alike[0] if len(alike) == 1 else None)
+        reason = re.search(r"(?s)Reason: (.*?)\n\s*\n", dialog[0])
+        why = f"\nReason: {' '.join(reason[1].split())}" if reason else ""
+        return found and replace(
+            found, text=found.text + why + "\nA yes may run it outside the sandbox." * bool(command)
+        )
 
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
-        if self.question(id, pane) == question:
+        if (shown := self.question(id, pane)) and shown.id == question.id:
             pane.press("y" if yes else ESCAPE)
 
     def as_shown(self, state: SessionState, pane: Pane) -> SessionState:

@@ -15,9 +15,7 @@ from handoff.adapters.support.opencode.runner import SharedRunner
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
 from handoff.store import board
-
-# The index of about a thousand files.
-_LARGE_INDEX_BYTES = 80_000
+from handoff.system import files
 
 
 class OpenCodeRunner(SharedRunner):
@@ -25,6 +23,7 @@ class OpenCodeRunner(SharedRunner):
 
     def boot(self, profile: Profile) -> None:
         self.transfer.warm_up()
+        self._rehearsed = False
         # Given port 0, it would take 4096, which the user's own `opencode serve` expects.
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -39,8 +38,7 @@ class OpenCodeRunner(SharedRunner):
         self.program.require_model(profile, [(each["id"], model) for each in providers for model in each["models"]])
         self.require_bridge("Unset OPENCODE_PURE there, and run `handoff doctor`.")
         # A turn's first step takes a snapshot of every file. In a large repo that would outlast the sending.
-        index = checkout_of(self.cwd) / ".git/index"
-        if index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES:
+        if files.has_large_index(checkout_of(self.cwd) / ".git"):
             self.rehearse(profile)
 
     def rehearse(self, profile: Profile) -> None:
@@ -61,6 +59,7 @@ class OpenCodeRunner(SharedRunner):
             self._ask("POST", f"/session/{self.id}/prompt_async", _prompt(profile, prompt))
         else:
             self._ask("GET", f"/session/{self.id}")
+            self.announce()
 
     def send(self, id: str, profile: Profile, text: str) -> None:
         """With the model and agent of the last prompt, which the user may have changed in the UI."""

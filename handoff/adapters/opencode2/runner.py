@@ -40,6 +40,7 @@ class OpenCode2Runner(SharedRunner):
         path = f"/session/{self.id}"
         session = self._ask("GET", path)
         if prompt is None:
+            self.announce()
             return
         # What a session never chose would come from the workstation's defaults.
         if profile.model and not session.get("model"):

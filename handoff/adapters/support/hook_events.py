@@ -82,10 +82,10 @@ class Dialect:
 
     def question(self) -> str:
         """All that a permission prompt asks for."""
-        import json
-
-        command = self.shell_command()
-        return f"{self.tool}: {command if isinstance(command, str) else json.dumps(self.input, ensure_ascii=False)}"
+        if isinstance(command := self.shell_command(), str):
+            return f"{self.tool}: {command}"
+        fields = self.input if isinstance(self.input, dict) else {"input": self.input}
+        return "\n".join([self.tool, *(f"{name}: {value}" for name, value in fields.items())])
 
     def answered(self, yes: bool) -> Reply | None:
         """The user's answer to it, for this once."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from handoff.cli.commands import target
 from handoff.cli.commands.status import show
 from handoff.cli.render import conversation, handoffs, lines, terminal
 from handoff.core.errors import Failure, Notice
@@ -53,6 +54,7 @@ def _patiently(journal: LaptopJournal, ids: list[str], phase: Phase, notice: Not
 
 
 def cancel(id: str, force: bool, as_json: bool) -> int:
+    target.require_laptop(id, "cancel")
     journal = workers.open_journal()
     if (known := control.recorded(journal, id)) is None:
         terminal.say([] if as_json else ["No workstation has that handoff. The session is free on this laptop."])
@@ -72,6 +74,8 @@ def cancel(id: str, force: bool, as_json: bool) -> int:
 
 
 def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
+    if not everything:
+        target.require_laptop(id, "back")
     journal = workers.open_journal()
     if id is not None and control.recorded(journal, id) is None:
         hint = "The session is free: go on with it here."

@@ -12,8 +12,10 @@ from handoff.cli.render.terminal import PathCell, cell
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.session import Session
+from handoff.core.states import Phase
+from handoff.core.status import behind
 from handoff.core.text import duration
-from handoff.laptop import sessions, workers
+from handoff.laptop import follow, sessions, workers
 from handoff.system import dirs
 
 
@@ -25,6 +27,8 @@ def _shortest_ids(found: list[Session]) -> list[str]:
 
 def _table(found: list[Session], firsts: list[str], heading: str, away: dict[str, Handoff]) -> list[Text]:
     def doing(session: Session) -> str:
+        if session.id in away and away[session.id].phase is Phase.STANDBY:
+            return f"standby, {lines.lag(follow.view(away[session.id]))}"
         if session.id in away:
             return f"on {away[session.id].workstation}"
         return (
@@ -47,7 +51,8 @@ def _table(found: list[Session], firsts: list[str], heading: str, away: dict[str
 
 
 def show_sessions(as_json: bool) -> None:
-    away = {handoff.spec.session: handoff for handoff in workers.open_journal().unfinished()}
+    journal = workers.open_journal()
+    away = {handoff.spec.session: handoff for handoff in journal.unfinished() + journal.standbys()}
     found = sessions.recent(30)
     if not as_json:
         terminal.say(_table(found, _shortest_ids(found), "SESSION", away) if found else ["No sessions yet."])
@@ -55,12 +60,15 @@ def show_sessions(as_json: bool) -> None:
     for session in found:
         fields = {"agent": session.agent, "session": session.id, "title": session.title, "cwd": session.cwd}
         state = {"activity": session.state.activity, "detail": session.state.detail, "live": session.state.live}
+        view = follow.view(away[session.id]) if session.id in away else None
+        standby = view and view.handoff.phase is Phase.STANDBY
         lines.emit(
             {
                 **fields,
                 **state,
                 "updated": session.updated,
-                "handoff": away[session.id].id if session.id in away else None,
+                "handoff": view.handoff.id if view and not standby else None,
+                "standby": {"id": view.handoff.id, "behind": behind(view, time.time())} if view and standby else None,
             }
         )
 

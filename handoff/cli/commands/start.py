@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handoff.core.errors import Failure
-from handoff.laptop import caller
+from handoff.laptop import caller, wakeup
 from handoff.link.dial import Dial
 from handoff.store import workstations
 
@@ -25,22 +25,23 @@ def start(
     group: str | None,
     now: bool,
     without: list[str],
+    shallow: bool,
     detach: bool,
     as_json: bool,
 ) -> int:
-    dials = _dial(to)
+    # A standby has its link already.
+    dials = {} if wakeup.any_standby() else _dial(to)
     try:
-        from handoff.cli.commands import status
         from handoff.laptop import sessions, workers
         from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
 
         journal = workers.open_journal()
-        options = StartOptions(to, prompt, group, now, without, dials=dials)
+        options = StartOptions(to, prompt, group, now, without, shallow=shallow, dials=dials)
         if everything:
             chosen = [session for session in sessions.recent(0) if session.state.live]
             handoffs = unseen(options)
         else:
-            chosen, handoffs = _choose(query, as_json), []
+            chosen, handoffs = choose(query, as_json), []
         if not chosen and not handoffs:
             raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
         inside = caller.is_one_of(*(session.id for session in chosen))
@@ -53,6 +54,8 @@ def start(
         _hang_up(dials)
     if options.unwatched:
         return _leave_unwatched(handoffs, inside, as_json)
+    from handoff.cli.commands import status
+
     code = status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
     refused = [record for handoff in handoffs if (record := journal.get(handoff.id)).refused] if code else []
     if (
@@ -67,7 +70,16 @@ def start(
 
         if all(map(waive, refused)):
             return start(
-                None if everything else chosen[0].id, everything, to, prompt, group, now, without, detach, as_json
+                None if everything else chosen[0].id,
+                everything,
+                to,
+                prompt,
+                group,
+                now,
+                without,
+                shallow,
+                detach,
+                as_json,
             )
     return code
 
@@ -110,13 +122,11 @@ def dry_run(query: str | None, everything: bool, to: str | None, without: list[s
     from handoff.cli.commands import preview
     from handoff.laptop import sessions
 
-    chosen = (
-        [session for session in sessions.recent(0) if session.state.live] if everything else _choose(query, as_json)
-    )
+    chosen = [session for session in sessions.recent(0) if session.state.live] if everything else choose(query, as_json)
     return preview.show(chosen, to, without, as_json)
 
 
-def _choose(query: str | None, as_json: bool) -> list[Session]:
+def choose(query: str | None, as_json: bool) -> list[Session]:
     from handoff.laptop import sessions
 
     try:

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from handoff.cli.commands import target
 from handoff.cli.render import lines
-from handoff.core import messages, status
+from handoff.core import status
 from handoff.core.records import Handoff
 from handoff.core.states import OWNS, Phase
 from handoff.core.status import View
@@ -82,6 +82,7 @@ def show_status(id: str | None, watching: bool, as_json: bool) -> int:
 def _show_hosted(here: list[Handoff], in_full: bool, watching: bool, as_json: bool) -> int:
     """On the workstation itself."""
     from handoff.cli.render import handoffs, terminal
+    from handoff.core import messages
 
     endpoint = local.LocalEndpoint()
 

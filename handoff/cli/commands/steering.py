@@ -21,10 +21,13 @@ _PATIENCE_SECONDS = 180
 
 def send(id: str | None, text: str, now: bool, as_json: bool) -> None:
     caller.require_user("give a session a prompt")
-    if id is None and target.is_an_id(text):
+    if id is None and len(text) > 2 and target.starts_an_id(text):
         raise Failure(
             "bad_prompt", f"{text} is a handoff's id, and no prompt follows it.", "Add the text, or - for stdin."
         )
+    if id is not None and not target.starts_an_id(id) and text != "-" and len(text.split()) == 1:
+        message = f"{id!r} is no id of a session that is away, and may be the prompt's first word."
+        raise Failure("bad_prompt", message, "Put the prompt in quotes, or give the id.")
     if text == "-":
         text = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1).decode("utf-8-sig", errors="replace")
     require_prompt(text)

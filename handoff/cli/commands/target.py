@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handoff.core import lookup
+from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.laptop import workers
 from handoff.workstation import local
@@ -45,5 +46,12 @@ def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff,
         yield handoff, contact
 
 
-def is_an_id(words: str) -> bool:
-    return workers.open_journal().has(words) or any(each.id == words for each in local.handoffs())
+def starts_an_id(word: str) -> bool:
+    journal = workers.open_journal()
+    return journal.has(word) or any(each.id.startswith(word) for each in journal.unfinished() + local.handoffs())
+
+
+def require_laptop(words: str | None, command: str) -> None:
+    if handoff := hosted(words):
+        hint = f"Run `handoff {command} {handoff.id}` on {handoff.spec.sender or 'its laptop'}."
+        raise Failure("not_away", f"Handoff {handoff.id} was sent to this machine.", hint)

@@ -14,7 +14,7 @@ from handoff.core.records import Handoff, Worktree
 from handoff.core.session import Activity
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
-from handoff.core.text import counted, duration, one_line, some
+from handoff.core.text import counted, duration, one_line, size, some
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _TABLE_COLUMNS = 70
@@ -38,6 +38,9 @@ def _doing(view: View) -> tuple[str, str, str]:
     handoff, report = view.handoff, view.handoff.report
     if handoff.phase in OVER:
         return status.state(handoff), "", "red" if handoff.error else "dim"
+    if handoff.phase is Phase.STANDBY:
+        trouble = view.progress.trouble
+        return f"standby, {lines.lag(view)}", trouble.message if trouble else "", "yellow" if trouble else ""
     if handoff.phase is not Phase.RUNNING or report is None:
         step = lines.step(view)
         return status.state(handoff), "" if step == status.state(handoff) else step, ""
@@ -78,7 +81,8 @@ def overview(views: list[View]) -> list[Text]:
     """Handoffs that are over take one line together, unless something is left to do about them."""
     last = {view.handoff.spec.session: view for view in views}
     shown = [view for view in views if _matters(view.handoff, last[view.handoff.spec.session] is view)]
-    over = [f"{view.handoff.id} ({status.state(view.handoff)})" for view in reversed(views) if view not in shown]
+    ended = [view.handoff for view in reversed(views) if view not in shown and not view.handoff.spec.standby]
+    over = [f"{handoff.id} ({status.state(handoff)})" for handoff in ended]
     finished = paragraph(some(over), "Finished: ") if over else []
     if not shown:
         return [Text("No session is away." if over else status.NO_HANDOFFS), *finished]
@@ -104,12 +108,22 @@ def _remarks(view: View, indent: int) -> list[Text]:
     handoff, report = view.handoff, view.handoff.report if view.handoff.phase is Phase.RUNNING else None
     problem, detail = handoff.obstacle or handoff.error, _doing(view)[1]
     said = report.said if report and report.state.activity not in (Activity.LIMITED, Activity.FAILED) else ""
-    remarks = [detail, _age(view), problem.message if problem else said and f"“{said}”"]
+    # Its end says when the session goes on.
+    whole = report is not None and report.state.activity is Activity.LIMITED
+    remarks = ["" if whole else detail, _age(view), problem.message if problem else said and f"“{said}”"]
     remarks += [f"{name}: {text}" for name, text in _extras(view) if text]
     remarks += [each.message for each in status.warnings(view) if each.code in ("revoke_owed", "taken_over")]
     room = terminal.console().width - 1 - indent
-    found = [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
+    found = conversation.block(detail, indent, "dim") if whole else []
+    found += [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
     return found + (conversation.question(handoff.id, report.question, indent) if report and report.question else [])
+
+
+def _older(view: View) -> str:
+    if view.older is None:
+        return ""
+    left = f"{size(view.older.total - view.older.sent)} of old" if view.older.total else "old"
+    return f"{left} commits yet to follow" + (f": {view.older.trouble.message}" if view.older.trouble else "")
 
 
 def _extras(view: View) -> list[tuple[str, str]]:
@@ -118,7 +132,12 @@ def _extras(view: View) -> list[tuple[str, str]]:
         return []
     return [
         ("ports", ", ".join(map(str, report.ports))),
-        ("queued", counted(report.queued, "prompt") if report.queued else ""),
+        (
+            "queued",
+            ", behind ".join(filter(None, [counted(report.queued, "prompt"), report.queued_behind]))
+            * bool(report.queued),
+        ),
+        ("history", _older(view)),
         ("went on", f"{counted(report.continued, 'time')} after a usage limit" if report.continued else ""),
     ]
 
@@ -187,17 +206,27 @@ def result(view: View) -> list[Text]:
 
 
 def moving(views: list[View]) -> list[Text]:
-    """One line each."""
     spinner, found = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)], []
     names = [cell(_title(view), width=24) for view in views]
     for view, name in zip(views, names, strict=True):
         handoff, safe = view.handoff, status.safe_to_close(view)
         good = safe or handoff.phase is Phase.RETURNED
-        mark = (spinner, "") if handoff.phase not in AT_REST else ("✓", "green") if good else ("✗", "red")
+        ready = status.behind(view, time.time()) == 0
+        mark = (
+            ("✓", "")
+            if ready
+            else (spinner, "")
+            if handoff.phase not in AT_REST
+            else ("✓", "green")
+            if good
+            else ("✗", "red")
+        )
         doing = _doing_in_full(view) if handoff.phase in AT_REST else lines.step(view)
         name.align("left", max(each.cell_len for each in names))
         text = f"running on {handoff.workstation}" if safe else doing
         found.append(Text.assemble(mark, f" {handoff.id}  ", name, f"  {text}", no_wrap=True, overflow="ellipsis"))
+        if advice := view.progress.advice:
+            found += paragraph(f"{advice.message} {advice.hint}", "  ")
     return found
 
 
@@ -221,6 +250,7 @@ def verdict(views: list[View]) -> list[Text]:
         return [*shown, safe.append(f" All {len(views)} sessions are running.")]
     group, ways = first.spec.group, (("Follow it:", "log"), ("See it:", "open"), ("Get it back:", "back"))
     where = paragraph(f"Running on {first.workstation} in {group.space} / {group.tab} ({first.took:.1f} s).", "  ")
+    where += paragraph("Old commits follow whenever the laptop is online.", "  ") if views[0].older else []
     return [*shown, safe, *where, *(Text(f"  {how:<13}handoff {command} {first.id}") for how, command in ways)]
 
 
@@ -233,6 +263,8 @@ def _why_not(views: list[View], unsafe: list[View]) -> str:
         return f"{first.workstation} cannot be asked whether the session still runs there."
     if first.phase is Phase.RUNNING and first.report and not first.report.alive:
         return f"The session is on {first.workstation}, but its agent is not running."
+    if first.phase is Phase.STANDBY:
+        return "The session is only on standby. `handoff start` moves it."
     if first.new and first.phase is Phase.ENDED and not first.granted:
         return "The task has not begun."
     if first.phase not in OVER:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterable
 
 from handoff.core import status
 from handoff.core.states import AT_REST
 from handoff.core.status import View
-from handoff.core.text import one_line, size
+from handoff.core.text import duration, one_line, size
 
 
 def emit(fields: dict[str, object]) -> None:
@@ -23,9 +24,16 @@ def as_text(view: View) -> str:
     handoff, state, report = view.handoff, status.state(view.handoff), view.handoff.report
     if handoff.phase not in AT_REST:
         doing = step(view, view.progress.sent == view.progress.total)
-        return f"{handoff.id}  {state}" + ("" if doing == state else f": {doing}")
+        advice = f". {view.progress.advice.message} {view.progress.advice.hint}" if view.progress.advice else ""
+        return f"{handoff.id}  {state}" + ("" if doing == state else f": {doing}") + advice
     doing = f": {report.state.activity} {one_line(report.state.detail)}" if report and state == "running" else ""
     return f"{handoff.id}  {state}{doing.rstrip()}{' (stale)' if view.stale else ''}"
+
+
+def lag(view: View) -> str:
+    """Of a standby."""
+    seconds = status.behind(view, time.time())
+    return "getting ready" if seconds is None else f"{duration(seconds)} behind" if seconds else "level"
 
 
 def is_transferring(view: View) -> bool:

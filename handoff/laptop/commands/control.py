@@ -67,6 +67,8 @@ def cancel(journal: LaptopJournal, id: str, force: bool) -> Handoff:
 
 def back(journal: LaptopJournal, id: str, now: bool) -> Handoff:
     handoff = journal.get(id)
+    if handoff.phase is Phase.STANDBY:
+        require_away(handoff)
     if handoff.phase is Phase.ENDED and not handoff.granted:
         raise Failure(
             "nothing_to_bring", f"The session of {handoff.id} never ran on the workstation.", "Go on with it here."
@@ -91,9 +93,18 @@ def _push(journal: LaptopJournal, id: str) -> Handoff:
 
 
 def require_away(handoff: Handoff) -> None:
+    if handoff.phase is Phase.STANDBY:
+        message = f"Handoff {handoff.id} is only on standby: the session is on this laptop."
+        raise Failure("not_away", message, "`handoff start` moves it.")
     if handoff.phase not in GRANTED_AWAY:
         message = f"Handoff {handoff.id} is {status.state(handoff)}, and has no session on the workstation."
-        raise Failure("not_away", message, f"`handoff status {handoff.id}` says where it is.")
+        kept = f"`handoff diff {handoff.id}` shows what it did there, and `handoff back {handoff.id}` fetches that."
+        hint = (
+            kept
+            if handoff.phase is Phase.ENDED and handoff.granted
+            else f"`handoff status {handoff.id}` says where it is."
+        )
+        raise Failure("not_away", message, hint)
 
 
 def open_command(journal: LaptopJournal, handoff: Handoff) -> list[str]:

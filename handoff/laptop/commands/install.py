@@ -11,6 +11,7 @@ from handoff.adapters.program import remember_path
 from handoff.adapters.support import bridges
 from handoff.core.errors import Failure
 from handoff.core.text import some
+from handoff.laptop.commands import prepare
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 
@@ -36,8 +37,10 @@ def install(skipped: set[str]) -> list[Installed]:
 
 
 def require_none_away(journal: LaptopJournal, name: str | None = None) -> None:
+    """Standbys are stopped."""
     if away := [handoff.id for handoff in journal.unfinished() if name in (None, handoff.workstation)]:
         raise Failure("session_away", f"A session is still away: {some(away)}.", "Run `handoff back --all` first.")
+    prepare.stop(journal, [handoff for handoff in journal.standbys() if name in (None, handoff.workstation)])
 
 
 def uninstall(journal: LaptopJournal) -> list[str]:

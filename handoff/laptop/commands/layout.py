@@ -62,7 +62,7 @@ def of(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | None
         for folder, role in roles.items()
     ]
     name = group or own.name or (alis.package if alis and alis.service else "")
-    return Layout(worktrees, str(cwd), str(cwd.relative_to(top)), dotted(name) if name else _by_branch(root))
+    return Layout(worktrees, str(cwd), str(cwd.relative_to(top)), dotted(name) if name else by_branch(root))
 
 
 def with_worktrees(layout: Layout, agent: Agent, session: str) -> Layout:
@@ -91,6 +91,6 @@ def _is_named(folder: Path, starts: list[Path], agent: Agent, session: str) -> b
     return any(map(pattern.search, agent.history.texts(session, plain)))
 
 
-def _by_branch(root: Path) -> Group:
+def by_branch(root: Path) -> Group:
     branch = git(root, "symbolic-ref", "-q", "--short", "HEAD", allow=[1]).strip()
     return Group(one_line(root.name) or "repo", one_line(branch) or "detached")

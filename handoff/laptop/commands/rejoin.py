@@ -8,7 +8,7 @@ from pathlib import Path
 from handoff.adapters import registry
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
-from handoff.core.states import OVER
+from handoff.core.states import OVER, Phase
 from handoff.git import objects
 from handoff.git.combine import Plan
 from handoff.git.run import is_checkout
@@ -28,7 +28,7 @@ def rejoin(journal: LaptopJournal, handoff: Handoff) -> Handoff:
     if home is None or not home.overlaps or home.rejoined:
         return handoff
     agent, saved = registry.agent(handoff.spec.agent, handoff.environment), dirs.handoff(handoff.id) / "rejoining"
-    if any(other.phase not in OVER for other in journal.of_session(agent.name, home.session)):
+    if any(other.phase not in (*OVER, Phase.STANDBY) for other in journal.of_session(agent.name, home.session)):
         return handoff
     agent.sessions.unload(home.session)
     session = agent.sessions.find(home.session)

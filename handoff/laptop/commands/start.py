@@ -43,6 +43,7 @@ class StartOptions:
     without: list[str] = field(default_factory=list)
     unwatched: bool = False
     new: bool = False
+    shallow: bool = False
     batch: str = field(default_factory=_new_id)
     # Logins under way, by workstation, for the first worker to take over.
     dials: dict[str, list[Dial]] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class StartOptions:
 
 
 def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
-    (handoff,) = journal.begin(_join(journal, session, options) or _checked(journal, session, options))
+    (handoff,) = journal.begin(_join(journal, session, options) or checked(journal, session, options))
     # Another `start` may have recorded the session in between, for another workstation.
     _require_joinable(handoff, options)
     workers.revive(journal, handoff, options.dials.get(handoff.workstation))
@@ -72,7 +73,7 @@ def start_all(
     wanted = list(refused)
     for session in sessions:
         try:
-            wanted.append(_join(journal, session, options) or _checked(journal, session, options))
+            wanted.append(_join(journal, session, options) or checked(journal, session, options))
         except Failure as failure:
             wanted.append(_refused(session, options, failure))
     found = journal.begin(*wanted)
@@ -98,11 +99,12 @@ def _refused(session: Session, options: StartOptions, failure: Failure) -> Hando
 
 def _join(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff | None:
     for other in journal.of_session(session.agent, session.id):
-        if other.phase in OVER:
+        if other.phase in (*OVER, Phase.STANDBY):
             continue
         _require_joinable(other, options)
         with journal.edit(other.id) as handoff:
             handoff.interrupt |= options.now
+            handoff.shallow |= options.shallow
             handoff.batch = options.batch
             handoff.warnings = [each for each in handoff.warnings if each.code != "prompt_dropped"]
             if options.prompt not in (None, handoff.prompt):
@@ -121,7 +123,7 @@ def _require_joinable(other: Handoff, options: StartOptions) -> None:
         raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
 
 
-def _checked(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
+def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
     if instead := sessions.superseded(session):
         raise Failure("session_superseded", "That session came back under a new id.", instead)
     if any(record.spec and record.spec.session == session.id for record in WorkstationJournal.hosted_here()):
@@ -201,6 +203,7 @@ def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Han
         announce=options.unwatched,
         batch=options.batch,
         new=options.new,
+        shallow=options.shallow or any(chosen.repo(tree.source).shallow for tree in plan.worktrees),
         without=options.without + chosen.without,
         created=time.time(),
     )

@@ -14,7 +14,9 @@ from handoff.system import desktop
 
 def announce(journal: LaptopJournal, handoff: Handoff) -> None:
     """The lid closes on them all, so handoffs that were on their way together share one verdict: that of the last."""
-    others = [other for other in journal.current(handoff.created - 3600) if other.id != handoff.id]
+    others = [
+        other for other in journal.current(handoff.created - 3600) if other.id != handoff.id and _counts(journal, other)
+    ]
     if any(other.phase in GOING_OUT or (other.phase not in AT_REST and other.error) for other in others):
         return
     batch, since = [handoff], handoff.created
@@ -36,3 +38,8 @@ def announce(journal: LaptopJournal, handoff: Handoff) -> None:
         board.signal(other.spec.agent, other.spec.session, "toast", message=f"{title}. {text}", good=safe)
     if any(other.announce for other in batch):
         desktop.notify(f"handoff: {title}", text)
+
+
+def _counts(journal: LaptopJournal, handoff: Handoff) -> bool:
+    """Not a standby, nor one that was begun afresh."""
+    return not handoff.spec.standby and not journal.has(handoff.fallback)

@@ -67,6 +67,12 @@ def on_arrival(
     facts += _question(handoff)
     if apart:
         facts.append(apart.message)
+    if handoff.owes_commits:
+        facts.append(
+            "git's history is short for now: old commits, and the branches and tags on them, follow from the laptop "
+            "when it is next online. Until `git rev-parse --is-shallow-repository` says false, draw no conclusion from "
+            "the start of the log or from blame. You can commit, and push to a remote that has those commits."
+        )
     if handoff.operations:
         facts.append(
             f"These Alis operations were started and go on: {', '.join(handoff.operations)}. Keep watching each with "

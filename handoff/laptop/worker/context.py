@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import time
 from functools import cached_property
 
 from handoff.adapters import registry
 from handoff.adapters.base import Agent
 from handoff.core.records import Handoff
-from handoff.laptop import pending
+from handoff.core.states import Phase
+from handoff.laptop import pending, wakeup
 from handoff.laptop.progress import Reporter
 from handoff.link.client import Link
 from handoff.link.dial import Dial
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import dirs
+from handoff.system import build, dirs
 
 _DIAL_KEEPS_SECONDS = 3
 
@@ -74,6 +76,26 @@ class StepContext:
         with self.journal.edit(self.id) as handoff:
             handoff.contacted = True
         pending.settle(self.journal, link)
+
+    def is_connected(self, link: Link | None) -> bool:
+        return link is not None and link is self._main and not link.broken
+
+    @cached_property
+    def _sleeper(self) -> wakeup.Sleeper:
+        return wakeup.Sleeper(self.id)
+
+    def sleep(self, seconds: float) -> None:
+        """A command wakes a standby early."""
+        if self.handoff().phase is Phase.STANDBY:
+            self._sleeper.wait(seconds)
+        else:
+            time.sleep(seconds)
+
+    def start_afresh(self) -> None:
+        """In place of this process. That drops the step under way, wherever it is stuck."""
+        self.hang_up()
+        command = build.role_command("worker", self.id)
+        os.execv(command[0], command)
 
     def hang_up(self) -> None:
         for link in self._links:

@@ -21,18 +21,20 @@ from handoff.store import board, settings
 if TYPE_CHECKING:
     from handoff.laptop.worker.inbound import Inbound
     from handoff.laptop.worker.outbound import Outbound
+    from handoff.laptop.worker.standby import Standby
 
 # In these phases only the workstation's answer will do, however long it takes.
 _NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
 
 
 class Driver:
-    def __init__(self, context: StepContext, sleep: Callable[[float], None] = time.sleep) -> None:
-        self._context, self._journal, self._id, self._sleep = context, context.journal, context.id, sleep
+    def __init__(self, context: StepContext, sleep: Callable[[float], None] | None = None) -> None:
+        self._context, self._journal, self._id = context, context.journal, context.id
+        self._sleep = sleep or context.sleep
         # Held while the driver itself moves the handoff. `at` is the phase and attempt of the step under way.
         self.moving = threading.Lock()
         self.at: tuple[Phase, int] | None = None
-        self.went_out = False
+        self.went_out = self._shallow = False
 
     # The logins take longest, so they start before the steps' code is loaded.
     @cached_property
@@ -46,6 +48,23 @@ class Driver:
         from handoff.laptop.worker.inbound import Inbound
 
         return Inbound(self._context)
+
+    @cached_property
+    def standby(self) -> Standby:
+        from handoff.laptop.worker.standby import Standby
+
+        return Standby(self._context, self.outbound)
+
+    def is_overtaken(self, handoff: Handoff) -> bool:
+        """Whether a command has made the step under way pointless. A standby ends its own when it is started."""
+        if self.at is None:
+            return False
+        leaving = self.at[0] in (Phase.STANDBY, Phase.PREPARING) and handoff.phase is Phase.PREPARING
+        return (
+            (handoff.shallow and not self._shallow and self.outbound.is_sending_bulk)
+            if leaving
+            else self.at != (handoff.phase, handoff.attempt)
+        )
 
     def drive(self) -> bool:
         """Until the handoff is at rest. True if it is stuck on something that only the user can mend."""
@@ -71,6 +90,10 @@ class Driver:
 
     def _step(self, handoff: Handoff) -> None:
         match handoff.phase:
+            case Phase.STANDBY:
+                self.standby.keep(handoff)
+            case Phase.PREPARING if handoff.prepared:
+                self.outbound.leave_standby(handoff)
             case Phase.PREPARING:
                 self._context.dial_main()
                 self._context.dial_side()
@@ -138,7 +161,10 @@ class Driver:
     def _worth_another_try(self, handoff: Handoff, notice: Notice, waited: float) -> bool:
         if self._has_moved(handoff):
             return False
-        if handoff.phase in _NO_GIVING_UP:
+        # A standby that nobody is waiting for tries until it lapses.
+        if handoff.phase in _NO_GIVING_UP or (
+            handoff.phase is Phase.STANDBY and (handoff.automatic or self._context.handoff().contacted)
+        ):
             return True
         # A workstation that has never answered is most likely not there. A busy sshd drops a login now and then.
         if not self._context.reached and handoff.phase not in (Phase.FENCING, Phase.SENDING):
@@ -148,7 +174,7 @@ class Driver:
     def _take(self) -> Handoff:
         with self.moving:
             handoff = self._context.handoff()
-            self.at = (handoff.phase, handoff.attempt)
+            self.at, self._shallow = (handoff.phase, handoff.attempt), handoff.shallow
         return handoff
 
     def _move(self, handoff: Handoff, event: Event, error: Notice | None = None) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.core import messages
@@ -12,6 +14,7 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff, ReturnResult
 from handoff.core.text import some
 from handoff.git.checkout import outline
+from handoff.git.hashing import Changed
 from handoff.git.run import is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.laptop import beside, transfer
@@ -36,7 +39,8 @@ def own_repos(handoff: Handoff) -> tuple[dict[str, Repo], dict[str, list[str]]]:
     """By place: the laptop's repos, and which of the commits that left they still have."""
     sent, homes = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), beside.homes(handoff)
     own = {place: Repo(homes.of(place)) for place in sent.repos if is_checkout(homes.of(place))}
-    return own, {place: list(present(repo.root, outline(sent.repos[place]).tips)) for place, repo in own.items()}
+    tips = {place: outline(sent.repos[place]).tips + sent.older_tips(place) for place in own}
+    return own, {place: list(present(repo.root, tips[place])) for place, repo in own.items()}
 
 
 def unpack(work: Unpacker, own: dict[str, Repo]) -> None:
@@ -47,16 +51,16 @@ def unpack(work: Unpacker, own: dict[str, Repo]) -> None:
     work.unpack(1)
 
 
-def applier(handoff: Handoff, work: Unpacker) -> Applier:
+def applier(handoff: Handoff, work: Unpacker, read: Iterable[Repo] = ()) -> Applier:
     sent = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
-    return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id))
+    return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id), read)
 
 
-def apply_work(handoff: Handoff) -> Outcome:
+def apply_work(handoff: Handoff, read: Iterable[Repo] = ()) -> Outcome:
     """Its remarks say what was kept, or after an overlap how to merge."""
     sent, work = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), staged(handoff)
     obstacle = f"the session left from another laptop, {handoff.spec.sender}" if handoff.foreign else ""
-    outcome = applier(handoff, work).run(obstacle)
+    outcome = applier(handoff, work, read).run(obstacle)
     if outcome.overlaps:
         outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))
     return outcome
@@ -66,28 +70,35 @@ class Inbound:
     def __init__(self, context: StepContext) -> None:
         self._context, self._id, self._reporter = context, context.id, context.reporter
         self._out = ShipmentFolder(context.folder / "out")
+        # Checkouts here whose files have been read once, so that a second look is quick.
+        self._read: list[Repo] = []
 
     def fetch(self, handoff: Handoff) -> None:
-        context, id, started = self._context, self._id, time.monotonic()
+        context, id = self._context, self._id
         context.agent.program.require()
         if handoff.shipment not in self._out.numbers():
             raise Failure(
                 "nothing_to_bring",
-                "`handoff gc` has found nothing new there, and freed it.",
+                "`handoff gc` has freed its work on the workstation.",
                 "Go on with the session here.",
             )
         self._reporter.step(f"connecting to {handoff.workstation}")
-        link = context.link()
-        self._reporter.step(f"stopping the session on {handoff.workstation}")
-        while state := link.call(
-            messages.Pause(id, handoff.attempt, context.handoff().interrupt, time.monotonic() - started, handoff.claim)
-        ):
-            self._reporter.step(waiting_for(state))
-        self._reporter.step("copying history and work")
+        context.dial_main()
         work, (own, have) = staged(handoff), own_repos(handoff)
-        gathered = link.call(messages.Gather(id, handoff.attempt, have, handoff.claim))
-        transfer.download(link, id, handoff.attempt, work.shipments, gathered.files, self._reporter)
+        is_free = not work.root.exists()
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                ahead = pool.submit(self._stage_ahead, handoff, work, own if is_free else {})
+                gathered = self._download(handoff, work, have)
+        except BaseException:
+            if is_free:
+                shutil.rmtree(work.root, ignore_errors=True)
+            raise
         self._reporter.step("verifying")
+        came = work.shipments.shipment(1)
+        if not (places := ahead.result()) or not set(places) <= came.repos.keys() - came.links.keys():
+            shutil.rmtree(work.root, ignore_errors=True)
+            work.repos.clear()
         self._verify(work, own)
         with context.journal.edit(id) as record:
             record.far_outputs, record.far_paths = gathered.outputs, gathered.paths
@@ -102,9 +113,35 @@ class Inbound:
             record.warnings += [_leftovers(handoff, gathered.leftovers)] if gathered.leftovers else []
             record.warnings += [_unsent(text) for text in gathered.unsent]
 
+    def _download(self, handoff: Handoff, work: Unpacker, have: dict[str, list[str]]) -> messages.Gathered:
+        context, id, started = self._context, self._id, time.monotonic()
+        link = context.link()
+        self._reporter.step(f"stopping the session on {handoff.workstation}")
+        while state := link.call(
+            messages.Pause(id, handoff.attempt, context.handoff().interrupt, time.monotonic() - started, handoff.claim)
+        ):
+            self._reporter.step(waiting_for(state))
+        self._reporter.step("copying history and work")
+        gathered = link.call(messages.Gather(id, handoff.attempt, have, handoff.claim))
+        transfer.download(link, id, handoff.attempt, work.shipments, gathered.files, self._reporter)
+        return gathered
+
+    def _stage_ahead(self, handoff: Handoff, work: Unpacker, own: dict[str, Repo]) -> list[str]:
+        """Most of a large repo comes back as it left, so write and read that while the workstation packs."""
+        sent = self._out.shipment(handoff.shipment)
+        places = [place for place in sent.levels()[0] if place in own and files.has_large_index(own[place].git_dir)]
+        try:
+            for place in places:
+                work.check_out_ahead(place, sent.repos[place], own[place].common)
+                own[place].snapshot(lenient=True)
+                self._read.append(own[place])
+        except (Failure, OSError, Changed):
+            return []
+        return places
+
     def _verify(self, work: Unpacker, own: dict[str, Repo]) -> None:
         folder = self._context.folder
-        for old in (work.root, folder / COMPANIONS, folder / NEW_MEMORY):
+        for old in (folder / COMPANIONS, folder / NEW_MEMORY):
             shutil.rmtree(old, ignore_errors=True)
         unpack(work, own)
         work.history(1, folder / "history")
@@ -134,7 +171,7 @@ class Inbound:
             agent.transfer.retire(old, home.session)
 
     def _apply_work(self, handoff: Handoff) -> ReturnResult:
-        spec, agent, outcome = handoff.spec, self._context.agent, apply_work(handoff)
+        spec, agent, outcome = handoff.spec, self._context.agent, apply_work(handoff, self._read)
         # Turns that the laptop took meanwhile exist nowhere else, so the returning history may not replace them.
         grown = agent.history.answer(spec.session, handoff.mark).answered
         in_use = agent.sessions.must_fork(spec.session, self._context.folder / "history") or (

@@ -11,12 +11,13 @@ from contextlib import suppress
 
 from handoff.core.errors import Failure
 from handoff.core.states import AT_REST, Phase
+from handoff.laptop import wakeup, workers
 from handoff.laptop.worker.announce import announce
 from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.driver import Driver
 from handoff.link.dial import Dial
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import build, desktop, dirs, files
+from handoff.system import desktop, dirs, files
 
 _AWAKE_SECONDS = 1800
 _RESERVE_BYTES = 256_000
@@ -45,30 +46,38 @@ def main(id: str, handed: str = "[]") -> None:
 
 def _watch_journal(driver: Driver, context: StepContext) -> None:
     """`cancel` moves the handoff in the journal. Starting afresh drops the step under way, wherever it is stuck."""
-    awake, started = desktop.stay_awake(), time.monotonic()
+    awake, started, phase = None, 0.0, context.handoff().phase
     while True:
-        time.sleep(0.2)
+        # A standby lets the laptop sleep.
+        if not started and phase is not Phase.STANDBY:
+            awake, started = desktop.stay_awake(), time.monotonic()
+        time.sleep(0.2 if started else 0.5)
         if awake and awake.stdin and time.monotonic() - started > _AWAKE_SECONDS:
             awake.stdin.close()
         with driver.moving:
             if not context.folder.exists():
                 context.hang_up()
                 os._exit(1)
-            handoff = context.handoff()
-            if driver.at and driver.at != (handoff.phase, handoff.attempt):
-                context.hang_up()
-                command = build.role_command("worker", context.id)
-                os.execv(command[0], command)
+            phase = (handoff := context.handoff()).phase
+            if driver.is_overtaken(handoff):
+                context.start_afresh()
 
 
 def _finish(driver: Driver, context: StepContext) -> None:
     """What nobody waits for."""
     handoff = context.handoff()
-    if driver.went_out:
+    wakeup.remove(handoff.id)
+    if handoff.fallback and context.journal.has(handoff.fallback):
+        workers.revive(context.journal, context.journal.get(handoff.fallback))
+    elif driver.went_out:
         announce(context.journal, handoff)
     if handoff.phase is Phase.RETURNED:
         driver.inbound.tidy(handoff)
     context.hang_up()
+    workers.send_older_commits(handoff)
+    if handoff.phase is Phase.ENDED and handoff.spec.standby:
+        for copies in ("out", "ahead"):
+            shutil.rmtree(context.folder / copies, ignore_errors=True)
     if handoff.pending:
         with suppress(Failure):
             context.link()

@@ -26,6 +26,7 @@ from handoff.laptop import transfer
 from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.worker import briefing, warnings
 from handoff.laptop.worker.context import StepContext
+from handoff.laptop.worker.forecast import Forecast
 from handoff.link.client import Link, PendingReply
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
@@ -56,6 +57,9 @@ class Outbound:
         self._held: tuple[Link | None, dict[str, int]] = (None, {})
         # As the workstation has it, if this worker knows.
         self._manifest: Manifest | None = None
+        # The link over which all was last made ready.
+        self._prepared: Link | None = None
+        self.is_sending_bulk = False
 
     @cached_property
     def _packer(self) -> Packer:
@@ -110,11 +114,51 @@ class Outbound:
         unpacking.result()
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
         self._warn(warming.result())
+        self._prepared = link
+
+    def is_prepared(self) -> bool:
+        return self._context.is_connected(self._prepared)
+
+    def make_ready(self, handoff: Handoff) -> None:
+        """For a standby: see that its agent is there, and was started as the session now is."""
+        if self.is_prepared():
+            handoff.spec.profile = self._profile(handoff)
+            ahead, held = list(self._packer.ahead_sizes()), self._held[1]
+            for name in [name for name in held if name.endswith(".ahead") and name not in ahead]:
+                del held[name]
+            if self._context.link().call(messages.Renew(handoff.spec, ahead)):
+                return
+        self.prepare(handoff)
+
+    def leave_standby(self, handoff: Handoff) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            plan = pool.submit(self._plan, handoff)
+            self.make_ready(handoff)
+        # A limit that has come since is refused before the fence, as ever.
+        self._send_overlay(self._context.link(), handoff, plan.result())
+        self._warn(warnings.named_files(self._context.agent, handoff))
+
+    def catch_up(self, handoff: Handoff, history: bool) -> int:
+        """For a standby: send what has changed. Gives the bytes of files and commits among that."""
+        if not self.is_prepared():
+            self.prepare(handoff)
+        link, packer = self._context.link(), self._packer
+        self._send_overlay(link, handoff, self._plan(handoff))
+        if history:
+            self._export_ahead(handoff.spec.session)
+            self._upload(link, packer.ahead_sizes(), messages.Held(self._id)).result()
+        packer.look()
+        if not packer.has_changed():
+            return 0
+        before = sum(packer.shipments.sealed_sizes().values())
+        shipment, sizes = packer.pack(packer.shipments.manifests()[-1].have), packer.shipments.sealed_sizes()
+        self._upload(link, sizes, messages.Unpack(self._id, shipment.number)).result()
+        return sum(sizes.values()) - before
 
     def _open_pane(self, side: Link, handoff: Handoff) -> None:
         """From a login that ends at once: if the pane is still there later, it outlives a logout."""
         with side:
-            plan, self._manifest = self._plan(handoff), Manifest()
+            plan, self._manifest = self._plan(handoff), None if handoff.prepared else Manifest()
             self._context.make_contact(side)
             self._send_overlay(side, handoff, plan)
             side.call(messages.OpenPane(handoff.spec))
@@ -170,18 +214,32 @@ class Outbound:
         )
         admitted = link.call(messages.Admit(spec, hints, time.time() if still_writing else 0))
         self._held = (link, admitted.held)
+        if handoff.prepared:
+            link.call(messages.Renew(spec, [name for name in admitted.held if name.endswith(".ahead")]))
         with self._context.journal.edit(self._id) as record:
             record.far_memory = f"{admitted.overlay}/{MEMORY}"
             record.cwd = os.path.normpath(f"{admitted.root}/{spec.cwd_place}")
             for tree in record.spec.worktrees:
                 tree.path = f"{admitted.root}/{tree.place}"
         self._reporter.step("copying files")
+        if handoff.shallow and not any(name.endswith(".json") for name in admitted.held) and not self._cuts():
+            self._packer.pack_tip(admitted.have)
         shipment = next(reversed(shipments.manifests()), None) or self._packer.pack(admitted.have)
         need = sum(repo.bytes for repo in self._repos) + sum(shipments.sizes().values()) - sum(admitted.held.values())
         if need > admitted.free_bytes:
             message = f"{handoff.workstation} has {size(admitted.free_bytes)} free, and the handoff needs {size(need)}."
             raise Failure("disk_full", message, "Free some space there (`handoff gc`), then retry.")
-        return self._upload(link, shipments.sealed_sizes(), messages.Unpack(self._id, shipment.number))
+        self.is_sending_bulk = True
+        if not (handoff.shallow or spec.standby):
+            self._reporter.watch = Forecast(self._reporter, self._packer, spec.session).update
+        try:
+            return self._upload(link, shipments.sealed_sizes(), messages.Unpack(self._id, shipment.number))
+        finally:
+            self.is_sending_bulk, self._reporter.watch = False, lambda *_: None
+            self._reporter.advise(None)
+
+    def _cuts(self) -> bool:
+        return any(shipment.cuts for shipment in self._packer.shipments.manifests())
 
     def _upload(self, link: Link, sizes: dict[str, int], then: messages.Request[R]) -> PendingReply[R]:
         if self._held[0] is not link:
@@ -267,6 +325,7 @@ class Outbound:
             agent.name, session, paths | {os.fspath(agent.history.outputs(session) or ""): unpacking.result()}
         )
         with context.journal.edit(self._id) as record:
+            record.owes_commits = handoff.owes_commits = bool(shipment.cuts)
             record.shipment, record.mark, record.operations = shipment.number, mark, handoff.operations
             record.spec.profile, record.moves = profile, briefing.with_home_forms(moves)
             record.note = briefing.on_arrival(handoff, moves, ignored, left + plan.left_behind(), apart)

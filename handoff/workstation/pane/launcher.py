@@ -14,27 +14,32 @@ from pathlib import Path
 
 from handoff.adapters.base import Runner, Spawn
 from handoff.adapters.info import RUN_VARIABLE
-from handoff.core.errors import AGENT_GONE, Failure, explain
+from handoff.core.errors import AGENT_GONE, Failure, Notice, explain
+from handoff.core.overlay import Manifest
 from handoff.core.records import DEFAULT_PROMPT, WorkstationRecord
-from handoff.core.session import Profile
+from handoff.core.session import Activity, Profile
 from handoff.core.states import OWNS, Act, Stage
 from handoff.core.text import one_line
 from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, login, machine, processes
 from handoff.system.birth import birth
-from handoff.workstation import filter, logout
+from handoff.workstation import ending, filter, logout
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.notify import notify
 from handoff.workstation.pane import repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
-from handoff.workstation.pane.monitor import Monitor, notify
+from handoff.workstation.pane.monitor import Monitor
 from handoff.workstation.pane.outbox import Outbox
 
 GRANT_SECONDS = 3600
 _UI_PATIENCE_SECONDS = 20
 # For the process that takes a session over from the pane's, as after /bg.
 _SUCCESSOR_SECONDS = 10
+_LAPSED = Notice("standby_lapsed", "The workstation has given the standby up.", "Run `handoff prepare` again.")
 _FROM_THE_PANE = ("TERM", "COLORTERM")
+# What an agent was started with: its profile and overlay, and digests of what it has read in the repos.
+_Warmed = tuple[Profile, Manifest, list[str]]
 
 
 class _Over(BaseException):
@@ -89,8 +94,13 @@ class Launcher(Spawn):
             for number in (signal.SIGHUP, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)
             self._end_agent()
-            if self._hosted.record().stage is Stage.ACCEPTED:
+            record = self._hosted.record()
+            if record.stage is Stage.ACCEPTED:
                 notify(self._hosted, "died", "The agent is no longer running.")
+            elif record.error and record.spec and record.spec.standby and not record.imported:
+                # Its laptop may never be back to ask for this.
+                ending.end_everything(self._hosted, [])
+                self._hosted.discard()
 
     def _end_agent(self) -> None:
         processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
@@ -112,41 +122,25 @@ class Launcher(Spawn):
             raise Failure.of(login.ended_at_logout())
         runner = hosted.agent.runner(self._session, hosted.cwd, self)
         print(f"handoff {hosted.id}: getting {hosted.agent.label} ready…", flush=True)
-        manifest = hosted.overlay.manifest()
         self._note(launched=time.time(), boot=machine.boot())
-        self._write_overlay(in_worktrees=False)
-        runner.boot(booted := hosted.profile())
-        self._wait_for(lambda record: record.unpacked > 0)
-        self._write_overlay(in_worktrees=True)
-        runner.prepare(hosted.profile())
-        self._note(ready=True)
+        warmed = self._warm_up(runner, again=False)
         if self._current().stage not in OWNS:
             runner.rehearse(hosted.profile())
+        while hosted.spec().standby and self._current().stage not in OWNS:
+            warmed = self._stand_by(runner, warmed)
+        # The laptop may have asked for another agent as it left standby.
+        self._wait_for(lambda record: record.stage in OWNS or not record.ready)
+        warmed = warmed if self._current().ready else self._warm_up(runner, again=True)
         self._wait_for(lambda record: record.stage in OWNS)
         hosted.sync_fence()
-        profile = hosted.profile()
         # A server takes its rules as it starts, and the user may have tightened them since.
-        if (profile.permissions, profile.options, hosted.overlay.manifest()) != (
-            booted.permissions,
-            booted.options,
-            manifest,
-        ):
-            self._end_agent()
-            self._children.clear()
-            self._note(processes={})
-            with hosted.lock("overlay"):
-                hosted.overlay.clear()
-            self._write_overlay(in_worktrees=False)
-            self._write_overlay(in_worktrees=True)
-            runner.boot(profile)
-            runner.prepare(profile)
+        if warmed != self._wanted(runner):
+            self._warm_up(runner, again=True)
+        profile = hosted.profile()
         if hosted.journal.advance(hosted.id, Act.LAUNCH):
             for root, name in hosted.overlay.filters():
                 filter.install(root, name)
-            for tree in (tree for tree in hosted.spec().worktrees if tree.setup):
-                self._note(step=f"running `{one_line(tree.setup, 60)}`")
-                repo_setup.run(hosted, tree)
-                self._note(step="")
+            repo_setup.run_all(hosted, lambda step: self._note(step=step))
             if warnings := hosted.overlay.drop_broken_git_hooks():
                 self._note(warnings=warnings)
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
@@ -166,6 +160,54 @@ class Launcher(Spawn):
             working = interrupted
         self._keep_watch(Monitor(hosted, Outbox(hosted, runner, profile), working), runner, profile)
 
+    def _wanted(self, runner: Runner) -> _Warmed:
+        return self._hosted.profile().settled(), self._hosted.overlay.manifest(), self._loaded(runner)
+
+    def _loaded(self, runner: Runner) -> list[str]:
+        spec = self._hosted.spec()
+        if not runner.loads or self._current().stage in (Stage.ACCEPTED, Stage.PAUSED):
+            return []
+        places = [tree.place for tree in spec.worktrees if Path(spec.cwd_place).is_relative_to(tree.place)]
+        return [self._hosted.digest_of_sent(place, runner.loads) for place in places]
+
+    def _warm_up(self, runner: Runner, again: bool) -> _Warmed:
+        hosted = self._hosted
+        profile, manifest = hosted.profile().settled(), hosted.overlay.manifest()
+        if again:
+            self._end_agent()
+            self._children.clear()
+            self._note(processes={}, ready=False)
+        # A launcher before this one may have written an earlier set-up.
+        if again or not hosted.record().prompt:
+            with hosted.lock("overlay"):
+                hosted.overlay.clear()
+        self._write_overlay(in_worktrees=False)
+        runner.boot(hosted.profile())
+        self._wait_for(lambda record: record.unpacked > 0)
+        loaded = self._loaded(runner)
+        self._write_overlay(in_worktrees=True)
+        runner.prepare(hosted.profile())
+        if hosted.spec().standby:
+            runner.rehearse(hosted.profile())
+            repo_setup.run_ahead(hosted)
+        self._note(ready=True)
+        return profile, manifest, loaded
+
+    def _stand_by(self, runner: Runner, warmed: _Warmed) -> _Warmed:
+        """Until something has changed."""
+        hosted, seen, since = self._hosted, self._current(), time.time()
+        while (record := self._current()) == seen and record.ready and record.spec and record.spec.standby:
+            self._require_running()
+            if time.time() > since + record.spec.standby:
+                hosted.journal.revoke(hosted.id, _LAPSED)
+                raise _Over
+            time.sleep(0.1)
+        if not record.ready or warmed != self._wanted(runner):
+            return self._warm_up(runner, again=True)
+        if hosted.spec().standby:
+            repo_setup.run_ahead(hosted)
+        return warmed
+
     def _write_overlay(self, in_worktrees: bool) -> None:
         with self._hosted.lock("overlay"):
             self._current()
@@ -183,7 +225,7 @@ class Launcher(Spawn):
                     patient_until = 0
                     if not runner.show(profile):
                         return
-                if not self._hosted.state().live:
+                if self._hosted.state().activity in (Activity.EXITED, Activity.WAITING_INPUT):
                     runner.dismiss()
                 monitor.look(stage)
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import time
 
-from handoff.core.conversation import Question
 from handoff.core.records import DEFAULT_PROMPT
 from handoff.core.session import Activity, SessionState
 from handoff.core.states import Stage
 from handoff.core.status import STALLED_AFTER
-from handoff.core.text import as_lines, duration, one_line
+from handoff.core.text import duration
 from handoff.mux import registry as multiplexers
-from handoff.system import processes
 from handoff.workstation import condition
 from handoff.workstation.condition import MOST_CONTINUATIONS, Condition
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.notify import notify
 from handoff.workstation.pane import outbox
 
 _EVENTS = {
@@ -28,8 +26,6 @@ _WORKING = (Activity.ACTIVE, Activity.RUNNING_TOOL, Activity.RETRYING)
 _FRESH_SECONDS = 3
 # A provider's clock may be a little behind.
 _AFTER_RESET_SECONDS = 5
-# A variable's length is limited.
-_LONGEST_QUESTION = 20_000
 
 
 class Monitor:
@@ -53,6 +49,9 @@ class Monitor:
             if state.live and (working := now.state.activity in _WORKING) != hosted.record().working:
                 with hosted.journal.edit(hosted.id) as record:
                     record.working = working
+            if now.state.activity is Activity.LIMITED and now.limit != hosted.record().limit:
+                with hosted.journal.edit(hosted.id) as record:
+                    record.limit = now.limit
         if now.state.activity is not self._shown:
             self._multiplexer.report(hosted.id, hosted.agent.program.word, now.state.activity)
             self._shown = now.state.activity
@@ -91,16 +90,3 @@ class Monitor:
             hosted.note(f"Going on after the usage limit ({len(record.continued)} of at most {MOST_CONTINUATIONS}).")
             outbox.add(hosted, DEFAULT_PROMPT)
             self._outbox.deliver(state)
-
-
-def notify(hosted: HostedHandoff, event: str, text: str, question: Question | None = None) -> None:
-    """The words go in variables, so that they stay text."""
-    spec = hosted.spec()
-    if spec.notify:
-        words = {"EVENT": event, "ID": spec.id, "AGENT": spec.agent, "TITLE": spec.title, "MESSAGE": text}
-        variables = {f"HANDOFF_{name}": one_line(value, 500) for name, value in words.items()}
-        variables["HANDOFF_QUESTION"] = question.id if question else ""
-        if question:
-            more = "\n… `handoff status` shows the rest." * (len(question.text) > _LONGEST_QUESTION)
-            variables["HANDOFF_MESSAGE"] = as_lines(question.text[:_LONGEST_QUESTION]) + more
-        processes.detach(["/bin/sh", "-c", spec.notify], os.environ | variables, hosted.folder / "notify.log")

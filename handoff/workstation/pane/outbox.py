@@ -11,6 +11,7 @@ from handoff.adapters.base import Runner
 from handoff.core.conversation import Delivery, LogKind, Prompt
 from handoff.core.session import Activity, Profile, SessionState
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.notify import notify
 
 TURN, QUESTION, EARLIER = "the running turn", "an open question", "an earlier prompt"
 # From when the agent has been given a prompt, and runs no turn, until the prompt counts as lost.
@@ -32,7 +33,11 @@ def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
     """By its letters and digits, since an agent may change spaces and take out what cannot be seen."""
     wanted = re.sub(r"\W", "", prompt.text)
     entries = (entry for record in hosted.agent.history.log(prompt.session, prompt.mark) for entry in record.entries)
-    return any(entry.kind is LogKind.PROMPT and wanted in re.sub(r"\W", "", entry.text) for entry in entries)
+    said = [entry.text for entry in entries if entry.kind is LogKind.PROMPT]
+    if prompt.text.startswith("<"):
+        # The log passes over what looks like the agent's own additions.
+        said += hosted.agent.history.texts(prompt.session, "<", prompt.mark)
+    return any(wanted in re.sub(r"\W", "", text) for text in said)
 
 
 class Outbox:
@@ -81,7 +86,8 @@ class Outbox:
             self._save(replace(prompt, delivery=Delivery.ARRIVED, text=""))
         elif time.time() > max(prompt.given + len(prompt.text) / 1000, self._busy) + _ARRIVAL_SECONDS:
             self._save(replace(prompt, delivery=Delivery.LOST))
-            self._hosted.note(f"This prompt did not reach the history: {prompt.text}")
+            self._hosted.note(text := f"This prompt did not reach the history: {prompt.text}")
+            notify(self._hosted, "failed", text)
 
     def _save(self, prompt: Prompt) -> None:
         with self._hosted.journal.edit(self._hosted.id) as record:

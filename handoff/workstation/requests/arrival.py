@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import threading
 import time
 from functools import cache
@@ -11,13 +12,14 @@ from pathlib import Path
 from handoff.core import messages
 from handoff.core.errors import CLOSED_THERE, Failure, Notice
 from handoff.core.states import Stage
-from handoff.git import seeds
+from handoff.git import seeds, shallow
+from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.requests import readiness
+from handoff.workstation.requests import control, readiness
 from handoff.workstation.requests.admission import admit
 
 CLOCK_WAIT_SECONDS = 10
@@ -58,12 +60,16 @@ def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
     )
 
 
-def held(hosted: HostedHandoff, _: messages.Held | None) -> dict[str, int]:
-    return _unpacker(hosted).shipments.sizes()
+def _folder(hosted: HostedHandoff, older: bool) -> ShipmentFolder:
+    return ShipmentFolder(hosted.folder / "older") if older else _unpacker(hosted).shipments
+
+
+def held(hosted: HostedHandoff, request: messages.Held | None) -> dict[str, int]:
+    return _folder(hosted, bool(request and request.older)).sizes()
 
 
 def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
-    _unpacker(hosted).shipments.put(request.name, request.offset, chunk)
+    _folder(hosted, request.older).put(request.name, request.offset, chunk)
 
 
 def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
@@ -99,6 +105,35 @@ def _import_history(hosted: HostedHandoff, request: messages.Unpack) -> None:
     hosted.agent.transfer.receive(hosted.folder / "history", session, hosted.cwd)
     with hosted.journal.edit(hosted.id) as record:
         record.marks["arrived"] = hosted.agent.history.mark(session)
+
+
+def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
+    group, record = hosted.spec().group, hosted.journal.renew(request.spec)
+    if hosted.spec().group != group:
+        control.move_pane(hosted)
+        record = hosted.record()
+    for path in (path for path in _folder(hosted, False).folder.glob("0.*") if path.name not in request.ahead):
+        path.unlink(missing_ok=True)
+    if record.unpacked:
+        # What it starts ends with this login.
+        hosted.agent.transfer.warm_up(hosted.cwd)
+    return record.ready and record.outlived_login and hosted.launcher_runs()
+
+
+def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
+    with hosted.lock("files"):
+        hosted.require_running_here()
+        sent, older = hosted.sent(), _folder(hosted, True)
+        if not (hosted.folder / "deepened").exists():
+            if not older.is_whole(1):
+                return False
+            for name, place in older.shipment(1).packs.items():
+                if (cut := sent.cut(place)) and (hosted.root / place / ".git").exists():
+                    shallow.deepen(Repo(hosted.root / place), cut, older.path(name))
+            files.write(hosted.folder / "deepened", "")
+            hosted.note("The older commits have arrived.")
+        shutil.rmtree(older.folder)
+    return True
 
 
 def ready(hosted: HostedHandoff, request: messages.Ready) -> list[Notice]:

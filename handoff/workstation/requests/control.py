@@ -16,7 +16,7 @@ from handoff.core.session import Activity, SessionState
 from handoff.core.states import OWNS, Stage
 from handoff.mux import registry as multiplexers
 from handoff.store import board
-from handoff.system import build, files, processes
+from handoff.system import build, files, processes, retry
 from handoff.system.birth import birth
 from handoff.workstation import ending
 from handoff.workstation.hosted import GOING_BACK, HostedHandoff
@@ -49,6 +49,14 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
                 time.sleep(0.01)
         finally:
             orders.unlink(missing_ok=True)
+
+
+def move_pane(hosted: HostedHandoff) -> None:
+    """For a standby whose group has changed. Its agent starts again."""
+    with hosted.lock("pane"):
+        multiplexers.named(hosted.record().multiplexer).close(hosted.id)
+        retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)
+    ensure_launcher(hosted)
 
 
 def launch(hosted: HostedHandoff, request: messages.Launch) -> Report:
@@ -104,6 +112,8 @@ def close(hosted: HostedHandoff) -> None:
     with hosted.lock("files"), suppress(OSError, Failure):
         if hosted.record().imported and not hosted.record().shelved:
             _move_out(hosted, hosted.sessions())
+        elif record.spec.standby and not record.imported:
+            hosted.discard()
 
 
 def _note_sessions(hosted: HostedHandoff, current: str) -> list[str]:

@@ -23,9 +23,10 @@ from handoff.workstation.pane import outbox
 from handoff.workstation.requests import leftovers
 
 
-def checkouts(hosted: HostedHandoff) -> Checkouts:
-    sent = _shipments(hosted, 0).shipment(hosted.record().unpacked)
-    return Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], sent)
+def checkouts(hosted: HostedHandoff, have: dict[str, list[str]] | None = None) -> Checkouts:
+    found = Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], hosted.sent())
+    found.whole = have or {}
+    return found
 
 
 def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered:
@@ -59,9 +60,9 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
     if not record.shelved:
         # A server that the session left running would go on writing as its files are read.
         ending.end_everything(hosted, sessions)
-    found = checkouts(hosted)
+    found = checkouts(hosted, have)
     shipment = Packer(shipments, found, known=_shipments(hosted, 0).contents()).pack(have, history)
-    staying = leftovers.in_folder(hosted.root, found.last, shipment, hosted.overlay.copies()) + hosted.overlay.work()
+    staying = leftovers.in_folder(hosted, found.last, shipment) + hosted.overlay.work()
     staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
     names = [
@@ -98,7 +99,7 @@ def preview(hosted: HostedHandoff, request: messages.Preview) -> messages.Previe
         for earlier in hosted.folder.glob("preview-*"):
             shutil.rmtree(earlier)
         shipments = _shipments(hosted, attempt := -time.time_ns())
-        packer = Packer(shipments, checkouts(hosted), known=_shipments(hosted, 0).contents())
+        packer = Packer(shipments, checkouts(hosted, request.have), known=_shipments(hosted, 0).contents())
         # Given a history, even an empty one, no file is left for later.
         packer.pack(request.have, dirs.private(shipments.folder / "history"))
     return messages.Previewed(attempt, shipments.sealed_sizes(), changes.summary(hosted))

@@ -36,7 +36,7 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
         item = GcItem(f"worktrees and history of {record.id}", sum(map(files.disk_usage, held)), id=record.id)
         found.append(item)
         if record.stage is not Stage.CLOSED:
-            item.kept = "its session is still here"
+            item.kept = "it is on standby" if record.spec and record.spec.standby else "its session is still here"
         elif record.id not in request.over:
             item.kept = "the laptop has not finished with it, or another laptop sent it"
         else:
@@ -82,8 +82,8 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     except (Failure, Changed):
         yield "whatever is in its worktrees, which cannot be read whole"
         return
-    for path in leftovers.in_folder(hosted.root, snapshots, home, hosted.overlay.copies()):
-        yield os.path.relpath(path, hosted.root)
+    for path in leftovers.in_folder(hosted, snapshots, home):
+        yield "refs in " * (path.name == ".git") + os.path.relpath(path, hosted.root)
 
 
 def _differences(place: str, repo: Repo, checkout: Checkout, home: Shipment) -> list[str]:

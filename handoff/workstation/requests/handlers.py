@@ -33,6 +33,8 @@ HANDLERS: dict[type, Callable[..., Any]] = {
     messages.Put: arrival.put,
     messages.Unpack: arrival.unpack,
     messages.Ready: arrival.ready,
+    messages.Renew: arrival.renew,
+    messages.Deepen: arrival.deepen,
     messages.Launch: control.launch,
     messages.Revoke: control.revoke,
     messages.Pause: control.pause,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.git.checkout import outline
-from handoff.git.run import git
+from handoff.git.run import git, present
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Snapshot
 from handoff.workstation.hosted import HostedHandoff
@@ -22,11 +22,10 @@ _REBUILT = {
 _PATH = re.compile(r"(?<![\w./])(?:~|\$HOME)?(?:/[\w@%+=.,-]+)+")
 
 
-def in_folder(root: Path, snapshots: list[Snapshot], shipment: Shipment, copies: set[Path]) -> list[Path]:
-    """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel.
-
-    `copies` are the overlay's files, which the laptop has.
-    """
+def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipment) -> list[Path]:
+    """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel."""
+    # The laptop has the overlay's files.
+    root, copies, arrived = hosted.root, hosted.overlay.copies(), hosted.sent()
     roots = [repo.root for _, repo, _ in snapshots]
     found = _beside(root, [folder for folder in roots if folder.is_relative_to(root)])
     for place, repo, checkout in snapshots:
@@ -37,6 +36,7 @@ def in_folder(root: Path, snapshots: list[Snapshot], shipment: Shipment, copies:
         if place not in shipment.links:
             family = [other for other in shipment.repos if shipment.links.get(other, other) == place]
             tips = "".join(f"^{tip}\n" for other in family for tip in outline(shipment.repos[other]).tips)
+            tips += "".join(f"^{id}\n" for id in present(repo.root, arrived.older_tips(place)))
             if git(repo.root, "rev-list", "-n1", "--exclude=refs/remotes/*", "--all", "--stdin", feed=tips):
                 found.append(repo.git_dir)
     return [path for path in dict.fromkeys(found) if path not in copies]

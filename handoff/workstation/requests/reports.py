@@ -57,6 +57,7 @@ def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord
     found.quiet_for = condition.quiet_for(hosted, now.state)
     found.said = one_line(now.answer.error or now.answer.said, 300)
     found.continued, found.queued = len(record.continued), len(outbox.pending(record.outbox))
+    found.queued_behind = next((prompt.behind for prompt in outbox.pending(record.outbox)), "")
     found.restarted = not found.alive and record.boot not in ("", machine.boot())
     found.ports = _ports(hosted, record) if found.alive else []
     with suppress(Failure, OSError):

@@ -24,7 +24,9 @@ from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.core.errors import Failure
 from handoff.core.session import Profile, SessionState
 from handoff.core.text import one_line
+from handoff.store import board
 from handoff.system import processes
+from handoff.system.birth import birth
 
 # With a plugin present and no route to npm, 1.x stalls for 70 s before it works.
 START_SECONDS = 150
@@ -33,6 +35,7 @@ _USER = "opencode"
 
 
 class SharedRunner(Runner):
+    loads = r"(.*/)?(opencode\.jsonc?|\.opencode/.*|\.(claude|agents)/skills/.*)"
     _ui: subprocess.Popen[bytes] | None = None
     _shown = 0.0
 
@@ -98,6 +101,13 @@ class SharedRunner(Runner):
         if response.status >= 300:
             raise self.failure(one_line(answer.decode(errors="replace"), 300))
         return json.loads(answer) if answer else None
+
+    def announce(self) -> None:
+        """The bridge learns of a session only at its next prompt."""
+        pid, now = self.server.pid, time.time()
+        record = {"session": self.id, "pid": pid, "birth": birth(pid), "activity": "idle", "since": now, "heard": now}
+        record |= {"database": str(self.program.database), "run": self.spawn.overlay.parent.name}
+        board.write(board.SESSIONS, self.program.name, f"{self.id}@{pid}", record)
 
     def obstacle(self, id: str, state: SessionState) -> str:
         """The server takes a prompt whatever the UI shows."""
