@@ -19,7 +19,7 @@ def test_the_demo():
             "waiting for",
             "Safe to close.",
             "Continue where you left off.",
-            "notes.md |",
+            "create mode 100644 cli/v1/notes.md",
             "Its last words",
             "Cleaned up.",
         )
