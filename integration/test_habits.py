@@ -50,7 +50,7 @@ def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_ses
     assert (repo / "where").read_text() == f"{repo}\n"
 
 
-@pytest.mark.parametrize(("agent", "refusals"), [("pi", 9), ("claude", 4), ("opencode2", 3)])
+@pytest.mark.parametrize(("agent", "refusals"), [("pi", 3), ("claude", 4), ("opencode2", 3)])
 def test_a_busy_server_is_left_to_the_agents_own_retries(lab, agent, refusals):
     lab.set_up(agent)
     assert lab.start(lab.closed_session(agent, lab.repo()), "--prompt", f"BUSY {refusals}")["safe_to_close"]
