@@ -35,7 +35,7 @@ def lab():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--whole", action="store_true", help="Run every fault, not a sample, and the largest sizes.")
+    parser.addoption("--whole", action="store_true", help="Run every fault and agent, and the largest sizes.")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -6,12 +6,10 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
+from integration.lab.marks import agents
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, until
 
-every_agent = pytest.mark.parametrize("agent", DRIVERS)
-# Pi has no subagents.
-all_but_pi = pytest.mark.parametrize("agent", [name for name in DRIVERS if name != "pi"])
 HELD_TOOL = "echo . >> ../started; until [ -e ../go ]; do sleep 0.1; done; echo result-$((6*7))"
 
 
@@ -32,7 +30,7 @@ def start_and_release_tool(lab, session, repo, *words):
     return lab.laptop.ask("status")[-1]
 
 
-@every_agent
+@pytest.mark.parametrize("agent", DRIVERS)
 def test_mid_turn_out_and_twice_back(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -81,7 +79,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert all(turn in lab.asked_here()[-1].text for turn in turns)
 
 
-@every_agent
+@agents("opencode2", "claude", "codex")
 def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -109,7 +107,7 @@ def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     assert (repo / "allowed").exists()
 
 
-@every_agent
+@agents("opencode2", "claude", "codex")
 def test_only_a_real_answer_is_acceptance(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -137,7 +135,7 @@ def test_only_a_real_answer_is_acceptance(lab, agent):
     assert CONTINUE not in lab.asked_here()[-1].text
 
 
-@every_agent
+@agents("opencode", "claude", "codex")
 def test_from_inside_with_the_primer_and_the_window(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -166,7 +164,7 @@ def test_from_inside_with_the_primer_and_the_window(lab, agent):
     assert "Press Enter" in window.screen()
 
 
-@every_agent
+@agents("opencode2", "pi")
 def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -180,7 +178,7 @@ def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     assert not [process for process in lab.laptop.processes() if process.cmdline() == ["sleep", "300"]]
 
 
-@every_agent
+@agents("claude")
 def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -207,7 +205,7 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     assert (home["state"], [warning["code"] for warning in home["warnings"]]) == ("returned", ["question_dropped"])
 
 
-@pytest.mark.parametrize("agent", ["opencode", "opencode2", "claude"])
+@agents("opencode2", "claude", of=["opencode", "opencode2", "claude"])
 def test_only_a_clean_read_only_command_runs_unasked(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -226,7 +224,7 @@ def test_only_a_clean_read_only_command_runs_unasked(lab, agent):
     assert not (repo / "chained").exists()
 
 
-@all_but_pi
+@agents("opencode", "claude", "codex", of=[name for name in DRIVERS if name != "pi"])  # Pi has none.
 def test_subagents_and_long_output_arrive_and_return(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -257,7 +255,7 @@ def test_subagents_and_long_output_arrive_and_return(lab, agent):
     assert lab.laptop.ask("back", status["id"])[-1]["state"] == "returned"
 
 
-@every_agent
+@agents("claude", "pi")
 def test_an_old_path_is_turned_back(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -287,7 +285,7 @@ def test_a_workstation_that_worked_before_is_checked_again_before_the_fence(lab,
     assert {status["state"] for status in said} <= {"preparing", "cancelling", "failed"}
 
 
-@pytest.mark.parametrize("agent", ["opencode", "opencode2"])
+@agents("opencode2", of=["opencode", "opencode2"])
 def test_auto_holds_before_the_ui_has_attached_and_a_turn_taken_while_preparing_travels(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
+from integration.lab.marks import agents
 from integration.lab.support import free_port, program, until, write
 from tests.repos import assert_same, every_byte
 
@@ -95,6 +96,7 @@ def test_the_whole_day_with_a_mix_of_agents(lab):
     lab.laptop.handoff("uninstall")
 
 
+@pytest.mark.whole
 def test_ten_round_trips_lose_no_turn_and_no_byte(lab):
     lab.set_up("claude")
     repo = lab.repo()
@@ -111,7 +113,7 @@ def test_ten_round_trips_lose_no_turn_and_no_byte(lab):
     assert len(lab.asked_here()[-1].prompts) == 12
 
 
-@pytest.mark.parametrize("agent", ["opencode", "opencode2", "codex"])
+@agents("codex", of=["opencode", "opencode2", "codex"])
 def test_the_work_of_a_cancelled_handoff_is_kept_and_rescued_beside_newer_turns(lab, agent):
     lab.set_up(agent)
     repo, driver = lab.repo(), DRIVERS[agent]

@@ -7,11 +7,8 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
+from integration.lab.marks import agents, rare
 from integration.lab.support import until, write
-
-every_agent = pytest.mark.parametrize("agent", DRIVERS)
-# With a history of its own in a file, which the user can resume by hand on the workstation.
-with_transcripts = pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
 
 
 def say(lab, terminal, session, prompt):
@@ -25,7 +22,7 @@ def resume_by_hand(agent, session, prompt):
     return [{"default": "bypassPermissions"}.get(word, word) for word in words]
 
 
-@every_agent
+@agents("claude", "codex")
 def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_session_is_the_nights(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -50,14 +47,15 @@ def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_ses
     assert (repo / "where").read_text() == f"{repo}\n"
 
 
-@pytest.mark.parametrize(("agent", "refusals"), [("pi", 3), ("claude", 4), ("opencode2", 3)])
+@pytest.mark.parametrize(("agent", "refusals"), [rare("pi", 3), ("claude", 4), rare("opencode2", 3)])
 def test_a_busy_server_is_left_to_the_agents_own_retries(lab, agent, refusals):
     lab.set_up(agent)
     assert lab.start(lab.closed_session(agent, lab.repo()), "--prompt", f"BUSY {refusals}")["safe_to_close"]
     assert len(lab.asked_there()) == refusals + 1
 
 
-@with_transcripts
+# Those with a history of their own in a file.
+@agents("claude", of=["claude", "codex", "pi"])
 def test_a_session_resumed_by_hand_there_is_seen_and_never_runs_twice(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -113,7 +111,7 @@ def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
 
 
 @pytest.mark.parametrize(
-    ("agent", "command"), [("claude", "/clear"), ("codex", "/fork"), ("pi", "/clone"), ("opencode", "/new")]
+    ("agent", "command"), [("claude", "/clear"), ("codex", "/fork"), rare("pi", "/clone"), rare("opencode", "/new")]
 )
 def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(lab, agent, command):
     lab.set_up(agent)
@@ -145,7 +143,7 @@ def test_a_background_subagents_tool_is_waited_for(lab):
     assert (repo / "log").read_text() == Path(status["cwd"], "log").read_text() == ".\n" * 40
 
 
-@pytest.mark.parametrize("fork_first", [True, False])
+@pytest.mark.parametrize("fork_first", [True, rare(False)])
 def test_codex_threads_that_share_history_travel_in_any_order(lab, fork_first):
     driver = DRIVERS["codex"]
     lab.set_up("codex")
@@ -187,7 +185,7 @@ def test_codex_comes_back_after_a_reboot_in_mid_turn_and_its_ui_finds_the_night(
     lab.laptop.terminal(["codex", "resume", "--last"], repo).wait_for("RUN: sleep 300")
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
+@agents("pi", of=["claude", "codex", "pi"])
 def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()

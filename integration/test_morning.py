@@ -7,10 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
-
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine
+from integration.lab.marks import agents
 from integration.lab.pair import CONTINUE, LAPTOP_KEY
 from integration.lab.support import until, write
 from tests import everyday
@@ -79,7 +78,7 @@ def test_worktrees_travel_and_all_else_is_named_with_the_command_that_fetches_it
     assert "report.md" in gc(lab) and Path(status["cwd"]).exists()
 
 
-@pytest.mark.parametrize("agent", ["claude", "opencode"])
+@agents("claude", of=["claude", "opencode"])
 def test_after_an_overlap_only_that_conflicts_and_the_session_ends_up_in_the_checkout(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -127,7 +126,7 @@ def test_a_repeated_back_finishes_after_a_lock_and_after_an_overlap_that_was_cle
     assert lab.sessions()[status["session"]]["cwd"] == str(repo)
 
 
-@pytest.mark.parametrize("agent", ["claude", "opencode2"])
+@agents("claude", of=["claude", "opencode2"])
 def test_after_a_failed_back_the_interrupted_turn_goes_on(lab, agent):
     lab.set_up(agent)
     status = lab.start(lab.closed_session(agent, lab.repo()), "--prompt", "KEEP LOOP 500: echo . >> ~/steps; sleep 0.5")

@@ -13,11 +13,11 @@ import pytest
 
 from integration.lab.agents import DRIVERS
 from integration.lab.faults import Sabotage
+from integration.lab.marks import agents
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, listening, until, write
 from tests.repos import every_byte
 
-every_agent = pytest.mark.parametrize("agent", DRIVERS)
 NOTIFY = """notify = 'echo "$HANDOFF_EVENT $HANDOFF_QUESTION $HANDOFF_MESSAGE" >> ~/events'\n"""
 AWKWARD = "/help me 'a' \"b\" $(touch c) `d`;\n!second line\nthird\nfourth\nfifth \\"
 TITLE_SETTER = "\x1b]0;owned\x07\x1b[2J"
@@ -40,7 +40,7 @@ def refusal(machine, *words):
     return machine.ask(*words, check=False)[-1]["error"]["code"]
 
 
-@every_agent
+@agents("opencode2", "claude", "codex", "pi")
 def test_log_send_and_diff(lab, agent):
     lab.set_up(agent)
     lab.settings(NOTIFY)
@@ -95,7 +95,7 @@ def test_log_send_and_diff(lab, agent):
     assert follower.wait(30) == 0
 
 
-@every_agent
+@agents("opencode", "claude", "codex")
 def test_a_question_is_answered_once(lab, agent):
     driver, laptop = DRIVERS[agent], lab.laptop
     lab.set_up(agent)
@@ -134,7 +134,7 @@ def test_a_question_is_answered_once(lab, agent):
     assert laptop.ask("send", "after the no")[0]["prompt"] == "sent" and not made.exists()
 
 
-@every_agent
+@agents("opencode", "claude")
 def test_new_begins_there_and_comes_home(lab, agent):
     driver, laptop = DRIVERS[agent], lab.laptop
     lab.set_up(agent)
@@ -161,9 +161,7 @@ def test_new_begins_there_and_comes_home(lab, agent):
     assert lab.asked_here()[-1].prompts == ["RUN: cp dirty.txt night.txt", "morning"]
 
 
-@pytest.mark.parametrize(
-    "agent", [pytest.param(name, marks=[pytest.mark.whole] * (name in ("claude", "codex"))) for name in DRIVERS]
-)
+@agents("pi")
 def test_a_turn_that_a_limit_cut_short_goes_on_once(lab, agent):
     """Claude Code and opencode 1.x go on by themselves. With Claude Code and Codex it takes over a minute."""
     id = hit_a_limit(lab, agent, 25)
@@ -198,6 +196,7 @@ def test_claude_codes_box_in_shell_mode_with_a_tall_prompt_and_after_an_early_in
     assert times_given(lab, "SLOW 5 first") == 1
 
 
+@pytest.mark.whole
 def test_a_limit_that_only_the_agents_memory_holds_outlives_the_agent(lab):
     id = hit_a_limit(lab, "opencode", 5000)
     lab.workstation.power_off()

@@ -5,11 +5,10 @@ import re
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from handoff.adapters.claude.history import project_key
 from integration.lab import setups
 from integration.lab.agents import DRIVERS
+from integration.lab.marks import agents
 from integration.lab.sshd import keygen
 from integration.lab.support import TOOLS, until, write
 from tests.repos import every_byte
@@ -33,7 +32,7 @@ def holds(machine, text):
     return subprocess.run(["grep", "-rlaF", text, machine.home], capture_output=True, text=True).stdout.split()
 
 
-@pytest.mark.parametrize("agent", DRIVERS)
+@agents("opencode2", "claude", "codex", "pi")
 def test_a_rich_set_up_holds_on_a_wider_workstation(lab, agent):
     lab.set_up(agent)
     repo = lab.repo(files={".gitignore": "AGENTS.md\nCLAUDE.local.md\n.claude\n"})

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import pytest
-
 from integration.lab.agents import DRIVERS
+from integration.lab.marks import agents
 from integration.lab.relay import Relay
 from integration.lab.support import until, write
 from tests.repos import assert_same
@@ -20,7 +19,7 @@ def is_clear(lab):
     return not (copies(lab) or shipped or running)
 
 
-@pytest.mark.parametrize("agent", DRIVERS)
+@agents("opencode", "claude")
 def test_a_standby_keeps_level_and_leaves_with_the_last_turn(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()

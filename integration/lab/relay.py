@@ -41,7 +41,11 @@ class Relay:
     def _connect(self, near: socket.socket) -> None:
         # TCP's own handshake.
         time.sleep(2 * self._delay)
-        far = socket.create_connection(("127.0.0.1", self._target))
+        try:
+            far = socket.create_connection(("127.0.0.1", self._target))
+        except ConnectionRefusedError:
+            near.close()
+            return
         self._turns.append(turns := [1, 0])
         for direction, (source, sink) in enumerate(((near, far), (far, near))):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
