@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
 from handoff.core.states import OVER
@@ -16,6 +18,11 @@ def matching(handoffs: list[Handoff], words: str) -> list[Handoff]:
         # Of a session's trips, the last.
         found = list({each.spec.session: each for each in named}.values())
     return [each for each in found if each.phase not in OVER] or found
+
+
+def from_here(handoffs: list[Handoff]) -> list[Handoff]:
+    """Those that left from a checkout around the current folder."""
+    return [each for each in handoffs if any(Path.cwd().is_relative_to(tree.source) for tree in each.spec.worktrees)]
 
 
 def one(handoffs: list[Handoff], words: str) -> Handoff:

@@ -24,6 +24,11 @@ class Cut:
     boundary: list[str] = field(default_factory=list)
     refs: Listing = field(default_factory=dict)
 
+    @property
+    def tips(self) -> list[str]:
+        """What the commits that follow later hang from."""
+        return self.boundary + [id for id in self.refs.values() if not id.startswith("ref: ")]
+
 
 def _commits(root: Path, *words: str, feed: Iterable[str] = ()) -> list[str]:
     return git(
@@ -98,9 +103,8 @@ def hide(cut: Cut, checkout: Checkout, in_use: set[str | None]) -> None:
 
 
 def pack_rest(root: Path, cut: Cut, have: list[str], output: IO[bytes]) -> None:
-    refs = [id for id in cut.refs.values() if not id.startswith("ref: ")]
     trees = git(root, "rev-parse", *(f"{id}^{{tree}}" for id in cut.boundary[:100])).split()
-    wanted = present(root, [*cut.boundary, *refs])
+    wanted = present(root, cut.tips)
     objects.pack(root, wanted, [*trees, *present(root, have)], False, output)
 
 
@@ -118,7 +122,7 @@ def deepen(repo: Repo, cut: Cut, pack: Path) -> None:
         if not left:
             path.unlink()
     taken = set(git(repo.root, "for-each-ref", "--format=%(refname)").split())
-    here = present(repo.root, (id for id in cut.refs.values() if not id.startswith("ref: ")))
+    here = present(repo.root, cut.tips)
     # No ref can lie below another.
     above = {name.rsplit("/", depth)[0] for name in taken for depth in range(name.count("/"))}
     free = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.registry import INFOS
 from handoff.core.groups import alis_place
 from handoff.store import auto_standby
@@ -16,7 +17,7 @@ def primer(cwd: str) -> str:
     kind = os.environ.get("HANDOFF_PRIMER", "")
     if kind not in ("full", "digest", "off"):
         # A session that is already on the workstation has nowhere to go.
-        kind = "off" if os.environ.get("HANDOFF_RUN") else "full" if place else "digest" if enrolled else "off"
+        kind = "off" if os.environ.get(RUN_VARIABLE) else "full" if place else "digest" if enrolled else "off"
     if kind == "off":
         return ""
     workspace = ""
@@ -30,7 +31,7 @@ def primer(cwd: str) -> str:
 
 def session_starts(cwd: str) -> str:
     """Gives the primer."""
-    if not os.environ.get("HANDOFF_RUN"):
+    if not os.environ.get(RUN_VARIABLE):
         ours = {info.session_variable for info in INFOS}
         auto_standby.ensure_watcher({name: value for name, value in os.environ.items() if name not in ours})
     return primer(cwd)

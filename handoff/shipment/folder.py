@@ -55,9 +55,7 @@ class Shipment:
         return Cut(**fields) if fields else None
 
     def older_tips(self, place: str) -> list[str]:
-        """What the commits that follow later hang from."""
-        cut = self.cut(place) or Cut()
-        return cut.boundary + [id for id in cut.refs.values() if not id.startswith("ref: ")]
+        return (self.cut(place) or Cut()).tips
 
     def levels(self) -> list[list[str]]:
         """The places, each after those that it lies in or is linked to."""

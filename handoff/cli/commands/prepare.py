@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from handoff.cli.commands import start, status
 from handoff.cli.render import handoffs, lines, terminal
 from handoff.core import lookup
@@ -40,7 +38,7 @@ def stop(query: str | None, as_json: bool) -> int:
     """With no session named: those of this folder, or else all."""
     journal = workers.open_journal()
     found = journal.standbys()
-    here = [each for each in found if any(Path.cwd().is_relative_to(tree.source) for tree in each.spec.worktrees)]
+    here = lookup.from_here(found)
     ended = standbys.stop(journal, (here or found) if query is None else lookup.matching(found, query))
     if as_json:
         lines.changes([list(map(follow.view, ended))], lines.as_json)

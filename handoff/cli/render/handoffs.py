@@ -205,22 +205,20 @@ def result(view: View) -> list[Text]:
     return [*(line for each in shown for line in each), Text("Resume it with:"), Text(f"  {one_line(home.resume)}")]
 
 
+def _mark(view: View, spinner: str) -> tuple[str, str]:
+    if status.behind(view, time.time()) == 0:
+        return "✓", ""
+    if view.handoff.phase not in AT_REST:
+        return spinner, ""
+    return ("✓", "green") if status.safe_to_close(view) or view.handoff.phase is Phase.RETURNED else ("✗", "red")
+
+
 def moving(views: list[View]) -> list[Text]:
     spinner, found = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)], []
     names = [cell(_title(view), width=24) for view in views]
     for view, name in zip(views, names, strict=True):
         handoff, safe = view.handoff, status.safe_to_close(view)
-        good = safe or handoff.phase is Phase.RETURNED
-        ready = status.behind(view, time.time()) == 0
-        mark = (
-            ("✓", "")
-            if ready
-            else (spinner, "")
-            if handoff.phase not in AT_REST
-            else ("✓", "green")
-            if good
-            else ("✗", "red")
-        )
+        mark = _mark(view, spinner)
         doing = _doing_in_full(view) if handoff.phase in AT_REST else lines.step(view)
         name.align("left", max(each.cell_len for each in names))
         text = f"running on {handoff.workstation}" if safe else doing

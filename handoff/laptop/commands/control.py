@@ -31,7 +31,7 @@ def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
     if id is not None:
         return journal.find(id)
     found = journal.unfinished()
-    here = [h for h in found if any(Path.cwd().is_relative_to(tree.source) for tree in h.spec.worktrees)]
+    here = lookup.from_here(found)
     if len(found) == 1 or len(here) == 1:
         return (here or found)[0]
     if not found:

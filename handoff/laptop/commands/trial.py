@@ -41,5 +41,5 @@ def of(handoff: Handoff) -> Trial:
         transfer.download(link, handoff.id, packed.attempt, work.shipments, packed.files, Reporter(handoff.id))
         inbound.unpack(work, own)
         overlaps, combined = inbound.applier(handoff, work).preview()
-    foreign = [f"the session left from another laptop, {handoff.spec.sender}"] * handoff.foreign
+    foreign = [reason] if (reason := inbound.obstacle(handoff)) else []
     return Trial(packed.summary, foreign + overlaps, combined)

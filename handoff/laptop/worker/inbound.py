@@ -56,11 +56,15 @@ def applier(handoff: Handoff, work: Unpacker, read: Iterable[Repo] = ()) -> Appl
     return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id), read)
 
 
+def obstacle(handoff: Handoff) -> str:
+    """Why the work cannot land in the checkouts, whatever is in them."""
+    return f"the session left from another laptop, {handoff.spec.sender}" if handoff.foreign else ""
+
+
 def apply_work(handoff: Handoff, read: Iterable[Repo] = ()) -> Outcome:
     """Its remarks say what was kept, or after an overlap how to merge."""
     sent, work = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), staged(handoff)
-    obstacle = f"the session left from another laptop, {handoff.spec.sender}" if handoff.foreign else ""
-    outcome = applier(handoff, work, read).run(obstacle)
+    outcome = applier(handoff, work, read).run(obstacle(handoff))
     if outcome.overlaps:
         outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))
     return outcome

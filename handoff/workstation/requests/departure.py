@@ -39,7 +39,7 @@ def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered
             )
         if record.stage is not Stage.CLOSED and (record.stage, record.paused) != (Stage.PAUSED, request.attempt):
             raise Failure("out_of_turn", "The session is not stopped on the workstation.", "Run `handoff back` again.")
-        shipments = _shipments(hosted, request.attempt)
+        shipments = shipments_of(hosted, request.attempt)
         answer = shipments.folder / "answer.json"
         if not answer.exists():
             for earlier in range(request.attempt + 1):
@@ -61,7 +61,7 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         # A server that the session left running would go on writing as its files are read.
         ending.end_everything(hosted, sessions)
     found = checkouts(hosted, have)
-    shipment = Packer(shipments, found, known=_shipments(hosted, 0).contents()).pack(have, history)
+    shipment = Packer(shipments, found, known=shipments_of(hosted, 0).contents()).pack(have, history)
     staying = leftovers.in_folder(hosted, found.last, shipment) + hosted.overlay.work()
     staying += [] if record.shelved else leftovers.elsewhere(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
@@ -98,14 +98,14 @@ def preview(hosted: HostedHandoff, request: messages.Preview) -> messages.Previe
     with hosted.lock("files"):
         for earlier in hosted.folder.glob("preview-*"):
             shutil.rmtree(earlier)
-        shipments = _shipments(hosted, attempt := -time.time_ns())
-        packer = Packer(shipments, checkouts(hosted, request.have), known=_shipments(hosted, 0).contents())
+        shipments = shipments_of(hosted, attempt := -time.time_ns())
+        packer = Packer(shipments, checkouts(hosted, request.have), known=shipments_of(hosted, 0).contents())
         # Given a history, even an empty one, no file is left for later.
         packer.pack(request.have, dirs.private(shipments.folder / "history"))
     return messages.Previewed(attempt, shipments.sealed_sizes(), changes.summary(hosted))
 
 
-def _shipments(hosted: HostedHandoff, attempt: int) -> ShipmentFolder:
+def shipments_of(hosted: HostedHandoff, attempt: int) -> ShipmentFolder:
     return ShipmentFolder(
         hosted.folder / (f"back-{attempt}" if attempt > 0 else f"preview{attempt}" if attempt else "out")
     )
@@ -125,5 +125,5 @@ def _export(hosted: HostedHandoff, sessions: list[str]) -> Path:
 
 
 def get(hosted: HostedHandoff, request: messages.Get) -> bytes:
-    shipments = _shipments(hosted, request.attempt)
+    shipments = shipments_of(hosted, request.attempt)
     return b"".join(shipments.chunks(request.name, request.offset, request.offset + CHUNK))

@@ -17,7 +17,7 @@ from handoff.git.hashing import Changed
 from handoff.git.run import git, present
 from handoff.git.snapshot import Repo
 from handoff.mux import registry as multiplexers
-from handoff.shipment.folder import Shipment, ShipmentFolder
+from handoff.shipment.folder import Shipment
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
@@ -73,7 +73,7 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     yield from map(dirs.short, hosted.overlay.work())
     if not hosted.root.exists():
         return
-    shipments = ShipmentFolder(hosted.folder / (f"back-{attempt}" if attempt else "out"))
+    shipments = departure.shipments_of(hosted, attempt)
     home = shipments.shipment(1 if attempt else record.unpacked)
     try:
         snapshots = departure.checkouts(hosted).snapshots()
