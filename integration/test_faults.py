@@ -26,9 +26,9 @@ FAULTS = [
 ]
 
 
-def cases(steps, sample):
+def cases(steps, sample, *also):
     every = [*itertools.product(steps, ("before", "after"), FAULTS), *((step, "after", "reply lost") for step in steps)]
-    chosen = random.Random(7).sample(every, sample)
+    chosen = [*random.Random(7).sample(every, sample), *also]
     return [pytest.param(*case, marks=[] if case in chosen else pytest.mark.whole) for case in every]
 
 
@@ -54,7 +54,7 @@ def test_on_standby(rig, step, when, fault):
     rig.stand_by(step, when, fault)
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(LEAVING_STANDBY, 2))
+@pytest.mark.parametrize(("step", "when", "fault"), cases(LEAVING_STANDBY, 1, ("Launch", "after", "reboot")))
 def test_on_the_way_out_of_standby(rig, step, when, fault):
     rig.go_out(step, when, fault, prepared=True)
 

@@ -16,7 +16,8 @@ from handoff.store.database import Damaged, Table
 from handoff.system import dirs, files
 
 # After the grant: errors that a copy which was made ready long ago may have, and a fresh one not.
-_MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "agent_exited", "setup_failed", "git_failed")
+# With any other, the model may already have acted on the prompt.
+_MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")
 
 
 def _as_asked(handoff: Handoff, asked: Handoff) -> Handoff:
