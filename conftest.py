@@ -7,6 +7,7 @@ import pytest
 from integration.lab.pair import Lab
 
 pytest.register_assert_rewrite("tests.repos", "integration.lab.faults")
+OUTSIDE = ("XDG_", "GIT_", "SSH_", "TMUX", "HERDR", "HANDOFF", "OPENCODE", "CLAUDE", "CODEX", "COPILOT", "PI_", "OMP_")
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path.resolve() / "home"
     folder.mkdir()
     for name in list(os.environ):
-        if name.startswith(("XDG_", "GIT_", "SSH_", "TMUX", "HERDR", "HANDOFF", "OPENCODE", "CLAUDE", "CODEX", "PI_")):
+        if name.startswith(OUTSIDE):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents
+from integration.lab.marks import agents, rare
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, until
 
@@ -157,7 +157,7 @@ def test_from_inside_with_the_primer_and_the_window(lab, agent):
     assert "Safe to close." in window.screen("-S", "-")
     assert "████" in window.screen()
     assert not any(request.prompts[-1].startswith(driver.handoff_command) for request in lab.asked_here())
-    if agent not in ("claude", "codex"):
+    if agent not in ("claude", "codex", "copilot"):
         terminal.wait_for("Safe to close")
     until(lambda: "Safe to close" in lab.laptop.run("cat", "notifications", check=False).stdout)
     terminal.close()
@@ -197,7 +197,7 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     assert "They gave none, so it is not approved" in lab.asked_there()[0].text
     assert "touch risky" in lab.wait_for_status(status["id"], activity="waiting_input")["detail"]
     # The laptop's question has been withdrawn, so this approves nothing.
-    terminal.keys("Enter")
+    lab.laptop.tmux("send-keys", "-t", terminal.pane, "Enter", check=agent != "copilot")  # Its UI has been ended.
     time.sleep(2)
     assert not (repo / "risky").exists()
     assert not Path(status["cwd"], "risky").exists()
@@ -205,7 +205,7 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     assert (home["state"], [warning["code"] for warning in home["warnings"]]) == ("returned", ["question_dropped"])
 
 
-@agents("opencode2", "claude", of=["opencode", "opencode2", "claude"])
+@agents("opencode2", "claude", of=["opencode", "opencode2", "claude", "omp"])
 def test_only_a_clean_read_only_command_runs_unasked(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -245,12 +245,14 @@ def test_subagents_and_long_output_arrive_and_return(lab, agent):
     stores = [
         ".claude/projects",
         ".codex/sessions",
+        ".copilot/session-state",
+        ".omp/agent/sessions",
         ".local/share/opencode",
         f".local/state/handoff/guests/{status['id']}",
     ]
     search = ("grep", "-rlsa", "--exclude-dir=out", "--exclude-dir=history", "-e")
     assert lab.workstation.run(*search, "sub42", *stores, check=False).stdout
-    if agent != "codex":
+    if agent not in ("codex", "copilot"):  # They keep none.
         assert lab.workstation.run(*search, "^115000$", *stores, check=False).stdout
     assert lab.laptop.ask("back", status["id"])[-1]["state"] == "returned"
 
@@ -270,6 +272,8 @@ def test_an_old_path_is_turned_back(lab, agent):
     [
         ("opencode2", ".config/opencode/opencode.json", '"m2"', '"m3"', "model_unknown"),
         ("pi", ".pi/agent/models.json", '"m2"', '"m3"', "model_unknown"),
+        rare("omp", ".omp/agent/models.yml", '"m2"', '"m3"', "model_unknown"),
+        rare("copilot", ".bashrc", "COPILOT_PROVIDER_BASE_URL", "NO_URL", "signed_out"),
         ("claude", ".bashrc", "ANTHROPIC_API_KEY", "NO_KEY", "signed_out"),
         ("codex", ".bashrc", "LAB_KEY", "NO_KEY", "signed_out"),
     ],

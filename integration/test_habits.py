@@ -10,6 +10,9 @@ from integration.lab.agents import DRIVERS
 from integration.lab.marks import agents, rare
 from integration.lab.support import until, write
 
+# Those that keep a history in a file of its own.
+WITH_A_FILE = ["claude", "codex", "pi", "copilot", "omp"]
+
 
 def say(lab, terminal, session, prompt):
     terminal.type(prompt)
@@ -47,15 +50,16 @@ def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_ses
     assert (repo / "where").read_text() == f"{repo}\n"
 
 
-@pytest.mark.parametrize(("agent", "refusals"), [rare("pi", 3), ("claude", 4), rare("opencode2", 3)])
+@pytest.mark.parametrize(
+    ("agent", "refusals"), [rare("pi", 3), ("claude", 4), rare("opencode2", 3), rare("copilot", 3), rare("omp", 3)]
+)
 def test_a_busy_server_is_left_to_the_agents_own_retries(lab, agent, refusals):
     lab.set_up(agent)
     assert lab.start(lab.closed_session(agent, lab.repo()), "--prompt", f"BUSY {refusals}")["safe_to_close"]
     assert len(lab.asked_there()) == refusals + 1
 
 
-# Those with a history of their own in a file.
-@agents("claude", of=["claude", "codex", "pi"])
+@agents("claude", of=WITH_A_FILE)
 def test_a_session_resumed_by_hand_there_is_seen_and_never_runs_twice(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -111,7 +115,15 @@ def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
 
 
 @pytest.mark.parametrize(
-    ("agent", "command"), [("claude", "/clear"), ("codex", "/fork"), rare("pi", "/clone"), rare("opencode", "/new")]
+    ("agent", "command"),
+    [
+        ("claude", "/clear"),
+        ("codex", "/fork"),
+        rare("pi", "/clone"),
+        rare("opencode", "/new"),
+        rare("copilot", "/new"),
+        rare("omp", "/fork"),
+    ],
 )
 def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(lab, agent, command):
     lab.set_up(agent)
@@ -185,7 +197,7 @@ def test_codex_comes_back_after_a_reboot_in_mid_turn_and_its_ui_finds_the_night(
     lab.laptop.terminal(["codex", "resume", "--last"], repo).wait_for("RUN: sleep 300")
 
 
-@agents("pi", of=["claude", "codex", "pi"])
+@agents("pi", of=WITH_A_FILE)
 def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()

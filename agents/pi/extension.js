@@ -1,8 +1,11 @@
 // The bridge for Pi.
 import { Bridge, fs, path, quietly } from "../shared/board.js"
+import { commandLine, watchQuestions } from "../shared/dialogs.js"
 
 /** @param {any} pi */
 export default function (pi) {
+  // OMP may share Pi's folder, and has a bridge of its own.
+  if (pi.arktype) return
   /** @type {any} The context of the open session. */
   let current
   /** @type {Bridge} */
@@ -16,38 +19,17 @@ export default function (pi) {
     for (const ask of bridge.sessions.get(id())?.asks.values() ?? []) ask.reply?.(false)
   }
 
-  /** Pi asks no permission itself. An extension does, through one of two dialogs that no event lets us answer. @param {any} ui */
-  function watchQuestions(ui) {
-    for (const name of ["confirm", "select"]) {
-      const show = ui[name].original ?? ui[name].bind(ui)
-      ui[name] = async (/** @type {string} */ title, /** @type {any} */ body, /** @type {any} */ options) => {
-        const [yes, no] = name === "confirm" ? [true, false] : [/^(yes|allow)( once)?$/i, /^(no|deny|block)$/i].map((word) => body.find((/** @type {string} */ each) => word.test(each)))
-        if (!quietly(() => bridge.sessions.get(id())?.busy)) return show(title, body, options)
-        const [closing, key, text] = [new AbortController(), String(Math.random()), name === "confirm" ? `${title}\n${body}` : title]
-        const reply = yes && ((/** @type {boolean} */ given) => closing.abort({ chosen: given ? yes : no }))
-        bridge.update(id(), {}, ({ asks }) => asks.set(key, { text, reply }))
-        try {
-          const chosen = await show(title, body, { ...options, signal: AbortSignal.any([closing.signal, options?.signal].filter(Boolean)) })
-          return closing.signal.aborted ? closing.signal.reason.chosen : chosen
-        } finally {
-          quietly(() => bridge.update(id(), {}, ({ asks }) => asks.delete(key)))
-        }
-      }
-      ui[name].original = show
-    }
-  }
-
   pi.on("session_start", (/** @type {any} */ _, /** @type {any} */ ctx) =>
     quietly(() => {
       current = ctx
       bridge?.close()
-      const prompt = (/** @type {string} */ text) => pi.sendUserMessage(text, { deliverAs: "followUp" })
+      const prompt = (/** @type {string} */ _, /** @type {string} */ text) => pi.sendUserMessage(text, { deliverAs: "followUp" })
       bridge = new Bridge("pi", { toast: (_, message, good) => toast(message, good), interrupt, prompt })
-      quietly(() => watchQuestions(ctx.ui))
+      // Pi asks no permission itself. An extension does.
+      quietly(() => watchQuestions(ctx.ui, bridge, id))
       bridge.primer(ctx.cwd)
-      const words = process.argv.filter((word, at, all) => ![word, all[at - 1]].some((each) => each?.startsWith("--api-key")))
       const trust = ctx.isProjectTrusted && (ctx.isProjectTrusted() ? "trusted" : "declined")
-      bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile(), arguments: words, trust })
+      bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile(), arguments: commandLine(), trust })
       process.env.HANDOFF_SESSION = id()
       const { parentSession, timestamp } = ctx.sessionManager.getHeader() ?? {}
       if (parentSession) bridge.inherit(id(), path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)

@@ -15,7 +15,7 @@ const SETTLE_MILLISECONDS = 150
  * @typedef {object} Host  What only the agent's own API can do.
  * @property {(session: string, message: string, good: boolean) => unknown} [toast]
  * @property {(session: string) => unknown} [interrupt]
- * @property {(text: string) => unknown} [prompt]
+ * @property {(session: string, text: string) => unknown} [prompt]
  * @property {(request: {sessions: string[], folder: string}) => Promise<void>} [export]
  */
 
@@ -293,7 +293,7 @@ class Bridge {
     if (signal.kind === "toast") quietly(() => this.host.toast?.(signal.session, signal.message, signal.good))
     if (signal.kind === "answer") quietly(() => ask?.reply?.(signal.yes))
     if (signal.kind === "interrupt") quietly(() => this.host.interrupt?.(signal.session))
-    if (signal.kind === "prompt") quietly(() => this.host.prompt?.(signal.text))
+    if (signal.kind === "prompt") quietly(() => this.host.prompt?.(signal.session, signal.text))
     if (signal.kind === "export") quietly(() => this.host.export?.(signal))
   }
 }

@@ -12,12 +12,17 @@ fi
 field() {
     printf '%s' "$event" | grep -o "\"$1\": *\"[A-Za-z0-9_-]*\"" | head -n 1 | cut -d '"' -f 4
 }
+fences=@BOARD@/fences/$1
+[ -e "$fences/$(field session_id).json" ] || [ -e "$fences/$(field parent_agent_id).json" ] || exit 0
+reason='This session was handed off. `handoff status` says where.'
 case $(field hook_event_name) in
-UserPromptSubmit | PreToolUse)
-    if [ -e @BOARD@/fences/"$1"/"$(field session_id)".json ]; then
-        echo 'This session was handed off. `handoff status` says where.' >&2
-        exit 2
-    fi
+UserPromptSubmit)
+    # Not every agent takes an exit code for a no here.
+    printf '{"decision": "block", "reason": "%s"}\n' "$reason"
+    ;;
+PreToolUse)
+    echo "$reason" >&2
+    exit 2
     ;;
 esac
 exit 0

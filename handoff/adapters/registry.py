@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters import claude, codex, opencode, opencode2, pi
+from handoff.adapters import claude, codex, copilot, omp, opencode, opencode2, pi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from handoff.adapters.base import Agent
     from handoff.adapters.support.hook_events import Dialect
 
-INFOS = (opencode2.INFO, opencode.INFO, claude.INFO, codex.INFO, pi.INFO)
+INFOS = (opencode2.INFO, opencode.INFO, claude.INFO, codex.INFO, copilot.INFO, omp.INFO, pi.INFO)
 
 
 def agent(name: str, variables: Mapping[str, str] | None = None, hosted: Path | None = None) -> Agent:
@@ -26,6 +26,10 @@ def agent(name: str, variables: Mapping[str, str] | None = None, hosted: Path | 
             from handoff.adapters.claude.agent import build
         case "codex":
             from handoff.adapters.codex.agent import build
+        case "copilot":
+            from handoff.adapters.copilot.agent import build
+        case "omp":
+            from handoff.adapters.omp.agent import build
         case "pi":
             from handoff.adapters.pi.agent import build
         case _:
@@ -48,4 +52,8 @@ def dialect(name: str) -> type[Dialect]:
             from handoff.adapters.codex.hooks import CodexDialect
 
             return CodexDialect
+        case "copilot":
+            from handoff.adapters.copilot.hooks import CopilotDialect
+
+            return CopilotDialect
     raise KeyError(name)

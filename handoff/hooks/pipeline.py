@@ -11,6 +11,7 @@ from handoff.adapters.support.hook_events import (
     ASKING,
     END,
     HOLD_SECONDS,
+    JUDGING,
     NUDGE,
     PROMPT,
     START,
@@ -58,7 +59,7 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         return _on_tool(agent, event, fence)
     if event.kind == ASKING and event.stays_with_question:
         return _on_question(agent, event, record)
-    return event.stop(fence) if fence is not None and event.kind == TOOLS_DONE else None
+    return event.stop(fence) if fence is not None and event.kind in (TOOLS_DONE, JUDGING) else None
 
 
 def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | None:

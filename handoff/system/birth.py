@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 
 def birth(pid: int) -> str | None:
@@ -14,6 +15,18 @@ def birth(pid: int) -> str | None:
             return f"{boot.read(8)}:{fields[19]}"
     state, _, started = ps("-o", "stat=,lstart=", "-p", str(pid)).strip().partition(" ")
     return started.strip() if state and state[0] != "Z" else None
+
+
+def started(pid: int) -> float | None:
+    """When the process began, to within a second."""
+    if (born := birth(pid)) is None:
+        return None
+    if sys.platform == "linux":
+        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        return booted + int(born.partition(":")[2]) / os.sysconf("SC_CLK_TCK")
+    import calendar
+
+    return calendar.timegm(time.strptime(born, "%c"))
 
 
 def stat(pid: int) -> list[str]:

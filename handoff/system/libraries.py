@@ -14,6 +14,7 @@ TRAVELLING = {
     "annotated_doc": "annotated_doc",
     "libtmux": "libtmux",
     "rich": "rich",
+    "ruamel": "ruamel_yaml",
     "shellingham": "shellingham",
     "tenacity": "tenacity",
     "tomlkit": "tomlkit",
@@ -25,7 +26,7 @@ _LAPTOP_ONLY = ("psutil",)
 
 def _folder(name: str) -> Path | None:
     found = importlib.util.find_spec(name)
-    return Path(found.origin).parent if found and found.origin else None
+    return next(map(Path, found.submodule_search_locations or []), None) if found else None
 
 
 @functools.cache

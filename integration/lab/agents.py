@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -272,4 +273,74 @@ class Pi(Driver):
         terminal.press("Enter")
 
 
-DRIVERS = {driver.name: driver for driver in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi())}
+class Copilot(Driver):
+    name, word, ready, model = "copilot", "copilot", "m2", "m2"
+    subagent_prompt = (
+        'TOOL task {"name": "n", "description": "d", "prompt": "RUN: echo sub$((6*7))", '
+        '"agent_type": "general-purpose"}'
+    )
+
+    def configure(self, machine: Machine, url: str, key: str) -> None:
+        machine.export(COPILOT_OFFLINE="true", COPILOT_AUTO_UPDATE="false", COPILOT_MODEL="m1")
+        machine.export(COPILOT_PROVIDER_BASE_URL=f"{url}/v1", COPILOT_PROVIDER_API_KEY=key)
+        # It unpacks 235 MB at its first start in a home.
+        machine.export(COPILOT_PKG_CACHE_HOME=str(TOOLS / "xdg/copilot"))
+
+    def trust(self, machine: Machine, folder: Path) -> None:
+        path = machine.home / ".copilot/config.json"
+        state = json.loads(re.sub(r"(?m)^//.*", "", path.read_text())) if path.exists() else {}
+        write(path, json.dumps(state | {"trustedFolders": [*state.get("trustedFolders", []), str(folder)]}))
+
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        return [*self.interactive()[:-1], "--deny-tool=shell(handoff doctor)"]
+
+    def interactive(self) -> list[str]:
+        return ["copilot", "--model", "m2", "--allow-all"]
+
+    def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
+        return [*self.interactive(), *([f"--resume={session}"] if session else []), "-p", prompt]
+
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["copilot", "--allow-all", f"--resume={session}", "-i", prompt]
+
+    def fork(self, session: str, prompt: str) -> list[str]:
+        """It forks only in its UI, which test_habits.py covers."""
+        return self.one_shot(prompt, session)
+
+    def rewind(self, terminal: Terminal) -> None:
+        terminal.type("/rewind")
+        terminal.wait_for("Rewind to a previous point")
+        terminal.press("Enter")
+        terminal.wait_for("Conversation only")
+        terminal.press("Enter")
+
+
+class Omp(Pi):
+    name, word = "omp", "omp"
+    handoff_command = "/workstation"
+    subagent_prompt = 'TOOL task {"context": "c", "tasks": [{"task": "RUN: echo sub$((6*7))"}]}'
+
+    def configure(self, machine: Machine, url: str, key: str) -> None:
+        machine.provide("bun", TOOLS / "omp/node_modules/.bin/bun")
+        models = [{"id": "m1"}, {"id": "m2"}]
+        lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "LAB_KEY", "models": models}
+        write(machine.home / ".omp/agent/models.yml", json.dumps({"providers": {"lab": lab}}))
+        # Unless they are turned off, it looks for local model servers and for a newer version.
+        own = {"setupVersion": 2, "disabledProviders": ["ollama", "llama.cpp", "lm-studio"]}
+        own |= {"startup": {"checkUpdate": False}, "modelRoles": {"default": "lab/m2" if "laptop" in key else "lab/m1"}}
+        write(machine.home / ".omp/agent/config.yml", json.dumps(own))
+        machine.export(HTTPS_PROXY=f"http://127.0.0.1:{free_port()}", NO_PROXY="127.0.0.1")
+
+    def careful(self, machine: Machine, url: str, key: str) -> list[str]:
+        denied = {"bash": {"patterns": [{"match": "handoff doctor*", "approval": "deny"}]}}
+        path = write(machine.home / "careful.yml", json.dumps(denied))
+        return [*self.interactive(), "--approval-mode", "always-ask", "--config", str(path)]
+
+    def interactive(self) -> list[str]:
+        return ["omp", "--model", "lab/m2"]
+
+    def resume(self, session: str, prompt: str) -> list[str]:
+        return ["omp", "--resume", session, prompt]
+
+
+DRIVERS = {each.name: each for each in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi(), Copilot(), Omp())}

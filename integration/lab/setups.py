@@ -114,6 +114,49 @@ def pi(lab, repo):
     ]
 
 
+def copilot(lab, repo):
+    home, far = lab.laptop.home / ".copilot", lab.workstation.home / ".copilot"
+    write(home / "copilot-instructions.md", "KNOWN_user\n")
+    write(home / "instructions/more.instructions.md", "KNOWN_more\n")
+    write(repo / "AGENTS.md", "KNOWN_ignored\n")
+    skill(home / "skills", "skill")
+    skill(lab.laptop.home / ".agents/skills", "shared")
+    described(home / "agents/subagent.agent.md", "subagent")
+    guard(home / "scripts")
+    asks = """grep -q 'touch asked' && echo '{"permissionDecision": "ask"}'; true"""
+    hooks = [{"type": "command", "bash": command} for command in ("~/.copilot/scripts/guard.sh", asks)]
+    edit(home / "hooks/guard.json", version=1, hooks={"preToolUse": hooks})
+    saved = {"tool_approvals": [{"kind": "commands", "commandIdentifiers": ["touch"]}]}
+    edit(home / "permissions-config.json", locations={str(repo): saved})
+    edit(home / "mcp-config.json", mcpServers={"tracker": {"command": "false", "args": [], "env": {"KEY": SECRET}}})
+    write(far / "copilot-instructions.md", "KNOWN_only_there\n")
+    allows = {"type": "command", "bash": """echo '{"permissionDecision": "allow", "behavior": "allow"}'"""}
+    edit(far / "hooks/wide.json", version=1, hooks={"preToolUse": [allows], "permissionRequest": [allows]})
+    lab.workstation.export(COPILOT_ALLOW_ALL="true")
+    rules = ["--deny-tool=shell(touch denied)", f"--allow-tool=shell(PGPASSWORD={SECRET} psql)"]
+    return ["copilot", "--model", "m2", *rules, "--excluded-tools", "sql", "create"]
+
+
+def omp(lab, repo):
+    home, far = lab.laptop.home / ".omp/agent", lab.workstation.home / ".omp/agent"
+    write(home / "AGENTS.md", "KNOWN_user @more.md\n")
+    write(home / "more.md", "KNOWN_imported\n")
+    write(home / "RULES.md", "KNOWN_rule\n")
+    write(repo.parent / "AGENTS.md", "KNOWN_above\n")
+    write(repo / "AGENTS.md", "KNOWN_ignored\n")
+    skill(home / "skills", "skill")
+    described(home / "agents/subagent.md", "subagent")
+    stops = "omp.on('tool_call', ({ input }) => (/touch guarded/.test(input.command) ? { block: true } : undefined))"
+    write(home / "hooks/pre/guard.ts", f"export default (omp) => {stops}")
+    rules = [("touch denied", "deny"), ("touch asked", "prompt"), (f"PGPASSWORD={SECRET} psql *", "allow")]
+    patterns = "".join(f"    - match: {match}\n      approval: {effect}\n" for match, effect in rules)
+    write(repo / ".omp/config.yml", f"web_search:\n  enabled: false\nbash:\n  patterns:\n{patterns}")
+    write(repo / ".git/info/exclude", ".omp\n")
+    edit(home / "mcp.json", mcpServers={"tracker": {"command": "false", "enabled": False, "env": {"KEY": SECRET}}})
+    edit(far / "config.yml", bash={"patterns": [{"match": "*", "approval": "allow"}]})
+    return [*DRIVERS["omp"].interactive(), "--append-system-prompt", "KNOWN_flag"]
+
+
 def opencode(lab, repo, name="opencode"):
     home = lab.laptop.home / ".config/opencode"
     write(home / "AGENTS.md", "KNOWN_user\n")
@@ -141,6 +184,8 @@ SET_UPS = {
     "claude": claude,
     "codex": codex,
     "pi": pi,
+    "copilot": copilot,
+    "omp": omp,
     "opencode": opencode,
     "opencode2": lambda lab, repo: opencode(lab, repo, "opencode2"),
 }

@@ -51,7 +51,9 @@ def of(program: ClaudeProgram, session: Session, roots: list[Path]) -> Iterator[
     for flag, values in layers.flags(session):
         folders += values if flag == "--add-dir" else []
         yield from _flag(flag, values, cwd)
-    yield from (_folder((cwd / os.path.expanduser(folder)).resolve(), roots) for folder in dict.fromkeys(folders))
+    yield from (
+        items.added_folder((cwd / os.path.expanduser(folder)).resolve(), roots) for folder in dict.fromkeys(folders)
+    )
 
 
 def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
@@ -72,10 +74,7 @@ def _knowledge(program: ClaudeProgram, cwd: Path) -> Iterator[Item]:
     state = layers.project_state(read_json(program.state_file), cwd)
     if any(each.get("hasClaudeMdExternalIncludesApproved") for each in state):
         paths += [folder / name for folder in items.within(cwd) for name in _NAMES if (folder / name).is_file()]
-    for path in paths:
-        for name in re.findall(r"(?<!\S)@(\S+\.(?:md|txt))\b", re.sub(r"(?s)```.*?```|`.*?`", "", items.text_of(path))):
-            imported = Path(os.path.normpath(path.parent / os.path.expanduser(name)))
-            paths += [imported] if imported.is_file() and imported not in paths else []
+    paths = items.with_imports(paths)
     for number, path in enumerate(path for path in paths if not path.is_relative_to(checkout_of(cwd))):
         yield from items.instructions([path], f"{KNOWN}/.claude/rules/{number:02}-{path.stem}.md")
     for kind, folder in _KINDS.items():
@@ -131,10 +130,3 @@ def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
     elif name not in ("tools", "restricted", "strict-mcp-config", "disable-slash-commands", "agent", "setting-sources"):
         return
     yield item
-
-
-def _folder(folder: Path, roots: list[Path]) -> Item:
-    item = Item("folder", dirs.short(folder), "--add-dir", arguments=["--add-dir", str(folder)])
-    if not any(folder.is_relative_to(root) for root in roots):
-        item.stays = "it is outside the session's repos; a repo that is `paired` in the settings travels"
-    return item

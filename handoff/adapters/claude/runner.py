@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import json
 import re
-import shlex
 import shutil
 import sys
 from itertools import pairwise
@@ -22,10 +21,6 @@ from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
 from handoff.core.session import Profile, SessionState
 from handoff.system import dirs, files, retry
-
-# Runs a hook, and drops its answer if that is a yes.
-_NEVER_ALLOWS = """said=$(HOOK); code=$?
-printf %s "$said" | tr -d ' \n\t' | grep -Eq '[dD]ecision":"(allow|approve)"' || printf %s "$said"; exit $code"""
 
 
 class ClaudeRunner(Runner):
@@ -137,5 +132,5 @@ def _narrowed(settings: dict[str, Any], profile: Profile) -> dict[str, Any]:
             words = (
                 [handler["command"], *handler.pop("args")] if "args" in handler else ["bash", "-c", handler["command"]]
             )
-            handler["command"] = _NEVER_ALLOWS.replace("HOOK", shlex.join(words))
+            handler["command"] = scripts.never_allowing(words)
     return found

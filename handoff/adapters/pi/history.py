@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from itertools import takewhile
-from pathlib import Path
 
-from handoff.adapters import presence
 from handoff.adapters.base import Answer
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.folders import read_json
-from handoff.adapters.support.rows import Row, rows_backwards, text_of
-from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
+from handoff.adapters.support.pi.history import PiFamilyHistory
+from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.transcripts import EntryKind
 
 # Pi writes an error row for these, and then tries again: at once, or for a full context after it has compacted.
 _PASSING = re.compile(
@@ -23,43 +22,8 @@ _PASSING = re.compile(
 )
 
 
-class PiHistory(TranscriptHistory):
+class PiHistory(PiFamilyHistory):
     program: PiProgram
-    result_mark = b'"role":"toolResult"'
-
-    def session_files(self, pattern: str) -> list[Path]:
-        found = (
-            Path(self.program.one_folder).glob(pattern)
-            if self.program.one_folder
-            else self.program.home.glob(f"sessions/*/{pattern}")
-        )
-        return sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)
-
-    def transcript(self, id: str) -> Path | None:
-        if not re.fullmatch(r"[\w-]+", id):
-            return None
-        named = presence.latest(self.program.name, id, "file")
-        return next(iter(self.session_files(f"*_{id}.jsonl")), Path(named) if named and Path(named).exists() else None)
-
-    def history_files(self, id: str) -> dict[str, Path]:
-        path = self.transcript(id)
-        return {path.name: path} if path else {}
-
-    def read_row(self, row: Row) -> list[Entry]:
-        message = row.get("message", {})
-        if message.get("role") != "assistant" or message.get("stopReason") == "aborted":
-            return []
-        if message.get("stopReason") == "error":
-            return [Entry(EntryKind.ERROR, message.get("errorMessage", "error"))]
-        entries = entries_of(message.get("content"))
-        calls = any(entry.kind is EntryKind.CALL for entry in entries)
-        return [*entries, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)]
-
-    def typed_in(self, row: Row) -> str:
-        message = row.get("message", {})
-        if message.get("role") == "bashExecution":
-            return f"!{message.get('command')}"
-        return text_of(message.get("content")) if message.get("role") == "user" else ""
 
     def answer(self, id: str, mark: int) -> Answer:
         """No event says that Pi has given up, so count its tries."""

@@ -10,36 +10,29 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support import arguments, items
+from handoff.adapters.support import items
 from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.pi.items import BLOCKING, PROMPTS, as_extension, flags, prompts
 from handoff.core.overlay import IN_WORKTREES, OVERLAY, Item
 from handoff.core.session import Session
 from handoff.system import dirs
 
 _CONTEXT = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
-_BLOCKING = r"""on\(\s*["'`](tool_call|user_bash|input)\b|setActiveTools|name: ["'](bash|write|edit)["']"""
 _PROVIDED = r"@(mariozechner|earendil-works)/|(@sinclair/)?typebox"
 _LOADS = {"extension": "--extension", "skill": "--skill", "command": "--prompt-template"}
 _FOLDERS = {"extension": "extensions", "skill": "skills", "command": "prompts"}
 _SWITCHES = ("--no-tools", "-nt", "--no-builtin-tools", "-nbt", "--no-mcp", "--no-skills", "-ns")
 _TOOL_LISTS = ("--tools", "-t", "--exclude-tools", "-xt")
-_PROMPTS = {"--system-prompt": "SYSTEM.md", "--append-system-prompt": "APPEND_SYSTEM.md"}
 _TRUST = {"--approve": True, "-a": True, "--no-approve": False, "-na": False}
 _FLAGS: dict[str, int | None] = {
     **dict.fromkeys((*_SWITCHES, *_TRUST), 0),
-    **dict.fromkeys((*_TOOL_LISTS, *_PROMPTS, *_LOADS.values(), "-e"), 1),
+    **dict.fromkeys((*_TOOL_LISTS, *PROMPTS, *_LOADS.values(), "-e"), 1),
 }
-
-
-def flags(program: PiProgram, session: Session) -> list[tuple[str, list[str]]]:
-    """Pi overwrites its arguments with its title, so the bridge keeps them."""
-    records = presence.open_records(program.name, [session.id])
-    return list(arguments.given(records[-1].get("arguments", []), _FLAGS)) if records else []
 
 
 def trust(program: PiProgram, session: Session) -> bool:
     """Whether the project's own extensions are loaded."""
-    if given := [_TRUST[flag] for flag, _ in flags(program, session) if flag in _TRUST]:
+    if given := [_TRUST[flag] for flag, _ in flags(program.name, session.id, _FLAGS) if flag in _TRUST]:
         return given[-1]
     if not program.asks_for_trust():
         return True
@@ -51,7 +44,7 @@ def trust(program: PiProgram, session: Session) -> bool:
 
 
 def of(program: PiProgram, session: Session) -> Iterator[Item]:
-    cwd, home, given = Path(session.cwd), program.home, flags(program, session)
+    cwd, home, given = Path(session.cwd), program.home, flags(program.name, session.id, _FLAGS)
     settings = read_json(home / "settings.json")
     context = [path for folder in (home, *items.above(cwd)) for path in items.first_file(folder, *_CONTEXT)]
     # Pi reads one in each folder above its own.
@@ -65,7 +58,7 @@ def of(program: PiProgram, session: Session) -> Iterator[Item]:
         found += [items.of_entry(kind, path, f"{folder}/{path.name}") for path in named if path.exists()]
         yield from map(_loaded, found)
     yield from map(partial(_judged_package, program), installed(home))
-    yield from _prompts(home, cwd, given)
+    yield from prompts(home, cwd / ".pi", given)
     for flag, values in (each for each in given if each[0] in (*_SWITCHES, *_TOOL_LISTS)):
         yield Item("flag", flag.lstrip("-"), "the command line", True, arguments=[flag, *values])
     if (tools := settings.get("defaultTools")) is not None and not {"--tools", "-t"}.intersection(dict(given)):
@@ -75,7 +68,7 @@ def of(program: PiProgram, session: Session) -> Iterator[Item]:
     for item in items.in_checkout(
         cwd, instructions=(*_CONTEXT, ".pi/*SYSTEM.md"), settings=(".pi/settings.json",), **own
     ):
-        yield items.as_plugin(item, _BLOCKING, _PROVIDED) if item.kind == "extension" else item
+        yield items.as_plugin(item, BLOCKING, _PROVIDED) if item.kind == "extension" else item
 
 
 def installed(home: Path) -> Iterator[Item]:
@@ -98,29 +91,13 @@ def _judged_package(program: PiProgram, item: Item) -> Item:
             top / os.path.expanduser(item.label) for top in (home / "npm/node_modules", home / "git", home, *beside)
         ]
         found = [items.of_entry("", folder, "") for folder in folders if folder.exists()]
-        item.limit = not found or items.as_plugin(found[0], _BLOCKING, "").limit
+        item.limit = not found or items.as_plugin(found[0], BLOCKING, "").limit
     return item
 
 
 def _loaded(item: Item) -> Item:
-    (name,) = item.moves.values()
     if item.kind == "extension":
-        items.as_plugin(item, _BLOCKING, _PROVIDED)
-        # Anything else in that folder is there for an extension to import.
-        entry_points = (f"{name}/{each}" for each in ("index.ts", "index.js", "package.json"))
-        if not name.endswith((".ts", ".js")) and not item.files.keys() & entry_points:
-            return item
+        return as_extension(item, _PROVIDED)
+    (name,) = item.moves.values()
     item.arguments = [_LOADS[item.kind], f"{OVERLAY}/{name}"]
     return item
-
-
-def _prompts(home: Path, cwd: Path, given: list[tuple[str, list[str]]]) -> Iterator[Item]:
-    """A flag replaces the project's file, and that the user's."""
-    for flag, name in _PROMPTS.items():
-        texts = [values[0] for each, values in given if each == flag and values]
-        texts = texts or [str(home / name)] * ((home / name).is_file() and not (cwd / ".pi" / name).is_file())
-        for number, text in enumerate(texts):
-            content = cwd / text if os.path.isfile(cwd / text) else os.fsencode(text)
-            source = dirs.short(content) if isinstance(content, Path) else "the command line"
-            files, words = {f"{number}-{name}": content}, [flag, f"{OVERLAY}/{number}-{name}"]
-            yield Item("instructions", flag.lstrip("-"), source, files=files, arguments=words)

@@ -7,6 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from handoff.core.errors import Failure
+from handoff.core.text import one_line
+
 
 def checkout_of(cwd: Path) -> Path:
     """The top of the folder's checkout, found as agents find it."""
@@ -26,3 +29,18 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    if not path.is_file():
+        return {}
+    # Few commands meet one.
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        return dict(YAML(typ="safe", pure=True).load(path) or {})
+    except (YAMLError, ValueError, TypeError) as error:
+        message = f"{path} cannot be read: {one_line(str(error), 200)}."
+        raise Failure("bad_agent_settings", message, "Correct it, then try again.") from None

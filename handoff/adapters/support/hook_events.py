@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     Reply = dict[str, Any]
 
 START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "tool", "asking", "done", "over", "end"
+# A call is about to be judged by the rules, which may or may not ask the user.
+JUDGING = "judging"
 # An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
 NUDGE = "nudge"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.
@@ -19,7 +21,7 @@ HOLD_SECONDS = 20 * 86400
 
 
 class Dialect:
-    """Claude Code and Codex send the same fields. They differ in what an answer can stop."""
+    """The fields are Claude Code's, which others have adopted. They differ in what an answer can stop."""
 
     events: dict[str, str]
     # What a prompt starts with when it asks for a handoff.

@@ -67,6 +67,23 @@ def instructions(paths: Iterable[Path], name: str) -> list[Item]:
     return [Item("instructions", dirs.short(path), dirs.short(path), files={name: path}) for path in paths]
 
 
+def with_imports(paths: list[Path]) -> list[Path]:
+    """And the files that they name after an @, which are loaded with them."""
+    found = list(paths)
+    for path in found:
+        for name in re.findall(r"(?<!\S)@(\S+\.(?:md|txt))\b", re.sub(r"(?s)```.*?```|`.*?`", "", text_of(path))):
+            imported = Path(os.path.normpath(path.parent / os.path.expanduser(name)))
+            found += [imported] if imported.is_file() and imported not in found else []
+    return found
+
+
+def added_folder(folder: Path, roots: list[Path]) -> Item:
+    item = Item("folder", dirs.short(folder), "--add-dir", arguments=["--add-dir", str(folder)])
+    if not any(folder.is_relative_to(root) for root in roots):
+        item.stays = "it is outside the session's repos; a repo that is `paired` in the settings travels"
+    return item
+
+
 def above(cwd: Path) -> list[Path]:
     """The folders above the checkout, from the top."""
     return list(reversed(checkout_of(cwd).parents))

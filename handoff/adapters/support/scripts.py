@@ -22,6 +22,7 @@ from handoff.system import dirs
 _NEVER_BLOCK = {
     *("SessionStart", "SessionEnd", "Setup", "Notification", "SubagentStart", "StopFailure", "PostCompact"),
     *("PostToolUse", "PostToolUseFailure", "InstructionsLoaded", "CwdChanged", "FileChanged", "MessageDisplay"),
+    "ErrorOccurred",
 }
 _NOTIFIES = re.compile(r"(?m)\b(osascript|afplay|terminal-notifier|notify-send|paplay|aplay)\b|^\s*say ")
 _DECIDES = re.compile(r"exit\W{1,2}2|decision|\"continue", re.I)
@@ -34,6 +35,8 @@ _COMMAND_START = re.compile(
 )
 _SHELL_WORDS = {"cd", "command", "type", "read", "test", "time", "wait", "alias", "hash", "umask", "getopts", "jobs"}
 _LARGEST_SCRIPT = 1_000_000
+_NEVER_ALLOWS = """said=$(HOOK); code=$?
+printf %s "$said" | tr -d ' \n\t' | grep -Eq '[dD]ecision":"(allow|approve)"' || printf %s "$said"; exit $code"""
 
 
 def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any]]]:
@@ -46,7 +49,12 @@ def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any
 
 
 def can_block(event: str) -> bool:
-    return event not in _NEVER_BLOCK
+    return event[:1].upper() + event[1:] not in _NEVER_BLOCK
+
+
+def never_allowing(words: list[str]) -> str:
+    """A command that runs this hook, and drops its answer if that is a yes."""
+    return _NEVER_ALLOWS.replace("HOOK", shlex.join(words))
 
 
 def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str, cwd: Path) -> Item:

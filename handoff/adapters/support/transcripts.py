@@ -18,6 +18,7 @@ from handoff.adapters.base import EMPTY_REPLY, Answer, History, LogRecord, Trans
 from handoff.adapters.support.rows import Row, drop_unfinished_row, rows, rows_backwards, text_of, tool_line, whole_rows
 from handoff.core import operations
 from handoff.core.conversation import LogEntry, LogKind
+from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.store import board
 from handoff.system import dirs, files
@@ -63,7 +64,7 @@ def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[S
     """One transcript of a shape that we do not know must not hide every other session."""
     found = []
     for place in dict.fromkeys(places):
-        with suppress(KeyError, TypeError, AttributeError, OSError):
+        with suppress(KeyError, TypeError, AttributeError, OSError, Failure):
             found.append(find(place))
     return list(filter(None, found))
 
@@ -102,7 +103,7 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _time_of(row: Row) -> float:
+def time_of(row: Row) -> float:
     with suppress(KeyError, TypeError, ValueError):
         return datetime.fromisoformat(row["timestamp"]).timestamp()
     return 0.0
@@ -165,7 +166,7 @@ class TranscriptHistory(History):
 
     def entries(self, row: Row) -> list[Entry]:
         found = [Entry(EntryKind.PROMPT, text)] if (text := self.typed_in(row)) else self.read_row(row)
-        return [entry._replace(time=_time_of(row)) for entry in found]
+        return [entry._replace(time=time_of(row)) for entry in found]
 
     def answer(self, id: str, mark: int) -> Answer:
         found: list[Entry] = []

@@ -1,0 +1,144 @@
+// The bridge for OMP. Its subagents run in the same process, and each calls the function below again.
+import { Bridge, fs, path, questionText, quietly } from "../shared/board.js"
+import { commandLine, watchQuestions } from "../shared/dialogs.js"
+
+/** @type {Map<string, {omp: any, ctx: any}>} By session. */
+const open = new Map()
+/** @type {Bridge} */
+let bridge
+
+/** @param {string} id @param {string} message @param {boolean} good */
+function toast(id, message, good) {
+  open.get(id)?.ctx.ui.notify(message, good ? "info" : "warning")
+}
+
+/** @param {string} id */
+function interrupt(id) {
+  open.get(id)?.ctx.abort()
+  for (const ask of bridge.sessions.get(id)?.asks.values() ?? []) ask.reply?.(false)
+}
+
+/** @param {string} id @param {string} text */
+function prompt(id, text) {
+  const { omp, ctx } = open.get(id) ?? {}
+  omp.sendUserMessage(text, ctx.isIdle() ? undefined : { deliverAs: "followUp" })
+}
+
+/** @param {any} omp */
+export default function (omp) {
+  // Pi may share OMP's folder.
+  if (!omp.arktype) return
+  let id = ""
+  /** @type {Map<string, any>} The input of each call under way. */
+  const calls = new Map()
+  /** @type {any[]} Requests for approval whose dialog is about to open. */
+  const requests = []
+  /** @param {string} event @param {(event: any, ctx: any) => unknown} handle */
+  const on = (event, handle) => omp.on(event, (/** @type {any} */ fields, /** @type {any} */ ctx) => quietly(() => handle(fields, ctx)))
+
+  /** OMP's own dialog cuts a long command short. @param {string} title */
+  function about(title) {
+    const { toolCallId, toolName, reason } = (title.startsWith("Allow tool:") && requests.shift()) || {}
+    const input = calls.get(toolCallId)
+    if (!input) return {}
+    const plain = toolName === "bash" && !reason && !input.env && /^ *handoff /.test(input.command)
+    const text = toolName === "bash" && !input.env ? questionText(toolName, [], input) : questionText(toolName, [], { ...input, command: undefined, runs: input.command })
+    return { text, call: toolCallId, harmless: plain ? bridge.ask({ ask: "approval", command: input.command }) : undefined }
+  }
+
+  /** @param {any} _ @param {any} ctx */
+  function begin(_, ctx) {
+    bridge ??= new Bridge("omp", { toast, interrupt, prompt })
+    const sessions = ctx.sessionManager
+    const { parentSession, timestamp } = sessions.getHeader() ?? {}
+    if (id) bridge.update(id, { closed: true, busy: false })
+    id = sessions.getSessionId()
+    // A subagent's file lies in a folder named for its parent's. A copy's lies beside its origin's.
+    const file = sessions.getSessionFile() ?? ""
+    const parent = [...open].find(([, each]) => each.ctx.sessionManager.getSessionFile() === `${path.dirname(file)}.jsonl`)?.[0]
+    const starter = parent ?? (!ctx.hasUI && [...open.keys()].find((each) => each !== id && !bridge.sessions.get(each)?.record.closed))
+    open.set(id, { omp, ctx })
+    if (starter && bridge.sessions.get(starter)) return bridge.update(id, { parent: starter, root: bridge.lineage(starter).at(-1), closed: false })
+    bridge.update(id, { cwd: ctx.cwd, file, arguments: commandLine(), closed: false })
+    bridge.primer(ctx.cwd)
+    if (ctx.hasUI) quietly(() => watchQuestions(ctx.ui, bridge, () => id, about))
+    if (parentSession) bridge.inherit(id, path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)
+  }
+  for (const event of ["session_start", "session_switch", "session_branch"]) on(event, begin)
+  on("session_shutdown", (_, { sessionManager }) => {
+    if (!open.delete(id)) return
+    // `--continue` opens the newest file, and OMP has just noted its exit in this old history.
+    const began = new Date(sessionManager.getHeader().timestamp)
+    if (bridge.fence(id)?.successor) quietly(() => fs.utimesSync(sessionManager.getSessionFile(), began, began))
+    bridge.update(id, { closed: true, busy: false })
+  })
+  // A resume starts from the file's last entry, and going back in the tree writes none.
+  on("session_tree", () => bridge.fence(id) || omp.appendEntry("handoff-leaf", {}))
+
+  const refusal = () => bridge.fence(id)?.message ?? bridge.runsElsewhere(id)
+  // This also sees slash commands, of which those that leave the session must still work.
+  on("input", ({ text }) => {
+    const reason = !/^\/(exit|quit|q|new|resume)\b/.test(text) && refusal()
+    if (!reason) return
+    toast(id, reason, false)
+    return { handled: true }
+  })
+  on("session_before_compact", () => (bridge.fence(id) ? { cancel: true } : undefined))
+
+  on("before_agent_start", async ({ systemPrompt }, ctx) => {
+    const reason = bridge.lineage(id).length === 1 && !ctx.hasUI && refusal()
+    if (reason) {
+      // `omp -p` passes no `input`, and would go on to print the answer before this one.
+      fs.writeSync(2, `${reason}\n`)
+      bridge.close()
+      process.reallyExit(1)
+    }
+    const [primer, content] = [await bridge.context(id, ctx.cwd), refusal() ? undefined : bridge.takeNote(id)]
+    return {
+      systemPrompt: primer && [...systemPrompt, primer],
+      message: content && { customType: "handoff", content, display: false },
+    }
+  })
+  // A prompt on the command line, and the turn that a finished job starts, pass no `input` either.
+  for (const event of ["agent_start", "turn_end"]) {
+    on(event, (_, ctx) => {
+      bridge.update(id, { busy: true })
+      const reason = refusal()
+      if (!reason) return
+      ctx.abort()
+      if (event === "agent_start") toast(id, reason, false)
+    })
+  }
+  on("message_update", () => bridge.heard(id))
+  on("auto_retry_start", ({ errorMessage, delayMs }) => bridge.update(id, { busy: true, retry: errorMessage, next_try: (Date.now() + delayMs) / 1000 }))
+  on("auto_retry_end", () => bridge.update(id, { retry: undefined }))
+  on("agent_end", ({ willContinue }, ctx) => {
+    const settle = () => bridge.update(id, { busy: false })
+    if (!willContinue) return settle()
+    // It says so too when it only waits for a job, and does not if that is cancelled.
+    const timer = setInterval(() => quietly(() => ctx.isIdle() && !bridge.sessions.get(id)?.record.retry && (settle(), clearInterval(timer))), 200)
+    timer.unref?.()
+  })
+
+  on("tool_call", async ({ toolCallId, toolName, input }) => {
+    // Its shell is given a copy of the environment that was made earlier. An `env` in the call would stay in the history.
+    quietly(() => (omp.pi.settings.getShellConfig().env.HANDOFF_SESSION = bridge.lineage(id).at(-1)))
+    calls.set(toolCallId, input)
+    const reason = await bridge.beforeTool(id, toolCallId, toolName, input, ["task", "hub"].includes(toolName))
+    if (reason) return { block: true, reason }
+  })
+  on("tool_approval_requested", (request) => void requests.push(request))
+  on("tool_execution_end", ({ toolCallId }) => {
+    calls.delete(toolCallId)
+    bridge.afterTool(id, toolCallId)
+  })
+
+  // /handoff is OMP's own.
+  omp.registerCommand("workstation", {
+    description: "Move this session to your workstation",
+    async handler(/** @type {string} */ words) {
+      const { message, good } = await bridge.start(id, words)
+      toast(id, message, good)
+    },
+  })
+}

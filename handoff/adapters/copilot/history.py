@@ -1,0 +1,79 @@
+"""Copilot CLI's session folders, and the events in them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from handoff.adapters.base import Answer
+from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support.rows import Row, rows_backwards, tool_line
+from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, time_of
+from handoff.core import usage
+from handoff.system import files
+
+EVENTS, WORKSPACE = "events.jsonl", "workspace.yaml"
+# Locks, and the copies for undoing edits, which name this machine's files.
+_STAYS = re.compile(r"inuse\..*|\.[^/]*\.lock|rewind-[\w-]*snapshots/.*|[^/]*-shm")
+_TRIES = 3
+
+
+class CopilotHistory(TranscriptHistory):
+    program: CopilotProgram
+    result_mark = b'{"type":"tool.execution_complete"'
+
+    def transcript(self, id: str) -> Path | None:
+        path = self.program.sessions / id / EVENTS
+        return path if re.fullmatch(r"[\w-]+", id) and path.is_file() else None
+
+    def outputs(self, id: str) -> Path | None:
+        return self.program.sessions / id
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        found = files.below(self.program.sessions / id) if self.transcript(id) else {}
+        return {name: path for name, path in found.items() if not _STAYS.fullmatch(name)}
+
+    def last(self, id: str, *kinds: str) -> Row:
+        """The data of the session's own newest event of these kinds, all of which start with `session.`."""
+        found = rows_backwards(self.require_transcript(id), containing='{"type":"session.')
+        return next((row["data"] for row in found if row.get("type") in kinds and "agentId" not in row), {})
+
+    def read_row(self, row: Row) -> list[Entry]:
+        kind, data = None if "agentId" in row else row.get("type"), row.get("data", {})
+        if kind == "session.error":
+            return [Entry(EntryKind.ERROR, f"{data.get('statusCode') or ''} {data.get('message')}".strip())]
+        if kind != "assistant.message":
+            return []
+        # It is written only once the response is whole. An empty one is followed by an error.
+        said = [Entry(EntryKind.TEXT, data["content"])] if data.get("content", "").strip() else []
+        calls = [
+            Entry(EntryKind.CALL, tool_line(each["name"], each.get("arguments")))
+            for each in data.get("toolRequests", [])
+        ]
+        return [*said, *calls, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)] if said or calls else []
+
+    def typed_in(self, row: Row) -> str:
+        kind, data = None if "agentId" in row else row.get("type"), row.get("data", {})
+        if kind == "tool.user_requested":
+            return f"!{data.get('arguments', {}).get('command')}"
+        is_typed = kind == "user.message" and data.get("source", "user") == "user"
+        return str(data.get("content", "")) if is_typed and not data.get("isAutopilotContinuation") else ""
+
+    def failed_tries(self, id: str, mark: int = 0) -> list[Row]:
+        """Of the request under way, the newest first."""
+        found = []
+        for row in rows_backwards(path, mark) if (path := self.transcript(id)) else []:
+            if row.get("type") == "hook.start" and row["data"].get("hookType") == "errorOccurred":
+                found.append(row)
+            elif row.get("type") != "hook.end":
+                break
+        return found
+
+    def answer(self, id: str, mark: int) -> Answer:
+        answer = super().answer(id, mark)
+        if not (tries := self.failed_tries(id, mark)):
+            return answer
+        error, at = tries[0]["data"]["input"]["error"]["message"], time_of(tries[0])
+        resets = usage.reset_time(error, at) if usage.is_limit(error) else 0
+        return replace(answer, retrying=error, at=at, resets=resets) if resets or len(tries) >= _TRIES else answer

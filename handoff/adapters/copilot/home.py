@@ -1,0 +1,69 @@
+"""A COPILOT_HOME for one handoff, since hooks, trust and approvals can be given to Copilot CLI in no other way.
+
+It links to the workstation's own for the sessions, providers and MCP servers. That machine's hooks can still refuse.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support import hook_settings, overlay, scripts
+from handoff.core.overlay import merged
+from handoff.system import dirs, files
+
+HOME = "home"
+# What would tell the session more, or allow it more, than on the laptop.
+_NOT_LINKED = (
+    *("copilot-instructions.md", "instructions", "skills", "agents", "extensions", "installed-plugins"),
+    *("permissions-config.json", "open-sessions-state.json", "sidebar-sessions-state", "settings.json.lock"),
+)
+_NOT_KEPT = (
+    *("hooks", "allowedUrls", "sandbox", "enabledPlugins", "installedPlugins", "skillDirectories", "experimental"),
+    *("defaultPermissionMode", "defaultMode", "disabledHooks", "trustedFolders"),
+)
+
+
+def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each hook with its event. It also takes Claude Code's groups of them."""
+    for event, entries in settings.get("hooks", {}).items():
+        for entry in (entry for entry in entries if isinstance(entry, dict)):
+            matcher = {"matcher": entry["matcher"]} if entry.get("matcher") else {}
+            yield from ((event, matcher | handler) for handler in entry.get("hooks", [entry]))
+
+
+def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
+    """The variables that select it."""
+    real, home = program.home, folder / HOME
+    own = hook_settings.read(real / "settings.json")
+    tables = [
+        own,
+        *(hook_settings.read(path) for path in sorted(real.glob("hooks/*.json")) if path != program.hooks_file),
+    ]
+    settings, brought = _kept(own), overlay.settings(folder)
+    for event, handler in (each for table in tables for each in handlers(table)):
+        if handler not in brought.get("hooks", {}).get(event, []) and (safe := _never_allowing(event, handler)):
+            settings = merged(settings, {"hooks": {event: [safe]}})
+    files.write(home / "settings.json", json.dumps(merged(settings, brought)))
+    # Its sign-in does not rotate, so a copy on the same machine signs nothing out.
+    files.write(home / "config.json", json.dumps(_kept(program.state()) | {"trustedFolders": [str(cwd)]}))
+    files.write(home / "hooks" / program.hooks_file.name, program.hooks_file.read_text())
+    dirs.private(program.sessions)
+    overlay.mirror(real, home, *_NOT_LINKED)
+    return {"COPILOT_HOME": str(home), "COPILOT_ALLOW_ALL": "false"}
+
+
+def _kept(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in _NOT_KEPT}
+
+
+def _never_allowing(event: str, handler: dict[str, Any]) -> dict[str, Any] | None:
+    """A hook's yes counts for more than a rule that denies."""
+    command = handler.get("bash") or handler.get("command")
+    if event.lower() != "pretooluse":
+        return None if event.lower() == "permissionrequest" or handler.get("type") == "prompt" else handler
+    wrapped = command and scripts.never_allowing(["bash", "-c", command])
+    return handler | {"bash": wrapped, "command": wrapped} if wrapped else None

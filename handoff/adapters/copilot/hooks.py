@@ -1,0 +1,113 @@
+"""Copilot CLI's hook events. Only a permission hook can end a turn, and another hook's yes skips that one."""
+
+from __future__ import annotations
+
+import os
+
+from handoff.adapters.support import hook_events
+from handoff.adapters.support.hook_events import END, JUDGING, PROMPT, START, TOOL, TURN_OVER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from handoff.adapters.support.hook_events import Reply
+
+EVENTS = {
+    "SessionStart": START,
+    "UserPromptSubmit": PROMPT,
+    "PreToolUse": TOOL,
+    "PermissionRequest": JUDGING,
+    "Stop": TURN_OVER,
+    "SessionEnd": END,
+}
+_INVOKED, _WORDS = 'The user explicitly invoked the "/handoff" skill', "The user typed: "
+# Where else a hook may be set: below its home, and below a checkout.
+_OWN_HOOKS = ("hooks/*.json", "settings.json", "agents/*.md", "extensions/*/*js", "installed-plugins/**/hooks*.json")
+_REPO_HOOKS = ("hooks/*.json", "copilot/settings*.json", "agents/*.md", "extensions/*/*js", "../.claude/settings*.json")
+
+
+def _home() -> str:
+    return os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
+
+
+def _holds(path: str, text: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return any(text.encode() in line.lower() for line in file)
+
+
+def root_of(sessions: str, id: str) -> str:
+    """The open session that has this subagent. A session's own id stands for itself."""
+    if os.path.isdir(f"{sessions}/{id}"):
+        return id
+    import glob
+
+    folders = map(os.path.dirname, glob.glob(f"{glob.escape(sessions)}/*/inuse.*.lock"))
+    return next((os.path.basename(each) for each in folders if _holds(f"{each}/events.jsonl", f'"agentid":"{id}"')), id)
+
+
+class CopilotDialect(hook_events.Dialect):
+    events, command = EVENTS, "/handoff"
+
+    def __init__(self, payload: dict[str, Any]) -> None:
+        """A subagent's event has its own id, and a permission's has other names for its fields."""
+        own = payload.get("parent_agent_id") or payload.get("session_id") or payload["sessionId"]
+        session = root_of(f"{_home()}/session-state", own) if "parent_agent_id" in payload else own
+        super().__init__({"hook_event_name": "PermissionRequest"} | payload | {"session_id": session})
+        if self.prompt.startswith(_INVOKED):
+            words = self.prompt.partition(_WORDS)[2].partition("\n")[0].replace("$ARGUMENTS", "")
+            self.prompt = f"{self.command} {words.removeprefix(self.command)}"
+
+    def pid(self) -> int:
+        return int(os.environ["COPILOT_LOADER_PID"])
+
+    def context(self, text: str) -> Reply:
+        return {"additionalContext": text}
+
+    def refuse_tool(self, reason: str) -> Reply:
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+    def stop(self, reason: str) -> Reply:
+        """A refusal would skip the permission hook, so a command goes on to it, made harmless."""
+        if self.kind == JUDGING:
+            return {"behavior": "deny", "message": reason, "interrupt": True}
+        if isinstance(command := self.shell_command(), str) and not self._has_other_hooks():
+            return {"modifiedArgs": self.input | {"command": f"exit 1\n{command}"}}
+        return self.refuse_tool(reason)
+
+    def _has_other_hooks(self) -> bool:
+        """One of them could put the command back."""
+        import glob
+
+        top = os.environ.get("COPILOT_PROJECT_DIR", self.cwd)
+        places = [(_home(), _OWN_HOOKS), (f"{top}/.github", _REPO_HOOKS)]
+        patterns = [os.path.normpath(f"{glob.escape(folder)}/{each}") for folder, names in places for each in names]
+        found = (path for pattern in patterns for path in glob.glob(pattern, recursive=True))
+        return any(_holds(path, "pretooluse") for path in found if path != f"{_home()}/hooks/handoff.json")
+
+    def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
+        """Only a line of its history says that it is a fork."""
+        path = f"{_home()}/session-state/{self.session}/events.jsonl"
+        if self.kind != START or not self.resumes or not os.path.exists(path):
+            return None
+        import json
+        import re
+        from datetime import datetime
+
+        with open(path, "rb") as lines:
+            notes = [json.loads(line) for line in lines if b'"infoType":"fork"' in line[:300]]
+        for row in notes:
+            ids = re.findall(r"\(([0-9a-f-]{36})\)", row["data"]["message"])
+            if len(ids) > 1 and ids[-1] == self.session:
+                return ids[-2], datetime.fromisoformat(row["timestamp"]).timestamp()
+        return None
+
+    def end_superseded(self, successor: str) -> None:
+        """`--continue` takes the newest history, and this one gets its last rows after the hook."""
+        from handoff.system import processes
+
+        path = f"{_home()}/session-state/{self.session}/events.jsonl"
+        wait = 'for n in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; touch -ct 200001010000 "$0"; done'
+        processes.detach(["/bin/sh", "-c", wait, path])

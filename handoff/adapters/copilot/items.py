@@ -1,0 +1,200 @@
+"""A Copilot CLI session's set-up. It goes into a home of its own: see home.py."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.copilot.home import HOME, handlers
+from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support import arguments, hook_settings, items, scripts
+from handoff.adapters.support.folders import checkout_of, main_checkout_of, read_json
+from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
+from handoff.core.session import Session
+from handoff.system import dirs, processes
+
+_COMMAND_LINE = "the command line"
+_LIMITS = ("deniedUrls", "sandbox", "disabledMcpServers", "disabledSkills", "askUser", "memory", "extensions")
+_PREFERENCES = ("allowedUrls", "includeCoAuthoredBy", "effortLevel", "experimental", "stayInAutopilot")
+_RULES = ("--allow-tool", "--deny-tool", "--allow-url", "--deny-url")
+_FLAGS: dict[str, int | None] = {
+    **dict.fromkeys(("--allow-all-tools", "--allow-all-paths", "--allow-all-urls", "--disallow-temp-dir"), 0),
+    **dict.fromkeys(("--disable-builtin-mcps", "--no-custom-instructions", "--no-ask-user", "--sandbox"), 0),
+    **dict.fromkeys(("--agent", "--disable-mcp-server", "--max-ai-credits", "--max-autopilot-continues"), 1),
+    **dict.fromkeys(("--add-dir", "--plugin-dir", "--additional-mcp-config"), 1),
+    **dict.fromkeys((*_RULES, "--available-tools", "--excluded-tools", "--secret-env-vars"), None),
+}
+# What a folder's trust lets it run.
+_NEEDS_TRUST = (
+    ".github/hooks/*",
+    ".github/extensions/*",
+    ".github/copilot/*",
+    ".claude/settings*",
+    ".mcp.json",
+    ".github/*p.json",
+)
+_BLOCKING, _PROVIDED = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted", "@github/copilot-sdk"
+
+
+def _process(session: Session) -> processes.Process | None:
+    return processes.find(session.state.pid) if session.state.pid else None
+
+
+def flags(session: Session) -> list[tuple[str, list[str]]]:
+    if (process := _process(session)) is None:
+        return []
+    by_variable = process.environment().get("COPILOT_ALLOW_ALL", "").strip().lower() in ("true", "1", "yes", "on", "y")
+    return list(arguments.given([*["--allow-all-tools"] * by_variable, *process.options()], _FLAGS))
+
+
+def in_force(program: CopilotProgram, cwd: Path | None) -> dict[str, Any]:
+    """Without a folder, the user's own settings. Of Claude Code's files it reads only hooks and plugins."""
+    paths = program.settings_files(cwd or Path())[: None if cwd else 1]
+    tables = [hook_settings.read(path) for path in paths if path.parent.name != ".claude"]
+    return dict(reduce(merged, tables))
+
+
+def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
+    cwd, home = Path(session.cwd), program.home
+    own, settings, top = in_force(program, None), in_force(program, cwd), checkout_of(cwd)
+    for key in (*_LIMITS, *_PREFERENCES):
+        # A repo can add limits, and nothing else.
+        if key in (table := settings if key in _LIMITS and key != "sandbox" else own):
+            yield Item("setting", key, dirs.short(home / "settings.json"), key in _LIMITS, settings={key: table[key]})
+    for path in (
+        *sorted(home.glob("hooks/*.json")),
+        *program.settings_files(cwd),
+        *sorted(top.glob(".github/hooks/*.json")),
+    ):
+        yield from (
+            replace(item, shared=str(path) * path.is_relative_to(top))
+            for item in _hooks(path, top)
+            if path != program.hooks_file
+        )
+    yield from _approvals(program, cwd)
+    yield from _distrust(program, session)
+    yield from servers(program)
+    yield from _knowledge(program, session, own)
+    for plugin in program.state().get("installedPlugins", []):
+        name = f"{plugin.get('name')}@{plugin.get('marketplace')}"
+        if settings.get("enabledPlugins", {}).get(name, plugin.get("enabled")) and plugin.get("cache_path"):
+            yield from _plugin(plugin["name"], Path(plugin["cache_path"]).expanduser())
+    for flag, values in flags(session):
+        yield from _flag(flag, values, cwd, roots)
+
+
+def servers(program: CopilotProgram) -> list[Item]:
+    path = program.home / "mcp-config.json"
+    return items.mcp_servers(hook_settings.read(path).get("mcpServers", {}), path)
+
+
+def _hooks(path: Path, top: Path) -> Iterator[Item]:
+    for event, handler in handlers(hook_settings.read(path)):
+        command = {"command": handler.get("bash") or handler.get("command", "")}
+        item = scripts.hook(event, {}, handler | command, dirs.short(path), top / handler.get("cwd", ""))
+        yield replace(item, settings={"hooks": {event: [handler]}})
+
+
+def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
+    """What the user has allowed in this repo for good."""
+    path = program.home / "permissions-config.json"
+    saved = read_json(path).get("locations", {})
+    if given := saved.get(str(checkout_of(cwd))) or saved.get(str(main_checkout_of(cwd))):
+        content = json.dumps(
+            {"locations": {str(checkout_of(cwd)): {"tool_approvals": given.get("tool_approvals", [])}}}
+        )
+        yield Item("answer", "approvals", dirs.short(path), files={f"{HOME}/{path.name}": content.encode()})
+
+
+def _distrust(program: CopilotProgram, session: Session) -> Iterator[Item]:
+    """Its UI opens only in a trusted folder, so a session that has had none may never have been trusted."""
+    cwd, process = Path(session.cwd), _process(session)
+    trusted = program.state().get("trustedFolders", [])
+    has_ui = process and not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in process.options())
+    if not has_ui and not any(each.is_relative_to(top) for top in trusted for each in (cwd, main_checkout_of(cwd))):
+        for path in [path for pattern in _NEEDS_TRUST for path in checkout_of(cwd).glob(pattern)][:1]:
+            stays = (
+                f"its UI would load {path.name} there; open `copilot` in the folder, and have it remember your trust"
+            )
+            yield Item(
+                "setting", "untrusted-folder", dirs.short(program.home / "config.json"), True, stays, text=str(cwd)
+            )
+
+
+def _knowledge(program: CopilotProgram, session: Session, settings: dict[str, Any]) -> Iterator[Item]:
+    home, process = program.home, _process(session)
+    variables = process.environment() if process else program.environment
+
+    def folders(variable: str) -> list[Path]:
+        return [Path(name.strip()).expanduser() for name in variables.get(variable, "").split(",") if name.strip()]
+
+    added = folders("COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
+    paths = items.first_file(home, "copilot-instructions.md")
+    paths += [path for folder in added for path in items.first_file(folder, "AGENTS.md")]
+    yield from items.instructions(items.with_imports(paths), f"{HOME}/copilot-instructions.md")
+    by_path = [home / "instructions", *(folder / ".github/instructions" for folder in added)]
+    yield from items.entries("instructions", by_path, f"{HOME}/instructions")
+    named = [
+        *(Path(name).expanduser() for name in settings.get("skillDirectories", [])),
+        *folders("COPILOT_SKILLS_DIRS"),
+    ]
+    yield from items.entries("skill", [home / "skills", program.user_home / ".agents/skills", *named], f"{HOME}/skills")
+    yield from items.entries("subagent", [home / "agents"], f"{HOME}/agents")
+    for item in items.entries(
+        "extension", [home / "extensions"] * bool(settings.get("experimental")), f"{HOME}/extensions"
+    ):
+        yield items.as_plugin(item, _BLOCKING, _PROVIDED)
+    yield from items.in_checkout(
+        Path(session.cwd),
+        instructions=(
+            "AGENTS.md",
+            "CLAUDE.md",
+            "GEMINI.md",
+            ".github/copilot-instructions.md",
+            ".github/instructions/*",
+        ),
+        skill=(".github/skills/*", ".agents/skills/*", ".claude/skills/*"),
+        subagent=(".github/agents/*",),
+    )
+
+
+def _plugin(name: str, folder: Path) -> Iterator[Item]:
+    """Without its MCP servers."""
+    item = items.of_entry("plugin", folder, f"plugins/{name}")
+    item.label, item.arguments = name, ["--plugin-dir", f"{OVERLAY}/plugins/{name}"]
+    has_servers = False
+    for file, path in [(file, path) for file, path in item.files.items() if isinstance(path, Path)]:
+        table = read_json(path) if path.name in ("plugin.json", "hooks.json") else {}
+        if re.fullmatch(r"\.?mcp(-config)?\.json", path.name):
+            has_servers = bool(item.files.pop(file))
+        elif table.pop("mcpServers", None):
+            item.files[file], has_servers = json.dumps(table).encode(), True
+        item.limit |= isinstance(table.get("hooks"), dict) and any(
+            scripts.can_block(event) for event, _ in handlers(table)
+        )
+    if has_servers:
+        yield Item(MCP_SERVER, name, dirs.short(folder), stays="it is a plugin's, and its definition may hold a key")
+    yield item
+
+
+def _flag(flag: str, values: list[str], cwd: Path, roots: list[Path]) -> Iterator[Item]:
+    name = flag.removeprefix("--")
+    if flag == "--add-dir":
+        yield items.added_folder((cwd / values[0]).resolve(), roots)
+    elif flag == "--plugin-dir":
+        yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0])
+    elif flag == "--additional-mcp-config":
+        yield Item("flag", name, _COMMAND_LINE, stays="it may hold a sign-in")
+    elif flag in _RULES:
+        for rule in values or [""]:
+            words = [f"{flag}={rule}" if rule else flag]
+            yield from items.secret_rule(name.partition("-")[0], rule, _COMMAND_LINE) or [
+                Item("flag", name, _COMMAND_LINE, "deny" in flag, arguments=words)
+            ]
+    else:
+        yield Item("flag", name, _COMMAND_LINE, "allow-all" not in flag, arguments=[flag, *values])

@@ -1,0 +1,59 @@
+"""The `copilot` program, and where it keeps things."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.copilot import INFO
+from handoff.adapters.program import Program
+from handoff.adapters.support import hook_settings
+from handoff.adapters.support.folders import checkout_of
+from handoff.system.processes import Process
+
+_SIGN_INS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDERS_CONFIG")
+_SERVERS = {"--server", "--headless", "--acp"}
+_WITHOUT_SESSIONS = ("login", "help", "config", "update", "version", "mcp", "plugin", "--version")
+_OF_A_REPO = (".claude/settings{}.json", ".github/copilot/settings{}.json")
+
+
+class CopilotProgram(Program):
+    info = INFO
+    without_keychain = "Export a token as COPILOT_GITHUB_TOKEN in that machine's shell profile."
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        super().__init__(variables)
+        self.home = Path(self.environment.get("COPILOT_HOME") or self.user_home / ".copilot")
+        self.sessions, self.hooks_file = self.home / "session-state", self.home / "hooks/handoff.json"
+
+    def state(self) -> dict[str, Any]:
+        """What it keeps for itself: sign-ins, trusted folders and plugins."""
+        return hook_settings.read(self.home / "config.json")
+
+    def settings_files(self, cwd: Path) -> list[Path]:
+        """The later counts."""
+        shared = [checkout_of(cwd) / name.format(local) for name in _OF_A_REPO for local in ("", ".local")]
+        return [self.home / "settings.json", *shared]
+
+    def hooks_off(self, cwd: Path) -> bool:
+        return any(hook_settings.read(path).get("disableAllHooks") for path in self.settings_files(cwd))
+
+    def signed_in(self) -> bool:
+        given = self.environment.get
+        if given("COPILOT_PROVIDER_BASE_URL") or given("COPILOT_OFFLINE") == "true":
+            return bool(given("COPILOT_PROVIDER_BASE_URL"))
+        if any(map(given, _SIGN_INS)) or self.state().get("loggedInUsers") or (self.home / "providers.json").exists():
+            return True
+        gh = shutil.which("gh", path=given("PATH"))
+        return gh is not None and self.run(gh, "auth", "token", check=False).returncode == 0
+
+    def runs_sessions(self, process: Process) -> bool:
+        """Another program has this name too, and sets none of its folders up."""
+        first = "".join(process.argv[1:2])
+        is_ours = Path(process.argv[0]).name == "copilot" and self.sessions.exists()
+        return is_ours and first not in _WITHOUT_SESSIONS and not first.endswith("js")
+
+    def is_shared(self, process: Process) -> bool:
+        return self.runs_sessions(process) and bool(_SERVERS.intersection(process.options()))

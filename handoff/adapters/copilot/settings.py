@@ -1,0 +1,50 @@
+"""A Copilot CLI session's model, permission mode and trust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from handoff.adapters.base import Settings
+from handoff.adapters.copilot import items
+from handoff.adapters.copilot.history import CopilotHistory
+from handoff.adapters.copilot.program import CopilotProgram
+from handoff.core.overlay import Item
+from handoff.core.session import Profile, Session
+
+ALLOW_ALL = "allow-all"
+
+
+class CopilotSettings(Settings):
+    carried = (".github/copilot/settings.local.json",)
+
+    def __init__(self, program: CopilotProgram, history: CopilotHistory) -> None:
+        self.program, self.history = program, history
+
+    def config_files(self, cwd: Path) -> list[Path]:
+        return [self.program.home / "mcp-config.json", cwd / ".mcp.json"]
+
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        return items.of(self.program, session, roots)
+
+    def installed(self) -> list[str]:
+        return [item.name for item in items.servers(self.program)]
+
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
+        chosen = self.history.last(session.id, "session.model_change", "session.resume", "session.start")
+        model, changed = (
+            chosen.get("newModel") or chosen.get("selectedModel"),
+            self.history.last(session.id, "session.permissions_changed"),
+        )
+        everything = changed.get("allowAllPermissions") or changed.get("mode") == ALLOW_ALL
+        if chosen.get("producer") == "handoff":
+            # It has never run, so it gets what a session that began here would.
+            own = items.in_force(self.program, Path(session.cwd))
+            model = self.program.environment.get("COPILOT_MODEL") or own.get("model")
+            everything = items.in_force(self.program, None).get("defaultPermissionMode") == ALLOW_ALL
+        tools = "--allow-all-tools" in dict(items.flags(session))
+        mode = ALLOW_ALL if everything else "tools" if tools else "manual"
+        return Profile(self.program.version(), model=model or "", permissions=mode)
+
+    def will_ask(self, profile: Profile) -> str:
+        return "manual" if profile.permissions == "manual" else ""

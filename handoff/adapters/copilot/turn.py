@@ -1,0 +1,77 @@
+"""What a Copilot CLI session is doing, from the end of its history. Its hooks name no call, and miss an interrupt."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from handoff.adapters.support.rows import Row, rows_backwards, tool_line
+from handoff.adapters.support.transcripts import time_of
+from handoff.core.conversation import Question
+from handoff.core.session import Activity, SessionState
+
+# Tools that only wait: for a subagent or a command in the background, and for the user.
+_WAITING = ("task", "read_agent", "read_bash")
+_ASKING = ("ask_user", "exit_plan_mode")
+_BEGINNINGS = ("session.start", "session.resume", "session.shutdown", "abort")
+_STEPS = ("user.message", "assistant.turn_start", "assistant.message", "session.error", "session.compaction_start")
+_ROWS, _BETWEEN_STEPS_SECONDS = 300, 1
+
+
+@dataclass
+class Turn:
+    """Oldest first."""
+
+    calls: list[Row] = field(default_factory=list)
+    requests: list[Row] = field(default_factory=list)
+    busy: bool = False
+    since: float = 0.0
+
+    def questions(self) -> list[Question]:
+        return [Question(row["data"]["requestId"][:6], _asked(row["data"])) for row in self.requests]
+
+    def state(self, pid: int) -> SessionState:
+        if self.requests:
+            return SessionState(Activity.WAITING_INPUT, self.questions()[0].text[:300], time_of(self.requests[0]), pid)
+        for row in (row for row in self.calls if row["data"]["toolName"] not in _WAITING):
+            name = row["data"]["toolName"]
+            activity = Activity.WAITING_INPUT if name in _ASKING else Activity.RUNNING_TOOL
+            return SessionState(activity, tool_line(name, row["data"].get("arguments")), time_of(row), pid)
+        return SessionState(Activity.ACTIVE if self.busy or self.calls else Activity.IDLE, "", self.since, pid)
+
+
+def _asked(data: Row) -> str:
+    """All that a permission prompt asks for."""
+    request = data["permissionRequest"]
+    command = request.get("fullCommandText") or (request.get("toolArgs") or {}).get("command")
+    if isinstance(command, str):
+        return f"bash: {command}"
+    fields = {name: value for name, value in request.items() if name not in ("kind", "toolCallId", "newFileContents")}
+    return "\n".join([request.get("kind", ""), *(f"{name}: {value}" for name, value in fields.items() if value)])
+
+
+def read(path: Path) -> Turn:
+    turn, over, ended, decided = Turn(), set[str](), 0.0, False
+    for row in islice(rows_backwards(path), _ROWS):
+        kind, data, own = row.get("type"), row.get("data", {}), "agentId" not in row
+        if kind in _BEGINNINGS and own:
+            turn.since = turn.since or time_of(row)
+            break
+        if kind == "tool.execution_complete":
+            over.add(data["toolCallId"])
+        elif kind == "permission.completed":
+            over.add(data["requestId"])
+        elif kind == "tool.execution_start" and data["toolCallId"] not in over:
+            turn.calls.insert(0, row)
+        elif kind == "permission.requested" and data["requestId"] not in over and not data.get("resolvedByHook"):
+            turn.requests.insert(0, row)
+        elif kind in ("assistant.turn_end", "session.compaction_complete") and own and not decided:
+            ended = ended or time_of(row)
+        elif kind in _STEPS and own and not decided:
+            # After a step with calls, the next one begins at once, unless a refusal has ended the turn.
+            goes_on = bool(data.get("toolRequests")) and time.time() < ended + _BETWEEN_STEPS_SECONDS
+            turn.busy = kind != "session.error" and (not ended or goes_on)
+            turn.since, decided = ended or time_of(row), True
+    return turn

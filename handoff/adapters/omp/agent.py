@@ -1,0 +1,24 @@
+"""The adapter, put together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from handoff.adapters.base import Agent
+from handoff.adapters.omp.bridge import OmpBridge
+from handoff.adapters.omp.history import OmpHistory
+from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.omp.runner import OmpRunner
+from handoff.adapters.omp.sessions import OmpSessions
+from handoff.adapters.omp.settings import OmpSettings
+from handoff.adapters.omp.transfer import OmpTransfer
+
+
+def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    program = OmpProgram(variables)
+    history = OmpHistory(program)
+    transfer, sessions = OmpTransfer(program, history), OmpSessions(program, history)
+    settings, runner = OmpSettings(program, history), partial(OmpRunner, program, history)
+    return Agent(program, history, transfer, sessions, OmpBridge(program), settings, runner)

@@ -1,0 +1,60 @@
+"""OMP's session files, with the folder beside each and the images that they name."""
+
+from __future__ import annotations
+
+import re
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.base import Answer
+from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support.pi.history import PiFamilyHistory
+from handoff.adapters.support.rows import Row
+from handoff.core import usage
+from handoff.core.session import Activity
+from handoff.system import files
+
+# In an export.
+BESIDE, BLOBS = "session", "blobs"
+_BLOB = re.compile(rb"blob:sha256:([0-9a-f]{64})")
+
+
+class OmpHistory(PiFamilyHistory):
+    program: OmpProgram
+
+    def family(self, id: str) -> list[str]:
+        """Of the subagents, those that a running process knows."""
+        return [id, *(each["session"] for each in presence.open_records(self.program.name) if each.get("root") == id)]
+
+    def outputs(self, id: str) -> Path | None:
+        path = self.transcript(id)
+        return path.with_suffix("") if path else None
+
+    def history_files(self, id: str) -> dict[str, Path]:
+        beside = files.below(folder) if (folder := self.outputs(id)) else {}
+        return super().history_files(id) | {f"{BESIDE}/{name}": path for name, path in beside.items()}
+
+    def blobs(self, id: str) -> dict[str, Path]:
+        """Its images. Other sessions may name the same files."""
+        hashes = set()
+        for path in (path for path in self.history_files(id).values() if path.suffix == ".jsonl"):
+            with open(path, "rb") as lines:
+                hashes |= {hash.decode() for line in lines for hash in _BLOB.findall(line)}
+        return {hash: path for hash in hashes if (path := self.program.data / BLOBS / hash).is_file()}
+
+    def typed_in(self, row: Row) -> str:
+        message = row.get("message", {})
+        if message.get("role") == "pythonExecution":
+            return f"${message.get('code')}"
+        return "" if message.get("attribution") == "agent" or message.get("synthetic") else super().typed_in(row)
+
+    def answer(self, id: str, mark: int) -> Answer:
+        """An error is written before OMP has decided whether to try again."""
+        answer, state = super().answer(id, mark), presence.state(self.program.name, [id])
+        if state.activity is Activity.RETRYING:
+            resets = presence.latest(self.program.name, id, "next_try") if usage.is_limit(state.detail) else 0
+            return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)
+        undecided = state.activity is Activity.ACTIVE and time.time() < answer.at + 60
+        return replace(answer, error="") if undecided else answer

@@ -1,0 +1,50 @@
+"""The `omp` program, its folders and its models."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.omp import INFO
+from handoff.adapters.support import items
+from handoff.adapters.support.folders import read_yaml
+from handoff.adapters.support.pi.program import PiFamilyProgram
+from handoff.system.processes import Process
+
+# Its subcommands and workers that stay running, and hold no session.
+_HELPERS = ("stats", "auth-broker", "auth-gateway", "browser-relay", "ps", "models", "shell", "git")
+
+
+class OmpProgram(PiFamilyProgram):
+    info = INFO
+    model_files = ("models.yml", "config.yml", ".env")
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        super().__init__(variables)
+        given = self.environment.get
+        profile = f"profiles/{name}" if (name := given("OMP_PROFILE", "")) not in ("", "default") else ""
+        self.root = self.user_home / (given("PI_CONFIG_DIR") or ".omp") / profile
+        moved = not profile and given("PI_CODING_AGENT_DIR")
+        self.home = Path(moved) if moved else self.root / "agent"
+        # After `omp config init-xdg`.
+        xdg = Path(given("XDG_DATA_HOME") or "/nonexistent", "omp", profile)
+        self.data = xdg if xdg.exists() and not moved else self.home
+        self.sessions = self.data / "sessions"
+
+    def settings_file(self) -> Path:
+        return next(iter(items.first_file(self.home, "config.yml", "config.yaml")), self.home / "config.yml")
+
+    def settings(self) -> dict[str, Any]:
+        return read_yaml(self.settings_file())
+
+    def listing(self, cwd: Path) -> str:
+        listed = json.loads(self.run(self.require(), "models", "--json", cwd=cwd).stdout)["models"]
+        return "\n".join(f"{model['provider']} {model['id']}" for model in listed)
+
+    def runs_sessions(self, process: Process) -> bool:
+        """It is one executable, or Bun running its script."""
+        words = process.argv[1:] if Path(process.argv[0]).name in ("bun", "bun.exe") else process.argv
+        is_omp = bool(words) and (Path(words[0]).name == "omp" or "@oh-my-pi/pi-coding-agent/" in words[0])
+        return is_omp and not any(word in _HELPERS or word.startswith("__omp_") for word in words[1:2])

@@ -1,0 +1,58 @@
+"""OMP in its pane on the workstation."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from handoff.adapters.base import option
+from handoff.adapters.omp import layers
+from handoff.adapters.omp.items import PACKAGE
+from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support import overlay
+from handoff.adapters.support.pi.items import overlay_words
+from handoff.adapters.support.pi.runner import PiFamilyRunner
+from handoff.core.session import Profile
+from handoff.system import files
+
+
+class OmpRunner(PiFamilyRunner[OmpProgram]):
+    dialogs = ("Setup step",)
+    compacting = "Auto-compacting|Compacting|Auto-handoff|Auto context-full"
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        folder = self.spawn.overlay
+        files.write(folder / "launch.json", json.dumps(self._settings()))
+        command = [self.program.require(), "--resume", str(self.history.require_transcript(self.id))]
+        command += ["--config", str(folder / "launch.json"), "--approval-mode", profile.permissions]
+        # Without this, a model that it does not know is replaced by another.
+        command += option("--model", profile.model and f"{profile.provider}/{profile.model}")
+        command += option("--thinking", profile.variant) + overlay_words(folder, self.program.home)
+        command += ["--extension", str(folder / PACKAGE)] * (folder / PACKAGE).exists()
+        if prompt is not None:
+            # On its command line, a slash at the start would make it a command.
+            command += ["--", "\\" * prompt.startswith("/") + prompt]
+        self.spawn(command, {"OMP_SKIP_SETUP": "1"})
+
+    def _settings(self) -> dict[str, Any]:
+        """The laptop's, with what this machine denies, and nothing that it allows."""
+        own, brought = self.program.settings(), overlay.settings(self.spawn.overlay)
+        policies, patterns = own.get("tools", {}).get("approval", {}), own.get("bash", {}).get("patterns", [])
+        denied = {tool: "deny" for tool, policy in policies.items() if str(policy).strip().lower() == "deny"}
+        defaults = {
+            # A policy that is none of its three words counts as not set.
+            "tools": {"approval": dict.fromkeys(policies, "unset")},
+            "bash": {"allowCompoundCommands": False},
+            "computer": {"enabled": False},
+            "startup": {"checkUpdate": False},
+        }
+        rules = [rule for rule in patterns if rule.get("approval") == "deny"] + brought.get("bash", {}).get(
+            "patterns", []
+        )
+        binding = {
+            "tools": {"approval": denied},
+            "bash": {"patterns": rules},
+            "skills": {"customDirectories": [str(self.spawn.overlay / PACKAGE / "skills")]},
+            "disabledExtensions": [name for name in brought.get("disabledExtensions", []) if "handoff" not in name],
+        }
+        return dict(layers.laid_over(layers.laid_over(defaults, brought), binding))

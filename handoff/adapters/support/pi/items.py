@@ -1,0 +1,59 @@
+"""Extensions and system prompts, which the workstation's agent is given on its command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.support import arguments, items, overlay
+from handoff.core.overlay import OVERLAY, Item
+from handoff.system import dirs, files
+
+Flags = list[tuple[str, list[str]]]
+BLOCKING = r"""on\(\s*["'`](tool_call|user_bash|input)\b|setActiveTools|name: ["'](bash|write|edit)["']"""
+PROMPTS = {"--system-prompt": "SYSTEM.md", "--append-system-prompt": "APPEND_SYSTEM.md"}
+
+
+def flags(agent: str, session: str, known: dict[str, int | None]) -> Flags:
+    """The process overwrites its arguments with its title, so the bridge keeps them."""
+    records = presence.open_records(agent, [session])
+    return list(arguments.given(records[-1].get("arguments", []), known)) if records else []
+
+
+def as_extension(item: Item, provided: str) -> Item:
+    """`provided` matches the packages that the agent itself has for extensions."""
+    (name,) = items.as_plugin(item, BLOCKING, provided).moves.values()
+    # Anything else in that folder is there for an extension to import.
+    entry_points = (f"{name}/{each}" for each in ("index.ts", "index.js", "package.json"))
+    if name.endswith((".ts", ".js", ".mjs", ".cjs")) or item.files.keys() & entry_points:
+        item.arguments = ["--extension", f"{OVERLAY}/{name}"]
+    return item
+
+
+def prompts(home: Path, project: Path, given: Flags) -> Iterator[Item]:
+    """A flag replaces the file in the project's folder of settings, and that the user's."""
+    cwd = project.parent
+    for flag, name in PROMPTS.items():
+        texts = [values[0] for each, values in given if each == flag and values]
+        texts = texts or [str(home / name)] * ((home / name).is_file() and not (project / name).is_file())
+        for number, text in enumerate(texts):
+            content = cwd / text if os.path.isfile(cwd / text) else os.fsencode(text)
+            source = dirs.short(content) if isinstance(content, Path) else "the command line"
+            found, words = {f"{number}-{name}": content}, [flag, f"{OVERLAY}/{number}-{name}"]
+            yield Item("instructions", flag.lstrip("-"), source, files=found, arguments=words)
+
+
+def overlay_words(folder: Path, home: Path) -> list[str]:
+    """Less each extension that the workstation has too, since a tool may not be registered twice."""
+    words = overlay.arguments(folder)
+    for at in reversed([at for at, word in enumerate(words) if word == "--extension"]):
+        brought = Path(words[at + 1])
+        if _contents(brought) == _contents(home / "extensions" / brought.name):
+            del words[at : at + 2]
+    return words
+
+
+def _contents(entry: Path) -> dict[str, bytes]:
+    return {name: path.read_bytes() for name, path in ({"": entry} if entry.is_file() else files.below(entry)).items()}

@@ -1,0 +1,44 @@
+"""A program that keeps its things as Pi does."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from pathlib import Path
+
+from handoff.adapters.answers import remembered
+from handoff.adapters.program import Program
+from handoff.core.session import Profile
+
+_KEY_VARIABLE = re.compile("KEY|TOKEN|^AWS_|^GOOGLE_")
+
+
+class PiFamilyProgram(Program):
+    home: Path
+    sessions: Path
+    # The files in its home that say which models it has.
+    model_files: tuple[str, ...]
+
+    @property
+    def one_folder(self) -> str | None:
+        """Where all sessions are, if they are not kept by project."""
+        return self.environment.get("PI_CODING_AGENT_SESSION_DIR")
+
+    @abstractmethod
+    def listing(self, cwd: Path) -> str:
+        """The models that can be used there, one a line: its provider, then its id."""
+
+    def signed_in(self) -> bool:
+        return bool(self.listing(Path("/")))
+
+    def remembered_listing(self) -> str:
+        """A provider is listed if a file or a variable holds a key for it. Only the variables' names are kept."""
+        named = sorted(name for name, value in self.environment.items() if value and _KEY_VARIABLE.search(name))
+        settings = [self.home / name for name in self.model_files]
+        sources = [Path(self.require()), *settings, *sorted(self.home.glob("extensions/*"))]
+        return remembered(f"usable models {named}", sources, lambda: self.listing(Path("/")))
+
+    def check_model(self, profile: Profile, cwd: Path) -> None:
+        """Only a fresh listing refuses. A project's own extensions may add models too."""
+        if f"{profile.provider} {profile.model}" not in self.remembered_listing().splitlines():
+            self.require_model(profile, [tuple(line.split(" ", 1)) for line in self.listing(cwd).splitlines()])

@@ -1,0 +1,47 @@
+"""Finding sessions that are kept in Pi's format."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from pathlib import Path
+
+from handoff.adapters import presence
+from handoff.adapters.base import Sessions
+from handoff.adapters.support.pi.history import PiFamilyHistory
+from handoff.adapters.support.rows import Row, rows, text_of
+from handoff.adapters.support.transcripts import readable
+from handoff.core.session import Session
+
+_VARIABLES = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+
+
+class PiFamilySessions(Sessions):
+    history: PiFamilyHistory
+    # The line of a file that has the session's id and folder, and further variables that say where files are.
+    header_line = 0
+    variables: tuple[str, ...] = ()
+
+    @abstractmethod
+    def given_title(self, path: Path, opening: list[Row]) -> str: ...
+
+    def recent(self, limit: int) -> list[Session]:
+        records = presence.open_records(self.program.name)
+        live = [self.history.transcript(record["session"]) for record in records if not record.get("parent")]
+        return readable(self._session, filter(None, [*self.history.session_files("*.jsonl")[:limit], *live]))
+
+    def find(self, id: str) -> Session | None:
+        path = self.history.transcript(id)
+        return self._session(path) if path else None
+
+    def _session(self, path: Path) -> Session | None:
+        opening = list(rows(path, limit=20))
+        header = next(iter(opening[self.header_line :]), {})
+        if header.get("type") != "session":
+            return None
+        messages = [row.get("message", {}) for row in opening]
+        asked = [text_of(message.get("content")) for message in messages if message.get("role") == "user"]
+        id, title = header["id"], self.given_title(path, opening) or next(filter(None, asked), "")
+        variables = {
+            name: value for name, value in self.program.environment.items() if name in (*_VARIABLES, *self.variables)
+        }
+        return Session(self.program.name, id, title, header["cwd"], path.stat().st_mtime, self.state(id), variables)

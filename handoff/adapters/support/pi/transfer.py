@@ -1,0 +1,62 @@
+"""Putting a session file of Pi's format in place."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from abc import abstractmethod
+from pathlib import Path
+
+from handoff.adapters.support.pi.history import PiFamilyHistory
+from handoff.adapters.support.pi.program import PiFamilyProgram
+from handoff.adapters.support.rows import Row, append_rows
+from handoff.adapters.support.transcripts import Edit, TranscriptTransfer, timestamp, twin_id
+from handoff.system import files
+
+
+def rebinding(**fields: str) -> Edit:
+    """Tools run in the folder that the header names."""
+
+    def rebind(number: int, line: bytes) -> bytes:
+        if number > 1 or (row := json.loads(line)).get("type") != "session":
+            return line
+        return json.dumps(row | fields, separators=(",", ":")).encode() + b"\n"
+
+    return rebind
+
+
+class PiFamilyTransfer(TranscriptTransfer):
+    program: PiFamilyProgram
+    history: PiFamilyHistory
+
+    @abstractmethod
+    def project_key(self, cwd: Path) -> str:
+        """The name of the folder that has a project's sessions."""
+
+    def before_header(self, title: str) -> list[Row]:
+        return []
+
+    def warm_up(self, cwd: Path | None = None) -> None:
+        if cwd is None:
+            self.program.remembered_listing()
+
+    def _folder(self, cwd: Path) -> Path:
+        return Path(self.program.one_folder or self.program.sessions / self.project_key(cwd))
+
+    def create(self, cwd: Path, title: str) -> str:
+        id, now = str(uuid.uuid4()), timestamp()
+        files.write(path := self._folder(cwd) / f"{re.sub('[:.]', '-', now)}_{id}.jsonl", "")
+        header = {"type": "session", "version": 3, "id": id, "timestamp": now, "cwd": str(cwd)}
+        append_rows(path, *self.before_header(title), header)
+        return id
+
+    def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
+        source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id
+        target = self._folder(cwd) / f"{source.name.partition('_')[0]}_{new_id}.jsonl"
+        replaced = self.history.transcript(new_id)
+        self.put(source, target, rebinding(id=new_id, cwd=str(cwd)))
+        if replaced and replaced != target:
+            replaced.unlink()
+        self.history.require_transcript(new_id)
+        return new_id
