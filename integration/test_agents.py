@@ -145,9 +145,8 @@ def test_from_inside_with_the_primer_and_the_window(lab, agent):
     lab.wait_for_activity(session, "running_tool")
     assert lab.asked_here()[-1].text.count("alis.os.cli.v1") == 1
     assert f"{define}/alis/os/cli/v1" in lab.asked_here()[-1].text
-    if agent == "claude":
-        # Claude Code holds a command until the turn has ended.
-        terminal.keys("Escape")
+    if driver.interrupt_key:
+        terminal.keys(driver.interrupt_key)
         lab.wait_for_activity(session, "idle")
 
     terminal.type(f"{driver.handoff_command} ws")

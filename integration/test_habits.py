@@ -197,7 +197,7 @@ def test_codex_comes_back_after_a_reboot_in_mid_turn_and_its_ui_finds_the_night(
     lab.laptop.terminal(["codex", "resume", "--last"], repo).wait_for("RUN: sleep 300")
 
 
-@agents("pi", of=WITH_A_FILE)
+@agents("pi", of=WITH_A_FILE[:-1])  # OMP's fence stops a `!command` too.
 def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()

@@ -144,6 +144,7 @@ def test_new_begins_there_and_comes_home(lab, agent):
         settings = json.loads((laptop.home / ".claude/settings.json").read_text())
         own = {"model": driver.model, "permissions": {"defaultMode": "bypassPermissions"}}
         write(laptop.home / ".claude/settings.json", json.dumps(settings | own))
+    write(laptop.home / ".copilot/settings.json", '{"defaultPermissionMode": "allow-all"}')
     for path in (laptop.home / ".codex/config.toml", laptop.home / ".config/opencode/opencode.json"):
         if path.exists():
             write(path, re.sub(r'(model"? ?[=:] "(lab/)?)m1', r"\1m2", path.read_text()))
@@ -163,11 +164,12 @@ def test_new_begins_there_and_comes_home(lab, agent):
 
 @agents("pi")
 def test_a_turn_that_a_limit_cut_short_goes_on_once(lab, agent):
-    """Claude Code and opencode 1.x go on by themselves. With Claude Code and Codex it takes over a minute."""
-    id = hit_a_limit(lab, agent, 25)
+    """With Claude Code and Codex it takes over a minute. OMP says nothing of a wait that is shorter than that."""
+    by_itself = agent in ("claude", "opencode", "copilot", "omp")
+    id = hit_a_limit(lab, agent, 65 if agent == "omp" else 25)
     until(lambda: lab.status(id)["activity"] == "idle", 180, lambda: lab.status(id))
     assert said(lab, id)[-1] == ("answer", "ack")
-    assert lab.status(id)["continued"] == times_given(lab, CONTINUE) - 1 == (agent not in ("claude", "opencode"))
+    assert lab.status(id)["continued"] == times_given(lab, CONTINUE) - 1 == (not by_itself)
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])

@@ -7,8 +7,10 @@ import { quietly } from "./board.js"
  */
 function watchQuestions(ui, bridge, id, about = () => ({})) {
   for (const name of ["confirm", "select"]) {
-    const show = ui[name].original ?? ui[name].bind(ui)
-    ui[name] = async (/** @type {string} */ title, /** @type {any} */ body, /** @type {any} */ options) => {
+    // OMP hands out a proxy, whose methods would call ours again.
+    const own = Object.getOwnPropertyDescriptor(ui, name)?.value ?? ui[name]
+    const show = own.original ?? own.bind(ui)
+    const watched = async (/** @type {string} */ title, /** @type {any} */ body, /** @type {any} */ options) => {
       const [yes, no] = name === "confirm" ? [true, false] : [/^(yes|allow|approve)( once)?$/i, /^(no|deny|block)$/i].map((word) => body.find((/** @type {string} */ each) => word.test(each)))
       if (!quietly(() => bridge.sessions.get(id())?.busy)) return show(title, body, options)
       const { text = name === "confirm" ? `${title}\n${body}` : title, call, harmless } = about(title)
@@ -23,7 +25,7 @@ function watchQuestions(ui, bridge, id, about = () => ({})) {
         quietly(() => bridge.update(session, {}, ({ asks }) => asks.delete(key)))
       }
     }
-    ui[name].original = show
+    ui[name] = Object.assign(watched, { original: show })
   }
 }
 

@@ -18,6 +18,8 @@ class Driver:
     # On the screen once it takes input.
     ready: str
     handoff_command = "/handoff"
+    # If it holds a command until its turn has ended: the key that ends one.
+    interrupt_key = ""
     # What makes the scripted model start a subagent, and run something that needs permission.
     subagent_prompt = ""
     risky_prompt = "RUN: touch risky"
@@ -128,7 +130,7 @@ class OpenCode2(OpenCode):
 
 
 class Claude(Driver):
-    name, word, model = "claude", "claude", "claude-lab-2"
+    name, word, model, interrupt_key = "claude", "claude", "claude-lab-2", "Escape"
     ready = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
     subagent_prompt = 'TOOL Agent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "run_in_background": false}'
 
@@ -275,13 +277,15 @@ class Pi(Driver):
 
 class Copilot(Driver):
     name, word, ready, model = "copilot", "copilot", "m2", "m2"
+    interrupt_key = "C-c"
     subagent_prompt = (
         'TOOL task {"name": "n", "description": "d", "prompt": "RUN: echo sub$((6*7))", '
         '"agent_type": "general-purpose"}'
     )
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
-        machine.export(COPILOT_OFFLINE="true", COPILOT_AUTO_UPDATE="false", COPILOT_MODEL="m1")
+        machine.export(COPILOT_OFFLINE="true", COPILOT_AUTO_UPDATE="false")
+        machine.export(COPILOT_MODEL="m2" if "laptop" in key else "m1")
         machine.export(COPILOT_PROVIDER_BASE_URL=f"{url}/v1", COPILOT_PROVIDER_API_KEY=key)
         # It unpacks 235 MB at its first start in a home.
         machine.export(COPILOT_PKG_CACHE_HOME=str(TOOLS / "xdg/copilot"))
@@ -341,6 +345,11 @@ class Omp(Pi):
 
     def resume(self, session: str, prompt: str) -> list[str]:
         return ["omp", "--resume", session, prompt]
+
+    def rewind(self, terminal: Terminal) -> None:
+        terminal.type("/tree")
+        terminal.press("Up", "Enter")
+        terminal.wait_for("Navigated to")
 
 
 DRIVERS = {each.name: each for each in (OpenCode(), OpenCode2(), Claude(), Codex(), Pi(), Copilot(), Omp())}

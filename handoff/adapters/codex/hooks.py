@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
-from handoff.system import birth
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,19 +29,6 @@ TIMEOUTS = dict.fromkeys(EVENTS, 60) | {"PreToolUse": HOLD_SECONDS, "Interrupt":
 class CodexDialect(hook_events.Dialect):
     events, command = EVENTS, "$handoff"
     containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
-
-    def pid(self) -> int:
-        """Codex is the nearest ancestor that is not a shell."""
-        pid = os.getppid()
-        while True:
-            if sys.platform == "linux":
-                with open(f"/proc/{pid}/comm") as name:
-                    parent, program = birth.stat(pid)[1], name.read().strip()
-            else:
-                parent, program = birth.ps("-o", "ppid=,ucomm=", "-p", str(pid)).split(None, 1)
-            if not program.strip().endswith("sh"):
-                return pid
-            pid = int(parent)
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
         """A fork fires no hook until its first prompt, which may come from a later process."""

@@ -46,7 +46,7 @@ class CopilotBridge(Bridge):
         return [
             process
             for process in self.program.processes()
-            if ((birth.started(process.pid) or since) + 1 < since and not heard & {process.pid, process.parent})
+            if ((birth.started(process.pid) or since) + 1 < since and process.pid not in heard)
             or self.program.hooks_off(Path(process.cwd()))
         ]
 

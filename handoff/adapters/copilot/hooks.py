@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from handoff.adapters.support.hook_events import Reply
+    from handoff.system.processes import Process
 
 EVENTS = {
     "SessionStart": START,
@@ -21,6 +22,7 @@ EVENTS = {
     "Stop": TURN_OVER,
     "SessionEnd": END,
 }
+_VARIABLES = ("COPILOT_ALLOW_ALL", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS")
 _INVOKED, _WORDS = 'The user explicitly invoked the "/handoff" skill', "The user typed: "
 # Where else a hook may be set: below its home, and below a checkout.
 _OWN_HOOKS = ("hooks/*.json", "settings.json", "agents/*.md", "extensions/*/*js", "installed-plugins/**/hooks*.json")
@@ -36,6 +38,12 @@ def _holds(path: str, text: str) -> bool:
         return False
     with open(path, "rb") as file:
         return any(text.encode() in line.lower() for line in file)
+
+
+def launch_of(process: Process) -> dict[str, Any]:
+    """How it was started."""
+    variables = {name: value for name, value in process.environment().items() if name in _VARIABLES}
+    return {"options": process.options(), "variables": variables}
 
 
 def root_of(sessions: str, id: str) -> str:
@@ -60,8 +68,14 @@ class CopilotDialect(hook_events.Dialect):
             words = self.prompt.partition(_WORDS)[2].partition("\n")[0].replace("$ARGUMENTS", "")
             self.prompt = f"{self.command} {words.removeprefix(self.command)}"
 
-    def pid(self) -> int:
-        return int(os.environ["COPILOT_LOADER_PID"])
+    def facts(self) -> dict[str, Any]:
+        """Its flags hold its rules, which must outlast the process."""
+        if self.kind != START:
+            return {}
+        from handoff.system import processes
+
+        process = processes.find(self.pid())
+        return {"launch": launch_of(process)} if process else {}
 
     def context(self, text: str) -> Reply:
         return {"additionalContext": text}

@@ -10,6 +10,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters import presence
+from handoff.adapters.copilot import hooks
 from handoff.adapters.copilot.home import HOME, handlers
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import arguments, hook_settings, items, scripts
@@ -41,15 +43,17 @@ _NEEDS_TRUST = (
 _BLOCKING, _PROVIDED = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted", "@github/copilot-sdk"
 
 
-def _process(session: Session) -> processes.Process | None:
-    return processes.find(session.state.pid) if session.state.pid else None
+def _launch(session: Session) -> dict[str, Any]:
+    """Of its process, or else of the last one that gave it a prompt."""
+    process = processes.find(session.state.pid) if session.state.pid else None
+    found = hooks.launch_of(process) if process else presence.latest(session.agent, session.id, "launch")
+    return dict(found or {"options": ["-p"], "variables": {}})
 
 
 def flags(session: Session) -> list[tuple[str, list[str]]]:
-    if (process := _process(session)) is None:
-        return []
-    by_variable = process.environment().get("COPILOT_ALLOW_ALL", "").strip().lower() in ("true", "1", "yes", "on", "y")
-    return list(arguments.given([*["--allow-all-tools"] * by_variable, *process.options()], _FLAGS))
+    launch = _launch(session)
+    by_variable = launch["variables"].get("COPILOT_ALLOW_ALL", "").strip().lower() in ("true", "1", "yes", "on", "y")
+    return list(arguments.given([*["--allow-all-tools"] * by_variable, *launch["options"]], _FLAGS))
 
 
 def in_force(program: CopilotProgram, cwd: Path | None) -> dict[str, Any]:
@@ -113,9 +117,8 @@ def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
 
 def _distrust(program: CopilotProgram, session: Session) -> Iterator[Item]:
     """Its UI opens only in a trusted folder, so a session that has had none may never have been trusted."""
-    cwd, process = Path(session.cwd), _process(session)
-    trusted = program.state().get("trustedFolders", [])
-    has_ui = process and not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in process.options())
+    cwd, trusted = Path(session.cwd), program.state().get("trustedFolders", [])
+    has_ui = not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in _launch(session)["options"])
     if not has_ui and not any(each.is_relative_to(top) for top in trusted for each in (cwd, main_checkout_of(cwd))):
         for path in [path for pattern in _NEEDS_TRUST for path in checkout_of(cwd).glob(pattern)][:1]:
             stays = (
@@ -127,8 +130,7 @@ def _distrust(program: CopilotProgram, session: Session) -> Iterator[Item]:
 
 
 def _knowledge(program: CopilotProgram, session: Session, settings: dict[str, Any]) -> Iterator[Item]:
-    home, process = program.home, _process(session)
-    variables = process.environment() if process else program.environment
+    home, variables = program.home, program.environment | _launch(session)["variables"]
 
     def folders(variable: str) -> list[Path]:
         return [Path(name.strip()).expanduser() for name in variables.get(variable, "").split(",") if name.strip()]

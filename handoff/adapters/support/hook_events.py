@@ -1,9 +1,14 @@
 """An event from an agent whose bridge is a command, and how such an agent is answered.
 
-Loaded on every tool call, so it imports nothing.
+Loaded on every tool call, so it imports little.
 """
 
 from __future__ import annotations
+
+import os
+import sys
+
+from handoff.system import birth
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +58,17 @@ class Dialect:
         return f"{self.tool}: {subject}"[:200] if subject else self.tool
 
     def pid(self) -> int:
-        raise NotImplementedError
+        """The agent is the nearest ancestor that is not a shell."""
+        pid = os.getppid()
+        while True:
+            if sys.platform == "linux":
+                with open(f"/proc/{pid}/comm") as name:
+                    parent, program = birth.stat(pid)[1], name.read().strip()
+            else:
+                parent, program = birth.ps("-o", "ppid=,ucomm=", "-p", str(pid)).split(None, 1)
+            if not program.strip().endswith("sh"):
+                return pid
+            pid = int(parent)
 
     def facts(self) -> dict[str, Any]:
         """Further fields for the session's record."""

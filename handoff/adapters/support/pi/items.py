@@ -17,8 +17,8 @@ PROMPTS = {"--system-prompt": "SYSTEM.md", "--append-system-prompt": "APPEND_SYS
 
 
 def flags(agent: str, session: str, known: dict[str, int | None]) -> Flags:
-    """The process overwrites its arguments with its title, so the bridge keeps them."""
-    records = presence.open_records(agent, [session])
+    """Of its process, or else its last one. The bridge keeps them, since a process overwrites them with its title."""
+    records = presence.open_records(agent, [session]) or presence.records(agent, [session])
     return list(arguments.given(records[-1].get("arguments", []), known)) if records else []
 
 
