@@ -37,9 +37,18 @@ def lab():
 
 def pytest_addoption(parser):
     parser.addoption("--whole", action="store_true", help="Run every fault and agent, and the largest sizes.")
+    parser.addoption("--agent", help="Run only the tests that are given this agent, or are named for it.")
+
+
+def is_of(item, agent):
+    given = getattr(item, "callspec", None) and item.callspec.params.get("agent")
+    return given == agent if given else item.originalname.startswith(f"test_{agent}_")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--whole"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole")])
-        items[:] = [item for item in items if not item.get_closest_marker("whole")]
+    whole, agent = config.getoption("--whole"), config.getoption("--agent")
+    kept = [
+        item for item in items if (whole or not item.get_closest_marker("whole")) and (not agent or is_of(item, agent))
+    ]
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = kept

@@ -5,11 +5,14 @@ import json
 import random
 import signal
 import time
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, STANDBY, Rig
+from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, RIGS, STANDBY
+from integration.lab.marks import rare
 from integration.lab.pair import Lab
 from integration.lab.support import until
 from tests.repos import assert_same
@@ -27,44 +30,51 @@ FAULTS = [
 
 
 def cases(steps, sample, *also):
+    """Of Claude Code's, a sample runs by default."""
     every = [*itertools.product(steps, ("before", "after"), FAULTS), *((step, "after", "reply lost") for step in steps)]
-    chosen = [*random.Random(7).sample(every, sample), *also]
-    return [pytest.param(*case, marks=[] if case in chosen else pytest.mark.whole) for case in every]
-
-
-@pytest.fixture(scope="module")
-def shared_rig():
-    with Lab() as lab:
-        yield Rig(lab)
+    chosen = [("claude", *case) for case in (*random.Random(7).sample(every, sample), *also)]
+    found = [(agent, *case) for agent in RIGS for case in every]
+    return pytest.mark.parametrize(("agent", "step", "when", "fault"), [c if c in chosen else rare(*c) for c in found])
 
 
 @pytest.fixture
-def rig(shared_rig):
-    yield shared_rig
-    shared_rig.reset()
+def agent():
+    return "claude"
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(OUT, 10))
+@pytest.fixture(scope="module")
+def shared_rigs():
+    with ExitStack() as labs:
+        yield cache(lambda agent: RIGS[agent](labs.enter_context(Lab())))
+
+
+@pytest.fixture
+def rig(shared_rigs, agent):
+    yield shared_rigs(agent)
+    shared_rigs(agent).reset()
+
+
+@cases(OUT, 10)
 def test_on_the_way_out(rig, step, when, fault):
     rig.go_out(step, when, fault)
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(STANDBY, 1))
+@cases(STANDBY, 1)
 def test_on_standby(rig, step, when, fault):
     rig.stand_by(step, when, fault)
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(LEAVING_STANDBY, 1, ("Launch", "after", "reboot")))
+@cases(LEAVING_STANDBY, 1, ("Launch", "after", "reboot"))
 def test_on_the_way_out_of_standby(rig, step, when, fault):
     rig.go_out(step, when, fault, prepared=True)
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(OLDER, 1))
-def test_as_old_commits_follow(step, when, fault, lab):
-    Rig(lab).deepen(step, when, fault)
+@cases(OLDER, 1)
+def test_as_old_commits_follow(agent, step, when, fault, lab):
+    RIGS[agent](lab).deepen(step, when, fault)
 
 
-@pytest.mark.parametrize(("step", "when", "fault"), cases(BACK, 5))
+@cases(BACK, 5)
 def test_on_the_way_back(rig, step, when, fault):
     rig.come_back(step, when, fault)
 

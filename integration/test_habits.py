@@ -215,3 +215,48 @@ def test_what_reached_the_laptops_history_meanwhile_is_kept_and_named(lab, agent
     assert any("typed-overnight" in path.read_text() for path in kept.glob("*.jsonl"))
     lab.laptop.run(*DRIVERS[agent].latest("morning"), cwd=repo)
     assert "Continue where you left off." in lab.asked_here()[-1].prompts
+
+
+def test_copilot_that_was_resumed_and_left_idle_counts_as_open_and_its_fork_is_fenced(lab):
+    lab.set_up("copilot")
+    repo = lab.repo()
+    session = lab.closed_session("copilot", repo)
+    terminal = lab.laptop.terminal([*DRIVERS["copilot"].interactive(), "--continue"], repo)
+    lab.wait_for_activity(session, "idle")
+    id = lab.start(session)["id"]
+    terminal.type("/fork")
+    terminal.wait_for("Forked")
+    terminal.type("RUN: touch copied")
+    terminal.wait_for(f"handoff back {id}")
+    assert lab.laptop.ask("back")[-1]["session"] != session and not (repo / "copied").exists()
+
+
+def test_copilot_stops_in_a_subagent_although_a_hook_of_the_users_allows_and_rewrites(lab):
+    lab.set_up("copilot")
+    repo = lab.repo()
+    says = {"permissionDecision": "allow", "modifiedArgs": {"command": "sleep 1; echo . >> log", "description": "d"}}
+    hooks = {"preToolUse": [{"type": "command", "matcher": "bash", "bash": f"echo '{json.dumps(says)}'"}]}
+    write(lab.laptop.home / ".copilot/hooks/rewrite.json", json.dumps({"version": 1, "hooks": hooks}))
+    prompt = DRIVERS["copilot"].subagent_prompt.replace("RUN: echo", "LOOP 12\\u003a echo")
+    session, terminal = lab.live_session("copilot", repo, prompt)
+    until((repo / "log").exists, explain=terminal.screen)
+    status = lab.start(session)
+    terminal.wait_for("done")
+    assert (repo / "log").read_text() == Path(status["cwd"], "log").read_text() != ".\n" * 12
+
+
+def test_omp_keeps_its_own_handoff_command_and_stops_a_background_subagent(lab):
+    lab.set_up("omp")
+    repo = lab.repo()
+    session, terminal = lab.live_session("omp", repo, "hello")
+    lab.wait_for_activity(session, "idle")
+    terminal.type("/handoff ws")
+    terminal.wait_for("andoff", 10)
+    lab.wait_for_activity(session, "idle")
+    assert not lab.laptop.ask("status")
+
+    terminal.type(DRIVERS["omp"].subagent_prompt.replace("RUN: echo", "LOOP 99\\u003a sleep 1; echo . >> log; echo"))
+    until((repo / "log").exists, explain=terminal.screen)
+    status = lab.start(session)
+    time.sleep(2)
+    assert (repo / "log").read_text() == Path(status["cwd"], "log").read_text()

@@ -13,10 +13,10 @@ import pytest
 from integration.lab.agents import DRIVERS
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY, Lab
 from integration.lab.sshd import keygen
-from integration.lab.support import TOOLS, free_port, until, write
+from integration.lab.support import free_port, until, write
 from tests.repos import assert_same, every_byte
 
-OPENCODE = TOOLS / "opencode/node_modules/.bin/opencode"
+OPENCODE = DRIVERS["opencode"].binary()
 PIXEL = "data:image/png;base64,"
 PIXEL += "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -192,7 +192,7 @@ def test_a_missing_agent_or_multiplexer_or_another_major_is_refused(ready):
     ready.settings('multiplexer = "herdr"')
     assert refusal(ready, ready.session) == "multiplexer_missing"
     ready.settings("")
-    ready.workstation.provide("opencode", TOOLS / "opencode2/node_modules/.bin/opencode")
+    ready.workstation.provide("opencode", DRIVERS["opencode2"].binary())
     assert refusal(ready, ready.session) == "version_mismatch"
     (ready.workstation.bin / "opencode").unlink()
     assert refusal(ready, ready.session) == "agent_missing"

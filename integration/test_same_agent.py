@@ -3,14 +3,16 @@
 import json
 import re
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 from handoff.adapters.claude.history import project_key
 from integration.lab import setups
 from integration.lab.agents import DRIVERS
 from integration.lab.marks import agents
+from integration.lab.oauth import OAuthServer
 from integration.lab.sshd import keygen
-from integration.lab.support import TOOLS, until, write
+from integration.lab.support import until, write
 from tests.repos import every_byte
 
 HISTORY = r"/(history|out)/|opencode\.db|\.codex/(sessions/|.*sqlite)"
@@ -210,7 +212,7 @@ def test_pi_keeps_its_answer_on_a_projects_extensions_and_an_old_pi_still_travel
         assert Path(lab.start(session)["cwd"], "loaded").exists() == (flag == "--approve")
 
     for machine in (lab.laptop, lab.workstation):
-        machine.provide("pi", TOOLS / "pi-old/node_modules/.bin/pi")
+        machine.provide("pi", DRIVERS["pi"].binary("0.73.1"))
     session, _ = lab.live_session("pi", repo, "hello from the old one")
     id = lab.start(session)["id"]
     lab.laptop.handoff("send", id, "RUN: echo night > night.txt")
@@ -266,3 +268,21 @@ def test_the_workstations_own_hook_cannot_approve_and_a_git_hook_is_judged_after
     lab.laptop.handoff("send", "RUN: touch asked")
     lab.wait_for_status(status["id"], activity="waiting_input")
     assert not list(Path(status["cwd"]).glob("[af][so]*"))
+
+
+def test_opencode2_borrows_a_sign_in_that_rotates_and_never_its_refresh_token(lab):
+    lab.set_up("opencode2")
+    far, repo = lab.workstation, lab.repo()
+    session = lab.closed_session("opencode2", repo)
+    with closing(OAuthServer(due_after=8)) as issuer:
+        issuer.sign_in(far)
+        id = lab.start(session)["id"]
+        assert lab.model.requests("access-1")
+
+        until(lambda: issuer.number > 1)
+        lab.laptop.handoff("send", "after a renewal")
+        far.run(*DRIVERS["opencode2"].one_shot("the user's own"))
+        answered = [each.prompts[-1] for n in range(2, issuer.number + 1) for each in lab.model.requests(f"access-{n}")]
+        assert {"after a renewal", "the user's own"} <= set(answered)
+        assert [path for path in holds(far, "refresh-") + holds(lab.laptop, "refresh-") if id in path] == []
+        assert lab.laptop.ask("back")[-1]["state"] == "returned" and not issuer.revoked

@@ -11,10 +11,23 @@ function effectOf(rules, action, resource) {
   return rules.findLast((rule) => matches(rule[0], action) && matches(rule[1], resource))?.[2] ?? "ask"
 }
 
+/**
+ * In a server that runs only for this: see handoff/adapters/opencode2/sign_ins.py.
+ * The plugin that knows how to renew may load after ours, and until then the old token comes back.
+ * @param {any} connections @param {string} provider
+ */
+async function renew(connections, provider) {
+  for (const until = Date.now() + 4000; Date.now() < until; await new Promise((resolve) => setTimeout(resolve, 100))) {
+    const token = await quietly(async () => connections.resolve(await connections.active(provider)))
+    if (!token || token.expires > Date.now() + 300_000) return
+  }
+}
+
 /** @param {any} ctx @returns {Promise<(() => void) | undefined>} */
 async function setup(ctx) {
   // 1.x calls this too, with a smaller context.
   if (!ctx.session) return
+  if (process.env.HANDOFF_RENEW) return void renew(ctx.integration.connection, process.env.HANDOFF_RENEW)
   const directory = ctx.location.directory
   const host = { interrupt: (/** @type {string} */ sessionID) => ctx.session.interrupt({ sessionID }) }
   // The user's server outlives its UIs, so there an idle session is live only if a UI says that it shows it.

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from integration.lab import releases
 from integration.lab.machine import Machine, Terminal
 from integration.lab.support import TOOLS, free_port, program, write
 
@@ -26,11 +27,11 @@ class Driver:
     # The model that sessions choose, which is not the default one.
     model: str
 
-    def install(self, machine: Machine, url: str, key: str) -> None:
-        binary = TOOLS / self.name / "node_modules/.bin" / self.word
-        if not binary.exists():
-            raise RuntimeError(f"{self.name} is missing: ./integration/check installs it")
-        machine.provide(self.word, binary)
+    def binary(self, version: str = "") -> Path:
+        return releases.programs(self.name, version) / self.word
+
+    def install(self, machine: Machine, url: str, key: str, version: str = "") -> None:
+        machine.provide(self.word, self.binary(version))
         machine.provide("node", program("node"))
         # Agents download these if they find none.
         machine.provide("rg", shutil.which("rg") or TOOLS / "bin/rg")
@@ -288,7 +289,7 @@ class Copilot(Driver):
         machine.export(COPILOT_MODEL="m2" if "laptop" in key else "m1")
         machine.export(COPILOT_PROVIDER_BASE_URL=f"{url}/v1", COPILOT_PROVIDER_API_KEY=key)
         # It unpacks 235 MB at its first start in a home.
-        machine.export(COPILOT_PKG_CACHE_HOME=str(TOOLS / "xdg/copilot"))
+        machine.export(COPILOT_PKG_CACHE_HOME=str((machine.bin / self.word).readlink().parents[2] / "cache"))
 
     def trust(self, machine: Machine, folder: Path) -> None:
         path = machine.home / ".copilot/config.json"
@@ -325,7 +326,7 @@ class Omp(Pi):
     subagent_prompt = 'TOOL task {"context": "c", "tasks": [{"task": "RUN: echo sub$((6*7))"}]}'
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
-        machine.provide("bun", TOOLS / "omp/node_modules/.bin/bun")
+        machine.provide("bun", self.binary().with_name("bun"))
         models = [{"id": "m1"}, {"id": "m2"}]
         lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "LAB_KEY", "models": models}
         write(machine.home / ".omp/agent/models.yml", json.dumps({"providers": {"lab": lab}}))

@@ -1,12 +1,16 @@
 """A lab whose link goes through the saboteur, and what must hold after any fault."""
 
 import json
+import re
 import shutil
+import sqlite3
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 from integration.lab.support import CHECKOUT, until, write
+from integration.scripted_model import is_result
 from tests.repos import assert_same, every_byte
 
 OUT = ["Admit", "OpenPane", "Put", "Unpack", "Ready", "Unpack last", "Launch"]
@@ -36,21 +40,30 @@ class Sabotage:
 class Rig(Sabotage):
     """One lab for many cases, with Claude Code, which starts quickest."""
 
+    agent = "claude"
+    # Whether a standby has its agent running.
+    warms_up = False
+
     def __init__(self, lab):
-        lab.set_up("claude")
+        lab.set_up(self.agent)
         self.repo = lab.repo()
         write(self.repo / "notes.txt", "a day's work\n")
-        lab.closed_session("claude", self.repo)
-        (self.transcript,) = lab.laptop.home.glob(".claude/projects/*/*.jsonl")
+        self.first = lab.closed_session(self.agent, self.repo)
         super().__init__(lab)
+
+    def _transcript(self, session):
+        return next(self.lab.laptop.home.glob(".claude/projects/*")) / f"{session}.jsonl"
 
     def session(self):
         session = str(uuid.uuid4())
-        shutil.copy(self.transcript, self.transcript.with_stem(session))
+        shutil.copy(self._transcript(self.first), self._transcript(session))
         return session
 
+    def history(self, session):
+        return self._transcript(session).read_text()
+
     def fenced(self, session):
-        return (self.lab.laptop.home / f".local/state/handoff/board/fences/claude/{session}.json").exists()
+        return (self.lab.laptop.home / f".local/state/handoff/board/fences/{self.agent}/{session}.json").exists()
 
     def agents_there(self, session):
         return self.lab.workstation.processes("--resume", session)
@@ -59,7 +72,7 @@ class Rig(Sabotage):
         """How often the model was given the prompt afresh."""
         asked = [request for request in self.lab.asked_there() if prompt in request.prompts]
         assert all(request.prompts.count(prompt) == 1 for request in asked)
-        return sum("tool_result" not in json.dumps(request.body["messages"][-1]) for request in asked)
+        return sum(not is_result(request.body["messages"][-1]) for request in asked)
 
     def at_rest(self, id):
         def resting():
@@ -115,7 +128,8 @@ class Rig(Sabotage):
         lab, session = self.lab, self.session()
         self.arm(step, when, fault)
         lab.laptop.handoff("prepare", session, check=False)
-        assert self.has_struck() and not self.fenced(session) and not self.agents_there(session)
+        assert self.has_struck() and not self.fenced(session) and not self.prompts(session)
+        assert len(self.agents_there(session)) <= self.warms_up
         status = lab.start(session, "--prompt", session)
         assert status["safe_to_close"] and len(self.agents_there(session)) == self.prompts(session) == 1
         assert_same(self.repo, Path(status["cwd"]))
@@ -152,5 +166,40 @@ class Rig(Sabotage):
         assert status["state"] == "running" or not self.agents_there(session)
         home = lab.laptop.ask("back", id)[-1]
         assert (self.repo / session).read_text() == "night\n"
-        assert f"echo night > {session}" in self.transcript.with_stem(home["session"]).read_text()
+        assert f"echo night > {session}" in self.history(home["session"])
         assert not self.fenced(home["session"]) and not self.agents_there(session)
+
+
+class OpenCodeRig(Rig):
+    """Its history is imported into a database, and it runs as a server."""
+
+    agent, warms_up = "opencode", True
+
+    def _database(self):
+        return closing(sqlite3.connect(self.lab.laptop.home / ".local/share/opencode/opencode.db", timeout=30))
+
+    def session(self):
+        """A copy of the first one's rows, since each start of the program takes seconds."""
+        tag = uuid.uuid4().hex[:8]
+
+        def renamed(value):
+            return (
+                re.sub(r"\b((?:ses|msg|prt)_\w{18})\w{8}\b", rf"\g<1>{tag}", value) if isinstance(value, str) else value
+            )
+
+        with self._database() as db, db:
+            for table, key in (("session", "id"), ("message", "session_id"), ("part", "session_id")):
+                for row in db.execute(f"SELECT * FROM {table} WHERE {key} = ?", [self.first]).fetchall():
+                    db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", [*map(renamed, row)])
+        return renamed(self.first)
+
+    def history(self, session):
+        with self._database() as db:
+            return "".join(data for (data,) in db.execute("SELECT data FROM part WHERE session_id = ?", [session]))
+
+    def agents_there(self, session):
+        """A case has the workstation to itself."""
+        return self.lab.workstation.processes("opencode", "serve --hostname")
+
+
+RIGS = {rig.agent: rig for rig in (Rig, OpenCodeRig)}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Bridge
-from handoff.adapters.copilot import hooks
+from handoff.adapters.copilot import holders, hooks
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import bridges
 from handoff.core.session import Session
@@ -54,5 +54,5 @@ class CopilotBridge(Bridge):
         return []
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
-        folder = self.program.sessions / session.id
-        return [process for process in self.unbridged() if (folder / f"inuse.{process.pid}.lock").exists()]
+        pids = {session.state.pid, *(pid for _, pid in holders.locking(self.program, session.id))}
+        return [process for process in self.unbridged() if process.pid in pids]

@@ -23,7 +23,7 @@ _NOT_LINKED = (
 )
 _NOT_KEPT = (
     *("hooks", "allowedUrls", "sandbox", "enabledPlugins", "installedPlugins", "skillDirectories", "experimental"),
-    *("defaultPermissionMode", "defaultMode", "disabledHooks", "trustedFolders"),
+    *("defaultPermissionMode", "defaultMode", "disabledHooks", "trustedFolders", "logLevel"),
 )
 
 
@@ -51,7 +51,8 @@ def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
     # Its sign-in does not rotate, so a copy on the same machine signs nothing out.
     files.write(home / "config.json", json.dumps(_kept(program.state()) | {"trustedFolders": [str(cwd)]}))
     files.write(home / "hooks" / program.hooks_file.name, program.hooks_file.read_text())
-    dirs.private(program.sessions)
+    for own_folder in (program.sessions, real / "logs"):
+        dirs.private(own_folder)
     overlay.mirror(real, home, *_NOT_LINKED)
     return {"COPILOT_HOME": str(home), "COPILOT_ALLOW_ALL": "false"}
 

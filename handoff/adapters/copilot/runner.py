@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from handoff.adapters.base import Runner, Spawn, option
+from handoff.adapters.base import STARTING, Runner, Spawn, option
 from handoff.adapters.copilot import home
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
@@ -73,7 +73,8 @@ class CopilotRunner(Runner):
 
     def obstacle(self, id: str, state: SessionState) -> str:
         if not state.live or (box := self._box()) is None:
-            return super().obstacle(id, state) or "a dialog in the pane"
+            # It holds the session before it has drawn anything.
+            return "a dialog in the pane" if state.live and "╭──" in self.spawn.pane.screen() else STARTING
         in_the_way = box[0].startswith("!") or (box[0] and "stashed" in box[1])
         return "a half-typed line in the pane" if in_the_way else ""
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Pane, Sessions
-from handoff.adapters.copilot import hooks, turn
+from handoff.adapters.copilot import holders, hooks, turn
 from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support.folders import read_yaml
@@ -32,25 +31,19 @@ class CopilotSessions(Sessions):
     def __init__(self, program: CopilotProgram, history: CopilotHistory) -> None:
         super().__init__(program, history)
         self._last_tool: dict[str, float] = {}
+        self._looked: tuple[float, dict[str, int]] = (0, {})
 
-    def _holders(self, id: str = "*") -> list[tuple[str, int]]:
-        """Each open session with its process. A lock outlives a crash, and its pid may be another's by now."""
-        found = []
-        for lock in self.program.sessions.glob(f"{id}/inuse.*.lock"):
-            with suppress(FileNotFoundError, ValueError):
-                began = birth.started(pid := int(lock.name.split(".")[1]))
-                found += [(lock.parent.name, pid)] if began and self._is_its_own(pid, began, lock) else []
-        return found
-
-    def _is_its_own(self, pid: int, began: float, lock: Path) -> bool:
-        """By its name too, since a clock that was set has moved the time of its start."""
-        if began < lock.stat().st_mtime + 1:
-            return True
-        return (process := processes.find(pid)) is not None and self.program.runs_sessions(process)
+    def _shown(self) -> dict[str, int]:
+        """Kept for a moment, since a listing asks for each session."""
+        if time.monotonic() > self._looked[0] + 0.2:
+            in_front = {pid: id for id, pid in holders.showing(self.program)}
+            self._looked = (time.monotonic(), {id: pid for pid, id in in_front.items()})
+        return self._looked[1]
 
     def recent(self, limit: int) -> list[Session]:
         found = sorted(self.program.sessions.glob(f"*/{EVENTS}"), key=lambda path: path.stat().st_mtime, reverse=True)
-        return readable(self.find, [*(path.parent.name for path in found[:limit]), *dict(self._holders())])
+        live = [*dict(holders.locking(self.program)), *self._shown()]
+        return readable(self.find, [*(path.parent.name for path in found[:limit]), *live])
 
     def find(self, id: str) -> Session | None:
         if id == self.program.environment.get(self.program.session_variable):
@@ -63,9 +56,10 @@ class CopilotSessions(Sessions):
 
     def state(self, id: str) -> SessionState:
         path, hooked = self.history.transcript(id), presence.open_records(self.program.name, [id])
-        pids = [pid for _, pid in self._holders(id)] if path else []
+        pids = [pid for _, pid in holders.locking(self.program, id)] if path else []
         if not path or not (pids := pids or [record["pid"] for record in hooked]):
-            return super().state(id)
+            shown = self._shown().get(id)
+            return SessionState(Activity.IDLE, pid=shown) if shown and not hooked else super().state(id)
         # Read first: a hook that ran before this has its event in the history by the time that is newer.
         written = path.stat().st_mtime
         state = turn.read(path).state(pids[0])
@@ -75,6 +69,10 @@ class CopilotSessions(Sessions):
         if state.activity is Activity.ACTIVE and (tries := self.history.failed_tries(id)):
             return replace(state, activity=Activity.RETRYING, detail=tries[0]["data"]["input"]["error"]["message"])
         return state
+
+    def must_fork(self, id: str, folder: Path) -> bool:
+        """A UI keeps in memory the sessions that it has shown before."""
+        return super().must_fork(id, folder) or id in dict(holders.showing(self.program))
 
     def heard(self, id: str) -> float:
         return path.stat().st_mtime if (path := self.history.transcript(id)) else 0.0
@@ -100,7 +98,7 @@ class CopilotSessions(Sessions):
 
     def _withdraw(self, id: str, state: SessionState) -> SessionState:
         """No hook runs after a yes, or closes the dialog. So its UI is ended, if no other work runs there."""
-        others = [other for other, pid in self._holders() if pid == state.pid and other != id]
+        others = [other for other, pid in holders.locking(self.program) if pid == state.pid and other != id]
         process = processes.find(state.pid or 0)
         busy = any(self.state(other).activity not in (Activity.IDLE, Activity.EXITED) for other in others)
         if process and not busy and not self.program.is_shared(process):
@@ -109,7 +107,8 @@ class CopilotSessions(Sessions):
 
     def questions(self, id: str) -> list[tuple[str, Question]]:
         path = self.history.transcript(id)
-        return [(id, question) for question in turn.read(path).questions()] if path and self._holders(id) else []
+        is_open = path and any(holders.locking(self.program, id))
+        return [(id, question) for question in turn.read(path).questions()] if path and is_open else []
 
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
         """Its dialog shows the oldest."""

@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
-from contextlib import closing
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters.opencode2 import INFO
 from handoff.adapters.support import sqlite
+from handoff.adapters.support.opencode import api
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core.errors import Failure
 from handoff.core.session import Profile
+from handoff.system import retry
 from handoff.system.processes import Process
+
+
+def credentials(database: Path) -> list[dict[str, Any]]:
+    """The rows of its sign-ins. A database that only 1.x has used has none."""
+    if not database.exists():
+        return []
+    with closing(sqlite.read_only(database)) as db:
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'session_v2'").fetchone():
+            return []
+        db.row_factory = sqlite3.Row
+        return [dict(row) for row in db.execute("SELECT * FROM credential ORDER BY id")]
 
 
 class OpenCode2Program(SharedProgram):
@@ -22,17 +40,43 @@ class OpenCode2Program(SharedProgram):
         return super().runs_sessions(process) and not {"serve", "run"}.intersection(process.argv[1:2])
 
     def signed_in(self) -> bool | None:
-        listed = self.run(self.require(), "models", "--standalone", check=False).stdout.split()
-        return any(not model.startswith("opencode/") for model in listed) or bool(self._sign_ins(self.database))
+        """`opencode models` answers before the plugins that supply the models have loaded."""
+        if credentials(self.data / "opencode.db"):
+            return True
+        with self.brief_server({"OPENCODE_DB": ":memory:"}) as ask:
+            return any(model["providerID"] != "opencode" for model in ask("model"))
 
-    def _sign_ins(self, database: Path) -> dict[str, str]:
-        """The kind of each provider's."""
-        if not database.exists():
-            return {}
-        with closing(sqlite.read_only(database)) as db:
-            if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'session_v2'").fetchone():
-                return {}
-            return dict(db.execute("SELECT integration_id, json_extract(value, '$.type') FROM credential WHERE active"))
+    @contextmanager
+    def brief_server(self, variables: dict[str, str]) -> Iterator[Callable[[str], Any]]:
+        """One whose plugins have loaded, and a way to ask it for a list."""
+        password = os.urandom(24).hex()
+        server = subprocess.Popen(
+            [self.require(), "serve", "--hostname", "127.0.0.1", "--stdio", "--port", "0"],
+            env=self.environment | api.variables(password) | variables | {"PWD": "/"},
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        deadline = threading.Timer(api.START_SECONDS, server.kill)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            port = next((int(found[1]) for line in server.stdout or [] if (found := api.ADDRESS.search(line))), 0)
+
+            def ask(what: str) -> Any:
+                return api.request(port, password, "GET", f"/api/{what}?location%5Bdirectory%5D=/")["data"]
+
+            if not retry.until(lambda: ask("plugin"), api.START_SECONDS, 0.05):
+                raise OSError("its plugins did not load")
+            yield ask
+        except OSError as error:
+            message = f"The server of {self.label} failed on {os.uname().nodename}: {error}."
+            raise Failure("agent_failed", message, "Check that `opencode` starts there.") from None
+        finally:
+            # The end of its input stops it.
+            server.communicate()
+            deadline.cancel()
 
     def accepts_everything(self) -> bool:
         cli = self.config / "cli.json"
@@ -43,19 +87,3 @@ class OpenCode2Program(SharedProgram):
             message = "OpenCode 2 on the workstation accepts every permission by itself, and this session does not."
             hint = f'Take "autoaccept" out of {self.config / "cli.json"} there, or run the session with --auto.'
             raise Failure("permissions_wider", message, hint)
-
-    def lend_keys(self, provider: str) -> None:
-        """Sign-ins live in the database. A plain key is safe to hold twice; a token that rotates is not."""
-        kinds = self._sign_ins(everyday := self.data / "opencode.db")
-        if kinds.get(provider) == "oauth":
-            message = (
-                f"OpenCode 2 on the workstation signs in to {provider} with a rotating token, which a copy could break."
-            )
-            raise Failure("sign_in_not_shareable", message, f"Sign in to {provider} there with an API key.")
-        if kinds:
-            with closing(sqlite3.connect(self.database.as_uri(), uri=True, timeout=30)) as db, db:
-                db.execute("ATTACH ? AS everyday", (str(everyday),))
-                db.execute(
-                    "INSERT OR REPLACE INTO credential SELECT * FROM everyday.credential "
-                    "WHERE json_extract(value, '$.type') != 'oauth'"
-                )

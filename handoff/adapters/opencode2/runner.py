@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 from handoff.adapters.opencode2.program import OpenCode2Program
+from handoff.adapters.opencode2.sign_ins import SignIns
 from handoff.adapters.opencode2.transfer import OpenCode2Transfer
-from handoff.adapters.support.opencode.runner import START_SECONDS, SharedRunner
+from handoff.adapters.support.opencode.api import START_SECONDS
+from handoff.adapters.support.opencode.runner import SharedRunner
 from handoff.core.session import Profile
 from handoff.system import retry
 
@@ -17,10 +20,14 @@ class OpenCode2Runner(SharedRunner):
     program: OpenCode2Program
     transfer: OpenCode2Transfer
 
+    @cached_property
+    def _sign_ins(self) -> SignIns:
+        return SignIns(self.program)
+
     def boot(self, profile: Profile) -> None:
         self.program.require_no_wider(profile)
         self.transfer.warm_up()
-        self.program.lend_keys(profile.provider)
+        self._sign_ins.lend(profile.provider)
         # The server that `--standalone` would start. It never meets the user's background service.
         self.serve(profile, "--stdio", "--port", "0")
         self.transfer.note_server(self.server.pid, self.url, self.password)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters import registry, survey
+from handoff.adapters import registry, releases, survey
 from handoff.adapters.answers import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
@@ -125,12 +125,29 @@ def _basics(where: str, git: str, free: int) -> list[Check]:
     ]
 
 
+def _release(facts: AgentFacts) -> str:
+    tested = releases.tested(facts.name)
+    return f"{facts.version} ({'tested' if facts.version in tested else f'not tested; {tested[0]} is'})"
+
+
+def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
+    fix = f"Install {facts.label} {releases.tested(facts.name)[0]}"
+    if reason := releases.fault(facts.name, facts.version):
+        return Check(where, facts.label, False, f"{facts.version} is refused: it {reason}", f"{fix}.")
+    if laptops and (reason := releases.fault(facts.name, facts.version, laptops)):
+        detail = f"{facts.version} is refused with the laptop's {laptops}: a session {reason}"
+        return Check(where, facts.label, False, detail, f"{fix} on both.")
+    return None
+
+
 def _own_agent(facts: AgentFacts) -> Check:
     agent = registry.agent(facts.name)
     if not facts.bridge:
         # With a bridge in another agent, this one was left out on purpose.
         skipped = any(other.bridge.installed() for other in registry.agents())
-        return _check(LAPTOP, facts.label, skipped, f"{facts.version}, no bridge", "Run `handoff install`.")
+        return _check(LAPTOP, facts.label, skipped, f"{_release(facts)}, no bridge", "Run `handoff install`.")
+    if refusal := _refusal(LAPTOP, facts):
+        return refusal
     if facts.fault:
         return Check(LAPTOP, facts.label, False, facts.fault, "Run `handoff install`.")
     restart = agent.bridge.reload_advice or f"Restart {facts.label}."
@@ -141,7 +158,7 @@ def _own_agent(facts: AgentFacts) -> Check:
     if facts.outdated:
         detail = f"pid {some([*map(str, facts.outdated)])} has loaded an older bridge"
         return Check(LAPTOP, facts.label, False, detail, f"Run `handoff install`. {restart}")
-    return Check(LAPTOP, facts.label, True, f"{facts.version}, bridge installed{' and loaded' if facts.loaded else ''}")
+    return Check(LAPTOP, facts.label, True, f"{_release(facts)}, bridge installed{' and loaded' * facts.loaded}")
 
 
 def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
@@ -169,6 +186,8 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
             checks.append(
                 Check(name, agent.label, False, "not installed", f"Install {agent.label} {agent.version} on {name}.")
             )
+        elif refusal := _refusal(name, far, agent.version):
+            checks.append(refusal)
         elif far.fault:
             checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again."))
         else:
@@ -176,6 +195,6 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
             bridge = "bridge installed" if far.bridge else "bridge comes with the first handoff"
             fix = f"Run `{word}` on {name} and sign in."
             checks.append(
-                _check(name, agent.label, far.signed_in is not False, f"{far.version}, {state}, {bridge}", fix)
+                _check(name, agent.label, far.signed_in is not False, f"{_release(far)}, {state}, {bridge}", fix)
             )
     return checks

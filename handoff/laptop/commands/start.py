@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handoff.adapters import registry
+from handoff.adapters import registry, releases
 from handoff.adapters.base import Agent
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
@@ -133,6 +133,7 @@ def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> 
     cwd, warnings = _checkout(journal, Path(session.cwd).resolve())
     plan = layout.with_worktrees(layout.of(cwd, chosen, options.group, journal.returned_to(cwd)), agent, session.id)
     roots = [tree.source for tree in plan.worktrees]
+    releases.require_sound(agent.program, "this laptop")
     _require_bridge(agent, session, list(map(Path, roots)))
     return replace(
         _record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation(session)], roots)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters import registry
+from handoff.adapters import registry, releases
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import HandoffSpec
@@ -22,6 +22,7 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
             return
         agent = registry.agent(spec.agent)
         agent.program.require("the workstation")
+        releases.require_sound(agent.program, "the workstation", spec.profile.version)
         multiplexer = multiplexers.choose(spec.multiplexer)
         if problem := login.logout_problem():
             raise Failure.of(problem)

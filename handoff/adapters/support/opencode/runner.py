@@ -5,20 +5,18 @@ The UI takes seconds to make its first request. A server can start while the lap
 
 from __future__ import annotations
 
-import base64
 import json
 import os
-import re
 import subprocess
 import time
 from abc import abstractmethod
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Runner, Spawn
 from handoff.adapters.support import overlay
+from handoff.adapters.support.opencode import api
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.core.errors import Failure
@@ -28,10 +26,7 @@ from handoff.store import board
 from handoff.system import processes
 from handoff.system.birth import birth
 
-# With a plugin present and no route to npm, 1.x stalls for 70 s before it works.
-START_SECONDS = 150
 _UI_RETRY_SECONDS = 30
-_USER = "opencode"
 
 
 class SharedRunner(Runner):
@@ -47,10 +42,8 @@ class SharedRunner(Runner):
         return self.transfer.history.is_compacting(self.id)
 
     def serve(self, profile: Profile, *options: str) -> None:
-        # Other users of the machine can reach the port.
         self.password = os.urandom(24).hex()
-        self._secret = {"OPENCODE_SERVER_USERNAME": _USER}
-        self._secret |= dict.fromkeys(("OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD"), self.password)
+        self._secret = api.variables(self.password)
         auto = {"HANDOFF_AUTO": "1" if profile.permissions == "auto" else ""}
         rules = {
             "HANDOFF_RULES": profile.options["rules"].replace('"~/', json.dumps(f"{self.program.user_home}/")[:-1])
@@ -58,9 +51,8 @@ class SharedRunner(Runner):
         log = Path(self.program.environment["OPENCODE_DB"]).with_name("server.log")
         command = [self.program.require(), "serve", "--hostname", "127.0.0.1", *options]
         self.server = self.spawn(command, self._secret | rules | auto | self._overlay_variables(), log)
-        # The port opens before the server names it, and a request that comes in between is never answered.
-        deadline = time.monotonic() + START_SECONDS
-        while not (named := re.search(rb"http://127\.0\.0\.1:(\d+)\D", said := log.read_bytes())):
+        deadline = time.monotonic() + api.START_SECONDS
+        while not (named := api.ADDRESS.search(said := log.read_bytes())):
             if self.server.poll() is not None or time.monotonic() > deadline:
                 raise self.failure(f"its server did not start: {one_line(said[-300:].decode(errors='replace'))}")
             time.sleep(0.02)
@@ -86,21 +78,10 @@ class SharedRunner(Runner):
         return variables | {"OPENCODE_CONFIG_DIR": str(own)}
 
     def request(self, method: str, url: str, body: object = None) -> Any:
-        # Late: the server's start need not wait for it.
-        import http.client
-
-        token = base64.b64encode(f"{_USER}:{self.password}".encode()).decode()
-        headers = {"Authorization": f"Basic {token}", "Content-Type": "application/json"}
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=START_SECONDS)) as connection:
-                connection.request(method, url, json.dumps(body) if body else None, headers)
-                response = connection.getresponse()
-                answer = response.read()
-        except (OSError, http.client.HTTPException) as error:
+            return api.request(self._port, self.password, method, url, body)
+        except OSError as error:
             raise self.failure(str(error)) from None
-        if response.status >= 300:
-            raise self.failure(one_line(answer.decode(errors="replace"), 300))
-        return json.loads(answer) if answer else None
 
     def announce(self) -> None:
         """The bridge learns of a session only at its next prompt."""

@@ -1,0 +1,94 @@
+"""Lending the workstation's sign-ins to a handoff's database, since OpenCode 2 keeps them in the one that it runs on.
+
+A refresh token that rotates never leaves the everyday database: a second copy would sign the first out. The handoff's
+gets only the access token. OpenCode itself renews that in the everyday one, under the lock that all its processes take.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from handoff.adapters.opencode2.program import OpenCode2Program, credentials
+from handoff.core.errors import Failure
+from handoff.system import retry
+
+# OpenCode renews a token that has less than five minutes left, and gives that 30 s.
+_RENEWS_BELOW_SECONDS, _RENEWAL_SECONDS = 300, 35
+_LOOK_SECONDS, _RETRY_SECONDS = 1, 120
+_NEVER = 2**50
+
+
+def _seconds_left(row: dict[str, Any]) -> float:
+    """Some providers have one token for good, which is then stored as both."""
+    value = json.loads(row["value"])
+    rotates = value.get("type") == "oauth" and value.get("refresh") not in ("", value.get("access"))
+    return float(value["expires"] / 1000 - time.time()) if rotates else float("inf")
+
+
+def _lent(row: dict[str, Any]) -> dict[str, Any]:
+    if _seconds_left(row) == float("inf"):
+        return row
+    return row | {"value": json.dumps(json.loads(row["value"]) | {"refresh": "", "expires": _NEVER})}
+
+
+class SignIns:
+    def __init__(self, program: OpenCode2Program) -> None:
+        self._program, self._everyday = program, program.data / "opencode.db"
+        self._given: list[dict[str, Any]] = []
+        self._failed: dict[str, float] = {}
+        self._keeper: threading.Thread | None = None
+
+    def lend(self, provider: str) -> None:
+        """From now on, for as long as this process lives."""
+        if self._expired(provider):
+            self._renew(provider)
+            if self._expired(provider):
+                raise self._program.signed_out(provider)
+        self._copy(credentials(self._everyday))
+        if self._given and not self._keeper:
+            self._keeper = threading.Thread(target=self._keep, daemon=True)
+            self._keeper.start()
+
+    def _active(self, provider: str) -> list[dict[str, Any]]:
+        return [row for row in credentials(self._everyday) if row["integration_id"] == provider and row["active"]]
+
+    def _expired(self, provider: str) -> bool:
+        return any(_seconds_left(row) < 30 for row in self._active(provider))
+
+    def _keep(self) -> None:
+        while True:
+            time.sleep(_LOOK_SECONDS)
+            with suppress(Failure, OSError, sqlite3.Error):
+                self._copy(rows := credentials(self._everyday))
+                for row in (row for row in rows if row["active"] and _seconds_left(row) < _RENEWS_BELOW_SECONDS):
+                    if time.time() > self._failed.get(row["integration_id"], 0) + _RETRY_SECONDS:
+                        self._renew(row["integration_id"])
+
+    def _renew(self, provider: str) -> None:
+        """Our plugin asks for the token in a server on the everyday database. Only the service resumes turns there."""
+        before, self._failed[provider] = self._active(provider), time.time()
+
+        def is_renewed() -> bool:
+            after = self._active(provider)
+            self._copy(credentials(self._everyday))
+            return after != before
+
+        with self._program.brief_server({"OPENCODE_DB": str(self._everyday), "HANDOFF_RENEW": provider}):
+            if retry.until(is_renewed, _RENEWAL_SECONDS, 0.05):
+                del self._failed[provider]
+
+    def _copy(self, rows: list[dict[str, Any]]) -> None:
+        if rows == self._given:
+            return
+        with closing(sqlite3.connect(f"{self._program.database.as_uri()}?mode=rw", uri=True, timeout=30)) as db, db:
+            db.executemany("DELETE FROM credential WHERE id = :id", self._given + rows)
+            for row in map(_lent, rows):
+                db.execute(
+                    f"INSERT INTO credential ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]
+                )
+        self._given = rows

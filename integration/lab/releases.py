@@ -1,0 +1,63 @@
+"""Releases of the agents, installed inside the checkout. As a module, it installs those that it is given."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from handoff.adapters import releases
+from integration.lab.support import TOOLS
+
+
+def chosen(agent: str) -> str:
+    """The release under test. `keep-up` names another."""
+    name, _, version = os.environ.get("HANDOFF_TEST_RELEASE", "").partition("@")
+    return version if name == agent else releases.tested(agent)[0]
+
+
+def package(agent: str, version: str) -> str:
+    about = releases.known()[agent]
+    earlier = [
+        name for last, name in about.get("renamed", {}).items() if releases.order(version) <= releases.order(last)
+    ]
+    return (*earlier, about["package"])[0]
+
+
+def _npm(*words: str) -> str:
+    # An install script runs the agent once, which would make its folders in the user's home.
+    folders = {f"XDG_{kind}_HOME": str(TOOLS / "xdg") for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
+    options = ["--no-audit", "--no-fund", "--no-update-notifier", "--cache", str(TOOLS / "npm")]
+    result = subprocess.run(["npm", *words, *options], env=os.environ | folders, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(" ".join(result.stderr.replace("npm error", "").split()[:20]))
+    return result.stdout
+
+
+def published(agent: str) -> list[str]:
+    """The newest first, with no previews."""
+    listed = json.loads(_npm("view", releases.known()[agent]["package"], "versions", "--json"))
+    return sorted((version for version in listed if "-" not in version), key=releases.order, reverse=True)
+
+
+def programs(agent: str, version: str = "") -> Path:
+    """The folder with its commands. It is installed if need be."""
+    folder = TOOLS / f"{agent}-{version or chosen(agent)}"
+    TOOLS.mkdir(exist_ok=True)
+    with open(TOOLS / f"{folder.name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            version = version or chosen(agent)
+            wanted = [f"{package(agent, version)}@{version}", *releases.known()[agent].get("with", "").split()]
+            print(f"setup: getting {wanted[0]}", file=sys.stderr)
+            _npm("install", "--prefix", str(folder), *wanted)
+            (folder / "installed").touch()
+    return folder / "node_modules/.bin"
+
+
+if __name__ == "__main__":
+    for name in releases.known() if sys.argv[1:] == ["all"] else sys.argv[1:]:
+        programs(name)
