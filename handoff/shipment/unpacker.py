@@ -92,7 +92,8 @@ class Unpacker:
             apply.forget_sizes(repo, found.index, changes(found.files, target.files))
             apply.make_match(repo, found, target, contents.get)
             found = repo.snapshot(target.files)
-        if first or fresh:
+        # What comes home is mostly only read from, and then deleted.
+        if (first or fresh) and not self._also_from:
             apply.refresh_index(repo)
         if found.digest() != shipment.digests[place]:
             raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")

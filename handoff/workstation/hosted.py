@@ -50,6 +50,7 @@ class HostedPane:
 class HostedHandoff:
     def __init__(self, journal: WorkstationJournal, id: str) -> None:
         self.journal, self.id = journal, journal.get(id).id
+        self._digests: dict[tuple[str, str, str], str] = {}
 
     @property
     def folder(self) -> Path:
@@ -139,11 +140,14 @@ class HostedHandoff:
         from handoff.git.checkout import restore
         from handoff.git.snapshot import Repo
 
-        short = self.sent().repos[place]
-        listing, wanted = restore(short, Repo(self.root / place).tree(short["head"])).files, re.compile(names)
-        return hashlib.sha256(
-            ascii(sorted(row for row in listing.items() if wanted.fullmatch(row[0]))).encode()
-        ).hexdigest()
+        sent = self.sent()
+        # Listing a large tree takes a while, and the last shipment seldom changes it.
+        if (key := (place, names, sent.digests[place])) not in self._digests:
+            short, wanted = sent.repos[place], re.compile(names)
+            listing = restore(short, Repo(self.root / place).tree(short["head"])).files
+            rows = sorted(row for row in listing.items() if wanted.fullmatch(row[0]))
+            self._digests[key] = hashlib.sha256(ascii(rows).encode()).hexdigest()
+        return self._digests[key]
 
     def discard(self) -> None:
         """A standby holds only copies."""
