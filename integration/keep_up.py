@@ -86,7 +86,10 @@ def judge(wanted: str, quick: bool, broken: bool) -> list[Verdict]:
     if not (version := first_installed(agent, [named] if named else published, skipped)):
         return skipped
     if reason := judged.fault(agent, version):
-        return [*skipped, Verdict(agent, version, remark=f"is refused: it {reason}")]
+        return [
+            *skipped,
+            Verdict(agent, version, remark=f"is refused: it {reason}. To try again, take it off the list."),
+        ]
     verdict, suite = Verdict(agent, version), "integration/test_releases.py"
     tests = [f"{suite}::{_ROUND_TRIP}"]
     if not broken:

@@ -255,8 +255,10 @@ def test_omp_keeps_its_own_handoff_command_and_stops_a_background_subagent(lab):
     lab.wait_for_activity(session, "idle")
     assert not lab.laptop.ask("status")
 
+    terminal.type("/new")
+    terminal.wait_for("New session")
     terminal.type(DRIVERS["omp"].subagent_prompt.replace("RUN: echo", "LOOP 99\\u003a sleep 1; echo . >> log; echo"))
     until((repo / "log").exists, explain=terminal.screen)
-    status = lab.start(session)
+    status = lab.start(*lab.sessions().keys() - {session})
     time.sleep(2)
     assert (repo / "log").read_text() == Path(status["cwd"], "log").read_text()

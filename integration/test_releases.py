@@ -34,6 +34,11 @@ def round_trip(lab, agent, laptops="", workstations="", broken=False):
     driver.install(lab.workstation, lab.model.url, WORKSTATION_KEY, workstations)
     lab.laptop.handoff("install")
     lab.laptop.handoff("enroll", "ws", "--yes")
+    said = {(row["machine"], row["check"]): row["detail"] for row in lab.laptop.ask("doctor", check=False)}
+    for machine, version in (("laptop", laptops), ("ws", workstations)):
+        version = version or releases.chosen(agent)
+        word = "tested" if version in judged.tested(agent) else "not tested"
+        assert any(where == machine and text.startswith(f"{version} ({word}") for (where, _), text in said.items())
     repo = lab.repo()
     session = lab.closed_session(agent, repo, "RUN: echo evening-$((6*7))")
     assert "evening-42" in lab.asked_here()[-1].text
@@ -50,6 +55,7 @@ def round_trip(lab, agent, laptops="", workstations="", broken=False):
     lab.wait_for_status(status["id"], activity="idle", said="done")
     home = lab.laptop.ask("back", check=False)[-1]
     require(LOSES, (home["error"] or {}).get("code") != "history_mismatch")
+    assert not home["error"]
     lab.laptop.run(*driver.one_shot("morning", home["session"]), cwd=repo)
     require(LOSES, all(turn in lab.asked_here()[-1].text for turn in ("evening-42", "night-42", "morning")))
 

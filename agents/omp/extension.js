@@ -33,8 +33,13 @@ export default function (omp) {
   const calls = new Map()
   /** @type {any[]} Requests for approval whose dialog is about to open. */
   const requests = []
-  /** @param {string} event @param {(event: any, ctx: any) => unknown} handle */
-  const on = (event, handle) => omp.on(event, (/** @type {any} */ fields, /** @type {any} */ ctx) => quietly(() => handle(fields, ctx)))
+  /** The agent of `/tan` begins with no `session_start`. @param {string} event @param {(event: any, ctx: any) => unknown} handle */
+  function on(event, handle) {
+    omp.on(event, (/** @type {any} */ fields, /** @type {any} */ ctx) => {
+      if (!id && !event.startsWith("session_")) quietly(() => begin(fields, ctx))
+      return quietly(() => handle(fields, ctx))
+    })
+  }
 
   /** OMP's own dialog cuts a long command short. @param {string} title */
   function about(title) {
@@ -51,7 +56,7 @@ export default function (omp) {
     bridge ??= new Bridge("omp", { toast, interrupt, prompt })
     const sessions = ctx.sessionManager
     const { parentSession, timestamp } = sessions.getHeader() ?? {}
-    if (id) bridge.update(id, { closed: true, busy: false })
+    if (open.delete(id)) bridge.update(id, { closed: true, busy: false })
     id = sessions.getSessionId()
     // A subagent's file lies in a folder named for its parent's. A copy's lies beside its origin's.
     const file = sessions.getSessionFile() ?? ""
@@ -124,9 +129,11 @@ export default function (omp) {
     // Its shell is given a copy of the environment that was made earlier. An `env` in the call would stay in the history.
     quietly(() => (omp.pi.settings.getShellConfig().env.HANDOFF_SESSION = bridge.lineage(id).at(-1)))
     calls.set(toolCallId, input)
-    const reason = await bridge.beforeTool(id, toolCallId, toolName, input, ["task", "hub"].includes(toolName))
+    const reason = await bridge.refusal(id, input)
     if (reason) return { block: true, reason }
   })
+  // It passes a whole batch above before it runs any, and an interrupt drops those that have not begun.
+  on("tool_execution_start", ({ toolCallId, toolName, args }) => ["task", "hub"].includes(toolName) || bridge.toolBegins(id, toolCallId, toolName, args))
   on("tool_approval_requested", (request) => void requests.push(request))
   on("tool_execution_end", ({ toolCallId }) => {
     calls.delete(toolCallId)

@@ -207,13 +207,23 @@ class Bridge {
    * @returns {Promise<string | undefined>} Why the call is refused.
    */
   async beforeTool(id, call, tool, input, waitsForSubagent = false) {
-    if (!waitsForSubagent) this.update(id, {}, ({ tools }) => tools.set(call, describe(tool, input)))
+    if (!waitsForSubagent) this.toolBegins(id, call, tool, input)
+    const refusal = await this.refusal(id, input)
+    if (refusal) this.afterTool(id, call)
+    return refusal
+  }
+
+  /** @param {string} id @param {string} call @param {string} tool @param {any} input */
+  toolBegins(id, call, tool, input) {
+    this.update(id, {}, ({ tools }) => tools.set(call, describe(tool, input)))
+  }
+
+  /** Why a call with this input may not run. @param {string} id @param {any} input @returns {Promise<string | undefined>} */
+  async refusal(id, input) {
     const root = this.lineage(id).at(-1) ?? id
     const text = JSON.stringify(input ?? {})
     const moved = Object.keys(this.read("notes", root)?.moves ?? {}).some((old) => text.includes(JSON.stringify(old).slice(1, -1)))
-    const refusal = this.fence(id)?.message ?? (moved ? await this.ask({ ask: "paths", session: root, input }) : undefined)
-    if (refusal) this.afterTool(id, call)
-    return refusal || undefined
+    return (this.fence(id)?.message ?? (moved ? await this.ask({ ask: "paths", session: root, input }) : undefined)) || undefined
   }
 
   /** @param {string} id @param {string} call */

@@ -14,6 +14,7 @@ function watchQuestions(ui, bridge, id, about = () => ({})) {
       const [yes, no] = name === "confirm" ? [true, false] : [/^(yes|allow|approve)( once)?$/i, /^(no|deny|block)$/i].map((word) => body.find((/** @type {string} */ each) => word.test(each)))
       if (!quietly(() => bridge.sessions.get(id())?.busy)) return show(title, body, options)
       const { text = name === "confirm" ? `${title}\n${body}` : title, call, harmless } = about(title)
+      if (yes && quietly(() => bridge.fence(id()))) return no
       if (yes && (await harmless)) return yes
       const [closing, key, session] = [new AbortController(), String(Math.random()), id()]
       const reply = yes && ((/** @type {boolean} */ given) => closing.abort({ chosen: given ? yes : no }))
@@ -31,7 +32,7 @@ function watchQuestions(ui, bridge, id, about = () => ({})) {
 
 /** Without a key. @returns {string[]} */
 function commandLine() {
-  return process.argv.filter((word, at, all) => ![word, all[at - 1]].some((each) => each?.startsWith("--api-key")))
+  return process.argv.filter((word, at, all) => !word.startsWith("--api-key") && all[at - 1] !== "--api-key")
 }
 
 export { commandLine, watchQuestions }

@@ -48,12 +48,12 @@ class Program(ABC):
     def version_of(self, program: str) -> str:
         def ask() -> str:
             answer = self.run(program, "--version", check=False)
-            found = re.search(r"\d+\.\d+[\w.+-]*", answer.stdout + answer.stderr)
+            found = re.search(r"\d+\.\d+([\w.+-]*\w)?", answer.stdout + answer.stderr)
             if answer.returncode or not found:
                 raise _program_failed(answer)
             return found[0]
 
-        return remembered("version", [Path(program)], ask)
+        return remembered("release", [Path(program)], ask)
 
     def run(
         self,

@@ -17,7 +17,7 @@ from integration.bench import chart
 from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
 
-OTHER_AGENTS = ("claude", "codex", "pi", "opencode2")
+OTHER_AGENTS = ("claude", "codex", "pi", "opencode2", "copilot", "omp")
 
 
 def median(runs: list[Run], field: str = "seconds") -> float:

@@ -288,6 +288,8 @@ class Copilot(Driver):
         machine.export(COPILOT_OFFLINE="true", COPILOT_AUTO_UPDATE="false")
         machine.export(COPILOT_MODEL="m2" if "laptop" in key else "m1")
         machine.export(COPILOT_PROVIDER_BASE_URL=f"{url}/v1", COPILOT_PROVIDER_API_KEY=key)
+        # It counts tokens itself, and would compact the benchmark's history.
+        machine.export(COPILOT_PROVIDER_MAX_PROMPT_TOKENS="2000000")
         # It unpacks 235 MB at its first start in a home.
         machine.export(COPILOT_PKG_CACHE_HOME=str((machine.bin / self.word).readlink().parents[2] / "cache"))
 
@@ -327,7 +329,7 @@ class Omp(Pi):
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
         machine.provide("bun", self.binary().with_name("bun"))
-        models = [{"id": "m1"}, {"id": "m2"}]
+        models = [{"id": id, "contextWindow": 2_000_000} for id in ("m1", "m2")]
         lab = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "LAB_KEY", "models": models}
         write(machine.home / ".omp/agent/models.yml", json.dumps({"providers": {"lab": lab}}))
         # Unless they are turned off, it looks for local model servers and for a newer version.

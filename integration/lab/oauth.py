@@ -1,8 +1,10 @@
 """An OAuth server on loopback that rotates its tokens, and an OpenCode 2 that signs in to it."""
 
 import json
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from integration.lab.support import write
@@ -59,6 +61,9 @@ class OAuthServer:
         write(folder / "opencode.json", json.dumps(settings))
         credential = {"integrationID": "lab", "value": self.token() | {"expires": 1000}}
         machine.run("opencode", "api", "--standalone", "post", "/api/credential", "-d", json.dumps(credential))
+        # As after an upgrade from 1.x.
+        with closing(sqlite3.connect(machine.home / ".local/share/opencode/opencode.db")) as db, db:
+            db.execute("UPDATE credential SET active = NULL")
 
     def close(self):
         self._server.shutdown()

@@ -150,7 +150,7 @@ def omp(lab, repo):
     write(home / "hooks/pre/guard.ts", f"export default (omp) => {stops}")
     rules = [("touch denied", "deny"), ("touch asked", "prompt"), (f"PGPASSWORD={SECRET} psql *", "allow")]
     patterns = "".join(f"    - match: {match}\n      approval: {effect}\n" for match, effect in rules)
-    write(repo / ".omp/config.yml", f"web_search:\n  enabled: false\nbash:\n  patterns:\n{patterns}")
+    write(repo / ".omp/config.yml", f"tools:\nweb_search:\n  enabled: false\nbash:\n  patterns:\n{patterns}")
     write(repo / ".git/info/exclude", ".omp\n")
     edit(home / "mcp.json", mcpServers={"tracker": {"command": "false", "enabled": False, "env": {"KEY": SECRET}}})
     edit(far / "config.yml", bash={"patterns": [{"match": "*", "approval": "allow"}]})

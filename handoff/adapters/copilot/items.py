@@ -21,7 +21,16 @@ from handoff.core.session import Session
 from handoff.system import dirs, processes
 
 _COMMAND_LINE = "the command line"
-_LIMITS = ("deniedUrls", "sandbox", "disabledMcpServers", "disabledSkills", "askUser", "memory", "extensions")
+_LIMITS = (
+    "deniedUrls",
+    "sandbox",
+    "disabledMcpServers",
+    "disabledSkills",
+    "askUser",
+    "memory",
+    "extensions",
+    "disabledHooks",
+)
 _PREFERENCES = ("allowedUrls", "includeCoAuthoredBy", "effortLevel", "experimental", "stayInAutopilot")
 _RULES = ("--allow-tool", "--deny-tool", "--allow-url", "--deny-url")
 _FLAGS: dict[str, int | None] = {
@@ -70,16 +79,14 @@ def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator
         # A repo can add limits, and nothing else.
         if key in (table := settings if key in _LIMITS and key != "sandbox" else own):
             yield Item("setting", key, dirs.short(home / "settings.json"), key in _LIMITS, settings={key: table[key]})
-    for path in (
-        *sorted(home.glob("hooks/*.json")),
-        *program.settings_files(cwd),
-        *sorted(top.glob(".github/hooks/*.json")),
-    ):
-        yield from (
-            replace(item, shared=str(path) * path.is_relative_to(top))
-            for item in _hooks(path, top)
-            if path != program.hooks_file
-        )
+    hook_files = [*sorted(home.glob("hooks/*.json")), *program.settings_files(cwd)]
+    for path in (*hook_files, *sorted(top.glob(".github/hooks/*.json"))):
+        for item in _hooks(path, top) if path != program.hooks_file else []:
+            item.shared = str(path) * path.is_relative_to(top)
+            # That list names a hook by a hash, which changes with its paths.
+            if settings.get("disabledHooks") and item.limit and not item.shared:
+                item.stays = "it may be one of those that you have switched off; delete those from their files"
+            yield item
     yield from _approvals(program, cwd)
     yield from _distrust(program, session)
     yield from servers(program)

@@ -13,7 +13,7 @@ from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support.folders import read_yaml
 from handoff.adapters.support.keyboard import ESCAPE
-from handoff.adapters.support.transcripts import readable
+from handoff.adapters.support.transcripts import readable, time_of
 from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
 from handoff.system import birth, processes
@@ -21,6 +21,8 @@ from handoff.system.processes import Process
 
 # No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
 _REQUEST_SECONDS = 5.0
+# A Mac gives the start of a process in whole seconds.
+_START_ROUNDING = 1
 _DIALOG = "1. Yes"
 
 
@@ -85,10 +87,12 @@ class CopilotSessions(Sessions):
         if state.activity is Activity.RUNNING_TOOL and state.since < now - waited + 0.5:
             self._last_tool[id] = now
             if interrupt:
-                processes.end(lambda: {job.pid for job in self.jobs(id)})
+                processes.end(lambda: self._commands(id))
             return state
         if state.activity is Activity.WAITING_INPUT and self.questions(id):
-            return None if ending else self._withdraw(id, state)
+            if interrupt:
+                processes.end(lambda: self._commands(id))
+            return None if ending and not self._commands(id) else self._withdraw(id, state)
         quiet = min(waited, now - self._last_tool.get(id, 0))
         return (
             None
@@ -96,12 +100,18 @@ class CopilotSessions(Sessions):
             else state
         )
 
+    def _commands(self, id: str) -> set[int]:
+        """The processes of the calls under way, and no server that an earlier call has left running."""
+        calls = turn.read(self.history.require_transcript(id)).calls
+        since = time_of(calls[0]) if calls else float("inf")
+        return {job.pid for job in self.jobs(id) if (birth.started(job.pid) or 0) + _START_ROUNDING > since}
+
     def _withdraw(self, id: str, state: SessionState) -> SessionState:
         """No hook runs after a yes, or closes the dialog. So its UI is ended, if no other work runs there."""
         others = [other for other, pid in holders.locking(self.program) if pid == state.pid and other != id]
         process = processes.find(state.pid or 0)
         busy = any(self.state(other).activity not in (Activity.IDLE, Activity.EXITED) for other in others)
-        if process and not busy and not self.program.is_shared(process):
+        if process and not busy and not self._commands(id) and not self.program.is_shared(process):
             processes.end(lambda: {process.pid} if birth.birth(process.pid) else set(), grace=10)
         return state
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from handoff.adapters.support.rows import Row, rows_backwards, tool_line
@@ -17,7 +16,7 @@ _WAITING = ("task", "read_agent", "read_bash")
 _ASKING = ("ask_user", "exit_plan_mode")
 _BEGINNINGS = ("session.start", "session.resume", "session.shutdown", "abort")
 _STEPS = ("user.message", "assistant.turn_start", "assistant.message", "session.error", "session.compaction_start")
-_ROWS, _BETWEEN_STEPS_SECONDS = 300, 1
+_ROWS, _BETWEEN_STEPS_SECONDS = 100, 1
 
 
 @dataclass
@@ -54,9 +53,12 @@ def _asked(data: Row) -> str:
 
 def read(path: Path) -> Turn:
     turn, over, ended, decided = Turn(), set[str](), 0.0, False
-    for row in islice(rows_backwards(path), _ROWS):
+    own_rows = 0
+    for row in rows_backwards(path):
         kind, data, own = row.get("type"), row.get("data", {}), "agentId" not in row
-        if kind in _BEGINNINGS and own:
+        # A subagent's hooks are written as the session's own.
+        own_rows += own and not str(kind).startswith("hook.")
+        if (kind in _BEGINNINGS and own) or own_rows > _ROWS:
             turn.since = turn.since or time_of(row)
             break
         if kind == "tool.execution_complete":

@@ -20,7 +20,8 @@ from handoff.system import dirs
 PACKAGE = "package"
 _PROVIDED = r"@(oh-my-pi|mariozechner|earendil-works)/|(@sinclair/)?typebox|zod"
 _KINDS = {"subagent": "agents", "command": "commands", "prompt": "prompts", "rule": "rules", "tool": "tools"}
-_LIMITS = ("tools", "bash", "bashInterceptor", "eval", "task", "ttsr", "secrets", "disabledExtensions")
+OFF_LISTS = ("disabledExtensions", "disabledProviders")
+_LIMITS = ("tools", "bash", "bashInterceptor", "eval", "task", "ttsr", "secrets", "mcp", *OFF_LISTS)
 _PREFERENCES = ("personality", "includeWorkspaceTree", "skills")
 # These name files of the laptop, or models that the workstation may lack.
 _STAY = ("patterns", "customDirectories", "agentModelOverrides")
@@ -45,6 +46,9 @@ def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Ite
         if f"extension-module:{item.label}" not in settings.get("disabledExtensions", []):
             yield as_extension(item, _PROVIDED)
     yield from installed(program)
+    if off := read_json(home / "mcp.json").get("disabledServers"):
+        disabled = {"disabledExtensions": [f"mcp:{name}" for name in off]}
+        yield Item("setting", "disabledServers", dirs.short(home / "mcp.json"), True, settings=disabled)
     for flag, values in given:
         if flag in (*layers.SWITCHES, *layers.LISTS):
             yield Item("flag", flag.lstrip("-"), "the command line", True, arguments=[flag, *values])
@@ -82,7 +86,7 @@ def _settings(settings: dict[str, Any], source: str) -> Iterator[Item]:
     if settings.get("secrets", {}).get("enabled"):
         # What it hides from the model.
         for path in filter(Path.is_file, [Path(source).expanduser().with_name("secrets.yml")]):
-            yield Item("setting", "secrets.yml", dirs.short(path), stays=HOLDS_A_SECRET)
+            yield Item("setting", "secrets.yml", dirs.short(path), True, HOLDS_A_SECRET)
 
 
 def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iterator[Item]:

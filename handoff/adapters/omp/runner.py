@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+from functools import reduce
 from typing import Any
 
 from handoff.adapters.base import option
 from handoff.adapters.omp import layers
-from handoff.adapters.omp.items import PACKAGE
+from handoff.adapters.omp.items import OFF_LISTS, PACKAGE
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import overlay
 from handoff.adapters.support.pi.items import overlay_words
@@ -53,6 +54,6 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
             "tools": {"approval": denied},
             "bash": {"patterns": rules},
             "skills": {"customDirectories": [str(self.spawn.overlay / PACKAGE / "skills")]},
-            "disabledExtensions": [name for name in brought.get("disabledExtensions", []) if "handoff" not in name],
         }
-        return dict(layers.laid_over(layers.laid_over(defaults, brought), binding))
+        off = {key: [*own.get(key, []), *brought.get(key, [])] for key in OFF_LISTS}
+        return dict(reduce(layers.laid_over, [defaults, brought, binding, off]))

@@ -11,7 +11,6 @@ from handoff.system.processes import Process
 
 
 class OmpSessions(PiFamilySessions):
-    header_line = 1
     variables = ("OMP_PROFILE", "PI_CONFIG_DIR")
 
     def given_title(self, path: Path, opening: list[Row]) -> str:

@@ -30,6 +30,12 @@ def _seconds_left(row: dict[str, Any]) -> float:
     return float(value["expires"] / 1000 - time.time()) if rotates else float("inf")
 
 
+def _in_use(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One for each provider. None is marked as active if they came from 1.x."""
+    ordered = sorted(rows, key=lambda row: (bool(row["active"]), row["time_created"], row["id"]))
+    return list({row["integration_id"]: row for row in ordered}.values())
+
+
 def _lent(row: dict[str, Any]) -> dict[str, Any]:
     if _seconds_left(row) == float("inf"):
         return row
@@ -55,7 +61,7 @@ class SignIns:
             self._keeper.start()
 
     def _active(self, provider: str) -> list[dict[str, Any]]:
-        return [row for row in credentials(self._everyday) if row["integration_id"] == provider and row["active"]]
+        return [row for row in _in_use(credentials(self._everyday)) if row["integration_id"] == provider]
 
     def _expired(self, provider: str) -> bool:
         return any(_seconds_left(row) < 30 for row in self._active(provider))
@@ -65,7 +71,7 @@ class SignIns:
             time.sleep(_LOOK_SECONDS)
             with suppress(Failure, OSError, sqlite3.Error):
                 self._copy(rows := credentials(self._everyday))
-                for row in (row for row in rows if row["active"] and _seconds_left(row) < _RENEWS_BELOW_SECONDS):
+                for row in (row for row in _in_use(rows) if _seconds_left(row) < _RENEWS_BELOW_SECONDS):
                     if time.time() > self._failed.get(row["integration_id"], 0) + _RETRY_SECONDS:
                         self._renew(row["integration_id"])
 

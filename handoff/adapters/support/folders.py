@@ -32,7 +32,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Empty if there is no such file. A key whose lines are all commented out counts as absent."""
     if not path.is_file():
         return {}
     # Few commands meet one.
@@ -40,7 +40,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     from ruamel.yaml.error import YAMLError
 
     try:
-        return dict(YAML(typ="safe", pure=True).load(path) or {})
+        return dict(_without_nulls(YAML(typ="safe", pure=True).load(path) or {}))
     except (YAMLError, ValueError, TypeError) as error:
         message = f"{path} cannot be read: {one_line(str(error), 200)}."
         raise Failure("bad_agent_settings", message, "Correct it, then try again.") from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value if each is not None] if isinstance(value, list) else value

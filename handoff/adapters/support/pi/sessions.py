@@ -17,8 +17,7 @@ _VARIABLES = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
 
 class PiFamilySessions(Sessions):
     history: PiFamilyHistory
-    # The line of a file that has the session's id and folder, and further variables that say where files are.
-    header_line = 0
+    # Further variables that say where its files are.
     variables: tuple[str, ...] = ()
 
     @abstractmethod
@@ -35,8 +34,7 @@ class PiFamilySessions(Sessions):
 
     def _session(self, path: Path) -> Session | None:
         opening = list(rows(path, limit=20))
-        header = next(iter(opening[self.header_line :]), {})
-        if header.get("type") != "session":
+        if not (header := next((row for row in opening[:2] if row.get("type") == "session"), None)):
             return None
         messages = [row.get("message", {}) for row in opening]
         asked = [text_of(message.get("content")) for message in messages if message.get("role") == "user"]
