@@ -246,6 +246,8 @@ class Bridge {
 
   /** Asked for as the bridge loads, so that no request waits for it. @param {string} cwd */
   primer(cwd) {
+    // On the workstation there is none by default, and the agent's start needs the CPU.
+    if (process.env.HANDOFF_RUN && !process.env.HANDOFF_PRIMER) return undefined
     if (!this.primers.has(cwd)) this.primers.set(cwd, this.ask({ ask: "primer", cwd }, 10000))
     return this.primers.get(cwd)
   }
