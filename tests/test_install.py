@@ -30,7 +30,7 @@ def outside_ours(home):
     return {name: file for name, file in every_byte(home).items() if "/handoff/" not in name or "skills" in name}
 
 
-@pytest.mark.parametrize("name", ["opencode", "opencode2", "claude", "codex", "pi"])
+@pytest.mark.parametrize("name", [info.name for info in registry.INFOS])
 def test_install_and_uninstall_can_be_repeated_and_leave_nothing(home, name):
     agent, before = registry.agent(name), outside_ours(home)
     assert (agent.bridge.install(), agent.bridge.install(), agent.bridge.installed()) == (True, False, True)
@@ -117,7 +117,14 @@ def test_a_codex_hook_added_after_ours_keeps_its_trust_when_ours_goes(home):
     }
 
 
-@pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("pi", "PI_CODING_AGENT_DIR")])
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR"),
+        ("copilot", "COPILOT_HOME"),
+        *((name, "PI_CODING_AGENT_DIR") for name in ("pi", "omp")),
+    ],
+)
 def test_an_agents_own_home_is_honoured(home, monkeypatch, name, variable):
     monkeypatch.setenv(variable, str(home / "moved"))
     registry.agent(name).bridge.install()
@@ -125,11 +132,11 @@ def test_an_agents_own_home_is_honoured(home, monkeypatch, name, variable):
     assert not (home / f".{name}").exists()
 
 
-def run_hook(session, event):
+def run_hook(session, event, **more):
     payload = {"session_id": session, "hook_event_name": event, "cwd": "/", "prompt": "hi", "tool_name": "Read"}
     environment = os.environ | {"CLAUDE_PID": str(os.getpid())}
     command = [bridges.hook_script(), "claude"]
-    return subprocess.run(command, input=json.dumps(payload), env=environment, capture_output=True, text=True)
+    return subprocess.run(command, input=json.dumps(payload | more), env=environment, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse"])
@@ -137,7 +144,8 @@ def test_a_broken_handoff_frees_no_fenced_session_and_blocks_no_other(home, monk
     monkeypatch.setattr("sys.executable", "/gone/python")
     bridges.install_hook_script()
     board.fence("claude", "away", "k3f9x2", "gone")
-    assert run_hook("away", event).returncode == 2
+    for refused in (run_hook("away", event), run_hook("its-subagent", event, parent_agent_id="away")):
+        assert refused.returncode == 2 if event == "PreToolUse" else json.loads(refused.stdout)["decision"] == "block"
     other = run_hook("here", event)
     assert (other.returncode, other.stdout, other.stderr) == (0, "", "")
 
