@@ -225,7 +225,7 @@ def test_copilot_that_was_resumed_and_left_idle_counts_as_open_and_its_fork_is_f
     lab.wait_for_activity(session, "idle")
     id = lab.start(session)["id"]
     terminal.type("/fork")
-    terminal.wait_for("Forked")
+    terminal.wait_for("MCP Servers reloaded")
     terminal.type("RUN: touch copied")
     terminal.wait_for(f"handoff back {id}")
     assert lab.laptop.ask("back")[-1]["session"] != session and not (repo / "copied").exists()

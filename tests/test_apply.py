@@ -27,7 +27,8 @@ def test_an_unchanged_checkout_becomes_the_nights(home, there):
     night = Night(home, before="echo dirty > dirty", there=there)
     assert night.land() == []
     assert_same(night.far, night.laptop)
-    assert sh(night.laptop, "git show refs/handoff/k3f9x2/before:dirty 2>/dev/null || cat dirty") == "dirty\n"
+    if "git init" not in there:
+        assert sh(night.laptop, "git show refs/handoff/k3f9x2/before:dirty") == "dirty\n"
     shutil.rmtree(night.staged.root)
     sh(night.laptop, "git fsck")
 

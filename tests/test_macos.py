@@ -70,7 +70,9 @@ def test_a_notification_is_no_part_of_its_script(home, program):
     program("osascript", f"printf '%s\\n' \"$@\" > {home}/given")
     desktop.notify("-e title", '" & (do shell script "id")')
     script, _, texts = (home / "given").read_text().partition("\n--\n")
-    assert texts.splitlines() == ["-e title", '" & (do shell script "id")'] and "words" not in script
+    assert texts.splitlines() == ["-e title", '" & (do shell script "id")']
+    # AppleScript reserves `words`.
+    assert not any(text in script for text in ("-e title", "shell script", "words"))
 
 
 def test_a_wal_database_without_its_side_files_is_read_and_never_written(tmp_path):

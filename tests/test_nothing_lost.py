@@ -149,7 +149,8 @@ def test_ignored_decrypted_and_large_files_are_kept_privately_and_under_no_ref(h
         echo plain1 | tee key vault; truncate -s 21M large"""
     night = Night(home, before, "echo plain2 | tee key vault; echo 2 >> large")
     assert night.land() == []
-    assert "plain" not in sh(night.laptop, "git log --all -p -m; git rev-list --objects --all | grep large || true")
+    assert "plain" not in sh(night.laptop, "git log --all -p -m")
+    assert "large" not in sh(night.laptop, "git rev-list --objects --all")
     for side, text in (("before", "plain1\n"), ("session", "plain2\n")):
         kept = home / "kept" / side / "repo"
         assert sorted(os.listdir(kept)) == ["key", "large", "vault"] and f"~/kept/{side}" in night.said

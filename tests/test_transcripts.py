@@ -49,9 +49,12 @@ def test_a_project_key_is_made_as_claude_code_makes_it():
         ),
         ("pi", {"message": {"role": "assistant", "stopReason": "error", "content": [{"text": "half"}]}}),
         ("claude", {"type": "assistant", "message": {"model": "m", "content": [{"type": "thinking"}]}}),
-        ("pi", {"message": {"role": "assistant", "stopReason": "aborted", "content": []}}),
+        ("pi", {"message": {"role": "assistant", "stopReason": "aborted", "content": [{"text": "half"}]}}),
         ("codex", {"type": "event_msg", "payload": {"type": "task_complete"}}),
-        ("codex", {"type": "response_item", "payload": {"type": "message", "role": "user"}}),
+        (
+            "codex",
+            {"type": "response_item", "payload": {"type": "message", "role": "user", "content": [{"text": "x"}]}},
+        ),
     ],
 )
 def test_what_only_looks_like_an_answer_is_none(home, name, row):

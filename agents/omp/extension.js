@@ -115,7 +115,7 @@ export default function (omp) {
     })
   }
   on("message_update", () => bridge.heard(id))
-  on("auto_retry_start", ({ errorMessage, delayMs }) => bridge.update(id, { busy: true, retry: errorMessage, next_try: (Date.now() + delayMs) / 1000 }))
+  on("auto_retry_start", ({ errorMessage, delayMs }) => bridge.update(id, { busy: true, retry: errorMessage, retry_at: (Date.now() + delayMs) / 1000 }))
   on("auto_retry_end", () => bridge.update(id, { retry: undefined }))
   on("agent_end", ({ willContinue }, ctx) => {
     const settle = () => bridge.update(id, { busy: false })

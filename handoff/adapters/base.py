@@ -15,7 +15,7 @@ from handoff.adapters.program import Program
 from handoff.core.conversation import LogEntry, Question
 from handoff.core.errors import Failure
 from handoff.core.overlay import Item
-from handoff.core.session import Activity, Profile, Session, SessionState
+from handoff.core.session import Profile, Session, SessionState
 from handoff.store import board
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -182,7 +182,7 @@ class Sessions(ABC):
         `ending` says that its process will be ended afterwards.
         """
         state = self.state(id)
-        return None if state.activity in (Activity.IDLE, Activity.EXITED) else state
+        return state if state.busy else None
 
     def questions(self, id: str) -> list[tuple[str, Question]]:
         """The permission prompts that bridges have announced, oldest first, each with the session that asks."""
@@ -282,6 +282,8 @@ class Settings(ABC):
 
     # Ignored files of a checkout whose content travels in the profile.
     carried: ClassVar[tuple[str, ...]] = ()
+    # The one of its notes that lists the others, so that both sides' lines add up.
+    memory_index: ClassVar[str] = ""
 
     def spellings(self, path: str) -> list[str]:
         """How a permission rule may write this full path."""

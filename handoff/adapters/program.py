@@ -82,9 +82,9 @@ class Program(ABC):
             raise _program_failed(result)
         return result
 
-    def signed_in(self) -> bool | None:
-        """Without a request to any model, so a wrong key passes. None if the agent cannot say."""
-        return None
+    @abstractmethod
+    def signed_in(self) -> bool:
+        """Without a request to any model, so a wrong key passes."""
 
     def signed_out(self, what: str = "") -> Failure:
         message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."

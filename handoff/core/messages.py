@@ -1,7 +1,7 @@
 """What the laptop may ask of the workstation. Every request can be repeated.
 
-Both ends always run the same build, so these are not a stored format. They go without `==` and `repr`, which
-would take most of the time that this module needs to load.
+Both ends always run the same build, so these are no stored format, except `Gathered`. They go without `==` and `repr`,
+which would take most of the time that this module needs to load.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class AgentFacts:
     label: str
     version: str
     bridge: bool
-    # None where the agent has no way to say.
+    # None if it was not asked.
     signed_in: bool | None
     # Why the bridge cannot run.
     fault: str = ""

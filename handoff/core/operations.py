@@ -24,15 +24,6 @@ def unfinished(texts: Iterable[str]) -> list[str]:
     return [name for name in seen if name not in finished]
 
 
-def strings(value: Any) -> Iterator[str]:
-    """Every string in a JSON value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
-
-
 def _finished(text: str) -> Iterator[str]:
     names: list[str] = []
 

@@ -37,6 +37,10 @@ class SessionState:
     def live(self) -> bool:
         return self.activity is not Activity.EXITED
 
+    @property
+    def busy(self) -> bool:
+        return self.activity not in (Activity.IDLE, Activity.EXITED)
+
 
 @dataclass(frozen=True)
 class Session:
@@ -63,7 +67,7 @@ class Profile:
     trusted: bool = False
     # The time of the newest record, for an agent that orders its history by the clock.
     newest: float = 0.0
-    # Further settings that only the adapter understands.
+    # Further settings that only the adapter understands. Paths are moved in "rules" and "sandbox" alone.
     options: dict[str, str] = field(default_factory=dict)
 
     def settled(self) -> Profile:

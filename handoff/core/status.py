@@ -10,12 +10,11 @@ from handoff.core import codec
 from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice, taken_over
 from handoff.core.records import Handoff, Progress, Report
 from handoff.core.session import Activity
-from handoff.core.states import GRANTED_AWAY, OVER, Pending, Phase, Stage
+from handoff.core.states import COMING_HOME, GRANTED_AWAY, OVER, Pending, Phase, Stage
 
 SCHEMA = 1
 NO_HANDOFFS = "No handoffs. `handoff start` makes one."
 STALLED_AFTER = 600.0
-_RETURNING = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
 
 
 @dataclass
@@ -31,7 +30,7 @@ class View:
 
 
 def state(handoff: Handoff) -> str:
-    if handoff.phase in _RETURNING:
+    if handoff.phase in COMING_HOME:
         return "returning"
     if handoff.phase in (Phase.REVOKING, Phase.UNDOING):
         return "cancelling"

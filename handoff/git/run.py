@@ -1,4 +1,4 @@
-"""The only place that starts git."""
+"""Running git on a checkout, with none of the user's hooks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`/handoff [workstation] [--now]`, typed inside an agent."""
+"""The command that is typed inside an agent."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def start(session: str, words: str) -> tuple[str, bool]:
     flags = [word for word in words.split() if word in ("--now", "--all")]
     names = [word for word in words.split() if word not in (*flags, "--to", "to")]
     if len(names) > 1:
-        return "Usage: /handoff [workstation] [--now] [--all]", False
+        return "Give at most a workstation, --now and --all.", False
     result = subprocess.run(
         build.command("start", *flags, *(f"--to={name}" for name in names)),
         env=os.environ | {"HANDOFF_CALLER": session, "NO_COLOR": "1"},

@@ -7,6 +7,7 @@ import fcntl
 import os
 import time
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.support.hook_events import (
     ASKING,
     END,
@@ -95,7 +96,7 @@ def _note(agent: str, session: str, cwd: str) -> str | None:
 def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
     """On the workstation: a session that was resumed by hand while its pane still has it."""
     handoff = (board.read(board.NOTES, agent, event.session) or {}).get("hosted")
-    if handoff in (None, os.environ.get("HANDOFF_RUN")):
+    if handoff in (None, os.environ.get(RUN_VARIABLE)):
         return None
     for name in board.names(board.SESSIONS, agent):
         other = (board.read(board.SESSIONS, agent, name) if name.startswith(f"{event.session}@") else None) or {}
@@ -156,7 +157,7 @@ def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
         if "origin" not in record and kind in (START, TOOL) and (origin := event.origin(record)):
             record["origin"] = origin
         record |= {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now}
-        board.write(board.SESSIONS, agent, name, record | {"run": os.environ.get("HANDOFF_RUN")})
+        board.write(board.SESSIONS, agent, name, record | {"run": os.environ.get(RUN_VARIABLE)})
     return record
 
 

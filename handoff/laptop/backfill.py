@@ -55,7 +55,7 @@ def main(id: str) -> None:
 def _pack(handoff: Handoff, older: ShipmentFolder) -> None:
     if older.numbers():
         return
-    sent, shipment = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), Shipment(1)
+    sent, shipment = beside.sent(handoff), Shipment(1)
     for place in sent.cuts:
         if (cut := sent.cut(place)) and place in sent.repos:
             shipment.packs[name := f"1.{len(shipment.packs)}.pack"] = place

@@ -11,7 +11,7 @@ from handoff.git import keep
 from handoff.git.checkout import changes, outline
 from handoff.git.run import git, is_checkout, present
 from handoff.git.snapshot import Repo
-from handoff.shipment.folder import Shipment
+from handoff.shipment.folder import Shipment, ShipmentFolder
 from handoff.shipment.homes import Homes
 from handoff.shipment.keeper import Keeper
 from handoff.system import dirs
@@ -19,6 +19,11 @@ from handoff.system import dirs
 
 def homes(handoff: Handoff) -> Homes:
     return Homes({tree.place: Path(tree.source) for tree in handoff.spec.worktrees})
+
+
+def sent(handoff: Handoff) -> Shipment:
+    """The last that left."""
+    return ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
 
 
 def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment) -> list[str]:

@@ -138,10 +138,10 @@ class ShipmentFolder:
         self._copy(start, 0, self.path(start).stat().st_size, sink)
         rest(sink)
 
-    def chunks(self, name: str, start: int, end: int, length: int = CHUNK) -> Iterator[bytes]:
+    def chunks(self, name: str, start: int, end: int) -> Iterator[bytes]:
         with open(self.path(name), "rb") as file:
             file.seek(start)
-            while start < end and (chunk := file.read(min(length, end - start))):
+            while start < end and (chunk := file.read(min(CHUNK, end - start))):
                 start += len(chunk)
                 yield chunk
 

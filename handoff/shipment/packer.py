@@ -28,9 +28,10 @@ _AHEAD_ABOVE_BYTES = 16_000
 class Checkouts:
     """A handoff's repos on this disk, by place, with those nested in them."""
 
-    def __init__(self, roots: dict[str, Path], also: dict[str, list[str]] | None = None, leaving: bool = False) -> None:
+    def __init__(self, roots: dict[str, Path], leaving: bool = False) -> None:
         """If they are `leaving` the laptop, a file that git encrypts is seen as git has stored it."""
-        self.roots, self.also, self._leaving = roots, also or {}, leaving
+        self.roots, self._leaving = roots, leaving
+        self.also: dict[str, list[str]] = {}
         self.repos: dict[str, Repo] = {}
         self.last: list[Snapshot] = []
         # On the workstation: what has arrived, and by place the commits whose history the laptop has.

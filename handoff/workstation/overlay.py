@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.core import codec
 from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import FILTERS, GIT, IN_WORKTREES, MEMORY, NEEDS, OVERLAY, Manifest, with_paths

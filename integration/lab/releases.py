@@ -33,7 +33,7 @@ def _npm(*words: str) -> str:
     options = ["--no-audit", "--no-fund", "--no-update-notifier", "--cache", str(TOOLS / "npm")]
     result = subprocess.run(["npm", *words, *options], env=os.environ | folders, capture_output=True, text=True)
     if result.returncode:
-        raise RuntimeError(" ".join(result.stderr.replace("npm error", "").split()[:20]))
+        raise RuntimeError(" ".join(result.stderr.replace("npm error", "").splitlines()[1:2] or ["npm failed"]).strip())
     return result.stdout
 
 

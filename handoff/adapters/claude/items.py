@@ -14,7 +14,9 @@ from typing import Any
 from handoff.adapters.claude import layers
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.support import items, scripts
-from handoff.adapters.support.folders import checkout_of, read_json
+from handoff.adapters.support.arguments import COMMAND_LINE
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import checkout_of
 from handoff.core import secrets
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
 from handoff.core.session import Session
@@ -112,7 +114,7 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
 
 def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
     name = flag.removeprefix("--").removesuffix("-file")
-    item = Item("flag", name, layers.COMMAND_LINE, limit=True, arguments=[flag, *values])
+    item = Item("flag", name, COMMAND_LINE, limit=True, arguments=[flag, *values])
     if name.endswith("system-prompt"):
         item.limit, item.arguments = False, [f"--{name}-file", f"{OVERLAY}/{name}.md"]
         item.files = {f"{name}.md": cwd / values[0] if flag.endswith("-file") else os.fsencode(values[0])}

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import arguments, hook_settings
+from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.folders import checkout_of
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.system import dirs, processes
 
-COMMAND_LINE = "the command line"
 _RULE_FLAGS = {"--allowedTools": "allow", "--allowed-tools": "allow"}
 _RULE_FLAGS |= {"--disallowedTools": "deny", "--disallowed-tools": "deny"}
 _FLAGS: dict[str, int | None] = {

@@ -12,7 +12,8 @@ from typing import Any
 from handoff.adapters.claude import INFO
 from handoff.adapters.program import Program
 from handoff.adapters.support import hook_settings
-from handoff.adapters.support.folders import checkout_of, read_json
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import checkout_of
 from handoff.core.errors import Failure
 from handoff.system.processes import Process
 

@@ -12,7 +12,8 @@ from handoff.adapters import presence
 from handoff.adapters.base import Sessions
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support.folders import checkout_of, read_json
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.rows import rows, rows_backwards, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Activity, Session, SessionState

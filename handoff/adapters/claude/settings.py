@@ -18,7 +18,8 @@ from handoff.adapters.claude import layers
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings
-from handoff.adapters.support.folders import checkout_of, main_checkout_of, read_json
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.adapters.support.rows import rows_backwards
 from handoff.core import secrets
 from handoff.core.overlay import MCP_SERVER, Item, merged
@@ -30,6 +31,7 @@ _BYPASSING = {"bypassPermissions", "--permission-mode=bypassPermissions", "--dan
 
 class ClaudeSettings(Settings):
     carried = (".claude/settings.local.json",)
+    memory_index = "MEMORY.md"
 
     def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
         self.program, self.history = program, history

@@ -16,6 +16,7 @@ from handoff.adapters.codex import config, rules
 from handoff.adapters.codex.home import DEFAULT_TIMEOUT, HOME, INSTRUCTIONS
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, hook_settings, items, scripts
+from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.overlay import Item, merged
 from handoff.system import dirs
 
@@ -34,7 +35,7 @@ def of(program: CodexProgram, cwd: Path, words: list[str]) -> Iterator[Item]:
     """`words` are those of the session's command line."""
     settings, given = config.read(program.config_file), _given(program, words)
     for item in _settings(merged(settings, given), program.config_file):
-        yield replace(item, source="the command line") if item.label in given else item
+        yield replace(item, source=COMMAND_LINE) if item.label in given else item
     for path in (folder / ".codex/config.toml" for folder in items.within(cwd)):
         yield from (replace(item, shared=str(path)) for item in _settings(config.read(path), path))
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):

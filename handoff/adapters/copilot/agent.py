@@ -20,5 +20,5 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     program = CopilotProgram(variables)
     history = CopilotHistory(program)
     transfer, sessions = CopilotTransfer(program, history), CopilotSessions(program, history)
-    settings, runner = CopilotSettings(program, history), partial(CopilotRunner, program, history)
+    settings, runner = CopilotSettings(program, history), partial(CopilotRunner, program)
     return Agent(program, history, transfer, sessions, CopilotBridge(program), settings, runner)

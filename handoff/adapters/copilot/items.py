@@ -15,12 +15,13 @@ from handoff.adapters.copilot import hooks
 from handoff.adapters.copilot.home import HOME, handlers
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import arguments, hook_settings, items, scripts
-from handoff.adapters.support.folders import checkout_of, main_checkout_of, read_json
+from handoff.adapters.support.arguments import COMMAND_LINE
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
 from handoff.core.session import Session
 from handoff.system import dirs, processes
 
-_COMMAND_LINE = "the command line"
 _LIMITS = (
     "deniedUrls",
     "sandbox",
@@ -198,12 +199,12 @@ def _flag(flag: str, values: list[str], cwd: Path, roots: list[Path]) -> Iterato
     elif flag == "--plugin-dir":
         yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0])
     elif flag == "--additional-mcp-config":
-        yield Item("flag", name, _COMMAND_LINE, stays="it may hold a sign-in")
+        yield Item("flag", name, COMMAND_LINE, stays="it may hold a sign-in")
     elif flag in _RULES:
         for rule in values or [""]:
             words = [f"{flag}={rule}" if rule else flag]
-            yield from items.secret_rule(name.partition("-")[0], rule, _COMMAND_LINE) or [
-                Item("flag", name, _COMMAND_LINE, "deny" in flag, arguments=words)
+            yield from items.secret_rule(name.partition("-")[0], rule, COMMAND_LINE) or [
+                Item("flag", name, COMMAND_LINE, "deny" in flag, arguments=words)
             ]
     else:
-        yield Item("flag", name, _COMMAND_LINE, "allow-all" not in flag, arguments=[flag, *values])
+        yield Item("flag", name, COMMAND_LINE, "allow-all" not in flag, arguments=[flag, *values])

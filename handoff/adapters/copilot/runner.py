@@ -10,7 +10,6 @@ from pathlib import Path
 
 from handoff.adapters.base import STARTING, Runner, Spawn, option
 from handoff.adapters.copilot import home
-from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.copilot.settings import ALLOW_ALL
 from handoff.adapters.support import keyboard, overlay
@@ -32,7 +31,7 @@ class CopilotRunner(Runner):
     trouble = r".*(use /login|not logged in|[Nn]o model available).*"
     compacting = "Compacting"
 
-    def __init__(self, program: CopilotProgram, history: CopilotHistory, id: str, cwd: Path, spawn: Spawn) -> None:
+    def __init__(self, program: CopilotProgram, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
         self.program = program
 

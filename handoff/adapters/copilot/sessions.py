@@ -11,7 +11,7 @@ from handoff.adapters.base import Pane, Sessions
 from handoff.adapters.copilot import holders, hooks, turn
 from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support.folders import read_yaml
+from handoff.adapters.support.documents import read_yaml
 from handoff.adapters.support.keyboard import ESCAPE
 from handoff.adapters.support.transcripts import readable, time_of
 from handoff.core.conversation import Question
@@ -110,7 +110,7 @@ class CopilotSessions(Sessions):
         """No hook runs after a yes, or closes the dialog. So its UI is ended, if no other work runs there."""
         others = [other for other, pid in holders.locking(self.program) if pid == state.pid and other != id]
         process = processes.find(state.pid or 0)
-        busy = any(self.state(other).activity not in (Activity.IDLE, Activity.EXITED) for other in others)
+        busy = any(self.state(other).busy for other in others)
         if process and not busy and not self._commands(id) and not self.program.is_shared(process):
             processes.end(lambda: {process.pid} if birth.birth(process.pid) else set(), grace=10)
         return state

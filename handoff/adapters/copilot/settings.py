@@ -1,4 +1,4 @@
-"""A Copilot CLI session's model, permission mode and trust."""
+"""A Copilot CLI session's model and permission mode."""
 
 from __future__ import annotations
 

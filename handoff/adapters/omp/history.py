@@ -54,7 +54,7 @@ class OmpHistory(PiFamilyHistory):
         """An error is written before OMP has decided whether to try again."""
         answer, state = super().answer(id, mark), presence.state(self.program.name, [id])
         if state.activity is Activity.RETRYING:
-            resets = presence.latest(self.program.name, id, "next_try") if usage.is_limit(state.detail) else 0
+            resets = presence.latest(self.program.name, id, "retry_at") if usage.is_limit(state.detail) else 0
             return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)
         undecided = state.activity is Activity.ACTIVE and time.time() < answer.at + 60
         return replace(answer, error="") if undecided else answer

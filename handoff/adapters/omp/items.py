@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.omp import layers
-from handoff.adapters.omp.bridge import OmpBridge
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import items
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.arguments import COMMAND_LINE
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.items import BLOCKING, as_extension, prompts
 from handoff.core.overlay import HOLDS_A_SECRET, IN_WORKTREES, OVERLAY, Item
 from handoff.core.session import Session
@@ -42,7 +42,7 @@ def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Ite
         for name in named
         if (path := cwd / os.path.expanduser(name)).exists() and not path.is_relative_to(cwd / ".omp/extensions")
     ]
-    for item in (item for item in found if f"{item.label}.js" != OmpBridge.file_name):
+    for item in found:
         if f"extension-module:{item.label}" not in settings.get("disabledExtensions", []):
             yield as_extension(item, _PROVIDED)
     yield from installed(program)
@@ -51,7 +51,7 @@ def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Ite
         yield Item("setting", "disabledServers", dirs.short(home / "mcp.json"), True, settings=disabled)
     for flag, values in given:
         if flag in (*layers.SWITCHES, *layers.LISTS):
-            yield Item("flag", flag.lstrip("-"), "the command line", True, arguments=[flag, *values])
+            yield Item("flag", flag.lstrip("-"), COMMAND_LINE, True, arguments=[flag, *values])
         elif flag == "--add-dir":
             yield items.added_folder((cwd / values[0]).resolve(), roots)
         elif flag == "--plugin-dir":

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.omp.program import OmpProgram
-from handoff.adapters.support.folders import read_json, read_yaml
+from handoff.adapters.support.documents import read_json, read_yaml
 from handoff.adapters.support.pi import items
 from handoff.core.session import Session
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from handoff.adapters.omp import INFO
 from handoff.adapters.support import items
-from handoff.adapters.support.folders import read_yaml
+from handoff.adapters.support.documents import read_yaml
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.system.processes import Process
 

@@ -35,7 +35,7 @@ class OmpTransfer(PiFamilyTransfer):
             return f"-{flat('tmp' / cwd.relative_to(temporary))}"
         return f"--{flat(cwd.relative_to('/'))}--"
 
-    def before_header(self, title: str) -> list[Row]:
+    def before_header(self) -> list[Row]:
         """With no title of its own the session shows its first prompt."""
         slot = {"type": "title", "v": 1, "title": "", "updatedAt": timestamp(), "pad": ""}
         return [slot | {"pad": " " * (_TITLE_BYTES - 1 - len(json.dumps(slot, separators=(",", ":"))))}]

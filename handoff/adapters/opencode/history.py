@@ -11,7 +11,6 @@ from handoff.adapters.base import Answer, LogRecord
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.rows import tool_line
 from handoff.core.conversation import LogEntry, LogKind
-from handoff.core.session import Activity
 
 TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"
 
@@ -84,7 +83,7 @@ class OpenCodeHistory(SharedHistory):
             yield LogRecord(entries, created if over else None)
 
     def _is_busy(self, id: str) -> bool:
-        return presence.state(self.program.name, [id]).activity not in (Activity.IDLE, Activity.EXITED)
+        return presence.state(self.program.name, [id]).busy
 
     def _last_answer(self, id: str, mark: int) -> dict[str, Any]:
         query = "SELECT data FROM message WHERE session_id = ? AND time_created > ? ORDER BY time_created DESC LIMIT 1"

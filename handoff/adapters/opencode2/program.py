@@ -39,7 +39,7 @@ class OpenCode2Program(SharedProgram):
         """A server loads the plugin before a folder's first turn, so only a UI can show that it is missing."""
         return super().runs_sessions(process) and not {"serve", "run"}.intersection(process.argv[1:2])
 
-    def signed_in(self) -> bool | None:
+    def signed_in(self) -> bool:
         """`opencode models` answers before the plugins that supply the models have loaded."""
         if credentials(self.data / "opencode.db"):
             return True

@@ -8,7 +8,7 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.opencode2.program import OpenCode2Program
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.system import files, processes
 from handoff.system.birth import birth

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from handoff.adapters.base import Answer
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.rows import rows_backwards
 from handoff.adapters.support.transcripts import EntryKind

@@ -11,7 +11,8 @@ from pathlib import Path
 from handoff.adapters import presence
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support import items
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.arguments import COMMAND_LINE
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.items import BLOCKING, PROMPTS, as_extension, flags, prompts
 from handoff.core.overlay import IN_WORKTREES, OVERLAY, Item
 from handoff.core.session import Session
@@ -60,7 +61,7 @@ def of(program: PiProgram, session: Session) -> Iterator[Item]:
     yield from map(partial(_judged_package, program), installed(home))
     yield from prompts(home, cwd / ".pi", given)
     for flag, values in (each for each in given if each[0] in (*_SWITCHES, *_TOOL_LISTS)):
-        yield Item("flag", flag.lstrip("-"), "the command line", True, arguments=[flag, *values])
+        yield Item("flag", flag.lstrip("-"), COMMAND_LINE, True, arguments=[flag, *values])
     if (tools := settings.get("defaultTools")) is not None and not {"--tools", "-t"}.intersection(dict(given)):
         words = ["--tools", ",".join(tools)] if tools else ["--no-builtin-tools"]
         yield Item("setting", "defaultTools", dirs.short(home / "settings.json"), True, arguments=words)

@@ -9,7 +9,7 @@ from handoff.adapters.base import Settings
 from handoff.adapters.pi import items
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.rows import rows_backwards
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session

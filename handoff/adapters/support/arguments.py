@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+# As the source of an item.
+COMMAND_LINE = "the command line"
+
 
 def given(words: list[str], flags: dict[str, int | None]) -> Iterator[tuple[str, list[str]]]:
     """Each of these flags with its values. `flags` says how many it takes; None is all up to the next flag."""

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
-from typing import Any
-
-from handoff.core.errors import Failure
-from handoff.core.text import one_line
 
 
 def checkout_of(cwd: Path) -> Path:
@@ -21,32 +16,3 @@ def main_checkout_of(cwd: Path) -> Path:
     link = checkout_of(cwd) / ".git"
     linked = re.match(r"gitdir: (.+?)(/\.git)?/worktrees/[^/]+$", link.read_text()) if link.is_file() else None
     return Path(linked[1]) if linked else link.parent
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """For files of the agent's that only inform: missing or half written is as good as empty."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file. A key whose lines are all commented out counts as absent."""
-    if not path.is_file():
-        return {}
-    # Few commands meet one.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return dict(_without_nulls(YAML(typ="safe", pure=True).load(path) or {}))
-    except (YAMLError, ValueError, TypeError) as error:
-        message = f"{path} cannot be read: {one_line(str(error), 200)}."
-        raise Failure("bad_agent_settings", message, "Correct it, then try again.") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value if each is not None] if isinstance(value, list) else value

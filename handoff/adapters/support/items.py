@@ -14,6 +14,7 @@ from handoff.core.overlay import HOLDS_A_SECRET, MCP_SERVER, Item
 from handoff.system import dirs
 
 _MOST_FILES = 5000
+_OUR_OWN = ("handoff", "handoff-tui", "handoff-omp")
 _IMPORT = re.compile(
     r"""(?m)(?:^import\s|^(?:import|export|\})(?! type)[^"'\n=(]*from\s|\brequire\()\s*["']([^"'\n]+)"""
 )
@@ -54,7 +55,7 @@ def entries(kind: str, folders: Iterable[Path], into: str) -> list[Item]:
     found: dict[str, Path] = {}
     for folder in folders:
         for entry in sorted(folder.iterdir()) if folder.is_dir() else []:
-            if not entry.name.startswith(".") and entry.stem not in ("handoff", "handoff-tui") and entry.exists():
+            if not entry.name.startswith(".") and entry.stem not in _OUR_OWN and entry.exists():
                 found.setdefault(entry.name, entry)
     return [of_entry(kind, entry, f"{into}/{name}") for name, entry in found.items()]
 

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.core.overlay import ARGUMENTS, SETTINGS
 from handoff.system import dirs
 

@@ -80,6 +80,15 @@ def drop_unfinished_row(path: Path) -> None:
             file.truncate(end - len(last))
 
 
+def strings(value: Any) -> Iterator[str]:
+    """Every string in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
 def text_of(content: Any) -> str:
     """The words of a message, whether its content is a string or a list of parts."""
     if isinstance(content, str):

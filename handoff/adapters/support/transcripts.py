@@ -15,8 +15,16 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from handoff.adapters.base import EMPTY_REPLY, Answer, History, LogRecord, Transfer, history_mismatch
-from handoff.adapters.support.rows import Row, drop_unfinished_row, rows, rows_backwards, text_of, tool_line, whole_rows
-from handoff.core import operations
+from handoff.adapters.support.rows import (
+    Row,
+    drop_unfinished_row,
+    rows,
+    rows_backwards,
+    strings,
+    text_of,
+    tool_line,
+    whole_rows,
+)
 from handoff.core.conversation import LogEntry, LogKind
 from handoff.core.errors import Failure
 from handoff.core.session import Session
@@ -192,7 +200,7 @@ class TranscriptHistory(History):
         everything = ((path, 0, 0) for path in self.history_files(id).values() if path.suffix == ".jsonl")
         for path, start, _ in self._since(id, mark) if mark else everything:
             for row in rows(path, containing=containing, start=start):
-                yield from operations.strings(row)
+                yield from strings(row)
 
 
 class TranscriptTransfer(Transfer):

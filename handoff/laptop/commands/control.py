@@ -12,7 +12,7 @@ from pathlib import Path
 from handoff.core import lookup, messages, status
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
-from handoff.core.states import GRANTED_AWAY, OVER, Event, Phase
+from handoff.core.states import COMING_HOME, GRANTED_AWAY, OVER, Event, Phase
 from handoff.core.text import one_line
 from handoff.laptop import pending, workers
 from handoff.laptop.commands import rejoin, takeover
@@ -22,8 +22,6 @@ from handoff.link.client import Link
 from handoff.store import board, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
-
-_COMING_HOME = (Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING)
 
 
 def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
@@ -75,7 +73,7 @@ def back(journal: LaptopJournal, id: str, now: bool) -> Handoff:
         )
     if handoff.phase is Phase.RETURNED:
         return rejoin.rejoin(journal, handoff)
-    if handoff.phase not in (*_COMING_HOME, *OVER, Phase.RUNNING):
+    if handoff.phase not in (*COMING_HOME, *OVER, Phase.RUNNING):
         message = f"Handoff {handoff.id} is still {status.state(handoff)}."
         raise Failure("not_away", message, f"Wait for it, or run `handoff cancel {handoff.id}`.")
     with journal.edit(handoff.id) as record:

@@ -40,7 +40,7 @@ def restore(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
         raise
     ids |= {id: agent.transfer.receive(folder / COMPANIONS / id, id, cwd) for id in handoff.companions}
     if own := agent.settings.memory(Path(handoff.source_cwd)):
-        memory.add(folder / NEW_MEMORY, own, handoff.id)
+        memory.add(folder / NEW_MEMORY, own, agent.settings.memory_index, handoff.id)
     home.session = ids.get(handoff.current, ids[old])
     home.others = [id for id in ids.values() if id != home.session]
     settle(agent, handoff, home)

@@ -37,7 +37,7 @@ def staged(handoff: Handoff) -> Unpacker:
 
 def own_repos(handoff: Handoff) -> tuple[dict[str, Repo], dict[str, list[str]]]:
     """By place: the laptop's repos, and which of the commits that left they still have."""
-    sent, homes = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), beside.homes(handoff)
+    sent, homes = beside.sent(handoff), beside.homes(handoff)
     own = {place: Repo(homes.of(place)) for place in sent.repos if is_checkout(homes.of(place))}
     tips = {place: outline(sent.repos[place]).tips + sent.older_tips(place) for place in own}
     return own, {place: list(present(repo.root, tips[place])) for place, repo in own.items()}
@@ -52,7 +52,7 @@ def unpack(work: Unpacker, own: dict[str, Repo]) -> None:
 
 
 def applier(handoff: Handoff, work: Unpacker, read: Iterable[Repo] = ()) -> Applier:
-    sent = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
+    sent = beside.sent(handoff)
     return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id), read)
 
 
@@ -63,7 +63,7 @@ def obstacle(handoff: Handoff) -> str:
 
 def apply_work(handoff: Handoff, read: Iterable[Repo] = ()) -> Outcome:
     """Its remarks say what was kept, or after an overlap how to merge."""
-    sent, work = ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment), staged(handoff)
+    sent, work = beside.sent(handoff), staged(handoff)
     outcome = applier(handoff, work, read).run(obstacle(handoff))
     if outcome.overlaps:
         outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))

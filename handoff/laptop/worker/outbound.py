@@ -139,7 +139,7 @@ class Outbound:
             self.make_ready(handoff)
         # A limit that has come since is refused before the fence, as ever.
         self._send_overlay(self._context.link(), handoff, plan.result())
-        is_still = self._context.agent.sessions.state(handoff.spec.session).activity in (Activity.IDLE, Activity.EXITED)
+        is_still = not self._context.agent.sessions.state(handoff.spec.session).busy
         self._last_plan = (plan.result(), time.monotonic() + _PLAN_KEEPS_SECONDS) if is_still else None
         self._warn(warnings.named_files(self._context.agent, handoff))
 
@@ -213,10 +213,7 @@ class Outbound:
 
     def _send_bulk(self, link: Link, handoff: Handoff, hints: list[messages.RepoHint]) -> PendingReply[str]:
         shipments, spec = self._packer.shipments, handoff.spec
-        still_writing = self._context.agent.sessions.state(spec.session).activity not in (
-            Activity.IDLE,
-            Activity.EXITED,
-        )
+        still_writing = self._context.agent.sessions.state(spec.session).busy
         admitted = link.call(messages.Admit(spec, hints, time.time() if still_writing else 0))
         self._held = (link, admitted.held)
         if handoff.prepared:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from handoff.core.groups import Group
 from handoff.core.records import Handoff
-from handoff.core.session import Activity
 from handoff.core.states import Phase
 from handoff.git.run import top_level
 from handoff.laptop.commands import layout
@@ -63,7 +62,7 @@ class Standby:
             due = True
         elif changed:
             self._context.reporter.level(False)
-            at_work = agent.sessions.state(session).activity not in (Activity.IDLE, Activity.EXITED)
+            at_work = agent.sessions.state(session).busy
             due = waited > max(_WORKING[0] * at_work, _WORKING[1] * self._cost * at_work, self._pause)
         else:
             due = waited > max(_RESTING[0], _RESTING[1] * self._cost, self._pause)

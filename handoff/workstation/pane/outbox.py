@@ -47,7 +47,7 @@ class Outbox:
 
     def deliver(self, state: SessionState) -> bool:
         """One step. False if nothing is left to do."""
-        prompts, busy = pending(self._hosted.record().outbox), state.activity not in (Activity.IDLE, Activity.EXITED)
+        prompts, busy = pending(self._hosted.record().outbox), state.busy
         self._busy = time.time() if busy else self._busy
         if not prompts:
             return False

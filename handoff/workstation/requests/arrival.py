@@ -1,4 +1,4 @@
-"""Requests up to the grant: admitting a session, and receiving its files and history."""
+"""Admitting a session, and receiving its files, its history and the old commits that follow."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from handoff.adapters import presence
 from handoff.adapters.base import EMPTY_REPLY, Answer, History
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode.program import SharedProgram
-from handoff.core import operations
+from handoff.adapters.support.rows import strings
 
 REHEARSAL_TITLE = "handoff warm-up"
 _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
@@ -85,7 +85,7 @@ class SharedHistory(History):
             query = f"""SELECT data FROM {self.history_table}
                         WHERE session_id = ?1 AND {self.after_mark} AND instr(data, ?3) ORDER BY rowid"""
             for (data,) in self.rows(query, member, mark, containing):
-                yield from operations.strings(json.loads(data))
+                yield from strings(json.loads(data))
 
     def with_errors(self, id: str, answer: Answer, turn_over: bool) -> Answer:
         """Some failures are only events, and a retried one would take over a minute to become an error."""

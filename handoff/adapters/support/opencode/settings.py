@@ -13,7 +13,7 @@ from handoff.adapters import presence
 from handoff.adapters.base import Settings
 from handoff.adapters.support import hook_settings
 from handoff.adapters.support import items as shared_items
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode import items
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram

@@ -18,10 +18,9 @@ from typing import Any, ClassVar
 
 from handoff.adapters import presence
 from handoff.adapters.base import Transfer, history_mismatch
-from handoff.adapters.support.folders import read_json
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
 from handoff.adapters.support.opencode.program import SharedProgram
-from handoff.core.session import Activity
 from handoff.system import dirs, files
 
 
@@ -34,7 +33,7 @@ class SharedTransfer(Transfer):
     def export_ahead(self, id: str, folder: Path) -> None:
         """An export is one document, which any further turn changes from its start."""
         self._ahead = None
-        if presence.state(self.program.name, self.history.family(id)).activity in (Activity.IDLE, Activity.EXITED):
+        if not presence.state(self.program.name, self.history.family(id)).busy:
             family = self.history.family(id)
             revision = self.history.revision(family)
             self.export_sessions(family, folder)
@@ -74,12 +73,12 @@ class SharedTransfer(Transfer):
     @abstractmethod
     def export_command(self, id: str) -> list[str]: ...
 
+    @abstractmethod
     def export_extras(self, family: list[str]) -> dict[str, Any]:
         """What the program's own export leaves out."""
-        return {}
 
-    def import_extras(self, index: dict[str, Any]) -> None:
-        return
+    @abstractmethod
+    def import_extras(self, index: dict[str, Any]) -> None: ...
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         if fork:

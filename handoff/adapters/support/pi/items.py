@@ -8,6 +8,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.support import arguments, items, overlay
+from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.overlay import OVERLAY, Item
 from handoff.system import dirs, files
 
@@ -40,7 +41,7 @@ def prompts(home: Path, project: Path, given: Flags) -> Iterator[Item]:
         texts = texts or [str(home / name)] * ((home / name).is_file() and not (project / name).is_file())
         for number, text in enumerate(texts):
             content = cwd / text if os.path.isfile(cwd / text) else os.fsencode(text)
-            source = dirs.short(content) if isinstance(content, Path) else "the command line"
+            source = dirs.short(content) if isinstance(content, Path) else COMMAND_LINE
             found, words = {f"{number}-{name}": content}, [flag, f"{OVERLAY}/{number}-{name}"]
             yield Item("instructions", flag.lstrip("-"), source, files=found, arguments=words)
 

@@ -34,7 +34,7 @@ class PiFamilyTransfer(TranscriptTransfer):
     def project_key(self, cwd: Path) -> str:
         """The name of the folder that has a project's sessions."""
 
-    def before_header(self, title: str) -> list[Row]:
+    def before_header(self) -> list[Row]:
         return []
 
     def warm_up(self, cwd: Path | None = None) -> None:
@@ -48,7 +48,7 @@ class PiFamilyTransfer(TranscriptTransfer):
         id, now = str(uuid.uuid4()), timestamp()
         files.write(path := self._folder(cwd) / f"{re.sub('[:.]', '-', now)}_{id}.jsonl", "")
         header = {"type": "session", "version": 3, "id": id, "timestamp": now, "cwd": str(cwd)}
-        append_rows(path, *self.before_header(title), header)
+        append_rows(path, *self.before_header(), header)
         return id
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
