@@ -20,6 +20,7 @@ def revived(home, monkeypatch):
     for name in ("office", "home", "ws"):
         workstations.save(workstations.Workstation(name, name))
     monkeypatch.setattr(start, "_require_bridge", lambda *_: None)
+    monkeypatch.setattr(start.releases, "require_sound", lambda *_: None)
     monkeypatch.setattr(workers, "revive", lambda journal, one, dials: found.append((one, dials, journal.all())))
     return found
 

@@ -51,12 +51,18 @@ class OpenCode2History(SharedHistory):
             return []
         return [json.loads(data) for (data,) in self.rows(query, id, mark)]
 
+    def _running_parts(self, condition: str, *values: object) -> list[dict[str, Any]]:
+        """Of steps under way. Before 2.2 they are in the step's own row."""
+        if not any(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'session_part'")):
+            return []
+        query = f"SELECT data FROM session_part WHERE session_id = ?1 AND {condition} ORDER BY rowid"
+        return [json.loads(data) for (data,) in self.rows(query, *values)]
+
     def answer(self, id: str, mark: int) -> Answer:
         over = any(idle.get("outcome") == "succeeded" for idle in self._since(id, mark, "idle"))
         steps = [step for step in self._since(id, mark, "assistant") if not step.get("error")]
-        running = f"""SELECT data FROM session_part WHERE session_id = ?1 AND message_id IN
-                      (SELECT id FROM session_message WHERE session_id = ?1 AND {self.after_mark})"""
-        parts = [json.loads(data) for (data,) in self.rows(running, id, mark)] if steps else []
+        since = f"message_id IN (SELECT id FROM session_message WHERE session_id = ?1 AND {self.after_mark})"
+        parts = self._running_parts(since, id, mark) if steps else []
         parts += [part for step in steps for part in reversed(step.get("content", []))]
         texts = [part["text"] for part in parts if part.get("type") == "text" and part.get("text", "").strip()]
         calls = [part["state"]["status"] for part in parts if part.get("type") == "tool"]
@@ -67,12 +73,11 @@ class OpenCode2History(SharedHistory):
         query = (
             f"""SELECT id, type, data FROM session_message WHERE session_id = ?1 AND {self.after_mark} ORDER BY seq"""
         )
-        running = "SELECT data FROM session_part WHERE session_id = ? AND message_id = ? ORDER BY rowid"
         for number, (message, kind, data) in enumerate(self.rows(query, id, mark), mark + 1):
             info = json.loads(data)
             over = kind != "assistant" or "completed" in info["time"] or number < self.mark(id)
             if kind == "assistant" and not info.get("content"):
-                info["content"] = [json.loads(part) for (part,) in self.rows(running, id, message)]
+                info["content"] = self._running_parts("message_id = ?2", id, message)
             shown = [(each, text) for each, text in _shown(kind, info, over) if text.strip()]
             entries = [LogEntry(each, text, info["time"]["created"] / 1000) for each, text in shown]
             yield LogRecord(entries, number if over else None)
