@@ -30,9 +30,9 @@ FAULTS = [
 
 
 def cases(steps, sample, *also):
-    """Of Claude Code's, a sample runs by default."""
+    """By default: a sample with Claude Code, and those that have `also` found a fault."""
     every = [*itertools.product(steps, ("before", "after"), FAULTS), *((step, "after", "reply lost") for step in steps)]
-    chosen = [("claude", *case) for case in (*random.Random(7).sample(every, sample), *also)]
+    chosen = [*(("claude", *case) for case in random.Random(7).sample(every, sample)), *also]
     found = [(agent, *case) for agent in RIGS for case in every]
     return pytest.mark.parametrize(("agent", "step", "when", "fault"), [c if c in chosen else rare(*c) for c in found])
 
@@ -54,7 +54,7 @@ def rig(shared_rigs, agent):
     shared_rigs(agent).reset()
 
 
-@cases(OUT, 10)
+@cases(OUT, 10, ("opencode", "Unpack last", "after", "reboot"))
 def test_on_the_way_out(rig, step, when, fault):
     rig.go_out(step, when, fault)
 
@@ -64,7 +64,7 @@ def test_on_standby(rig, step, when, fault):
     rig.stand_by(step, when, fault)
 
 
-@cases(LEAVING_STANDBY, 1, ("Launch", "after", "reboot"))
+@cases(LEAVING_STANDBY, 1, ("claude", "Launch", "after", "reboot"))
 def test_on_the_way_out_of_standby(rig, step, when, fault):
     rig.go_out(step, when, fault, prepared=True)
 

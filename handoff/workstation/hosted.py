@@ -86,12 +86,16 @@ class HostedHandoff:
         new = [
             id
             for id in dict.fromkeys(begun + self.agent.history.other_sessions(session))
-            if id not in (session, *record.companions)
+            if id not in (session, *record.companions) and not self._is_rehearsal(id)
         ]
         found = [
             id for id in new if self.agent.history.mark(id) and (own := self.agent.sessions.find(id)) and own.id == id
         ]
         return record.companions + [id for id in found if not self.journal.of_session(self.agent.name, id)]
+
+    def _is_rehearsal(self, session: str) -> bool:
+        """A runner's throwaway session, which a kill has left behind."""
+        return "rehearsal" in (board.read(board.FENCES, self.agent.name, session) or {})
 
     def sessions(self) -> list[str]:
         return [self.spec().session, *self.companions()]
