@@ -66,9 +66,7 @@ def run(verdict: Verdict, words: list[str], broken: bool) -> None:
     report = TOOLS / f"keep-up-{verdict.agent}-{verdict.version}.xml"
     report.unlink(missing_ok=True)
     variables = {"HANDOFF_TEST_RELEASE": f"{verdict.agent}@{verdict.version}"}
-    variables |= {"HANDOFF_TEST_OTHER": verdict.other or verdict.version} | (
-        {"HANDOFF_TEST_BROKEN": "1"} if broken else {}
-    )
+    variables |= {"HANDOFF_TEST_OTHER": verdict.other} | ({"HANDOFF_TEST_BROKEN": "1"} if broken else {})
     options = ["-n", "2", "-q", "--tb=no", "--whole", "--agent", verdict.agent, f"--junit-xml={report}"]
     subprocess.run([sys.executable, "-m", "pytest", *options, *words], env=os.environ | variables, stdout=sys.stderr)
     for case in ElementTree.parse(report).iter("testcase"):
@@ -82,8 +80,7 @@ def run(verdict: Verdict, words: list[str], broken: bool) -> None:
 def judge(wanted: str, quick: bool, broken: bool) -> list[Verdict]:
     agent, _, named = wanted.partition("@")
     skipped: list[Verdict] = []
-    published = releases.published(agent)
-    if not (version := first_installed(agent, [named] if named else published, skipped)):
+    if not (version := first_installed(agent, [named] if named else releases.published(agent), skipped)):
         return skipped
     if reason := judged.fault(agent, version):
         return [
@@ -93,9 +90,9 @@ def judge(wanted: str, quick: bool, broken: bool) -> list[Verdict]:
     verdict, suite = Verdict(agent, version), "integration/test_releases.py"
     tests = [f"{suite}::{_ROUND_TRIP}"]
     if not broken:
-        earlier = [each for each in published if judged.order(each) < judged.order(version)]
-        verdict.other = first_installed(agent, [each for each in earlier if not judged.fault(agent, each)][:3], [])
-        tests += [f"{suite}::{_APART}"] + [f"integration/test_{file}.py" for file in _FILES.values() if not quick]
+        verdict.other = first_installed(agent, releases.before(agent, version)[:3], [])
+        tests += [f"{suite}::{_APART}"] * bool(verdict.other)
+        tests += [f"integration/test_{file}.py" for file in _FILES.values() if not quick]
     run(verdict, tests, broken)
     return [*skipped, verdict]
 

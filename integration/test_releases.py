@@ -39,6 +39,7 @@ def round_trip(lab, agent, laptops="", workstations="", broken=False):
         version = version or releases.chosen(agent)
         word = "tested" if version in judged.tested(agent) else "not tested"
         assert any(where == machine and text.startswith(f"{version} ({word}") for (where, _), text in said.items())
+    assert any(where == "ws" and ", signed in, " in text for (where, _), text in said.items())
     repo = lab.repo()
     session = lab.closed_session(agent, repo, "RUN: echo evening-$((6*7))")
     assert "evening-42" in lab.asked_here()[-1].text
@@ -75,8 +76,7 @@ def test_a_broken_bridge_is_found_out(lab, agent):
 @pytest.mark.parametrize("older", ["laptop", "workstation"])
 def test_one_release_apart(lab, agent, older):
     own = releases.chosen(agent)
-    earlier = [each for each in judged.tested(agent) if judged.order(each) < judged.order(own)]
-    other = os.environ.get("HANDOFF_TEST_OTHER") or (earlier or [own])[0]
-    if other == own or judged.fault(agent, own, other):
-        pytest.skip("it has no earlier release that it is let go with")
+    other = os.environ.get("HANDOFF_TEST_OTHER") or releases.before(agent, own)[0]
+    if judged.fault(agent, own, other):
+        pytest.skip("these two are refused together")
     round_trip(lab, agent, *([other, own] if older == "laptop" else [own, other]))

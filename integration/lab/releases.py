@@ -43,6 +43,12 @@ def published(agent: str) -> list[str]:
     return sorted((version for version in listed if "-" not in version), key=releases.order, reverse=True)
 
 
+def before(agent: str, version: str) -> list[str]:
+    """The releases before it that are not refused, the newest first."""
+    earlier = (each for each in published(agent) if releases.order(each) < releases.order(version))
+    return [each for each in earlier if not releases.fault(agent, each)]
+
+
 def programs(agent: str, version: str = "") -> Path:
     """The folder with its commands. It is installed if need be."""
     folder = TOOLS / f"{agent}-{version or chosen(agent)}"
