@@ -27,9 +27,9 @@ _SANDBOX_NEEDS = ("bwrap", "slirp4netns", "unshare", "nsenter", "iptables")
 
 
 class CopilotRunner(Runner):
-    dialogs = ("Confirm folder trust", "Session in use", "Please use /login")
-    trouble = r".*(use /login|not logged in|[Nn]o model available).*"
-    compacting = "Compacting"
+    dialogs = ("Confirm folder trust", "Session in use")
+    trouble = r".*You are not logged in.*"
+    compacting = "Compacting conversation history"
 
     def __init__(self, program: CopilotProgram, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)

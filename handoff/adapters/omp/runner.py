@@ -19,7 +19,7 @@ from handoff.system import files
 
 class OmpRunner(PiFamilyRunner[OmpProgram]):
     dialogs = ("Setup step",)
-    compacting = "Auto-compacting|Compacting|Auto-handoff|Auto context-full"
+    compacting = "Auto(-handoff|-shake|-snapcompact| context-full maintenance)(?! (completed|cancelled|failed))"
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
         folder = self.spawn.overlay
