@@ -61,7 +61,10 @@ def _launch(session: Session) -> dict[str, Any]:
 
 
 def flags(session: Session) -> list[tuple[str, list[str]]]:
-    launch = _launch(session)
+    return _flags_of(_launch(session))
+
+
+def _flags_of(launch: dict[str, Any]) -> list[tuple[str, list[str]]]:
     by_variable = launch["variables"].get("COPILOT_ALLOW_ALL", "").strip().lower() in ("true", "1", "yes", "on", "y")
     return list(arguments.given([*["--allow-all-tools"] * by_variable, *launch["options"]], _FLAGS))
 
@@ -74,7 +77,7 @@ def in_force(program: CopilotProgram, cwd: Path | None) -> dict[str, Any]:
 
 
 def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
-    cwd, home = Path(session.cwd), program.home
+    cwd, home, launch = Path(session.cwd), program.home, _launch(session)
     own, settings, top = in_force(program, None), in_force(program, cwd), checkout_of(cwd)
     for key in (*_LIMITS, *_PREFERENCES):
         # A repo can add limits, and nothing else.
@@ -89,14 +92,14 @@ def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator
                 item.stays = "it may be one of those that you have switched off; delete those from their files"
             yield item
     yield from _approvals(program, cwd)
-    yield from _distrust(program, session)
+    yield from _distrust(program, session, launch)
     yield from servers(program)
-    yield from _knowledge(program, session, own)
+    yield from _knowledge(program, session, launch, own)
     for plugin in program.state().get("installedPlugins", []):
         name = f"{plugin.get('name')}@{plugin.get('marketplace')}"
         if settings.get("enabledPlugins", {}).get(name, plugin.get("enabled")) and plugin.get("cache_path"):
             yield from _plugin(plugin["name"], Path(plugin["cache_path"]).expanduser())
-    for flag, values in flags(session):
+    for flag, values in _flags_of(launch):
         yield from _flag(flag, values, cwd, roots)
 
 
@@ -123,10 +126,10 @@ def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
         yield Item("answer", "approvals", dirs.short(path), files={f"{HOME}/{path.name}": content.encode()})
 
 
-def _distrust(program: CopilotProgram, session: Session) -> Iterator[Item]:
+def _distrust(program: CopilotProgram, session: Session, launch: dict[str, Any]) -> Iterator[Item]:
     """Its UI opens only in a trusted folder, so a session that has had none may never have been trusted."""
     cwd, trusted = Path(session.cwd), program.state().get("trustedFolders", [])
-    has_ui = not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in _launch(session)["options"])
+    has_ui = not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in launch["options"])
     if not has_ui and not any(each.is_relative_to(top) for top in trusted for each in (cwd, main_checkout_of(cwd))):
         for path in [path for pattern in _NEEDS_TRUST for path in checkout_of(cwd).glob(pattern)][:1]:
             stays = (
@@ -137,8 +140,10 @@ def _distrust(program: CopilotProgram, session: Session) -> Iterator[Item]:
             )
 
 
-def _knowledge(program: CopilotProgram, session: Session, settings: dict[str, Any]) -> Iterator[Item]:
-    home, variables = program.home, program.environment | _launch(session)["variables"]
+def _knowledge(
+    program: CopilotProgram, session: Session, launch: dict[str, Any], settings: dict[str, Any]
+) -> Iterator[Item]:
+    home, variables = program.home, program.environment | launch["variables"]
 
     def folders(variable: str) -> list[Path]:
         return [Path(name.strip()).expanduser() for name in variables.get(variable, "").split(",") if name.strip()]
