@@ -1,4 +1,4 @@
-"""The opencode bridge as it is installed, in Node, with its host's calls made by hand."""
+"""The JavaScript bridges as they are installed, in Node, with their hosts' calls made by hand."""
 
 import json
 import subprocess
@@ -6,13 +6,14 @@ import subprocess
 import pytest
 
 from handoff.adapters.support import bridges
+from handoff.store import board
 from integration.lab.support import program
 
 
 @pytest.fixture
 def node(home):
-    def run(script, **variables):
-        (home / "plugin.mjs").write_text(bridges.script("opencode/plugin.js"))
+    def run(script, entry="opencode/plugin.js", **variables):
+        (home / "plugin.mjs").write_text(bridges.script(entry))
         whole = f"import plugin from './plugin.mjs'\n{script}\nconsole.log(JSON.stringify(result)); process.exit(0)"
         environment = {"HOME": str(home)} | {name: json.dumps(value) for name, value in variables.items() if value}
         argv = [program("node"), "--input-type=module", "-e", whole]
@@ -79,3 +80,38 @@ def test_in_2_the_stricter_side_decides_and_auto_lifts_no_denial(node, auto):
         }}"""
     expected = ["allow" if auto and case[-1] == "ask" else case[-1] for case in cases]
     assert node(script, HANDOFF_RULES={"build": rules}, HANDOFF_AUTO=auto) == expected
+
+
+@pytest.mark.parametrize(
+    ("choices", "happens", "expected"),
+    [
+        (["Always", "Yes", "No"], "yes", "Yes"),
+        (["Always allow", "Allow once", "Deny"], "yes", "Allow once"),
+        (["Always", "Yes", "No"], "no", "No"),
+        (["Yes", "No"], "a yes to another question", "the user's choice"),
+        (["Yes, always", "No"], "yes", "the user's choice"),
+        (["Yes", "No"], "a fence", "No"),
+    ],
+)
+def test_a_dialog_of_pis_gets_only_the_answer_to_its_own_id_and_only_for_once(node, choices, happens, expected):
+    script = f"""
+        import fs from "node:fs"
+        const [board, handlers, happens] = [{json.dumps(board.root())}, {{}}, {json.dumps(happens)}]
+        plugin({{ on: (event, handle) => (handlers[event] = handle), registerCommand() {{}} }})
+        const select = (title, body, {{ signal }}) => new Promise((choose) => {{
+            signal.onabort = () => choose(undefined)
+            setTimeout(choose, {10_000 if expected in choices else 700}, "the user's choice")
+        }})
+        const sessionManager = {{ getSessionId: () => "s", getSessionFile() {{}}, getHeader() {{}} }}
+        const ctx = {{ cwd: "/", ui: {{ select, confirm: select }}, sessionManager, abort() {{}} }}
+        handlers.session_start({{}}, ctx)
+        handlers.agent_start({{}}, ctx)
+        const chosen = ctx.ui.select("Run it?", {json.dumps(choices)})
+        await new Promise(setImmediate)
+        const {{ questions }} = JSON.parse(fs.readFileSync(`${{board}}/sessions/pi/s@${{process.pid}}.json`))
+        const question = happens.includes("another") ? "other" : Object.keys(questions)[0]
+        const answer = {{ session: "s", kind: "answer", at: Date.now() / 1000, question, yes: happens !== "no" }}
+        const name = happens === "a fence" ? "fences/pi/s" : "signals/pi/s.answer"
+        fs.writeFileSync(`${{board}}/${{name}}.json`, JSON.stringify(answer))
+        const result = await chosen"""
+    assert node(script, "pi/extension.js") == expected

@@ -82,6 +82,11 @@ def test_a_command_in_a_paragraph_is_never_broken(screen):
     assert [line.cell_len for line in lines if line.cell_len > 80] == [103]
 
 
+def test_a_label_as_wide_as_the_indent_leaves_the_first_line_its_room(screen):
+    lines = terminal.paragraph("word " * 40, "label".ljust(17), 17)
+    assert [line.cell_len for line in lines[:2]] == [76, 76]
+
+
 @pytest.mark.parametrize("words", [["doctor"], ["doctor", "--json"], ["status"]])
 def test_a_closed_pipe_is_no_verdict(home, words):
     reader, writer = os.pipe()

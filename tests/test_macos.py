@@ -1,17 +1,19 @@
 """What differs on a Mac, with inputs in the form that its programs give."""
 
 import os
+import plistlib
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from handoff.adapters import registry
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode.settings import AUTO_FLAGS
-from handoff.system import desktop, process_table, processes
+from handoff.system import desktop, process_table, processes, service, sockets
 from integration.lab.support import write
 
 
@@ -35,6 +37,7 @@ def mac(home, program, monkeypatch):
     monkeypatch.setattr(os, "defpath", f"{home}/bin")
     monkeypatch.setattr(process_table, "_procargs", lambda pid: running.get(pid, b""))
     monkeypatch.setattr(processes, "table", process_table.Darwin)
+    monkeypatch.setattr(process_table, "native", process_table.Darwin)
     return running
 
 
@@ -44,6 +47,32 @@ def test_spaces_stay_in_their_word_so_a_prompt_is_no_flag(mac):
     (process,) = processes.own()
     assert process.argv == argv and not AUTO_FLAGS.intersection(process.options())
     assert process.environment().items() >= {"HOME": "/Users/A B", "NOTE": "a=b c"}.items()
+
+
+@pytest.mark.parametrize(
+    ("words", "origin"),
+    [(["--resume", "old"], "old"), (["--resume=old"], "old"), (["why did --resume old fail"], None)],
+)
+def test_a_prompt_names_no_origin_for_a_fork(mac, monkeypatch, words, origin):
+    mac[71] = procargs(["claude", "--fork-session", *words])
+    monkeypatch.setenv("CLAUDE_PID", "71")
+    event = registry.dialect("claude")({"session_id": "new", "hook_event_name": "SessionStart"})
+    assert event.origin({"copied": True, "started": 1}) == (origin and (origin, 1))
+
+
+def test_ports_and_received_bytes_are_read_from_lsof_and_nettop(program, monkeypatch):
+    program("lsof", r"printf 'p71\nf23\nn*:3000\nf24\nn[::1]:5173\np72\nf5\nn127.0.0.1:3000\n'")
+    program("nettop", r"printf ',bytes_in,\n2.1.358.71,18234,\nnode (v22.1).72,0,\n'")
+    monkeypatch.setattr(sockets, "sys", SimpleNamespace(platform="darwin"))
+    assert (sockets.listening([71, 72]), sockets.received([71, 72])) == ([3000, 5173], {"71": 18234, "72": 0})
+
+
+def test_the_service_keeps_its_words_and_what_it_starts(home, monkeypatch):
+    monkeypatch.setattr(service, "sys", SimpleNamespace(platform="darwin"))
+    assert service.install(argv := ["/Users/A & B/python", "<x>"]).code == "service_late"
+    (path,) = home.glob("Library/LaunchAgents/*.plist")
+    job = plistlib.loads(path.read_bytes())
+    assert (job["Label"], job["ProgramArguments"], job["AbandonProcessGroup"]) == (path.stem, argv, True)
 
 
 def test_ps_is_no_child_to_wait_for(mac):

@@ -2,12 +2,18 @@
 
 import ast
 import graphlib
+import json
+import os
 import re
 import subprocess
 import sys
 
+import pytest
+
+from handoff.adapters import registry
 from handoff.adapters.registry import INFOS
 from handoff.core.states import LAPTOP
+from handoff.store import board
 from handoff.system import libraries
 from handoff.system.build import PACKAGE, role_command
 
@@ -72,18 +78,19 @@ def test_the_map_has_every_folder():
     assert [folder for folder in folders if f"{folder.name}/" not in shown] == []
 
 
-def test_a_hook_on_a_tool_call_loads_nothing_heavy(home):
-    command = role_command("hook", "claude")
-    payload = (
-        '{"session_id": "s", "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}'
-    )
-    traced = [sys.executable, "-X", "importtime", *command[1:]]
-    result = subprocess.run(
-        traced, input=payload, env={"HOME": str(home), "CLAUDE_PID": "1"}, capture_output=True, text=True
-    )
-    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0 and "handoff.hooks.pipeline" in loaded
-    assert not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3", "psutil", *libraries.TRAVELLING}
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+def test_no_hook_loads_a_library_and_one_on_a_tool_call_nothing_heavy(home, agent):
+    traced = [sys.executable, "-X", "importtime", *role_command("hook", agent)[1:]]
+    for event in registry.dialect(agent).events:
+        payload = {"session_id": "s", "hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": "ls"}}
+        environment = {"HOME": str(home), "CLAUDE_PID": str(os.getpid())}
+        given = json.dumps(payload | {"source": "fork", "transcript_path": os.devnull} if "Start" in event else payload)
+        board.remove(board.SESSIONS, agent, f"s@{os.getpid()}")
+        result = subprocess.run(traced, input=given, env=environment, capture_output=True, text=True)
+        loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+        assert result.returncode == 0 and "handoff.hooks.pipeline" in loaded
+        assert not loaded & {"psutil", "asyncssh", *libraries.TRAVELLING}
+        assert "Tool" not in event or not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3"}
 
 
 def test_the_manual_lists_every_code_and_no_other():

@@ -43,6 +43,8 @@ def test_the_file_reads_the_same_however_it_was_saved(home, saved):
         (CLEAN.replace('["../api"]', '"../api"'), "line 8: paired must be a list"),
         (CLEAN + 'multiplexer = "tmux"\n', "line 10: there is no setting 'multiplexer' here"),
         (CLEAN.replace("~/app", "app"), "line 7: 'app' is not a full path"),
+        (CLEAN.replace("~/app", "~code/app"), "line 7: '~code/app' is not a full path"),
+        (CLEAN.replace("../api", "~code/api"), "line 8: '~code/api' is in no home folder"),
         (CLEAN.encode("latin-1"), "line 5: this is not UTF-8"),
         ("version = 2", "line 1: version must be"),
         ("accept_seconds = 0", "line 1: accept_seconds must be"),

@@ -69,8 +69,8 @@ def _id(meaning: str, offered: Callable[[str], list[str]] = completion.away) -> 
     return Argument(metavar="ID", help=meaning, autocompletion=offered, show_default=False)
 
 
-def _after_id(what: str, meaning: str) -> Any:
-    return Argument(metavar=f"[ID] {what}", help=meaning, autocompletion=completion.away, show_default=False)
+def _after_id(what: str, meaning: str, offered: Callable[[str], list[str]] = completion.away) -> Any:
+    return Argument(metavar=f"[ID] {what}", help=meaning, autocompletion=offered, show_default=False)
 
 
 def _split(words: list[str], what: str) -> tuple[str | None, str]:
@@ -138,9 +138,9 @@ def _top(
 
 
 def _install(**skipped: bool) -> None:
-    from handoff.cli.commands import manage
+    from handoff.cli.commands import install
 
-    manage.install({word for word, wanted in skipped.items() if wanted})
+    install.install({word for word, wanted in skipped.items() if wanted})
 
 
 # One option for each agent's program.
@@ -191,7 +191,7 @@ class _Shell(StrEnum):
     "completion bash >> ~/.bashrc",
     "completion fish > ~/.config/fish/completions/handoff.fish",
 )
-def _completion(shell: _Shell) -> None:
+def _completion(shell: Annotated[_Shell, Argument(metavar="SHELL", help="bash, zsh or fish.")]) -> None:
     print(completion.script(shell, _COMPLETE))
 
 
@@ -250,7 +250,10 @@ def _start(
 @_command("new", _EVENING, "Begin a task on the workstation, from this checkout.", 'new --prompt "Port the CLI to v2."')
 def _new(
     prompt: Annotated[str, Option(metavar="TEXT", callback=_not_an_option, help="The task.")],
-    agent: Annotated[str | None, Option(metavar="NAME", help="Default: the one last used in this repo.")] = None,
+    agent: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Default: the one last used in this repo.", autocompletion=completion.agents),
+    ] = None,
     to: To = None,
     group: Grouped = None,
     without: Without = None,
@@ -303,7 +306,7 @@ def _send(
 
 @_command("answer", _NIGHT, "Answer a permission question, once.", "answer yes", "answer k3f9x2 no --question 4be07c")
 def _answer(
-    words: Annotated[list[str], _after_id("yes|no", "The answer.")],
+    words: Annotated[list[str], _after_id("yes|no", "The answer.", completion.answers)],
     question: Annotated[
         str | None, Option(metavar="QID", help="The question's id. Without it, a terminal shows the question first.")
     ] = None,
@@ -367,9 +370,9 @@ def _cancel(
 
 @_command("doctor", _UPKEEP, "Check this machine and every workstation.", "doctor")
 def _doctor(as_json: Json = False) -> int:
-    from handoff.cli.commands import manage
+    from handoff.cli.commands import doctor
 
-    return manage.doctor(as_json)
+    return doctor.doctor(as_json)
 
 
 @_command("gc", _UPKEEP, "Free what finished handoffs left, except unique work.", "gc --dry-run", "gc k3f9x2 --force")
@@ -378,11 +381,11 @@ def _gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and delete nothing.")] = False,
     force: Annotated[bool, Option("--force", help="With an ID: also delete what exists only there.")] = False,
 ) -> int:
-    from handoff.cli.commands import manage
+    from handoff.cli.commands import gc
 
     if force and id is None:
         raise typer.BadParameter("--force deletes one handoff's work, so it needs an ID")
-    return manage.gc(id, dry_run, force)
+    return gc.gc(id, dry_run, force)
 
 
 @_command("unenroll", _UPKEEP, "Forget a workstation.", "unenroll ws", "unenroll ws --purge")
@@ -396,9 +399,9 @@ def _unenroll(
 
 @_command("uninstall", _UPKEEP, "Take the bridges out again.", "uninstall", "uninstall --purge")
 def _uninstall(purge: Purge = False) -> None:
-    from handoff.cli.commands import manage
+    from handoff.cli.commands import install
 
-    manage.uninstall(purge)
+    install.uninstall(purge)
 
 
 @app.command("window", hidden=True)

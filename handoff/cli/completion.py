@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from typer import completion as typer_completion
 
+from handoff.adapters.registry import INFOS
+
 
 def script(shell: str, variable: str) -> str:
     return typer_completion.get_completion_script(prog_name="handoff", complete_var=variable, shell=shell)  # type: ignore[attr-defined]
@@ -48,3 +50,11 @@ def away(incomplete: str) -> list[str]:
 
 def finished(incomplete: str) -> list[str]:
     return _handoffs(incomplete, away=False, over=True)
+
+
+def answers(incomplete: str) -> list[str]:
+    return away(incomplete) + _starting(incomplete, lambda: ["yes", "no"])
+
+
+def agents(incomplete: str) -> list[str]:
+    return _starting(incomplete, lambda: [info.name for info in INFOS])

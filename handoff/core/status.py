@@ -39,6 +39,11 @@ def state(handoff: Handoff) -> str:
     return handoff.phase.value
 
 
+def fence_message(handoff: Handoff) -> str:
+    ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
+    return f"This session went to {handoff.workstation}. {ways}"
+
+
 def accepted(report: Report) -> bool:
     """ACCEPTED can only be reached through verified files and a real answer."""
     return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login

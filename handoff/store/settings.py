@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tomllib
 from dataclasses import dataclass, field, replace
@@ -101,10 +102,12 @@ def load() -> Settings:
 
 
 def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
-    root = Path(name).expanduser()
+    root, named = Path(os.path.expanduser(name)), [*map(os.path.expanduser, table.get("paired", []))]
     if not root.is_absolute():
         raise _mistake(f"line {_line(text, name, '')}: {name!r} is not a full path", "Start it with / or ~/.")
-    paired = [str((root / Path(other).expanduser()).resolve()) for other in table.get("paired", [])]
+    for other in (other for other in named if other.startswith("~")):
+        raise _mistake(f"line {_line(text, 'paired', name)}: {other!r} is in no home folder", "Start it with ~/.")
+    paired = [str((root / other).resolve()) for other in named]
     return str(root.resolve()), replace(Repo(**table), paired=paired)
 
 

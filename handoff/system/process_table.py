@@ -134,6 +134,16 @@ def _variables(pairs: list[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs if "=" in pair)
 
 
+def native() -> Table:
+    """For a hook, which loads no library."""
+    return Proc() if sys.platform == "linux" else Darwin()
+
+
 @functools.cache
 def table() -> Table:
-    return Psutil() if importlib.util.find_spec("psutil") else Proc() if sys.platform == "linux" else Darwin()
+    return Psutil() if importlib.util.find_spec("psutil") else native()
+
+
+def options(argv: list[str]) -> list[str]:
+    """The words that the program can take for flags."""
+    return argv[1 : argv.index("--") if "--" in argv else None]

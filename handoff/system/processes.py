@@ -14,7 +14,7 @@ from pathlib import Path
 
 from handoff.system import birth
 from handoff.system.files import private_opener
-from handoff.system.process_table import table
+from handoff.system.process_table import options, table
 
 Selection = Callable[[], set[int]]
 
@@ -29,8 +29,7 @@ class Process:
         return table().argv(self.pid) or [""]
 
     def options(self) -> list[str]:
-        """The words that the program can take for flags."""
-        return self.argv[1 : self.argv.index("--") if "--" in self.argv else None]
+        return options(self.argv)
 
     def environment(self) -> dict[str, str]:
         return table().environment(self.pid)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
 
 from handoff.adapters.support import hook_events
@@ -19,7 +18,6 @@ from handoff.adapters.support.hook_events import (
     TOOLS_DONE,
     TURN_OVER,
 )
-from handoff.system import birth
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,11 +110,10 @@ class ClaudeDialect(hook_events.Dialect):
         return (origin, record["started"]) if origin or self.kind == TOOL else None
 
     def _resumed(self) -> str | None:
-        if sys.platform == "linux":
-            with open(f"/proc/{self.pid()}/cmdline", errors="replace") as file:
-                words = file.read().replace("--resume=", "--resume\0").split("\0")
-        else:
-            words = birth.ps("-ww", "-o", "command=", "-p", str(self.pid())).replace("--resume=", "--resume ").split()
+        from handoff.system.process_table import native, options
+
+        given = options(native().argv(self.pid()))
+        words = [part for word in given for part in (word.split("=", 1) if word.startswith("--resume=") else [word])]
         ids = [words[at + 1] for at in range(len(words) - 1) if words[at] in ("--resume", "-r")]
         return next((id for id in ids if len(id) == len(self.session)), None)
 

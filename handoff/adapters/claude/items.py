@@ -108,7 +108,7 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
         command = re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: str(folder), handler.get("command", ""))
         hook = scripts.hook(event, group, handler | {"command": command}, "", folder)
         item.limit |= hook.limit
-        item.needs += [need for need in hook.needs if not Path(need).expanduser().is_relative_to(folder)]
+        item.needs += [need for need in hook.needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
     yield item
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
 import sys
 import time
 from pathlib import Path
@@ -18,8 +17,7 @@ from handoff.adapters.support.rows import rows, rows_backwards, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Activity, Session, SessionState
 from handoff.store import board
-from handoff.system import processes
-from handoff.system.birth import birth
+from handoff.system import birth, processes
 from handoff.system.processes import Process
 
 # No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
@@ -29,10 +27,10 @@ _NUDGE_SECONDS = 6.0
 
 def _is_of_its_process(record: dict[str, Any]) -> bool:
     """Not of an earlier one with the same pid."""
-    born = birth(record["pid"])
+    born = birth.birth(record["pid"])
     if born and sys.platform == "linux":
         return born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
-    return born is not None and calendar.timegm(time.strptime(born, "%c")) <= record.get("startedAt", 0) / 1000 + 1
+    return (began := birth.started(record["pid"])) is not None and began <= record.get("startedAt", 0) / 1000 + 1
 
 
 class ClaudeSessions(Sessions):
@@ -126,7 +124,7 @@ class ClaudeSessions(Sessions):
                 p.pid for p in processes.descendants([state.pid]) if any("shell-snapshots" in word for word in p.argv)
             ]
             doomed = {*shells, *(child.pid for child in processes.descendants(shells))}
-            processes.end(lambda: {pid for pid in doomed if birth(pid)})
+            processes.end(lambda: {pid for pid in doomed if birth.birth(pid)})
         if state and state.activity is Activity.WAITING_INPUT:
             # The hook withdraws a permission prompt. Any other dialog runs no tool when it is answered.
             waiting_for = self.running().get(state.pid or 0, {}).get("waitingFor", "permission")

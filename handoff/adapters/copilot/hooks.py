@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from handoff.adapters.support.hook_events import Reply
-    from handoff.system.processes import Process
 
 EVENTS = {
     "SessionStart": START,
@@ -40,10 +39,12 @@ def _holds(path: str, text: str) -> bool:
         return any(text.encode() in line.lower() for line in file)
 
 
-def launch_of(process: Process) -> dict[str, Any]:
-    """How it was started."""
-    variables = {name: value for name, value in process.environment().items() if name in _VARIABLES}
-    return {"options": process.options(), "variables": variables}
+def launch_of(pid: int) -> dict[str, Any]:
+    """How it was started. Empty if it has ended."""
+    from handoff.system.process_table import native, options
+
+    variables = {name: value for name, value in native().environment(pid).items() if name in _VARIABLES}
+    return {"options": options(argv), "variables": variables} if any(argv := native().argv(pid)) else {}
 
 
 def root_of(sessions: str, id: str) -> str:
@@ -70,12 +71,7 @@ class CopilotDialect(hook_events.Dialect):
 
     def facts(self) -> dict[str, Any]:
         """Its flags hold its rules, which must outlast the process."""
-        if self.kind != START:
-            return {}
-        from handoff.system import processes
-
-        process = processes.find(self.pid())
-        return {"launch": launch_of(process)} if process else {}
+        return {"launch": launch} if self.kind == START and (launch := launch_of(self.pid())) else {}
 
     def context(self, text: str) -> Reply:
         return {"additionalContext": text}
@@ -101,9 +97,12 @@ class CopilotDialect(hook_events.Dialect):
         found = (path for pattern in patterns for path in glob.glob(pattern, recursive=True))
         return any(_holds(path, "pretooluse") for path in found if path != f"{_home()}/hooks/handoff.json")
 
+    def _events(self) -> str:
+        return f"{_home()}/session-state/{self.session}/events.jsonl"
+
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
         """Only a line of its history says that it is a fork."""
-        path = f"{_home()}/session-state/{self.session}/events.jsonl"
+        path = self._events()
         if self.kind != START or not self.resumes or not os.path.exists(path):
             return None
         import json
@@ -122,6 +121,5 @@ class CopilotDialect(hook_events.Dialect):
         """`--continue` takes the newest history, and this one gets its last rows after the hook."""
         from handoff.system import processes
 
-        path = f"{_home()}/session-state/{self.session}/events.jsonl"
         wait = 'for n in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; touch -ct 200001010000 "$0"; done'
-        processes.detach(["/bin/sh", "-c", wait, path])
+        processes.detach(["/bin/sh", "-c", wait, self._events()])

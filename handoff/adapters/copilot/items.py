@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +21,7 @@ from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
 from handoff.core.session import Session
-from handoff.system import dirs, processes
+from handoff.system import dirs
 
 _LIMITS = (
     "deniedUrls",
@@ -55,8 +56,9 @@ _BLOCKING, _PROVIDED = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted",
 
 def _launch(session: Session) -> dict[str, Any]:
     """Of its process, or else of the last one that gave it a prompt."""
-    process = processes.find(session.state.pid) if session.state.pid else None
-    found = hooks.launch_of(process) if process else presence.latest(session.agent, session.id, "launch")
+    found = (session.state.pid and hooks.launch_of(session.state.pid)) or presence.latest(
+        session.agent, session.id, "launch"
+    )
     return dict(found or {"options": ["-p"], "variables": {}})
 
 
@@ -98,7 +100,7 @@ def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator
     for plugin in program.state().get("installedPlugins", []):
         name = f"{plugin.get('name')}@{plugin.get('marketplace')}"
         if settings.get("enabledPlugins", {}).get(name, plugin.get("enabled")) and plugin.get("cache_path"):
-            yield from _plugin(plugin["name"], Path(plugin["cache_path"]).expanduser())
+            yield from _plugin(plugin["name"], Path(os.path.expanduser(plugin["cache_path"])))
     for flag, values in _flags_of(launch):
         yield from _flag(flag, values, cwd, roots)
 
@@ -146,7 +148,9 @@ def _knowledge(
     home, variables = program.home, program.environment | launch["variables"]
 
     def folders(variable: str) -> list[Path]:
-        return [Path(name.strip()).expanduser() for name in variables.get(variable, "").split(",") if name.strip()]
+        return [
+            Path(os.path.expanduser(name.strip())) for name in variables.get(variable, "").split(",") if name.strip()
+        ]
 
     added = folders("COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
     paths = items.first_file(home, "copilot-instructions.md")
@@ -155,7 +159,7 @@ def _knowledge(
     by_path = [home / "instructions", *(folder / ".github/instructions" for folder in added)]
     yield from items.entries("instructions", by_path, f"{HOME}/instructions")
     named = [
-        *(Path(name).expanduser() for name in settings.get("skillDirectories", [])),
+        *(Path(os.path.expanduser(name)) for name in settings.get("skillDirectories", [])),
         *folders("COPILOT_SKILLS_DIRS"),
     ]
     yield from items.entries("skill", [home / "skills", program.user_home / ".agents/skills", *named], f"{HOME}/skills")

@@ -85,7 +85,7 @@ def _settings(settings: dict[str, Any], source: str) -> Iterator[Item]:
         yield Item("rules", "bash", source, True, settings={"bash": {"patterns": kept_rules}})
     if settings.get("secrets", {}).get("enabled"):
         # What it hides from the model.
-        for path in filter(Path.is_file, [Path(source).expanduser().with_name("secrets.yml")]):
+        for path in filter(Path.is_file, [Path(os.path.expanduser(source)).with_name("secrets.yml")]):
             yield Item("setting", "secrets.yml", dirs.short(path), True, HOLDS_A_SECRET)
 
 
@@ -99,7 +99,7 @@ def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iter
     for path in items.first_file(home, "RULES.md"):
         rule = b"---\nalwaysApply: true\n---\n" + path.read_bytes()
         yield Item("instructions", dirs.short(path), dirs.short(path), files={f"{PACKAGE}/rules/user-rules.md": rule})
-    named = [Path(folder).expanduser() for folder in settings.get("skills", {}).get("customDirectories", [])]
+    named = [Path(os.path.expanduser(folder)) for folder in settings.get("skills", {}).get("customDirectories", [])]
     folders = [*named, home / "skills", *(folder / "skills" for folder in shared), home / "managed-skills"]
     folders += [program.user_home / ".claude/skills"] * ("claude" in settings.get("enabledProviders", []))
     yield from items.entries("skill", folders, f"{PACKAGE}/skills")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def in_force(program: OmpProgram, session: Session) -> dict[str, Any]:
     layers = [program.settings(), read_json(cwd / ".omp/settings.json"), read_yaml(cwd / ".omp/config.yml")]
     named = [*filter(None, program.environment.get("PI_CONFIG_FILES", "").split(":"))]
     named += [values[0] for flag, values in given if flag == "--config"]
-    layers += [read_yaml(cwd / Path(name).expanduser()) for name in named]
+    layers += [read_yaml(cwd / os.path.expanduser(name)) for name in named]
     modes = [values[0] for flag, values in given if flag == "--approval-mode"]
     modes = modes or ["yolo" for flag, _ in given if flag in _YOLO]
     return dict(reduce(laid_over, [*layers, *({"tools": {"approvalMode": mode}} for mode in modes)]))

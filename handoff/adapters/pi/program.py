@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +18,9 @@ class PiProgram(PiFamilyProgram):
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         super().__init__(variables)
-        self.home = Path(self.environment.get("PI_CODING_AGENT_DIR") or self.user_home / ".pi/agent").expanduser()
+        self.home = Path(
+            os.path.expanduser(self.environment.get("PI_CODING_AGENT_DIR") or self.user_home / ".pi/agent")
+        )
         self.sessions = self.home / "sessions"
 
     def asks_for_trust(self) -> bool:

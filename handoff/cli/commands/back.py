@@ -12,8 +12,10 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
 from handoff.core.text import one_line, some
-from handoff.laptop import follow, workers
-from handoff.laptop.commands import control
+from handoff.laptop import away, follow, workers
+from handoff.laptop.commands import back as returning
+from handoff.laptop.commands import cancel as cancelling
+from handoff.laptop.commands import takeover
 from handoff.store.laptop_journal import LaptopJournal
 
 # How long they watch a workstation that does not answer. The worker goes on trying.
@@ -56,10 +58,10 @@ def _patiently(journal: LaptopJournal, ids: list[str], phase: Phase, notice: Not
 def cancel(id: str, force: bool, as_json: bool) -> int:
     target.require_laptop(id, "cancel")
     journal = workers.open_journal()
-    if (known := control.recorded(journal, id)) is None:
+    if (known := takeover.recorded(journal, id)) is None:
         terminal.say([] if as_json else ["No workstation has that handoff. The session is free on this laptop."])
         return 0
-    handoff = control.cancel(journal, known.id, force)
+    handoff = cancelling.begin(journal, known.id, force)
     (view,) = show(_patiently(journal, [handoff.id], Phase.REVOKING, _NOT_REVOKED), as_json)
     if view.handoff.phase is Phase.ENDED and view.handoff.pending and view.handoff.granted:
         (view,) = follow.ask(journal, [handoff.id])
@@ -77,17 +79,17 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
     if not everything:
         target.require_laptop(id, "back")
     journal = workers.open_journal()
-    if id is not None and control.recorded(journal, id) is None:
+    if id is not None and takeover.recorded(journal, id) is None:
         hint = "The session is free: go on with it here."
         raise Failure("nothing_to_bring", f"No workstation has handoff {id}.", hint)
-    wanted = journal.unfinished() if everything else [control.the_one(journal, id)]
+    wanted = journal.unfinished() if everything else [away.the_one(journal, id)]
     if not wanted:
         terminal.say([] if as_json else ["No session is away."])
         return 0
     refused: dict[str, Notice] = {}
     for handoff in wanted:
         try:
-            control.back(journal, handoff.id, now)
+            returning.begin(journal, handoff.id, now)
         except Failure as failure:
             if not everything:
                 raise
@@ -103,7 +105,7 @@ def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
     from handoff.laptop.commands import trial
 
     journal, code = workers.open_journal(), 0
-    for handoff in journal.unfinished() if everything else [control.the_one(journal, id)]:
+    for handoff in journal.unfinished() if everything else [away.the_one(journal, id)]:
         found = trial.of(handoff)
         code |= bool(found.overlaps)
         if as_json:
@@ -125,7 +127,7 @@ def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
 
 
 def fetch_leftovers(id: str | None, as_json: bool) -> int:
-    folder = control.fetch_leftovers(control.the_one(workers.open_journal(), id))
+    folder = returning.fetch_leftovers(away.the_one(workers.open_journal(), id))
     if as_json:
         lines.emit({"leftovers": str(folder)})
     else:

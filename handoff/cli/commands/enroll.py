@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from handoff.cli.commands import manage
+from handoff.cli.commands import install
 from handoff.cli.render import terminal
 from handoff.cli.render.terminal import paragraph, say
 from handoff.core.errors import Failure
@@ -46,6 +46,6 @@ def enroll(address: str, name: str | None, yes: bool) -> None:
 def unenroll(name: str, purge: bool) -> None:
     journal = workers.open_journal()
     require_none_away(journal, workstations.choose(name).name)
-    purged = manage.offer_removal(journal, name, purge)
+    purged = install.offer_removal(journal, name, purge)
     enrolment.unenroll(journal, name)
     say(paragraph(f"Forgot {name}." + " Nothing on it was deleted." * (not purged)))

@@ -36,12 +36,12 @@ def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff,
     if handoff := hosted(words):
         yield handoff, local.LocalEndpoint()
         return
-    from handoff.laptop.commands import control
+    from handoff.laptop import away
     from handoff.laptop.contact import Contact
 
-    handoff = control.the_one(workers.open_journal(), words)
+    handoff = away.the_one(workers.open_journal(), words)
     if not (also_over and handoff.granted):
-        control.require_away(handoff)
+        away.require_away(handoff)
     with closing(Contact(handoff.workstation)) as contact:
         yield handoff, contact
 

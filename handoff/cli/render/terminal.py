@@ -52,7 +52,10 @@ def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
     """A path, or a command in backticks, is never broken, so that it can be copied."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
     whole = Text.assemble(first, glued)
-    lines = list(whole.divide(divide_line(whole.plain, console().width - 1 - indent, fold=False)))
+    # As much of its start as later lines are indented takes none of their room.
+    own = min(indent, len(first))
+    breaks = divide_line(whole.plain[own:], console().width - 1 - indent, fold=False)
+    lines = list(whole.divide(own + at for at in breaks))
     for number, line in enumerate(lines):
         line.plain = line.plain.replace(_GLUE, " ")
         line.rstrip()

@@ -30,11 +30,11 @@ def survey(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
     quiet = asked.exists() and 0 <= time.time() - asked.stat().st_mtime < _UNRECORDED_SECONDS
     if quiet and not lost and not journal.unfinished():
         return follow.ask(journal, ids), []
-    from handoff.laptop.commands import takeover
+    from handoff.laptop import unrecorded
     from handoff.laptop.inquiry import Inquiry
 
     with Inquiry(journal) as inquiry:
-        views, found = follow.ask(journal, ids, inquiry), takeover.find(journal, inquiry, list(lost))[0]
+        views, found = follow.ask(journal, ids, inquiry), unrecorded.find(journal, inquiry, list(lost))[0]
     if found or journal.unfinished():
         asked.unlink(missing_ok=True)
     else:

@@ -1,21 +1,20 @@
-"""Handoffs that a workstation has and this laptop's journal lacks: finding them, and taking one over."""
+"""`back ID` and `cancel ID` take over a handoff that only a workstation knows."""
 
 from __future__ import annotations
 
 import os
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+import re
 
 from handoff.adapters import registry
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
-from handoff.core.states import OWNS, Phase, Stage
+from handoff.core.states import Phase, Stage
 from handoff.laptop import transfer
+from handoff.laptop.commands.status import lost_fences
 from handoff.laptop.inquiry import Inquiry
 from handoff.laptop.progress import Reporter
-from handoff.laptop.worker.outbound import fence_message
+from handoff.laptop.unrecorded import Unrecorded, find
 from handoff.link.client import Link
 from handoff.shipment.folder import ShipmentFolder
 from handoff.store import board, workstations
@@ -23,43 +22,22 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
 
-@dataclass(frozen=True)
-class Unrecorded:
-    workstation: str
-    summary: messages.HostedSummary
-
-    def handoff(self) -> Handoff:
-        spec, report = self.summary.spec, self.summary.report
-        phase = Phase.RUNNING if report.stage in OWNS else Phase.ENDED
-        return Handoff(
-            spec, self.workstation, spec.source_cwd, created=time.time(), phase=phase, contacted=True, report=report
-        )
-
-
-def find(journal: LaptopJournal, inquiry: Inquiry, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:
-    """Those that run, and those named in `also`. With the reason for each workstation that could not be asked."""
-    found, failures = [], []
-    request = messages.ListHosted([handoff.id for handoff in journal.unfinished()], also)
-    for name, link in inquiry.links(list(workstations.enrolled())).items():
-        try:
-            found += [Unrecorded(name, each) for each in link.call(request) if not journal.has(each.spec.id)]
-        except Failure as failure:
-            failures.append(failure)
-    for each in found:
-        _fence_again(each.handoff())
-    return found, failures
+def recorded(journal: LaptopJournal, id: str) -> Handoff | None:
+    """None if only a fence here knew it. That is lifted, since no workstation was ever granted the session."""
+    try:
+        return journal.find(id)
+    except Failure as failure:
+        if failure.notice.code == "which_handoff":
+            raise
+        if re.fullmatch("[a-z0-9]+", id) and (handoff := _take_over(journal, id)):
+            return handoff
+        if id not in (lost := lost_fences(journal)) or not workstations.enrolled():
+            raise
+    board.lift(*lost[id], id)
+    return None
 
 
-def _fence_again(handoff: Handoff) -> None:
-    """The fence was lost with the rest of the state."""
-    spec = handoff.spec
-    if handoff.phase is Phase.RUNNING and board.read(board.FENCES, spec.agent, spec.session) is None:
-        with suppress(Failure):
-            if registry.agent(spec.agent).sessions.find(spec.session):
-                board.fence(spec.agent, spec.session, spec.id, fence_message(handoff), since=time.time())
-
-
-def take_over(journal: LaptopJournal, id: str) -> Handoff | None:
+def _take_over(journal: LaptopJournal, id: str) -> Handoff | None:
     """None if no workstation knows the id."""
     with Inquiry(journal, patient=True) as inquiry:
         found, failures = find(journal, inquiry, [id])

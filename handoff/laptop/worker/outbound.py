@@ -37,11 +37,6 @@ MAX_HISTORY_BYTES = 500_000_000
 _PLAN_KEEPS_SECONDS = 0.1
 
 
-def fence_message(handoff: Handoff) -> str:
-    ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
-    return f"This session went to {handoff.workstation}. {ways}"
-
-
 def waiting_for(state: SessionState) -> str:
     if state.activity is Activity.RUNNING_TOOL:
         return f"waiting for {one_line(state.detail, 120)}"
@@ -261,7 +256,7 @@ class Outbound:
         while True:
             # A second `start --now` may come while we wait.
             if interrupt != (interrupt := self._context.handoff().interrupt):
-                message = fence_message(handoff)
+                message = status.fence_message(handoff)
                 board.fence(spec.agent, spec.session, self._id, message, interrupt, since=handoff.created)
             waited = time.monotonic() - started
             sessions = [spec.session, *self._copies(handoff)]

@@ -19,6 +19,7 @@ from handoff.workstation.requests import admission, machine
 HEARTBEAT_SECONDS = 2
 # sshd does not always notice that the laptop is gone.
 IDLE_SECONDS = 300
+_REQUESTS = {kind.__name__: kind for kind in messages.Request.__subclasses__()}
 
 
 def main() -> None:
@@ -72,7 +73,7 @@ class Endpoint:
 
     def _answer(self, header: dict[str, Any], body: bytes) -> None:
         try:
-            reply = self._dispatcher.handle(codec.load(getattr(messages, header["ask"]), header["with"]), body)
+            reply = self._dispatcher.handle(codec.load(_REQUESTS[header["ask"]], header["with"]), body)
             sent = reply if isinstance(reply, bytes) else b""
             frame = wire.encode(
                 {"n": header["n"], "reply": None if isinstance(reply, bytes) else codec.dump(reply)}, sent
