@@ -15,7 +15,7 @@ function toast(id, message, good) {
 /** @param {string} id */
 function interrupt(id) {
   open.get(id)?.ctx.abort()
-  for (const ask of bridge.sessions.get(id)?.asks.values() ?? []) ask.reply?.(false)
+  bridge.withdraw(id)
 }
 
 /** @param {string} id @param {string} text */

@@ -16,7 +16,7 @@ export default function (pi) {
 
   const interrupt = () => {
     current.abort()
-    for (const ask of bridge.sessions.get(id())?.asks.values() ?? []) ask.reply?.(false)
+    bridge.withdraw(id())
   }
 
   pi.on("session_start", (/** @type {any} */ _, /** @type {any} */ ctx) =>

@@ -266,6 +266,11 @@ class Bridge {
     return note.text
   }
 
+  /** Say no to what an interrupted turn was asking. @param {string} id */
+  withdraw(id) {
+    for (const ask of this.sessions.get(id)?.asks.values() ?? []) ask.reply?.(false)
+  }
+
   /** `/handoff`. @param {string} id @param {string} words @returns {Promise<{message: string, good: boolean}>} */
   async start(id, words) {
     const answer = await this.ask({ ask: "start", session: this.lineage(id).at(-1), words }, 30000)

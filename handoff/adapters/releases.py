@@ -8,7 +8,7 @@ import tomllib
 from typing import Any
 
 from handoff.adapters.program import Program
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.system import build
 
 FILE = build.AGENTS / "releases.toml"
@@ -37,12 +37,19 @@ def fault(agent: str, *versions: str) -> str:
     return ""
 
 
-def require_sound(program: Program, machine: str, laptops: str = "") -> None:
+def refusal(agent: str, label: str, own: str, machine: str, laptops: str = "") -> Notice | None:
     """On the workstation, `laptops` is the release that the session comes from."""
-    own, newest = program.version(), tested(program.name)[0]
-    if reason := fault(program.name, own):
-        message = f"{program.label} {own} on {machine} {reason}."
-        raise Failure("version_refused", message, f"Install {program.label} {newest} on {machine}.")
-    if laptops and (reason := fault(program.name, own, laptops)):
-        message = f"Between {program.label} {laptops} on the laptop and {own} on {machine}, a session {reason}."
-        raise Failure("version_refused", message, f"Install the same release on both, such as {newest}.")
+    newest = tested(agent)[0]
+    if reason := fault(agent, own):
+        return Notice(
+            "version_refused", f"{label} {own} on {machine} {reason}.", f"Install {label} {newest} on {machine}."
+        )
+    if laptops and (reason := fault(agent, own, laptops)):
+        message = f"Between {label} {laptops} on the laptop and {own} on {machine}, a session {reason}."
+        return Notice("version_refused", message, f"Install the same release on both, such as {newest}.")
+    return None
+
+
+def require_sound(program: Program, machine: str, laptops: str = "") -> None:
+    if notice := refusal(program.name, program.label, program.version(), machine, laptops):
+        raise Failure.of(notice)

@@ -60,12 +60,12 @@ class CopilotHistory(TranscriptHistory):
         is_typed = kind == "user.message" and data.get("source", "user") == "user"
         return str(data.get("content", "")) if is_typed and not data.get("isAutopilotContinuation") else ""
 
-    def failed_tries(self, id: str, mark: int = 0) -> list[Row]:
-        """Of the request under way, the newest first."""
+    def failed_tries(self, id: str, mark: int = 0) -> list[tuple[str, float]]:
+        """The error and time of each try of the request under way, the newest first."""
         found = []
         for row in rows_backwards(path, mark) if (path := self.transcript(id)) else []:
             if row.get("type") == "hook.start" and row["data"].get("hookType") == "errorOccurred":
-                found.append(row)
+                found.append((row["data"]["input"]["error"]["message"], time_of(row)))
             elif row.get("type") != "hook.end":
                 break
         return found
@@ -74,6 +74,6 @@ class CopilotHistory(TranscriptHistory):
         answer = super().answer(id, mark)
         if not (tries := self.failed_tries(id, mark)):
             return answer
-        error, at = tries[0]["data"]["input"]["error"]["message"], time_of(tries[0])
+        error, at = tries[0]
         resets = usage.reset_time(error, at) if usage.is_limit(error) else 0
         return replace(answer, retrying=error, at=at, resets=resets) if resets or len(tries) >= _TRIES else answer

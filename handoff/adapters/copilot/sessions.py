@@ -69,7 +69,7 @@ class CopilotSessions(Sessions):
             unwritten = written < hooked[-1]["heard"] > time.time() - _REQUEST_SECONDS
             return replace(state, activity=Activity.ACTIVE) if unwritten else state
         if state.activity is Activity.ACTIVE and (tries := self.history.failed_tries(id)):
-            return replace(state, activity=Activity.RETRYING, detail=tries[0]["data"]["input"]["error"]["message"])
+            return replace(state, activity=Activity.RETRYING, detail=tries[0][0])
         return state
 
     def must_fork(self, id: str, folder: Path) -> bool:

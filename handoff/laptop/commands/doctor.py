@@ -131,13 +131,10 @@ def _release(facts: AgentFacts) -> str:
 
 
 def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
-    fix = f"Install {facts.label} {releases.tested(facts.name)[0]}"
-    if reason := releases.fault(facts.name, facts.version):
-        return Check(where, facts.label, False, f"{facts.version} is refused: it {reason}", f"{fix}.")
-    if laptops and (reason := releases.fault(facts.name, facts.version, laptops)):
-        detail = f"{facts.version} is refused with the laptop's {laptops}: a session {reason}"
-        return Check(where, facts.label, False, detail, f"{fix} on both.")
-    return None
+    notice = releases.refusal(
+        facts.name, facts.label, facts.version, f"the {where}" if where == LAPTOP else where, laptops
+    )
+    return _of_notice(where, facts.label, notice, "") if notice else None
 
 
 def _own_agent(facts: AgentFacts) -> Check:

@@ -34,7 +34,6 @@ from handoff.store import board
 from handoff.system import dirs
 
 MAX_HISTORY_BYTES = 500_000_000
-_PLAN_KEEPS_SECONDS = 0.1
 
 
 def waiting_for(state: SessionState) -> str:
@@ -55,8 +54,6 @@ class Outbound:
         self._manifest: Manifest | None = None
         # The link over which all was last made ready.
         self._prepared: Link | None = None
-        # The set-up of a session at rest that has only just been sent, and until when it counts as current.
-        self._last_plan: tuple[Plan, float] | None = None
         self.is_sending_bulk = False
 
     @cached_property
@@ -134,8 +131,6 @@ class Outbound:
             self.make_ready(handoff)
         # A limit that has come since is refused before the fence, as ever.
         self._send_overlay(self._context.link(), handoff, plan.result())
-        is_still = not self._context.agent.sessions.state(handoff.spec.session).busy
-        self._last_plan = (plan.result(), time.monotonic() + _PLAN_KEEPS_SECONDS) if is_still else None
         self._warn(warnings.named_files(self._context.agent, handoff))
 
     def catch_up(self, handoff: Handoff, history: bool) -> int:
@@ -291,12 +286,8 @@ class Outbound:
         self._reporter.step("sending history and last changes")
         shutil.rmtree(history, ignore_errors=True)
         mark, profile = agent.history.mark(session), self._profile(handoff)
-        last, self._last_plan = self._last_plan, None
-        if last and time.monotonic() < last[1]:
-            plan = last[0]
-        else:
-            # The user may have changed it since.
-            self._send_overlay(link, handoff, plan := self._plan(handoff))
+        # The user may have changed it since.
+        self._send_overlay(link, handoff, plan := self._plan(handoff))
         agent.transfer.export(session, dirs.private(history))
         earlier = self._packer.shipments.manifests()
         shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
