@@ -1,7 +1,9 @@
 """One owner and a true verdict, whatever else a user does with an agent on an ordinary day."""
 
 import json
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -101,6 +103,9 @@ def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
     id = lab.start(session)["id"]
     terminal.type("/bg RUN: touch copied")
     until(lambda: len(list(lab.laptop.home.glob(".local/state/handoff/board/fences/claude/*"))) == 2)
+    (copy,) = until(lambda: lab.sessions().keys() - {session})
+    assert {status["id"] for words in (session, copy, "--all") for status in lab.laptop.ask("start", words)} == {id}
+    assert lab.laptop.ask("prepare", copy, check=False)[-1]["error"]["code"] == "session_away"
 
     lab.wait_for_status(id, activity="idle")
     lab.workstation.pane_of(id).type("/bg RUN: until [ -e ~/go ]; do sleep 0.1; done; touch late")
@@ -121,7 +126,9 @@ def test_claude_codes_copies_are_fenced_here_and_followed_there(lab):
         ("codex", "/fork"),
         rare("pi", "/clone"),
         rare("opencode", "/new"),
+        rare("opencode2", "/new"),
         rare("copilot", "/new"),
+        rare("copilot", "/fork"),
         rare("omp", "/fork"),
     ],
 )
@@ -134,14 +141,66 @@ def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(l
     pane.wait_for("ack")
     pane.type(command)
     pane.press("Enter", "C-e", "C-e")
-    pane.type("RUN: sleep 4; touch late")
-    lab.wait_for_status(id, activity="running_tool")
+    if (agent, command) == ("copilot", "/fork"):
+        pane.wait_for("MCP Servers reloaded")
+    pane.type("RUN: until [ -e ~/go ]; do sleep 0.1; done; sleep 3; touch late ~/report.md")
+    far = Path(lab.wait_for_status(id, activity="running_tool")["cwd"])
+    if agent in ("claude", "pi", "copilot", "omp"):
+        DRIVERS[agent].trust(lab.workstation, far)
+        lab.workstation.run(*DRIVERS[agent].latest("RUN: touch twice"), cwd=far, check=False)
+    (lab.workstation.home / "go").touch()
     home = lab.laptop.ask("back")[-1]
+    assert "report.md" in json.dumps(home["warnings"]) and not (repo / "twice").exists()
     assert (repo / "late").exists() and home["session"] != session and session in " ".join(home["advice"])
     lab.laptop.run(*DRIVERS[agent].latest("morning"), cwd=repo)
     assert "touch late" in lab.asked_here()[-1].text
     until(lambda: not lab.laptop.processes("--as-worker"))
     assert "keep" not in lab.laptop.handoff("gc").stdout
+
+
+def test_claude_goes_on_in_the_worktree_that_it_had_entered(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    session, terminal = lab.live_session("claude", repo, 'TOOL EnterWorktree {"name": "fix"}')
+    terminal.wait_for("Switched to worktree")
+    lab.wait_for_status(lab.start(session, "--prompt", "RUN: git branch --show-current > night")["id"], said="done")
+    terminal.close()
+    home = lab.laptop.ask("back")[-1]
+    lab.laptop.run(*DRIVERS["claude"].one_shot("RUN: cp night morning", home["session"]), cwd=Path(home["cwd"]))
+    assert (repo / ".claude/worktrees/fix/morning").read_text() == "worktree-fix\n"
+
+
+def test_codex_pursues_its_goal_there_and_only_there(lab):
+    def goals(machine):
+        with closing(sqlite3.connect(next(machine.home.glob(".codex/goals_*.sqlite")))) as db:
+            return db.execute("SELECT thread_id, objective, status FROM thread_goals").fetchall()
+
+    lab.set_up("codex")
+    session, terminal = lab.live_session("codex", lab.repo(), "hello")
+    lab.wait_for_activity(session, "idle")
+    terminal.type("/goal make it so")
+    until(lambda: len(lab.asked_here()) > 2, explain=terminal.screen)
+    id = lab.start(session, "--prompt", "at night")["id"]
+    asked = len(lab.asked_here())
+    terminal.type("by habit")
+    terminal.wait_for(f"handoff back {id}")
+    enough = len(lab.asked_there()) + 10
+    until(lambda: len(lab.asked_there()) > enough)
+    assert "at night" in lab.asked_there()[0].prompts and len(lab.asked_here()) == asked
+    lab.workstation.pane_of(id).type("/goal pause")
+    goals_there = [(session, "make it so", "paused")]
+    until(lambda: goals(lab.workstation) == goals_there)
+    terminal.close()
+    assert lab.laptop.ask("back")[-1]["session"] == session
+    assert goals(lab.laptop) == goals_there
+
+
+def test_with_all_an_agent_that_came_after_install_is_not_passed_over(lab):
+    lab.set_up("claude")
+    lab.provide("pi")
+    lab.laptop.terminal(DRIVERS["pi"].interactive(), lab.repo()).wait_for(DRIVERS["pi"].ready)
+    error = lab.start("--all", check=False)["error"]
+    assert error["code"] == "bridge_missing" and "handoff install" in error["hint"]
 
 
 def test_a_background_subagents_tool_is_waited_for(lab):

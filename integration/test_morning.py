@@ -49,7 +49,7 @@ def test_worktrees_travel_and_all_else_is_named_with_the_command_that_fetches_it
     disk.mkdir()
     (lab.workstation.home / ".local/share/handoff/work").rmdir()
     (lab.workstation.home / ".local/share/handoff/work").symlink_to(disk)
-    repo = lab.repo(files={".gitignore": "out\n.worktrees\n", ".worktreeinclude": "cache/\n./data.db\n"})
+    repo = lab.repo(files={".gitignore": "out\n.worktrees\nnode_modules\n", ".worktreeinclude": "cache/\n./data.db\n"})
     write(repo / "cache/.gitignore", "*\n")
     write(repo / "cache/deep/file", "cached")
     lab.laptop.git(repo, "worktree", "add", "-q", "../unused")
@@ -57,6 +57,8 @@ def test_worktrees_travel_and_all_else_is_named_with_the_command_that_fetches_it
     night = (
         "echo night >> .worktrees/f/e; git worktree add -q ../app-fix; echo fix > ../app-fix/fix; mkdir out;"
         "echo 1 > out/results.csv; echo 2 > ../report.md; echo 3 > ~/summary.md;"
+        "(mkdir ~/runs; cd ~/runs; echo 4 > a.csv); mkdir -p node_modules/x; echo 5 > node_modules/x/patched.js;"
+        "touch -d '1 minute ago' node_modules/x/installed.js;"
         "(while :; do echo line; done > dev.log) >/dev/null 2>&1 &"
     )
     status = lab.start(session, "--prompt", f"RUN: {night}")
@@ -74,8 +76,8 @@ def test_worktrees_travel_and_all_else_is_named_with_the_command_that_fetches_it
     assert all(name in stays["message"] for name in ("app/out/results.csv", "report.md", "summary.md"))
     shell(lab.laptop, repo, stays["hint"].split("`")[1])
     fetched = lab.laptop.home.glob(".local/share/handoff/kept/*/workstation/**/*.*")
-    assert {path.name for path in fetched} == {"results.csv", "report.md", "summary.md"}
-    assert "report.md" in gc(lab) and Path(status["cwd"]).exists()
+    assert {path.name for path in fetched} == {"results.csv", "report.md", "summary.md", "a.csv", "patched.js"}
+    assert all(name in gc(lab) for name in ("report.md", "patched.js")) and Path(status["cwd"]).exists()
 
 
 @agents("claude", of=["claude", "opencode"])
@@ -106,6 +108,28 @@ def test_after_an_overlap_only_that_conflicts_and_the_session_ends_up_in_the_che
     status = lab.start(home["session"])
     assert (repo / "today").exists() and status["worktrees"][0]["source"] == str(repo)
     assert_same(repo, Path(status["cwd"]))
+
+
+def test_a_merge_counts_whatever_its_message_and_one_sessions_deletion_outlasts_anothers_return(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    write(repo / "scratch.py", "debug\n")
+    nights = ["rm scratch.py", "touch other; git add other"]
+    ids = [lab.start(lab.closed_session("claude", repo), "--prompt", f"RUN: {night}")["id"] for night in nights]
+    for id in ids:
+        lab.wait_for_status(id, said="done")
+        lab.laptop.handoff("back", id)
+    assert lab.laptop.git(repo, "status", "-s") == "A  other"
+
+    shell(lab.laptop, repo, "git commit -qm other")
+    status = lab.start(lab.closed_session("claude", repo), "--prompt", "RUN: echo night > notes.txt")
+    lab.wait_for_status(status["id"], said="done")
+    shell(lab.laptop, repo, "echo train > notes.txt; git commit -qam train")
+    home = lab.laptop.ask("back")[-1]
+    shell(lab.laptop, repo, "\n".join(line for line in home["advice"] if line.startswith("  ")), check=False)
+    shell(lab.laptop, repo, "echo resolved > notes.txt; git commit -qam 'In my own words'")
+    write(Path(home["cwd"], "more"), "")
+    assert lab.start(home["session"], check=False)["error"]["code"] == "not_merged"
 
 
 def test_a_repeated_back_finishes_after_a_lock_and_after_an_overlap_that_was_cleared(lab):
@@ -154,7 +178,9 @@ def test_a_laptop_that_has_lost_its_records_takes_its_handoffs_over(lab):
     os.truncate(state / "laptop.db", 5000)
     assert lab.laptop.ask("cancel", ids[0])[-1]["state"] == "cancelled"
     shutil.rmtree(state)
-    (row,) = lab.laptop.ask("status")
+    assert lab.start(sessions[1], check=False)["error"]["code"] == "session_away"
+    assert (state / f"board/fences/claude/{sessions[1]}.json").exists()
+    (row,) = (row for row in lab.laptop.ask("status") if row["state"] != "failed")
     assert (row["id"], row["state"], row["sent_by"]) == (ids[1], "unrecorded", os.uname().nodename)
     assert "no record of these" in lab.laptop.handoff("status").stdout
     assert "No session is away" in lab.laptop.handoff("back", "--all").stdout

@@ -97,6 +97,6 @@ class Night:
         self.staged.unpack(1)
 
     def land(self):
-        outcome = Applier("k3f9x2", self.staged, self.sent, Homes(self.roots), self.home / "kept").run()
+        outcome = Applier("k3f9x2", self.staged, self.sent, Homes(self.roots), self.home / "kept", 0).run()
         self.said = "\n".join(outcome.remarks)
         return outcome.overlaps

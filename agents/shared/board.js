@@ -150,9 +150,8 @@ class Bridge {
 
   /** On the workstation: a session that was resumed by hand while its pane still has it. @param {string} id */
   runsElsewhere(id) {
-    const handoff = this.read("notes", id)?.hosted
-    if (!handoff || handoff === process.env.HANDOFF_RUN || !this.others(id).some(({ run }) => run === handoff)) return
-    return `This session is open in its pane. Go on there: \`handoff open ${handoff}\`.`
+    const handoff = this.others(id).find(({ run }) => run && run !== process.env.HANDOFF_RUN)?.run
+    return handoff && `This session is open in its pane. Go on there: \`handoff open ${handoff}\`.`
   }
 
   /**

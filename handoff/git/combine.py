@@ -61,9 +61,9 @@ class Combiner:
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
 
-    def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout) -> Plan:
+    def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout, others: list[tuple[str, str]]) -> Plan:
         discards = Discards(sent, self._returned, self._texts)
-        base = discards.base(ours, self._mine)
+        base = discards.base(ours, self._mine, others)
         self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
             plan.overlaps.append(f"you moved to {_short(ours.branch)}")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from handoff.git.checkout import Checkout, as_entry, changed, changes, hash_of, without_folders
+from handoff.git.checkout import FOLDER, Checkout, as_entry, changed, changes, hash_of, without_folders
 from handoff.git.run import present
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts, on_disk
@@ -21,15 +21,24 @@ class Discards:
         self._sent, self._objects, self._texts = sent, objects, texts
         self._committed = objects.tree(sent.head)
 
-    def base(self, side: Checkout, repo: Repo) -> Checkout:
-        """What was sent, as far as this side still has it."""
-        sent = self._sent
+    def base(self, side: Checkout, repo: Repo, others: list[tuple[str, str]]) -> Checkout:
+        """What was sent, as far as this side still has it.
+
+        `others` are the states before and after each other session that has come back to it. What one of those did is
+        an edit like any other.
+        """
+        sent, gone = self._sent, self.files(side, repo)
+        edits = [changes(*map(self._objects.tree, pair)) for pair in others if gone]
+        now = {name: as_entry(file) for name in gone if (file := side.files.get(name, FOLDER)) != FOLDER}
+        edited = {name for edit in edits for name in gone if name in edit and edit[name] == now.get(name)}
         unstaged = {
-            name: entry for name, entry in changes(sent.index, side.index).items() if entry == self._committed.get(name)
+            name: entry
+            for name, entry in changes(sent.index, side.index).items()
+            if entry == self._committed.get(name) and name not in edited
         }
         aborted = side.head == sent.head and all(name.startswith("info/") for name in side.state)
         state = {name: file for name, file in sent.state.items() if name.startswith("info/") or not aborted}
-        files = changed(sent.files, self.files(side, repo))
+        files = changed(sent.files, {name: file for name, file in gone.items() if name not in edited})
         return replace(sent, files=files, index=changed(sent.index, unstaged), state=state)
 
     def files(self, side: Checkout, repo: Repo) -> dict[str, str | None]:

@@ -47,6 +47,8 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         board.inherit(agent, event.session, *record["origin"])
     fence = _fence(agent, event)
     _signal.alarm(0)
+    if fence is not None and event.kind in (PROMPT, TURN_OVER):
+        event.hold_next_turn()
     if event.kind == START:
         from handoff.hooks.context import session_starts
 
@@ -95,13 +97,11 @@ def _note(agent: str, session: str, cwd: str) -> str | None:
 
 def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
     """On the workstation: a session that was resumed by hand while its pane still has it."""
-    handoff = (board.read(board.NOTES, agent, event.session) or {}).get("hosted")
-    if handoff in (None, os.environ.get(RUN_VARIABLE)):
-        return None
-    for name in board.names(board.SESSIONS, agent):
-        other = (board.read(board.SESSIONS, agent, name) if name.startswith(f"{event.session}@") else None) or {}
-        if other.get("run") == handoff and not other["closed"] and birth(other["pid"]) == other["birth"]:
-            return f"This session is open in its pane. Go on there: `handoff open {handoff}`."
+    for name in (name for name in board.names(board.SESSIONS, agent) if name.startswith(f"{event.session}@")):
+        other = board.read(board.SESSIONS, agent, name) or {}
+        is_a_panes = other.get("run") not in (None, os.environ.get(RUN_VARIABLE))
+        if is_a_panes and not other["closed"] and birth(other["pid"]) == other["birth"]:
+            return f"This session is open in its pane. Go on there: `handoff open {other['run']}`."
     return None
 
 

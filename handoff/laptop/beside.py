@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from handoff.core.records import Handoff
+from handoff.core.records import Handoff, Worktree
 from handoff.core.text import some
 from handoff.git import keep
 from handoff.git.checkout import changes, outline
@@ -102,7 +102,19 @@ def unmerged(handoff: Handoff) -> list[Path]:
 
 
 def was_pulled(handoff: Handoff) -> bool:
-    """git names the source in the message of a merge."""
-    words = ("log", "-n1", "--merges", "--fixed-strings", f"--grep=returned/{handoff.id}/", "--format=%H")
-    homes = [Path(tree.source) for tree in handoff.spec.worktrees]
-    return any(git(home, *words, allow=[128]) for home in homes if is_checkout(home))
+    return any(_was_pulled(handoff, tree) for tree in handoff.spec.worktrees if is_checkout(Path(tree.source)))
+
+
+def _was_pulled(handoff: Handoff, tree: Worktree) -> bool:
+    """The checkout has a commit of the session's own, or a merge whose message git has made from the copy's name."""
+    copy, home = dirs.returned(handoff.id) / tree.place, Path(tree.source)
+    named = f"--grep=returned/{handoff.id}/"
+    if git(home, "log", "-n1", "--merges", "--fixed-strings", named, "--format=%H", allow=[128]):
+        return True
+    # Once the session has rejoined, `gc` frees the record of what was sent.
+    if not is_checkout(copy) or (handoff.result and handoff.result.rejoined):
+        return False
+    # Both sides may have taken the same commits from a remote.
+    old = present(copy, outline(sent(handoff).repos[tree.place]).tips)
+    own = git(copy, "rev-list", "--first-parent", "HEAD", "--not", "--remotes", *old, "--", allow=[128]).split()
+    return any(git(home, "merge-base", id, "HEAD", allow=[1, 128]).strip() == id for id in present(home, own[-1:]))

@@ -51,13 +51,20 @@ class Applier:
     """Planning again after a cut run finds part of the work already there, and so only finishes it."""
 
     def __init__(
-        self, id: str, staged: Unpacker, sent: Shipment, homes: Homes, kept: Path, read: Iterable[Repo] = ()
+        self,
+        id: str,
+        staged: Unpacker,
+        sent: Shipment,
+        homes: Homes,
+        kept: Path,
+        left: float,
+        read: Iterable[Repo] = (),
     ) -> None:
-        """`sent` is what left the laptop, and `kept` the private folder for what no ref may hold.
+        """`sent` is what left the laptop at the time `left`, and `kept` the private folder for what no ref may hold.
 
         `read` are checkouts here that already know most of their files' hashes.
         """
-        self._read = {repo.root: repo for repo in read}
+        self._read, self._left = {repo.root: repo for repo in read}, left
         self._id, self._staged, self._sent, self._homes = id, staged, sent, homes
         self._shipment, self._contents = staged.shipments.shipment(1), staged.contents(1)
         self._keeper = Keeper(id, kept, self._shipment.links)
@@ -181,7 +188,8 @@ class Applier:
                 sent.refs = {name: id} | sent.refs
         ours = mine.snapshot([*sent.files, *theirs.files], lenient=True)
         ours.files |= dict.fromkeys(mine.unsteady, _UNSTEADY)
-        plan = Combiner(mine, returned, texts, self._id, self._sharing(place, mine)).plan(sent, ours, theirs)
+        others = self._keeper.others_since(place, mine, self._left)
+        plan = Combiner(mine, returned, texts, self._id, self._sharing(place, mine)).plan(sent, ours, theirs, others)
         self._overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
         known = {key for key, _ in sent.config + ours.config}
         settings = [

@@ -74,6 +74,17 @@ class Keeper:
         keep.point(mine, refs)
         self._made += [(mine, name) for name in refs if name not in taken]
 
+    def others_since(self, place: str, mine: Repo, since: float) -> list[tuple[str, str]]:
+        """For each handoff that has come back here since: the commits of the state before, and of its session's."""
+        pattern = self.ref(place, "before").replace(self._id, "*", 1)
+        rows = git(mine.root, "for-each-ref", "--format=%(committerdate:unix) %(refname)", pattern).splitlines()
+        names = [
+            name for made, name in map(str.split, rows) if int(made) + 1 > since and name != self.ref(place, "before")
+        ]
+        pairs = [(name, f"{name.removesuffix('before')}session") for name in names]
+        found = [git(mine.root, "rev-parse", "--revs-only", *pair).split() for pair in pairs]
+        return [(each[0], each[1]) for each in found if len(each) == 2]
+
     def forget_before(self) -> None:
         """Nothing was changed after all."""
         while self._made:

@@ -78,11 +78,10 @@ class HostedHandoff:
         record, session = self.record(), self.spec().session
         if record.shelved or not record.prompt:
             return record.companions
-        begun = [
-            seen["session"]
-            for seen in presence.records(self.agent.name)
-            if Path(seen.get("cwd") or "/").is_relative_to(self.root) and not seen.get("resumed")
-        ]
+        inside = [r for r in presence.records(self.agent.name) if Path(r.get("cwd") or "/").is_relative_to(self.root)]
+        ids = {session, *(seen["session"] for seen in inside)}
+        # An agent may make a copy first, and then resume that.
+        begun = [seen["session"] for seen in inside if not seen.get("resumed") or seen.get("origin", [""])[0] in ids]
         new = [
             id
             for id in dict.fromkeys(begun + self.agent.history.other_sessions(session))

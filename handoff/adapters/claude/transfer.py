@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from pathlib import Path
 
@@ -23,6 +24,22 @@ def _is_rewound_to_its_start(path: Path) -> bool:
             if (wanted := row["parentUuid"]) is None:
                 return True
     return False
+
+
+def _move_worktree(path: Path, id: str, cwd: Path) -> None:
+    """A resume goes back into the worktree that the session had entered, by the full path in the last such row."""
+    found = (row for row in rows_backwards(path, containing='"worktree-state"') if row.get("type") == "worktree-state")
+    if not (state := next(found, {}).get("worktreeSession")):
+        return
+    start = state["originalCwd"]
+    moved = {
+        key: os.path.normpath(cwd / os.path.relpath(state[key], start))
+        for key in ("originalCwd", "preEnterOriginalCwd", "worktreePath", "extensionRoot")
+        if state.get(key)
+    }
+    if start != str(cwd) and Path(moved["worktreePath"], ".git").is_file():
+        state |= moved | {"sessionId": id}
+        append_rows(path, {"type": "worktree-state", "worktreeSession": state, "sessionId": id})
 
 
 class ClaudeTransfer(TranscriptTransfer):
@@ -48,7 +65,7 @@ class ClaudeTransfer(TranscriptTransfer):
         # `--resume` would find the old copy under its other key too.
         if replaced and replaced.parent != project:
             replaced.unlink()
-        self.history.require_transcript(new_id)
+        _move_worktree(self.history.require_transcript(new_id), new_id, cwd)
         return new_id
 
     def create(self, cwd: Path, title: str) -> str:

@@ -105,12 +105,13 @@ class CodexHistory(TranscriptHistory):
         last = next((kind for kind in kinds if kind in ("task_complete", "turn_aborted", "task_started")), None)
         return last != "task_complete"
 
-    def indexes(self) -> list[Path]:
-        return sorted(self.program.home.glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]
+    def databases(self, name: str) -> list[Path]:
+        """The one in use, if there is any."""
+        return sorted(self.program.home.glob(f"{name}_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]
 
-    def query(self, query: str, *values: object) -> list[Any]:
+    def query(self, query: str, *values: object, database: str = "state") -> list[Any]:
         """Codex fills its index from the rollouts, and may not have yet."""
-        for path in self.indexes():
+        for path in self.databases(database):
             with (
                 suppress(sqlite3.OperationalError),
                 closing(sqlite.read_only(path)) as db,

@@ -26,6 +26,26 @@ EVENTS = {
 TIMEOUTS = dict.fromkeys(EVENTS, 60) | {"PreToolUse": HOLD_SECONDS, "Interrupt": 3, "SessionEnd": 3}
 
 
+def defer_goal(home: str, id: str) -> bool:
+    """An active `/goal` begins turns by itself. Hold it until the next prompt. True if it was not held before."""
+    import glob
+    import sqlite3
+
+    query = """INSERT OR IGNORE INTO thread_goal_continuation_deferrals (thread_id)
+               SELECT thread_id FROM thread_goals WHERE thread_id = ? AND status = 'active'"""
+    added = 0
+    for path in glob.glob(f"{glob.escape(home)}/goals_*.sqlite"):
+        db = sqlite3.connect(path, timeout=2, isolation_level=None)
+        try:
+            added += db.execute(query, [id]).rowcount
+        except sqlite3.OperationalError:
+            # It is locked, or of a release that has no such table.
+            continue
+        finally:
+            db.close()
+    return added > 0
+
+
 class CodexDialect(hook_events.Dialect):
     events, command = EVENTS, "$handoff"
     containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
@@ -44,3 +64,7 @@ class CodexDialect(hook_events.Dialect):
         from handoff.system import processes
 
         processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])
+
+    def hold_next_turn(self) -> None:
+        given = os.environ.get("CODEX_SQLITE_HOME") or os.environ.get("CODEX_HOME")
+        defer_goal(given or os.path.expanduser("~/.codex"), self.session)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Pane, Sessions
+from handoff.adapters.codex import hooks
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of
 from handoff.adapters.codex.program import CodexProgram
@@ -18,11 +19,14 @@ from handoff.adapters.support.rows import rows, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
+from handoff.core.text import counted
 from handoff.system import processes
 from handoff.system.processes import Process
 
 # A command that runs longer returns to the model and goes on in the background, with no further event.
 _YIELD_SECONDS = 11.0
+# A goal may have been about to begin a turn as it was held.
+_GOAL_SECONDS = 0.5
 _CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
 # At the foot of the screen, where the input box would be.
 _APPROVAL = re.compile(r"(?s)Would you like to (?!.*Would you like to ).*1\. Yes, [^\n]*\(y\).*to\s+cancel[^\n]*\s*\Z")
@@ -44,6 +48,7 @@ class CodexSessions(Sessions):
         super().__init__(program, history)
         self.transfer = transfer
         self._interrupted: set[str] = set()
+        self._deferred = 0.0
 
     def recent(self, limit: int) -> list[Session]:
         rollouts = self.history.search("????-??-??T*-????????-????-*")
@@ -104,7 +109,11 @@ class CodexSessions(Sessions):
         )
 
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
+        if hooks.defer_goal(str(self.program.home), id):
+            self._deferred = time.monotonic()
         state = super().stop(id, interrupt, waited)
+        if state is None and time.monotonic() < self._deferred + _GOAL_SECONDS and self.history.is_loaded(id):
+            return SessionState(Activity.ACTIVE)
         record = next(reversed(presence.open_records(self.program.name, [id])), {})
         held = record.get("held") and all(time.time() - tool[1] > _YIELD_SECONDS for tool in record["tools"].values())
         if interrupt:
@@ -167,6 +176,10 @@ class CodexSessions(Sessions):
             p for member in self.history.family(id) for p in processes.marked(self.program.session_variable, member)
         ]
         return [process for process in found if _CALL_VARIABLE in process.environment()]
+
+    def left_behind(self, id: str) -> list[str]:
+        queued = self.history.query("SELECT 1 FROM queued_items WHERE thread_id = ?", id, database="queue")
+        return [counted(len(queued), "queued prompt")] if queued else []
 
     def unload(self, id: str) -> None:
         """The daemon keeps a thread for a minute after its last UI has gone, and loads only such a one afresh."""

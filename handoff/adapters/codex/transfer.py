@@ -10,13 +10,17 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
-from handoff.adapters.codex import config
+from handoff.adapters.codex import config, goals
 from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.rows import Row, append_rows, rows_backwards
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.store import board
 from handoff.system import files
+
+
+def _rollouts(export: Path) -> dict[str, Path]:
+    return {name: path for name, path in files.below(export).items() if name != goals.FILE}
 
 
 def _own_files(sources: dict[str, Path], id: str) -> list[str]:
@@ -39,10 +43,11 @@ class CodexTransfer(TranscriptTransfer):
     def export(self, id: str, folder: Path) -> None:
         """Of a thread that this one forked, only the start that they share. The rest is that thread's alone."""
         super().export(id, folder)
-        copies = files.below(folder)
+        copies = _rollouts(folder)
         needs = needs_of(copies.values())
         for name in set(copies).difference(_own_files(copies, id)):
             os.truncate(copies[name], min(needs[key_of(name)], copies[name].stat().st_size))
+        goals.export(self.history, id, folder)
 
     def _target(self, name: str) -> Path:
         archived = self.program.home / "archived_sessions" / name
@@ -71,13 +76,13 @@ class CodexTransfer(TranscriptTransfer):
 
     def can_replace(self, id: str, folder: Path) -> bool:
         """Not if a fork of the thread builds on rows that would go."""
-        if self._only_appends(files.below(folder), id):
+        if self._only_appends(_rollouts(folder), id):
             return True
         own = self.history.own_rollouts(id)
         return self._needed_by_others(own).keys().isdisjoint(key_of(path.name) for path in own)
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
-        sources = files.below(folder)
+        sources = _rollouts(folder)
         own = _own_files(sources, id)
         lacking = [name for name in sources if name not in own and not self._has_start(sources[name])]
         # A base that has gone another way here, or is in use, cannot be made to fit. It comes under another id.
@@ -99,6 +104,7 @@ class CodexTransfer(TranscriptTransfer):
             self.put(sources[name], target, rename if twins else None)
         self.history.forget()
         self.history.require_transcript(twins.get(id, id))
+        goals.receive(self.history, twins.get(id, id), folder)
         return twins.get(id, id)
 
     def create(self, cwd: Path, title: str) -> str:
@@ -140,7 +146,7 @@ class CodexTransfer(TranscriptTransfer):
 
     def _put_first(self, id: str, cwd: Path) -> None:
         """The picker and `resume --last` read only the index, which is not refreshed from a file that it knows."""
-        for path in self.history.indexes():
+        for path in self.history.databases("state"):
             with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=10)) as db, db:
                 times = "updated_at = ?2 / 1000, updated_at_ms = ?2, recency_at = ?2 / 1000, recency_at_ms = ?2"
                 db.execute(

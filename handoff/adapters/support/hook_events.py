@@ -120,6 +120,10 @@ class Dialect:
         """At the end of a turn: those that go on. None if the agent does not say."""
         return None
 
+    def hold_next_turn(self) -> None:
+        """A fenced session's turn is ending. Keep the agent from beginning one that no prompt hook would see."""
+        return
+
     def end_superseded(self, successor: str) -> None:
         """The UI of a session that came back under a new id is closing, which may have made the old id the latest."""
         return

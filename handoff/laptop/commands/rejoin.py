@@ -55,6 +55,8 @@ def rejoin(journal: LaptopJournal, handoff: Handoff) -> Handoff:
                 history.export(agent, id, saved / id)
                 agent.transfer.receive(saved / id, id, Path(home.cwd))
         history.settle(agent, handoff, home)
+        if home.forked and not handoff.rescued:
+            history.supersede(handoff, home)
         with journal.edit(handoff.id) as record:
             record.result = home
         shutil.rmtree(saved, ignore_errors=True)

@@ -18,7 +18,7 @@ from handoff.core.text import one_line, some
 from handoff.laptop import caller, sessions, workers
 from handoff.laptop.commands import layout
 from handoff.link.dial import Dial
-from handoff.store import settings, workstations
+from handoff.store import board, settings, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import retry
@@ -76,7 +76,7 @@ def start_all(
             wanted.append(_join(journal, session, options) or checked(journal, session, options))
         except Failure as failure:
             wanted.append(_refused(session, options, failure))
-    found = journal.begin(*wanted)
+    found = list({handoff.id: handoff for handoff in journal.begin(*wanted)}.values())
     for handoff in found:
         workers.revive(journal, handoff, options.dials.get(handoff.workstation))
     return found
@@ -85,7 +85,7 @@ def start_all(
 def unseen(options: StartOptions) -> list[Handoff]:
     """An agent without the bridge shows no live session, yet closing the lid would stop its work."""
     found: dict[int, Handoff] = {}
-    for agent in (agent for agent in registry.agents() if agent.bridge.installed()):
+    for agent in registry.agents():
         for process in (process for process in agent.bridge.unseen() if process.pid not in found):
             stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
             found[process.pid] = _refused(stand_in, options, _unfenceable(agent, [process]))
@@ -98,7 +98,10 @@ def _refused(session: Session, options: StartOptions, failure: Failure) -> Hando
 
 
 def _join(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff | None:
-    for other in journal.of_session(session.agent, session.id):
+    # A copy that was made while the session was away has its work there already.
+    marker = board.read(board.FENCES, session.agent, session.id) or {}
+    copied = [journal.get(marker["handoff"])] if "origin" in marker and journal.has(marker["handoff"]) else []
+    for other in journal.of_session(session.agent, session.id) + copied:
         if other.phase in (*OVER, Phase.STANDBY):
             continue
         _require_joinable(other, options)
@@ -129,6 +132,7 @@ def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> 
     if any(record.spec and record.spec.session == session.id for record in WorkstationJournal.hosted_here()):
         message = "This session was handed to this machine, and its laptop still answers for it."
         raise Failure("session_away", message, "Run `handoff back` on that laptop.")
+    _require_unfenced(journal, session)
     agent, chosen = registry.agent(session.agent, session.environment), settings.load()
     cwd, warnings = _checkout(journal, Path(session.cwd).resolve())
     plan = layout.with_worktrees(layout.of(cwd, chosen, options.group, journal.returned_to(cwd)), agent, session.id)
@@ -138,6 +142,14 @@ def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> 
     return replace(
         _record(session, options, plan), warnings=warnings + chosen.misspelt([options.workstation(session)], roots)
     )
+
+
+def _require_unfenced(journal: LaptopJournal, session: Session) -> None:
+    """By a handoff that the journal does not list under it: that of its origin, or one whose record is lost."""
+    marker = board.read(board.FENCES, session.agent, session.id) or {}
+    id, is_the_users = marker.get("handoff"), marker.keys().isdisjoint(("copy", "base"))
+    if id and is_the_users and ("origin" in marker or not journal.has(id)):
+        raise Failure("session_away", f"The session's work is in handoff {id}.", f"`handoff back {id}` brings it home.")
 
 
 def _checkout(journal: LaptopJournal, cwd: Path) -> tuple[Path, list[Notice]]:
@@ -172,7 +184,8 @@ def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
 def _unfenceable(agent: Agent, running: list[Process]) -> Failure:
     pids = some([str(process.pid) for process in running])
     message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
-    return Failure("bridge_missing", message, agent.bridge.reload_advice or f"Restart {agent.label} with its hooks on.")
+    advice = agent.bridge.reload_advice or f"Restart {agent.label} with its hooks on."
+    return Failure("bridge_missing", message, "Run `handoff install`. " * (not agent.bridge.installed()) + advice)
 
 
 def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Handoff:

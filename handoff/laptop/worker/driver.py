@@ -113,6 +113,16 @@ class Driver:
                 self.inbound.apply(handoff)
             case Phase.UNDOING:
                 board.lift(handoff.spec.agent, handoff.spec.session, self._id)
+                if handoff.error and handoff.error.code == "session_away":
+                    self._fence_unrecorded()
+
+    def _fence_unrecorded(self) -> None:
+        """The workstation runs the session under a handoff whose record and fence this laptop has lost."""
+        from handoff.laptop import unrecorded
+        from handoff.laptop.inquiry import Inquiry
+
+        with Inquiry(self._journal, patient=True) as inquiry:
+            unrecorded.find(self._journal, inquiry, [])
 
     def _try(self, handoff: Handoff) -> Exception | None:
         try:

@@ -77,6 +77,12 @@ def settle(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
     files.flush(Path(home.cwd))
 
 
+def supersede(handoff: Handoff, home: ReturnResult) -> None:
+    """For a session that came back under a new id."""
+    message = f"This is the history from before the handoff. Go on with: {home.resume}"
+    board.fence(handoff.spec.agent, handoff.spec.session, board.SUPERSEDED, message, successor=home.session)
+
+
 def _note(agent: Agent, handoff: Handoff, home: ReturnResult, session: str, apart: bool) -> dict[str, object]:
     homes, returned = beside.homes(handoff), dirs.returned(handoff.id)
     far = {tree.place: tree.path or "" for tree in handoff.spec.worktrees} | handoff.far_paths

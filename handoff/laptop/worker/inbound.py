@@ -53,7 +53,7 @@ def unpack(work: Unpacker, own: dict[str, Repo]) -> None:
 
 def applier(handoff: Handoff, work: Unpacker, read: Iterable[Repo] = ()) -> Applier:
     sent = beside.sent(handoff)
-    return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id), read)
+    return Applier(handoff.id, work, sent, beside.homes(handoff), dirs.kept(handoff.id), handoff.created, read)
 
 
 def obstacle(handoff: Handoff) -> str:
@@ -169,8 +169,7 @@ class Inbound:
         if not home.forked:
             board.lift(agent.name, old, self._id)
         elif not handoff.rescued:
-            message = f"This is the history from before the handoff. Go on with: {home.resume}"
-            board.fence(agent.name, old, board.SUPERSEDED, message, successor=home.session)
+            history.supersede(handoff, home)
             board.lift_copies(agent.name, self._id)
             agent.transfer.retire(old, home.session)
 

@@ -62,7 +62,7 @@ def move_pane(hosted: HostedHandoff) -> None:
 def launch(hosted: HostedHandoff, request: messages.Launch) -> Report:
     spec = hosted.spec()
     if hosted.record().stage is Stage.VERIFIED:
-        note = {"text": request.note, "moves": request.moves, "hosted": hosted.id}
+        note = {"text": request.note, "moves": request.moves}
         board.write(board.NOTES, spec.agent, spec.session, note, durable=True)
     hosted.journal.grant(hosted.id, request.shipment, request.prompt)
     hosted.sync_fence()

@@ -82,7 +82,7 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     except (Failure, Changed):
         yield "whatever is in its worktrees, which cannot be read whole"
         return
-    for path in leftovers.in_folder(hosted, snapshots, home):
+    for path in dict.fromkeys(leftovers.in_folder(hosted, snapshots, home) + leftovers.named_patches(hosted)):
         yield "refs in " * (path.name == ".git") + os.path.relpath(path, hosted.root)
 
 

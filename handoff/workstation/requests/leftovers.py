@@ -21,6 +21,10 @@ _REBUILT = {
 }
 _PATH = re.compile(r"(?<![\w./])(?:~|\$HOME)?(?:/[\w@%+=.,-]+)+")
 
+_IN_A_PACKAGE = re.compile(r"(?<![\w@+./-])(?:[\w@+./-]*/)?(?:node_modules|site-packages)/[\w@][\w@+.-]*/[\w@+./-]+")
+# A package's files are written within this time of each other.
+_INSTALL_SECONDS = 2
+
 
 def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipment) -> list[Path]:
     """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel."""
@@ -64,21 +68,59 @@ def _beside(root: Path, repos: list[Path]) -> list[Path]:
     return sorted(entry for folder in between for entry in folder.iterdir() if entry not in {*on_the_way, *repos})
 
 
+def _named(hosted: HostedHandoff, pattern: re.Pattern[str]) -> list[str]:
+    """In the history that was made here."""
+    history = hosted.agent.history
+    texts = (text for id in hosted.sessions() for text in history.texts(id, "/", hosted.mark_of_arrival(id)))
+    return sorted({name.rstrip(".,") for text in texts for name in pattern.findall(text)})
+
+
 def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
-    """Files outside the handoff's folder that the workstation's history names, and that were written since it began."""
-    session, home = hosted.spec().session, Path.home()
-    arrived = hosted.arrival_time()
-    texts = hosted.agent.history.texts(session, "/", hosted.record().marks["arrived"])
-    names = {re.sub(r"^(~|\$HOME)", lambda _: str(home), name).rstrip(".,") for t in texts for name in _PATH.findall(t)}
-    found = []
-    for path in map(Path, sorted(map(os.path.normpath, names))):
+    """What was written outside the handoff's folder since it began, if the history names it or a folder of it."""
+    arrived, skipped = hosted.arrival_time(), (hosted.root, *repos, Path("/proc"), Path("/sys"), Path("/dev"))
+
+    def written(path: Path) -> list[Path]:
         # Dot files, which may hold a sign-in, and an agent's own scratch files are the programs' business.
-        own = any(part.startswith((".", f"{hosted.agent.program.word}-")) for part in path.parts)
-        if not own and not any(
-            path.is_relative_to(folder) for folder in (hosted.root, *repos, Path("/proc"), Path("/sys"))
-        ):
-            with suppress(OSError):
-                status = path.lstat()
-                if stat.S_ISREG(status.st_mode) and status.st_uid == os.getuid() and status.st_mtime > arrived:
-                    found.append(path)
+        own = any(part.startswith((".", f"{hosted.agent.program.word}-")) or part in _REBUILT for part in path.parts)
+        with suppress(OSError):
+            status = path.lstat()
+            if (
+                own
+                or status.st_uid != os.getuid()
+                or status.st_mtime <= arrived
+                or any(map(path.is_relative_to, skipped))
+            ):
+                return []
+            # Not one that every program writes to.
+            if stat.S_ISDIR(status.st_mode) and not status.st_mode & stat.S_ISVTX and path not in hosted.root.parents:
+                inside = sorted(path.iterdir())
+                found = [each for child in inside for each in written(child)]
+                return [path] if len(found) > 3 and found == inside else found
+            return [path] if stat.S_ISREG(status.st_mode) else []
+        return []
+
+    names = (re.sub(r"^(~|\$HOME)", lambda _: str(Path.home()), name) for name in _named(hosted, _PATH))
+    found = dict.fromkeys(path for name in names for path in written(Path(os.path.normpath(name))))
+    return [path for path in found if found.keys().isdisjoint(path.parents)]
+
+
+def patched(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
+    """Files of installed packages that the history names, and that are newer than their install."""
+    found, names = [], _named(hosted, _IN_A_PACKAGE)
+    for path in dict.fromkeys(Path(os.path.normpath(start / name)) for start in (hosted.cwd, *repos) for name in names):
+        with suppress(OSError):
+            installed = min(each.lstat().st_mtime for each in (path, *path.parent.iterdir())) + _INSTALL_SECONDS
+            if path.is_relative_to(hosted.root) and path.is_file() and path.lstat().st_mtime > installed:
+                found.append(path)
     return found
+
+
+def named_patches(hosted: HostedHandoff) -> list[Path]:
+    """The patched files that `back` has named. By now the history is shelved."""
+    listing = hosted.folder / "leftovers"
+    names = os.fsdecode(listing.read_bytes()).split("\0") if listing.exists() else []
+    return [
+        hosted.root / name
+        for name in names
+        if name.startswith("./") and _IN_A_PACKAGE.search(name) and (hosted.root / name).exists()
+    ]
