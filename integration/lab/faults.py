@@ -66,7 +66,7 @@ class Rig(Sabotage):
         return (self.lab.laptop.home / f".local/state/handoff/board/fences/{self.agent}/{session}.json").exists()
 
     def agents_there(self, session):
-        return self.lab.workstation.processes("--resume", session)
+        return self.lab.workstation.programs("--resume", session)
 
     def prompts(self, prompt):
         """How often the model was given the prompt afresh."""
@@ -199,7 +199,7 @@ class OpenCodeRig(Rig):
 
     def agents_there(self, session):
         """A case has the workstation to itself."""
-        return self.lab.workstation.processes("opencode", "serve --hostname")
+        return self.lab.workstation.programs("opencode", "serve --hostname")
 
 
 RIGS = {rig.agent: rig for rig in (Rig, OpenCodeRig)}

@@ -107,6 +107,14 @@ class Machine:
                     found.append(process)
         return found
 
+    def programs(self, *containing: str) -> list[psutil.Process]:
+        """Without their children, each of which has its parent's command line between fork and exec."""
+        found, parents = self.processes(*containing), {}
+        for process in found:
+            with suppress(psutil.Error):
+                parents[process] = process.ppid()
+        return [process for process, parent in parents.items() if parent not in {each.pid for each in found}]
+
     def power_off(self) -> None:
         def all_gone() -> bool:
             left = self.processes()
