@@ -164,6 +164,8 @@ class Ready(Request[list[Notice]]):
     id: str
     filters: list[str]
     local_services: dict[str, int]
+    # Whether a fence might cut a turn short.
+    busy: bool
 
 
 @dataclass(eq=False, repr=False)

@@ -21,6 +21,10 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
     dialogs = ("Setup step",)
     compacting = "Auto(-handoff|-shake|-snapcompact| context-full maintenance)(?! (completed|cancelled|failed))"
 
+    def rehearse(self, profile: Profile) -> None:
+        """The first reading loads a library."""
+        self.program.settings()
+
     def begin(self, profile: Profile, prompt: str | None) -> None:
         folder = self.spawn.overlay
         files.write(folder / "launch.json", json.dumps(self._settings()))

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.measure import Measurement
-from rich.table import Table
 from rich.text import Text, divide_line  # type: ignore[attr-defined]
 
 from handoff.core.errors import Notice
@@ -90,6 +89,9 @@ class PathCell:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Text | PathCell]], gives_way: Sequence[str]) -> list[Text]:
     """A line for the header and for each row. Only the named columns are ever cut."""
+    # Most of what is printed has none, and `status` may be in a shell's prompt.
+    from rich.table import Table
+
     made = Table(box=None, pad_edge=False, header_style="dim")
     for name in header:
         made.add_column(cell(name), no_wrap=name not in gives_way)

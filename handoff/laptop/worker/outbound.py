@@ -191,7 +191,8 @@ class Outbound:
         filters = warnings.filters_in_use(self._repos)
         self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
         self._warn(warnings.named_files(self._context.agent, handoff))
-        return hints, messages.Ready(self._id, filters, services)
+        busy = bool(handoff.spec.standby) or self._context.agent.sessions.state(handoff.spec.session).busy
+        return hints, messages.Ready(self._id, filters, services, busy)
 
     def _export_ahead(self, session: str) -> None:
         """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""

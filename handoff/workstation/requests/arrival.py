@@ -18,6 +18,7 @@ from handoff.git.writer import Writer
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
+from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import control, readiness
 from handoff.workstation.requests.admission import admit
@@ -91,6 +92,8 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
             hosted.agent.transfer.warm_up(hosted.cwd)
             # So that the flush after the fence has little left to write.
             threading.Thread(target=files.flush, args=(hosted.root,), daemon=True).start()
+    if request.profile and not hosted.record().outlived_login:
+        _await_pane(hosted, outlived=True)
     return os.fspath(hosted.agent.history.outputs(spec.session) or "")
 
 
@@ -140,6 +143,13 @@ def ready(hosted: HostedHandoff, request: messages.Ready) -> list[Notice]:
     while not hosted.record().unpacked and hosted.record().stage is not Stage.CLOSED:
         hosted.journal.wait(0.25)
     warnings = readiness.warnings(request, [hosted.root / tree.place for tree in hosted.spec().worktrees])
+    # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
+    _await_pane(hosted, outlived=request.busy or not logout.is_proved())
+    return warnings
+
+
+def _await_pane(hosted: HostedHandoff, outlived: bool) -> None:
+    """Until its agent is ready and, if asked for, it has outlived the login that made it."""
     while True:
         running, record = hosted.launcher_runs(), hosted.record()
         if record.stage is Stage.CLOSED:
@@ -147,6 +157,6 @@ def ready(hosted: HostedHandoff, request: messages.Ready) -> list[Notice]:
         if not running:
             # It was there when the other connection ended, and this one has not been cut since.
             raise Failure.of(login.ended_at_logout())
-        if record.ready and record.outlived_login:
-            return warnings
+        if record.ready and (record.outlived_login or not outlived):
+            return
         hosted.journal.wait(0.25)

@@ -12,7 +12,7 @@ from handoff.core import codec, messages
 from handoff.core.errors import explain
 from handoff.link import wire
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import dirs, files, login
+from handoff.system import dirs, files
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import admission, machine
 
@@ -20,15 +20,6 @@ HEARTBEAT_SECONDS = 2
 # sshd does not always notice that the laptop is gone.
 IDLE_SECONDS = 300
 _REQUESTS = {kind.__name__: kind for kind in messages.Request.__subclasses__()}
-
-
-def main() -> None:
-    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
-    # No child may read or write the link, or keep it open.
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(nowhere, descriptor)
-    Endpoint(requests, replies).serve()
 
 
 class Endpoint:
@@ -39,8 +30,6 @@ class Endpoint:
         self._dispatcher = _Dispatcher()
 
     def serve(self) -> None:
-        threading.Thread(target=self._beat, daemon=True).start()
-        login.adopt(login.interactive_environment())
         try:
             while True:
                 header, body = wire.receive(self._requests)
@@ -62,7 +51,7 @@ class Endpoint:
             except OSError:
                 os._exit(0)
 
-    def _beat(self) -> None:
+    def beat(self) -> None:
         while True:
             time.sleep(HEARTBEAT_SECONDS)
             if threading.active_count() > 2:
