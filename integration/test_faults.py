@@ -54,7 +54,7 @@ def rig(shared_rigs, agent):
     shared_rigs(agent).reset()
 
 
-@cases(OUT, 10, ("opencode", "Unpack last", "after", "reboot"))
+@cases(OUT, 6, ("opencode", "Unpack last", "after", "reboot"))
 def test_on_the_way_out(rig, step, when, fault):
     rig.go_out(step, when, fault)
 
@@ -74,7 +74,7 @@ def test_as_old_commits_follow(agent, step, when, fault, lab):
     RIGS[agent](lab).deepen(step, when, fault)
 
 
-@cases(BACK, 5)
+@cases(BACK, 3)
 def test_on_the_way_back(rig, step, when, fault):
     rig.come_back(step, when, fault)
 

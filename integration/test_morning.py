@@ -7,9 +7,11 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine
-from integration.lab.marks import agents
+from integration.lab.marks import agents, rare
 from integration.lab.pair import CONTINUE, LAPTOP_KEY
 from integration.lab.support import until, write
 from tests import everyday
@@ -29,9 +31,10 @@ def warning(status, code):
     return next(each for each in status["warnings"] if each["code"] == code)
 
 
-def test_after_random_days_back_and_gc_lose_nothing(lab, home):
+@pytest.mark.parametrize("seeds", [range(2), rare(range(2, 5))])
+def test_after_random_days_back_and_gc_lose_nothing(lab, home, seeds):
     lab.set_up("claude")
-    for seed in range(5):
+    for seed in seeds:
         generator, repo = random.Random(seed), make_repo(lab.laptop.home / f"code/app{seed}", everyday.SET_UP)
         DRIVERS["claude"].trust(lab.laptop, repo)
         far = Path(lab.start(lab.closed_session("claude", repo))["cwd"])
