@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import stat
@@ -20,7 +21,6 @@ _REBUILT = {
     *(".gradle", ".next", ".turbo", ".dart_tool"),
 }
 _PATH = re.compile(r"(?<![\w./])(?:~|\$HOME)?(?:/[\w@%+=.,-]+)+")
-
 _IN_A_PACKAGE = re.compile(r"(?<![\w@+./-])(?:[\w@+./-]*/)?(?:node_modules|site-packages)/[\w@][\w@+.-]*/[\w@+./-]+")
 # A package's files are written within this time of each other.
 _INSTALL_SECONDS = 2
@@ -106,11 +106,15 @@ def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
 
 def patched(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
     """Files of installed packages that the history names, and that are newer than their install."""
+
+    @functools.cache
+    def installed(folder: Path) -> float:
+        return min(each.lstat().st_mtime for each in folder.iterdir()) + _INSTALL_SECONDS
+
     found, names = [], _named(hosted, _IN_A_PACKAGE)
     for path in dict.fromkeys(Path(os.path.normpath(start / name)) for start in (hosted.cwd, *repos) for name in names):
         with suppress(OSError):
-            installed = min(each.lstat().st_mtime for each in (path, *path.parent.iterdir())) + _INSTALL_SECONDS
-            if path.is_relative_to(hosted.root) and path.is_file() and path.lstat().st_mtime > installed:
+            if path.is_relative_to(hosted.root) and path.is_file() and path.lstat().st_mtime > installed(path.parent):
                 found.append(path)
     return found
 
