@@ -143,11 +143,12 @@ def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(l
     pane.press("Enter", "C-e", "C-e")
     if (agent, command) == ("copilot", "/fork"):
         pane.wait_for("MCP Servers reloaded")
-    pane.type("RUN: until [ -e ~/go ]; do sleep 0.1; done; sleep 3; touch late ~/report.md")
+    pane.type("RUN: until [ -e ~/go ]; do sleep 0.1; done; touch ~/report.md; sleep 3; touch late")
     far = Path(lab.wait_for_status(id, activity="running_tool")["cwd"])
     if agent in ("claude", "pi", "copilot", "omp"):
         DRIVERS[agent].trust(lab.workstation, far)
         lab.workstation.run(*DRIVERS[agent].latest("RUN: touch twice"), cwd=far, check=False)
+        assert lab.status(id)["activity"] == "running_tool"
     (lab.workstation.home / "go").touch()
     home = lab.laptop.ask("back")[-1]
     assert "report.md" in json.dumps(home["warnings"]) and not (repo / "twice").exists()

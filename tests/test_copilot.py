@@ -8,6 +8,7 @@ import pytest
 
 from handoff.adapters import registry
 from handoff.adapters.copilot import home as own_home
+from handoff.adapters.copilot import turn
 from handoff.adapters.copilot.hooks import CopilotDialect
 from handoff.adapters.support.rows import append_rows
 from handoff.adapters.support.transcripts import timestamp
@@ -108,3 +109,18 @@ def test_its_home_there_has_the_sign_in_and_the_limits_but_no_leave_of_that_mach
     assert json.loads((own / "config.json").read_text()) == {"loggedInUsers": [{}], "trustedFolders": [f"{home}/work"]}
     assert json.loads((own / "settings.json").read_text()) == {"deniedUrls": ["a.example", "b.example"]}
     assert not (own / "permissions-config.json").exists() and (own / "session-state").is_symlink()
+
+
+@pytest.mark.parametrize(("opened", "running"), [(0.5, ["sleep 9"]), (1.5, [])])
+def test_a_second_process_that_resumes_and_quits_hides_no_running_tool(tmp_path, opened, running):
+    events = [
+        ("tool.execution_start", {"toolCallId": "c", "toolName": "bash", "arguments": {"command": "sleep 9"}}),
+        ("session.resume", {"alreadyInUse": True}),
+        ("tool.execution_complete", {"toolCallId": "c", "interactionId": "resume"}),
+        ("session.shutdown", {}),
+    ]
+    rows = [
+        {"type": kind, "data": data, "timestamp": f"1970-01-01T00:00:0{n}Z"} for n, (kind, data) in enumerate(events, 1)
+    ]
+    (path := tmp_path / "events.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert [row["data"]["arguments"]["command"] for row in turn.read(path, lambda: opened).calls] == running

@@ -64,13 +64,20 @@ class CopilotSessions(Sessions):
             return SessionState(Activity.IDLE, pid=shown) if shown and not hooked else super().state(id)
         # Read first: a hook that ran before this has its event in the history by the time that is newer.
         written = path.stat().st_mtime
-        state = turn.read(path).state(pids[0])
+        state = self._turn(id).state(pids[0])
         if state.activity is Activity.IDLE and hooked and hooked[-1]["activity"] != Activity.IDLE:
             unwritten = written < hooked[-1]["heard"] > time.time() - _REQUEST_SECONDS
             return replace(state, activity=Activity.ACTIVE) if unwritten else state
         if state.activity is Activity.ACTIVE and (tries := self.history.failed_tries(id)):
             return replace(state, activity=Activity.RETRYING, detail=tries[0][0])
         return state
+
+    def _turn(self, id: str) -> turn.Turn:
+        def opened() -> float:
+            starts = filter(None, (birth.started(pid) for _, pid in holders.locking(self.program, id)))
+            return min(starts, default=float("inf"))
+
+        return turn.read(self.history.require_transcript(id), opened)
 
     def must_fork(self, id: str, folder: Path) -> bool:
         """A UI keeps in memory the sessions that it has shown before."""
@@ -102,7 +109,7 @@ class CopilotSessions(Sessions):
 
     def _commands(self, id: str) -> set[int]:
         """The processes of the calls under way, and no server that an earlier call has left running."""
-        calls = turn.read(self.history.require_transcript(id)).calls
+        calls = self._turn(id).calls
         since = time_of(calls[0]) if calls else float("inf")
         return {job.pid for job in self.jobs(id) if (birth.started(job.pid) or 0) + _START_ROUNDING > since}
 
@@ -118,7 +125,7 @@ class CopilotSessions(Sessions):
     def questions(self, id: str) -> list[tuple[str, Question]]:
         path = self.history.transcript(id)
         is_open = path and any(holders.locking(self.program, id))
-        return [(id, question) for question in turn.read(path).questions()] if path and is_open else []
+        return [(id, question) for question in self._turn(id).questions()] if path and is_open else []
 
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
         """Its dialog shows the oldest."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from handoff.core.session import Activity, SessionState
 # Tools that only wait: for a subagent or a command in the background, and for the user.
 _WAITING = ("task", "read_agent", "read_bash")
 _ASKING = ("ask_user", "exit_plan_mode")
-_BEGINNINGS = ("session.start", "session.resume", "session.shutdown", "abort")
+_BEGINNINGS = ("session.start", "session.resume", "abort")
 _STEPS = ("user.message", "assistant.turn_start", "assistant.message", "session.error", "session.compaction_start")
 _ROWS, _BETWEEN_STEPS_SECONDS = 100, 1
 
@@ -51,17 +52,21 @@ def _asked(data: Row) -> str:
     return "\n".join([request.get("kind", ""), *(f"{name}: {value}" for name, value in fields.items() if value)])
 
 
-def read(path: Path) -> Turn:
+def read(path: Path, opened: Callable[[], float]) -> Turn:
+    """A second process may resume the session and quit, while the one that has had it since `opened` works on."""
     turn, over, ended, decided = Turn(), set[str](), 0.0, False
-    own_rows = 0
+    own_rows, floor = 0, 0.0
     for row in rows_backwards(path):
         kind, data, own = row.get("type"), row.get("data", {}), "agentId" not in row
         # A subagent's hooks are written as the session's own.
         own_rows += own and not str(kind).startswith("hook.")
-        if (kind in _BEGINNINGS and own) or own_rows > _ROWS:
+        if own and (kind == "session.shutdown" or data.get("alreadyInUse")):
+            floor = floor or opened()
+        elif (kind in _BEGINNINGS and own) or own_rows > _ROWS or (floor and time_of(row) < floor):
             turn.since = turn.since or time_of(row)
             break
-        if kind == "tool.execution_complete":
+        # A resume writes a result for every call that has none yet.
+        if kind == "tool.execution_complete" and data.get("interactionId") != "resume":
             over.add(data["toolCallId"])
         elif kind == "permission.completed":
             over.add(data["requestId"])
