@@ -143,7 +143,7 @@ def test_work_that_goes_on_there_under_another_id_is_waited_for_and_comes_home(l
     pane.press("Enter", "C-e", "C-e")
     if (agent, command) == ("copilot", "/fork"):
         pane.wait_for("MCP Servers reloaded")
-    pane.type("RUN: until [ -e ~/go ]; do sleep 0.1; done; touch ~/report.md; sleep 3; touch late")
+    pane.type("RUN: until [ -e ~/go ]; do sleep 0.1; done; echo > ~/report.md; sleep 3; touch late")
     far = Path(lab.wait_for_status(id, activity="running_tool")["cwd"])
     if agent in ("claude", "pi", "copilot", "omp"):
         DRIVERS[agent].trust(lab.workstation, far)
