@@ -174,7 +174,7 @@ def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     assert '"safe_to_close": false' in (repo.parent / "said").read_text()
     joined = lab.start(session, "--now")
     assert (joined["id"], joined["safe_to_close"]) == (status["id"], True)
-    assert not [process for process in lab.laptop.processes() if process.cmdline() == ["sleep", "300"]]
+    assert not lab.laptop.processes(exactly="sleep 300")
 
 
 @agents("claude")

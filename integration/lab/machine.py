@@ -97,13 +97,14 @@ class Machine:
         rows = self.tmux("list-panes", "-a", "-F", "#{pane_id} #{@handoff_pane}", check=False).splitlines()
         return next((Terminal(self, row.split()[0]) for row in rows if row.endswith(handoff.encode().hex())), None)
 
-    def processes(self, *containing: str) -> list[psutil.Process]:
+    def processes(self, *containing: str, exactly: str = "") -> list[psutil.Process]:
         """What runs with this machine's home: all of it was started by the lab."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 command = " ".join(process.cmdline())
-                if process.environ().get("HOME") == str(self.home) and all(word in command for word in containing):
+                fits = all(word in command for word in containing) and exactly in ("", command)
+                if fits and process.environ().get("HOME") == str(self.home):
                     found.append(process)
         return found
 
