@@ -12,6 +12,7 @@ from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.git import apply, update
 from handoff.laptop import beside
 from handoff.system import dirs
+from integration.lab.marks import rare
 from tests import everyday
 from tests.repos import Night, assert_same, every_byte, sh, working_files
 
@@ -24,7 +25,7 @@ def lines(repo, name, *numbers):
     return [found[number - 1] for number in numbers]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(20), *map(rare, range(20, 40))])
 def test_after_any_ordinary_day_nothing_is_lost(home, seed):
     generator = random.Random(seed)
     before = everyday.SET_UP + everyday.script(generator, 3).replace("git worktree", ":")
