@@ -27,9 +27,9 @@ _NUDGE_SECONDS = 6.0
 
 def _is_of_its_process(record: dict[str, Any]) -> bool:
     """Not of an earlier one with the same pid."""
-    born = birth.birth(record["pid"])
-    if born and sys.platform == "linux":
-        return born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
+    if sys.platform == "linux":
+        born = birth.birth(record["pid"])
+        return born is not None and born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
     return (began := birth.started(record["pid"])) is not None and began <= record.get("startedAt", 0) / 1000 + 1
 
 

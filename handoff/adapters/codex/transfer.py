@@ -43,7 +43,7 @@ class CodexTransfer(TranscriptTransfer):
     def export(self, id: str, folder: Path) -> None:
         """Of a thread that this one forked, only the start that they share. The rest is that thread's alone."""
         super().export(id, folder)
-        copies = _rollouts(folder)
+        copies = files.below(folder)
         needs = needs_of(copies.values())
         for name in set(copies).difference(_own_files(copies, id)):
             os.truncate(copies[name], min(needs[key_of(name)], copies[name].stat().st_size))

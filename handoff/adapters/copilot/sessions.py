@@ -123,9 +123,8 @@ class CopilotSessions(Sessions):
         return state
 
     def questions(self, id: str) -> list[tuple[str, Question]]:
-        path = self.history.transcript(id)
-        is_open = path and any(holders.locking(self.program, id))
-        return [(id, question) for question in self._turn(id).questions()] if path and is_open else []
+        is_open = self.history.transcript(id) and any(holders.locking(self.program, id))
+        return [(id, question) for question in self._turn(id).questions()] if is_open else []
 
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
         """Its dialog shows the oldest."""

@@ -64,8 +64,7 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
     shipment = Packer(shipments, found, known=shipments_of(hosted, 0).contents()).pack(have, history)
     staying = leftovers.in_folder(hosted, found.last, shipment) + hosted.overlay.work()
     if not record.shelved:
-        repos = [repo.root for repo in found.repos.values()]
-        staying += leftovers.patched(hosted, repos) + leftovers.elsewhere(hosted, repos)
+        staying += leftovers.in_history(hosted, [repo.root for repo in found.repos.values()])
     # For tar, which starts in the handoff's folder. It takes the first slash off a full path.
     names = [
         f"./{path.relative_to(hosted.root)}" if path.is_relative_to(hosted.root) else str(path) for path in staying

@@ -68,14 +68,17 @@ def _beside(root: Path, repos: list[Path]) -> list[Path]:
     return sorted(entry for folder in between for entry in folder.iterdir() if entry not in {*on_the_way, *repos})
 
 
-def _named(hosted: HostedHandoff, pattern: re.Pattern[str]) -> list[str]:
-    """In the history that was made here."""
-    history = hosted.agent.history
-    texts = (text for id in hosted.sessions() for text in history.texts(id, "/", hosted.mark_of_arrival(id)))
-    return sorted({name.rstrip(".,") for text in texts for name in pattern.findall(text)})
+def in_history(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
+    """What only the history that was made here leads to."""
+    packaged, paths = set[str](), set[str]()
+    for id in hosted.sessions():
+        for text in hosted.agent.history.texts(id, "/", hosted.mark_of_arrival(id)):
+            packaged.update(name.rstrip(".,") for name in _IN_A_PACKAGE.findall(text))
+            paths.update(name.rstrip(".,") for name in _PATH.findall(text))
+    return _patched(hosted, repos, sorted(packaged)) + _elsewhere(hosted, repos, sorted(paths))
 
 
-def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
+def _elsewhere(hosted: HostedHandoff, repos: list[Path], named: list[str]) -> list[Path]:
     """What was written outside the handoff's folder since it began, if the history names it or a folder of it."""
     arrived, skipped = hosted.arrival_time(), (hosted.root, *repos, Path("/proc"), Path("/sys"), Path("/dev"))
 
@@ -99,19 +102,19 @@ def elsewhere(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
             return [path] if stat.S_ISREG(status.st_mode) else []
         return []
 
-    names = (re.sub(r"^(~|\$HOME)", lambda _: str(Path.home()), name) for name in _named(hosted, _PATH))
+    names = (re.sub(r"^(~|\$HOME)", lambda _: str(Path.home()), name) for name in named)
     found = dict.fromkeys(path for name in names for path in written(Path(os.path.normpath(name))))
     return [path for path in found if found.keys().isdisjoint(path.parents)]
 
 
-def patched(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
+def _patched(hosted: HostedHandoff, repos: list[Path], names: list[str]) -> list[Path]:
     """Files of installed packages that the history names, and that are newer than their install."""
 
     @functools.cache
     def installed(folder: Path) -> float:
         return min(each.lstat().st_mtime for each in folder.iterdir()) + _INSTALL_SECONDS
 
-    found, names = [], _named(hosted, _IN_A_PACKAGE)
+    found = []
     for path in dict.fromkeys(Path(os.path.normpath(start / name)) for start in (hosted.cwd, *repos) for name in names):
         with suppress(OSError):
             if path.is_relative_to(hosted.root) and path.is_file() and path.lstat().st_mtime > installed(path.parent):
