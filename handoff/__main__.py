@@ -10,7 +10,7 @@ import sys
 
 def main() -> None:
     # Loading code makes many objects and no garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     match sys.argv[1:]:
         case ["--as-hook", caller]:
             from handoff.hooks import entry as hook
@@ -44,7 +44,12 @@ def main() -> None:
             from handoff.workstation import filter
 
             filter.main(name, arrived, path)
-        case _:
+        case words:
+            if words[:1] == ["start"]:
+                from handoff.cli.commands import start
+
+                start.dial_ahead(words[1:])
+
             from handoff.cli import app
 
             app.run()

@@ -158,14 +158,21 @@ class Unpack(Request[str]):
 
 
 @dataclass(eq=False, repr=False)
-class Ready(Request[list[Notice]]):
-    """Wait until the agent could start, and warn of what will not work there."""
+class Ready(Request[None]):
+    """Wait until the agent could start."""
+
+    id: str
+    # Whether a fence might cut a turn short.
+    busy: bool
+
+
+@dataclass(eq=False, repr=False)
+class Inspect(Request[list[Notice]]):
+    """Warn of what will not work there."""
 
     id: str
     filters: list[str]
     local_services: dict[str, int]
-    # Whether a fence might cut a turn short.
-    busy: bool
 
 
 @dataclass(eq=False, repr=False)

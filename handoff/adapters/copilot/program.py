@@ -14,6 +14,7 @@ from handoff.adapters.support.folders import checkout_of
 from handoff.system.processes import Process
 
 _SIGN_INS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDERS_CONFIG")
+_LOADER = "npm-loader.js"
 _SERVERS = {"--server", "--headless", "--acp"}
 _WITHOUT_SESSIONS = ("login", "help", "config", "update", "version", "mcp", "plugin", "--version")
 _OF_A_REPO = (".claude/settings{}.json", ".github/copilot/settings{}.json")
@@ -27,6 +28,13 @@ class CopilotProgram(Program):
         super().__init__(variables)
         self.home = Path(self.environment.get("COPILOT_HOME") or self.user_home / ".copilot")
         self.sessions, self.hooks_file = self.home / "session-state", self.home / "hooks/handoff.json"
+
+    def executable(self) -> str:
+        """npm's command is a script that only starts this, and costs a start of Node."""
+        script = Path(command := self.require()).resolve()
+        scopes = (script.parent / "node_modules/@github", script.parent.parent) if script.name == _LOADER else ()
+        builds = [path for scope in scopes for path in scope.glob("copilot-*/copilot")]
+        return str(builds[0]) if len(builds) == 1 else command
 
     def state(self) -> dict[str, Any]:
         """What it keeps for itself: sign-ins, trusted folders and plugins."""

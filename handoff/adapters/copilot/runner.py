@@ -55,7 +55,7 @@ class CopilotRunner(Runner):
     def begin(self, profile: Profile, prompt: str | None) -> None:
         # Without -C, tools run in the folder that the session last had, if that is here too.
         command = [
-            self.program.require(),
+            self.program.executable(),
             f"--resume={self.id}",
             "-C",
             str(self.cwd),

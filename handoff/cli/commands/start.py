@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,19 @@ from handoff.store import workstations
 if TYPE_CHECKING:
     from handoff.core.records import Handoff
     from handoff.core.session import Session
+
+# The options that leave the dial as it would be without them.
+_PLAIN = {"--all", "--now", "--shallow", "--detach", "--json"}
+_ahead: list[dict[str, list[Dial]]] = []
+
+
+def dial_ahead(words: list[str]) -> None:
+    """Before the parser is loaded, unless the login may ask something. `start` meets any failure again."""
+    named = [word for word in words if word not in _PLAIN]
+    if len(named) <= 1 and not "".join(named).startswith("-"):
+        with suppress(Exception):
+            if not any(workstation.asks for workstation in workstations.enrolled().values()):
+                _ahead.append(_dial_unless_prepared(None))
 
 
 def start(
@@ -29,8 +43,7 @@ def start(
     detach: bool,
     as_json: bool,
 ) -> int:
-    # A standby has its link already.
-    dials = {} if wakeup.any_standby() else _dial(to)
+    dials = _ahead.pop() if _ahead else _dial_unless_prepared(to)
     try:
         from handoff.laptop import sessions, workers
         from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
@@ -99,6 +112,11 @@ def new(prompt: str, agent: str | None, to: str | None, group: str | None, witho
     code = status.to_verdict(journal, [id], as_json)
     new.tidy(journal.get(id))
     return code
+
+
+def _dial_unless_prepared(to: str | None) -> dict[str, list[Dial]]:
+    """A standby has its link already."""
+    return {} if wakeup.any_standby() else _dial(to)
 
 
 def _dial(to: str | None) -> dict[str, list[Dial]]:

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from handoff.adapters import presence
@@ -54,6 +54,8 @@ class Outbound:
         self._manifest: Manifest | None = None
         # The link over which all was last made ready.
         self._prepared: Link | None = None
+        # Trying a push may take seconds, so only the verdict waits for these.
+        self._findings: PendingReply[list[Notice]] | None = None
         self.is_sending_bulk = False
 
     @cached_property
@@ -98,18 +100,29 @@ class Outbound:
                 # On a second try some of it may have been sent, and must stay as it is.
                 ahead = [] if self._packer.shipments.numbers() else [pool.submit(self._export_ahead, spec.session)]
                 link = context.link()
-                hints, ready = looking.result()
+                hints, inspection = looking.result()
                 unpacking = self._send_bulk(link, handoff, hints)
                 for future in (pane, *ahead):
                     future.result()
             except BaseException:
                 side.close()
                 raise
-        warming = self._upload(link, self._packer.ahead_sizes(), ready)
+        busy = bool(spec.standby) or context.agent.sessions.state(spec.session).busy
+        warming = self._upload(link, self._packer.ahead_sizes(), messages.Ready(self._id, busy))
         unpacking.result()
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
-        self._warn(warming.result())
+        self._findings = link.send(inspection)
+        warming.result()
+        if spec.standby:
+            self._note_findings()
         self._prepared = link
+
+    def _note_findings(self) -> None:
+        """They are only advice, so a link that was lost meanwhile fails nothing."""
+        if self._findings:
+            with suppress(Failure):
+                self._warn(self._findings.result())
+        self._findings = None
 
     def is_prepared(self) -> bool:
         return self._context.is_connected(self._prepared)
@@ -173,7 +186,7 @@ class Outbound:
             link.send(request, b"".join(blobs.values())).result()
             self._manifest = manifest
 
-    def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Ready]:
+    def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Inspect]:
         """Reading every file now, while the login is under way, also finds what cannot travel."""
         self._packer.look()
         hints = [
@@ -187,12 +200,10 @@ class Outbound:
             for place, repo in self._packer.checkouts.repos.items()
             if place not in self._packer.checkouts.links()
         ]
-        services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
-        filters = warnings.filters_in_use(self._repos)
         self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
         self._warn(warnings.named_files(self._context.agent, handoff))
-        busy = bool(handoff.spec.standby) or self._context.agent.sessions.state(handoff.spec.session).busy
-        return hints, messages.Ready(self._id, filters, services, busy)
+        services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
+        return hints, messages.Inspect(self._id, warnings.filters_in_use(self._repos), services)
 
     def _export_ahead(self, session: str) -> None:
         """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""
@@ -328,9 +339,13 @@ class Outbound:
         context, report = self._context, None
         waiting = f"waiting for the model on {handoff.workstation}"
         self._reporter.step(waiting)
+        launch = partial(messages.Launch, self._id, handoff.shipment, handoff.prompt, handoff.note, handoff.moves)
+        if self._findings and not self._findings.future.done():
+            # The agent starts meanwhile. This reply may be old by then, and is not read.
+            context.link().send(launch(None))
+        self._note_findings()
         while True:
-            request = messages.Launch(self._id, handoff.shipment, handoff.prompt, handoff.note, handoff.moves, report)
-            earlier, report = report, context.link().call(request)
+            earlier, report = report, context.link().call(launch(report))
             with context.journal.edit(self._id) as record:
                 record.report, record.reported, record.took = report, time.time(), time.time() - handoff.created
             if problem := status.refusal(report):

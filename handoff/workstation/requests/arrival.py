@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from handoff.core import messages
-from handoff.core.errors import CLOSED_THERE, Failure, Notice
+from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.states import Stage
 from handoff.git import seeds, shallow
 from handoff.git.snapshot import Repo
@@ -20,7 +20,7 @@ from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.requests import control, readiness
+from handoff.workstation.requests import control
 from handoff.workstation.requests.admission import admit
 
 CLOCK_WAIT_SECONDS = 10
@@ -139,13 +139,9 @@ def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
     return True
 
 
-def ready(hosted: HostedHandoff, request: messages.Ready) -> list[Notice]:
-    while not hosted.record().unpacked and hosted.record().stage is not Stage.CLOSED:
-        hosted.journal.wait(0.25)
-    warnings = readiness.warnings(request, [hosted.root / tree.place for tree in hosted.spec().worktrees])
+def ready(hosted: HostedHandoff, request: messages.Ready) -> None:
     # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
     _await_pane(hosted, outlived=request.busy or not logout.is_proved())
-    return warnings
 
 
 def _await_pane(hosted: HostedHandoff, outlived: bool) -> None:

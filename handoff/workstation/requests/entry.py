@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 
@@ -9,6 +10,8 @@ from handoff.system import login
 
 
 def main() -> None:
+    # Loading code makes many objects and no garbage.
+    gc.set_threshold(200_000)
     requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     # No child may read or write the link, or keep it open.
     nowhere = os.open(os.devnull, os.O_RDWR)

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import shutil
 import socket
-from pathlib import Path
 
 from handoff.core.errors import Notice
-from handoff.core.messages import Ready
+from handoff.core.messages import Inspect
 from handoff.core.text import some
 from handoff.git import config
 from handoff.git.run import git
+from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import pushes
 
 
-def warnings(request: Ready, repos: list[Path]) -> list[Notice]:
-    found = []
+def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
+    found, repos = [], [hosted.root / tree.place for tree in hosted.spec().worktrees]
     identity = [git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", allow=[128]) for repo in repos]
     if not all(identity) and not _identity_in_environment():
         hint = "Run `git config --global user.name …` and `user.email …` there."
