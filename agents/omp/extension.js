@@ -28,7 +28,7 @@ function prompt(id, text) {
 export default function (omp) {
   // Pi may share OMP's folder.
   if (!omp.arktype) return
-  // Drawing the history would load its grammars on the main thread, which holds the first prompt up for a second.
+  // For an OMP that is one executable: see preload.js.
   if (process.env.HANDOFF_RUN) quietly(() => omp.pi.warmHighlighter())
   let id = ""
   /** @type {Map<string, any>} The input of each call under way. */

@@ -342,6 +342,8 @@ class Runner(ABC):
     trouble: ClassVar[str] = r"(?!)"
     # Likewise, one that shows a compaction, during which some providers send nothing.
     compacting: ClassVar[str] = r"(?!)"
+    # How long it may take to start before its screen is worth a look, which would only slow it down.
+    start_seconds: ClassVar[float] = 1.5
     # The names of a repo's files that `prepare` has the agent read once and for all.
     loads: ClassVar[str] = ""
 

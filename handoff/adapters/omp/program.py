@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from handoff.adapters.omp import INFO
 from handoff.adapters.support import items
 from handoff.adapters.support.documents import read_yaml
 from handoff.adapters.support.pi.program import PiFamilyProgram
+from handoff.system import build
 from handoff.system.processes import Process
 
 # Its subcommands and workers that stay running, and hold no session.
 _HELPERS = ("stats", "auth-broker", "auth-gateway", "browser-relay", "ps", "models", "shell", "git")
+_PRELOAD = f"--preload={build.AGENTS / 'omp/preload.js'}"
 
 
 class OmpProgram(PiFamilyProgram):
@@ -39,6 +42,12 @@ class OmpProgram(PiFamilyProgram):
     def settings(self) -> dict[str, Any]:
         return read_yaml(self.settings_file())
 
+    def quick_command(self) -> list[str]:
+        """Where Bun runs its script, ours goes first. The bridge does the same for one executable, but later."""
+        command, bun = self.require(), shutil.which("bun", path=self.environment.get("PATH"))
+        is_script = Path(command).resolve().suffix in (".js", ".ts")
+        return [bun, _PRELOAD, command] if bun and is_script else [command]
+
     def listing(self, cwd: Path) -> str:
         listed = json.loads(self.run(self.require(), "models", "--json", cwd=cwd).stdout)["models"]
         return "\n".join(f"{model['provider']} {model['id']}" for model in listed)
@@ -46,5 +55,6 @@ class OmpProgram(PiFamilyProgram):
     def runs_sessions(self, process: Process) -> bool:
         """It is one executable, or Bun running its script."""
         words = process.argv[1:] if Path(process.argv[0]).name in ("bun", "bun.exe") else process.argv
+        words = [word for word in words if not word.startswith("--preload=")]
         is_omp = bool(words) and (Path(words[0]).name == "omp" or "@oh-my-pi/pi-coding-agent/" in words[0])
         return is_omp and not any(word in _HELPERS or word.startswith("__omp_") for word in words[1:2])

@@ -20,6 +20,7 @@ from handoff.system import files
 class OmpRunner(PiFamilyRunner[OmpProgram]):
     dialogs = ("Setup step",)
     compacting = "Auto(-handoff|-shake|-snapcompact| context-full maintenance)(?! (completed|cancelled|failed))"
+    start_seconds = 3
 
     def rehearse(self, profile: Profile) -> None:
         """The first reading loads a library."""
@@ -28,7 +29,7 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
     def begin(self, profile: Profile, prompt: str | None) -> None:
         folder = self.spawn.overlay
         files.write(folder / "launch.json", json.dumps(self._settings()))
-        command = [self.program.require(), "--resume", str(self.history.require_transcript(self.id))]
+        command = [*self.program.quick_command(), "--resume", str(self.history.require_transcript(self.id))]
         command += ["--config", str(folder / "launch.json"), "--approval-mode", profile.permissions]
         # Without this, a model that it does not know is replaced by another.
         command += option("--model", profile.model and f"{profile.provider}/{profile.model}")

@@ -304,15 +304,14 @@ class Outbound:
         earlier = self._packer.shipments.manifests()
         shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
         unpack = messages.Unpack(self._id, shipment.number, profile)
-        unpacking = self._upload(link, self._packer.shipments.sealed_sizes(), unpack)
-        self._reporter.step("verifying")
+        with ThreadPoolExecutor(1) as pool:
+            staying = pool.submit(self._staying, session, plan)
+            unpacking = self._upload(link, self._packer.shipments.sealed_sizes(), unpack)
+            self._reporter.step("verifying")
+        ignored, left = staying.result()
         for export in (history, context.folder / "ahead"):
             shutil.rmtree(export, ignore_errors=True)
         handoff.operations = operations.unfinished(agent.history.texts(session, operations.MARK))
-        ignored, left = (
-            warnings.ignored_but_needed(self._repos, agent.settings.carried + plan.carried()),
-            warnings.jobs(agent, session) + agent.sessions.left_behind(session),
-        )
         apart = warnings.sharing(context.journal, handoff)
         self._warn(
             warnings.before_leaving(agent, handoff.spec, profile, ignored, left)
@@ -334,6 +333,12 @@ class Outbound:
             record.spec.profile, record.moves = profile, briefing.with_home_forms(moves)
             record.note = briefing.on_arrival(handoff, moves, ignored, left + plan.left_behind(), apart)
             record.included = [dirs.short(repo.root / name) for repo in self._repos for name in repo.included]
+
+    def _staying(self, session: str, plan: Plan) -> tuple[list[str], list[str]]:
+        """Ignored files that it may need, and its work that does not travel."""
+        agent = self._context.agent
+        ignored = warnings.ignored_but_needed(self._repos, agent.settings.carried + plan.carried())
+        return ignored, warnings.jobs(agent, session) + agent.sessions.left_behind(session)
 
     def start(self, handoff: Handoff) -> None:
         context, report = self._context, None

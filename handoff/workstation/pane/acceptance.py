@@ -29,8 +29,7 @@ class Acceptance:
         self._signs: set[object] = {mark}
 
     def wait(self, require_running: Callable[[], None]) -> None:
-        # The first look loads the multiplexer's library, which would hold up a quick answer.
-        looked = self._started + 1
+        due = self._started + self._runner.start_seconds
         while True:
             answer = self._agent.history.answer(self._session, self._mark)
             require_running()
@@ -39,9 +38,9 @@ class Acceptance:
             if answer.finished:
                 self._show("", "")
                 return
-            if time.monotonic() > looked + 0.5:
+            if time.monotonic() > due:
                 self._look(answer.retrying)
-                looked = time.monotonic()
+                due = time.monotonic() + 0.5
             time.sleep(0.015 if time.monotonic() < self._started + 10 else 0.1)
 
     def _look(self, retrying: str) -> None:
