@@ -116,6 +116,20 @@ def test_a_server_that_ends_a_logins_processes_is_refused_before_the_grant(rig, 
     assert "processes outlive a login" in rig.lab.laptop.handoff("doctor").stdout
 
 
+def test_a_session_at_work_is_not_fenced_for_a_server_that_has_come_to_end_its_logins(rig):
+    lab = rig.lab
+    session, terminal = lab.live_session("claude", rig.repo, "RUN: sleep 600")
+    lab.wait_for_activity(session, "running_tool")
+    rig.plan.with_suffix(".logout").write_text("0")
+    try:
+        said = lab.laptop.ask("start", session, "--now", check=False)
+    finally:
+        rig.plan.with_suffix(".logout").unlink()
+    assert said[-1]["error"]["code"] == "ended_at_logout"
+    assert lab.laptop.processes(exactly="sleep 600") and "fencing" not in {status["state"] for status in said}
+    terminal.close()
+
+
 def test_out_of_reach_cancel_works_before_the_grant(rig):
     lab, session = rig.lab, rig.session()
     rig.arm("Unpack last", "before", "link stalled")

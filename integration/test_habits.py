@@ -171,12 +171,18 @@ def test_claude_goes_on_in_the_worktree_that_it_had_entered(lab):
     assert (repo / ".claude/worktrees/fix/morning").read_text() == "worktree-fix\n"
 
 
-def test_codex_pursues_its_goal_there_and_only_there(lab):
+@pytest.mark.parametrize("moved", [pytest.param(False, marks=pytest.mark.whole), True])
+def test_codex_pursues_its_goal_there_and_only_there(lab, moved):
     def goals(machine):
-        with closing(sqlite3.connect(next(machine.home.glob(".codex/goals_*.sqlite")))) as db:
+        with closing(sqlite3.connect(next(machine.home.glob(f"{folders[machine]}/goals_*.sqlite")))) as db:
             return db.execute("SELECT thread_id, objective, status FROM thread_goals").fetchall()
 
+    folders = {lab.laptop: ".codex/db" if moved else ".codex", lab.workstation: "db" if moved else ".codex"}
     lab.set_up("codex")
+    if moved:
+        settings = lab.laptop.home / ".codex/config.toml"
+        write(settings, f'sqlite_home = "db"\n{settings.read_text()}')
+        lab.workstation.export(CODEX_SQLITE_HOME=str(lab.workstation.home / "db"))
     session, terminal = lab.live_session("codex", lab.repo(), "hello")
     lab.wait_for_activity(session, "idle")
     terminal.type("/goal make it so")

@@ -12,6 +12,7 @@ from handoff.adapters.copilot import turn
 from handoff.adapters.copilot.hooks import CopilotDialect
 from handoff.adapters.support.rows import append_rows
 from handoff.adapters.support.transcripts import timestamp
+from handoff.core.errors import Failure
 from handoff.store import board
 from integration.lab.support import write
 from tests.repos import make_repo
@@ -124,3 +125,35 @@ def test_a_second_process_that_resumes_and_quits_hides_no_running_tool(tmp_path,
     ]
     (path := tmp_path / "events.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert [row["data"]["arguments"]["command"] for row in turn.read(path, lambda: opened).calls] == running
+
+
+def installed(home, version, script, *builds):
+    """As npm leaves it. Gives the agent, with that on its PATH."""
+    for path in (script, *builds):
+        write(home / path, f"#!/bin/sh\necho {version}\n").chmod(0o755)
+    (home / "bin").mkdir()
+    (home / "bin/copilot").symlink_to(home / script)
+    return registry.agent("copilot", {"PATH": str(home / "bin")})
+
+
+@pytest.mark.parametrize(
+    ("script", "builds", "started"),
+    [
+        ("m/@github/copilot/npm-loader.js", ["m/@github/copilot-linux-x64/copilot"], 0),
+        ("m/@github/copilot/npm-loader.js", ["m/@github/copilot/node_modules/@github/copilot-darwin-arm64/copilot"], 0),
+        (
+            "m/@github/copilot/npm-loader.js",
+            ["m/@github/copilot-linux-x64/copilot", "m/@github/copilot-linuxmusl-x64/copilot"],
+            None,
+        ),
+        ("m/wrapper/copilot", ["m/copilot-linux-x64/copilot"], None),
+    ],
+)
+def test_only_npms_own_script_is_passed_over_and_only_with_no_choice_to_make(home, script, builds, started):
+    program = installed(home, "1.0.102", script, *builds).program
+    assert program.executable() == str(home / ("bin/copilot" if started is None else builds[started]))
+
+
+def test_a_release_that_cannot_be_given_its_folder_is_refused_before_the_fence(home):
+    with pytest.raises(Failure, match=r"1\.0\.41 on the workstation cannot be told"):
+        installed(home, "1.0.41", "own/copilot").runner(ID, home, None).boot(None)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -66,3 +67,15 @@ def test_settings_as_people_write_them(home):
     write(repo / ".omp/config.yml", "tools: [")
     with pytest.raises(Failure, match=r"config\.yml cannot be read"):
         plan(repo, "omp")
+
+
+@pytest.mark.parametrize(("file", "first"), [("dist/cli.js", "bun"), ("omp-linux-x64", "omp")])
+def test_it_is_known_by_its_process_however_it_was_started(home, file, first):
+    for path in (file, "bin/bun"):
+        write(home / path, "").chmod(0o755)
+    (home / "bin/omp").symlink_to(home / file)
+    program = registry.agent("omp", {"PATH": str(home / "bin")}).program
+    command = program.quick_command()
+    assert command[0] == str(home / "bin" / first)
+    assert program.runs_sessions(SimpleNamespace(argv=[*command, "--resume", "x"]))
+    assert not program.runs_sessions(SimpleNamespace(argv=[*command, "stats"]))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from handoff.cli.commands import start as command
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.states import Phase
@@ -51,3 +52,20 @@ def test_each_session_goes_to_the_default_of_its_repo(home, revived):
     sessions = [Session("pi", folder.name, "", str(folder), 0) for folder in folders]
     start.start_all(LaptopJournal.open(), sessions, [], start.StartOptions(None, dials={"home": ["to home"]}))
     assert [(one.workstation, dials) for one, dials, _ in revived] == [("office", None), ("home", ["to home"])]
+
+
+@pytest.mark.parametrize(
+    ("words", "asks", "dialled"),
+    [
+        ([], False, True),
+        (["login bug", "--now", "--json"], False, True),
+        ([], True, False),
+        *((words, False, False) for words in (["--to", "b"], ["--to=b"], ["-h"], ["x", "--dry-run"], ["a", "b"])),
+    ],
+)
+def test_only_a_login_that_start_is_sure_to_want_is_begun_ahead(home, monkeypatch, words, asks, dialled):
+    workstations.save(workstations.Workstation("ws", "ws", asks=asks))
+    monkeypatch.setattr(command, "_ahead", ahead := [])
+    monkeypatch.setattr(command.Dial, "start", lambda workstation, _: workstation.name)
+    command.dial_ahead(words)
+    assert ahead == [{"ws": ["ws", "ws"]}] * dialled

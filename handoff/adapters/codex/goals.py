@@ -40,4 +40,4 @@ def receive(history: CodexHistory, id: str, folder: Path) -> None:
                     db.execute(
                         "UPDATE thread_goals SET status = 'paused' WHERE thread_id = ? AND status = 'active'", [id]
                     )
-        hooks.defer_goal(str(history.program.home), id)
+        hooks.defer_goal(history.program.database_folder, id)

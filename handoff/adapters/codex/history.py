@@ -107,7 +107,8 @@ class CodexHistory(TranscriptHistory):
 
     def databases(self, name: str) -> list[Path]:
         """The one in use, if there is any."""
-        return sorted(self.program.home.glob(f"{name}_*.sqlite"), key=lambda path: (len(path.name), path.name))[-1:]
+        found = Path(self.program.database_folder).glob(f"{name}_*.sqlite")
+        return sorted(found, key=lambda path: (len(path.name), path.name))[-1:]
 
     def query(self, query: str, *values: object, database: str = "state") -> list[Any]:
         """Codex fills its index from the rollouts, and may not have yet."""

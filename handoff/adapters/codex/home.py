@@ -44,7 +44,7 @@ def make(program: CodexProgram, folder: Path) -> dict[str, str]:
     for name in ("skills", "agents", "prompts"):
         if not (home / name).is_symlink():
             overlay.mirror(real / name, home / name)
-    return {"CODEX_HOME": str(home), "CODEX_SQLITE_HOME": program.environment.get("CODEX_SQLITE_HOME", str(real))}
+    return {"CODEX_HOME": str(home), "CODEX_SQLITE_HOME": program.database_folder}
 
 
 def _approving(program: CodexProgram, settings: dict[str, Any]) -> list[str]:
@@ -84,6 +84,6 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
     # Two lists of what is let through would add up to a wider one.
     if "include_only" in brought.get("shell_environment_policy", {}):
         settings.get("shell_environment_policy", {}).pop("include_only", None)
-    settings = merged(settings, brought)
+    settings = merged(settings, brought) | {"sqlite_home": program.database_folder}
     settings["hooks"] = settings.get("hooks", {}) | {"state": state}
     files.write(home / "config.toml", tomlkit.dumps(settings))

@@ -10,6 +10,7 @@ from handoff.adapters.support.hook_events import ASKING, END, HOLD_SECONDS, PROM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
 EVENTS = {
@@ -26,7 +27,21 @@ EVENTS = {
 TIMEOUTS = dict.fromkeys(EVENTS, 60) | {"PreToolUse": HOLD_SECONDS, "Interrupt": 3, "SessionEnd": 3}
 
 
-def defer_goal(home: str, id: str) -> bool:
+def database_folder(home: str, environment: Mapping[str, str]) -> str:
+    """Its setting counts before its variable."""
+    import tomllib
+
+    try:
+        with open(f"{home}/config.toml", encoding="utf-8-sig") as file:
+            setting = tomllib.loads(file.read()).get("sqlite_home")
+    except (OSError, ValueError):
+        setting = None
+    if setting:
+        return os.path.join(home, os.path.expanduser(setting))
+    return environment.get("CODEX_SQLITE_HOME", "").strip() or home
+
+
+def defer_goal(folder: str, id: str) -> bool:
     """An active `/goal` begins turns by itself. Hold it until the next prompt. True if it was not held before."""
     import glob
     import sqlite3
@@ -34,7 +49,7 @@ def defer_goal(home: str, id: str) -> bool:
     query = """INSERT OR IGNORE INTO thread_goal_continuation_deferrals (thread_id)
                SELECT thread_id FROM thread_goals WHERE thread_id = ? AND status = 'active'"""
     added = 0
-    for path in glob.glob(f"{glob.escape(home)}/goals_*.sqlite"):
+    for path in glob.glob(f"{glob.escape(folder)}/goals_*.sqlite"):
         db = sqlite3.connect(path, timeout=2, isolation_level=None)
         try:
             added += db.execute(query, [id]).rowcount
@@ -66,5 +81,5 @@ class CodexDialect(hook_events.Dialect):
         processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])
 
     def hold_next_turn(self) -> None:
-        given = os.environ.get("CODEX_SQLITE_HOME") or os.environ.get("CODEX_HOME")
-        defer_goal(given or os.path.expanduser("~/.codex"), self.session)
+        home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+        defer_goal(database_folder(home, os.environ), self.session)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.codex import INFO, config
+from handoff.adapters.codex import INFO, config, hooks
 from handoff.adapters.codex.daemon import Daemon, call_once, connect
 from handoff.adapters.program import Program
 from handoff.system.processes import Process
@@ -25,6 +26,10 @@ class CodexProgram(Program):
         moved = self.environment.get("CODEX_HOME")
         self.home = Path(moved).resolve() if moved else self.user_home / ".codex"
         self.hooks_file, self.config_file = self.home / "hooks.json", self.home / "config.toml"
+
+    @cached_property
+    def database_folder(self) -> str:
+        return hooks.database_folder(str(self.home), self.environment)
 
     def signed_in(self, provider: str = "") -> bool:
         """`codex login status` speaks only for OpenAI's own sign-in."""

@@ -27,6 +27,7 @@ from handoff.system.processes import Process
 _YIELD_SECONDS = 11.0
 # A goal may have been about to begin a turn as it was held.
 _GOAL_SECONDS = 0.5
+_FOLDERS = ("CODEX_HOME", "CODEX_SQLITE_HOME")
 _CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
 # At the foot of the screen, where the input box would be.
 _APPROVAL = re.compile(r"(?s)Would you like to (?!.*Would you like to ).*1\. Yes, [^\n]*\(y\).*to\s+cancel[^\n]*\s*\Z")
@@ -81,9 +82,7 @@ class CodexSessions(Sessions):
         )
         title = (indexed and indexed[0][0]) or next((text for text in said if not text.startswith(("<", "#"))), "")
         cwd = self.history.since_moved(id, self.history.context(id).get("cwd") or meta["cwd"])
-        variables = {
-            name: self.program.environment[name] for name in ("CODEX_HOME",) if name in self.program.environment
-        }
+        variables = {name: value for name, value in self.program.environment.items() if name in _FOLDERS}
         return Session(self.program.name, id, title, cwd, path.stat().st_mtime, self.state(id), variables)
 
     def state(self, id: str) -> SessionState:
@@ -109,7 +108,7 @@ class CodexSessions(Sessions):
         )
 
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
-        if hooks.defer_goal(str(self.program.home), id):
+        if hooks.defer_goal(self.program.database_folder, id):
             self._deferred = time.monotonic()
         state = super().stop(id, interrupt, waited)
         if state is None and time.monotonic() < self._deferred + _GOAL_SECONDS and self.history.is_loaded(id):

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from handoff.adapters import releases
 from handoff.adapters.base import STARTING, Runner, Spawn, option
 from handoff.adapters.copilot import home
 from handoff.adapters.copilot.program import CopilotProgram
@@ -23,6 +24,7 @@ _BOX = re.compile(r"(?s)─ *\n[^\n─]*?(\u276f|!)([^─]*)─+ *((?:\n[^\n─]
 _STASH, _INTERRUPT = "\x13", "\x03"
 # A longer paste would reach the model as the name of a file.
 _PIECE = 2000
+_FIRST_WITH_FOLDER = [1, 0, 42]
 _SANDBOX_NEEDS = ("bwrap", "slirp4netns", "unshare", "nsenter", "iptables")
 
 
@@ -37,6 +39,9 @@ class CopilotRunner(Runner):
         self.program = program
 
     def boot(self, profile: Profile) -> None:
+        if releases.order(version := self.program.version()) < _FIRST_WITH_FOLDER:
+            message = f"Copilot CLI {version} on the workstation cannot be told which folder to work in."
+            raise Failure("version_refused", message, f"Install {releases.tested(self.program.name)[0]} there.")
         if not self.program.signed_in():
             raise self.program.signed_out()
 

@@ -7,7 +7,7 @@ import sys
 import time
 
 from handoff.cli.commands import target
-from handoff.cli.render import conversation, lines, patch, terminal
+from handoff.cli.render import lines
 from handoff.core import codec, messages
 from handoff.core.conversation import LogEntry
 
@@ -31,6 +31,8 @@ def _show(id: str, entries: list[LogEntry], as_json: bool) -> None:
         for entry in entries:
             lines.emit({"id": id, **codec.dump(entry)})
     elif entries:
+        from handoff.cli.render import conversation, terminal
+
         terminal.say(line for entry in entries for line in conversation.entry(entry))
         sys.stdout.flush()
 
@@ -39,6 +41,8 @@ def diff(id: str | None, stat: bool) -> None:
     with target.reach(id, also_over=True) as (handoff, endpoint):
         text = endpoint.call(messages.Diff(handoff.id, shutil.get_terminal_size().columns if stat else 0))
     if text:
+        from handoff.cli.render import patch
+
         patch.show(text)
     else:
         print("Nothing has changed since the handoff.", file=sys.stderr)

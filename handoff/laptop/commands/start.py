@@ -147,8 +147,7 @@ def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> 
 def _require_unfenced(journal: LaptopJournal, session: Session) -> None:
     """By a handoff that the journal does not list under it: that of its origin, or one whose record is lost."""
     marker = board.read(board.FENCES, session.agent, session.id) or {}
-    id, is_the_users = marker.get("handoff"), marker.keys().isdisjoint(("copy", "base"))
-    if id and is_the_users and ("origin" in marker or not journal.has(id)):
+    if (id := board.handoff_of(marker)) and ("origin" in marker or not journal.has(id)):
         raise Failure("session_away", f"The session's work is in handoff {id}.", f"`handoff back {id}` brings it home.")
 
 

@@ -45,10 +45,9 @@ def survey(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
 def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
     """The agent and session of each handoff that a fence names, and that the journal lacks."""
     found = {
-        marker["handoff"]: (agent, session)
+        id: (agent, session)
         for agent in board.agents(board.FENCES)
         for session in board.names(board.FENCES, agent)
-        if "handoff" in (marker := board.read(board.FENCES, agent, session) or {})
-        and marker.keys().isdisjoint(("copy", "base", "origin"))
+        if (id := board.handoff_of(marker := board.read(board.FENCES, agent, session) or {})) and "origin" not in marker
     }
-    return {id: names for id, names in found.items() if id != board.SUPERSEDED and not journal.has(id)}
+    return {id: names for id, names in found.items() if not journal.has(id)}
