@@ -135,6 +135,26 @@ def test_only_a_real_answer_is_acceptance(lab, agent):
     assert CONTINUE not in lab.asked_here()[-1].text
 
 
+def test_pi_is_quoted_if_it_exits_after_a_screenful(lab):
+    lab.set_up("pi")
+    session, real = lab.closed_session("pi", lab.repo()), DRIVERS["pi"].binary()
+    lab.workstation.script(
+        "pi", f'[ "$1" != --session ] || {{ seq 200; echo bad extension; exit 1; }}\nexec {real} "$@"'
+    )
+    assert lab.start(session, check=False)["error"]["message"].endswith("200 bad extension")
+
+
+@agents("claude", "codex")
+def test_a_first_prompt_that_looks_like_a_command_is_text(lab, agent):
+    lab.set_up(agent)
+    session = lab.closed_session(agent, lab.repo())
+    for prompt in ("--help", "doctor", "exit", "/handoff", "!touch ran"):
+        status = lab.start(session, f"--prompt={prompt}")
+        assert lab.asked_there()[-1].prompts[-1].strip().removeprefix("\\") == prompt
+        assert not Path(status["cwd"], "ran").exists()
+        lab.laptop.handoff("cancel", status["id"])
+
+
 @agents("opencode", "claude", "codex")
 def test_from_inside_with_the_primer_and_the_window(lab, agent):
     driver = DRIVERS[agent]

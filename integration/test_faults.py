@@ -130,6 +130,17 @@ def test_a_session_at_work_is_not_fenced_for_a_server_that_has_come_to_end_its_l
     terminal.close()
 
 
+@pytest.mark.parametrize("fault", ["worker killed", "link reset"])
+def test_what_will_not_work_there_is_said_though_the_question_was_cut(rig, fault):
+    rig.lab.laptop.git(rig.repo, "remote", "add", "origin", "git@git.example.invalid:app.git")
+    try:
+        rig.arm("Inspect", "before", fault)
+        status = rig.lab.start(rig.session())
+    finally:
+        rig.lab.laptop.git(rig.repo, "remote", "remove", "origin")
+    assert rig.has_struck() and "push_needs_agent" in {warning["code"] for warning in status["warnings"]}
+
+
 def test_out_of_reach_cancel_works_before_the_grant(rig):
     lab, session = rig.lab, rig.session()
     rig.arm("Unpack last", "before", "link stalled")

@@ -15,7 +15,7 @@ from handoff.adapters.base import Runner, Spawn, option
 from handoff.adapters.claude import input_box
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.support import hook_settings, overlay, scripts
+from handoff.adapters.support import hook_settings, keyboard, overlay, scripts
 from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
@@ -70,7 +70,10 @@ class ClaudeRunner(Runner):
         files.write(folder / "launch.json", json.dumps(settings))
         command += ["--resume", self.id, "--settings", f"{folder}/launch.json"]
         command += option("--permission-mode", profile.permissions)
-        command += option("--model", profile.model) + option("--effort", profile.variant) + option("--", prompt or "")
+        command += option("--model", profile.model) + option("--effort", profile.variant)
+        if prompt is not None:
+            # Even after `--`, "/clear" is a command, and a word such as "update" with no space after it a subcommand.
+            command += ["--", keyboard.as_text(prompt)]
         self.spawn(command, variables)
 
     def obstacle(self, id: str, state: SessionState) -> str:

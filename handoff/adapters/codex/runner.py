@@ -48,7 +48,11 @@ class CodexRunner(Runner):
         command += option("-m", profile.model)
         for key, value in self._settings(profile).items():
             command += ["-c", f"{key}={value}"]
-        self.spawn([*command, "--", self.id, *([] if prompt is None else [prompt])], self._variables)
+        command += ["--", self.id]
+        if prompt is not None:
+            # It would run what starts with `!` in a shell, outside the sandbox.
+            command.append(" " * prompt.startswith("!") + prompt)
+        self.spawn(command, self._variables)
 
     def dismiss(self) -> None:
         foot = "\n".join(self.spawn.pane.screen().rstrip().splitlines()[-6:])

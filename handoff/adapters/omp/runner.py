@@ -36,8 +36,8 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
         command += option("--thinking", profile.variant) + overlay_words(folder, self.program.home)
         command += ["--extension", str(folder / PACKAGE)] * (folder / PACKAGE).exists()
         if prompt is not None:
-            # On its command line, a slash at the start would make it a command.
-            command += ["--", "\\" * prompt.startswith("/") + prompt]
+            # Even after `--`, a slash at the start would make it a command, and it would answer to `--help` itself.
+            command += ["--", "\\" * prompt.startswith("/") + " " * (prompt in ("-h", "--help")) + prompt]
         self.spawn(command, {"OMP_SKIP_SETUP": "1"})
 
     def _settings(self) -> dict[str, Any]:

@@ -21,6 +21,6 @@ class PiRunner(PiFamilyRunner[PiProgram]):
         if self.program.asks_for_trust():
             command.append("--approve" if profile.trusted else "--no-approve")
         if prompt is not None:
-            # Pi has no `--`: a word that starts with a dash is a flag, and one with @ is a file.
-            command.append(f" {prompt}" if prompt.startswith(("-", "@")) else prompt)
+            # Pi has no `--`: a word that starts with a dash is a flag, one with @ a file, and one with / a command.
+            command.append(f" {prompt}" if prompt.startswith(("-", "@", "/")) else prompt)
         self.spawn(command, {})

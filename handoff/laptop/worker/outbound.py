@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.core import messages, operations, status
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R
 from handoff.core.overlay import MEMORY, Manifest
 from handoff.core.records import Handoff
@@ -54,8 +54,7 @@ class Outbound:
         self._manifest: Manifest | None = None
         # The link over which all was last made ready.
         self._prepared: Link | None = None
-        # Trying a push may take seconds, so only the verdict waits for these.
-        self._findings: PendingReply[list[Notice]] | None = None
+        self._inspection: Future[None] | None = None
         self.is_sending_bulk = False
 
     @cached_property
@@ -100,8 +99,7 @@ class Outbound:
                 # On a second try some of it may have been sent, and must stay as it is.
                 ahead = [] if self._packer.shipments.numbers() else [pool.submit(self._export_ahead, spec.session)]
                 link = context.link()
-                hints, inspection = looking.result()
-                unpacking = self._send_bulk(link, handoff, hints)
+                unpacking = self._send_bulk(link, handoff, looking.result())
                 for future in (pane, *ahead):
                     future.result()
             except BaseException:
@@ -111,18 +109,27 @@ class Outbound:
         warming = self._upload(link, self._packer.ahead_sizes(), messages.Ready(self._id, busy))
         unpacking.result()
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
-        self._findings = link.send(inspection)
+        self._inspect(link, handoff)
         warming.result()
         if spec.standby:
-            self._note_findings()
+            self._await_inspection()
         self._prepared = link
 
-    def _note_findings(self) -> None:
-        """They are only advice, so a link that was lost meanwhile fails nothing."""
-        if self._findings:
-            with suppress(Failure):
-                self._warn(self._findings.result())
-        self._findings = None
+    def _inspect(self, link: Link, handoff: Handoff) -> None:
+        """Trying a push may take seconds, so only the verdict waits for this."""
+        roots = [repo.root for repo in self._repos] or [Path(tree.source) for tree in handoff.spec.worktrees]
+
+        def ask() -> None:
+            services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
+            self._warn(link.call(messages.Inspect(self._id, warnings.filters_in_use(roots), services)))
+
+        self._inspection = ThreadPoolExecutor(1).submit(ask)
+
+    def _await_inspection(self) -> None:
+        """It is only advice, and fails nothing. One that lost its link is made again."""
+        if self._inspection and isinstance(error := self._inspection.exception(), LinkLost):
+            self._inspection = None
+            raise error
 
     def is_prepared(self) -> bool:
         return self._context.is_connected(self._prepared)
@@ -186,7 +193,7 @@ class Outbound:
             link.send(request, b"".join(blobs.values())).result()
             self._manifest = manifest
 
-    def _look(self, handoff: Handoff) -> tuple[list[messages.RepoHint], messages.Inspect]:
+    def _look(self, handoff: Handoff) -> list[messages.RepoHint]:
         """Reading every file now, while the login is under way, also finds what cannot travel."""
         self._packer.look()
         hints = [
@@ -202,8 +209,7 @@ class Outbound:
         ]
         self._warn(warnings.unmatched_includes(self._repos) + warnings.no_setup(handoff.spec.worktrees))
         self._warn(warnings.named_files(self._context.agent, handoff))
-        services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
-        return hints, messages.Inspect(self._id, warnings.filters_in_use(self._repos), services)
+        return hints
 
     def _export_ahead(self, session: str) -> None:
         """It only shortens the pause. Whatever goes wrong with it, the export after the fence will meet too."""
@@ -345,10 +351,12 @@ class Outbound:
         waiting = f"waiting for the model on {handoff.workstation}"
         self._reporter.step(waiting)
         launch = partial(messages.Launch, self._id, handoff.shipment, handoff.prompt, handoff.note, handoff.moves)
-        if self._findings and not self._findings.future.done():
+        if self._inspection is None:
+            self._inspect(context.link(), handoff)
+        if self._inspection and not self._inspection.done():
             # The agent starts meanwhile. This reply may be old by then, and is not read.
             context.link().send(launch(None))
-        self._note_findings()
+        self._await_inspection()
         while True:
             earlier, report = report, context.link().call(launch(report))
             with context.journal.edit(self._id) as record:

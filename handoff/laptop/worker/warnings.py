@@ -56,16 +56,14 @@ def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]
     return found
 
 
-def filters_in_use(repos: list[Repo]) -> list[str]:
+def filters_in_use(roots: list[Path]) -> list[str]:
     found: set[str] = set()
-    for repo in repos:
-        configured = config.filters(repo.root)
-        if configured:
-            for name in fields(git(repo.root, "ls-files", "-z", "--", ":(glob)**/.gitattributes")):
-                if (repo.root / name).is_file():
-                    found |= configured.intersection(
-                        re.findall(r"filter=(\S+)", (repo.root / name).read_text(errors="replace"))
-                    )
+    for root in roots:
+        if configured := config.filters(root):
+            for name in fields(git(root, "ls-files", "-z", "--", ":(glob)**/.gitattributes")):
+                if (root / name).is_file():
+                    named = re.findall(r"filter=(\S+)", (root / name).read_text(errors="replace"))
+                    found |= configured.intersection(named)
     return sorted(found)
 
 

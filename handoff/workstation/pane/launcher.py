@@ -302,6 +302,6 @@ class Launcher(Spawn):
                         *(log.read_text(errors="replace") for log in self._logs),
                     ]
                 )
-                last = one_line(" ".join(shown.partition("ready…")[2].split()[-50:]), 400)
+                last = one_line(" ".join(shown.split("ready…", 1)[-1].split()[-50:]), 400)
                 message = f"{self._hosted.agent.label} exited on the workstation with status {child.returncode}: {last}"
                 raise Failure("agent_exited", message, f"Check that `{self._hosted.agent.program.word}` starts there.")
