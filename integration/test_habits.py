@@ -202,6 +202,18 @@ def test_codex_pursues_its_goal_there_and_only_there(lab, moved):
     assert goals(lab.laptop) == goals_there
 
 
+def test_codex_runs_no_queued_prompt_behind_the_fence_and_it_is_named(lab):
+    lab.set_up("codex")
+    repo = lab.repo()
+    session, _ = lab.live_session("codex", repo, "RUN: sleep 600")
+    lab.wait_for_activity(session, "running_tool")
+    lab.laptop.run("codex", "queue", "--thread", session, "--message=RUN: touch queued", cwd=repo)
+    status = lab.start(session, "--now")
+    assert any("1 queued prompt" in warning["message"] for warning in status["warnings"])
+    lab.wait_for_status(status["id"], activity="idle")
+    assert not any("touch queued" in request.text for request in lab.asked_here())
+
+
 def test_with_all_an_agent_that_came_after_install_is_not_passed_over(lab):
     lab.set_up("claude")
     lab.provide("pi")
