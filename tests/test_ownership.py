@@ -1,7 +1,7 @@
 """The real worker, state table and journals, on a seeded link to a model of the workstation.
 
 Requests and replies are lost, repeated and late; workers and launchers crash; the user cancels, starts and comes back.
-Only the steps that move files are stand-ins.
+Only the steps that move or read files are stand-ins.
 """
 
 import copy
@@ -127,6 +127,9 @@ class Context(context.StepContext):
 class Steps(Outbound):
     def prepare(self, handoff):
         self._context.link().call(messages.Admit(handoff.spec, [], 0))
+
+    def _inspect(self, link, handoff):
+        pass
 
     def keep(self, handoff):
         while self._context.handoff().phase is Phase.STANDBY and self._context.world.happens(0.9):

@@ -73,7 +73,8 @@ class ClaudeRunner(Runner):
         command += option("--model", profile.model) + option("--effort", profile.variant)
         if prompt is not None:
             # Even after `--`, "/clear" is a command, and a word such as "update" with no space after it a subcommand.
-            command += ["--", keyboard.as_text(prompt)]
+            is_plain = len(prompt.split()) > 1 and not keyboard.is_command(prompt)
+            command += ["--", prompt if is_plain else keyboard.as_text(prompt)]
         self.spawn(command, variables)
 
     def obstacle(self, id: str, state: SessionState) -> str:
