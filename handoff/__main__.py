@@ -10,7 +10,7 @@ import sys
 
 def main() -> None:
     # Loading code makes many objects and no garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     match sys.argv[1:]:
         case ["--as-hook", caller]:
             from handoff.hooks import entry as hook

@@ -45,7 +45,7 @@ class Tmux(Multiplexer):
             if check:
                 raise self.failure("no server runs")
             return ""
-        # It takes a tenth of a second to load, and most processes that know of tmux never drive it.
+        # Most processes that know of tmux never drive it.
         import libtmux
 
         result = libtmux.Server(socket_path=self._socket, tmux_bin=self.program()).cmd("-u", *_words(commands))
@@ -53,20 +53,23 @@ class Tmux(Multiplexer):
             raise self.failure(" ".join(result.stderr))
         return "" if result.returncode else "\n".join(result.stdout)
 
-    def _start(self, *commands: list[str]) -> str:
-        """For what may start the server, which libtmux could give neither an environment nor a scope of its own."""
-        argv, home = (
-            [*login.outside_login(), self.program() or "tmux", "-u", *_words(commands)],
-            self.environment["HOME"],
-        )
+    def _arrange(self, *commands: list[str], check: bool = True, starts: bool = False) -> str:
+        """For what makes a pane, which a handoff waits for. libtmux takes longer to load than all of that takes, and
+        could give a server that it `starts` neither an environment nor a scope of its own.
+        """
+        before, where = (login.outside_login(), []) if starts else ([], ["-S", self._socket])
+        argv, home = [*before, self.program() or "tmux", *where, "-u", *_words(commands)], self.environment["HOME"]
         result = subprocess.run(argv, env=self.environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True)
-        if result.returncode:
+        if result.returncode and check:
             raise self.failure(os.fsdecode(result.stderr))
-        return os.fsdecode(result.stdout)
+        return "" if result.returncode else os.fsdecode(result.stdout)
 
     def _panes(self) -> list[list[str]]:
         """Session, window and pane ids; our space, tab and tag; the session's name."""
-        rows = [line.split(" ", 6) for line in self._run(["list-panes", "-a", "-F", _LISTING], check=False).split("\n")]
+        listed = (
+            self._arrange(["list-panes", "-a", "-F", _LISTING], check=False) if os.path.exists(self._socket) else ""
+        )
+        rows = [line.split(" ", 6) for line in listed.split("\n")]
         return [[*row[:3], *(_decoded(word[1:]) for word in row[3:6]), row[6]] for row in rows if len(row) == 7]
 
     def _pane(self, tag: str) -> list[str] | None:
@@ -84,13 +87,13 @@ class Tmux(Multiplexer):
             while any(pane[6] == name for pane in panes):
                 name += "+"
             create = ["new-session", "-d", "-s", name, "-n", _name(group.tab), "-x", "160", "-y", "48", *waiting]
-            pane = self._start(create, ["set-option", "destroy-unattached", "off"])
+            pane = self._arrange(create, ["set-option", "destroy-unattached", "off"], starts=True)
         else:
-            pane = self._split(in_space, group.tab, waiting) or self._run(
+            pane = self._split(in_space, group.tab, waiting) or self._arrange(
                 ["new-window", "-d", "-t", f"{in_space[0][0]}:", "-n", _name(group.tab), *waiting]
             )
         target = ["-t", pane.strip()]
-        self._run(
+        self._arrange(
             ["set-option", *target, "@handoff_space", group.space.encode().hex()],
             ["set-option", "-w", *target, "@handoff_tab", group.tab.encode().hex()],
             ["set-option", "-p", *target, "@handoff_pane", tag.encode().hex()],
@@ -101,7 +104,7 @@ class Tmux(Multiplexer):
     def _split(self, in_space: list[list[str]], tab: str, waiting: list[str]) -> str:
         """Halve the largest pane of the tab. Nothing, if there is no such tab or no room in it."""
         sizes = "#{pane_width} #{pane_height} #{pane_id} #{window_name}"
-        listed = self._run(["list-panes", "-s", "-t", in_space[0][0], "-F", sizes]).split("\n")
+        listed = self._arrange(["list-panes", "-s", "-t", in_space[0][0], "-F", sizes]).split("\n")
         ours = {pane[2] for pane in in_space if pane[4] == tab}
         rows = [
             row
@@ -111,7 +114,7 @@ class Tmux(Multiplexer):
         for width, height, pane, _ in sorted(rows, key=lambda row: int(row[0]) * int(row[1]), reverse=True)[:1]:
             direction = "-h" if int(width) > 2 * int(height) + 40 else "-v"
             if direction == "-h" or int(height) >= 24:
-                return self._run(["split-window", "-d", direction, "-t", pane, *waiting], check=False)
+                return self._arrange(["split-window", "-d", direction, "-t", pane, *waiting], check=False)
         return ""
 
     def where(self, tag: str) -> Group | None:

@@ -6,11 +6,14 @@ import json
 import os
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from handoff.core import messages
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, login, processes
 from handoff.system.birth import birth
+
+if TYPE_CHECKING:
+    from handoff.core import messages
 
 _GLANCE_SECONDS = 0.15
 _LOGIN_SECONDS = 60

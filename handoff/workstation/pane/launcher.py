@@ -24,7 +24,7 @@ from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, login, machine, processes
 from handoff.system.birth import birth
-from handoff.workstation import ending, filter, logout
+from handoff.workstation import ending, logout
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.notify import notify
 from handoff.workstation.pane import repo_setup
@@ -139,6 +139,8 @@ class Launcher(Spawn):
         profile = hosted.profile()
         if hosted.journal.advance(hosted.id, Act.LAUNCH):
             for root, name in hosted.overlay.filters():
+                from handoff.workstation import filter
+
                 filter.install(root, name)
             repo_setup.run_all(hosted, lambda step: self._note(step=step))
             if warnings := hosted.overlay.drop_broken_git_hooks():

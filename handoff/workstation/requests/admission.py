@@ -12,7 +12,7 @@ from handoff.store import board
 from handoff.system import dirs, files, login
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.requests import control
+from handoff.workstation.requests import panes
 
 
 def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
@@ -31,6 +31,8 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
             raise Failure("ended_at_logout", message, "Run `handoff doctor` in a terminal.")
         for other in hosted.journal.of_session(spec.agent, spec.session):
             if other.id != spec.id and (other.stage is not Stage.CLOSED or (other.imported and not other.shelved)):
+                from handoff.workstation.requests import control
+
                 control.close(HostedHandoff(hosted.journal, other.id))
         marker = board.read(board.FENCES, spec.agent, spec.session) or {}
         # A fork that came earlier has brought the start of this session along.
@@ -45,4 +47,4 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
 
 def open_pane(hosted: HostedHandoff, request: messages.OpenPane) -> None:
     admit(hosted, request.spec)
-    control.ensure_launcher(hosted)
+    panes.ensure_launcher(hosted)

@@ -20,7 +20,7 @@ from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.requests import control
+from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 
 CLOCK_WAIT_SECONDS = 10
@@ -113,7 +113,7 @@ def _import_history(hosted: HostedHandoff, request: messages.Unpack) -> None:
 def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
     group, record = hosted.spec().group, hosted.journal.renew(request.spec)
     if hosted.spec().group != group:
-        control.move_pane(hosted)
+        panes.move_pane(hosted)
         record = hosted.record()
     for path in (path for path in _folder(hosted, False).folder.glob("0.*") if path.name not in request.ahead):
         path.unlink(missing_ok=True)

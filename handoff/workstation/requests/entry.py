@@ -11,7 +11,7 @@ from handoff.system import login
 
 def main() -> None:
     # Loading code makes many objects and no garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     # No child may read or write the link, or keep it open.
     nowhere = os.open(os.devnull, os.O_RDWR)

@@ -1,0 +1,49 @@
+"""Giving a handoff its pane, with a launcher in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from handoff.mux import registry as multiplexers
+from handoff.system import build, files, retry
+from handoff.system.birth import birth
+from handoff.workstation import ending
+from handoff.workstation.hosted import HostedHandoff
+
+_LAUNCHER_SECONDS = 20
+
+
+def ensure_launcher(hosted: HostedHandoff) -> None:
+    with hosted.lock("pane"):
+        if hosted.launcher_runs():
+            return
+        spec, multiplexer = hosted.spec(), multiplexers.named(hosted.record().multiplexer)
+        # What a killed launcher left running would be a second copy.
+        ending.end_agent(hosted)
+        multiplexer.close(hosted.id)
+        with hosted.journal.edit(hosted.id) as record:
+            record.processes, record.ready, record.dialog = {}, False, ""
+        # Not on the command line, which herdr saves. The launcher deletes the file as it reads it.
+        orders = hosted.folder / "orders.json"
+        files.write(orders, json.dumps({"environment": dict(os.environ), "opener": [os.getpid(), birth(os.getpid())]}))
+        try:
+            multiplexer.place(
+                spec.group, hosted.id, spec.title or spec.agent, build.role_command("launcher", str(orders))
+            )
+            deadline = time.monotonic() + _LAUNCHER_SECONDS
+            while orders.exists():
+                if time.monotonic() > deadline:
+                    raise multiplexer.failure("nothing started in the new pane")
+                time.sleep(0.01)
+        finally:
+            orders.unlink(missing_ok=True)
+
+
+def move_pane(hosted: HostedHandoff) -> None:
+    """For a standby whose group has changed. Its agent starts again."""
+    with hosted.lock("pane"):
+        multiplexers.named(hosted.record().multiplexer).close(hosted.id)
+        retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)
+    ensure_launcher(hosted)
