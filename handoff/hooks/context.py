@@ -6,20 +6,23 @@ import os
 
 from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.registry import INFOS
-from handoff.core.groups import alis_place
-from handoff.store import auto_standby
-from handoff.system import build, dirs
+
+_KINDS = ("full", "digest")
 
 
 def primer(cwd: str) -> str:
-    place = alis_place(cwd)
-    enrolled = any(dirs.config().glob("workstations/*.json"))
     kind = os.environ.get("HANDOFF_PRIMER", "")
-    if kind not in ("full", "digest", "off"):
-        # A session that is already on the workstation has nowhere to go.
-        kind = "off" if os.environ.get(RUN_VARIABLE) else "full" if place else "digest" if enrolled else "off"
-    if kind == "off":
+    # A session that is already on the workstation has nowhere to go, and its first answer waits for this hook.
+    if kind == "off" or (kind not in _KINDS and os.environ.get(RUN_VARIABLE)):
         return ""
+    from handoff.core.groups import alis_place
+    from handoff.system import build, dirs
+
+    place = alis_place(cwd)
+    if kind not in _KINDS:
+        if not place and not any(dirs.config().glob("workstations/*.json")):
+            return ""
+        kind = "full" if place else "digest"
     workspace = ""
     if place and place.service:
         other = "definitions are" if place.role == "build" else "implementation is"
@@ -32,6 +35,8 @@ def primer(cwd: str) -> str:
 def session_starts(cwd: str) -> str:
     """Gives the primer."""
     if not os.environ.get(RUN_VARIABLE):
+        from handoff.store import auto_standby
+
         ours = {info.session_variable for info in INFOS}
         auto_standby.ensure_watcher({name: value for name, value in os.environ.items() if name not in ours})
     return primer(cwd)

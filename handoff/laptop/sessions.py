@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from handoff.adapters import registry
+from handoff.adapters import presence, registry
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.text import one_line, some
@@ -44,17 +44,22 @@ def recent(limit: int) -> list[Session]:
 
 
 def by_id(id: str) -> Session | None:
-    return next(
-        iter(_best_first([session for agent in registry.agents() if (session := agent.sessions.find(id))])), None
-    )
+    """A live one comes first anyway, so the other adapters are not loaded if a bridge has it open."""
+    names = [info.name for info in registry.INFOS]
+    bridged = _found(id, [name for name in names if presence.open_records(name, [id])])
+    return next(iter([session for session in bridged if session.state.live] or _found(id, names)), None)
+
+
+def _found(id: str, agents: list[str]) -> list[Session]:
+    return _best_first([session for name in agents if (session := registry.agent(name).sessions.find(id))])
 
 
 def calling() -> Session | None:
     """The session that this command runs in. If one agent runs inside another, the nearer."""
     if "HANDOFF_CALLER" in os.environ:
         return by_id(os.environ["HANDOFF_CALLER"])
-    named = [(agent, os.environ.get(agent.program.session_variable)) for agent in registry.agents()]
-    found = [session for agent, id in named if id and (session := agent.sessions.find(id))]
+    named = [(info.name, os.environ.get(info.session_variable)) for info in registry.INFOS]
+    found = [session for name, id in named if id and (session := registry.agent(name).sessions.find(id))]
     if len(found) > 1:
         chain = processes.ancestors()
         found.sort(key=lambda session: chain.index(session.state.pid) if session.state.pid in chain else len(chain))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import END, JUDGING, PROMPT, START, TOOL, TURN_OVER
 
@@ -70,8 +71,9 @@ class CopilotDialect(hook_events.Dialect):
             self.prompt = f"{self.command} {words.removeprefix(self.command)}"
 
     def facts(self) -> dict[str, Any]:
-        """Its flags hold its rules, which must outlast the process."""
-        return {"launch": launch} if self.kind == START and (launch := launch_of(self.pid())) else {}
+        """Its flags hold its rules, which must outlast the process. On a workstation, the handoff has them."""
+        wanted = self.kind == START and RUN_VARIABLE not in os.environ
+        return {"launch": launch} if wanted and (launch := launch_of(self.pid())) else {}
 
     def context(self, text: str) -> Reply:
         return {"additionalContext": text}

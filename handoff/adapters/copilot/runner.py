@@ -32,7 +32,7 @@ class CopilotRunner(Runner):
     dialogs = ("Confirm folder trust", "Session in use")
     trouble = r".*You are not logged in.*"
     compacting = "Compacting conversation history"
-    start_seconds = 3
+    start_seconds = 5
 
     def __init__(self, program: CopilotProgram, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)

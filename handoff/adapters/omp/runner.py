@@ -20,7 +20,7 @@ from handoff.system import files
 class OmpRunner(PiFamilyRunner[OmpProgram]):
     dialogs = ("Setup step",)
     compacting = "Auto(-handoff|-shake|-snapcompact| context-full maintenance)(?! (completed|cancelled|failed))"
-    start_seconds = 3
+    start_seconds = 5
 
     def rehearse(self, profile: Profile) -> None:
         """The first reading loads a library."""

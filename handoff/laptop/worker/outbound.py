@@ -304,13 +304,14 @@ class Outbound:
         self._reporter.step("sending history and last changes")
         shutil.rmtree(history, ignore_errors=True)
         mark, profile = agent.history.mark(session), self._profile(handoff)
-        # The user may have changed it since.
-        self._send_overlay(link, handoff, plan := self._plan(handoff))
-        agent.transfer.export(session, dirs.private(history))
-        earlier = self._packer.shipments.manifests()
-        shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
-        unpack = messages.Unpack(self._id, shipment.number, profile)
         with ThreadPoolExecutor(1) as pool:
+            # The user may have changed the set-up since.
+            planning = pool.submit(self._plan, handoff)
+            agent.transfer.export(session, dirs.private(history))
+            earlier = self._packer.shipments.manifests()
+            shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
+            self._send_overlay(link, handoff, plan := planning.result())
+            unpack = messages.Unpack(self._id, shipment.number, profile)
             staying = pool.submit(self._staying, session, plan)
             unpacking = self._upload(link, self._packer.shipments.sealed_sizes(), unpack)
             self._reporter.step("verifying")
