@@ -93,6 +93,21 @@ def test_no_hook_loads_a_library_and_one_on_a_tool_call_nothing_heavy(home, agen
         assert "Tool" not in event or not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3"}
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+def test_a_start_in_a_pane_gets_no_primer_and_loads_nothing_heavy(home, agent):
+    payload = {"session_id": "s", "hook_event_name": "SessionStart", "cwd": "/h/alis.build/alis/build/os/cli/v1"}
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *role_command("hook", agent)[1:]],
+        input=json.dumps(payload),
+        env={"HOME": str(home), "CLAUDE_PID": str(os.getpid()), "HANDOFF_RUN": "abcdef"},
+        capture_output=True,
+        text=True,
+    )
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert (result.returncode, result.stdout) == (0, "") and "handoff.hooks.context" in loaded
+    assert not loaded & {"dataclasses", "pathlib", "subprocess"}
+
+
 def test_the_manual_lists_every_code_and_no_other():
     source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
     codes = set(re.findall(r'(?:Failure|Notice|LinkLost|__init__)\(\s*"([a-z_]+)"', source))
