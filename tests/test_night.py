@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.base import Answer
+from handoff.adapters.base import STARTING, Answer
 from handoff.cli.render import conversation, patch
 from handoff.core import lookup, messages, usage
 from handoff.core.conversation import Delivery, LogEntry, LogKind, Question
@@ -236,6 +236,16 @@ def test_prompts_wait_their_turn_and_none_is_given_twice(night):
     night.passes(200)
     assert night.given == ["one", "blocked by a hook", "two"] and night.events == ["failed", "finished"]
     assert [prompt.delivery for prompt in night.hosted.record().outbox][:2] == [Delivery.ARRIVED, Delivery.LOST]
+
+
+def test_an_agent_that_has_yet_to_draw_its_box_is_not_said_to_show_a_dialog(night):
+    night.state, night.blocked = SessionState(Activity.EXITED), STARTING
+    outbox.add(night.hosted, "one")
+    night.passes(60)
+    night.state, night.blocked = IDLE, "a dialog"
+    for seconds, behind in ((2, STARTING), (10, "a dialog")):
+        night.passes(seconds)
+        assert night.hosted.record().outbox[0].behind == behind
 
 
 def test_a_stall_and_a_failure_are_notified_once(night):

@@ -7,7 +7,7 @@ import re
 import time
 from dataclasses import replace
 
-from handoff.adapters.base import Runner
+from handoff.adapters.base import STARTING, Runner
 from handoff.core.conversation import Delivery, LogKind, Prompt
 from handoff.core.session import Activity, Profile, SessionState
 from handoff.workstation.hosted import HostedHandoff
@@ -18,6 +18,8 @@ TURN, QUESTION, EARLIER = "the running turn", "an open question", "an earlier pr
 _ARRIVAL_SECONDS = 30
 # Some agents take a second Escape for another command.
 _INTERRUPT_SECONDS = 3
+# An agent holds its session before it has drawn its input box, which then looks like a dialog in the way.
+_DRAWING_SECONDS = 5
 
 
 def add(hosted: HostedHandoff, text: str, first: bool = False) -> None:
@@ -43,12 +45,13 @@ def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
 class Outbox:
     def __init__(self, hosted: HostedHandoff, runner: Runner, profile: Profile) -> None:
         self._hosted, self._runner, self._profile = hosted, runner, profile
-        self._interrupted = self._busy = self._arrived = 0.0
+        self._interrupted = self._busy = self._arrived = self._came_up = 0.0
 
     def deliver(self, state: SessionState) -> bool:
         """One step. False if nothing is left to do."""
         prompts, busy = pending(self._hosted.record().outbox), state.busy
         self._busy = time.time() if busy else self._busy
+        self._came_up = (self._came_up or time.time()) if state.live else 0.0
         if not prompts:
             return False
         if given := [prompt for prompt in prompts if prompt.delivery is Delivery.GIVEN]:
@@ -74,7 +77,8 @@ class Outbox:
     def _give(self, prompt: Prompt, state: SessionState) -> None:
         session = self._hosted.current()
         if behind := self._runner.obstacle(session, state):
-            self._save(replace(prompt, behind=behind))
+            is_drawing = time.time() < self._came_up + _DRAWING_SECONDS
+            self._save(replace(prompt, behind=STARTING if is_drawing else behind))
             return
         mark = self._hosted.agent.history.mark(session)
         self._save(replace(prompt, delivery=Delivery.GIVEN, behind="", session=session, given=time.time(), mark=mark))
