@@ -78,16 +78,21 @@ def test_the_map_has_every_folder():
     assert [folder for folder in folders if f"{folder.name}/" not in shown] == []
 
 
+def traced_hook(home, agent, payload, **variables):
+    """Its result, and the modules that it loaded."""
+    traced = [sys.executable, "-X", "importtime", *role_command("hook", agent)[1:]]
+    environment = {"HOME": str(home), "CLAUDE_PID": str(os.getpid())} | variables
+    result = subprocess.run(traced, input=json.dumps(payload), env=environment, capture_output=True, text=True)
+    return result, {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
 def test_no_hook_loads_a_library_and_one_on_a_tool_call_nothing_heavy(home, agent):
-    traced = [sys.executable, "-X", "importtime", *role_command("hook", agent)[1:]]
     for event in registry.dialect(agent).events:
         payload = {"session_id": "s", "hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": "ls"}}
-        environment = {"HOME": str(home), "CLAUDE_PID": str(os.getpid())}
-        given = json.dumps(payload | {"source": "fork", "transcript_path": os.devnull} if "Start" in event else payload)
+        given = payload | {"source": "fork", "transcript_path": os.devnull} if "Start" in event else payload
         board.remove(board.SESSIONS, agent, f"s@{os.getpid()}")
-        result = subprocess.run(traced, input=given, env=environment, capture_output=True, text=True)
-        loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+        result, loaded = traced_hook(home, agent, given)
         assert result.returncode == 0 and "handoff.hooks.pipeline" in loaded
         assert not loaded & {"psutil", "asyncssh", *libraries.TRAVELLING}
         assert "Tool" not in event or not loaded & {"typing", "dataclasses", "pathlib", "subprocess", "sqlite3"}
@@ -96,14 +101,7 @@ def test_no_hook_loads_a_library_and_one_on_a_tool_call_nothing_heavy(home, agen
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
 def test_a_start_in_a_pane_gets_no_primer_and_loads_nothing_heavy(home, agent):
     payload = {"session_id": "s", "hook_event_name": "SessionStart", "cwd": "/h/alis.build/alis/build/os/cli/v1"}
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", *role_command("hook", agent)[1:]],
-        input=json.dumps(payload),
-        env={"HOME": str(home), "CLAUDE_PID": str(os.getpid()), "HANDOFF_RUN": "abcdef"},
-        capture_output=True,
-        text=True,
-    )
-    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    result, loaded = traced_hook(home, agent, payload, HANDOFF_RUN="abcdef")
     assert (result.returncode, result.stdout) == (0, "") and "handoff.hooks.context" in loaded
     assert not loaded & {"dataclasses", "pathlib", "subprocess"}
 

@@ -59,7 +59,7 @@ def calling() -> Session | None:
     if "HANDOFF_CALLER" in os.environ:
         return by_id(os.environ["HANDOFF_CALLER"])
     named = [(info.name, os.environ.get(info.session_variable)) for info in registry.INFOS]
-    found = [session for name, id in named if id and (session := registry.agent(name).sessions.find(id))]
+    found = [session for name, id in named if id for session in _found(id, [name])]
     if len(found) > 1:
         chain = processes.ancestors()
         found.sort(key=lambda session: chain.index(session.state.pid) if session.state.pid in chain else len(chain))
