@@ -9,6 +9,8 @@ from pathlib import Path
 from handoff.git.run import fields, git
 from handoff.system import dirs
 
+# Scope, key and value.
+Settings = list[tuple[str, str, str]]
 _OF_THE_REPO = re.compile(
     r"remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)|remote\.pushdefault"
     r"|branch\..+\.(remote|pushremote|merge|rebase|description)|submodule\..+\.(url|active|branch)|submodule\.active"
@@ -24,16 +26,16 @@ LFS_FILTER = [
 ]
 
 
-def read(root: Path) -> list[tuple[str, str, str]]:
-    """Scope, key and value of every setting in force."""
+def read(root: Path) -> Settings:
+    """Every setting in force."""
     listed = fields(git(root, "config", "--list", "--show-scope", "-z"))
     pairs = [setting.partition("\n") for setting in listed[1::2]]
     return [(scope, key, value if has else "true") for scope, (key, has, value) in zip(listed[::2], pairs, strict=True)]
 
 
-def filters(root: Path) -> set[str]:
-    """The names of the filters that are configured for a repo."""
-    return {key.split(".")[1] for _, key, _ in read(root) if key.startswith("filter.")}
+def filters(settings: Settings) -> set[str]:
+    """The names of the filters that are configured."""
+    return {key.split(".")[1] for _, key, _ in settings if key.startswith("filter.")}
 
 
 def without_sign_in(value: str) -> str:
@@ -45,7 +47,7 @@ def without_sign_in(value: str) -> str:
     return url[1] + user + url[4]
 
 
-def travelling(settings: list[tuple[str, str, str]]) -> list[list[str]]:
+def travelling(settings: Settings) -> list[list[str]]:
     return [
         [key, without_sign_in(value)]
         for scope, key, value in settings
@@ -54,7 +56,7 @@ def travelling(settings: list[tuple[str, str, str]]) -> list[list[str]]:
     ]
 
 
-def excludes(settings: list[tuple[str, str, str]], common: Path) -> str:
+def excludes(settings: Settings, common: Path) -> str:
     named = [os.path.expanduser(value) for _, key, value in settings if key == "core.excludesfile"]
     sources = [Path(named[-1]) if named else dirs.base("XDG_CONFIG_HOME") / "git/ignore", common / "info/exclude"]
     return "\n".join(os.fsdecode(source.read_bytes()).removeprefix("\ufeff") for source in sources if source.is_file())

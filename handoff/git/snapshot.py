@@ -46,6 +46,8 @@ class Repo:
         # Of the last lenient one: files that were left out.
         self.unsteady: list[str] = []
         self.bytes = 0
+        # git's settings as the last snapshot read them.
+        self.settings: config.Settings = []
         self._files = Hasher(root, self.object_format)
         self._state = Hasher(self.git_dir, self.object_format)
         self._tree: tuple[str | None, Listing] = (None, {})
@@ -77,18 +79,20 @@ class Repo:
         return checkout
 
     def _read_refs(self, checkout: Checkout) -> None:
-        checkout.branch = git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
-        listed = git(self.root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS)
+        listed = git(self.root, "for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)", *_REFS)
         for row in listed.split("\n")[:-1]:
-            id, name, target = row.split(" ")
+            id, name, target = row[1:].split(" ")
             checkout.refs[name] = f"ref: {target}" if target else id
+            checkout.branch = name if row[0] == "*" else checkout.branch
+        # A branch with no commit is not listed.
+        checkout.branch = checkout.branch or git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
         checkout.head = checkout.refs.get(checkout.branch or "")
         if checkout.head is None or checkout.head.startswith("ref: "):
             checkout.head = git(self.root, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip() or None
         if checkout.refs.pop("refs/stash", None):
             rows = fields(git(self.root, "log", "-g", "-z", "--format=%H %gs", "refs/stash", "--"))
             checkout.stashes = [row.split(" ", 1) for row in reversed(rows)]
-        settings = config.read(self.root)
+        settings = self.settings = config.read(self.root)
         checkout.config, checkout.excludes = config.travelling(settings), config.excludes(settings, self.common)
         # Of the remotes' branches, only those that something here follows are worth their objects.
         followed = {value.removeprefix("refs/heads/") for key, value in checkout.config if key.endswith(".merge")}

@@ -65,7 +65,7 @@ class Checkouts:
             repo = self.repos.get(place) or Repo(root)
             checkout = repo.snapshot(self.also.get(place, ()), lenient)
             if self._leaving:
-                filters.as_stored(repo.root, checkout)
+                filters.as_stored(repo, checkout)
             return place, repo, checkout
 
         level = dict(self.roots)

@@ -16,7 +16,7 @@ from handoff.system import build
 
 
 def install(root: Path, name: str) -> None:
-    if name in NOT_ENCRYPTING and name in config.filters(root):
+    if name in NOT_ENCRYPTING and name in config.filters(config.read(root)):
         return
     clean = shlex.join(build.role_command("filter", name, str(time.time()))).replace("%", "%%")
     for key, value in (("clean", f"{clean} %f"), ("smudge", "cat"), ("required", "true")):

@@ -24,12 +24,13 @@ _HOOKS = {
 def of(tree: Worktree) -> Iterator[Item]:
     """Their settings are git's, by the checkout's place."""
     root, place = Path(tree.source), tree.place
+    settings = config.read(root)
     # Without those that handoff itself gives git.
-    values = {key: value for scope, key, value in config.read(root) if scope != "command"}
+    values = {key: value for scope, key, value in settings if scope != "command"}
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
     if identity and any(key.startswith("includeif.") for key in values):
         yield Item("git-identity", place, "includeIf", settings={place: identity})
-    yield from _filters(root, place)
+    yield from _filters(root, place, settings)
     named = os.path.expanduser(values.get("core.hookspath", ""))
     folder = root / (named or _own_hooks(root))
     hooks = [path for path in (folder / name for name in sorted(_HOOKS)) if path.is_file() and os.access(path, os.X_OK)]
@@ -63,10 +64,10 @@ def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
         ]
 
 
-def _filters(root: Path, place: str) -> Iterator[Item]:
-    if names := list(filters.required(root)):
+def _filters(root: Path, place: str, settings: config.Settings) -> Iterator[Item]:
+    if names := filters.required(root, settings):
         yield Item("git-filter", place, "git's settings", True, settings={place: {FILTERS: names}})
-        secret, why = filters.secret(root), f"git encrypts it, and {INCLUDE_FILE} does not name it"
+        secret, why = filters.secret(root, settings), f"git encrypts it, and {INCLUDE_FILE} does not name it"
         if secret:
             repo = Repo(root)
             changed = secret.intersection([*repo.modified(), *repo.unignored()])

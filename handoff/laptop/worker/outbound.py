@@ -117,11 +117,13 @@ class Outbound:
 
     def _inspect(self, link: Link, handoff: Handoff) -> None:
         """Trying a push may take seconds, so only the verdict waits for this."""
-        roots = [repo.root for repo in self._repos] or [Path(tree.source) for tree in handoff.spec.worktrees]
+        checkouts = self._packer.checkouts
 
         def ask() -> None:
             services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
-            self._warn(link.call(messages.Inspect(self._id, warnings.filters_in_use(roots), services)))
+            # A worker that took over after the last shipment has not read the checkouts.
+            filters = warnings.filters_in_use(checkouts.last or checkouts.snapshots(lenient=True))
+            self._warn(link.call(messages.Inspect(self._id, filters, services)))
 
         self._inspection = ThreadPoolExecutor(1).submit(ask)
 

@@ -13,8 +13,9 @@ from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
 from handoff.git import config
-from handoff.git.run import fields, git
+from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
+from handoff.shipment.packer import Snapshot
 from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
@@ -56,14 +57,13 @@ def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]
     return found
 
 
-def filters_in_use(roots: list[Path]) -> list[str]:
+def filters_in_use(snapshots: list[Snapshot]) -> list[str]:
     found: set[str] = set()
-    for root in roots:
-        if configured := config.filters(root):
-            for name in fields(git(root, "ls-files", "-z", "--", ":(glob)**/.gitattributes")):
-                if (root / name).is_file():
-                    named = re.findall(r"filter=(\S+)", (root / name).read_text(errors="replace"))
-                    found |= configured.intersection(named)
+    for _, repo, checkout in snapshots:
+        for name in checkout.index:
+            if f"/{name}".endswith("/.gitattributes") and (path := repo.root / name).is_file():
+                named = re.findall(r"filter=(\S+)", path.read_text(errors="replace"))
+                found |= config.filters(repo.settings).intersection(named)
     return sorted(found)
 
 

@@ -24,7 +24,7 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
             Notice("no_git_identity", "git has no name and email on the workstation, so a commit may fail.", hint)
         )
     found += [notice for repo in repos if (notice := pushes.problem(repo))][:1]
-    known = config.filters(repos[0]) if request.filters else set()
+    known = config.filters(config.read(repos[0])) if request.filters else set()
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
     ]:
