@@ -141,6 +141,20 @@ def test_what_will_not_work_there_is_said_though_the_question_was_cut(rig, fault
     assert rig.has_struck() and "push_needs_agent" in {warning["code"] for warning in status["warnings"]}
 
 
+def test_a_stalled_link_is_shown_until_it_is_back(rig):
+    lab = rig.lab
+    rig.arm("Unpack last", "before", "link stalled")
+    id = lab.start(rig.session(), "--detach")["id"]
+    until(rig.plan.with_suffix(".used").exists)
+
+    def is_shown():
+        return any("stalled" in warning["message"] for warning in lab.status(id)["warnings"])
+
+    with lab.sshd.holding_logins():
+        until(is_shown, 60)
+    assert rig.at_rest(id)["safe_to_close"] and not is_shown()
+
+
 def test_out_of_reach_cancel_works_before_the_grant(rig):
     lab, session = rig.lab, rig.session()
     rig.arm("Unpack last", "before", "link stalled")

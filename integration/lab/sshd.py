@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import getpass
 import os
+import signal
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from integration.lab.machine import Machine
@@ -65,6 +68,15 @@ class Sshd:
             self._process.kill()
             self._process.wait()
             self._process = None
+
+    @contextmanager
+    def holding_logins(self) -> Iterator[None]:
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def host_block(self, alias: str = "ws", port: int | None = None) -> str:
         lines = [
