@@ -18,6 +18,8 @@ from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
 
 OTHER_AGENTS = ("claude", "codex", "pi", "opencode2", "copilot", "omp")
+# Its own start varies by a second, so the median of a few runs says little.
+_REPEATS = {"copilot": 4}
 
 
 def median(runs: list[Run], field: str = "seconds") -> float:
@@ -39,8 +41,8 @@ class Benchmark:
         self.loads: list[str] = []
         self.bars: dict[str, dict[str, float]] = {}
 
-    def alternate(self, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
-        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs)]
+    def alternate(self, repeats: int = 1, /, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
+        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs * repeats)]
         return {name: [each[name] for each in rounds] for name in rivals}
 
     def row(self, case: str, ours: str, against: str, value: float, target: float | None, unit: str = "") -> None:
@@ -144,6 +146,7 @@ class Benchmark:
         with Rig(agent) as rig:
             session, resident = rig.session(rig.alis_workspace()[0], self.calls), rig.resident_session(self.calls)
             found = self.alternate(
+                _REPEATS.get(agent, 1),
                 prepared=partial(rig.prepared, session),
                 handoff=partial(rig.handoff, session),
                 floor=partial(rig.floor, *resident),
