@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from handoff.core import codec
 from handoff.core.errors import Failure
+from handoff.store import changes
 
 VERSION = 1
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class Table(Generic[T]):
         """With no path, the table lives in memory."""
         if path and not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        self._kind = kind
+        self._path, self._kind = path, kind
         self._guard, self._seen = threading.RLock(), threading.local()
         self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
         try:
@@ -59,8 +60,11 @@ class Table(Generic[T]):
     def transaction(self) -> Iterator[None]:
         with self._guard:
             self._db.execute("BEGIN IMMEDIATE")
+            before = self._db.total_changes
             with self._db:
                 yield
+            if self._path and self._db.total_changes != before:
+                changes.announce(self._path)
 
     def select(self, condition: str = "1", *values: Any) -> list[T]:
         """Oldest first."""
@@ -71,13 +75,14 @@ class Table(Generic[T]):
     def wait(self, seconds: float) -> None:
         """Until the table may have changed since the last wait. Far cheaper than reading it again and again."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            with self._guard:
-                now = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
-            if now != getattr(self._seen, "version", None):
-                self._seen.version = now
-                return
-            time.sleep(0.008)
+        while (left := deadline - time.monotonic()) > 0:
+            with changes.listening(self._path) as sleep:
+                with self._guard:
+                    now = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
+                if now != getattr(self._seen, "version", None):
+                    self._seen.version = now
+                    return
+                sleep(left)
 
     def put(self, id: str, session: str, record: T) -> None:
         """Fields that only a newer build knows are kept."""
