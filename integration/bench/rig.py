@@ -100,7 +100,7 @@ class Rig(Lab):
         self.laptop.handoff("start", *words)
         run = self._ended(time.time() - began)
         ids = [status["id"] for status in self.laptop.ask("status") if status["state"] == "running"]
-        log = (self.laptop.home / f".local/state/handoff/handoffs/{ids[0]}/worker.log").read_text().splitlines()
+        log = self.worker_log(ids[0]).splitlines()
         events = {ast.literal_eval(text): float(at) for at, text in (line.split(" ", 1) for line in log)}
         ends = {"command": min(at for at in events.values() if at > began)}
         ends |= {step: events[f"{step} done"] for step in ("preparing", "fencing", "sending", "starting")}

@@ -113,8 +113,7 @@ class Rig(Sabotage):
         assert self.prompts(session) <= 1
         if fault == "link stalled" and step != "OpenPane":
             # The link may be back between two looks of the watcher.
-            log = lab.laptop.home / f".local/state/handoff/handoffs/{status['id']}/worker.log"
-            assert "stalled" in log.read_text()
+            assert "The link to ws stalled." in lab.worker_log(status["id"])
         if said[-1]["safe_to_close"]:
             assert status["safe_to_close"] and self.fenced(session)
             assert len(self.agents_there(session)) == self.prompts(session) == 1

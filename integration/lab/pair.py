@@ -134,6 +134,9 @@ class Lab:
     def asked_there(self) -> list[Request]:
         return self.model.requests(WORKSTATION_KEY)
 
+    def worker_log(self, id: str) -> str:
+        return (self.laptop.home / f".local/state/handoff/handoffs/{id}/worker.log").read_text()
+
     def logs(self) -> str:
         """For a failed test."""
         found = [

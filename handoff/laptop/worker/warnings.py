@@ -60,10 +60,10 @@ def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]
 def filters_in_use(snapshots: list[Snapshot]) -> list[str]:
     found: set[str] = set()
     for _, repo, checkout in snapshots:
-        for name in checkout.index:
-            if f"/{name}".endswith("/.gitattributes") and (path := repo.root / name).is_file():
-                named = re.findall(r"filter=(\S+)", path.read_text(errors="replace"))
-                found |= config.filters(repo.settings).intersection(named)
+        if configured := config.filters(repo.settings):
+            for name in checkout.index:
+                if f"/{name}".endswith("/.gitattributes") and (path := repo.root / name).is_file():
+                    found |= configured.intersection(re.findall(r"filter=(\S+)", path.read_text(errors="replace")))
     return sorted(found)
 
 
