@@ -2,6 +2,8 @@
 
 # On a workstation every process of the agent inherits this, with the handoff's id.
 RUN_VARIABLE = "HANDOFF_RUN"
+# Set for a process of an agent that handoff starts only to ask it something. Such a process runs no session.
+ASKING_VARIABLE = "HANDOFF_ASKING"
 
 
 class AgentInfo:

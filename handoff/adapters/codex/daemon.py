@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-_OPENING: list[dict[str, Any]] = [
+OPENING: list[dict[str, Any]] = [
     {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "handoff", "version": "1"}}},
     {"method": "initialized"},
 ]
@@ -21,8 +21,8 @@ _OPENING: list[dict[str, Any]] = [
 class Daemon:
     def __init__(self, connection: Any) -> None:
         self._connection, self._number = connection, 0
-        self._exchange(_OPENING[0])
-        connection.send(json.dumps(_OPENING[1]))
+        self._exchange(OPENING[0])
+        connection.send(json.dumps(OPENING[1]))
 
     def call(self, method: str, **parameters: Any) -> dict[str, Any]:
         """The result; empty if the daemon refuses, as it does when a turn has just ended by itself."""
@@ -69,7 +69,7 @@ def call_once(program: str, environment: dict[str, str], method: str, **paramete
         patience = threading.Timer(30, server.kill)
         patience.start()
         with suppress(BrokenPipeError):
-            for message in (*_OPENING, {"id": 1, "method": method, "params": parameters}):
+            for message in (*OPENING, {"id": 1, "method": method, "params": parameters}):
                 os.write(server.stdin.fileno(), json.dumps(message).encode() + b"\n")
         next((line for line in server.stdout if json.loads(line).get("id") == 1), None)
         server.communicate()

@@ -1,0 +1,83 @@
+"""Talking in JSON lines to a process of an agent that is started only to be asked."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from handoff.adapters.info import ASKING_VARIABLE
+from handoff.adapters.program import Program
+from handoff.core.errors import Failure
+from handoff.core.text import one_line
+
+_PATIENCE_SECONDS = 60
+Message = dict[str, Any]
+
+
+class Conversation:
+    """The input and output of one such process."""
+
+    def __init__(self, label: str, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+        self._label, self._process, self._errors = label, process, errors
+
+    def send(self, message: Message) -> None:
+        """Write one message. If the process has ended, the next `receive` says why."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), json.dumps(message).encode() + b"\n")
+
+    def receive(self, wanted: Callable[[Message], bool]) -> Message:
+        """Return the next message that is wanted, and pass over all other output."""
+        assert self._process.stdout
+        for line in self._process.stdout:
+            with suppress(ValueError):
+                if isinstance(message := json.loads(line), dict) and wanted(message):
+                    return message
+        self._errors.seek(0)
+        said = one_line(self._errors.read()[-400:].decode(errors="replace")) or "it gave no answer"
+        text = f"{self._label} on {os.uname().nodename} could not be asked for its set-up: {said}"
+        raise Failure("agent_failed", text, "Check that the agent starts in the session's folder.")
+
+
+@contextmanager
+def converse(program: Program, words: list[str], cwd: Path, variables: Mapping[str, str]) -> Iterator[Conversation]:
+    """Start the agent with these arguments, and end it, with all that it has started, after the block."""
+    environment = program.environment | {"PWD": str(cwd), ASKING_VARIABLE: "1"} | dict(variables)
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            [program.require(), *words],
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        ) as process,
+    ):
+
+        def kill() -> None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+        deadline = threading.Timer(_PATIENCE_SECONDS, kill)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            yield Conversation(program.label, process, errors)
+        finally:
+            # The end of its input stops it, and lets it release its locks and remove its records.
+            assert process.stdin
+            process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+            deadline.cancel()
+            kill()
