@@ -78,11 +78,16 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     Phase.REVOKING: {Event.DONE: Move(Phase.UNDOING), Event.FORCE: _UNDO},
     Phase.UNDOING: {Event.DONE: Move(Phase.ENDED)},
     Phase.ENDED: {Event.BACK: Move(Phase.RESCUING)},
-    Phase.RESCUING: {Event.DONE: Move(Phase.APPLYING), Event.ERROR: Move(Phase.ENDED), Event.CANCEL: Move(Phase.ENDED)},
+    Phase.RESCUING: {
+        Event.DONE: Move(Phase.APPLYING),
+        **dict.fromkeys((Event.ERROR, Event.CANCEL, Event.FORCE), Move(Phase.ENDED)),
+    },
 }
 
 GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
 COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
+# These write to the user's checkouts, so no command cuts them short. `--force` counts only once the step is stuck.
+UNINTERRUPTIBLE = {Phase.APPLYING}
 OVER = {Phase.RETURNED, Phase.ENDED}
 AT_REST = OVER | {Phase.RUNNING}
 GRANTED_AWAY = {Phase.STARTING, Phase.RUNNING, Phase.FETCHING, Phase.RELEASING, Phase.REVOKING}

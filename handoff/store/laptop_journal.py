@@ -11,7 +11,7 @@ from pathlib import Path
 from handoff.core import lookup
 from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, LAPTOP, OVER, Event, Pending, Phase
+from handoff.core.states import AT_REST, LAPTOP, OVER, UNINTERRUPTIBLE, Event, Pending, Phase
 from handoff.store.database import Damaged, Table
 from handoff.system import dirs, files
 
@@ -35,6 +35,11 @@ def _is_laid_out_alike(one: Handoff, other: Handoff) -> bool:
         return handoff.workstation, trees, spec.cwd_place, spec.multiplexer
 
     return layout(one) == layout(other)
+
+
+def _unfinished_return(handoff: Handoff) -> Notice:
+    message = "`handoff back` did not finish, so your checkout may have only part of the session's work."
+    return Notice("back_unfinished", message, f"`handoff back {handoff.id}` brings the rest.")
 
 
 class LaptopJournal:
@@ -147,6 +152,10 @@ class LaptopJournal:
             self._put(handoff)
         if (move := LAPTOP[handoff.phase].get(event)) is None:
             return
+        if event is Event.FORCE and handoff.phase in UNINTERRUPTIBLE:
+            if handoff.obstacle is None:
+                return
+            handoff.warnings.append(_unfinished_return(handoff))
         if event is Event.BACK:
             self._begin_return(handoff, move.to)
         if move.to is Phase.RUNNING:

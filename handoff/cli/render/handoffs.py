@@ -28,6 +28,9 @@ _DOING = {
     Activity.UNAVAILABLE: "not known",
 }
 
+# The warnings that still matter once a handoff has failed or been cancelled.
+_AFTER_THE_END = ("revoke_owed", "back_unfinished")
+
 
 def _title(view: View) -> str:
     return one_line(view.handoff.spec.title) or view.handoff.spec.session
@@ -157,7 +160,7 @@ def unrecorded(handoffs: list[Handoff]) -> list[Text]:
 def notices(view: View) -> list[Text]:
     handoff = view.handoff
     problem = handoff.obstacle or handoff.error
-    shown = [w for w in status.warnings(view) if handoff.phase is not Phase.ENDED or w.code == "revoke_owed"]
+    shown = [w for w in status.warnings(view) if handoff.phase is not Phase.ENDED or w.code in _AFTER_THE_END]
     found = [line for warning in shown for line in terminal.notice("warning", warning)]
     return found + (terminal.notice("error", problem) if problem else [])
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from handoff.core import messages
 from handoff.core.errors import LinkLost, Notice, explain
 from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, GOING_OUT, LAPTOP, Event, Phase
+from handoff.core.states import AT_REST, GOING_OUT, LAPTOP, UNINTERRUPTIBLE, Event, Phase
 from handoff.laptop import progress
 from handoff.laptop.worker.context import StepContext
 from handoff.store import board, settings
@@ -57,7 +57,7 @@ class Driver:
 
     def is_overtaken(self, handoff: Handoff) -> bool:
         """Whether a command has made the step under way pointless. A standby ends its own when it is started."""
-        if self.at is None:
+        if self.at is None or self.at[0] in UNINTERRUPTIBLE:
             return False
         leaving = self.at[0] in (Phase.STANDBY, Phase.PREPARING) and handoff.phase is Phase.PREPARING
         return (

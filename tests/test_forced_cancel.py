@@ -1,0 +1,67 @@
+"""`cancel --force` while the work is on its way home."""
+
+import os
+import threading
+import time
+
+import pytest
+
+from handoff.core.errors import Failure
+from handoff.core.groups import Group
+from handoff.core.records import Handoff, HandoffSpec
+from handoff.core.states import Event, Phase
+from handoff.laptop import workers
+from handoff.laptop.commands import cancel
+from handoff.laptop.worker.context import StepContext
+from handoff.laptop.worker.driver import Driver
+from handoff.store import board
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import dirs, files
+
+ID = "k3f9x2"
+
+
+@pytest.fixture
+def journal(home, monkeypatch):
+    monkeypatch.setattr(workers, "revive", lambda *_: None)
+    made = LaptopJournal.open()
+    made.adopt(Handoff(HandoffSpec(ID, 1, "pi", "s", "", Group("", ""), [], ""), "ws", "/", phase=Phase.APPLYING))
+    board.fence("pi", "s", ID, "away")
+    return made
+
+
+@pytest.mark.parametrize(("fails", "ends_in"), [(False, Phase.RETURNED), (True, Phase.UNDOING)])
+def test_it_waits_for_the_checkout_to_be_written_and_takes_effect_only_if_that_fails(journal, fails, ends_in):
+    driver = Driver(StepContext(journal, ID, []))
+    lock = files.claim(dirs.handoff(ID) / "worker.lock")
+    command = threading.Thread(target=cancel.begin, args=(LaptopJournal.open(), ID, True))
+    seen = []
+
+    def apply(_):
+        command.start()
+        time.sleep(0.3)
+        seen.append((journal.get(ID).phase, driver.is_overtaken(journal.get(ID)), command.is_alive()))
+        if fails:
+            raise Failure("checkout_busy", "Another git holds a lock.", "Let it finish.")
+
+    driver.inbound.apply = apply
+    driver.drive()
+    os.close(lock)
+    command.join(10)
+    assert seen == [(Phase.APPLYING, False, True)]
+    assert journal.get(ID).phase is ends_in
+    assert [warning.code for warning in journal.get(ID).warnings] == (["back_unfinished"] if fails else [])
+
+
+def test_no_move_of_the_journal_restarts_a_worker_that_writes_to_the_checkout(journal):
+    driver = Driver(StepContext(journal, ID, []))
+    driver.at = (Phase.APPLYING, 0)
+    with journal.edit(ID) as record:
+        record.phase = Phase.UNDOING
+    assert not driver.is_overtaken(record)
+
+
+def test_it_ends_a_rescue_as_a_plain_cancel_does(journal):
+    with journal.edit(ID) as record:
+        record.phase = Phase.RESCUING
+    assert journal.move(ID, Event.FORCE).phase is Phase.ENDED
