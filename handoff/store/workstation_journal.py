@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.core.errors import Failure, Notice, taken_over
@@ -104,7 +105,9 @@ class WorkstationJournal:
                 raise _refusal(record)
             if record.spec.standby:
                 record.ready &= record.spec.profile.settled() == spec.profile.settled()
-                record.spec, record.renewed = spec, time.time()
+                # The group is that of the pane, and changes only when the pane is moved.
+                record.spec = replace(spec, group=record.spec.group)
+                record.renewed = time.time()
         return record
 
     def begin_writing(self, id: str, shipment: int) -> None:

@@ -20,7 +20,6 @@ from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 
 CLOCK_WAIT_SECONDS = 10
@@ -111,16 +110,15 @@ def _import_history(hosted: HostedHandoff, request: messages.Unpack) -> None:
 
 
 def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
-    group, record = hosted.spec().group, hosted.journal.renew(request.spec)
-    if hosted.spec().group != group:
-        panes.move_pane(hosted)
-        record = hosted.record()
+    record = hosted.journal.renew(request.spec)
     for path in (path for path in _folder(hosted, False).folder.glob("0.*") if path.name not in request.ahead):
         path.unlink(missing_ok=True)
     if record.unpacked:
         # What it starts ends with this login.
         hosted.agent.transfer.warm_up(hosted.cwd)
-    return record.ready and record.outlived_login and hosted.launcher_runs()
+    # This login stays open, so a pane that it made could prove nothing. The laptop has another one move the pane.
+    is_in_place = hosted.spec().group == request.spec.group
+    return is_in_place and record.ready and record.outlived_login and hosted.launcher_runs()
 
 
 def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:

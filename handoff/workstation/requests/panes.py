@@ -6,6 +6,8 @@ import json
 import os
 import time
 
+from handoff.core.groups import Group
+from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
 from handoff.system import build, files, retry
 from handoff.system.birth import birth
@@ -25,6 +27,8 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
         multiplexer.close(hosted.id)
         with hosted.journal.edit(hosted.id) as record:
             record.processes, record.ready, record.dialog = {}, False, ""
+            # An earlier pane was made by another login, so its survival says nothing about this one.
+            record.outlived_login = False
         # Not on the command line, which herdr saves. The launcher deletes the file as it reads it.
         orders = hosted.folder / "orders.json"
         files.write(orders, json.dumps({"environment": dict(os.environ), "opener": [os.getpid(), birth(os.getpid())]}))
@@ -41,9 +45,14 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
             orders.unlink(missing_ok=True)
 
 
-def move_pane(hosted: HostedHandoff) -> None:
-    """For a standby whose group has changed. Its agent starts again."""
+def change_group(hosted: HostedHandoff, group: Group) -> None:
+    """Close the pane of a standby whose group has changed, so that the next one opens in the new group."""
     with hosted.lock("pane"):
-        multiplexers.named(hosted.record().multiplexer).close(hosted.id)
+        with hosted.journal.edit(hosted.id) as record:
+            if record.spec is None or record.spec.group == group:
+                return
+            if record.stage is not Stage.RECEIVING or record.imported:
+                return
+            record.spec.group = group
+        multiplexers.named(record.multiplexer).close(hosted.id)
         retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)
-    ensure_launcher(hosted)

@@ -1,0 +1,44 @@
+"""Each pane must show for itself that it outlives the login that made it."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.groups import Group
+from handoff.core.records import HandoffSpec
+from handoff.core.states import Stage
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.workstation import logout
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import arrival, panes
+
+
+@pytest.fixture
+def hosted(home):
+    journal = WorkstationJournal(None)
+    with journal.edit("a") as record:
+        record.spec = HandoffSpec("a", 1, "pi", "s", "", Group("", ""), [], "")
+        record.stage = Stage.RECEIVING
+        record.ready = True
+    return HostedHandoff(journal, "a")
+
+
+def test_a_second_pane_does_not_inherit_the_proof_of_the_first(hosted, monkeypatch):
+    with hosted.journal.edit("a") as record:
+        record.outlived_login = True
+    multiplexer = SimpleNamespace(close=lambda _: None, place=lambda *_: (hosted.folder / "orders.json").unlink())
+    monkeypatch.setattr(panes.multiplexers, "named", lambda _: multiplexer)
+    panes.ensure_launcher(hosted)
+    assert not hosted.record().outlived_login
+
+
+def test_a_busy_session_is_refused_before_the_fence_if_its_pane_dies_at_logout(hosted, monkeypatch):
+    """The machine passed the logout test earlier, and the pane is still alive at the first look."""
+    monkeypatch.setattr(logout, "is_proved", lambda: True)
+    alive = iter([True, False])
+    monkeypatch.setattr(hosted, "launcher_runs", lambda: next(alive))
+    with pytest.raises(Failure) as refusal:
+        arrival.ready(hosted, messages.Ready("a", busy=True))
+    assert refusal.value.notice.code == "ended_at_logout"
