@@ -253,15 +253,15 @@ def test_a_clock_behind_the_history_is_waited_for_or_refused_by_name(ready):
 
 
 def test_a_broken_handoff_disturbs_no_session_and_frees_none(ready):
-    plugin = ready.laptop.home / ".config/opencode/plugins/handoff.js"
-    working = plugin.read_text()
+    script = ready.laptop.home / ".local/share/handoff/hook.sh"
+    working = script.read_text()
     marker = write(ready.laptop.home / f".local/state/handoff/board/fences/opencode/{ready.session}.json", "")
-    plugin.write_text(working.replace(sys.executable, "/gone/python"))
+    script.write_text(working.replace(sys.executable, "/gone/python"))
     try:
         ready.laptop.run(*DRIVERS["opencode"].one_shot("RUN: touch fenced", ready.session), cwd=ready.code, check=False)
         other = ready.laptop.run(*DRIVERS["opencode"].one_shot("RUN: touch free"), cwd=ready.code)
     finally:
         marker.unlink()
-        plugin.write_text(working)
+        script.write_text(working)
     assert "handoff" not in other.stdout + other.stderr
     assert [path.name for path in ready.code.glob("f*")] == ["free"]

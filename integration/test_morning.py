@@ -229,10 +229,9 @@ def test_settings_that_do_nothing_and_a_bridge_that_cannot_run_are_named(lab):
     session = lab.closed_session("claude", repo)
     lab.settings(f'[workstations.WS]\nnotify = "true"\n[repos."{repo.with_name("App")}"]\nsetup = "true"')
     script.chmod(0o600)
-    bridge = lab.workstation.home / ".pi/agent/extensions/handoff.js"
-    bridge.write_text(bridge.read_text().replace('"command": ["', '"command": ["/gone'))
+    (lab.workstation.home / ".local/share/handoff/hook.sh").unlink()
     failed = {(row["machine"], row["check"]): row for row in lab.laptop.ask("doctor", check=False) if not row["ok"]}
-    assert set(failed) == {("laptop", "settings"), ("laptop", "Claude Code"), ("ws", "Pi")}
+    assert set(failed) == {("laptop", "settings"), *((m, a) for m in ("laptop", "ws") for a in ("Claude Code", "Pi"))}
     for said in (failed["laptop", "settings"], warning(lab.start(session), "settings_unused")):
         assert "should be [workstations.ws]" in json.dumps(said) and "code/App" in json.dumps(said)
     assert os.access(script, os.X_OK)

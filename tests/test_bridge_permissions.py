@@ -12,6 +12,8 @@ from integration.lab.support import program
 
 @pytest.fixture
 def node(home):
+    bridges.install_hook_script()
+
     def run(script, entry="opencode/plugin.js", **variables):
         (home / "plugin.mjs").write_text(bridges.script(entry))
         whole = f"import plugin from './plugin.mjs'\n{script}\nconsole.log(JSON.stringify(result)); process.exit(0)"

@@ -95,9 +95,9 @@ def test_codex_trusts_our_hooks_and_no_others(home, monkeypatch):
 def test_trust_comes_and_goes_and_the_rest_of_the_file_stays(home, text, later):
     path, key = home / "config.toml", "/h.json:stop:0:0"
     path.write_bytes(text.encode())
-    codex_config.set_trust(path, {key: "first"})
+    codex_config.set_entries(path, {key: {"trusted_hash": "first"}})
     path.write_bytes(path.read_bytes() + later.encode())
-    codex_config.set_trust(path, {key: "second"})
+    codex_config.set_entries(path, {key: {"trusted_hash": "second"}})
     assert codex_config.trusts(path, {key: "second"})
     codex_config.drop_trust(path, [key])
     assert path.read_bytes().decode() == text + later

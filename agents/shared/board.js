@@ -1,11 +1,13 @@
 // What every JavaScript bridge does: read fences, keep session records, and ask `handoff` about the rest.
 // `handoff install` puts this text at the top of each bridge, with SETUP filled in, so that a bridge needs no other file.
+// People sync these files between machines, so the text is the same everywhere, and finds this machine's folders as it loads.
 import { execFile, execFileSync } from "node:child_process"
 import { randomBytes } from "node:crypto"
 import fs from "node:fs"
+import os from "node:os"
 import path from "node:path"
 
-/** @type {{board: string, command: string[], environment: Record<string, string>, bridge: string}} */
+/** @type {{bridge: string}} */
 const SETUP = {}
 const ASK_MILLISECONDS = 1500
 // Lets a turn whose tool has just ended stop by itself, at its next request.
@@ -50,6 +52,22 @@ function quietly(action) {
   }
 }
 
+/**
+ * Find this machine's hook script and board. A machine without handoff has neither, and there the bridge does nothing.
+ * @returns {{script?: string, board?: string}}
+ */
+function findHandoff() {
+  const home = process.env.HOME || os.homedir()
+  /** @param {string} variable @param {string} name @returns {string[]} */
+  const moved = (variable, name) => (path.isAbsolute(process.env[variable] ?? "") ? [`${process.env[variable]}/handoff/${name}`] : [])
+  const script = [`${home}/.local/share/handoff/hook.sh`, ...moved("XDG_DATA_HOME", "hook.sh")].find((each) => fs.existsSync(each))
+  // `install` makes the first a link if XDG_STATE_HOME has moved the board, since an agent may not have that variable.
+  const usual = `${home}/.local/state/handoff/board`
+  const link = quietly(() => fs.readlinkSync(`${usual}-moved`))
+  const board = link ?? [...moved("XDG_STATE_HOME", "board"), usual].find((each) => fs.existsSync(each))
+  return { script, board: board ?? (script && usual) }
+}
+
 /** A short label for a tool call. @param {string} tool @param {any} input @returns {string} */
 function describe(tool, input) {
   const subject = input?.command ?? input?.filePath ?? input?.path ?? input?.description
@@ -69,12 +87,15 @@ class Bridge {
   constructor(agent, host, common = {}) {
     this.agent = agent
     this.host = host
+    this.handoff = findHandoff()
     this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, ...common }
     /** @type {Map<string, Tracked>} */
     this.sessions = new Map()
     /** @type {Map<string, Promise<string | undefined>>} */
     this.primers = new Map()
     this.write("processes", String(process.pid), { pid: process.pid, birth: this.common.birth, bridge: SETUP.bridge })
+    this.watchers = []
+    if (!this.handoff.board) return
     this.timer = setInterval(() => this.tick(), 500)
     this.timer.unref?.()
     this.watchers = ["fences", "signals"].map((kind) =>
@@ -93,17 +114,19 @@ class Bridge {
 
   /** @param {string} kind @returns {string} */
   folder(kind) {
-    return path.join(SETUP.board, kind, this.agent)
+    return path.join(this.handoff.board, kind, this.agent)
   }
 
   /** A file that is there but cannot be read counts as empty. @param {string} kind @param {string} name */
   read(kind, name) {
+    if (!this.handoff.board) return undefined
     const file = path.join(this.folder(kind), `${name}.json`)
     return fs.existsSync(file) ? (quietly(() => JSON.parse(fs.readFileSync(file, "utf8"))) ?? {}) : undefined
   }
 
   /** @param {string} kind @param {string} name @param {object} fields */
   write(kind, name, fields) {
+    if (!this.handoff.board) return
     quietly(() => {
       const file = path.join(this.folder(kind), `${name}.json`)
       fs.mkdirSync(this.folder(kind), { recursive: true, mode: 0o700 })
@@ -233,11 +256,9 @@ class Bridge {
   /** @param {object} question @param {number} [timeout] @returns {Promise<any>} Undefined if handoff is slow or broken. */
   ask(question, timeout = ASK_MILLISECONDS) {
     return new Promise((resolve) => {
-      const [program, ...words] = SETUP.command
-      const options = { env: { ...process.env, ...SETUP.environment }, timeout, killSignal: "SIGKILL", cwd: "/" }
-      const child = quietly(() =>
-        execFile(program, [...words, "query"], options, (_, output) => resolve(quietly(() => JSON.parse(output)))),
-      )
+      const { script } = this.handoff
+      const options = { timeout, killSignal: "SIGKILL", cwd: "/" }
+      const child = script ? quietly(() => execFile(script, ["query"], options, (_, output) => resolve(quietly(() => JSON.parse(output))))) : undefined
       child?.stdin?.on("error", () => {}).end(JSON.stringify({ agent: this.agent, ...question }))
       setTimeout(resolve, child ? timeout : 0).unref?.()
     })

@@ -1,8 +1,11 @@
 #!/bin/sh
 # The bridge for agents that run a command on each event. usage: hook.sh AGENT
+# A JavaScript bridge asks its questions through it. usage: hook.sh query
 # `handoff install` fills in the words between @ signs.
+export @ENVIRONMENT@
+[ "$1" = query ] && exec @COMMAND@ query
 event=$(cat)
-printf '%s' "$event" | @ENVIRONMENT@ @COMMAND@ "$1" 2>/dev/null && exit 0
+printf '%s' "$event" | @COMMAND@ "$1" 2>/dev/null && exit 0
 if [ $? = 42 ]; then
     echo 'handoff is looking where this conversation stands.' >&2
     exit 2

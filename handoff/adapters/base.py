@@ -243,6 +243,11 @@ class Bridge(ABC):
     def __init__(self, program: Program) -> None:
         self.program = program
 
+    @property
+    @abstractmethod
+    def file(self) -> Path:
+        """The file of the agent's that holds the bridge. The user may share it between machines."""
+
     @abstractmethod
     def install(self) -> bool:
         """Put the bridge in place. True if anything changed."""

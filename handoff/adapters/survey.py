@@ -25,6 +25,13 @@ def present() -> list[Agent]:
 
 def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
     def one(agent: Agent) -> AgentFacts:
+        try:
+            return examine(agent)
+        except Failure as failure:
+            # Such as a settings file that cannot be read, which says nothing of the other agents.
+            return AgentFacts(agent.name, agent.label, agent.program.version(), True, None, failure.notice.message)
+
+    def examine(agent: Agent) -> AgentFacts:
         loaded = {process.pid: presence.bridge_of(agent.name, process.pid) for process in agent.program.processes()}
         return AgentFacts(
             agent.name,

@@ -137,10 +137,10 @@ def _top(
     return
 
 
-def _install(**skipped: bool) -> None:
+def _install(**skipped: bool) -> int:
     from handoff.cli.commands import install
 
-    install.install({word for word, wanted in skipped.items() if wanted})
+    return install.install({word for word, wanted in skipped.items() if wanted})
 
 
 # One option for each agent's program.
@@ -398,10 +398,13 @@ def _unenroll(
 
 
 @_command("uninstall", _UPKEEP, "Take the bridges out again.", "uninstall", "uninstall --purge")
-def _uninstall(purge: Purge = False) -> None:
+def _uninstall(
+    purge: Purge = False,
+    shared: Annotated[bool, Option("--shared", help="Also from files that another machine may use.")] = False,
+) -> None:
     from handoff.cli.commands import install
 
-    install.uninstall(purge)
+    install.uninstall(purge, shared)
 
 
 @app.command("window", hidden=True)

@@ -25,6 +25,15 @@ class Request(Generic[R]):
 
 
 @dataclass(eq=False, repr=False)
+class InstallProblem:
+    """Why an agent's bridge could not be installed in full."""
+
+    notice: Notice
+    # By read-only file: what the user must add to it.
+    additions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
 class AgentFacts:
     name: str
     label: str
@@ -56,6 +65,8 @@ class Facts:
     time: float
     has_service: bool = False
     service_problem: Notice | None = None
+    # By the agent's label.
+    install_problems: dict[str, InstallProblem] = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False)

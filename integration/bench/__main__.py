@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from handoff.adapters.support import hook_command
 from integration.bench import chart
 from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
@@ -224,7 +225,7 @@ class Benchmark:
 
             found = self.alternate(
                 bare=timed(sys.executable, "-c", "pass"),
-                hook=timed(laptop.home / ".local/share/handoff/hook.sh", "claude"),
+                hook=timed("/bin/sh", "-c", hook_command.for_event("claude", "PreToolUse")),
                 imports=timed(sys.executable, "-c", "import typer, rich"),
                 help=timed(laptop.handoff_program, "--help"),
                 status=timed(laptop.handoff_program, "status"),

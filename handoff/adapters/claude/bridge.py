@@ -10,7 +10,7 @@ from handoff.adapters.base import Bridge
 from handoff.adapters.claude import hooks
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
-from handoff.adapters.support import bridges, hook_settings
+from handoff.adapters.support import bridges, hook_command, hook_settings
 from handoff.core.session import Session
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -25,14 +25,21 @@ class ClaudeBridge(Bridge):
         super().__init__(program)
         self.sessions = sessions
 
+    @property
+    def file(self) -> Path:
+        return self.program.settings_file
+
     def install(self) -> bool:
-        handler = {"type": "command", "command": bridges.hook_command(self.program.name)}
-        handlers = {event: handler | {"timeout": seconds} for event, seconds in hooks.TIMEOUTS.items()}
+        name = self.program.name
+        handlers = {
+            event: {"type": "command", "command": hook_command.for_event(name, event), "timeout": seconds}
+            for event, seconds in hooks.TIMEOUTS.items()
+        }
         handlers["ConfigChange"] |= {"asyncRewake": True}
-        changed = bridges.install_hook_script() | hook_settings.add(
-            self.program.settings_file, self.program.name, handlers
+        return bridges.install_all(
+            lambda: hook_settings.add(self.file, name, handlers),
+            lambda: bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "claude/SKILL.md"),
         )
-        return changed | bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "claude/SKILL.md")
 
     def uninstall(self) -> None:
         hook_settings.remove(self.program.settings_file, self.program.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from handoff.adapters.base import Bridge
 from handoff.adapters.codex import config, hooks
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import bridges, hook_settings
+from handoff.adapters.support import bridges, hook_command, hook_settings, sharing
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.system import build
@@ -26,29 +27,65 @@ class CodexBridge(Bridge):
         self.history = history
         self._skill = program.user_home / ".agents/skills/handoff/SKILL.md"
 
-    def _handlers(self) -> dict[str, dict[str, Any]]:
-        handler = {"type": "command", "command": bridges.hook_command(self.program.name)}
-        return {event: handler | {"timeout": seconds} for event, seconds in hooks.TIMEOUTS.items()}
+    @property
+    def file(self) -> Path:
+        return self.program.hooks_file
 
-    def _trust_entries(self) -> dict[str, str]:
-        handlers, positions = self._handlers(), hook_settings.positions(self.program.hooks_file, self.program.name)
-        return dict(
-            config.trust_entry(self.program.hooks_file, event, at, handlers.get(event, {}))
-            for event, at in positions.items()
-        )
+    def _handlers(self) -> dict[str, dict[str, Any]]:
+        return {
+            event: {"type": "command", "command": hook_command.for_event(self.program.name, event), "timeout": seconds}
+            for event, seconds in hooks.TIMEOUTS.items()
+        }
+
+    def _trust_entries(self, settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Return what config.toml must say of our hooks in these settings: only the last of each event runs."""
+        ours = hook_settings.our_groups(settings, self.program.name)
+        last = {event: at for event, at, _ in ours}
+        entries: dict[str, dict[str, Any]] = {}
+        for event, at, handler in ours:
+            key, digest = config.trust_entry(self.file, event, at, handler)
+            entries[key] = {"trusted_hash": digest} | ({} if at == last[event] else {"enabled": False})
+        return entries
 
     def install(self) -> bool:
-        config.read(self.program.config_file)
-        changed = bridges.install_hook_script() | bridges.place_skill(self._skill, "codex/SKILL.md")
-        changed |= bridges.place(
-            self.program.home / "rules/handoff.rules", (build.AGENTS / "codex/handoff.rules").read_text()
+        rules = (build.AGENTS / "codex/handoff.rules").read_text()
+        return bridges.install_all(
+            self._install_hooks,
+            lambda: bridges.place_skill(self._skill, "codex/SKILL.md"),
+            lambda: bridges.place(self.program.home / "rules/handoff.rules", rules),
         )
-        if hook_settings.add(self.program.hooks_file, self.program.name, self._handlers()) | config.set_trust(
-            self.program.config_file, self._trust_entries()
-        ):
-            changed = True
+
+    def _install_hooks(self) -> bool:
+        """Write our hooks and their trust, or neither: Codex skips a hook that has changed since it was trusted."""
+        name, handlers, config_file = self.program.name, self._handlers(), self.program.config_file
+        keep_earlier = self._must_keep_earlier_hooks()
+        text = hook_settings.with_hooks(self.file, name, handlers, keep_earlier)
+        entries = self._trust_entries(hook_settings.parse(self.file, text))
+        needed = {}
+        if text != bridges.read_settings(self.file):
+            needed[self.file] = hook_settings.as_addition(handlers)
+        if not config.has_entries(config_file, entries):
+            needed[config_file] = _as_toml(entries)
+        if any(map(bridges.is_read_only, needed)):
+            if not self.installed():
+                # No fence rests on them yet, so the user is left only the part that cannot be written.
+                needed = {path: addition for path, addition in needed.items() if bridges.is_read_only(path)}
+                if self.file not in needed:
+                    hook_settings.add(self.file, name, handlers)
+                if config_file not in needed:
+                    config.set_entries(config_file, entries)
+            raise bridges.ReadOnly({str(path): addition for path, addition in needed.items()})
+        hook_settings.add(self.file, name, handlers, keep_earlier)
+        if needed:
+            config.set_entries(config_file, entries)
             self._reload()
-        return changed
+        return bool(needed)
+
+    def _must_keep_earlier_hooks(self) -> bool:
+        """Return whether another machine may trust a hook of an earlier build, and so would skip its replacement."""
+        ours = hook_settings.our_groups(hook_settings.read(self.file), self.program.name)
+        has_several = len(ours) > len({event for event, _, _ in ours})
+        return has_several or bool(sharing.why_shared(self.file))
 
     def _reload(self) -> None:
         with self.program.daemon() as daemon:
@@ -56,15 +93,18 @@ class CodexBridge(Bridge):
                 daemon.call("config/batchWrite", edits=[], reloadUserConfig=True)
 
     def uninstall(self) -> None:
-        if entries := self._trust_entries():
-            config.drop_trust(self.program.config_file, list(entries))
+        if entries := self._trust_entries(hook_settings.read(self.file)):
+            if any(map(bridges.is_read_only, (self.file, self.program.config_file))):
+                raise bridges.ReadOnly({str(self.file): ""})
+            # From the back, since each moves the later ones up.
+            config.drop_trust(self.program.config_file, list(reversed(entries)))
             hook_settings.remove(self.program.hooks_file, self.program.name)
             self._reload()
         bridges.take_out(self.program.home / "rules/handoff.rules", self.program.home / "rules")
         bridges.take_out_skill(self._skill)
 
     def installed(self) -> bool:
-        return bool(self._trust_entries())
+        return bool(hook_settings.positions(self.file, self.program.name))
 
     def fault(self) -> str:
         return bridges.hook_script_fault()
@@ -78,7 +118,7 @@ class CodexBridge(Bridge):
         return []
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
-        if not config.trusts(self.program.config_file, self._trust_entries()):
+        if not config.has_entries(self.program.config_file, self._trust_entries(hook_settings.read(self.file))):
             raise Failure("bridge_missing", "Codex does not trust handoff's hooks.", "Run `handoff install`.")
         if (
             not self.history.is_loaded(session.id)
@@ -93,3 +133,11 @@ class CodexBridge(Bridge):
             return []
         message = "The Codex that has this session open has not loaded handoff's hooks, so it cannot be fenced."
         raise Failure("bridge_missing", message, "Restart it, or the editor that runs it.")
+
+
+def _as_toml(entries: dict[str, dict[str, Any]]) -> str:
+    lines = []
+    for key, entry in entries.items():
+        lines.append(f"[hooks.state.{json.dumps(key, ensure_ascii=False)}]")
+        lines += [f"{name} = {json.dumps(value)}" for name, value in entry.items()]
+    return "\n".join(lines)

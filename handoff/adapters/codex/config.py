@@ -110,8 +110,15 @@ def drop_trust(path: Path, keys: list[str]) -> None:
     _write_state(path, state)
 
 
-def set_trust(path: Path, entries: dict[str, str]) -> bool:
-    if trusts(path, entries):
+def has_entries(path: Path, entries: dict[str, dict[str, Any]]) -> bool:
+    """Return whether `hooks.state` says this of each hook. A hook is enabled unless its entry says otherwise."""
+    state, default = _state(path), {"enabled": True}
+    return all((default | entry).items() <= (default | state.get(key, {})).items() for key, entry in entries.items())
+
+
+def set_entries(path: Path, entries: dict[str, dict[str, Any]]) -> bool:
+    """Put these entries into `hooks.state`. Return whether the file changed."""
+    if has_entries(path, entries):
         return False
-    _write_state(path, _state(path) | {key: {"trusted_hash": hash} for key, hash in entries.items()})
+    _write_state(path, _state(path) | entries)
     return True

@@ -9,7 +9,7 @@ from handoff.adapters import presence
 from handoff.adapters.base import Bridge
 from handoff.adapters.copilot import holders, hooks
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import bridges
+from handoff.adapters.support import bridges, hook_command
 from handoff.core.session import Session
 from handoff.system import birth
 from handoff.system.processes import Process
@@ -20,14 +20,20 @@ class CopilotBridge(Bridge):
 
     reload_advice = "Restart each running Copilot CLI, with its hooks on."
 
+    @property
+    def file(self) -> Path:
+        return self.program.hooks_file
+
     def install(self) -> bool:
-        # When its time runs out, a hook counts as a yes.
-        handler = {"type": "command", "command": bridges.hook_command(self.program.name), "timeout": 600}
+        commands = {event: hook_command.for_event(self.program.name, event) for event in hooks.EVENTS}
         # Any hook for this event makes it write each failed try into the history.
-        events = {event: [handler] for event in hooks.EVENTS} | {"ErrorOccurred": [handler | {"command": "true"}]}
-        changed = bridges.install_hook_script()
-        changed |= bridges.place(self.program.hooks_file, json.dumps({"version": 1, "hooks": events}, indent=2) + "\n")
-        return changed | bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "copilot/SKILL.md")
+        commands["ErrorOccurred"] = "true"
+        # When its time runs out, a hook counts as a yes.
+        events = {event: [{"type": "command", "command": each, "timeout": 600}] for event, each in commands.items()}
+        return bridges.install_all(
+            lambda: bridges.place_bridge(self.file, json.dumps({"version": 1, "hooks": events}, indent=2) + "\n"),
+            lambda: bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "copilot/SKILL.md"),
+        )
 
     def uninstall(self) -> None:
         bridges.take_out(self.program.hooks_file, self.program.hooks_file.parent)

@@ -8,9 +8,8 @@ from handoff.adapters.support.opencode.bridge import SharedBridge
 
 class OpenCode2Bridge(SharedBridge):
     def install(self) -> bool:
-        return super().install() | bridges.place(
-            self.program.config / "plugins/handoff-tui/tui.js", bridges.script("opencode/tui.js")
-        )
+        path = self.program.config / "plugins/handoff-tui/tui.js"
+        return bridges.install_all(self._install_plugin, lambda: bridges.place(path, bridges.script("opencode/tui.js")))
 
     def installed(self) -> bool:
         return super().installed() and (self.program.config / "plugins/handoff-tui/tui.js").exists()

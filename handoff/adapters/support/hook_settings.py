@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.support import bridges
+from handoff.adapters.support import bridges, hook_command, sharing
 
 _TOKEN = re.compile(r'\s+|\ufeff|//[^\n]*|/\*.*?\*/|("(?:[^"\\]|\\.)*"|[][{}:,]|[^][{}:,\s/"]+)|(.)', re.S)
 
@@ -89,10 +89,15 @@ def _remove(text: str, parent: _Node, node: _Node) -> str:
     return text[:start] + text[node.end : comma] + text[comma + 1 :]
 
 
-def _is_ours(group: Any, agent: str) -> bool:
+def _command(group: Any) -> str:
+    """Return the command of a group that has only one hook, as each of ours does."""
     handlers = group.get("hooks") if isinstance(group, dict) else None
     commands = [str(handler.get("command")) for handler in handlers or [] if isinstance(handler, dict)]
-    return len(commands) == 1 and bool(re.search(rf"handoff/hook\.sh'? {agent}$", commands[0]))
+    return commands[0] if len(commands) == 1 else ""
+
+
+def _is_ours(group: Any, agent: str) -> bool:
+    return hook_command.is_ours(_command(group), agent)
 
 
 def _root(path: Path, text: str) -> _Node:
@@ -112,31 +117,72 @@ def _text(path: Path) -> str:
 
 
 def read(path: Path) -> dict[str, Any]:
-    return dict(_root(path, _text(path)).value)
+    return parse(path, _text(path))
+
+
+def parse(path: Path, text: str) -> dict[str, Any]:
+    """Return the settings in this text. An error names the path."""
+    return dict(_root(path, text).value)
 
 
 def positions(path: Path, agent: str) -> dict[str, int]:
-    """Where our group stands in each event's list."""
-    events = read(path).get("hooks", {})
-    return {event: at for event, groups in events.items() for at, group in enumerate(groups) if _is_ours(group, agent)}
+    """Return where our group stands in each event's list. Of several, the last counts."""
+    return {event: at for event, at, _ in our_groups(read(path), agent)}
 
 
-def add(path: Path, agent: str, handlers: dict[str, dict[str, Any]]) -> bool:
+def our_groups(settings: dict[str, Any], agent: str) -> list[tuple[str, int, dict[str, Any]]]:
+    """Return the event, position and handler of each of our hooks, including those of earlier builds."""
+    return [
+        (event, at, group["hooks"][0])
+        for event, groups in settings.get("hooks", {}).items()
+        for at, group in enumerate(groups)
+        if _is_ours(group, agent)
+    ]
+
+
+def with_hooks(path: Path, agent: str, handlers: dict[str, dict[str, Any]], keep_earlier: bool = False) -> str:
+    """Return the file's text with our handler for each event.
+
+    A hook of an earlier build is replaced. With `keep_earlier` it stays, and the new one follows it.
+    """
     text = _text(path)
     if (root := _root(path, text)).child("hooks") is None:
         text = _append(text, root, '"hooks": {\n  }', 1)
     for event, handler in handlers.items():
-        hooks, group = _root(path, text).child("hooks"), {"hooks": [handler]}
-        assert hooks
-        groups = hooks.child(event)
-        if groups is None:
-            text = _append(text, hooks, f'"{event}": [{json.dumps(group)}]', 2)
-        elif ours := [node for node in groups.children if _is_ours(node.value, agent)]:
-            if ours[0].value != group:
-                text = text[: ours[0].start] + json.dumps(group) + text[ours[0].end :]
-        else:
-            text = _append(text, groups, json.dumps(group), 3)
-    return bridges.rewrite(path, text)
+        while (edited := _next_edit(path, text, agent, event, {"hooks": [handler]}, keep_earlier)) != text:
+            text = edited
+    return text
+
+
+def _next_edit(path: Path, text: str, agent: str, event: str, group: dict[str, Any], keep_earlier: bool) -> str:
+    """Return the text one step closer to having this group as our only one for the event."""
+    hooks = _root(path, text).child("hooks")
+    assert hooks
+    groups = hooks.child(event)
+    if groups is None:
+        return _append(text, hooks, f'"{event}": [{json.dumps(group)}]', 2)
+    ours = [node for node in groups.children if _is_ours(node.value, agent)]
+    if keep_earlier:
+        ours = [node for node in ours if not hook_command.is_for_one_machine(_command(node.value), agent)]
+    if not ours:
+        return _append(text, groups, json.dumps(group), 3)
+    if ours[0].value != group:
+        return text[: ours[0].start] + json.dumps(group) + text[ours[0].end :]
+    return _remove(text, groups, ours[-1]) if len(ours) > 1 and not keep_earlier else text
+
+
+def as_addition(handlers: dict[str, dict[str, Any]]) -> str:
+    """Return our hooks as JSON that the user can merge into a read-only file."""
+    lines = [f'  "{event}": [{json.dumps({"hooks": [handler]})}]' for event, handler in handlers.items()]
+    return '{"hooks": {\n' + ",\n".join(lines) + "\n}}"
+
+
+def add(path: Path, agent: str, handlers: dict[str, dict[str, Any]], keep_earlier: bool = False) -> bool:
+    """Put our handler for each event into the file. Return whether it changed."""
+    text = with_hooks(path, agent, handlers, keep_earlier)
+    if not bridges.is_read_only(path):
+        sharing.note_install(path)
+    return bridges.rewrite(path, text, as_addition(handlers))
 
 
 def remove(path: Path, agent: str) -> None:

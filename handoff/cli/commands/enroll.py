@@ -41,6 +41,7 @@ def enroll(address: str, name: str | None, yes: bool) -> None:
         say(paragraph("reopens sessions at boot", f"  {'service':<13}", 15))
     for problem in filter(None, (facts.multiplexer_problem, facts.logout_problem, facts.service_problem)):
         say(terminal.notice("warning", problem))
+    install.show_problems("warning", facts.install_problems, workstation.name)
 
 
 def unenroll(name: str, purge: bool) -> None:

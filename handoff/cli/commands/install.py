@@ -7,6 +7,9 @@ import sys
 from handoff.cli.commands.gc import show_items
 from handoff.cli.render import terminal
 from handoff.cli.render.terminal import paragraph, say
+from handoff.core.errors import Notice
+from handoff.core.messages import InstallProblem
+from handoff.core.text import as_lines, one_line
 from handoff.laptop import workers
 from handoff.laptop.commands import install as bridges
 from handoff.laptop.commands.gc import uninstall_from
@@ -14,21 +17,46 @@ from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
 
 
-def install(skipped: set[str]) -> None:
+def install(skipped: set[str]) -> int:
     done = bridges.install(skipped)
     for each in done:
-        state = "installed" if each.changed else "already in place"
-        advice = each.agent.bridge.reload_advice if each.needs_reload else ""
-        say(paragraph(f"{each.agent.label} {each.agent.program.version()}: bridge {state}. {advice}"))
+        if not each.problem:
+            state = "installed" if each.changed else "already in place"
+            advice = each.agent.bridge.reload_advice if each.needs_reload else ""
+            say(paragraph(f"{each.agent.label} {each.agent.program.version()}: bridge {state}. {advice}"))
+    problems = {each.agent.label: each.problem for each in done if each.problem}
+    show_problems("error", problems)
     if not done:
         say(paragraph("Nothing was installed: no agent that you want was found on the PATH.", indent=0))
-    elif not workstations.enrolled():
+    elif len(problems) < len(done) and not workstations.enrolled():
         say(["Next: handoff enroll USER@HOST"])
+    return 1 if problems else 0
 
 
-def uninstall(purge: bool) -> None:
-    removed = bridges.uninstall(journal := workers.open_journal())
-    say(paragraph(f"Removed the bridge from {', '.join(removed)}." if removed else "No bridge was installed."))
+def show_problems(kind: str, problems: dict[str, InstallProblem], workstation: str = "") -> None:
+    """Name each agent whose bridge is not complete, and print what to add to its read-only files."""
+    for label, problem in problems.items():
+        where = f" on {workstation}" if workstation else ""
+        message = f"The bridge of {label}{where} could not be installed in full. {problem.notice.message}"
+        hint = "Add the following where you generate your settings." if problem.additions else problem.notice.hint
+        say(terminal.notice(kind, Notice(problem.notice.code, message, hint)))
+        for path, addition in problem.additions.items():
+            say([f"To {one_line(path)}, add:", as_lines(addition.rstrip())])
+
+
+def uninstall(purge: bool, shared_too: bool) -> None:
+    removal = bridges.uninstall(journal := workers.open_journal(), shared_too)
+    if removal.removed:
+        say(paragraph(f"Removed the bridge from {', '.join(removal.removed)}."))
+    elif not removal.shared and not removal.problems:
+        say(paragraph("No bridge was installed."))
+    for path, reason in removal.shared.items():
+        say(paragraph(f"The bridge stays in {path}: {reason}."))
+    if removal.shared:
+        text = "It does nothing here. Once no machine has a session away, `handoff uninstall --shared` removes it."
+        say(paragraph(text, indent=0))
+    for problem in removal.problems:
+        say(terminal.notice("warning", problem))
     for name in workstations.enrolled():
         if not offer_removal(journal, name, purge):
             say(paragraph(f"{name} keeps handoff's hooks and copies. `handoff unenroll {name} --purge` removes them."))

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handoff.adapters import registry, releases
+from handoff.adapters import installer, registry, releases
 from handoff.adapters.base import Agent
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
@@ -172,8 +172,7 @@ def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
     if not agent.bridge.installed():
         message = f"{agent.label} has no handoff bridge here, so the session could not be fenced."
         raise Failure("bridge_missing", message, f"Run `handoff install`. {agent.bridge.reload_advice}".strip())
-    # After an upgrade, this brings the bridge up to date.
-    agent.bridge.install()
+    installer.refresh(agent)
     # A process that has only just started may be about to load it.
     loaded = retry.until(lambda: not agent.bridge.unfenceable(session, repos), _LOADING_SECONDS, 0.2)
     if not loaded and (running := agent.bridge.unfenceable(session, repos)):

@@ -81,7 +81,9 @@ def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
 def jobs(agent: Agent, session: str) -> list[str]:
     found = agent.sessions.jobs(session)
     ours = {
-        p.pid for p in found if any(word.endswith(("/handoff", "/handoff/__main__.py", "/hook.sh")) for word in p.argv)
+        process.pid
+        for process in found
+        if any(word.endswith(("/handoff", "/handoff/__main__.py")) or "/hook.sh" in word for word in process.argv)
     }
     parents = {process.parent for process in found}
     # Of a job's processes, the innermost says best what it is.

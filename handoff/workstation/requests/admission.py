@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters import registry, releases
+from handoff.adapters import installer, registry, releases
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import HandoffSpec
@@ -40,7 +40,7 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
             message = f"The workstation has a {agent.label} session of its own with this id."
             raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
         with files.locked(dirs.state() / "install.lock"):
-            agent.bridge.install()
+            installer.refresh(agent)
         with hosted.journal.edit(hosted.id) as record:
             record.multiplexer = multiplexer.name
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from handoff.adapters import registry, survey
+from handoff.adapters import installer, registry, survey
 from handoff.adapters.answers import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure
@@ -24,7 +24,7 @@ def install_build() -> None:
         return
     with files.locked(dirs.state() / "install.lock"):
         for agent in registry.agents():
-            with suppress(Failure):
+            with suppress(Failure, OSError):
                 if agent.bridge.installed():
                     agent.bridge.install()
         files.write(command, script, 0o700)
@@ -39,6 +39,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     forget_answers()
     agents = survey.present()
     late = None
+    install_problems = {}
     if request.install_bridges and request.asked_by != machine.identity():
         if request.reopen_at_boot:
             late = service.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
@@ -46,7 +47,8 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
             service.remove()
         with files.locked(dirs.state() / "install.lock"):
             for agent in agents:
-                agent.bridge.install()
+                if install_problem := installer.install(agent)[1]:
+                    install_problems[agent.label] = install_problem
                 agent.transfer.warm_up()
     try:
         multiplexer, problem = multiplexers.choose(request.multiplexer).name, None
@@ -65,4 +67,5 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         time.time(),
         service.installed(),
         late,
+        install_problems,
     )

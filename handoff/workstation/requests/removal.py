@@ -5,8 +5,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from handoff.adapters import registry
-from handoff.adapters.support import bridges
+from handoff.adapters import installer
 from handoff.core import messages
 from handoff.core.messages import GcItem
 from handoff.core.states import Stage
@@ -26,12 +25,14 @@ def uninstall(journal: WorkstationJournal, request: messages.Uninstall) -> list[
     elif workstations.enrolled():
         own.kept = "that machine hands off sessions of its own"
     else:
-        for agent in registry.agents():
-            agent.bridge.uninstall()
+        removal = installer.uninstall(shared_too=False)
+        for path, reason in removal.shared.items():
+            found.append(GcItem(f"the bridge in {path}", 0, f"{reason}; it does nothing without handoff"))
+        found += [GcItem("a bridge", 0, problem.message) for problem in removal.problems]
         service.remove()
         link = Path.home() / ".local/bin/handoff"
-        for path in (bridges.hook_script(), *[link] * (link.resolve() == (folders[1] / "handoff").resolve())):
-            path.unlink(missing_ok=True)
+        if link.resolve() == (folders[1] / "handoff").resolve():
+            link.unlink(missing_ok=True)
         for folder in (*folders, *(Path(board.root(), kind) for kind in (board.SESSIONS, board.PROCESSES))):
             shutil.rmtree(folder, ignore_errors=True)
     return found

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from handoff.adapters import presence
 from handoff.adapters.base import Bridge
 from handoff.adapters.support import bridges
@@ -12,17 +14,24 @@ from handoff.system.processes import Process
 class SharedBridge(Bridge):
     program: SharedProgram
 
+    @property
+    def file(self) -> Path:
+        return self.program.config / "plugins/handoff.js"
+
     def install(self) -> bool:
-        return bridges.place(self.program.config / "plugins/handoff.js", bridges.script("opencode/plugin.js"))
+        return bridges.install_all(self._install_plugin)
+
+    def _install_plugin(self) -> bool:
+        return bridges.place_bridge(self.file, bridges.script("opencode/plugin.js"))
 
     def uninstall(self) -> None:
-        bridges.take_out(self.program.config / "plugins/handoff.js", self.program.config / "plugins")
+        bridges.take_out(self.file, self.program.config / "plugins")
 
     def installed(self) -> bool:
-        return (self.program.config / "plugins/handoff.js").exists()
+        return self.file.exists()
 
     def fault(self) -> str:
-        return bridges.script_fault(self.program.config / "plugins/handoff.js")
+        return bridges.hook_script_fault()
 
     def unbridged(self) -> list[Process]:
         """A process that has either major's bridge is not this adapter's worry."""

@@ -15,17 +15,18 @@ class ExtensionBridge(Bridge):
     file_name: ClassVar[str]
 
     @property
-    def _path(self) -> Path:
+    def file(self) -> Path:
         return self.program.home / "extensions" / self.file_name
 
     def install(self) -> bool:
-        return bridges.place(self._path, bridges.script(f"{self.program.name}/extension.js"))
+        script = bridges.script(f"{self.program.name}/extension.js")
+        return bridges.install_all(lambda: bridges.place_bridge(self.file, script))
 
     def uninstall(self) -> None:
-        bridges.take_out(self._path, self._path.parent)
+        bridges.take_out(self.file, self.file.parent)
 
     def installed(self) -> bool:
-        return self._path.exists()
+        return self.file.exists()
 
     def fault(self) -> str:
-        return bridges.script_fault(self._path)
+        return bridges.hook_script_fault()

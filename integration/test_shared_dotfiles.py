@@ -1,0 +1,63 @@
+"""Real agents whose settings are synced with another machine, or are read-only."""
+
+import shutil
+
+from integration.lab.agents import DRIVERS
+from integration.lab.machine import Machine
+from integration.lab.marks import agents
+from integration.lab.pair import LAPTOP_KEY
+from integration.lab.support import write
+
+BRIDGES = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "copilot": ".copilot/hooks/handoff.json",
+    "omp": ".omp/agent/extensions/handoff-omp.js",
+    "opencode": ".config/opencode/plugins/handoff.js",
+    "opencode2": ".config/opencode/plugins/handoff.js",
+    "pi": ".pi/agent/extensions/handoff.js",
+}
+
+
+@agents("claude")
+def test_a_session_stays_fenced_whatever_another_machine_does_to_a_synced_file(lab, agent):
+    driver, laptop, desktop = DRIVERS[agent], lab.laptop, Machine(lab.root / "desktop")
+    laptop.export(XDG_STATE_HOME=str(laptop.home / "moved-state"))
+    lab.set_up(agent)
+    repo = lab.repo()
+    session = lab.closed_session(agent, repo)
+    assert lab.start(session)["safe_to_close"]
+
+    try:
+        driver.install(desktop, lab.model.url, LAPTOP_KEY)
+        write(desktop.home / BRIDGES[agent], (laptop.home / BRIDGES[agent]).read_text())
+        assert "hook" not in desktop.run(*driver.one_shot("RUN: touch free"), cwd=repo, check=False).stdout
+        assert agent == "codex" or (repo / "free").exists()
+        desktop.handoff("install")
+        assert (desktop.home / BRIDGES[agent]).read_text() == (laptop.home / BRIDGES[agent]).read_text()
+        assert "The bridge stays" in desktop.handoff("uninstall").stdout
+        shutil.copy(desktop.home / BRIDGES[agent], laptop.home / BRIDGES[agent])
+    finally:
+        desktop.power_off()
+
+    (laptop.home / ".local/share/handoff/hook.sh").unlink()
+    laptop.run(*driver.one_shot("RUN: touch forbidden", session), cwd=repo, check=False, XDG_STATE_HOME="")
+    assert not any("forbidden" in request.text for request in lab.asked_here())
+    laptop.run(*driver.one_shot("RUN: touch another"), cwd=repo)
+    assert (repo / "another").exists()
+
+
+def test_a_read_only_file_stops_neither_install_nor_enroll_for_other_agents(lab):
+    lab.provide("claude", "pi")
+    paths = [write(machine.home / BRIDGES["claude"], "{}", 0o444) for machine in (lab.laptop, lab.workstation)]
+    results = [lab.laptop.handoff("install", check=False), lab.laptop.handoff("enroll", "ws", "--yes")]
+    assert results[0].returncode == 1
+    repo = lab.repo()
+    assert lab.start(lab.closed_session("pi", repo))["safe_to_close"]
+
+    for path, result in zip(paths, results, strict=True):
+        assert path.read_text() == "{}"
+        addition = result.stdout.partition(f"To {path}, add:\n")[2].partition("\n}}")
+        path.unlink()
+        write(path, "".join(addition[:2]), 0o444)
+    assert lab.start(lab.closed_session("claude", repo))["safe_to_close"]
