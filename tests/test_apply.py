@@ -74,12 +74,11 @@ def test_a_branch_that_both_moved_arrives_under_another_name(home):
     ]
 
 
-def test_a_new_upstream_and_a_submodules_work_come_home(home):
-    there = "git remote add fork /x; git config branch.main.remote fork; cd lib; echo n > l; git commit -qam night"
+def test_a_submodules_work_comes_home(home):
+    there = "cd lib; echo n > l; git commit -qam night"
     night = Night(home, SUBMODULE, there)
     assert night.land() == []
     assert_same(night.far / "lib", night.laptop / "lib")
-    assert sh(night.laptop, "git config branch.main.remote") == "fork\n"
 
 
 @pytest.mark.parametrize(

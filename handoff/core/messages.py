@@ -184,6 +184,8 @@ class Inspect(Request[list[Notice]]):
     id: str
     filters: list[str]
     local_services: dict[str, int]
+    # The places of the repos whose commits are signed on the laptop.
+    signed: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False)

@@ -16,6 +16,8 @@ SETTINGS, ARGUMENTS, MEMORY, GIT = "settings.json", "arguments.json", "memory", 
 MCP_SERVER, GIT_HOOK = "mcp", "git-hook"
 # Among a checkout's git settings: its required filters, and the programs that its hooks need after `setup`.
 FILTERS, NEEDS = "filters", "needs"
+# In place of a checkout's place: git settings for every repo, also one that the session makes.
+EVERY_REPO = ""
 HOLDS_A_SECRET = "it holds a secret"
 
 

@@ -46,16 +46,6 @@ def configure(repo: Repo, target: Checkout) -> None:
         hook.chmod(0o755)
 
 
-def lend_filters(copy: Repo, original: Repo) -> None:
-    """For a copy on the same machine. Without them, `git add` there would stage a decrypted file as it is."""
-    for scope, key, value in config.read(original.root):
-        if key.startswith("filter.") and scope in ("local", "worktree"):
-            git(copy.root, "config", "--local", "--replace-all", "--", key, value)
-    # git-crypt looks for its keys in the git folder.
-    if (original.common / "git-crypt").is_dir() and not os.path.lexists(copy.common / "git-crypt"):
-        (copy.common / "git-crypt").symlink_to(original.common / "git-crypt")
-
-
 def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, writer: Writer) -> None:
     edits = changes(old, new)
     if edits:

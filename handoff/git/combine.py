@@ -23,6 +23,7 @@ from handoff.git.checkout import (
 from handoff.git.commits import commit, write_tree
 from handoff.git.discards import Discards
 from handoff.git.run import git
+from handoff.git.signing import NotSigned, Signer
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts, on_disk
 
@@ -55,8 +56,14 @@ class Sharing:
 
 
 class Combiner:
-    def __init__(self, mine: Repo, returned: Repo, texts: Texts, id: str, sharing: Sharing) -> None:
-        """`returned` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones."""
+    def __init__(
+        self, mine: Repo, returned: Repo, texts: Texts, id: str, sharing: Sharing, signer: Signer | None
+    ) -> None:
+        """`returned` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones.
+
+        `signer` is given if a merge commit must be signed.
+        """
+        self._signer = signer
         self._mine, self._returned, self._texts, self._id, self._sharing = mine, returned, texts, id, sharing
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
@@ -178,9 +185,16 @@ class Combiner:
             f"Both sides committed to {_short(ours.branch)} in {self._mine.root.name}: a merge commit joins them."
         )
         message = f"Merge the work of handoff {self._id}"
-        return commit(
-            self._returned, write_tree(self._returned, tree), [ours.head, theirs.head], message, author=self._mine
-        )
+        merged, parents = write_tree(self._returned, tree), [ours.head, theirs.head]
+        # A plan with overlaps is not carried out, so nobody is asked for a key.
+        if self._signer is None or self._plan.overlaps:
+            return commit(self._returned, merged, parents, message, author=self._mine)
+        try:
+            return self._signer.commit(self._mine, self._returned, merged, parents, message)
+        except NotSigned as why:
+            branch = _short(ours.branch)
+            self._plan.overlaps.append(f"both sides committed to {branch}, and a merge could not be signed ({why})")
+            return ours.head
 
     def _plan_other_refs(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
         """A ref that cannot simply move arrives under another name. None of the user's is deleted."""

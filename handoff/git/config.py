@@ -18,6 +18,11 @@ _OF_THE_REPO = re.compile(
 )
 # These decide how files read, so they travel from whichever file sets them.
 _OF_THE_FILES = re.compile(r"core\.(autocrlf|eol|filemode|sparsecheckout|sparsecheckoutcone)")
+_AUTOMATIC = re.compile(
+    r"core\.(repositoryformatversion|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|worktree)"
+    r"|(extensions|filter|lfs)\..+"
+)
+_URL_SIGN_IN = re.compile(r"(?<=://)[^/]*@")
 LFS_FILTER = [
     ["filter.lfs.clean", "git-lfs clean -- %f"],
     ["filter.lfs.smudge", "git-lfs smudge -- %f"],
@@ -54,6 +59,23 @@ def travelling(settings: Settings) -> list[list[str]]:
         if _OF_THE_FILES.fullmatch(key)
         or (scope in ("local", "worktree") and _OF_THE_REPO.fullmatch(key) and "://" not in key)
     ]
+
+
+def staying(settings: Settings) -> list[str]:
+    """List the keys in a repo's own file that never travel, other than those that git, LFS or handoff writes."""
+    keys = [key for scope, key, _ in settings if scope in ("local", "worktree")]
+    others = [key for key in keys if not (_OF_THE_REPO.fullmatch(key) or _OF_THE_FILES.fullmatch(key))]
+    return sorted({_URL_SIGN_IN.sub("", key) for key in others if not _AUTOMATIC.fullmatch(key)})
+
+
+def hooks_folder(root: Path, settings: Settings) -> Path:
+    """Return the folder from which the user's git runs this checkout's hooks."""
+    named = [value for scope, key, value in settings if key == "core.hookspath" and scope != "command"]
+    if named:
+        return root / os.path.expanduser(named[-1] or os.devnull)
+    if (root / ".git").is_dir():
+        return root / ".git/hooks"
+    return root / git(root, "rev-parse", "--git-common-dir")[:-1] / "hooks"
 
 
 def excludes(settings: Settings, common: Path) -> str:

@@ -51,8 +51,8 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
     return commit(repo, tree, [*head, index], f"The files: {message}")
 
 
-def merge_base(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:
-    """A commit of these files as `git add` would have taken them from `base`. None if its HEAD is just that."""
+def merge_base_tree(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:
+    """Write a tree with these files as `git add` would have taken them from `base`. None if its HEAD is just that."""
     committed = repo.tree(base.head)
     files = without_folders(base.files)
     names = {name for name in names if (as_entry(files[name]) if name in files else None) != committed.get(name)}
@@ -67,9 +67,7 @@ def merge_base(repo: Repo, base: Checkout, names: Iterable[str], contents: apply
         git(root, "read-tree", base.head or "--empty", env=private)
         git(root, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_listed(names), env=private)
         tree = git(root, "write-tree", "--missing-ok", env=private).strip()
-    if repo.tree(tree) == committed:
-        return None
-    return commit(repo, tree, [base.head] if base.head else [], "The uncommitted work that was handed off")
+    return None if repo.tree(tree) == committed else tree
 
 
 def ignored(repo: Repo, names: Iterable[str]) -> list[str]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.core.errors import Failure, explain
-from handoff.git import apply, objects, worktrees
-from handoff.git.checkout import Checkout, changes, restore, without_folders
+from handoff.core.text import counted, some
+from handoff.git import apply, commits, config, keep, objects, returning_config, signing, worktrees
+from handoff.git.checkout import Checkout, changes, outline, restore, without_folders
 from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
 from handoff.git.run import git, is_checkout, present
@@ -43,8 +44,8 @@ class _Step:
     ours: Checkout
     theirs: Checkout
     plan: Plan
-    # Settings that the workstation added, such as a new branch's upstream.
-    settings: list[list[str]]
+    # The git settings that come home.
+    upstreams: list[list[str]]
 
 
 class Applier:
@@ -68,6 +69,7 @@ class Applier:
         self._id, self._staged, self._sent, self._homes = id, staged, sent, homes
         self._shipment, self._contents = staged.shipments.shipment(1), staged.contents(1)
         self._keeper = Keeper(id, kept, self._shipment.links)
+        self._signer = signing.Signer()
 
     def run(self, obstacle: str = "") -> Outcome:
         """Raises where a repeat can do better: another git holds a lock, the disk is full, or a ref has moved."""
@@ -80,8 +82,8 @@ class Applier:
         except Changed as change:
             self._overlaps.append(f"{change} keeps changing here")
         if remarks is None:
-            self._keep_beside()
-        return Outcome(self._overlaps, remarks or [])
+            self._keep_beside(lend=not obstacle)
+        return Outcome(self._overlaps, (remarks or []) + self._settings_remarks() + self._signing_remarks())
 
     def preview(self) -> tuple[list[str], list[str]]:
         """The overlaps, and the files that both sides changed but that can be combined. It takes no lock."""
@@ -131,7 +133,7 @@ class Applier:
             exists = is_checkout(folder)
             if exists and place in self._sent.repos:
                 update = Update(self._read.get(folder) or Repo(folder))
-                self._plan_repo(place, locks.enter_context(update) if locks else update)
+                self._plan_repo(place, locks.enter_context(update) if locks else update, is_preview=locks is None)
             elif exists and not self._is_begun(place, Repo(folder)):
                 self._overlaps.append(f"both sides made a repo at {folder}")
             elif not exists and not ((owner or place not in self._homes.roots) and self._homes.has_room(place)):
@@ -171,7 +173,7 @@ class Applier:
             {root: branch for root, branch in others.items() if is_checkout(root) and Repo(root).common == mine.common},
         )
 
-    def _plan_repo(self, place: str, update: Update) -> None:
+    def _plan_repo(self, place: str, update: Update, is_preview: bool) -> None:
         mine, returned, short = update.repo, self._returned(place), self._sent.repos[place]
         objects.link(mine.common, returned.common)
         theirs = self._theirs(place)
@@ -189,13 +191,13 @@ class Applier:
         ours = mine.snapshot([*sent.files, *theirs.files], lenient=True)
         ours.files |= dict.fromkeys(mine.unsteady, _UNSTEADY)
         others = self._keeper.others_since(place, mine, self._left)
-        plan = Combiner(mine, returned, texts, self._id, self._sharing(place, mine)).plan(sent, ours, theirs, others)
+        signer = self._signer if signing.is_on(mine.settings) and not is_preview else None
+        combiner = Combiner(mine, returned, texts, self._id, self._sharing(place, mine), signer)
+        plan = combiner.plan(sent, ours, theirs, others)
         self._overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
-        known = {key for key, _ in sent.config + ours.config}
-        settings = [
-            pair for pair in theirs.config if pair[0] not in known and pair[0].startswith(("branch.", "remote."))
-        ]
-        self._steps.append(_Step(place, update, texts, ours, theirs, plan, settings))
+        is_owner = place not in self._shipment.links
+        upstreams = returning_config.new_upstreams(sent, ours, theirs, plan.target.refs) if is_owner else []
+        self._steps.append(_Step(place, update, texts, ours, theirs, plan, upstreams))
 
     def _write_files(self) -> None:
         """All that can be taken back. Every file is written before the first ref moves."""
@@ -223,8 +225,8 @@ class Applier:
             mine, target = step.update.repo, step.plan.target
             apply.write_refs(mine, step.ours, target)
             step.update.finish(step.ours, target, step.texts.contents, self._keeper.folder("before", step.place))
-            for key, value in step.settings if step.place not in self._shipment.links else []:
-                git(mine.root, "config", "--local", "--add", "--", key, value)
+            for key, value in step.upstreams:
+                git(mine.root, "config", "--local", "--replace-all", "--", key, value)
             remarks += step.plan.remarks + self._keeper.remarks(step.place, mine, step.plan, len(self._steps) > 1)
         for place in self._new:
             if place in self._shipment.links:
@@ -237,6 +239,9 @@ class Applier:
     def _add_repo(self, place: str) -> None:
         folder, source = self._homes.of(place), self._staged.root / place
         worktrees = {self._staged.root / other for other in self._shipment.links} | {source / ".git/worktrees"}
+        for copied in self._shipment.repos:
+            if f"{copied}/".startswith(f"{place}/") and copied not in self._shipment.links:
+                self._configure_as_clone(copied)
         draft = self._homes.make_parent(place) / f".handoff-{self._id}"
         shutil.rmtree(draft, ignore_errors=True)
         shutil.copytree(
@@ -267,14 +272,79 @@ class Applier:
             update.finish(ours, target, self._contents.get, self._keeper.folder("before", place))
             (update.repo.git_dir / "locked").unlink()
 
-    def _keep_beside(self) -> None:
-        """The session goes on in the verified copy, so that gets the refs."""
+    def _keep_beside(self, lend: bool) -> None:
+        """Make the verified copy fit for the session to go on in. With `lend`, it gets the checkouts' git settings."""
         planned = {step.place: step for step in self._steps}
         for place in self._shipment.repos:
-            returned, theirs = self._returned(place), self._theirs(place)
+            returned, theirs, step = self._returned(place), self._theirs(place), planned.get(place)
+            home = self._homes.of(place)
+            if place not in self._shipment.links:
+                if lend and place in self._sent.repos and is_checkout(home):
+                    returning_config.lend(Repo(home), returned, theirs, step.upstreams if step else [])
+                else:
+                    self._configure_as_clone(place)
             self._keeper.beside(place, returned, theirs)
-            if step := planned.get(place):
-                apply.lend_filters(returned, step.update.repo)
-                base = step.plan.base
-                differing = {*changes(base.files, step.ours.files), *changes(base.files, theirs.files)}
-                self._keeper.merge_base(place, returned, base, differing, step.texts.contents)
+            if step:
+                self._keep_merge_base(step, returned)
+
+    def _configure_as_clone(self, place: str) -> None:
+        theirs = outline(self._shipment.repos[place])
+        apply.configure(self._returned(place), replace(theirs, config=returning_config.as_cloned(theirs.config)))
+
+    def _keep_merge_base(self, step: _Step, returned: Repo) -> None:
+        """Commit the uncommitted work that travelled. The printed merge makes it an ancestor of the user's branch."""
+        base, mine = step.plan.base, step.update.repo
+        differing = {*changes(base.files, step.ours.files), *changes(base.files, step.theirs.files)}
+        tree = keep.merge_base_tree(returned, base, differing, step.texts.contents)
+        if tree is None:
+            return
+        parents = [base.head] if base.head else []
+        message = "The uncommitted work that was handed off"
+        try:
+            if signing.is_on(mine.settings):
+                commit = self._signer.commit(mine, returned, tree, parents, message)
+            else:
+                commit = commits.commit(returned, tree, parents, message)
+        except signing.NotSigned:
+            # The merge works without it, though more lines may conflict.
+            return
+        keep.point(returned, {self._keeper.ref(step.place, "base"): commit})
+
+    def _in_repo(self, place: str) -> str:
+        return f" in {Path(place).name}" if len(self._shipment.repos) > 1 else ""
+
+    def _settings_remarks(self) -> list[str]:
+        """Name the git settings that the session made, and that stay on the workstation."""
+        planned, remarks = {step.place: step for step in self._steps}, []
+        for place, short in self._shipment.repos.items():
+            if place in self._shipment.links:
+                continue
+            theirs, step = outline(short).config, planned.get(place)
+            sent = outline(self._sent.repos[place]).config if place in self._sent.repos else None
+            own = step.ours.config + [pair for pair in step.upstreams if pair not in step.ours.config] if step else []
+            keys = returning_config.changed_keys(
+                returning_config.as_cloned(theirs) if sent is None else sent, theirs, own
+            )
+            # A repo's `setup` may have made on the workstation what the user has here too, as husky does.
+            known = config.staying(step.update.repo.settings) if step else []
+            keys += [key for key in self._shipment.staying_settings.get(place, []) if key not in known]
+            if keys:
+                remarks.append(f"The session's git settings{self._in_repo(place)} did not come home: {some(keys, 30)}.")
+        return remarks
+
+    def _signing_remarks(self) -> list[str]:
+        """Say how many of the session's commits are unsigned, in each repo whose commits the user signs."""
+        remarks = []
+        for step in self._steps:
+            if step.place in self._shipment.links or not signing.is_on(step.update.repo.settings):
+                continue
+            branches = [id for name, id in step.theirs.refs.items() if name.startswith("refs/heads/")]
+            tips = [id for id in (step.theirs.head, *branches) if id and not id.startswith("ref: ")]
+            sent = outline(self._sent.repos[step.place]).tips + self._sent.older_tips(step.place)
+            if count := signing.count_unsigned(self._returned(step.place), tips, sent):
+                remarks.append(
+                    f"You sign your commits{self._in_repo(step.place)}, and the session made "
+                    f"{counted(count, 'commit')} without a signature. `git rebase --force-rebase BASE` signs those "
+                    "after BASE."
+                )
+        return remarks

@@ -48,6 +48,8 @@ class Shipment:
     links: dict[str, str] = field(default_factory=dict)
     # By place: the fields of the `Cut` at which its history ends for now.
     cuts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # On the way home, by place: the names of the repo's git settings that do not travel.
+    staying_settings: dict[str, list[str]] = field(default_factory=dict)
     version: int = VERSION
 
     def cut(self, place: str) -> Cut | None:

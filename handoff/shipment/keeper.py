@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
 from handoff.core.text import some
 from handoff.git import keep, objects, worktrees
-from handoff.git.apply import Contents
 from handoff.git.checkout import Checkout, changes
 from handoff.git.combine import Plan
 from handoff.git.run import git
@@ -56,10 +54,6 @@ class Keeper:
 
     def beside(self, place: str, returned: Repo, theirs: Checkout) -> None:
         keep.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
-
-    def merge_base(self, place: str, returned: Repo, base: Checkout, names: Iterable[str], contents: Contents) -> None:
-        if commit := keep.merge_base(returned, base, names, contents):
-            keep.point(returned, {self.ref(place, "base"): commit})
 
     def before(self, place: str, mine: Repo, ours: Checkout, plan: Plan) -> None:
         """The user's state. That of an earlier run which was cut is not replaced."""

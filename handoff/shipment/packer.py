@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
-from handoff.git import filters, hashing, objects, shallow, worktrees
+from handoff.git import config, filters, hashing, objects, shallow, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
@@ -57,6 +57,11 @@ class Checkouts:
                 inside = folder.is_relative_to(root)
                 found.roots[str(folder.relative_to(root)) if inside else f"{place}-{folder.name}"] = folder
         return found
+
+    @property
+    def is_returning(self) -> bool:
+        """Whether these are what has become of an earlier shipment."""
+        return self._arrived.number > 0
 
     def snapshots(self, lenient: bool = False) -> list[Snapshot]:
         """A repo comes before those nested in it."""
@@ -195,6 +200,8 @@ class Packer:
                     checkout.state = {}
                 short = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
                 shipment.digests[place] = checkout.digest()
+                if self.checkouts.is_returning:
+                    shipment.staying_settings[place] = config.staying(repo.settings)
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
                 sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}

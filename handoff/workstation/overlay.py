@@ -14,9 +14,9 @@ from typing import Any
 from handoff.adapters.support.documents import read_json
 from handoff.core import codec
 from handoff.core.errors import Failure, Notice
-from handoff.core.overlay import FILTERS, GIT, IN_WORKTREES, MEMORY, NEEDS, OVERLAY, Manifest, with_paths
+from handoff.core.overlay import EVERY_REPO, FILTERS, GIT, IN_WORKTREES, MEMORY, NEEDS, OVERLAY, Manifest, with_paths
 from handoff.core.text import some
-from handoff.git import config
+from handoff.git import config, worktrees
 from handoff.git.writer import Writer
 from handoff.store.database import too_new
 from handoff.system import dirs, files
@@ -124,7 +124,8 @@ class Overlay:
         for place, own in settings.items():
             if lacking := [need for need in own.pop(NEEDS, []) if not is_here(need)]:
                 own["core.hooksPath"] = os.devnull
-                message = f"The git hooks of {place} do not run on the workstation, which has no {some(lacking)}."
+                whose = f"The git hooks of {place}" if place != EVERY_REPO else "Your global git hooks"
+                message = f"{whose} do not run on the workstation, which has no {some(lacking)}."
                 found.append(Notice("items_stay", message, "Have the repo's `setup` install that."))
         if found:
             files.write(self.folder / GIT, json.dumps(settings))
@@ -132,14 +133,29 @@ class Overlay:
         return found
 
     def git_variables(self) -> dict[str, str]:
-        """Settings for the agent's git alone: in the repo's own file they would come home."""
-        included = []
+        """Return the variable that gives the laptop's git settings to the agent's git, and to no other."""
+        everywhere: list[tuple[str, Path]] = []
+        by_repo: list[tuple[str, Path]] = []
+        by_worktree: list[tuple[str, Path]] = []
+        top = _as_pattern(self._worktrees.resolve())
         for number, (place, settings) in enumerate(read_json(self.folder / GIT).items()):
-            files.write(
-                path := self.folder / f"git-{number}",
-                config.as_text([[*pair] for pair in settings.items() if pair[0] not in (FILTERS, NEEDS)]),
-            )
-            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str((self._worktrees / place).resolve()))
-            quoted = (text.replace("'", "'\\''") for text in (f"includeIf.gitdir:{pattern}/.git.path", str(path)))
-            included.append("'{}'='{}'".format(*quoted))
+            path = self.folder / f"git-{number}"
+            files.write(path, config.as_text([[*pair] for pair in settings.items() if pair[0] not in (FILTERS, NEEDS)]))
+            if place == EVERY_REPO:
+                everywhere.append(("include.path", path))
+                continue
+            # A linked worktree's git folder lies in its repo's, wherever the session puts the worktree itself.
+            git_dir = f"{top}/{_as_pattern(place)}/.git"
+            by_repo += [(f"includeIf.gitdir:{each}.path", path) for each in (git_dir, f"{git_dir}/worktrees/*")]
+            by_worktree.append((f"includeIf.gitdir:{top}/**/.git/worktrees/{worktrees.label(place)}.path", path))
+        # The last value counts, so the most specific goes last.
+        included = [f"{_quoted(key)}={_quoted(str(path))}" for key, path in everywhere + by_repo + by_worktree]
         return {"GIT_CONFIG_PARAMETERS": " ".join(included)} if included else {}
+
+
+def _as_pattern(path: Path | str) -> str:
+    return re.sub(r"[][*?\\]", r"\\\g<0>", str(path))
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "'\\''") + "'"

@@ -5,50 +5,95 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.support import items, scripts
-from handoff.core.overlay import FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
+from handoff.core.overlay import EVERY_REPO, FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
 from handoff.core.records import Worktree
-from handoff.git import config, filters
-from handoff.git.run import git
+from handoff.git import config, filters, worktrees
+from handoff.git.run import git, is_checkout
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.system import dirs
 
 _HOOKS = {
     *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "pre-merge-commit", "post-merge"),
     *("pre-rebase", "post-rewrite", "post-checkout", "pre-push", "applypatch-msg", "pre-applypatch"),
+    *("post-applypatch", "reference-transaction", "sendemail-validate"),
 }
+# In a listing of the index and of untracked files: a submodule's entry, or a name that ends in a slash.
+_NESTED_REPO = re.compile(r"\x00(?:160000 \w+ \d\t([^\x00]+)|([^\x00]+)/)(?=\x00)")
 
 
 def of(tree: Worktree) -> Iterator[Item]:
-    """Their settings are git's, by the checkout's place."""
-    root, place = Path(tree.source), tree.place
+    """Yield the git items of a checkout and of the repos nested in it. Their settings are git's, by place."""
+    root = Path(tree.source)
     settings = config.read(root)
+    yield from _filters(root, tree.place, settings)
+    yield from _identity_and_hooks(tree, settings)
+    for nested in _nested(tree):
+        yield from _identity_and_hooks(nested, config.read(Path(nested.source)))
+
+
+def _nested(tree: Worktree) -> Iterator[Worktree]:
+    """Yield the submodules and other repos inside a checkout, at any depth."""
+    listing = "\0" + git(Path(tree.source), "ls-files", "-z", "--stage", "--others", "--exclude-standard")
+    for submodule, untracked in _NESTED_REPO.findall(listing):
+        name = submodule or untracked
+        if is_checkout(folder := Path(tree.source, name)):
+            inner = replace(tree, source=str(folder), place=f"{tree.place}/{name}")
+            yield inner
+            yield from _nested(inner)
+
+
+def _identity_and_hooks(tree: Worktree, settings: config.Settings) -> Iterator[Item]:
     # Without those that handoff itself gives git.
     values = {key: value for scope, key, value in settings if scope != "command"}
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
     if identity and any(key.startswith("includeif.") for key in values):
-        yield Item("git-identity", place, "includeIf", settings={place: identity})
-    yield from _filters(root, place, settings)
-    named = os.path.expanduser(values.get("core.hookspath", ""))
-    folder = root / (named or _own_hooks(root))
-    hooks = [path for path in (folder / name for name in sorted(_HOOKS)) if path.is_file() and os.access(path, os.X_OK)]
-    # Git LFS writes its own wherever it is installed.
-    if hooks := [path for path in hooks if "git lfs" not in items.text_of(path)]:
-        inside = bool(named) and folder.is_relative_to(root) and ".git" not in folder.parts
-        name = str(folder) if inside else f"git-hooks/{place}"
-        item = Item(GIT_HOOK, f"{place}/{hooks[0].name}" if len(hooks) == 1 else place, dirs.short(folder))
-        helpers = [path for path in folder.iterdir() if path.suffix == ".sh" and path.is_file()]
-        item.files = items.below(folder, name) if inside else {f"{name}/{path.name}": path for path in hooks + helpers}
-        # husky's only call the project's own, one folder up.
-        _add_needs(
-            item, tree, hooks + [own for path in hooks if inside and (own := folder.parent / path.name).is_file()]
-        )
-        item.settings = {place: {"core.hooksPath": name if inside else f"{OVERLAY}/{name}"}}
-        if tree.setup:
-            item.settings[place][NEEDS], item.needs = item.needs, []
+        yield Item("git-identity", tree.place, "includeIf", settings={tree.place: identity})
+    folder = config.hooks_folder(Path(tree.source), settings)
+    scopes = [scope for scope, key, _ in settings if key == "core.hookspath" and scope != "command"]
+    is_global = bool(scopes) and scopes[-1] in ("system", "global") and values["core.hookspath"].startswith(("/", "~"))
+    if item := _hooks(tree, folder, [tree.place, EVERY_REPO] if is_global else [tree.place]):
         yield item
+    elif not is_global and {"system", "global"}.intersection(scopes) and not _runnable(folder):
+        # This repo has turned the user's global hooks off, and another repo's item may bring them.
+        yield Item(GIT_HOOK, tree.place, "core.hooksPath", settings={tree.place: {"core.hooksPath": os.devnull}})
+
+
+def _runnable(folder: Path) -> list[Path]:
+    return [path for path in (folder / name for name in sorted(_HOOKS)) if path.is_file() and os.access(path, os.X_OK)]
+
+
+def _hooks(tree: Worktree, folder: Path, places: list[str]) -> Item | None:
+    """Return the item for the hooks in this folder, which are to run in these places."""
+    root, place = Path(tree.source), tree.place
+    # Git LFS writes its own wherever it is installed.
+    hooks = [path for path in _runnable(folder) if "git lfs" not in items.text_of(path)]
+    if not hooks:
+        return None
+    item = Item(GIT_HOOK, f"{place}/{hooks[0].name}" if len(hooks) == 1 else place, dirs.short(folder))
+    # husky's hooks lie in a folder named `_`, and only call the project's own, one folder up.
+    is_husky = folder.name == "_"
+    called = [folder.parent / path.name for path in hooks if is_husky and (folder.parent / path.name).is_file()]
+    if folder.is_relative_to(root) and ".git" not in folder.parts:
+        hooks_path = str(folder)
+        item.files = items.below(folder, hooks_path)
+    else:
+        top = f"git-hooks/{worktrees.label(place)}"
+        name = f"{top}/_" if is_husky else top
+        helpers = [path for path in folder.iterdir() if (is_husky or path.suffix == ".sh") and path.is_file()]
+        item.files = {f"{name}/{path.name}": path for path in hooks + helpers}
+        item.files |= {f"{top}/{path.name}": path for path in called}
+        hooks_path = f"{OVERLAY}/{name}"
+    _add_needs(item, tree, hooks + called)
+    item.settings = {each: {"core.hooksPath": hooks_path} for each in places}
+    if tree.setup:
+        for each in places:
+            item.settings[each][NEEDS] = item.needs
+        item.needs = []
+    return item
 
 
 def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
@@ -72,7 +117,3 @@ def _filters(root: Path, place: str, settings: config.Settings) -> Iterator[Item
             repo = Repo(root)
             changed = secret.intersection([*repo.modified(), *repo.unignored()])
             yield from (Item("edit", name, dirs.short(root), stays=why) for name in sorted(changed))
-
-
-def _own_hooks(root: Path) -> str:
-    return ".git/hooks" if (root / ".git").is_dir() else f"{git(root, 'rev-parse', '--git-common-dir')[:-1]}/hooks"

@@ -66,7 +66,7 @@ def apply_work(handoff: Handoff, read: Iterable[Repo] = ()) -> Outcome:
     sent, work = beside.sent(handoff), staged(handoff)
     outcome = applier(handoff, work, read).run(obstacle(handoff))
     if outcome.overlaps:
-        outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1))
+        outcome.remarks = beside.advice(handoff, outcome.overlaps, sent, work.shipments.shipment(1)) + outcome.remarks
     return outcome
 
 

@@ -122,8 +122,9 @@ class Outbound:
         def ask() -> None:
             services = warnings.local_services(self._context.agent, Path(handoff.source_cwd))
             # A worker that took over after the last shipment has not read the checkouts.
-            filters = warnings.filters_in_use(checkouts.last or checkouts.snapshots(lenient=True))
-            self._warn(link.call(messages.Inspect(self._id, filters, services)))
+            snapshots = checkouts.last or checkouts.snapshots(lenient=True)
+            filters, signed = warnings.filters_in_use(snapshots), warnings.signed_repos(snapshots)
+            self._warn(link.call(messages.Inspect(self._id, filters, services, signed)))
 
         self._inspection = ThreadPoolExecutor(1).submit(ask)
 

@@ -12,7 +12,7 @@ from handoff.core.errors import Notice
 from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
-from handoff.git import config
+from handoff.git import config, signing
 from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.shipment.packer import Snapshot
@@ -65,6 +65,11 @@ def filters_in_use(snapshots: list[Snapshot]) -> list[str]:
                 if f"/{name}".endswith("/.gitattributes") and (path := repo.root / name).is_file():
                     found |= configured.intersection(re.findall(r"filter=(\S+)", path.read_text(errors="replace")))
     return sorted(found)
+
+
+def signed_repos(snapshots: list[Snapshot]) -> list[str]:
+    """List the places of the repos whose commits the user signs."""
+    return [place for place, repo, _ in snapshots if signing.is_on(repo.settings)]
 
 
 def local_services(agent: Agent, cwd: Path) -> dict[str, int]:

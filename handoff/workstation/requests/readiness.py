@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 import socket
+from pathlib import Path
 
 from handoff.core.errors import Notice
 from handoff.core.messages import Inspect
 from handoff.core.text import some
-from handoff.git import config
+from handoff.git import config, signing
 from handoff.git.run import git
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import pushes
@@ -23,6 +24,10 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
         found.append(
             Notice("no_git_identity", "git has no name and email on the workstation, so a commit may fail.", hint)
         )
+    if unsigned := [place for place in request.signed if not _signs(hosted.root / place)]:
+        message = f"You sign your commits in {some(unsigned)}, but the session's commits will be unsigned."
+        hint = "Your key stays on the laptop. Give the workstation one, and set `commit.gpgSign` in its ~/.gitconfig."
+        found.append(Notice("commits_unsigned", message, hint))
     found += [notice for repo in repos if (notice := pushes.problem(repo))][:1]
     known = config.filters(config.read(repos[0])) if request.filters else set()
     if missing := [
@@ -40,6 +45,10 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
         )
         found.append(Notice("local_service", message, "Start it on the workstation, if the session needs it."))
     return found
+
+
+def _signs(repo: Path) -> bool:
+    return repo.is_dir() and signing.is_on(config.read(repo))
 
 
 def _identity_in_environment() -> bool:
