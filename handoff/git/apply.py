@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from handoff.git import config, lfs, objects
+from handoff.git import config, lfs, objects, table_refs
 from handoff.git.checkout import FOLDER, Checkout, Listing, changes, clean_files, hash_of, mode_of, usual_modes
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import STATE, Repo
@@ -100,7 +100,14 @@ def require_no_case_clash(repo: Repo, wanted: Listing) -> None:
 
 def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> None:
     for name, file in changes(old, new).items():
-        if STATE.fullmatch(name) or lfs.OBJECT.fullmatch(name):
+        if name in table_refs.NAMES and table_refs.are_used(repo.common):
+            if file is None:
+                table_refs.write(repo.root, name, None)
+            elif copy := contents(hash_of(file)):
+                content = bytearray()
+                copy(content.extend)
+                table_refs.write(repo.root, name, bytes(content))
+        elif STATE.fullmatch(name) or lfs.OBJECT.fullmatch(name):
             folder = repo.common if repo.state_path(name) == repo.common / name else repo.git_dir
             writer = Writer(folder, folder)
             if file is None:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.git import config, lfs, limits
+from handoff.git import config, lfs, limits, table_refs
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
 from handoff.git.hashing import Changed, Hasher
 from handoff.git.run import fields, git, present
@@ -48,6 +48,8 @@ class Repo:
         self.bytes = 0
         # git's settings as the last snapshot read them.
         self.settings: config.Settings = []
+        # Of the last snapshot: the bytes of state that git keeps in no file.
+        self.table_state: dict[str, bytes] = {}
         self._files = Hasher(root, self.object_format)
         self._state = Hasher(self.git_dir, self.object_format)
         self._tree: tuple[str | None, Listing] = (None, {})
@@ -207,6 +209,10 @@ class Repo:
                 checkout.state[name] = f"100644 {hash_of(file)}"
                 if not name.startswith("info/") and not name.endswith(("MSG", "message", "patch")):
                     mentioned.update(re.findall(r"\b[0-9a-f]{7,64}\b", path.read_text(errors="replace")))
+        self.table_state = table_refs.read(self.root) if table_refs.are_used(self.common) else {}
+        for name, content in self.table_state.items():
+            checkout.state[name] = f"100644 {table_refs.blob_hash(content, self.object_format)}"
+            mentioned.add(content.decode().strip())
         checkout.pinned = sorted(id for id, kind in present(self.root, mentioned).items() if kind == "commit")
         shallow = self.common / "shallow"
         checkout.shallow = shallow.read_text() if shallow.exists() else ""

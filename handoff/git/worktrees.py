@@ -4,10 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
-from handoff.git.run import git
+from handoff.git.run import git, is_checkout
 from handoff.git.snapshot import Repo
+
+# In a listing of the index and of untracked files: a submodule's entry, or a name that ends in a slash.
+_NESTED_REPO = re.compile(r"\x00(?:160000 \w+ \d\t([^\x00]+)|([^\x00]+)/)(?=\x00)")
+
+
+def nested(root: Path) -> list[str]:
+    """List the submodules and other checkouts that lie in this one, and that git does not ignore."""
+    listing = "\0" + git(root, "ls-files", "-z", "--stage", "--others", "--exclude-standard")
+    names = dict.fromkeys(submodule or untracked for submodule, untracked in _NESTED_REPO.findall(listing))
+    return [name for name in names if is_checkout(root / name)]
 
 
 def linked(repo: Repo) -> list[Path]:

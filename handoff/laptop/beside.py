@@ -111,8 +111,9 @@ def _was_pulled(handoff: Handoff, tree: Worktree) -> bool:
     named = f"--grep=returned/{handoff.id}/"
     if git(home, "log", "-n1", "--merges", "--fixed-strings", named, "--format=%H", allow=[128]):
         return True
-    # Once the session has rejoined, `gc` frees the record of what was sent.
-    if not is_checkout(copy) or (handoff.result and handoff.result.rejoined):
+    # Once the session has rejoined, `gc` frees the record of what was sent. It may also have been lost.
+    has_record = ShipmentFolder(dirs.handoff(handoff.id) / "out").is_whole(handoff.shipment)
+    if not is_checkout(copy) or not has_record or (handoff.result and handoff.result.rejoined):
         return False
     # Both sides may have taken the same commits from a remote.
     old = present(copy, outline(sent(handoff).repos[tree.place]).tips)

@@ -14,7 +14,7 @@ from handoff.git import apply, commits, config, keep, objects, returning_config,
 from handoff.git.checkout import Checkout, changes, outline, restore, without_folders
 from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
-from handoff.git.run import git, is_checkout, present
+from handoff.git.run import fields, git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts
 from handoff.git.update import Update
@@ -76,6 +76,8 @@ class Applier:
         self._steps: list[_Step] = []
         self._new: list[str] = []
         self._overlaps = [obstacle] if obstacle else []
+        for place, unreferenced in self._shipment.unreferenced.items():
+            self._keeper.name_unreferenced(place, self._returned(place), unreferenced)
         remarks = None
         try:
             remarks = None if obstacle else retry.despite(Changed, lambda _: self._try(), _TRIES)
@@ -83,7 +85,10 @@ class Applier:
             self._overlaps.append(f"{change} keeps changing here")
         if remarks is None:
             self._keep_beside(lend=not obstacle)
-        return Outcome(self._overlaps, (remarks or []) + self._settings_remarks() + self._signing_remarks())
+        return Outcome(
+            self._overlaps,
+            [*(remarks or []), *self._damage_remarks(), *self._settings_remarks(), *self._signing_remarks()],
+        )
 
     def preview(self) -> tuple[list[str], list[str]]:
         """The overlaps, and the files that both sides changed but that can be combined. It takes no lock."""
@@ -123,7 +128,24 @@ class Applier:
 
     def _theirs(self, place: str) -> Checkout:
         self._returned(place)
-        return self._staged.target(self._shipment, place)
+        theirs = self._staged.target(self._shipment, place)
+        if place in self._shipment.files_only and place in self._sent.repos:
+            return self._with_git_as_sent(place, theirs)
+        return theirs
+
+    def _with_git_as_sent(self, place: str, theirs: Checkout) -> Checkout:
+        """Give the copy of a checkout that came without its git folder the commits and the index that were sent."""
+        returned, short = self._returned(place), self._sent.repos[place]
+        tips = outline(short).tips
+        if len(present(returned.root, tips)) < len(tips):
+            return theirs
+        sent = restore(short, returned.tree(short["head"]))
+        # Without the index, the workstation took a tracked file that matches an ignore rule for an ignored one.
+        missing = "".join(f"{name}\0" for name in sent.files.keys() - theirs.files.keys())
+        unseen = fields(git(returned.root, "check-ignore", "-z", "--no-index", "--stdin", feed=missing, allow=[1, 128]))
+        whole = replace(sent, files=theirs.files | {name: sent.files[name] for name in unseen})
+        apply.make_match(returned, returned.snapshot(whole.files), whole, self._contents.get)
+        return whole
 
     def _plan(self, locks: ExitStack | None) -> None:
         for place in (place for level in self._shipment.levels() for place in level):
@@ -179,6 +201,9 @@ class Applier:
         theirs = self._theirs(place)
         if short["head"] and not present(returned.root, [short["head"]]):
             self._overlaps.append(f"the commit that the session started from is gone from {mine.root}")
+            return
+        if place in self._shipment.files_only and theirs.head != short["head"]:
+            self._overlaps.append(f"the session's files came without commits, and some are gone from {mine.root}")
             return
         sent, texts = restore(short, returned.tree(short["head"])), Texts(returned, self._contents.get)
         for name, id in cut.refs.items() if (cut := self._sent.cut(place)) else []:
@@ -312,6 +337,22 @@ class Applier:
 
     def _in_repo(self, place: str) -> str:
         return f" in {Path(place).name}" if len(self._shipment.repos) > 1 else ""
+
+    def _damage_remarks(self) -> list[str]:
+        """Name the checkouts that the session deleted, and those whose git folder it deleted or broke."""
+        remarks = [
+            f"The git folder of {Path(place).name} was deleted or broken on the workstation. Its files came home as "
+            "uncommitted work, without any commit that the session made."
+            for place in self._shipment.files_only
+        ]
+        deleted = [place for place in self._homes.roots if place not in self._shipment.repos]
+        remarks += [f"The session deleted its copy of {Path(place).name}. Yours is as it was." for place in deleted]
+        if self._overlaps:
+            remarks += [
+                f"Commits that the session left on no branch are kept in its copy, below {self._keeper.ref(place, '')}."
+                for place in self._shipment.unreferenced
+            ]
+        return remarks
 
     def _settings_remarks(self) -> list[str]:
         """Name the git settings that the session made, and that stay on the workstation."""

@@ -50,6 +50,10 @@ class Shipment:
     cuts: dict[str, dict[str, Any]] = field(default_factory=dict)
     # On the way home, by place: the names of the repo's git settings that do not travel.
     staying_settings: dict[str, list[str]] = field(default_factory=dict)
+    # On the way home, by place: commits that the session made and that no ref reaches.
+    unreferenced: dict[str, list[str]] = field(default_factory=dict)
+    # On the way home: the places whose git folder was deleted or broken. Only their files count.
+    files_only: list[str] = field(default_factory=list)
     version: int = VERSION
 
     def cut(self, place: str) -> Cut | None:
@@ -96,6 +100,19 @@ class ShipmentFolder:
         with suppress(FileNotFoundError, ValueError):
             return bool(self.shipment(number))
         return False
+
+    def has_contents(self, number: int) -> bool:
+        """Return whether this shipment and the earlier ones that it builds on are whole, but for their git objects."""
+        if not all(map(self.is_whole, {*self.numbers(), number})):
+            return False
+        sizes, shipments = self.sizes(), self.manifests(number)
+        for shipment in shipments:
+            end = max((offset + size for offset, size in shipment.blobs.values()), default=0)
+            if sizes.get(f"{shipment.number}.blobs", 0) < end:
+                return False
+        # Numbers have gaps only before a `--shallow` start's first shipment.
+        first = shipments[0]
+        return len(shipments) == number - first.number + 1 and (first.number == 1 or bool(first.cuts))
 
     def drop(self, number: int) -> None:
         """The manifest first, which says that the rest is there."""

@@ -13,6 +13,8 @@ from handoff.git.run import git
 from handoff.git.snapshot import Repo
 from handoff.system import dirs, files
 
+_UNREFERENCED = "session-refs/detached"
+
 
 class Keeper:
     def __init__(self, id: str, folder: Path, links: dict[str, str]) -> None:
@@ -29,6 +31,7 @@ class Keeper:
 
     def session(self, place: str, returned: Repo, theirs: Checkout, mine: Repo, ours: Checkout, plan: Plan) -> None:
         """Its final state, and those of its branches, tags and stashes that will not be in the user's repo."""
+        self._copy_unreferenced(place, returned, mine)
         if not ours.differences(theirs):
             return
         refs = {
@@ -48,6 +51,16 @@ class Keeper:
             }
         objects.link(returned.common, mine.common)
         keep.point(mine, refs)
+
+    def name_unreferenced(self, place: str, returned: Repo, commits: list[str]) -> None:
+        """Give a ref in the verified copy to each commit that the session left without one."""
+        keep.point(returned, {self.ref(place, f"{_UNREFERENCED}/{id[:12]}"): id for id in commits})
+
+    def _copy_unreferenced(self, place: str, returned: Repo, mine: Repo) -> None:
+        listed = git(returned.root, "for-each-ref", "--format=%(refname) %(objectname)", self.ref(place, _UNREFERENCED))
+        if listed:
+            objects.link(returned.common, mine.common)
+            keep.point(mine, dict(map(str.split, listed.splitlines())))
 
     def _commit(self, place: str, returned: Repo, theirs: Checkout, needed: set[str]) -> str:
         return keep.keep(returned, theirs, needed, self.folder("session", place), f"the end of handoff {self._id}")

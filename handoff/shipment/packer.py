@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
-from handoff.git import config, filters, hashing, objects, shallow, worktrees
+from handoff.git import config, filters, hashing, objects, shallow, unreferenced, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
 from handoff.git.hashing import Changed
 from handoff.git.run import present
@@ -21,6 +21,8 @@ from handoff.system import files, retry
 
 # With the place and the repo that it is of.
 Snapshot = tuple[str, Repo, Checkout]
+# The file that marks an empty git folder which stands in for one that the session deleted or broke.
+STAND_IN = "handoff-stand-in"
 _TRIES = 8
 _AHEAD_ABOVE_BYTES = 16_000
 
@@ -37,6 +39,9 @@ class Checkouts:
         # On the workstation: what has arrived, and by place the commits whose history the laptop has.
         self._arrived = Shipment(0)
         self.whole: dict[str, list[str]] = {}
+        # Given the time of the arrival, snapshots also find the commits made since that no ref reaches, by place.
+        self.arrival_time: float | None = None
+        self.unreferenced: dict[str, list[str]] = {}
 
     @classmethod
     def arrived(cls, root: Path, places: list[str], sent: Shipment) -> Checkouts:
@@ -85,11 +90,30 @@ class Checkouts:
         self.last = [taken[place] for place in self.repos]
         for place, _, checkout in self.last if self._arrived.cuts else []:
             # Whether or not the old commits have come, they and their refs are no work of the session's.
-            if cut := self._arrived.cut(owner := self.links().get(place, place)):
+            if place not in self.files_only() and (cut := self._arrived.cut(owner := self.links().get(place, place))):
                 shallow.hide(cut, checkout, self.branches(place))
                 ends = [id for id in checkout.shallow.split() if id not in self.whole.get(owner, ())]
                 checkout.shallow = "".join(f"{id}\n" for id in ends)
+        if self.arrival_time is not None:
+            self._pin_unreferenced(self.arrival_time)
         return self.last
+
+    def _pin_unreferenced(self, since: float) -> None:
+        """Add the commits that no ref reaches to the last snapshots, so that they are packed too."""
+        links, self.unreferenced = self.links(), {}
+        known = [tip for short in self._arrived.repos.values() for tip in outline(short).tips]
+        known += [tip for _, _, checkout in self.last for tip in checkout.tips]
+        for place, repo, checkout in (each for each in self.last if each[0] not in links):
+            family = [other for other in self.repos.values() if other.common == repo.common]
+            if found := unreferenced.find(family, known, since):
+                self.unreferenced[place] = found
+                checkout.pinned = checkout.pinned + found
+
+    def files_only(self) -> list[str]:
+        """List the places of the last snapshots whose git folder is an empty stand-in."""
+        return [
+            place for place, repo, checkout in self.last if (repo.git_dir / STAND_IN).exists() and not checkout.head
+        ]
 
     def branches(self, place: str) -> set[str | None]:
         """Of the last snapshots: those that are checked out in this repo and its linked worktrees."""
@@ -192,6 +216,7 @@ class Packer:
         with open(self.shipments.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
             snapshots = looked or self.checkouts.snapshots(lenient=only_committed)
             shipment.links = self.checkouts.links()
+            shipment.unreferenced, shipment.files_only = self.checkouts.unreferenced, self.checkouts.files_only()
             self._apply_cuts(shipment, snapshots)
             for place, repo, checkout in snapshots:
                 if only_committed:
@@ -205,6 +230,9 @@ class Packer:
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
                 sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
+                for name, content in repo.table_state.items():
+                    if listed := sources.pop(repo.state_path(name), None):
+                        _add_bytes(shipment, blobs, known, content, hash_of(listed))
                 for path, file in sources.items():
                     _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
             for place, repo, checkout in snapshots:
@@ -266,3 +294,10 @@ def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash:
     hashing.copy_settled(str(path), hash, algorithm, blobs.write)
     shipment.blobs[hash] = [offset, blobs.tell() - offset]
     known.add(hash)
+
+
+def _add_bytes(shipment: Shipment, blobs: BinaryIO, known: set[str], content: bytes, hash: str) -> None:
+    if hash not in known:
+        shipment.blobs[hash] = [blobs.tell(), len(content)]
+        blobs.write(content)
+        known.add(hash)

@@ -16,7 +16,7 @@ from handoff.core.text import counted, one_line, size
 from handoff.git import hashing, run, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, git_mode, hash_of, outline, restore
 from handoff.git.hashing import Changed
-from handoff.git.run import fields, git
+from handoff.git.run import fields, git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
 from handoff.shipment.folder import Shipment, ShipmentFolder
@@ -25,10 +25,14 @@ from handoff.workstation.hosted import HostedHandoff
 MAX_DIFF_BYTES = 20_000_000
 
 
-def _commits(root: Path, sent: Shipment) -> list[str]:
-    """On any branch. A linked worktree's branches are its repo's."""
-    known = [tip for other, short in sent.repos.items() for tip in outline(short).tips + sent.older_tips(other)]
-    ends = ["HEAD", "--branches"] if (root / ".git").is_dir() else ["HEAD", "--not", "--branches"]
+def _commits(hosted: HostedHandoff, root: Path, sent: Shipment) -> list[str]:
+    """List the session's commits on any branch. A linked worktree's branches are its repo's."""
+    known = [tip for other, each in sent.repos.items() for tip in outline(each).tips + sent.older_tips(other)]
+    repo = Repo(root)
+    ends = ["HEAD", "--branches"] if repo.git_dir == repo.common else ["HEAD", "--not", "--branches"]
+    if repo.git_dir == repo.common and os.path.relpath(root, hosted.root) not in sent.repos:
+        # The session cloned it, so what its remotes have is not the session's work.
+        ends += ["--not", "--remotes"]
     words = ("log", "--reverse", "--format=%h %s", "--ignore-missing", "--stdin", *ends, "--")
     return git(root, *words, feed="".join(f"^{tip}\n" for tip in known), allow=[128]).split("\n")[:-1]
 
@@ -40,22 +44,31 @@ def _is_as_sent(path: Path, file: str | None, algorithm: str) -> bool:
 
 
 def touched(hosted: HostedHandoff) -> tuple[list[str], list[str]]:
-    """Commits, and files. Told by git's cached view and by times: only files that came edited are read."""
-    sent, arrived, trees = hosted.sent(), hosted.arrival_time(), hosted.spec().worktrees
+    """List the session's commits and the files that it changed, in every checkout."""
+    sent, arrived = hosted.sent(), hosted.arrival_time()
+    tops = [hosted.root / tree.place for tree in hosted.spec().worktrees]
     commits, files = [], []
-    for tree in (tree for tree in trees if (hosted.root / tree.place).is_dir()):
-        root, short = hosted.root / tree.place, sent.repos[tree.place]
-        commits += _commits(root, sent)
-        listing = ("diff-index", "-z", "--name-only", short["head"]) if short["head"] else ("ls-files", "-z")
-        names = {*fields(git(root, *listing)), *fields(git(root, "ls-files", "-zo", "--exclude-standard"))}
-        for name in sorted(names.union(short["files"])):
-            if os.path.lexists(path := root / name):
-                changed = not path.is_dir() and path.lstat().st_ctime > arrived
-                changed = changed and not _is_as_sent(path, short["files"].get(name), short["object_format"])
-            else:
-                changed = short["files"].get(name, short["index"].get(name, "")) is not None
-            files += [f"{root.name}/{name}" if len(trees) > 1 else name] * changed
+    for root, short in _checkouts(hosted, sent).items():
+        commits += _commits(hosted, root, sent)
+        top = next((top for top in tops if root.is_relative_to(top)), root)
+        start = top if tops == [top] else top.parent
+        files += [str((root / name).relative_to(start)) for name in _changed_files(root, short, arrived)]
     return commits, files
+
+
+def _changed_files(root: Path, short: dict[str, Any], arrived: float) -> Iterator[str]:
+    """Yield what git's cached view and the files' times show to have changed. Only files that came edited are read."""
+    has_start = short["head"] and present(root, [short["head"]])
+    listing = ("diff-index", "-z", "--name-only", short["head"]) if has_start else ("ls-files", "-z")
+    names = {*fields(git(root, *listing)), *fields(git(root, "ls-files", "-zo", "--exclude-standard"))}
+    for name in sorted(names.union(short["files"])):
+        if os.path.lexists(path := root / name):
+            changed = not path.is_dir() and path.lstat().st_ctime > arrived
+            changed = changed and not _is_as_sent(path, short["files"].get(name), short["object_format"])
+        else:
+            changed = short["files"].get(name, short["index"].get(name, "")) is not None
+        if changed:
+            yield name
 
 
 def summary(hosted: HostedHandoff) -> Summary:
@@ -71,7 +84,7 @@ def summary(hosted: HostedHandoff) -> Summary:
 
 def diff(hosted: HostedHandoff, stat_width: int) -> str:
     sent, found = hosted.sent(), ""
-    contents, checkouts = ShipmentFolder(hosted.folder / "out").contents(sent.number), dict(_checkouts(hosted, sent))
+    contents, checkouts = ShipmentFolder(hosted.folder / "out").contents(sent.number), _checkouts(hosted, sent)
     for root, short in checkouts.items():
         place = os.path.relpath(root, hosted.root) if root.is_relative_to(hosted.root) else root.name
         prefix = f"{place}/" * (len(checkouts) > 1)
@@ -80,24 +93,34 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
         with tempfile.TemporaryDirectory(dir=hosted.folder) as folder:
             scratch = _Scratch(Repo(root), Path(folder))
             patch = scratch.diff(scratch.tree_as_sent(short, contents), form, inner, MAX_DIFF_BYTES - len(found))
-        if (commits := _commits(root, sent)) or patch:
+        if (commits := _commits(hosted, root, sent)) or patch:
             listed = "".join(f"#   {commit}\n" for commit in commits)
             found += f"# {place}: {counted(len(commits), 'commit')}\n{listed}{patch}"
     return found
 
 
-def _checkouts(hosted: HostedHandoff, sent: Shipment) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """With the short form of each as it arrived. A worktree that the session made starts from its repo's commit."""
-    for place, short in sent.repos.items():
-        if (hosted.root / place / ".git").exists():
-            yield hosted.root / place, short
-        if (hosted.root / place / ".git").is_dir():
-            made = [
-                f
-                for f in worktrees.linked(Repo(hosted.root / place))
-                if os.path.relpath(f, hosted.root) not in sent.repos
-            ]
-            yield from ((folder, short | {"index": {}, "files": {}}) for folder in made)
+def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, Any]]:
+    """Find every checkout, with the short form of the state that the session's work in it started from."""
+    found = {hosted.root / place: short for place, short in sent.repos.items() if is_checkout(hosted.root / place)}
+    unvisited = list(found)
+    while unvisited:
+        root = unvisited.pop()
+        unedited = found[root] | {"index": {}, "files": {}}
+        repo = Repo(root)
+        # A worktree that the session made starts from its repo's commit.
+        made = dict.fromkeys(worktrees.linked(repo) if repo.git_dir == repo.common else [], unedited)
+        for folder in (root / name for name in worktrees.nested(root)):
+            if folder not in found and folder not in made:
+                made[folder] = unedited | {"head": _start_of_clone(folder)}
+        unvisited += [folder for folder in made if folder not in found]
+        found |= {folder: short for folder, short in made.items() if folder not in found}
+    return found
+
+
+def _start_of_clone(root: Path) -> str | None:
+    """Return the newest commit below HEAD that a remote has, in a repo that the session cloned or made."""
+    own = git(root, "rev-list", "--first-parent", "HEAD", "--not", "--remotes", "--", allow=[128]).split()
+    return git(root, "rev-parse", "-q", "--verify", f"{own[-1]}^" if own else "HEAD", allow=[1]).strip() or None
 
 
 class _Scratch:

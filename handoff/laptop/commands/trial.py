@@ -31,8 +31,10 @@ def of(handoff: Handoff) -> Trial:
     if handoff.phase is not Phase.RUNNING:
         message = f"Handoff {handoff.id} is {status.state(handoff)}, and only a running one can be tried."
         raise Failure("not_away", message, f"`handoff diff {handoff.id}` shows whatever work is there.")
-    own, have = inbound.own_repos(handoff)
     with tempfile.TemporaryDirectory(dir=dirs.data()) as name, Link(workstations.choose(handoff.workstation)) as link:
+        if not ShipmentFolder(dirs.handoff(handoff.id) / "out").has_contents(handoff.shipment):
+            inbound.recover_sent(handoff, link, Reporter(handoff.id))
+        own, have = inbound.own_repos(handoff)
         folder = Path(name).resolve()
         work = Unpacker(
             ShipmentFolder(folder / "in"), folder / "work", ShipmentFolder(dirs.handoff(handoff.id) / "out")

@@ -12,7 +12,6 @@ from handoff.adapters.support import items, scripts
 from handoff.core.overlay import EVERY_REPO, FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
 from handoff.core.records import Worktree
 from handoff.git import config, filters, worktrees
-from handoff.git.run import git, is_checkout
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.system import dirs
 
@@ -21,8 +20,6 @@ _HOOKS = {
     *("pre-rebase", "post-rewrite", "post-checkout", "pre-push", "applypatch-msg", "pre-applypatch"),
     *("post-applypatch", "reference-transaction", "sendemail-validate"),
 }
-# In a listing of the index and of untracked files: a submodule's entry, or a name that ends in a slash.
-_NESTED_REPO = re.compile(r"\x00(?:160000 \w+ \d\t([^\x00]+)|([^\x00]+)/)(?=\x00)")
 
 
 def of(tree: Worktree) -> Iterator[Item]:
@@ -37,13 +34,10 @@ def of(tree: Worktree) -> Iterator[Item]:
 
 def _nested(tree: Worktree) -> Iterator[Worktree]:
     """Yield the submodules and other repos inside a checkout, at any depth."""
-    listing = "\0" + git(Path(tree.source), "ls-files", "-z", "--stage", "--others", "--exclude-standard")
-    for submodule, untracked in _NESTED_REPO.findall(listing):
-        name = submodule or untracked
-        if is_checkout(folder := Path(tree.source, name)):
-            inner = replace(tree, source=str(folder), place=f"{tree.place}/{name}")
-            yield inner
-            yield from _nested(inner)
+    for name in worktrees.nested(Path(tree.source)):
+        inner = replace(tree, source=f"{tree.source}/{name}", place=f"{tree.place}/{name}")
+        yield inner
+        yield from _nested(inner)
 
 
 def _identity_and_hooks(tree: Worktree, settings: config.Settings) -> Iterator[Item]:

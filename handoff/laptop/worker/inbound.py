@@ -18,9 +18,11 @@ from handoff.git.hashing import Changed
 from handoff.git.run import is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.laptop import beside, transfer
+from handoff.laptop.progress import Reporter
 from handoff.laptop.worker import history, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.outbound import waiting_for
+from handoff.link.client import Link
 from handoff.shipment.apply import Applier, Outcome
 from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
@@ -33,6 +35,20 @@ def staged(handoff: Handoff) -> Unpacker:
     return Unpacker(
         ShipmentFolder(folder / f"back-{handoff.attempt}"), dirs.returned(handoff.id), ShipmentFolder(folder / "out")
     )
+
+
+def recover_sent(handoff: Handoff, link: Link, reporter: Reporter) -> None:
+    """Fetch the workstation's copy of what was sent, which the laptop has lost. The work is compared with it."""
+    # The git objects are not needed: they come with the work.
+    sizes = {name: size for name, size in link.call(messages.Held(handoff.id)).items() if not name.endswith(".pack")}
+    if f"{handoff.shipment}.json" not in sizes:
+        message = f"{handoff.workstation} no longer has the work of handoff {handoff.id}: `handoff gc` has freed it."
+        raise Failure("nothing_to_bring", message, "Go on with the session here.")
+    shipments = ShipmentFolder(dirs.handoff(handoff.id) / "out")
+    for number in shipments.numbers():
+        if not shipments.is_whole(number):
+            shipments.drop(number)
+    transfer.download(link, handoff.id, 0, shipments, sizes, reporter)
 
 
 def own_repos(handoff: Handoff) -> tuple[dict[str, Repo], dict[str, list[str]]]:
@@ -80,14 +96,10 @@ class Inbound:
     def fetch(self, handoff: Handoff) -> None:
         context, id = self._context, self._id
         context.agent.program.require()
-        if handoff.shipment not in self._out.numbers():
-            raise Failure(
-                "nothing_to_bring",
-                "`handoff gc` has freed its work on the workstation.",
-                "Go on with the session here.",
-            )
         self._reporter.step(f"connecting to {handoff.workstation}")
         context.dial_main()
+        if not self._out.has_contents(handoff.shipment):
+            recover_sent(handoff, context.link(), self._reporter)
         work, (own, have) = staged(handoff), own_repos(handoff)
         is_free = not work.root.exists()
         try:
@@ -152,7 +164,8 @@ class Inbound:
         for name in (COMPANIONS, NEW_MEMORY):
             if (folder / "history" / name).exists():
                 (folder / "history" / name).rename(folder / name)
-        for written in (work.root, folder):
+        # The session may have deleted every checkout.
+        for written in (dirs.private(work.root), folder):
             files.flush(written)
 
     def apply(self, handoff: Handoff) -> None:

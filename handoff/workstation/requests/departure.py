@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.core import codec, messages
@@ -13,19 +14,21 @@ from handoff.core.conversation import Delivery
 from handoff.core.errors import Failure
 from handoff.core.states import Stage
 from handoff.git import objects
+from handoff.git.run import is_checkout
 from handoff.link.wire import CHUNK
-from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
+from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, Shipment, ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.system import dirs, files
 from handoff.workstation import changes, ending
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
-from handoff.workstation.requests import leftovers
+from handoff.workstation.requests import leftovers, salvage
 
 
 def checkouts(hosted: HostedHandoff, have: dict[str, list[str]] | None = None) -> Checkouts:
     found = Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], hosted.sent())
     found.whole = have or {}
+    found.arrival_time = hosted.arrival_time()
     return found
 
 
@@ -60,8 +63,10 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
     if not record.shelved:
         # A server that the session left running would go on writing as its files are read.
         ending.end_everything(hosted, sessions)
-    found = checkouts(hosted, have)
-    shipment = Packer(shipments, found, known=shipments_of(hosted, 0).contents()).pack(have, history)
+    found, shipment = _pack_checkouts(hosted, shipments, have, history)
+    if shipment.files_only:
+        # git could not count the changes before.
+        summary = replace(changes.summary(hosted), said=summary.said)
     staying = leftovers.in_folder(hosted, found.last, shipment) + hosted.overlay.work()
     if not record.shelved:
         staying += leftovers.in_history(hosted, [repo.root for repo in found.repos.values()])
@@ -85,6 +90,25 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         summary,
         unsent,
     )
+
+
+def _pack_checkouts(
+    hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list[str]], history: Path
+) -> tuple[Checkouts, Shipment]:
+    """Pack the checkouts and the history. Of a checkout that git cannot read, the files are packed alone."""
+
+    def pack() -> tuple[Checkouts, Shipment]:
+        found = checkouts(hosted, have)
+        return found, Packer(shipments, found, known=shipments_of(hosted, 0).contents()).pack(have, history)
+
+    salvage.replace_git_folders(hosted, is_checkout)
+    try:
+        return pack()
+    except Failure as failure:
+        # The full check reads every commit, so it waits until git has failed.
+        if failure.notice.code != "git_failed" or not salvage.replace_git_folders(hosted, salvage.can_be_read):
+            raise
+    return pack()
 
 
 def _unsent(hosted: HostedHandoff) -> list[str]:

@@ -76,9 +76,12 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     shipments = departure.shipments_of(hosted, attempt)
     home = shipments.shipment(1 if attempt else record.unpacked)
     try:
-        snapshots = departure.checkouts(hosted).snapshots()
-        for place, repo, checkout in (each for each in snapshots if each[2].digest() != home.digests.get(each[0])):
-            yield from _differences(place, repo, checkout, home)
+        found = departure.checkouts(hosted)
+        snapshots = found.snapshots()
+        for place, repo, checkout in snapshots:
+            has_stray_commits = set(found.unreferenced.get(place, [])) - set(home.unreferenced.get(place, []))
+            if has_stray_commits or checkout.digest() != home.digests.get(place):
+                yield from _differences(place, repo, checkout, home)
     except (Failure, Changed):
         yield "whatever is in its worktrees, which cannot be read whole"
         return
@@ -87,7 +90,7 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
 
 
 def _differences(place: str, repo: Repo, checkout: Checkout, home: Shipment) -> list[str]:
-    """At least one."""
+    """List how this checkout differs from what the laptop has. Never empty."""
     if place not in home.repos:
         return [place]
     old = restore(home.repos[place], repo.tree(home.repos[place]["head"]))
