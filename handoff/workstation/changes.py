@@ -105,7 +105,7 @@ def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, An
     unvisited = list(found)
     while unvisited:
         root = unvisited.pop()
-        unedited = found[root] | {"index": {}, "files": {}}
+        unedited: dict[str, Any] = found[root] | {"index": {}, "files": {}}
         repo = Repo(root)
         # A worktree that the session made starts from its repo's commit.
         made = dict.fromkeys(worktrees.linked(repo) if repo.git_dir == repo.common else [], unedited)
