@@ -9,14 +9,26 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from handoff.core import codec
 from handoff.core.errors import Failure, Notice, taken_over
 from handoff.core.records import HandoffSpec, WorkstationRecord
 from handoff.core.states import OWNS, WORKSTATION, Act, Stage
+from handoff.store import record_copies
 from handoff.store.database import Table
 from handoff.system import dirs
 
+_ID = re.compile(r"[a-z0-9]+")
+
+
+def record_lost(id: str) -> Notice:
+    message = f"The workstation has lost its record of handoff {id}, so its work cannot be fetched."
+    hint = f"`handoff cancel {id}` stops the agent. Copy the work from {dirs.worktrees(id)} there."
+    return Notice("record_lost", message, hint)
+
 
 def _refusal(record: WorkstationRecord) -> Failure:
+    if record.spec is None and dirs.worktrees(record.id).exists():
+        return Failure.of(record_lost(record.id))
     if record.error:
         return Failure.of(record.error)
     message = f"The workstation has handoff {record.id} as {record.stage}, and refused a request that does not fit."
@@ -29,9 +41,42 @@ def _act(record: WorkstationRecord, act: Act) -> None:
     record.stage = WORKSTATION[record.stage][act]
 
 
+def _inode_of(path: Path | None) -> int | None:
+    try:
+        return path.stat().st_ino if path else None
+    except FileNotFoundError:
+        return None
+
+
 class WorkstationJournal:
     def __init__(self, path: Path | None) -> None:
-        self._table = Table(path, WorkstationRecord)
+        self._path = path
+        self._opened = Table(path, WorkstationRecord)
+        self._inode = _inode_of(path)
+        if path:
+            self._restore_records()
+
+    @property
+    def _table(self) -> Table[WorkstationRecord]:
+        """The table in the file that is the journal now. A launcher may outlive a damaged one."""
+        if (inode := _inode_of(self._path)) not in (None, self._inode):
+            self._opened, self._inode = Table(self._path, WorkstationRecord), inode
+        return self._opened
+
+    def _restore_records(self) -> None:
+        """Take back from their copies the records that this journal lacks, or has only from before the grant."""
+        for id in record_copies.ids():
+            known = next(iter(self._table.select("id = ?", id)), None)
+            if (known and known.prompt and record_copies.exists(id)) or not _ID.fullmatch(id):
+                continue
+            with self._table.transaction():
+                record, copy = self.get(id), record_copies.read(id)
+                if copy is None:
+                    record_copies.write(record, durable=True)
+                elif record.spec is None or (copy.prompt and not record.prompt):
+                    # A tombstone stays one.
+                    copy.stage = Stage.CLOSED if record.stage is Stage.CLOSED else copy.stage
+                    self._put(copy)
 
     @classmethod
     def open(cls) -> WorkstationJournal:
@@ -40,7 +85,7 @@ class WorkstationJournal:
     @classmethod
     def hosted_here(cls) -> list[WorkstationRecord]:
         """The sessions that this machine runs for a laptop."""
-        if not (dirs.state() / "workstation.db").exists():
+        if not (dirs.state() / "workstation.db").exists() and not record_copies.ids():
             return []
         return [record for record in cls.open().all() if record.stage in OWNS]
 
@@ -61,7 +106,7 @@ class WorkstationJournal:
         return self._table.select("session = ?", f"{agent}/{session}")
 
     def get(self, id: str) -> WorkstationRecord:
-        if not re.fullmatch(r"[a-z0-9]+", id):
+        if not _ID.fullmatch(id):
             raise Failure("unknown_handoff", f"{id!r} is not a handoff's id.", "`handoff status` lists them.")
         return next(iter(self._table.select("id = ?", id)), WorkstationRecord(id))
 
@@ -75,8 +120,15 @@ class WorkstationJournal:
     def edit(self, id: str) -> Iterator[WorkstationRecord]:
         with self._table.transaction():
             record = self.get(id)
+            stage, before = record.stage, codec.dump(record)
             yield record
-            self._table.put(id, f"{record.spec.agent}/{record.spec.session}" if record.spec else "", record)
+            # The copy goes first, so that it is never behind: it must not let a prompt be sent again.
+            if self._path and codec.dump(record) != before:
+                record_copies.write(record, durable=record.stage is not stage)
+            self._put(record)
+
+    def _put(self, record: WorkstationRecord) -> None:
+        self._table.put(record.id, f"{record.spec.agent}/{record.spec.session}" if record.spec else "", record)
 
     def require_claim(self, id: str, claim: str) -> None:
         record = self.get(id)

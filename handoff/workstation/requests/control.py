@@ -15,7 +15,7 @@ from handoff.core.states import OWNS, Stage
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.system import processes
-from handoff.workstation import ending
+from handoff.workstation import ending, orphans
 from handoff.workstation.hosted import GOING_BACK, HostedHandoff
 from handoff.workstation.requests import reports
 from handoff.workstation.requests.panes import ensure_launcher
@@ -51,12 +51,14 @@ def revoke(hosted: HostedHandoff, request: messages.Revoke) -> None:
 
 def close(hosted: HostedHandoff) -> None:
     """Stopped means that the tombstone is written and the processes are gone."""
-    if not hosted.record().imported:
+    if hosted.record().spec and not hosted.record().imported:
         # It holds only copies, and the disk may be full.
         shutil.rmtree(hosted.folder / "history", ignore_errors=True)
     current = hosted.current() if hosted.record().stage is Stage.ACCEPTED else ""
     record = hosted.journal.revoke(hosted.id)
     if record.spec is None:
+        if orphans.is_orphan(hosted):
+            orphans.stop(hosted)
         return
     # Once its history is shelved, the session's id may be a later handoff's.
     sessions = _note_sessions(hosted, current) if record.imported and not record.shelved else []

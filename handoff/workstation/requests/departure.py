@@ -18,8 +18,9 @@ from handoff.git.run import is_checkout
 from handoff.link.wire import CHUNK
 from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, Shipment, ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
+from handoff.store.workstation_journal import record_lost
 from handoff.system import dirs, files
-from handoff.workstation import changes, ending
+from handoff.workstation import changes, ending, orphans
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
 from handoff.workstation.requests import leftovers, salvage
@@ -36,6 +37,8 @@ def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered
     with hosted.lock("files"):
         hosted.journal.require_claim(hosted.id, request.claim)
         record = hosted.record()
+        if orphans.is_orphan(hosted):
+            raise Failure.of(record_lost(hosted.id))
         if "arrived" not in record.marks or not hosted.root.exists():
             raise Failure(
                 "nothing_to_bring", "The workstation has no work of this handoff.", "Go on with the session here."

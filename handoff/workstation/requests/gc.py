@@ -21,7 +21,7 @@ from handoff.shipment.folder import Shipment
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
-from handoff.workstation import overlay
+from handoff.workstation import orphans, overlay
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import control, departure, leftovers
 
@@ -45,8 +45,9 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
             with hosted.lock("files"):
                 item.only_there = list(_only_here(hosted, attempt := request.over[record.id]))
                 if item.only_there and not request.force:
+                    can_fetch = not attempt and record.spec is not None
                     where = (
-                        f"see {dirs.short(hosted.root)}" if attempt else f"`handoff back {hosted.id}` brings it home"
+                        f"`handoff back {hosted.id}` brings it home" if can_fetch else f"see {dirs.short(hosted.root)}"
                     )
                     way = f"{where}, and `handoff gc {hosted.id} --force` deletes it"
                     item.kept = f"only there: {some(item.only_there)}; {way}"
@@ -63,6 +64,9 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
 
 def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     record = hosted.record()
+    if orphans.is_orphan(hosted):
+        yield "all that is in its worktrees, since its record is lost"
+        return
     # Before the prompt nothing ran here, so all is a copy.
     if not record.prompt or (hosted.folder / "spare").exists():
         return

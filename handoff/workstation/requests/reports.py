@@ -11,12 +11,12 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import Report, WorkstationRecord
 from handoff.core.session import Activity, SessionState
-from handoff.core.states import OWNS
+from handoff.core.states import OWNS, Stage
 from handoff.core.text import one_line
 from handoff.mux import registry as multiplexers
-from handoff.store.workstation_journal import WorkstationJournal
+from handoff.store.workstation_journal import WorkstationJournal, record_lost
 from handoff.system import machine, processes, sockets
-from handoff.workstation import changes, condition
+from handoff.workstation import changes, condition, orphans
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
 
@@ -27,6 +27,8 @@ def reports(journal: WorkstationJournal, request: messages.Observe) -> dict[str,
 
 def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
     record = hosted.record()
+    if record.stage is Stage.ABSENT and orphans.is_orphan(hosted):
+        return Report(record.stage, alive=bool(orphans.running(hosted)), warnings=[record_lost(hosted.id)])
     if record.spec is None or record.stage not in OWNS:
         return Report(
             record.stage,
