@@ -143,3 +143,9 @@ def restore(short: dict[str, Any], tree: Listing) -> Checkout:
 def outline(short: dict[str, Any]) -> Checkout:
     """All but the index and the files, which cannot be restored without the objects."""
     return Checkout(**{key: value for key, value in short.items() if key not in ("modes", "index", "files")})
+
+
+def staged_objects(short: dict[str, Any]) -> set[str]:
+    """Return the objects that a short checkout's index has in place of HEAD's."""
+    entries = [entry.split() for entries in short["index"].values() if entries for entry in entries.split(";")]
+    return {id for _, mode, id, _ in entries if mode != GITLINK}

@@ -81,9 +81,29 @@ def pack(
     git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", *options, feed=feed, stdout=output)
 
 
-def unpack(root: Path, pack: Path, partial: bool) -> None:
+def unpack(root: Path, pack: Path, partial: bool) -> str:
+    """Add a pack to the repo, and return the hash that it is named by there."""
     with open(pack, "rb") as file:
-        git(root, "index-pack", "--stdin", "--fix-thin", *(["--promisor"] if partial else []), stdin=file)
+        said = git(root, "index-pack", "--stdin", "--fix-thin", *(["--promisor"] if partial else []), stdin=file)
+    return said.split()[1]
+
+
+def repack(root: Path, common: Path, wanted: Iterable[str], have: Iterable[str], partial: bool) -> str:
+    """Write the objects that `wanted` reaches and `have` does not into a new pack of the repo. Return its hash."""
+    feed = "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in have)])
+    options = ["--missing=allow-promisor"] if partial else []
+    prefix = f"{common}/objects/pack/pack"
+    hash = git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", *options, prefix, feed=feed).strip()
+    if partial:
+        Path(f"{prefix}-{hash}.promisor").touch()
+    return hash
+
+
+def remove_pack(common: Path, hash: str) -> None:
+    """Delete a pack, with its index first: git does not look at a pack that has none."""
+    folder = common / "objects/pack"
+    for path in (folder / f"pack-{hash}.idx", *folder.glob(f"pack-{hash}.*")):
+        path.unlink(missing_ok=True)
 
 
 def require_connected(root: Path, tips: list[str], have: list[str], partial: bool) -> None:

@@ -48,6 +48,9 @@ class Shipment:
     links: dict[str, str] = field(default_factory=dict)
     # By place: the fields of the `Cut` at which its history ends for now.
     cuts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Hashes in earlier shipments' blobs that are no longer needed, and the places for which that is so of git objects.
+    dropped: list[str] = field(default_factory=list)
+    dropped_objects: list[str] = field(default_factory=list)
     # On the way home, by place: the names of the repo's git settings that do not travel.
     staying_settings: dict[str, list[str]] = field(default_factory=dict)
     # On the way home, by place: commits that the session made and that no ref reaches.
@@ -139,9 +142,20 @@ class ShipmentFolder:
     def seal(self, shipment: Shipment) -> None:
         files.write(self.path(f"{shipment.number}.json"), json.dumps(vars(shipment), separators=(",", ":")))
 
+    def holders(self, up_to: int | None = None) -> dict[str, int]:
+        """Return the number of the shipment whose blobs hold each hash that has not been dropped."""
+        found: dict[str, int] = {}
+        for shipment in self.manifests(up_to):
+            for hash in shipment.dropped:
+                found.pop(hash, None)
+            found |= dict.fromkeys(shipment.blobs, shipment.number)
+        return found
+
     def contents(self, up_to: int | None = None) -> dict[str, Source]:
         found: dict[str, Source] = {}
         for shipment in self.manifests(up_to):
+            for hash in shipment.dropped:
+                found.pop(hash, None)
             for hash, (offset, size) in shipment.blobs.items():
                 found[hash] = partial(self._copy, f"{shipment.number}.blobs", offset, size)
             for name, start in shipment.starts.items():

@@ -8,14 +8,15 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from handoff.core.errors import Failure
 from handoff.git import config, filters, hashing, objects, shallow, unreferenced, worktrees
-from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of, outline, restore, shorten
+from handoff.git.checkout import FOLDER, Checkout, Listing, hash_of, outline, restore, shorten, staged_objects
 from handoff.git.hashing import Changed
-from handoff.git.run import present
+from handoff.git.run import git, present
 from handoff.git.snapshot import Repo
+from handoff.shipment import erasing
 from handoff.shipment.folder import Shipment, ShipmentFolder, rest_of
 from handoff.system import files, retry
 
@@ -211,7 +212,8 @@ class Packer:
         last = earlier[-1] if earlier else Shipment(0)
         shipment = Shipment(first.number, cuts=first.cuts) if first else Shipment(last.number + 1, cuts=last.cuts)
         self.shipments.drop(shipment.number)
-        known = self._known.union(*(sent.blobs for sent in earlier))
+        held = set() if first else set(self.shipments.holders())
+        known, needed = self._known | held, set[str]()
         looked, self._looked = [] if history else self._looked, []
         with open(self.shipments.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
             snapshots = looked or self.checkouts.snapshots(lenient=only_committed)
@@ -230,16 +232,21 @@ class Packer:
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
                 sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
+                needed.update(map(hash_of, sources.values()))
                 for name, content in repo.table_state.items():
                     if listed := sources.pop(repo.state_path(name), None):
                         _add_bytes(shipment, blobs, known, content, hash_of(listed))
                 for path, file in sources.items():
                     _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
             for place, repo, checkout in snapshots:
-                self._pack_objects(shipment, place, repo, checkout, earlier)
+                self._pack_objects(shipment, place, repo, checkout, last)
             for name, path in files.below(history).items() if history else []:
                 self._pack_history(shipment, blobs, known, name, path)
+        needed.update(shipment.history.values(), map(rest_of, shipment.history.values()))
+        # A shipment without the uncommitted files says nothing about which of them are needed.
+        shipment.dropped = [] if only_committed else sorted(held - needed)
         self.shipments.seal(shipment)
+        erasing.erase_blobs(self.shipments, shipment)
         return shipment
 
     def _pack_history(self, shipment: Shipment, blobs: BinaryIO, known: set[str], name: str, path: Path) -> None:
@@ -257,12 +264,13 @@ class Packer:
         shipment.blobs[key] = [offset, blobs.tell() - offset]
         known.add(hash)
 
-    def _pack_objects(
-        self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, earlier: list[Shipment]
-    ) -> None:
-        before = [sent.repos[place] for sent in earlier if place in sent.repos]
-        sent_tips = {tip for short in before for tip in outline(short).tips}
-        staged = _staged(shipment.repos[place]).difference(*map(_staged, before))
+    def _pack_objects(self, shipment: Shipment, place: str, repo: Repo, checkout: Checkout, last: Shipment) -> None:
+        """Pack the objects that the last shipment did not have. The receiver may have erased those of earlier ones."""
+        before = last.repos.get(place)
+        sent_tips = set(outline(before).tips) if before else set()
+        staged = staged_objects(shipment.repos[place]) - (staged_objects(before) if before else set())
+        if before and _drops_objects(repo, before, checkout):
+            shipment.dropped_objects.append(place)
         have = sent_tips.union(shipment.have[place])
         if owner := shipment.links.get(place):
             have.update(outline(shipment.repos[owner]).tips)
@@ -275,9 +283,17 @@ class Packer:
             shipment.packs[name] = place
 
 
-def _staged(short: dict[str, Listing]) -> set[str]:
-    entries = [entry.split() for entries in short["index"].values() if entries for entry in entries.split(";")]
-    return {id for _, mode, id, _ in entries if mode != GITLINK}
+def _drops_objects(repo: Repo, before: dict[str, Any], checkout: Checkout) -> bool:
+    """Return whether a commit or a staged file of the short checkout `before` is no part of this checkout."""
+    if staged := staged_objects(before):
+        entries = (entry for entries in checkout.index.values() for entry in entries.split(";"))
+        if staged.difference(entry.split()[2] for entry in entries):
+            return True
+    gone = set(outline(before).tips).difference(checkout.tips)
+    if not gone:
+        return False
+    feed = "".join([*(f"{id}\n" for id in gone), *(f"^{id}\n" for id in checkout.tips)])
+    return len(present(repo.root, gone)) < len(gone) or bool(git(repo.root, "rev-list", "-n1", "--stdin", feed=feed))
 
 
 def _not_in_git(edits: dict[str, str | None], index: Listing) -> Iterator[tuple[str, str]]:

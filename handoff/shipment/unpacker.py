@@ -14,6 +14,7 @@ from handoff.git import apply, hashing, objects, worktrees
 from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
+from handoff.shipment import erasing
 from handoff.shipment.folder import Shipment, ShipmentFolder
 from handoff.system import dirs
 
@@ -32,7 +33,9 @@ class Unpacker:
     def __init__(self, shipments: ShipmentFolder, root: Path, also_from: ShipmentFolder | None = None) -> None:
         self.shipments, self.root, self._also_from = shipments, root, also_from
         self.repos: dict[str, Repo] = {}
-        self._loaded: set[str] = set()
+        # The name in its repo of each pack that has been added, and the last shipment whose dropped bytes are erased.
+        self._loaded: dict[str, str] = {}
+        self._erased_through = 0
 
     def contents(self, number: int) -> dict[str, Source]:
         return (self._also_from.contents() if self._also_from else {}) | self.shipments.contents(number)
@@ -44,9 +47,24 @@ class Unpacker:
             # A nested repo that the sender has since deleted.
             if (self.root / place / ".git").exists():
                 shutil.rmtree(Writer(self.root).folder(place))
+            self.repos.pop(place, None)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for places in shipment.levels():
                 list(pool.map(lambda place: self._unpack_repo(place, manifests, contents), places))
+        self._erase_unneeded(manifests)
+
+    def _erase_unneeded(self, manifests: list[Shipment]) -> None:
+        """Erase what earlier shipments brought and the last does not need."""
+        last = manifests[-1]
+        for shipment in manifests:
+            if shipment.number > self._erased_through:
+                erasing.erase_blobs(self.shipments, shipment)
+        for place in last.repos.keys() - last.links.keys() if len(manifests) > 1 else []:
+            erasing.erase_objects(self.shipments, manifests, place, self.repos[place], self._loaded)
+        for name, place in (pack for shipment in manifests for pack in shipment.packs.items()):
+            if place not in last.repos and not erasing.is_erased(self.shipments.path(name)):
+                erasing.erase_file(self.shipments.path(name))
+        self._erased_through = last.number
 
     def check_out_ahead(self, place: str, short: dict[str, Any], seed: Path) -> None:
         """The unedited files of an earlier state. `unpack` then writes only what differs, and verifies all as ever."""
@@ -74,11 +92,13 @@ class Unpacker:
         if not owner:
             apply.configure(repo, sketch)
         packs = [name for sent in manifests for name, owner in sent.packs.items() if owner == place]
-        if packs := [name for name in packs if name not in self._loaded]:
-            for name in packs:
-                objects.unpack(folder, self.shipments.path(name), sketch.partial)
+        packs = [
+            name for name in packs if name not in self._loaded and not erasing.is_erased(self.shipments.path(name))
+        ]
+        if packs:
+            loaded = {name: objects.unpack(folder, self.shipments.path(name), sketch.partial) for name in packs}
             objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
-            self._loaded.update(packs)
+            self._loaded.update(loaded)
         elif sketch.head:
             # A standby's objects came hours ago, and `target` may have this tree from memory.
             objects.require_connected(folder, [f"{sketch.head}^{{tree}}"], [], sketch.partial)

@@ -19,7 +19,7 @@ from handoff.system import build, files
 _LOOK_SECONDS, _RENEW_SECONDS = 1.0, 60
 # Files are looked through again after this many times the CPU that it took: as the session works, and at rest.
 _WORKING, _RESTING = (15.0, 20), (20.0, 400)
-# Each shipment is kept until the end, so a file that never stops changing must not fill the disk.
+# A file that never stops changing must not keep the link and both disks busy.
 _BYTES_PER_SECOND = 50_000
 
 
