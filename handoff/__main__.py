@@ -40,6 +40,10 @@ def main() -> None:
             from handoff.workstation import boot
 
             boot.main()
+        case ["--as-guard", hosted, key, seconds, command]:
+            from handoff.workstation import guards
+
+            guards.main(hosted, key, seconds, command)
         case ["--as-filter", name, arrived, path]:
             from handoff.workstation import filter
 

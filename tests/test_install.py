@@ -49,7 +49,7 @@ def test_comments_layout_and_other_hooks_are_kept(home, text):
     theirs = hook_settings.read(path)
     claude.bridge.install()
     now = hook_settings.read(path)
-    assert len(hook_settings.positions(path, "claude")) == 9
+    assert len(hook_settings.positions(path, "claude")) == 11
     assert all(now["hooks"][event][0] == groups[0] for event, groups in theirs.get("hooks", {}).items())
     assert [backup.read_bytes() for backup in (dirs.state() / "backups").iterdir()] == [text.encode()]
     claude.bridge.uninstall()

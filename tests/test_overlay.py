@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.claude import layers, program
+from handoff.adapters.claude import ask, layers
 from handoff.adapters.codex import rules
 from handoff.core import secrets
 from handoff.core.errors import Failure
@@ -21,6 +21,7 @@ from handoff.laptop.worker import warnings
 from handoff.system import files
 from handoff.workstation import overlay
 from integration.lab.support import write
+from tests.claude_answers import answers_from_files
 from tests.repos import make_repo
 
 TOKEN = "ghp_" + "a1" * 18
@@ -28,7 +29,7 @@ TOKEN = "ghp_" + "a1" * 18
 
 @pytest.fixture
 def repo(home, monkeypatch):
-    monkeypatch.setattr(program, "MANAGED", home / "managed")
+    monkeypatch.setattr(ask, "ask", answers_from_files)
     return make_repo(home / "code/app")
 
 
@@ -228,20 +229,6 @@ def test_only_an_ignored_file_of_the_checkout_is_in_the_overlay_and_an_edit_outl
     write(home / "work/app/CLAUDE.local.md", "edited at night")
     far.clear()
     assert [path.name for path in (home / "work/app").iterdir()] == ["CLAUDE.local.md"]
-
-
-def test_managed_settings_count_and_sandbox_lists_add_up(home, repo, monkeypatch):
-    write(home / ".claude/settings.json", '{"sandbox": {"filesystem": {"denyRead": ["~/.aws"]}}}')
-    write(repo / ".claude/settings.json", '{"sandbox": {"filesystem": {"allowWrite": ["/data"]}}}')
-    write(home / "managed/managed-settings.d/a.json", '{"permissions": {"deny": ["WebFetch"]}}')
-    write(home / ".claude/projects/p/s.jsonl", "{}\n")
-    claude = registry.agent("claude")
-    monkeypatch.setattr(claude.program, "version", lambda: "2")
-    options = claude.settings.profile(Session("claude", "s", "", str(repo), 0), [repo]).options
-    assert json.loads(options["sandbox"]) == {"filesystem": {"denyRead": ["~/.aws"], "allowWrite": ["/data"]}}
-    assert json.loads(options["rules"])["deny"] == ["WebFetch"] and not claude.program.hooks_off(repo)
-    write(home / "managed/managed-settings.json", '{"allowManagedHooksOnly": true}')
-    assert claude.program.hooks_off(repo)
 
 
 def test_codex_rules_are_read_one_by_one():

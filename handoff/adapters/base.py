@@ -15,6 +15,7 @@ from handoff.adapters.program import Program
 from handoff.core.conversation import LogEntry, Question
 from handoff.core.errors import Failure
 from handoff.core.overlay import Item
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile, Session, SessionState
 from handoff.store import board
 from handoff.system import processes
@@ -306,6 +307,14 @@ class Settings(ABC):
     def installed(self) -> list[str]:
         """The names of the MCP servers and packages that every session on this machine has, as items."""
 
+    def forget(self) -> None:
+        """Drop what the agent has said of its set-up, so that it is asked again."""
+        return
+
+    def hook_variables(self, session: Session) -> dict[str, str]:
+        """Return the variables that the session's settings give to its hooks."""
+        return {}
+
     def memory(self, cwd: Path) -> Path | None:
         """The folder in which the agent keeps its own notes on the project."""
         return None
@@ -362,6 +371,10 @@ class Runner(ABC):
     def prepare(self, profile: Profile) -> None:
         """The worktree is there."""
         return
+
+    def read_back(self, profile: Profile) -> Loaded | None:
+        """Ask the agent what the session would load after `prepare`, or return None if it cannot be asked."""
+        return None
 
     def rehearse(self, profile: Profile) -> None:
         """While the laptop stops the session and sends it: whatever makes `begin` quicker."""

@@ -14,9 +14,10 @@ from typing import IO, ClassVar
 from handoff.adapters.answers import remembered
 from handoff.adapters.info import AgentInfo
 from handoff.core.errors import Failure
+from handoff.core.readback import Outcome
 from handoff.core.session import Profile
 from handoff.core.text import one_line
-from handoff.system import dirs, files, login, processes
+from handoff.system import build, dirs, files, login, processes
 from handoff.system.processes import Process
 
 
@@ -95,6 +96,14 @@ class Program(ABC):
 
     def no_sandbox(self, hint: str) -> Failure:
         return Failure("sandbox_unavailable", f"The sandbox of {self.label} cannot start on the workstation.", hint)
+
+    def guard_variables(self) -> dict[str, str]:
+        """Return what the trial of a guard must know of this machine."""
+        return {"HANDOFF_PROGRAM": self.require(), "HANDOFF_SCRIPTS": str(build.AGENTS)}
+
+    def stops_the_call(self, outcome: Outcome) -> bool:
+        """Return whether a call is held up when a hook ahead of it ends in this way."""
+        return bool(outcome.decision) or outcome.status is None
 
     def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
         """`usable` are the providers and models that the agent lists here."""

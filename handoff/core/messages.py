@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, get_args
 from handoff.core.conversation import LogEntry, Prompt
 from handoff.core.errors import Notice
 from handoff.core.overlay import Manifest
+from handoff.core.readback import Readback
 from handoff.core.records import HandoffSpec, Report, Summary
 from handoff.core.session import Profile, SessionState
 
@@ -169,8 +170,8 @@ class Unpack(Request[str]):
 
 
 @dataclass(eq=False, repr=False)
-class Ready(Request[None]):
-    """Wait until the agent could start."""
+class Ready(Request[Readback]):
+    """Wait until the agent could start, and has said afresh what it loads with the overlay as it now is."""
 
     id: str
     # Whether a fence might cut a turn short.

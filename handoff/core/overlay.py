@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from handoff.core.readback import Check
+
 # In an item's settings and arguments: the overlay's folder, which only the workstation knows.
 OVERLAY = "<overlay>"
 # A name that starts with this lies among the worktrees. Any other lies in the overlay's folder.
@@ -44,6 +46,8 @@ class Item:
     shared: str = ""
     # What it says, if that travels by other means or not at all. Never shown.
     text: str = ""
+    # How to verify it on the workstation.
+    check: Check = field(default_factory=Check)
 
     @property
     def name(self) -> str:
@@ -56,6 +60,8 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)
     # From a path on the laptop to a name.
     moves: dict[str, str] = field(default_factory=dict)
+    # By the name of their item.
+    checks: dict[str, Check] = field(default_factory=dict)
 
 
 def merged(first: Any, second: Any) -> Any:
@@ -67,8 +73,17 @@ def merged(first: Any, second: Any) -> Any:
     return second
 
 
+def laid_over(lower: Any, higher: Any) -> Any:
+    """Merge two layers of settings: tables are merged, and anything else is replaced, a list too."""
+    if isinstance(lower, dict) and isinstance(higher, dict):
+        return lower | {key: laid_over(lower.get(key), value) for key, value in higher.items()}
+    return lower if higher is None else higher
+
+
 def with_paths(text: str, moves: dict[str, str], is_json: bool = False) -> str:
     if is_json:
         moves = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
     pattern = "|".join(map(re.escape, sorted(moves, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w.-])({pattern})(?![\w-]|\.\w)", lambda old: moves[old[0]], text) if moves else text
+    # In JSON, a line's first word follows the letter of an escape.
+    start = r"(?:(?<![\w.-])|(?<=\\[nt]))" if is_json else r"(?<![\w.-])"
+    return re.sub(rf"{start}({pattern})(?![\w-]|\.\w)", lambda old: moves[old[0]], text) if moves else text

@@ -8,6 +8,7 @@ from handoff.core.codec import stored_as
 from handoff.core.conversation import LogEntry, Prompt, Question
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
+from handoff.core.readback import Readback
 from handoff.core.session import Profile, SessionState
 from handoff.core.states import Pending, Phase, Stage
 
@@ -227,6 +228,10 @@ class WorkstationRecord:
     resumed: int = 0
     multiplexer: str = ""
     ready: bool = False
+    # The build that the launcher runs, how often the laptop has asked it to read the set-up back, and its last answer.
+    launcher_build: str = ""
+    readbacks_asked: int = 0
+    readback: Readback = field(default_factory=Readback)
     outlived_login: bool = False
     step: str = ""
     dialog: str = ""

@@ -53,7 +53,7 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         from handoff.hooks.context import session_starts
 
         text = "\n".join(filter(None, [session_starts(event.cwd), _note(agent, event.session, record["cwd"])]))
-        return event.context(text) if text else None
+        return event.started(text)
     if event.kind == PROMPT:
         return _on_prompt(agent, event, fence or _runs_elsewhere(agent, event))
     if event.kind == END and (successor := (board.read(board.FENCES, agent, event.session) or {}).get("successor")):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from handoff.adapters import presence, registry
 from handoff.adapters.base import Agent
 from handoff.core.conversation import LogEntry, LogKind
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.core.records import HandoffSpec, WorkstationRecord
 from handoff.core.session import WORKTREES, Profile, SessionState
 from handoff.core.states import MAY_RUN, Stage
@@ -172,6 +172,11 @@ class HostedHandoff:
         """For the log."""
         with self.journal.edit(self.id) as record:
             record.notes.append(LogEntry(LogKind.NOTE, text, time.time()))
+
+    def warn(self, *notices: Notice) -> None:
+        """Add to the warnings that `status` shows."""
+        with self.journal.edit(self.id) as record:
+            record.warnings += [notice for notice in notices if notice not in record.warnings]
 
     def shelf(self, session: str) -> Path:
         """Where a history goes once the handoff is over."""

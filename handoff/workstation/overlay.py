@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +16,12 @@ from handoff.adapters.support.documents import read_json
 from handoff.core import codec
 from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import EVERY_REPO, FILTERS, GIT, IN_WORKTREES, MEMORY, NEEDS, OVERLAY, Manifest, with_paths
+from handoff.core.readback import WATCH, Check
 from handoff.core.text import some
 from handoff.git import config, worktrees
 from handoff.git.writer import Writer
 from handoff.store.database import too_new
-from handoff.system import dirs, files
+from handoff.system import build, dirs, files
 
 VERSION = 1
 
@@ -60,10 +62,27 @@ class Overlay:
     def _path(self, name: str) -> Path:
         return Path(*self._place(name))
 
+    def _moves(self, manifest: Manifest) -> dict[str, str]:
+        """Return what stands on this machine for each of the laptop's paths, and for each placeholder."""
+        watch = shlex.join(build.role_command("guard", str(self._record.parent)))
+        moves = {old: str(self._path(name)) for old, name in manifest.moves.items()}
+        return moves | {OVERLAY: str(self.folder), WATCH: watch}
+
+    def checks(self) -> dict[str, Check]:
+        """Return each item's check, with the paths that the overlay's files have."""
+        manifest = self.manifest()
+        moved = json.loads(with_paths(json.dumps(codec.dump(manifest.checks)), self._moves(manifest), is_json=True))
+        checks = {name: codec.load(Check, check) for name, check in moved.items()}
+        for name, check in checks.items():
+            for guard, as_written in zip(check.guards, manifest.checks[name].guards, strict=True):
+                # The repo's own settings are not rewritten.
+                guard.command = as_written.command if guard.has_copy else guard.command
+        return checks
+
     def write(self, in_worktrees: bool) -> None:
         """What is missing. A file that came with the checkout, or that the session has changed, stays."""
         record, manifest = self._read(), self.manifest()
-        moves = {old: str(self._path(name)) for old, name in manifest.moves.items()} | {OVERLAY: str(self.folder)}
+        moves = self._moves(manifest)
         written = {}
         for name, hash in manifest.files.items():
             if name.startswith(IN_WORKTREES) != in_worktrees or os.path.lexists(self._path(name)):

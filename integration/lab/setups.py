@@ -79,8 +79,8 @@ def codex(lab, repo):
     handler = {"type": "command", "command": str(guard(home / "hooks")), "timeout": 600}
     hooks["PreToolUse"].append({"matcher": "Bash", "hooks": [handler]})
     edit(home / "hooks.json", hooks=hooks)
-    entry = config.trust_entry(home / "hooks.json", "PreToolUse", 1, handler, {"matcher": "Bash"})
-    config.set_trust(home / "config.toml", dict([entry]))
+    key, hash = config.trust_entry(home / "hooks.json", "PreToolUse", 1, handler, {"matcher": "Bash"})
+    config.set_entries(home / "config.toml", {key: {"trusted_hash": hash}})
     server = f'\n[mcp_servers.tracker]\ncommand = "false"\nenabled = false\nenv = {{KEY = "{SECRET}"}}\n'
     write(
         home / "config.toml", f'developer_instructions = "KNOWN_setting"\n{(home / "config.toml").read_text()}{server}'

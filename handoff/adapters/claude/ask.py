@@ -52,6 +52,11 @@ class Answers:
     # The `output_style`, `current_permission_mode` and `sandbox_enabled` of a new session.
     session: dict[str, Any]
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return the variables that the settings give to the session's tools and hooks."""
+        return {name: str(value) for name, value in self.effective.get("env", {}).items()}
+
 
 def ask(
     program: ClaudeProgram,

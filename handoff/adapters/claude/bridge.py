@@ -11,6 +11,7 @@ from handoff.adapters.claude import hooks
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
 from handoff.adapters.support import bridges, hook_command, hook_settings
+from handoff.adapters.support.hook_events import NUDGE
 from handoff.core.session import Session
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -35,7 +36,8 @@ class ClaudeBridge(Bridge):
             event: {"type": "command", "command": hook_command.for_event(name, event), "timeout": seconds}
             for event, seconds in hooks.TIMEOUTS.items()
         }
-        handlers["ConfigChange"] |= {"asyncRewake": True}
+        for event in (event for event, kind in hooks.EVENTS.items() if kind == NUDGE):
+            handlers[event] |= {"asyncRewake": True}
         return bridges.install_all(
             lambda: hook_settings.add(self.file, name, handlers),
             lambda: bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "claude/SKILL.md"),

@@ -6,9 +6,11 @@ import json
 import os
 import time
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import (
     ASKING,
+    CHANGED,
     END,
     HOLD_SECONDS,
     NUDGE,
@@ -18,6 +20,7 @@ from handoff.adapters.support.hook_events import (
     TOOLS_DONE,
     TURN_OVER,
 )
+from handoff.store import board
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +37,9 @@ EVENTS = {
     "Stop": TURN_OVER,
     "StopFailure": TURN_OVER,
     "SessionEnd": END,
+    "PostModelSwitch": CHANGED,
     "ConfigChange": NUDGE,
+    "FileChanged": NUDGE,
 }
 TIMEOUTS = {event: HOLD_SECONDS if kind == ASKING else 60 for event, kind in EVENTS.items()}
 
@@ -65,13 +70,29 @@ class ClaudeDialect(hook_events.Dialect):
         if "agent_id" in payload:
             return {}
         found: dict[str, Any] = {"copied": payload.get("source") == "fork"}
-        found |= {"permissions": payload.get("permission_mode"), "model": payload.get("model")}
+        found |= {
+            "permissions": payload.get("permission_mode"),
+            "model": payload.get("to_model") or payload.get("model"),
+        }
+        found |= {"mode_at": "permission_mode" in payload and time.time(), "watching": self._watches_for_nudge()}
+        found |= {"launch": self.launch()}
         found |= {"effort": payload.get("effort", {}).get("level")}
         crons = payload.get("session_crons")
         scheduled = (
             {} if crons is None else {"scheduled": [f"a scheduled prompt: {cron.get('prompt')}" for cron in crons]}
         )
         return {key: value for key, value in found.items() if value} | scheduled
+
+    def _watches_for_nudge(self) -> bool:
+        return self.kind == START and RUN_VARIABLE not in os.environ
+
+    def started(self, context: str) -> Reply | None:
+        """Claude Code notices a file that it watches three times as fast as a change to its settings."""
+        if not self._watches_for_nudge():
+            return super().started(context)
+        signal = board.path(board.SIGNALS, "claude", f"{self.session}.nudge")
+        os.makedirs(os.path.dirname(signal), 0o700, exist_ok=True)
+        return self._specific(watchPaths=[signal], **({"additionalContext": context} if context else {}))
 
     def approve_tool(self) -> Reply:
         """This skips the ordinary prompt, and loses to a deny rule."""

@@ -11,51 +11,84 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.claude import layers
+from handoff.adapters.claude import layers, preferences, readback
+from handoff.adapters.claude.ask import Answers
+from handoff.adapters.claude.layers import SetUp
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
-from handoff.adapters.support import items, scripts
+from handoff.adapters.support import guard_hooks, items, scripts, signs
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of
-from handoff.core import secrets
+from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
-from handoff.core.session import Session
+from handoff.core.readback import Check
 from handoff.system import dirs
 
 _ANSWERS = ("enabledMcpjsonServers", "disabledMcpjsonServers", "enableAllProjectMcpServers")
-_LIMITS = ("deniedMcpServers", "allowedMcpServers", "autoMode", "disableAutoMode", "agent")
-_PREFERENCES = ("attribution", "includeCoAuthoredBy", "language", "claudeMdExcludes", "autoMemoryEnabled")
 _KINDS = {"skill": "skills", "subagent": "agents", "command": "commands", "instructions": "rules"}
+# The agent's own notes are among its memory files too, and travel by themselves.
+_INSTRUCTION_TYPES = ("Managed", "User", "Project", "Local")
 _NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+# In the overlay: a plugin of ours, since an output style can be given to one session in no other way.
+_STYLE_PLUGIN = "style"
+# The flags that are limits, and travel as they are.
+_LIMITING = ("tools", "restricted", "strict-mcp-config", "disable-slash-commands", "agent", "setting-sources")
 
 
-def of(program: ClaudeProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
-    cwd, found = Path(session.cwd), layers.layers(program, session)
-    settings = reduce(merged, (layer.settings for layer in found), dict[str, Any]())
-    for effect, rule, layer in layers.rules(found):
-        yield from items.secret_rule(effect, rule, layer.source, layer.shared)
-        # The overlay gives a second one, for the place that a skill's script has there.
-        if effect != "allow" and rule.startswith("Bash(") and "/.claude/" in rule and not secrets.in_command(rule):
-            yield Item("rule", items.fingerprint(rule), layer.source, True, settings={"permissions": {effect: [rule]}})
-    for layer in found:
-        for event, _, group, handler in scripts.handlers(layer.settings):
-            yield replace(scripts.hook(event, group, handler, layer.source, cwd), shared=layer.shared)
-    for key in (key for key in (*_LIMITS, *_PREFERENCES) if key in settings):
-        yield Item("setting", key, "the settings", key in _LIMITS, settings={key: settings[key]})
-    yield from _servers(program, settings, cwd)
-    yield from _knowledge(program, cwd)
+def of(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path]) -> list[Item]:
+    """Return the items, each with the signs by which the workstation's Claude Code shows that it has loaded it."""
+    answers, settings = set_up.answers, set_up.answers.effective
+    found = [*_rules(set_up), *_hooks(set_up, cwd), *preferences.of(set_up), *_servers(program, settings, cwd)]
+    found += [*_instructions(program, answers, cwd), *_knowledge(program, set_up, cwd)]
+    found += _output_style(program, answers, cwd)
     installed = read_json(program.home / "plugins/installed_plugins.json").get("plugins", {})
     for name in (name for name, enabled in settings.get("enabledPlugins", {}).items() if enabled):
         copies = installed.get(name, [])
         for copy in copies[:1] if isinstance(copies, list) else [copies]:
-            yield from _plugin(name.partition("@")[0], Path(copy["installPath"]))
+            found += _plugin(name.partition("@")[0], Path(copy["installPath"]), cwd)
     folders = list(settings.get("permissions", {}).get("additionalDirectories", []))
-    for flag, values in layers.flags(session):
+    for flag, values in set_up.flags:
         folders += values if flag == "--add-dir" else []
-        yield from _flag(flag, values, cwd)
-    yield from (
-        items.added_folder((cwd / os.path.expanduser(folder)).resolve(), roots) for folder in dict.fromkeys(folders)
-    )
+        found += _flag(flag, values, cwd)
+    for folder in dict.fromkeys((cwd / os.path.expanduser(folder)).resolve() for folder in folders):
+        found.append(items.added_folder(folder, roots))
+    signs.attach(found, readback.skills_and_subagents(answers))
+    _attach_plugin_hooks(found, answers)
+    return found + list(_unloaded(set_up))
+
+
+def _rules(set_up: SetUp) -> Iterator[Item]:
+    """The rules and the sandbox travel in the profile. These items verify them, and name a rule that must stay."""
+    limits = []
+    for effect, rule, layer in set_up.rules():
+        if secret := items.secret_rule(effect, rule, layer.source, layer.shared):
+            yield from secret
+        elif effect != "allow":
+            limits.append(rule)
+            # The overlay gives a second one, for the place that a skill's script has there.
+            if rule.startswith("Bash(") and "/.claude/" in rule:
+                table = {"permissions": {effect: [rule]}}
+                yield Item("rule", items.fingerprint(rule), layer.source, True, settings=table)
+    if limits:
+        yield Item("rules", "permissions", "the settings", True, text=repr(limits), check=Check([readback.RULES]))
+    if (sandbox := set_up.answers.effective.get("sandbox", {})).get("enabled"):
+        yield Item("setting", "sandbox", "the settings", True, text=repr(sandbox), check=Check([readback.SANDBOX]))
+
+
+def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
+    for layer in set_up.layers.values():
+        for event, _, group, handler in scripts.handlers(layer.settings):
+            yield replace(scripts.hook(event, group, handler, layer.source, cwd), shared=layer.shared)
+
+
+def _unloaded(set_up: SetUp) -> Iterator[Item]:
+    """Name the settings that Claude Code skips, and those that the session has but that can no longer be read."""
+    for file in dict.fromkeys(
+        error["file"] for error in set_up.answers.errors if os.path.exists(error.get("file", ""))
+    ):
+        stays = "Claude Code finds a mistake in it, and what it skips here is not in force there"
+        yield Item("settings", dirs.short(file), dirs.short(file), stays=stays)
+    if set_up.unknown:
+        yield Item("flag", "settings", COMMAND_LINE, True, set_up.unknown)
 
 
 def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
@@ -69,23 +102,82 @@ def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Ite
         yield Item("answer", "mcp-servers", dirs.short(program.state_file), settings=answers)
 
 
-def _knowledge(program: ClaudeProgram, cwd: Path) -> Iterator[Item]:
-    above = [folder / name for folder in items.above(cwd) for name in _NAMES]
-    paths = [path for path in dict.fromkeys([program.home / "CLAUDE.md", *above]) if path.is_file()]
-    # What a file imports is loaded with it: for a project's, once the user has allowed that.
-    state = layers.project_state(read_json(program.state_file), cwd)
-    if any(each.get("hasClaudeMdExternalIncludesApproved") for each in state):
-        paths += [folder / name for folder in items.within(cwd) for name in _NAMES if (folder / name).is_file()]
-    paths = items.with_imports(paths)
-    for number, path in enumerate(path for path in paths if not path.is_relative_to(checkout_of(cwd))):
-        yield from items.instructions([path], f"{KNOWN}/.claude/rules/{number:02}-{path.stem}.md")
+def _instructions(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
+    """Yield the files that a session is given as it starts, with those that they import."""
+    top, memory = (
+        checkout_of(cwd),
+        [Path(file["path"]) for file in answers.context.get("memoryFiles", []) if file["type"] in _INSTRUCTION_TYPES],
+    )
+    for number, path in enumerate(path for path in memory if not path.is_relative_to(top)):
+        if not path.is_relative_to(program.home / "rules"):
+            name = f"{KNOWN}/.claude/rules/{number:02}-{path.stem}.md"
+            (item,) = items.instructions([path], name)
+            yield replace(item, check=Check([f"instructions {OVERLAY}/{name}"]))
+    names = (*_NAMES, "AGENTS.md", ".claude/rules/*")
+    own = list(items.in_checkout(cwd, instructions=names))
+    for path in (path for path in memory if path.is_relative_to(top)):
+        if (owner := next((item for item in own if str(path) in item.files), None)) is None:
+            own.append(
+                owner := Item("instructions", str(path.relative_to(top)), dirs.short(path), files={str(path): path})
+            )
+        owner.check.signs.append(f"instructions {path}")
+    yield from own
+
+
+def _knowledge(program: ClaudeProgram, set_up: SetUp, cwd: Path) -> Iterator[Item]:
+    """Yield the user's skills, subagents, commands and rules, and those of the checkout.
+
+    A linked worktree that has none of its own may be given those of its main checkout.
+    """
+    loaded = [path for _, _, path in readback.skills_and_subagents(set_up.answers)]
+    main = main_checkout_of(cwd) / ".claude"
     for kind, folder in _KINDS.items():
-        yield from items.entries(kind, [program.home / folder], f"{KNOWN}/.claude/{folder}")
-    patterns: dict[str, tuple[str, ...]] = {kind: (f".claude/{folder}/*",) for kind, folder in _KINDS.items()}
-    yield from items.in_checkout(cwd, **patterns | {"instructions": (*_NAMES, "AGENTS.md", ".claude/rules/*")})
+        is_borrowed = main.parent != checkout_of(cwd) and any(path.is_relative_to(main / folder) for path in loaded)
+        folders = [program.home / folder, *([main / folder] if is_borrowed else [])]
+        yield from items.entries(kind, folders, f"{KNOWN}/.claude/{folder}")
+    patterns: dict[str, tuple[str, ...]] = {
+        kind: (f".claude/{folder}/*",) for kind, folder in _KINDS.items() if kind != "instructions"
+    }
+    yield from items.in_checkout(cwd, **patterns)
 
 
-def _plugin(name: str, folder: Path) -> Iterator[Item]:
+def _output_style(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
+    style = str(answers.session["output_style"])
+    if style == "default" or style not in answers.session["available_output_styles"]:
+        return
+    item = Item("setting", "outputStyle", "the settings")
+    folders = [
+        *(folder / ".claude" for folder in reversed(items.within(cwd))),
+        main_checkout_of(cwd) / ".claude",
+        program.home,
+    ]
+    for path in (path for folder in folders for path in sorted(folder.glob("output-styles/*.md"))):
+        named = re.search(r"""(?m)^name: *["']?(.*?)["']? *$""", items.text_of(path))
+        if style == (named[1] if named else path.stem):
+            style, item.files = f"{_STYLE_PLUGIN}:{style}", {f"{_STYLE_PLUGIN}/output-styles/{path.name}": path}
+            item.arguments = ["--plugin-dir", f"{OVERLAY}/{_STYLE_PLUGIN}"]
+            break
+    yield replace(item, settings={"outputStyle": style}, check=Check([f"output style {style}"]))
+
+
+def _attach_plugin_hooks(found: list[Item], answers: Answers) -> None:
+    """Have each plugin show the hooks that can block. One that was not found gets an item, and so a refusal."""
+    for name, sign, hook in readback.plugin_hooks(answers):
+        if scripts.can_block(hook["event"]):
+            owner = next((item for item in found if item.kind == "plugin" and name in _plugin_names(item)), None)
+            if owner is None:
+                found.append(owner := Item("plugin", name, "the plugins"))
+            owner.limit = True
+            owner.check.signs.append(sign)
+
+
+def _plugin_names(item: Item) -> list[str]:
+    """A plugin that is given by its folder goes by the name in its manifest."""
+    manifest = read_json(Path(os.path.expanduser(item.source), ".claude-plugin/plugin.json"))
+    return [item.label, manifest.get("name", "")]
+
+
+def _plugin(name: str, folder: Path, cwd: Path) -> Iterator[Item]:
     top, manifest = f"plugins/{name}", read_json(folder / ".claude-plugin/plugin.json")
     item = items.of_entry("plugin", folder, top)
     item.label, item.arguments = name, ["--plugin-dir", f"{OVERLAY}/{top}"]
@@ -108,6 +200,10 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
         command = re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: str(folder), handler.get("command", ""))
         hook = scripts.hook(event, group, handler | {"command": command}, "", folder)
         item.limit |= hook.limit
+        variables = {"CLAUDE_PROJECT_DIR": str(cwd), "CLAUDE_PLUGIN_ROOT": str(folder)}
+        item.check.guards += (
+            guard_hooks.guard(event, str(group.get("matcher", "")), handler, cwd, variables) if hook.limit else []
+        )
         item.needs += [need for need in hook.needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
     yield item
 
@@ -125,10 +221,10 @@ def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
             text = f"---\n{head}\n---\n{fields.get('prompt', '')}\n"
             item.files[f"{KNOWN}/.claude/agents/{items.fingerprint(agent)}.md"] = text.encode()
     elif name == "plugin-dir":
-        yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0])
+        yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0], cwd)
         return
     elif name in ("plugin-url", "mcp-config"):
         item.limit, item.stays = name == "plugin-url", "it may hold a sign-in"
-    elif name not in ("tools", "restricted", "strict-mcp-config", "disable-slash-commands", "agent", "setting-sources"):
+    elif name not in _LIMITING:
         return
     yield item

@@ -1,82 +1,135 @@
-"""The settings that are in force for one session, from its files and its command line."""
+"""The settings that are in force for one session, as Claude Code reports them for its folder and its flags."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handoff.adapters.claude import ask
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support import arguments, hook_settings
+from handoff.adapters.support import arguments, launches
 from handoff.adapters.support.arguments import COMMAND_LINE
-from handoff.adapters.support.folders import checkout_of
-from handoff.core.errors import Failure
+from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.session import Session
-from handoff.system import dirs, processes
+from handoff.system import dirs
 
-_RULE_FLAGS = {"--allowedTools": "allow", "--allowed-tools": "allow"}
-_RULE_FLAGS |= {"--disallowedTools": "deny", "--disallowed-tools": "deny"}
-_FLAGS: dict[str, int | None] = {
-    **dict.fromkeys((*_RULE_FLAGS, "--tools", "--add-dir", "--mcp-config")),
-    **dict.fromkeys(("--settings", "--setting-sources", "--agent", "--agents", "--plugin-dir", "--plugin-url"), 1),
-    **{f"--{how}system-prompt{file}": 1 for how in ("", "append-") for file in ("", "-file")},
-    **dict.fromkeys(("--restricted", "--strict-mcp-config", "--disable-slash-commands"), 0),
+Flags = list[tuple[str, list[str]]]
+# The flags that decide what a session loads, with how many values each takes. None is all up to the next flag.
+_LOADING: dict[str, int | None] = {
+    **dict.fromkeys(("--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools", "--add-dir")),
+    **dict.fromkeys(("--setting-sources", "--managed-settings", "--agents", "--plugin-dir"), 1),
+    **dict.fromkeys(("--restricted", "--disable-slash-commands"), 0),
 }
+_FLAGS: dict[str, int | None] = {
+    **_LOADING,
+    **dict.fromkeys(("--tools", "--mcp-config")),
+    **dict.fromkeys(("--settings", "--agent", "--plugin-url"), 1),
+    **{f"--{how}system-prompt{file}": 1 for how in ("", "append-") for file in ("", "-file")},
+    "--strict-mcp-config": 0,
+}
+_NAMES_A_PATH = ("--settings", "--plugin-dir", "--add-dir", "--system-prompt-file", "--append-system-prompt-file")
 _PATH_RULE = re.compile(r"(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\(((?:~?/).*)\)", re.S)
 
 
 class Layer(NamedTuple):
+    """One source of settings."""
+
     source: str
     settings: dict[str, Any]
     # Where a rule's path starts if it has one slash in front.
     anchor: Path
-    # Its file, if that is one which a project shares.
+    # Its file, if that is one of the session's checkout.
     shared: str = ""
 
 
-def flags(session: Session) -> list[tuple[str, list[str]]]:
-    process = processes.find(session.state.pid) if session.state.pid else None
-    return list(arguments.given(process.options(), _FLAGS)) if process else []
+@dataclass(frozen=True)
+class SetUp:
+    """What a session has loaded."""
+
+    answers: ask.Answers
+    flags: Flags
+    # By Claude Code's name for each source.
+    layers: dict[str, Layer]
+    # Why the settings that its command line named are not known, if they are not.
+    unknown: str
+
+    def rules(self) -> Iterator[tuple[str, str, Layer]]:
+        """Yield each permission rule with its effect and layer. Those that stand for --tools travel as that flag."""
+        for rule in self.answers.rules:
+            if rule["source"] != "toolsNarrowing":
+                yield rule["behavior"], rule["rule"], self.layers.get(rule["source"], self.layers["cliArg"])
 
 
-def layers(program: ClaudeProgram, session: Session) -> list[Layer]:
-    """The weakest first."""
-    cwd, given = Path(session.cwd), flags(session)
-    sources = (
-        "" if "--restricted" in dict(given) else "".join(dict(given).get("--setting-sources", ["user,project,local"]))
-    )
-    found = []
-    for path in program.settings_files(cwd):
-        scope = "user" if path == program.settings_file else "local" if "local" in path.name else "project"
-        if scope in sources:
-            found += _file(path, path.parent if scope == "user" else path.parent.parent, scope == "project")
-    for flag, values in given:
-        if flag in _RULE_FLAGS:
-            rules = [rule for value in values for rule in re.findall(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?", value)]
-            found.append(Layer(COMMAND_LINE, {"permissions": {_RULE_FLAGS[flag]: rules}}, cwd))
-        elif flag == "--settings" and "".join(values).lstrip().startswith("{"):
-            found.append(Layer(COMMAND_LINE, json.loads(values[0]), cwd))
-        elif flag == "--settings" and values:
-            found += _file(cwd / values[0], (cwd / values[0]).parent)
-    return found + [layer for path in program.managed_files() for layer in _file(path, cwd)]
+class SetUps:
+    """Asks for a session's set-up, and keeps the answer while its flags and its files of settings stay the same."""
+
+    def __init__(self, program: ClaudeProgram) -> None:
+        self._program, self._lock = program, threading.Lock()
+        self._known: tuple[object, SetUp] | None = None
+
+    def forget(self) -> None:
+        self._known = None
+
+    def of(self, session: Session) -> SetUp:
+        cwd, given = Path(session.cwd), _flags(session)
+        paths = [*self._program.settings_files(cwd), *self._program.managed_files()]
+        paths += [Path(values[0]) for flag, values in given if flag == "--settings"]
+        key = (cwd, given, [(path, os.stat(path).st_ctime_ns) for path in paths if os.path.exists(path)])
+        with self._lock:
+            if self._known is None or self._known[0] != key:
+                self._known = (key, _ask(self._program, cwd, given))
+            return self._known[1]
 
 
-def _file(path: Path, anchor: Path, shared: bool = False) -> list[Layer]:
-    """Claude Code skips one that it cannot read."""
-    with suppress(Failure):
-        return [Layer(dirs.short(path), hook_settings.read(path), anchor, str(path) * shared)]
-    return []
+def _flags(session: Session) -> Flags:
+    """Return the flags of the session's process, or else of its last one, with each path in full."""
+    cwd, found = Path(session.cwd), []
+    for flag, values in arguments.given(launches.options(session) or [], _FLAGS):
+        if flag in _NAMES_A_PATH:
+            values = [value if value.lstrip().startswith("{") else _full_path(value, cwd) for value in values]
+        if values or _FLAGS[flag] != 1:
+            found.append((flag, values))
+    return found
 
 
-def rules(found: list[Layer]) -> Iterator[tuple[str, str, Layer]]:
-    """With each one's effect."""
-    for layer in found:
-        for effect in ("allow", "ask", "deny"):
-            yield from ((effect, str(rule), layer) for rule in layer.settings.get("permissions", {}).get(effect, []))
+def _full_path(name: str, cwd: Path) -> str:
+    """With --worktree, the process was started in the main checkout."""
+    places = [folder / os.path.expanduser(name) for folder in (cwd, main_checkout_of(cwd))]
+    return str(next(filter(os.path.exists, places), places[0]))
+
+
+def _ask(program: ClaudeProgram, cwd: Path, given: Flags) -> SetUp:
+    words = [word for flag, values in given if flag in _LOADING for word in (flag, *values)]
+    named = "".join(dict(given).get("--settings", []))
+    is_file = bool(named) and not named.lstrip().startswith("{")
+    try:
+        settings, unknown = dict(json.loads(Path(named).read_bytes() if is_file else named or "{}")), ""
+    except (OSError, ValueError, TypeError):
+        settings, unknown = {}, "the file that it named can no longer be read"
+    answers = ask.ask(program, cwd, words, settings)
+    project, local = cwd / ".claude/settings.json", checkout_of(cwd) / ".claude/settings.local.json"
+    main = main_checkout_of(cwd) / ".claude/settings.local.json"
+    # Claude Code gives the local files of the folder, of its checkout and of the main checkout as one source.
+    present = [path for path in dict.fromkeys((project.with_name(local.name), local, main)) if path.exists()]
+    places = {
+        "userSettings": (dirs.short(program.settings_file), program.home, ""),
+        "projectSettings": (dirs.short(project), cwd, str(project)),
+        "localSettings": (dirs.short([*present, local][0]), cwd, str(local) if present == [local] else ""),
+        "flagSettings": (dirs.short(named), Path(named).parent, "") if is_file else (COMMAND_LINE, cwd, ""),
+        "cliArg": (COMMAND_LINE, cwd, ""),
+    }
+    layers = {}
+    for name in [*answers.sources, "cliArg"]:
+        source, anchor, shared = places.get(name, ("the managed settings", cwd, ""))
+        layers[name] = Layer(source, answers.sources.get(name, {}), anchor, shared)
+    return SetUp(answers, given, layers, unknown)
 
 
 def anchored(rule: str, layer: Layer, roots: list[Path]) -> list[str]:

@@ -13,7 +13,7 @@ from handoff.adapters.claude import INFO
 from handoff.adapters.program import Program
 from handoff.adapters.support import hook_settings
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.errors import Failure
 from handoff.system.processes import Process
 
@@ -50,9 +50,10 @@ class ClaudeProgram(Program):
         return "claude" in process.argv[0] and process.argv[1:3] == ["daemon", "run"]
 
     def settings_files(self, cwd: Path) -> list[Path]:
+        """Return every file that may hold settings for a session in this folder."""
         local = [
             folder / ".claude" / name
-            for folder in dict.fromkeys((checkout_of(cwd), cwd))
+            for folder in dict.fromkeys((main_checkout_of(cwd), checkout_of(cwd), cwd))
             for name in ("settings.json", "settings.local.json")
         ]
         return [self.settings_file, *local]

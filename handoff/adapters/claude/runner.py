@@ -12,15 +12,22 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.claude import input_box
+from handoff.adapters.claude import ask, input_box, readback
+from handoff.adapters.claude.mode import BYPASS
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.support import hook_settings, keyboard, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_command, hook_settings, keyboard, overlay, scripts
+from handoff.adapters.support.folders import main_checkout_of
+from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.keyboard import ESCAPE
+from handoff.core import secrets
 from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import dirs, files, retry
+
+_TRUST_DIALOG = re.compile(r"Trust this folder\?.*?(\u276f )?(?:\d\. )?Yes, I trust this folder.{0,80}\Z")
 
 
 class ClaudeRunner(Runner):
@@ -35,38 +42,82 @@ class ClaudeRunner(Runner):
         super().__init__(id, cwd, spawn)
         self.program, self.settings = program, settings
         self._was_empty, self._dismissed = False, 0
+        # Allow rules that the laptop lacks and that cannot be switched off. None until Claude Code has been asked.
+        self._allowed_only_here: list[str] | None = None
+        self._is_trusted = False
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in():
             raise self.program.signed_out()
 
     def prepare(self, profile: Profile) -> None:
-        if self.program.hooks_off(self.cwd):
-            message = "Claude Code on the workstation has its hooks turned off, so it could not be fenced there."
-            hint = 'Take "disableAllHooks" or "allowManagedHooksOnly" out of its settings.'
-            raise Failure("bridge_missing", message, hint)
+        self._allowed_only_here = None
         if json.loads(profile.options["sandbox"]).get("enabled") and sys.platform == "linux":
             proof = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true")
             if not all(map(shutil.which, ("bwrap", "socat"))) or self.program.run(*proof, check=False).returncode:
                 raise self.program.no_sandbox("Install bubblewrap and socat there, and allow user namespaces.")
 
-    def begin(self, profile: Profile, prompt: str | None) -> None:
-        if profile.trusted:
-            self.settings.set_trust(self.cwd)
+    def read_back(self, profile: Profile) -> Loaded:
+        words, settings, variables = self._launch(profile)
+        answers = ask.ask(self.program, self.cwd, words, settings, variables)
+        self._require_bridge(answers)
+        on_the_laptop = profile.options.get("allowed", "").split()
+        self._allowed_only_here = [
+            each["rule"]
+            for each in answers.rules
+            if each["behavior"] == "allow"
+            and each["source"] != ask.FLAG_SETTINGS
+            and fingerprint(each["rule"]) not in on_the_laptop
+            and not secrets.in_command(each["rule"])
+        ]
+        return readback.loaded(answers, json.loads(profile.options["rules"]), json.loads(profile.options["sandbox"]))
+
+    def _require_bridge(self, answers: ask.Answers) -> None:
+        is_listed = any(hook_command.is_ours(hook["commandText"], self.program.name) for hook in answers.hooks)
+        if answers.hooks_off or not is_listed:
+            message = "Claude Code on the workstation does not run handoff's hooks, so it could not be fenced there."
+            message += "".join(f" It skips {error.get('file')}." for error in answers.errors[:1])
+            hint = 'Correct its settings there, and take out "disableAllHooks" or "allowManagedHooksOnly".'
+            raise Failure("bridge_missing", message, hint)
+
+    def _launch(self, profile: Profile) -> tuple[list[str], dict[str, Any], dict[str, str]]:
+        """Return the flags, the settings and the variables that give the session its set-up, and trust its folders."""
         folder, settings, variables = self.spawn.overlay, self._settings(profile), {}
-        command = [self.program.require(), *overlay.arguments(folder)]
+        words = overlay.arguments(folder)
         if (folder / KNOWN).exists():
-            command += ["--add-dir", str(folder / KNOWN)]
+            words += ["--add-dir", str(folder / KNOWN)]
             variables["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         # The user had added each of these, or it holds their own skills.
-        for flag, value in pairwise(command):
-            if flag == "--add-dir":
-                self.settings.set_trust(Path(value))
+        trusted = [Path(value) for flag, value in pairwise(words) if flag == "--add-dir"]
+        # It keeps its answers on a repo under the main checkout.
+        trusted += [self.cwd, main_checkout_of(self.cwd)] if profile.trusted else []
+        self.settings.set_trust(*trusted)
+        self._is_trusted = profile.trusted
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
-        if (narrowed := _narrowed(own := hook_settings.read(self.program.settings_file), profile)) != own:
-            sources = dict(pairwise(command)).get("--setting-sources", "project,local").split(",")
-            command += ["--setting-sources", ",".join(source for source in sources if source != "user")]
+        own = hook_settings.read(self.program.settings_file)
+        sources = dict(pairwise(words)).get("--setting-sources", "user,project,local").split(",")
+        if (
+            (narrowed := _narrowed(own, profile, guard_hooks.keys_in(settings))) != own
+            or "user" not in sources
+            or self._is_shadowed()
+        ):
+            words += ["--setting-sources", ",".join(source for source in sources if source != "user")]
             settings = merged(narrowed, settings)
+        return words, settings, variables
+
+    def _is_shadowed(self) -> bool:
+        """Return whether a skill, subagent or command of this machine's would load in place of the laptop's."""
+        brought = self.spawn.overlay / KNOWN / ".claude"
+        return any((self.program.home / path.relative_to(brought)).exists() for path in brought.glob("*/*"))
+
+    def begin(self, profile: Profile, prompt: str | None) -> None:
+        if self._allowed_only_here is None and "allowed" in profile.options:
+            self.read_back(profile)
+        words, settings, variables = self._launch(profile)
+        # An ask rule counts for more than an allow rule. With the bypass, neither machine would have asked.
+        if self._allowed_only_here and profile.permissions != BYPASS:
+            settings = merged(settings, {"permissions": {"ask": self._allowed_only_here}})
+        folder, command = self.spawn.overlay, [self.program.require(), *words]
         files.write(folder / "launch.json", json.dumps(settings))
         command += ["--resume", self.id, "--settings", f"{folder}/launch.json"]
         command += option("--permission-mode", profile.permissions)
@@ -91,8 +142,11 @@ class ClaudeRunner(Runner):
         self.spawn.pane.press(ESCAPE)
 
     def dismiss(self) -> None:
-        """A limit that resets in days opens a menu of things to buy. One that the user opens again stays."""
         foot = " ".join(self.spawn.pane.screen().split())[-1500:]
+        # Another Claude Code may have written its own copy of the state over our entry. The user's answer stands.
+        if self._is_trusted and (chosen := _TRUST_DIALOG.search(foot)):
+            self.spawn.pane.press(keyboard.ENTER if chosen[1] else keyboard.DOWN)
+        # A limit that resets in days opens a menu of things to buy. One that the user opens again stays.
         is_open = re.search(r"hit your .*What do you want to do\?", foot) and input_box.content(self.spawn.pane) is None
         if is_open and self._dismissed != (mark := self.settings.history.mark(self.id)):
             self._dismissed = mark
@@ -111,13 +165,13 @@ class ClaudeRunner(Runner):
         kept = [f"Edit(/{folder}/{name})" for name in ("*.json", "scripts/**", "plugins/**")]
         settings = dict(merged(merged(overlay.settings(folder), settings), {"permissions": {"deny": kept}}))
         # The user chose that mode, and passed its warning, when they started the session.
-        if profile.permissions == "bypassPermissions":
+        if profile.permissions == BYPASS:
             settings["skipDangerousModePermissionPrompt"] = True
         return settings
 
 
-def _narrowed(settings: dict[str, Any], profile: Profile) -> dict[str, Any]:
-    """Without whatever could allow something."""
+def _narrowed(settings: dict[str, Any], profile: Profile, guards: set[str]) -> dict[str, Any]:
+    """Return the workstation's settings without whatever could allow something, and without the overlay's `guards`."""
     found: dict[str, Any] = copy.deepcopy(settings)
     sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
     for table, keys in (
@@ -130,7 +184,11 @@ def _narrowed(settings: dict[str, Any], profile: Profile) -> dict[str, Any]:
         for key in filter(table.get, keys):
             del table[key]
     for event, _, group, handler in list(scripts.handlers(found)):
-        if event == "PermissionRequest" or (event == "PreToolUse" and handler.get("type") == "http"):
+        if (
+            event == "PermissionRequest"
+            or (event == "PreToolUse" and handler.get("type") == "http")
+            or (event == "PreToolUse" and guard_hooks.key_of(handler) in guards)
+        ):
             group["hooks"].remove(handler)
         elif event == "PreToolUse" and "command" in handler:
             words = (

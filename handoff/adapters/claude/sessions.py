@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Sessions
+from handoff.adapters.claude import mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.documents import read_json
@@ -23,6 +26,8 @@ from handoff.system.processes import Process
 # No hook can end a request under way. Past this wait it is left to run out: whatever it asks for is refused.
 _REQUEST_SECONDS = 5.0
 _NUDGE_SECONDS = 6.0
+# By then a process that watches for the nudge has seen it.
+_WATCH_SECONDS = 1.5
 
 
 def _is_of_its_process(record: dict[str, Any]) -> bool:
@@ -41,6 +46,7 @@ class ClaudeSessions(Sessions):
         super().__init__(program, history)
         self._listed: dict[int, dict[str, Any]] | None = None
         self._nudged: dict[str, float] = {}
+        self._touched: set[str] = set()
 
     def running(self) -> dict[int, dict[str, Any]]:
         """Claude Code's own record of each process. It knows of an Escape, which no hook is told."""
@@ -132,6 +138,9 @@ class ClaudeSessions(Sessions):
                 return None
         hooked = presence.open_records(self.program.name, [id])
         if state and state.activity is Activity.ACTIVE and hooked:
+            # The hook that ends the request will say whether a key has changed the mode.
+            if not interrupt and mode.may_have_changed(hooked[-1]):
+                return state
             return (
                 None
                 if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS)
@@ -140,22 +149,34 @@ class ClaudeSessions(Sessions):
         # The hook has answered, but its last rows reach the transcript a moment later.
         path = self.history.transcript(id)
         unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
-        return state or (SessionState(Activity.ACTIVE) if unsettled or self._may_have_rewound(id, hooked) else None)
+        return state or (SessionState(Activity.ACTIVE) if unsettled or self._awaits_nudge(id, hooked, waited) else None)
 
-    def _may_have_rewound(self, id: str, hooked: list[presence.Record]) -> bool:
-        """A rewind is only in the UI's memory until the next prompt. So give it one, which the fence then blocks.
+    def _awaits_nudge(self, id: str, hooked: list[presence.Record], waited: float) -> bool:
+        """Have an idle UI say how it stands, and return whether it has yet to.
 
-        All that shows from outside is that the process has changed its record, as it does for any dialog.
+        A rewind, and a mode that was chosen with Shift-Tab, are only in its memory until the next prompt. So it is
+        given one, which the fence then blocks.
         """
-        heard = hooked[-1]["heard"] if hooked else 0
+        last, now = hooked[-1] if hooked else {}, time.time()
         if id not in self._nudged:
             shown = [r.get("updatedAt", 0) / 1000 for r in self.running().values() if r.get("sessionId") == id]
-            if not hooked or max(shown, default=0) < heard + 0.5:
+            # All that shows of a rewind is that the process has changed its record, as it does for any dialog.
+            had_dialog = bool(hooked) and max(shown, default=0) >= last["heard"] + 0.5
+            # A workstation's mode does not come home.
+            has_old_mode = bool(shown) and not last.get("run") and last.get("mode_at", 0) < now - waited
+            if not (had_dialog or has_old_mode):
                 return False
-            self._nudged[id] = time.time()
+            self._nudged[id] = now
             board.signal(self.program.name, id, "nudge")
-            self.program.settings_file.touch()
-        return heard < self._nudged[id] > time.time() - _NUDGE_SECONDS
+        nudged = self._nudged[id]
+        if last.get("mode_at", 0) > nudged or now > nudged + _NUDGE_SECONDS:
+            return False
+        if id not in self._touched and (not last.get("watching") or now > nudged + _WATCH_SECONDS):
+            # Any process notices this, also one that began before `install` and so watches no file of ours.
+            self._touched.add(id)
+            with suppress(OSError):
+                os.utime(self.program.settings_file)
+        return True
 
     def jobs(self, id: str) -> list[Process]:
         return [process for process in super().jobs(id) if not Path(process.argv[0]).name.startswith("claude")]

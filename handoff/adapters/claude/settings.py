@@ -5,28 +5,30 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import reduce
 from pathlib import Path
-from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
-from handoff.adapters.claude import layers
+from handoff.adapters.claude import layers, mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
-from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.items import fingerprint
+from handoff.adapters.support.rows import rows_backwards, text_of
 from handoff.core import secrets
-from handoff.core.overlay import MCP_SERVER, Item, merged
+from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
-from handoff.system import dirs, files, processes, retry
+from handoff.system import files, retry
 
-_BYPASSING = {"bypassPermissions", "--permission-mode=bypassPermissions", "--dangerously-skip-permissions"}
+_EFFORT_CHOSEN = re.compile(
+    r"<local-command-stdout>Set (?:effort level to|model to .* with) \W*(low|medium|high|xhigh|max)\b"
+)
 
 
 class ClaudeSettings(Settings):
@@ -35,6 +37,13 @@ class ClaudeSettings(Settings):
 
     def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
         self.program, self.history = program, history
+        self._set_ups = layers.SetUps(program)
+
+    def forget(self) -> None:
+        self._set_ups.forget()
+
+    def hook_variables(self, session: Session) -> dict[str, str]:
+        return self._set_ups.of(session).answers.variables
 
     def spellings(self, path: str) -> list[str]:
         """In a rule, one slash starts at the settings file and two at the root."""
@@ -46,7 +55,7 @@ class ClaudeSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         from handoff.adapters.claude import items
 
-        return items.of(self.program, session, roots)
+        return iter(items.of(self.program, self._set_ups.of(session), Path(session.cwd), roots))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -57,51 +66,45 @@ class ClaudeSettings(Settings):
         return self.program.home / "projects" / project_key(main_checkout_of(cwd)) / "memory"
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        cwd, found = Path(session.cwd), layers.layers(self.program, session)
+        set_up = self._set_ups.of(session)
+        settings = set_up.answers.effective
         rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
-        for effect, rule, layer in layers.rules(found):
-            rules[effect] += [] if secrets.in_command(rule) else layers.anchored(rule, layer, roots)
-        settings = reduce(merged, (layer.settings for layer in found), dict[str, Any]())
+        allowed = []
+        for effect, rule, layer in set_up.rules():
+            if not secrets.in_command(rule):
+                rules[effect] += layers.anchored(rule, layer, roots)
+                allowed += [fingerprint(rule)] if effect == "allow" else []
         answers = rows_backwards(self.history.require_transcript(session.id), containing='"assistant"')
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
 
-        mode = self._mode(session)
+        permissions = mode.of(self.history, session)
         if not answered_by and not presence.records(self.program.name, [session.id]):
             # It has never run, so it gets what a session that began here would.
             answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")
-            mode = self._first_mode(found)
+            permissions = mode.of_new_session(set_up)
         return Profile(
             version=self.program.version(),
             model=presence.latest(self.program.name, session.id, "model") or answered_by,
-            variant=presence.latest(self.program.name, session.id, "effort") or settings.get("effortLevel", ""),
-            permissions=mode,
-            trusted=self._trusted(cwd),
-            options={"rules": json.dumps(rules), "sandbox": json.dumps(settings.get("sandbox", {}))},
+            variant=self._effort(session.id) or settings.get("effortLevel", ""),
+            permissions=permissions,
+            trusted=self._trusted(Path(session.cwd)),
+            options={
+                "rules": json.dumps(rules),
+                "sandbox": json.dumps(settings.get("sandbox", {})),
+                # The allow rules as they are written, to tell them from those that only the workstation has.
+                "allowed": " ".join(sorted(set(allowed))),
+            },
         )
 
-    def _first_mode(self, found: list[layers.Layer]) -> str:
-        """A repo cannot turn the prompts off, and the user only by having passed the warning."""
-        named = [(layer, mode) for layer in found if (mode := layer.settings.get("permissions", {}).get("defaultMode"))]
-        layer, mode = named[-1] if named else (None, "")
-        own = {dirs.short(path) for path in (self.program.settings_file, *self.program.managed_files())}
-        warned = any(each.settings.get("skipDangerousModePermissionPrompt") for each in found if each.source in own)
-        if layer and mode in ("bypassPermissions", "auto") and not (layer.source in own and (warned or mode == "auto")):
-            return "default"
-        return str(mode)
-
-    def _mode(self, session: Session) -> str:
-        """The transcript lags behind Shift-Tab, so ask the hooks of the last process that had the session."""
-        records = [
-            r for r in presence.records(self.program.name, [session.id]) if session.state.pid in (None, r["pid"])
-        ]
-        if records and records[-1].get("permissions"):
-            return str(records[-1]["permissions"])
-        mode = self.history.last_value(session.id, "permissionMode") or "default"
-        # A process that resumes a session does not inherit this mode.
-        process = processes.find(session.state.pid) if session.state.pid else None
-        bypassing = process and _BYPASSING.intersection(process.options())
-        return "default" if mode == "bypassPermissions" and (process or records) and not bypassing else mode
+    def _effort(self, id: str) -> str:
+        """No hook hears of /effort, so what it printed since the last answer counts first."""
+        for row in rows_backwards(self.history.require_transcript(id), containing='"message"'):
+            if row.get("type") == "assistant":
+                break
+            if chosen := _EFFORT_CHOSEN.match(text_of(row.get("message", {}).get("content"))):
+                return chosen[1]
+        return str(presence.latest(self.program.name, id, "effort") or "")
 
     def will_ask(self, profile: Profile) -> str:
         return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""
@@ -112,11 +115,17 @@ class ClaudeSettings(Settings):
         folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
         return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
 
-    def set_trust(self, cwd: Path) -> None:
+    def set_trust(self, *folders: Path) -> None:
+        """Give the answers that Claude Code would otherwise wait for in these folders, unless it has them."""
+        # What the user has let a CLAUDE.md import is in the overlay, so this machine's namesakes need not load.
+        answers = {"hasTrustDialogAccepted": True, "hasClaudeMdExternalIncludesWarningShown": True}
         with self._state_lock():
             state = hook_settings.read(self.program.state_file)
-            state.setdefault("projects", {}).setdefault(str(cwd), {})["hasTrustDialogAccepted"] = True
-            files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
+            projects = [state.setdefault("projects", {}).setdefault(str(folder), {}) for folder in folders]
+            if not all(answers.items() <= project.items() for project in projects):
+                for project in projects:
+                    project.update(answers)
+                files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
 
     @contextmanager
     def _state_lock(self) -> Iterator[None]:
@@ -136,4 +145,5 @@ class ClaudeSettings(Settings):
         try:
             yield
         finally:
-            lock.rmdir()
+            with suppress(FileNotFoundError):
+                lock.rmdir()

@@ -29,6 +29,8 @@ class Answers:
     hooks: list[dict[str, Any]]
     # Each has its `name`, `path`, `scope` and `enabled`.
     skills: list[dict[str, Any]]
+    # What an administrator requires of it.
+    requirements: dict[str, Any]
 
 
 def runs(hook: dict[str, Any]) -> bool:
@@ -46,8 +48,9 @@ def ask(
         config = _call(codex, "config/read", cwd=str(cwd), includeLayers=True)
         hooks = _call(codex, "hooks/list", cwds=[str(cwd)])["data"][0]["hooks"]
         skills = _call(codex, "skills/list", cwds=[str(cwd)])["data"][0]["skills"]
+        requirements = _call(codex, "configRequirements/read")["requirements"] or {}
     layers = [layer for layer in reversed(config["layers"]) if not layer.get("disabledReason")]
-    return Answers(layers, config["config"], hooks, skills)
+    return Answers(layers, config["config"], hooks, skills, {key: each for key, each in requirements.items() if each})
 
 
 def _call(codex: Conversation, method: str, **parameters: Any) -> Any:

@@ -11,14 +11,15 @@ from typing import Any
 
 from handoff.adapters.codex import config, rules
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import hook_settings, items, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_settings, items, overlay, scripts
 from handoff.core.errors import Failure
 from handoff.core.overlay import merged
 from handoff.system import dirs, files
 
 HOME = "home"
 INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
-DEFAULT_TIMEOUT = 600
+# The settings that limit a thread.
+LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell", "features")
 
 
 def make(program: CodexProgram, folder: Path) -> dict[str, str]:
@@ -68,13 +69,17 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
     trusted |= {key: {"enabled": False} for key in _approving(program, settings)}
     state = {key.replace(f"{program.home}/", f"{home.resolve()}/", 1): entry for key, entry in trusted.items()}
     state |= added.pop("state", {})
-    hooks = hook_settings.read(program.hooks_file).get("hooks", {})
+    hooks, watched = hook_settings.read(program.hooks_file).get("hooks", {}), guard_hooks.keys_in(added)
+    for event, position, _, own in scripts.handlers({"hooks": hooks}):
+        # With shared dotfiles this machine has the same guard, which may lack its script here.
+        if guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(own) in watched:
+            state[f"{home.resolve()}/hooks.json:{config.event_name(event)}:{position}"] = {"enabled": False}
     for event, group in ((event, group) for event, groups in added.items() for group in groups):
         given, groups = group["hooks"][0], hooks.setdefault(event, [])
         handler = {
             "type": "command",
             "command": given.get("command"),
-            "timeout": given.get("timeout", DEFAULT_TIMEOUT),
+            "timeout": given.get("timeout", guard_hooks.DEFAULT_SECONDS),
         }
         matcher = {"matcher": group["matcher"]} if group.get("matcher") else {}
         key, hash = config.trust_entry(home.resolve() / "hooks.json", event, len(groups), handler, matcher)

@@ -61,9 +61,25 @@ def defer_goal(folder: str, id: str) -> bool:
     return added > 0
 
 
+def options_of(pid: int, cwd: str) -> list[str]:
+    """Return the flags of the process that runs a thread. If that is the daemon, add those of the UIs in its folder."""
+    from handoff.system.process_table import native, options
+
+    table = native()
+    found = options(table.argv(pid))
+    for other in table.parents() if "app-server" in found else []:
+        argv = table.argv(other)
+        if other != pid and argv and os.path.basename(argv[0]) == "codex" and table.cwd(other) == cwd:
+            found += [] if "app-server" in argv else options(argv)
+    return found
+
+
 class CodexDialect(hook_events.Dialect):
     events, command = EVENTS, "$handoff"
     containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
+
+    def facts(self) -> dict[str, Any]:
+        return {"launch": {"options": options_of(self.pid(), os.path.realpath(self.cwd))}} if self.launch() else {}
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
         """A fork fires no hook until its first prompt, which may come from a later process."""

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import json
+import os
 import re
-import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.codex import config, rules
-from handoff.adapters.codex.home import DEFAULT_TIMEOUT, HOME, INSTRUCTIONS
+from handoff.adapters.codex import ask, config, readback, rules
+from handoff.adapters.codex.home import HOME, INSTRUCTIONS, LIMITS
+from handoff.adapters.codex.layers import SetUp
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import arguments, hook_settings, items, scripts
-from handoff.adapters.support.arguments import COMMAND_LINE
-from handoff.core.overlay import Item, merged
+from handoff.adapters.support import hook_settings, items, scripts, signs
+from handoff.adapters.support.folders import checkout_of
+from handoff.core.overlay import Item
+from handoff.core.readback import Check
 from handoff.system import dirs
 
-_LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell", "features")
 _TOOLS = ("shell_tool", "unified_exec", "multi_agent", "apps", "web_search_request", "view_image_tool")
 _PREFERENCES = (
     "developer_instructions",
@@ -31,16 +30,22 @@ _PREFERENCES = (
 )
 
 
-def of(program: CodexProgram, cwd: Path, words: list[str]) -> Iterator[Item]:
-    """`words` are those of the session's command line."""
-    settings, given = config.read(program.config_file), _given(program, words)
-    for item in _settings(merged(settings, given), program.config_file):
-        yield replace(item, source=COMMAND_LINE) if item.label in given else item
-    for path in (folder / ".codex/config.toml" for folder in items.within(cwd)):
-        yield from (replace(item, shared=str(path)) for item in _settings(config.read(path), path))
+def of(program: CodexProgram, set_up: SetUp, cwd: Path) -> list[Item]:
+    """Return the items, each with the signs by which the workstation's Codex shows that it has loaded it."""
+    found = [*_settings(set_up), *_hooks(set_up, cwd), *_knowledge(program, set_up.settings, cwd)]
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):
-        yield from _rules(path)
-    yield from _hooks(program, settings, cwd)
+        found += _rules(path)
+    if required := set_up.answers.requirements:
+        check = Check([readback.of_requirements(required)])
+        found.append(Item("setting", "requirements", "the managed settings", True, text=repr(required), check=check))
+    skills = [each for each in set_up.answers.skills if each["scope"] != "system" and each["name"] != "handoff"]
+    switched_off = {Path(skill["path"]).parent.resolve() for skill in skills if not skill["enabled"]}
+    found = [item for item in found if Path(os.path.expanduser(item.source)).resolve() not in switched_off]
+    signs.attach(found, [("skill", skill["name"], Path(skill["path"])) for skill in skills if skill["enabled"]])
+    return found
+
+
+def _knowledge(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
     yield from items.instructions(items.first_file(program.home, *INSTRUCTIONS), f"{HOME}/AGENTS.md")
     yield from items.entries("skill", [program.home / "skills", program.user_home / ".agents/skills"], f"{HOME}/skills")
     yield from items.entries("subagent", [program.home / "agents"], f"{HOME}/agents")
@@ -53,35 +58,28 @@ def of(program: CodexProgram, cwd: Path, words: list[str]) -> Iterator[Item]:
         yield item
 
 
-def _given(program: CodexProgram, words: list[str]) -> dict[str, Any]:
-    """What a profile and flags lay over the user's settings."""
-    flags = list(arguments.given(words, dict.fromkeys(("-p", "--profile", "-c", "--config", "--disable"), 1)))
-    layers = [
-        config.read(program.home / f"{v[0]}.config.toml") for flag, v in flags if v and flag in ("-p", "--profile")
-    ]
-    for flag, (value,) in (each for each in flags if each[1]):
-        key, _, text = value.partition("=")
-        if flag == "--disable":
-            layers.append({"features": {value: False}})
-        elif flag in ("-c", "--config"):
-            # What is not TOML counts as text.
-            for spelling in (text, json.dumps(text)):
-                with suppress(tomllib.TOMLDecodeError):
-                    layers.append(tomllib.loads(f"{key} = {spelling}"))
-                    break
-    return dict(reduce(merged, layers, dict[str, Any]()))
-
-
-def _settings(settings: dict[str, Any], path: Path) -> Iterator[Item]:
-    source = dirs.short(path)
-    settings = merged(settings, settings.get("profiles", {}).get(settings.get("profile"), {}))
-    settings.get("shell_environment_policy", {}).pop("set", None)
-    settings["features"] = {
-        name: on for name, on in settings.get("features", {}).items() if on is False and name in _TOOLS
+def _settings(set_up: SetUp) -> Iterator[Item]:
+    settings = set_up.settings
+    settings |= {
+        "shell_environment_policy": {
+            k: v for k, v in settings.get("shell_environment_policy", {}).items() if k != "set"
+        },
+        "features": {name: on for name, on in settings.get("features", {}).items() if on is False and name in _TOOLS},
     }
-    for key in (key for key in (*_LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
-        yield Item("setting", key, source, key in _LIMITS, settings={key: settings[key]})
-    yield from items.mcp_servers(settings.get("mcp_servers", {}), path)
+    for key in (key for key in (*LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
+        layers = [layer for layer in set_up.layers if key in layer.settings]
+        table, shared = {key: settings[key]}, layers[0].shared if len(layers) == 1 else ""
+        check = Check(signs.of_settings(table))
+        yield Item("setting", key, layers[-1].source, key in LIMITS, settings=table, shared=shared, check=check)
+    for layer in set_up.layers:
+        for item in items.mcp_servers(layer.settings.get("mcp_servers", {}), Path(layer.source)):
+            yield replace(item, shared=layer.shared)
+        for name in layer.settings.get("shell_environment_policy", {}).get("set", {}):
+            yield items.variable(name, layer.source, layer.shared)
+    chosen = settings.get("permissions", {}).get(settings.get("default_permissions"), {})
+    if re.search(r'"(deny|none)"', json.dumps(chosen)):
+        stays = "it denies paths or hosts, and the workstation's sandbox is only given the mode"
+        yield Item("setting", "default_permissions", "the settings", True, stays, text=repr(chosen))
 
 
 def _rules(path: Path) -> Iterator[Item]:
@@ -96,29 +94,46 @@ def _rules(path: Path) -> Iterator[Item]:
     yield Item("rules", path.stem, dirs.short(path), limit, files={f"{HOME}/rules/{path.name}": content})
 
 
-def _hooks(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
-    """Those that the user has trusted. For a project's, that answer travels too."""
-    state = settings.get("hooks", {}).get("state", {})
-    own = {program.hooks_file: hook_settings.read(program.hooks_file), program.config_file: settings}
-    shared = [folder / ".codex/hooks.json" for folder in items.within(cwd)]
-    for path, table in (own | {path: hook_settings.read(path) for path in shared}).items():
-        for event, position, group, handler in scripts.handlers(table):
-            key = f"{path}:{config.event_name(event)}:{position}"
-            if key in state and path not in own:
-                yield Item(
-                    "answer", f"{event}-{position}", dirs.short(path), settings={"hooks": {"state": {key: state[key]}}}
-                )
-            if _is_trusted(state.get(key, {}), event, group, handler):
-                yield replace(
-                    scripts.hook(event, group, handler, dirs.short(path), cwd), shared="" if path in own else str(path)
-                )
+def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
+    """Yield the hooks that Codex runs. For a project's, the user's review of it travels too."""
+    for hook in set_up.answers.hooks:
+        if not (ask.runs(hook) or (hook["enabled"] and set_up.trusts_every_hook)):
+            continue
+        event, position, group, handler = _as_written(hook)
+        if "handoff/hook.sh" in str(handler.get("command")):
+            continue
+        path = Path(hook["sourcePath"])
+        item = scripts.hook(event, group, handler, dirs.short(path), cwd)
+        if hook["source"] == "project" and path.is_relative_to(checkout_of(cwd)):
+            # A guard runs from the overlay, under watch, in place of the project's own.
+            state = {"enabled": False} if item.check.guards else {"trusted_hash": hook["currentHash"]}
+            item.shared = "" if item.check.guards else str(path)
+            yield Item(
+                "answer", f"{event}-{position}", dirs.short(path), settings={"hooks": {"state": {hook["key"]: state}}}
+            )
+        yield item
+    if set_up.profile:
+        state = set_up.settings.get("hooks", {}).get("state", {})
+        for event, position, group, handler in scripts.handlers(config.read(set_up.profile)):
+            review = state.get(f"{set_up.profile}:{config.event_name(event)}:{position}", {})
+            if review.get("trusted_hash") and review.get("enabled", True):
+                yield scripts.hook(event, group, handler, dirs.short(set_up.profile), cwd)
 
 
-def _is_trusted(entry: dict[str, Any], event: str, group: dict[str, Any], handler: dict[str, Any]) -> bool:
-    """One that was edited after its review does not run. The hash of further fields is not known, so those count."""
-    if not (entry.get("trusted_hash") and entry.get("enabled", True)):
-        return False
-    plain = handler.keys() <= {"type", "command", "timeout"} and event in ("PreToolUse", "PermissionRequest")
-    matcher = {"matcher": group["matcher"]} if "matcher" in group else {}
-    hash = config.trust_entry(Path(), event, 0, {"timeout": DEFAULT_TIMEOUT} | handler, matcher)[1]
-    return not plain or hash == entry["trusted_hash"]
+def _as_written(hook: dict[str, Any]) -> tuple[str, str, dict[str, Any], dict[str, Any]]:
+    """Return a listed hook's event, position, group and handler, from its file if it is the user's or a project's."""
+    path, event = Path(hook["sourcePath"]), hook["eventName"][0].upper() + hook["eventName"][1:]
+    position = ":".join(hook["key"].split(":")[-2:])
+    if hook["source"] in ("user", "project"):
+        table = config.read(path) if path.suffix == ".toml" else hook_settings.read(path)
+        for written in scripts.handlers(table):
+            if written[:2] == (event, position):
+                return written
+    command = re.sub(r"\$\{?(CLAUDE_)?PLUGIN_ROOT\}?", lambda _: str(path.parent.parent), hook.get("command") or "")
+    group = {"matcher": hook["matcher"]} if hook["matcher"] else {}
+    return (
+        event,
+        position,
+        group,
+        {"type": "command", "command": command, "timeout": hook["timeoutSec"], "async": hook.get("async", False)},
+    )

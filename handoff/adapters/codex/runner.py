@@ -7,10 +7,12 @@ import re
 from pathlib import Path
 
 from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.codex import home
+from handoff.adapters.codex import ask, home, readback
 from handoff.adapters.codex.history import CodexHistory
-from handoff.adapters.support import keyboard
+from handoff.adapters.support import hook_command, keyboard, overlay
 from handoff.adapters.support.folders import checkout_of
+from handoff.core.errors import Failure
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry
 
@@ -31,24 +33,39 @@ class CodexRunner(Runner):
     def __init__(self, history: CodexHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
         self.program, self.history = history.program, history
+        # The keys of the hooks that Codex would ask the user to review. None until it has been asked.
+        self._unreviewed: list[str] | None = None
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in(profile.provider):
             raise self.program.signed_out(profile.provider)
 
     def prepare(self, profile: Profile) -> None:
-        self._variables = home.make(self.program, self.spawn.overlay)
+        self._variables, self._unreviewed = home.make(self.program, self.spawn.overlay), None
         proof = (self.program.require(), "sandbox", "-c", f'sandbox_mode="{profile.mode}"', "--", "true")
         if profile.mode != "danger-full-access" and self.program.run(*proof, cwd=self.cwd, check=False).returncode:
             raise self.program.no_sandbox("Run `codex sandbox true` there to see why. It needs user namespaces.")
 
+    def read_back(self, profile: Profile) -> Loaded:
+        self._unreviewed = None
+        answers = ask.ask(self.program, self.cwd, self._overrides(profile), self._variables)
+        ours = [hook for hook in answers.hooks if hook_command.is_ours(hook.get("command") or "", self.program.name)]
+        if not {"userPromptSubmit", "preToolUse"} <= {hook["eventName"] for hook in ours if ask.runs(hook)}:
+            message = "Codex on the workstation does not run handoff's hooks, so it could not be fenced there."
+            raise Failure("bridge_missing", message, "Turn hooks on in its config.toml there, and enroll it again.")
+        self._unreviewed = [hook["key"] for hook in answers.hooks if hook["enabled"] and not ask.runs(hook)]
+        return readback.loaded(answers)
+
+    def _overrides(self, profile: Profile) -> list[str]:
+        return [word for key, value in self._settings(profile).items() for word in ("-c", f"{key}={value}")]
+
     def begin(self, profile: Profile, prompt: str | None) -> None:
+        if self._unreviewed is None:
+            self.read_back(profile)
         # The daemon would take its keys from whoever started it, and outlive the pane.
         command = [self.program.require(), "resume", "--no-daemon", "-C", str(self.cwd), "-s", profile.mode]
         command += option("-m", profile.model)
-        for key, value in self._settings(profile).items():
-            command += ["-c", f"{key}={value}"]
-        command += ["--", self.id]
+        command += [*self._overrides(profile), "--", self.id]
         if prompt is not None:
             # It would run what starts with `!` in a shell, outside the sandbox.
             command.append(" " * prompt.startswith("!") + prompt)
@@ -95,4 +112,13 @@ class CodexRunner(Runner):
         folder = self.cwd if profile.options.get("trusted") == "folder" else checkout_of(self.cwd)
         level = "trusted" if profile.trusted else "untrusted"
         values["projects"] = f'{{{json.dumps(str(folder), ensure_ascii=False)}={{trust_level="{level}"}}}}'
+        # They did not run on the laptop, and nobody is there to review them.
+        if off := [f"{json.dumps(key, ensure_ascii=False)}={{enabled=false}}" for key in self._unreviewed or []]:
+            values["hooks.state"] = f"{{{','.join(off)}}}"
+        # A project's settings count for more than those of the handoff's home, but not for more than a flag.
+        brought = overlay.settings(self.spawn.overlay)
+        for key in (key for key in home.LIMITS if key in brought):
+            table = brought[key] if isinstance(brought[key], dict) else {"": brought[key]}
+            simple = {name: value for name, value in table.items() if isinstance(value, bool | str)}
+            values |= {f"{key}.{name}".rstrip("."): json.dumps(value) for name, value in simple.items()}
         return values

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Settings
-from handoff.adapters.codex import config
+from handoff.adapters.codex import config, hooks
 from handoff.adapters.codex.history import CodexHistory
+from handoff.adapters.codex.layers import SetUp, SetUps
 from handoff.adapters.codex.program import CodexProgram
+from handoff.adapters.support import launches
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
-from handoff.adapters.support.items import within
-from handoff.core.overlay import MCP_SERVER, Item, merged
+from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
 from handoff.system import processes
 
@@ -21,6 +22,13 @@ from handoff.system import processes
 class CodexSettings(Settings):
     def __init__(self, program: CodexProgram, history: CodexHistory) -> None:
         self.program, self.history = program, history
+        self._set_ups = SetUps(program)
+
+    def forget(self) -> None:
+        self._set_ups.forget()
+
+    def _set_up(self, session: Session) -> SetUp:
+        return self._set_ups.of(Path(session.cwd), self._words(session))
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.config_file, cwd / ".codex/config.toml"]
@@ -28,21 +36,23 @@ class CodexSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         from handoff.adapters.codex import items
 
-        return items.of(self.program, Path(session.cwd), self._words(session))
+        return iter(items.of(self.program, self._set_up(session), Path(session.cwd)))
 
     def _words(self, session: Session) -> list[str]:
-        """Of the process that runs the thread. If that is the daemon, also of each UI in the thread's folder."""
+        """Return the flags of the thread's process. If that is the daemon, or there is none, those that hooks saw."""
         process = processes.find(session.state.pid) if session.state.pid else None
-        everyone = processes.own() if process and self.program.is_shared(process) else []
-        shown = [p for p in everyone if Path(p.argv[0]).name == self.program.word and p.cwd() == session.cwd]
-        return [word for each in filter(None, [process, *shown]) for word in each.options()]
+        if process and not self.program.is_shared(process):
+            return process.options()
+        if launch := launches.last_record(session.agent, session.id, "launch").get("launch"):
+            return list(launch["options"])
+        return hooks.options_of(process.pid, session.cwd) if process else []
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in config.read(self.program.config_file).get("mcp_servers", {})]
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
         cwd = Path(session.cwd)
-        context = self.history.context(session.id) or self._first_context(cwd)
+        context = self.history.context(session.id) or self._first_context(session)
         sandbox = context.get("sandbox_policy", {"type": "read-only"})
         return Profile(
             version=self.program.version(),
@@ -59,11 +69,9 @@ class CodexSettings(Settings):
             },
         )
 
-    def _first_context(self, cwd: Path) -> dict[str, Any]:
+    def _first_context(self, session: Session) -> dict[str, Any]:
         """That of a turn in a new thread here."""
-        trusted, settings = self._trusted(cwd), config.read(self.program.config_file)
-        for folder in within(cwd) if trusted else []:
-            settings = merged(settings, config.read(folder / ".codex/config.toml"))
+        trusted, settings = self._trusted(Path(session.cwd)), self._set_up(session).settings
         sandbox = {"type": settings.get("sandbox_mode", "workspace-write" if trusted else "read-only")}
         named = {key: settings[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in settings}
         return named | {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import hook_settings, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_settings, overlay, scripts
 from handoff.core.overlay import merged
 from handoff.system import dirs, files
 
@@ -45,7 +45,11 @@ def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
     ]
     settings, brought = _kept(own), overlay.settings(folder)
     for event, handler in (each for table in tables for each in handlers(table)):
-        if handler not in brought.get("hooks", {}).get(event, []) and (safe := _never_allowing(event, handler)):
+        is_watched = guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(handler) in guard_hooks.keys_in(
+            brought
+        )
+        is_brought = is_watched or handler in brought.get("hooks", {}).get(event, [])
+        if not is_brought and (safe := _never_allowing(event, handler)):
             settings = merged(settings, {"hooks": {event: [safe]}})
     files.write(home / "settings.json", json.dumps(merged(settings, brought)))
     # Its sign-in does not rotate, so a copy on the same machine signs nothing out.

@@ -11,11 +11,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
 from handoff.adapters.copilot import hooks
 from handoff.adapters.copilot.home import HOME, handlers
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import arguments, hook_settings, items, scripts
+from handoff.adapters.support import arguments, guard_hooks, hook_settings, items, launches, scripts
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
@@ -51,14 +50,15 @@ _NEEDS_TRUST = (
     ".mcp.json",
     ".github/*p.json",
 )
+# How long it waits for a hook that names no time.
+_HOOK_SECONDS = 30
 _BLOCKING, _PROVIDED = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted", "@github/copilot-sdk"
 
 
 def _launch(session: Session) -> dict[str, Any]:
     """Of its process, or else of the last one that gave it a prompt."""
-    found = (session.state.pid and hooks.launch_of(session.state.pid)) or presence.latest(
-        session.agent, session.id, "launch"
-    )
+    found = session.state.pid and hooks.launch_of(session.state.pid)
+    found = found or launches.last_record(session.agent, session.id, "launch").get("launch")
     return dict(found or {"options": ["-p"], "variables": {}})
 
 
@@ -114,6 +114,8 @@ def _hooks(path: Path, top: Path) -> Iterator[Item]:
     for event, handler in handlers(hook_settings.read(path)):
         command = {"command": handler.get("bash") or handler.get("command", "")}
         item = scripts.hook(event, {}, handler | command, dirs.short(path), top / handler.get("cwd", ""))
+        for guard in item.check.guards if not handler.keys() & {"timeout", "timeoutSec"} else []:
+            guard.seconds = _HOOK_SECONDS
         yield replace(item, settings={"hooks": {event: [handler]}})
 
 
@@ -193,9 +195,10 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
             has_servers = bool(item.files.pop(file))
         elif table.pop("mcpServers", None):
             item.files[file], has_servers = json.dumps(table).encode(), True
-        item.limit |= isinstance(table.get("hooks"), dict) and any(
-            scripts.can_block(event) for event, _ in handlers(table)
-        )
+        for event, handler in handlers(table) if isinstance(table.get("hooks"), dict) else []:
+            item.limit |= scripts.can_block(event)
+            variables = dict.fromkeys(("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"), str(folder))
+            item.check.guards += guard_hooks.guard(event, handler.get("matcher", ""), handler, folder, variables)
     if has_servers:
         yield Item(MCP_SERVER, name, dirs.short(folder), stays="it is a plugin's, and its definition may hold a key")
     yield item

@@ -11,6 +11,7 @@ from handoff.adapters.copilot import INFO
 from handoff.adapters.program import Program
 from handoff.adapters.support import hook_settings
 from handoff.adapters.support.folders import checkout_of
+from handoff.core.readback import Outcome
 from handoff.system.processes import Process
 
 _SIGN_INS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDERS_CONFIG")
@@ -56,6 +57,9 @@ class CopilotProgram(Program):
             return True
         gh = shutil.which("gh", path=given("PATH"))
         return gh is not None and self.run(gh, "auth", "token", check=False).returncode == 0
+
+    def stops_the_call(self, outcome: Outcome) -> bool:
+        return super().stops_the_call(outcome) or outcome.status != 0
 
     def runs_sessions(self, process: Process) -> bool:
         """Another program has this name too, and sets none of its folders up."""

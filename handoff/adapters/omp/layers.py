@@ -10,6 +10,7 @@ from typing import Any
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support.documents import read_json, read_yaml
 from handoff.adapters.support.pi import items
+from handoff.core.overlay import laid_over
 from handoff.core.session import Session
 
 SWITCHES = ("--no-tools", "--no-lsp", "--no-pty", "--no-skills", "--no-rules")
@@ -28,13 +29,6 @@ def flags(program: OmpProgram, session: Session) -> items.Flags:
     return [
         (flag, values) for flag, values in items.flags(program.name, session.id, _FLAGS) if values or not _FLAGS[flag]
     ]
-
-
-def laid_over(lower: Any, higher: Any) -> Any:
-    """Tables are merged. Anything else is replaced, a list too."""
-    if isinstance(lower, dict) and isinstance(higher, dict):
-        return lower | {key: laid_over(lower.get(key), value) for key, value in higher.items()}
-    return lower if higher is None else higher
 
 
 def in_force(program: OmpProgram, session: Session) -> dict[str, Any]:

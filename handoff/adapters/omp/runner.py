@@ -7,12 +7,12 @@ from functools import reduce
 from typing import Any
 
 from handoff.adapters.base import option
-from handoff.adapters.omp import layers
 from handoff.adapters.omp.items import OFF_LISTS, PACKAGE
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import overlay
 from handoff.adapters.support.pi.items import overlay_words
 from handoff.adapters.support.pi.runner import PiFamilyRunner
+from handoff.core.overlay import laid_over
 from handoff.core.session import Profile
 from handoff.system import files
 
@@ -61,4 +61,4 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
             "skills": {"customDirectories": [str(self.spawn.overlay / PACKAGE / "skills")]},
         }
         off = {key: [*own.get(key, []), *brought.get(key, [])] for key in OFF_LISTS}
-        return dict(reduce(layers.laid_over, [defaults, brought, binding, off]))
+        return dict(reduce(laid_over, [defaults, brought, binding, off]))

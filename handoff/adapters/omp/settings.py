@@ -9,6 +9,8 @@ from handoff.adapters.base import Settings
 from handoff.adapters.omp import items, layers
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support import guard_plugins
+from handoff.adapters.support.pi.items import TRIAL
 from handoff.adapters.support.rows import rows_backwards
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
@@ -26,7 +28,7 @@ class OmpSettings(Settings):
         return [self.program.home / "models.yml", self.program.home / "mcp.json"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return items.of(self.program, session, roots)
+        return guard_plugins.with_guards(items.of(self.program, session, roots), Path(session.cwd), TRIAL)
 
     def installed(self) -> list[str]:
         return [item.name for item in items.installed(self.program)]

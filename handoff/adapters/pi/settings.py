@@ -9,7 +9,9 @@ from handoff.adapters.base import Settings
 from handoff.adapters.pi import items
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
+from handoff.adapters.support import guard_plugins
 from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.pi.items import TRIAL
 from handoff.adapters.support.rows import rows_backwards
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
@@ -23,7 +25,7 @@ class PiSettings(Settings):
         return [self.program.home / "models.json"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return items.of(self.program, session)
+        return guard_plugins.with_guards(items.of(self.program, session), Path(session.cwd), TRIAL)
 
     def installed(self) -> list[str]:
         return [item.name for item in items.installed(self.program.home)]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
+from handoff.adapters.info import RUN_VARIABLE
 from handoff.system import birth
 
 TYPE_CHECKING = False
@@ -21,6 +22,8 @@ START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "to
 JUDGING = "judging"
 # An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
 NUDGE = "nudge"
+# The user has changed something in the UI, such as the model.
+CHANGED = "changed"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.
 HOLD_SECONDS = 20 * 86400
 
@@ -74,6 +77,18 @@ class Dialect:
         """Further fields for the session's record."""
         return {}
 
+    def launch(self) -> dict[str, Any]:
+        """Return how the agent was started, at a start or a prompt. Its flags may hold limits, which must outlast it.
+
+        On a workstation the handoff has them.
+        """
+        if self.kind not in (START, PROMPT) or RUN_VARIABLE in os.environ:
+            return {}
+        from handoff.system.process_table import native, options
+
+        argv = native().argv(self.pid())
+        return {"options": options(argv)} if any(argv) else {}
+
     def finished_calls(self) -> list[str]:
         return [call.get("tool_use_id", "") for call in self.payload.get("tool_calls") or [self.payload]]
 
@@ -82,6 +97,10 @@ class Dialect:
 
     def context(self, text: str) -> Reply:
         return self._specific(additionalContext=text)
+
+    def started(self, context: str) -> Reply | None:
+        """Return the answer to a session's start, with what the model is to be told."""
+        return self.context(context) if context else None
 
     def block_prompt(self, reason: str) -> Reply:
         return {"decision": "block", "reason": reason}

@@ -124,6 +124,11 @@ def mcp_servers(names: Iterable[str], source: Path) -> list[Item]:
     ]
 
 
+def variable(name: str, source: str, shared: str = "") -> Item:
+    """Return the item that names a variable which the agent's settings give to its tools."""
+    return Item("env", name, source, stays="variables never travel", shared=shared)
+
+
 def fingerprint(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:6]
 

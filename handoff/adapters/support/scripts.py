@@ -13,10 +13,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.support import items
+from handoff.adapters.support import guard_hooks, items
 from handoff.adapters.support.folders import checkout_of
 from handoff.core import secrets
 from handoff.core.overlay import HOLDS_A_SECRET, Item
+from handoff.core.readback import Check
 from handoff.system import dirs
 
 _NEVER_BLOCK = {
@@ -58,6 +59,7 @@ def never_allowing(words: list[str]) -> str:
 
 
 def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str, cwd: Path) -> Item:
+    """Return the item for one hook that runs in `cwd`, with the scripts that it takes along."""
     command = " ".join([str(handler.get("command", "")), *map(shlex.quote, map(str, handler.get("args", [])))])
     said = json.dumps(handler)
     item = Item("hook", f"{event}-{items.fingerprint(said)[:4]}", source, can_block(event) and not handler.get("async"))
@@ -73,6 +75,13 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
         item.limit, item.stays = False, "it notifies the laptop's desktop"
     elif event == "Stop" and re.search(r"\bcurl\b|\bntfy\b", text) and not _DECIDES.search(text):
         item.limit = False
+    if item.limit:
+        matcher = str(group.get("matcher") or handler.get("matcher") or "")
+        project = dict.fromkeys(("CLAUDE_PROJECT_DIR", "COPILOT_PROJECT_DIR"), str(cwd))
+        variables = project | {name: str(value) for name, value in handler.get("env", {}).items()}
+        item.check = Check(
+            [guard_hooks.sign(event, handler)], guard_hooks.guard(event, matcher, handler, cwd, variables)
+        )
     return item
 
 

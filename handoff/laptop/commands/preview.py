@@ -40,7 +40,7 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
         found.append(Finding("repo", f"repo:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes))
         for name in warnings.ignored_but_needed([repo], agent.settings.carried + plan.carried()):
             found.append(Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it"))
-    for entry in plan.entries:
+    for entry in (entry for entry in plan.entries if not entry.in_checkout):
         item = entry.item
         found.append(Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays))
     return found, refusal.notice if (refusal := plan.refusal()) else None

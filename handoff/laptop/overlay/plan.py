@@ -8,13 +8,15 @@ import os
 import re
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import Agent
-from handoff.adapters.support import items
+from handoff.adapters.support import guard_hooks, items
 from handoff.core import messages, secrets
 from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import (
@@ -29,6 +31,7 @@ from handoff.core.overlay import (
     Manifest,
     merged,
 )
+from handoff.core.readback import Check
 from handoff.core.records import Worktree
 from handoff.core.session import Session
 from handoff.core.text import one_line, size, some
@@ -50,6 +53,18 @@ class Entry:
     contents: dict[str, bytes] = field(default_factory=dict)
     executable: set[str] = field(default_factory=set)
     left_out: bool = False
+    # Whether the checkout brings it along, so that it only has to be verified.
+    in_checkout: bool = False
+    # Why it does not hold, although it was sent.
+    fault: str = ""
+
+    @property
+    def reason(self) -> str:
+        return self.item.stays or self.fault
+
+    @property
+    def is_sent(self) -> bool:
+        return not self.left_out and not self.item.stays
 
     @property
     def size(self) -> int:
@@ -62,9 +77,22 @@ class Entry:
         said = repr((self.item.settings, self.item.arguments, self.item.text, self.contents))
         return hashlib.sha256(os.fsencode(said)).hexdigest()
 
+    def watched_settings(self) -> dict[str, Any]:
+        """Return the item's settings, with its guards under watch."""
+        return dict(guard_hooks.under_watch(self.item.settings, self.item.check.guards))
+
+    def watched_contents(self) -> dict[str, bytes]:
+        """Return the item's files, with the guards that they define, as a plugin's do, under watch."""
+        found = dict(self.contents)
+        for name in (name for name in found if name.endswith(".json") and self.item.check.guards):
+            with suppress(ValueError):
+                if guard_hooks.keys_in(table := json.loads(found[name])):
+                    found[name] = json.dumps(guard_hooks.under_watch(table, self.item.check.guards)).encode()
+        return found
+
     @property
     def verdict(self) -> str:
-        return LEFT_OUT if self.left_out else TRAVELS if not self.item.stays else REFUSED if self.item.limit else STAYS
+        return LEFT_OUT if self.left_out else TRAVELS if not self.reason else REFUSED if self.item.limit else STAYS
 
 
 class Plan:
@@ -76,6 +104,9 @@ class Plan:
                 Item("memory", name.partition("/")[2], "memory", files={name: path}) for name, path in notes.items()
             ]
         found += [item for tree in worktrees for item in git_items.of(tree)]
+        for item in (item for item in found if item.check.guards and any(tree.setup for tree in worktrees)):
+            # `setup` may install what a guard needs, so its trial decides.
+            item.needs = []
         self._ignored, self._room = self._ignored_of(found), MAX_BYTES
         self.entries = [entry for item in found if (entry := self._read(item))]
         names = Counter(entry.item.name for entry in self.entries)
@@ -111,13 +142,11 @@ class Plan:
         entry = Entry(item)
         if item.shared and item.shared not in self._ignored:
             if item.kind != "hook":
-                return None
-            # One that runs a script from the home folder needs a copy that names the script's new place.
-            if not item.moves:
-                item.settings, item.stays = {}, ""
+                return self._in_checkout(item)
+            self._share_hook(item)
         wanted = {name: file for name, file in item.files.items() if name[0] != "/" or name in self._ignored}
         if item.files and not (wanted or item.settings or item.needs):
-            return None
+            return self._in_checkout(item)
         try:
             weight = sum(len(file) if isinstance(file, bytes) else file.stat().st_size for file in wanted.values())
             if weight > min(MAX_ITEM_BYTES, self._room):
@@ -131,6 +160,24 @@ class Plan:
         if secrets.in_file("", json.dumps([item.settings, item.arguments])):
             item.stays = HOLDS_A_SECRET
         return entry
+
+    def _in_checkout(self, item: Item) -> Entry | None:
+        only_checked = Item(item.kind, item.label, item.source, item.limit, check=item.check)
+        return Entry(only_checked, in_checkout=True) if item.check != Check() else None
+
+    def _share_hook(self, item: Item) -> None:
+        """Settle what travels of a hook that the repo's own settings bring along.
+
+        The overlay has a copy of a guard, which runs under watch, and of a hook whose command names a path that moves.
+        """
+        names_a_checkout = any(str(root) in json.dumps(item.settings, ensure_ascii=False) for root in self._places)
+        if item.stays and not item.moves:
+            item.settings, item.stays, item.check = {}, "", Check()
+        elif not (item.moves or names_a_checkout or item.check.guards):
+            item.settings = {}
+        elif item.moves or names_a_checkout:
+            # The repo's own names the laptop's paths. It is tried as it stands, since it runs beside the copy.
+            item.check.guards += [replace(each, key=f"{each.key}-own", has_copy=True) for each in item.check.guards]
 
     def _add(self, entry: Entry, name: str, file: Path | bytes) -> None:
         if root := self._root_of(name):
@@ -149,25 +196,35 @@ class Plan:
         if not self.entries:
             return
         needs = sorted({need for entry in self.entries for need in entry.item.needs})
-        hashes = [_hash(content) for entry in self.of(TRAVELS) for content in entry.contents.values()]
+        hashes = [_hash(content) for entry in self.of(TRAVELS) for content in entry.watched_contents().values()]
         answer = link.call(messages.CheckOverlay(self._agent, needs, hashes))
         self._held = set(answer.held)
         self.entries = [entry for entry in self.entries if entry.item.name not in answer.installed]
         for entry in self.entries:
             if missing := [need for need in entry.item.needs if need in answer.missing]:
                 entry.item.stays = entry.item.stays or f"the workstation has no {some(missing)}"
-            entry.left_out |= entry.verdict == REFUSED and waivers.has(entry.item.name, entry.digest)
+        self._leave_out_waived()
+
+    def judge(self, fault_of: Callable[[Item], str]) -> list[str]:
+        """Note why each item that was sent does not hold. Return the names of those that the user has waived."""
+        for entry in self.entries:
+            entry.fault = fault_of(entry.item) if entry.is_sent else ""
+        return self._leave_out_waived()
+
+    def _leave_out_waived(self) -> list[str]:
+        waived = [entry for entry in self.of(REFUSED) if waivers.has(entry.item.name, entry.digest)]
+        for entry in waived:
+            entry.left_out = True
+        return [entry.item.name for entry in waived]
 
     def refusal(self) -> Failure | None:
-        refused = [entry.item for entry in self.of(REFUSED)]
+        refused = [replace(entry.item, stays=entry.reason) for entry in self.of(REFUSED)]
         if not refused:
             return None
         reasons = "; ".join(one_line(f"{item.name} from {item.source}: {item.stays}") for item in refused)
         words = " ".join(dict.fromkeys(f"--without {shlex.quote(item.name)}" for item in refused))
         message = f"A limit on the agent would not hold on the workstation. {reasons}."
-        return Failure(
-            "limit_cannot_hold", message, f"Mend that, or leave it behind: add `{words}` to `handoff start`."
-        )
+        return Failure("limit_cannot_hold", message, f"Fix that, or leave it behind: add `{words}` to `handoff start`.")
 
     def carried(self) -> tuple[str, ...]:
         """Ignored files that travel, by their names in their checkouts."""
@@ -175,7 +232,7 @@ class Plan:
         return tuple(os.path.relpath(name, self._root_of(name)) for name in names)
 
     def left_behind(self) -> list[str]:
-        return [one_line(f"{entry.item.name} ({entry.item.stays})") for entry in self.of(STAYS)]
+        return [one_line(f"{entry.item.name} ({entry.reason})") for entry in self.of(STAYS)]
 
     def warnings(self) -> list[Notice]:
         message = f"This part of the agent's set-up stays on the laptop: {some(self.left_behind())}."
@@ -184,12 +241,12 @@ class Plan:
 
     def pack(self) -> tuple[Manifest, dict[str, bytes]]:
         """With the bytes that the workstation lacks, by hash."""
-        going, contents = self.of(TRAVELS), dict[str, bytes]()
-        for name, content in (pair for entry in going for pair in entry.contents.items()):
+        going, contents = [entry for entry in self.entries if entry.is_sent], dict[str, bytes]()
+        for name, content in (pair for entry in going for pair in entry.watched_contents().items()):
             # Instructions add up. Two hooks may share a script.
             contents[name] = contents[name] + b"\n\n" + content if contents.get(name, content) != content else content
         for name, wanted in ((SETTINGS, False), (GIT, True)):
-            parts = [entry.item.settings for entry in going if entry.item.kind.startswith("git-") == wanted]
+            parts = [entry.watched_settings() for entry in going if entry.item.kind.startswith("git-") == wanted]
             if table := reduce(merged, parts, dict[str, Any]()):
                 contents[name] = json.dumps(table).encode()
         if words := [word for entry in going for word in entry.item.arguments]:
@@ -201,7 +258,8 @@ class Plan:
         blobs = {hash: content for content in contents.values() if (hash := _hash(content)) not in self._held}
         moves = briefing.with_home_forms(moves)
         moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
-        return Manifest(listing, moves if listing else {}), blobs
+        checks = {entry.item.name: entry.item.check for entry in going if entry.item.check != Check()}
+        return Manifest(listing, moves if listing or checks else {}, checks), blobs
 
 
 def _hash(content: bytes) -> str:

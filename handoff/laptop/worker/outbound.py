@@ -15,7 +15,8 @@ from handoff.adapters import presence
 from handoff.core import messages, operations, status
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R
-from handoff.core.overlay import MEMORY, Manifest
+from handoff.core.overlay import MEMORY
+from handoff.core.readback import Readback
 from handoff.core.records import Handoff
 from handoff.core.session import WORKTREES, Activity, Profile, Session, SessionState
 from handoff.core.states import Stage
@@ -23,7 +24,8 @@ from handoff.core.text import one_line, size
 from handoff.git import objects
 from handoff.git.snapshot import Repo
 from handoff.laptop import transfer
-from handoff.laptop.overlay.plan import REFUSED, Plan
+from handoff.laptop.overlay.delivery import Delivery
+from handoff.laptop.overlay.plan import Plan
 from handoff.laptop.worker import briefing, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.forecast import Forecast
@@ -50,8 +52,7 @@ class Outbound:
     def __init__(self, context: StepContext) -> None:
         self._context, self._id, self._reporter = context, context.id, context.reporter
         self._held: tuple[Link | None, dict[str, int]] = (None, {})
-        # As the workstation has it, if this worker knows.
-        self._manifest: Manifest | None = None
+        self._overlay = Delivery(context, self._session)
         # The link over which all was last made ready.
         self._prepared: Link | None = None
         self._inspection: Future[None] | None = None
@@ -100,7 +101,8 @@ class Outbound:
                 ahead = [] if self._packer.shipments.numbers() else [pool.submit(self._export_ahead, spec.session)]
                 link = context.link()
                 unpacking = self._send_bulk(link, handoff, looking.result())
-                for future in (pane, *ahead):
+                plan = pane.result()
+                for future in ahead:
                     future.result()
             except BaseException:
                 side.close()
@@ -110,10 +112,16 @@ class Outbound:
         unpacking.result()
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
         self._inspect(link, handoff)
-        warming.result()
+        self._verify(link, handoff, plan, warming.result())
         if spec.standby:
             self._await_inspection()
         self._prepared = link
+
+    def _verify(self, link: Link, handoff: Handoff, plan: Plan, readback: Readback) -> None:
+        """Before the fence. What is missing there may only be newer than the files that were sent."""
+        if (readback.missing or readback.outcomes) and self._send_files(link) is not None:
+            readback = link.call(messages.Ready(self._id, busy=False))
+        self._overlay.verify(link, handoff, plan, readback)
 
     def _inspect(self, link: Link, handoff: Handoff) -> None:
         """Trying a push may take seconds, so only the verdict waits for this."""
@@ -139,21 +147,28 @@ class Outbound:
 
     def make_ready(self, handoff: Handoff) -> None:
         """For a standby: see that its agent is there, and was started as the session now is."""
-        if self.is_prepared():
-            handoff.spec.profile = self._profile(handoff)
-            ahead, held = list(self._packer.ahead_sizes()), self._held[1]
-            for name in [name for name in held if name.endswith(".ahead") and name not in ahead]:
-                del held[name]
-            if self._context.link().call(messages.Renew(handoff.spec, ahead)):
-                return
-        self.prepare(handoff)
+        if not self._renew(handoff):
+            self.prepare(handoff)
+
+    def _renew(self, handoff: Handoff) -> bool:
+        """Tell the workstation how the session now is. Return whether its agent is ready for that."""
+        if not self.is_prepared():
+            return False
+        handoff.spec.profile = self._profile(handoff)
+        ahead, held = list(self._packer.ahead_sizes()), self._held[1]
+        for name in [name for name in held if name.endswith(".ahead") and name not in ahead]:
+            del held[name]
+        return self._context.link().call(messages.Renew(handoff.spec, ahead))
 
     def leave_standby(self, handoff: Handoff) -> None:
-        with ThreadPoolExecutor(1) as pool:
-            plan = pool.submit(self._plan, handoff)
-            self.make_ready(handoff)
-        # A limit that has come since is refused before the fence, as ever.
-        self._send_overlay(self._context.link(), handoff, plan.result())
+        self._context.agent.settings.forget()
+        if self._renew(handoff):
+            # A limit that has come since, or that no longer holds there, is refused before the fence, as ever.
+            link, plan = self._context.link(), self._overlay.plan(handoff)
+            self._overlay.send(link, handoff, plan)
+            self._verify(link, handoff, plan, link.call(messages.Ready(self._id, busy=False)))
+        else:
+            self.prepare(handoff)
         self._warn(warnings.named_files(self._context.agent, handoff))
 
     def catch_up(self, handoff: Handoff, history: bool) -> int:
@@ -161,40 +176,32 @@ class Outbound:
         if not self.is_prepared():
             self.prepare(handoff)
         link, packer = self._context.link(), self._packer
-        self._send_overlay(link, handoff, self._plan(handoff))
+        self._overlay.send(link, handoff, self._overlay.plan(handoff))
         if history:
             self._export_ahead(handoff.spec.session)
             self._upload(link, packer.ahead_sizes(), messages.Held(self._id)).result()
+        return self._send_files(link) or 0
+
+    def _send_files(self, link: Link) -> int | None:
+        """Send the files and commits that have changed. Return their size, or None if nothing has."""
+        packer = self._packer
         packer.look()
         if not packer.has_changed():
-            return 0
+            return None
         before = sum(packer.shipments.sealed_sizes().values())
         shipment, sizes = packer.pack(packer.shipments.manifests()[-1].have), packer.shipments.sealed_sizes()
         self._upload(link, sizes, messages.Unpack(self._id, shipment.number)).result()
         return sum(sizes.values()) - before
 
-    def _open_pane(self, side: Link, handoff: Handoff) -> None:
+    def _open_pane(self, side: Link, handoff: Handoff) -> Plan:
         """From a login that ends at once: if the pane is still there later, it outlives a logout."""
         with side:
-            plan, self._manifest = self._plan(handoff), None if handoff.prepared else Manifest()
+            plan = self._overlay.plan(handoff)
+            self._overlay.begin(handoff)
             self._context.make_contact(side)
-            self._send_overlay(side, handoff, plan)
+            self._overlay.send(side, handoff, plan)
             side.call(messages.OpenPane(handoff.spec))
-
-    def _plan(self, handoff: Handoff) -> Plan:
-        return Plan(self._context.agent, self._session(handoff), handoff.spec.worktrees, handoff.without)
-
-    def _send_overlay(self, link: Link, handoff: Handoff, plan: Plan) -> None:
-        plan.ask(link)
-        if refusal := plan.refusal():
-            with self._context.journal.edit(self._id) as record:
-                record.refused = [[entry.item.name, entry.digest] for entry in plan.of(REFUSED)]
-            raise refusal
-        manifest, blobs = plan.pack()
-        if manifest != self._manifest:
-            request = messages.PutOverlay(handoff.spec, manifest, list(map(len, blobs.values())))
-            link.send(request, b"".join(blobs.values())).result()
-            self._manifest = manifest
+        return plan
 
     def _look(self, handoff: Handoff) -> list[messages.RepoHint]:
         """Reading every file now, while the login is under way, also finds what cannot travel."""
@@ -309,16 +316,18 @@ class Outbound:
         mark, profile = agent.history.mark(session), self._profile(handoff)
         with ThreadPoolExecutor(1) as pool:
             # The user may have changed the set-up since.
-            planning = pool.submit(self._plan, handoff)
+            planning = pool.submit(self._overlay.plan, handoff)
             agent.transfer.export(session, dirs.private(history))
             earlier = self._packer.shipments.manifests()
             shipment = self._packer.pack(earlier[-1].have if earlier else {}, history)
-            self._send_overlay(link, handoff, plan := planning.result())
+            self._overlay.send(link, handoff, plan := planning.result())
             unpack = messages.Unpack(self._id, shipment.number, profile)
             staying = pool.submit(self._staying, session, plan)
             unpacking = self._upload(link, self._packer.shipments.sealed_sizes(), unpack)
             self._reporter.step("verifying")
         ignored, left = staying.result()
+        outputs = unpacking.result()
+        self._overlay.verify(link, handoff, plan)
         for export in (history, context.folder / "ahead"):
             shutil.rmtree(export, ignore_errors=True)
         handoff.operations = operations.unfinished(agent.history.texts(session, operations.MARK))
@@ -334,9 +343,7 @@ class Outbound:
             copies = {str(dirs.returned(earlier_trip.id) / t.place): t.source for t in earlier_trip.spec.worktrees}
             paths |= {copy: paths[source] for copy, source in copies.items() if source in paths}
         paths[os.fspath(agent.settings.memory(Path(handoff.source_cwd)) or "")] = handoff.far_memory
-        moves = briefing.moves(
-            agent.name, session, paths | {os.fspath(agent.history.outputs(session) or ""): unpacking.result()}
-        )
+        moves = briefing.moves(agent.name, session, paths | {os.fspath(agent.history.outputs(session) or ""): outputs})
         with context.journal.edit(self._id) as record:
             record.owes_commits = handoff.owes_commits = bool(shipment.cuts)
             record.shipment, record.mark, record.operations = shipment.number, mark, handoff.operations

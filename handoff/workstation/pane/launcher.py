@@ -27,7 +27,7 @@ from handoff.system.birth import birth
 from handoff.workstation import ending, logout
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.notify import notify
-from handoff.workstation.pane import repo_setup
+from handoff.workstation.pane import readback, repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
 from handoff.workstation.pane.monitor import Monitor
 from handoff.workstation.pane.outbox import Outbox
@@ -44,6 +44,10 @@ _Warmed = tuple[Profile, Manifest, list[str]]
 
 class _Over(BaseException):
     """There is nothing more for this pane to do."""
+
+
+def _owes_readback(record: WorkstationRecord) -> bool:
+    return record.readback.number < record.readbacks_asked
 
 
 def main(id: str, environment: dict[str, str], opener: tuple[int, str]) -> None:
@@ -124,14 +128,17 @@ class Launcher(Spawn):
         print(f"handoff {hosted.id}: getting {hosted.agent.label} ready…", flush=True)
         self._note(launched=time.time(), boot=machine.boot())
         warmed = self._warm_up(runner, again=False)
+        warmed = self._read_back_if_asked(runner, warmed)
         if self._current().stage not in OWNS:
             runner.rehearse(hosted.profile())
-        while hosted.spec().standby and self._current().stage not in OWNS:
-            warmed = self._stand_by(runner, warmed)
-        # The laptop may have asked for another agent as it left standby.
-        self._wait_for(lambda record: record.stage in OWNS or not record.ready)
-        warmed = warmed if self._current().ready else self._warm_up(runner, again=True)
-        self._wait_for(lambda record: record.stage in OWNS)
+        while self._current().stage not in OWNS:
+            if hosted.spec().standby:
+                warmed = self._stand_by(runner, warmed)
+            else:
+                self._wait_for(lambda record: record.stage in OWNS or not record.ready or _owes_readback(record))
+                # The laptop may have asked for another agent as it left standby.
+                warmed = warmed if self._current().ready else self._warm_up(runner, again=True)
+            warmed = self._read_back_if_asked(runner, warmed)
         hosted.sync_fence()
         # A server takes its rules as it starts, and the user may have tightened them since.
         if warmed != self._wanted(runner):
@@ -144,7 +151,7 @@ class Launcher(Spawn):
                 filter.install(root, name)
             repo_setup.run_all(hosted, lambda step: self._note(step=step))
             if warnings := hosted.overlay.drop_broken_git_hooks():
-                self._note(warnings=warnings)
+                hosted.warn(*warnings)
             time.sleep(max(0, profile.newest + 0.01 - time.time()))
             mark = hosted.agent.history.mark(self._session)
             runner.begin(profile, hosted.record().prompt)
@@ -161,6 +168,16 @@ class Launcher(Spawn):
                 runner.begin(profile, DEFAULT_PROMPT if interrupted else None)
             working = interrupted
         self._keep_watch(Monitor(hosted, Outbox(hosted, runner, profile), working), runner, profile)
+
+    def _read_back_if_asked(self, runner: Runner, warmed: _Warmed) -> _Warmed:
+        """Answer the laptop's question about the set-up, with the agent as that now has it."""
+        record = self._current()
+        if record.stage in OWNS or not _owes_readback(record):
+            return warmed
+        if warmed != self._wanted(runner):
+            warmed = self._warm_up(runner, again=True)
+        self._note(readback=readback.read_back(self._hosted, runner, record.readbacks_asked))
+        return warmed
 
     def _wanted(self, runner: Runner) -> _Warmed:
         return self._hosted.profile().settled(), self._hosted.overlay.manifest(), self._loaded(runner)
@@ -199,6 +216,8 @@ class Launcher(Spawn):
         """Until something has changed."""
         hosted, seen, since = self._hosted, self._current(), time.time()
         while (record := self._current()) == seen and record.ready and record.spec and record.spec.standby:
+            if _owes_readback(record):
+                return warmed
             self._require_running()
             if time.time() > since + record.spec.standby:
                 hosted.journal.revoke(hosted.id, _LAPSED)

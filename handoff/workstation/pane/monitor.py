@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from handoff.core.errors import Notice
 from handoff.core.records import DEFAULT_PROMPT
 from handoff.core.session import Activity, SessionState
 from handoff.core.states import Stage
@@ -12,6 +13,7 @@ from handoff.core.text import duration
 from handoff.mux import registry as multiplexers
 from handoff.workstation import condition
 from handoff.workstation.condition import MOST_CONTINUATIONS, Condition
+from handoff.workstation.guards import GuardRecords
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.notify import notify
 from handoff.workstation.pane import outbox
@@ -42,6 +44,7 @@ class Monitor:
         hosted, state = self._hosted, self._hosted.state()
         now = self._condition(state)
         if stage is Stage.ACCEPTED:
+            self._announce_crashed_guards()
             delivering = self._outbox.deliver(state)
             self._announce(now, delivering)
             if not delivering and 0 < now.continues < time.time() - _AFTER_RESET_SECONDS:
@@ -55,6 +58,13 @@ class Monitor:
         if now.state.activity is not self._shown:
             self._multiplexer.report(hosted.id, hosted.agent.program.word, now.state.activity)
             self._shown = now.state.activity
+
+    def _announce_crashed_guards(self) -> None:
+        hosted = self._hosted
+        for message in GuardRecords(hosted.folder).take_new_crashes():
+            hosted.warn(Notice("guard_failed", message, f"Fix it on the workstation: `handoff open {hosted.id}`."))
+            hosted.note(message)
+            notify(hosted, "guard_failed", message)
 
     def _condition(self, state: SessionState) -> Condition:
         """It reads the history, so it is kept while nothing changes."""

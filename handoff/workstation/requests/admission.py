@@ -47,5 +47,5 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
 
 def open_pane(hosted: HostedHandoff, request: messages.OpenPane) -> None:
     admit(hosted, request.spec)
-    panes.change_group(hosted, request.spec.group)
+    panes.close_if_outdated(hosted, request.spec.group)
     panes.ensure_launcher(hosted)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from handoff.core import messages
 from handoff.core.errors import CLOSED_THERE, Failure
+from handoff.core.readback import Readback
 from handoff.core.states import Stage
 from handoff.git import seeds, shallow
 from handoff.git.snapshot import Repo
@@ -137,9 +138,12 @@ def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
     return True
 
 
-def ready(hosted: HostedHandoff, request: messages.Ready) -> None:
+def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
+    with hosted.journal.edit(hosted.id) as record:
+        record.readbacks_asked += 1
     # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
     _await_pane(hosted, outlived=request.busy or not logout.is_proved())
+    return hosted.record().readback
 
 
 def _await_pane(hosted: HostedHandoff, outlived: bool) -> None:
@@ -151,6 +155,7 @@ def _await_pane(hosted: HostedHandoff, outlived: bool) -> None:
         if not running:
             # It was there when the other connection ended, and this one has not been cut since.
             raise Failure.of(login.ended_at_logout())
-        if record.ready and (record.outlived_login or not outlived):
+        answered = record.readback.number == record.readbacks_asked
+        if record.ready and answered and (record.outlived_login or not outlived):
             return
         hosted.journal.wait(0.25)

@@ -29,6 +29,7 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
             record.processes, record.ready, record.dialog = {}, False, ""
             # An earlier pane was made by another login, so its survival says nothing about this one.
             record.outlived_login = False
+            record.launcher_build = str(build.PACKAGE)
         # Not on the command line, which herdr saves. The launcher deletes the file as it reads it.
         orders = hosted.folder / "orders.json"
         files.write(orders, json.dumps({"environment": dict(os.environ), "opener": [os.getpid(), birth(os.getpid())]}))
@@ -45,11 +46,12 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
             orders.unlink(missing_ok=True)
 
 
-def change_group(hosted: HostedHandoff, group: Group) -> None:
-    """Close the pane of a standby whose group has changed, so that the next one opens in the new group."""
+def close_if_outdated(hosted: HostedHandoff, group: Group) -> None:
+    """Close the pane of a standby whose group has changed, or whose launcher is from before an upgrade."""
     with hosted.lock("pane"):
         with hosted.journal.edit(hosted.id) as record:
-            if record.spec is None or record.spec.group == group:
+            outdated = record.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
+            if record.spec is None or (record.spec.group == group and not outdated):
                 return
             if record.stage is not Stage.RECEIVING or record.imported:
                 return

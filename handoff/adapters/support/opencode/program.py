@@ -52,6 +52,9 @@ class SharedProgram(Program):
     def is_shared(self, process: Process) -> bool:
         return "opencode" in Path(process.argv[0]).name and "--service" in process.argv
 
+    def guard_variables(self) -> dict[str, str]:
+        return super().guard_variables() | {"HANDOFF_PLUGINS": str(self.config / "plugins")}
+
     def without_proxy(self) -> dict[str, str]:
         """For a client of our own server."""
         return {name: f"{self.environment.get(name, '')},127.0.0.1" for name in ("NO_PROXY", "no_proxy")}

@@ -11,7 +11,7 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
-from handoff.adapters.support import hook_settings
+from handoff.adapters.support import guard_plugins, hook_settings
 from handoff.adapters.support import items as shared_items
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode import items
@@ -42,7 +42,10 @@ class SharedSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         for effect, pattern in _without_secrets(self._rules(session))[1]:
             yield from shared_items.secret_rule(effect, pattern, "the permission rules")
-        yield from items.of(self.program, Path(session.cwd))
+        # With this variable, its executable is the Bun that it was built with.
+        variables = f"BUN_BE_BUN=1 HANDOFF_OPENCODE={self.program.major}"
+        trial = f'{variables} exec "$HANDOFF_PROGRAM" --no-install {guard_plugins.SCRIPT}'
+        yield from guard_plugins.with_guards(items.of(self.program, Path(session.cwd)), Path(session.cwd), trial)
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in items.servers(items.own_settings(self.program))]

@@ -6,21 +6,21 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.support import arguments, items, overlay
+from handoff.adapters.support import arguments, guard_plugins, items, launches, overlay
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.overlay import OVERLAY, Item
 from handoff.system import dirs, files
 
 Flags = list[tuple[str, list[str]]]
 BLOCKING = r"""on\(\s*["'`](tool_call|user_bash|input)\b|setActiveTools|name: ["'](bash|write|edit)["']"""
+# The agent loads our script as its only extension, and that ends it before a session begins.
+TRIAL = f'exec "$HANDOFF_PROGRAM" --no-extensions --no-session --extension {guard_plugins.SCRIPT} --mode rpc'
 PROMPTS = {"--system-prompt": "SYSTEM.md", "--append-system-prompt": "APPEND_SYSTEM.md"}
 
 
 def flags(agent: str, session: str, known: dict[str, int | None]) -> Flags:
     """Of its process, or else its last one. The bridge keeps them, since a process overwrites them with its title."""
-    records = presence.open_records(agent, [session]) or presence.records(agent, [session])
-    return list(arguments.given(records[-1].get("arguments", []), known)) if records else []
+    return list(arguments.given(launches.last_record(agent, session).get("arguments", []), known))
 
 
 def as_extension(item: Item, provided: str) -> Item:

@@ -1,0 +1,67 @@
+"""A Claude Code session's permission mode, which the user changes with a key that no hook hears of."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+from handoff.adapters import presence
+from handoff.adapters.claude.history import ClaudeHistory
+from handoff.adapters.claude.layers import SetUp
+from handoff.adapters.support import launches
+from handoff.core.session import Activity, Session
+from handoff.store import board
+from handoff.system import birth
+
+BYPASS, ASKS = "bypassPermissions", "default"
+_BYPASSING = {BYPASS, f"--permission-mode={BYPASS}", "--dangerously-skip-permissions"}
+
+
+def of(history: ClaudeHistory, session: Session) -> str:
+    """Return the mode that the session's UI shows, or showed last. Where that is not known, one that asks."""
+    record, options = launches.last_record(session.agent, session.id), launches.options(session)
+    if session.state.pid not in (None, record.get("pid")):
+        record = {}
+    heard, written = record.get("permissions"), history.last_value(session.id, "permissionMode") or ASKS
+    if not heard:
+        # A process that resumes a session does not inherit the bypass.
+        mode = ASKS if written == BYPASS and not _BYPASSING.intersection(options or []) else written
+    elif session.state.live:
+        is_fenced = board.read(board.FENCES, session.agent, session.id) is not None
+        in_request = is_fenced and session.state.activity is Activity.ACTIVE
+        mode = ASKS if in_request and heard != "plan" and may_have_changed(record) else heard
+    else:
+        # It writes its mode into the transcript as it quits. After a trip, the last one there is the workstation's.
+        came_back = (board.read(board.NOTES, session.agent, session.id) or {}).get("at", 0) > record["heard"]
+        mode = written if record["closed"] and not came_back else heard
+    # The bypass was given together with flags, which may have denied something.
+    return ASKS if mode == BYPASS and options is None else str(mode)
+
+
+def of_new_session(set_up: SetUp) -> str:
+    """Return the mode that the settings give a new session, or nothing if they leave it to Claude Code."""
+    if not set_up.answers.effective.get("permissions", {}).get("defaultMode"):
+        return ""
+    mode = str(set_up.answers.session["current_permission_mode"])
+    # Print mode skips the warning that a UI shows first, and only the user can have passed that.
+    own = [set_up.answers.sources.get(source, {}) for source in ("userSettings", "policySettings")]
+    warned = any(settings.get("skipDangerousModePermissionPrompt") for settings in own)
+    named = {settings.get("permissions", {}).get("defaultMode") for settings in own}
+    if mode in (BYPASS, "auto") and not (mode in named and (warned or mode == "auto")):
+        return ASKS
+    return mode
+
+
+def may_have_changed(record: presence.Record) -> bool:
+    """Return whether the process has read a key since a hook last heard its mode. A terminal notes when that was."""
+    if record.get("run") or "mode_at" not in record:
+        return False
+    pid = record["pid"]
+    terminal = (
+        f"/proc/{pid}/fd/0" if sys.platform == "linux" else f"/dev/{birth.ps('-o', 'tty=', '-p', str(pid)).strip()}"
+    )
+    with suppress(OSError):
+        is_terminal = os.path.realpath(terminal).startswith(("/dev/pts/", "/dev/tty"))
+        return is_terminal and bool(os.stat(terminal).st_atime > record["mode_at"])
+    return False

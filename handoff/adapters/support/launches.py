@@ -1,0 +1,31 @@
+"""How a session's process was started. Its flags can hold limits, so the bridge keeps them for after it has ended."""
+
+from __future__ import annotations
+
+from handoff.adapters import presence
+from handoff.core.session import Session
+from handoff.store import board
+from handoff.system import processes
+
+
+def last_record(agent: str, session: str, having: str = "session") -> presence.Record:
+    """Return the record with that field of the process that has the session, or else of the last one that had it.
+
+    A session that came back under a new id has none until it is resumed, so that of its old id counts.
+    """
+    seen = [session]
+    while not (records := [record for record in presence.records(agent, seen[-1:]) if having in record]):
+        fences = ((name, board.read(board.FENCES, agent, name) or {}) for name in board.names(board.FENCES, agent))
+        earlier = next((name for name, fence in fences if fence.get("successor") == seen[-1]), None)
+        if earlier is None or earlier in seen:
+            return {}
+        seen.append(earlier)
+    return max(reversed(records), key=lambda record: presence.alive(record) and not record.get("closed"))
+
+
+def options(session: Session) -> list[str] | None:
+    """Return the words of the session's command line, or None if they are not known."""
+    if session.state.pid and (process := processes.find(session.state.pid)):
+        return process.options()
+    launch = last_record(session.agent, session.id, "launch").get("launch")
+    return list(launch["options"]) if launch else None

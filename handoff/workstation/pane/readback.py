@@ -1,0 +1,57 @@
+"""Reading a set-up back on the workstation: asking the agent what it has loaded, and trying its guards."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from handoff.adapters.base import Runner
+from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.support import guards
+from handoff.core.readback import Check, Guard, Loaded, Outcome, Readback
+from handoff.workstation.guards import GuardRecords
+from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.pane import repo_setup
+
+_GUARDS_AT_ONCE = 4
+
+
+def read_back(hosted: HostedHandoff, runner: Runner, number: int) -> Readback:
+    """Return how the overlay's checks turn out, as the answer to the laptop's request of that number."""
+    checks, loaded = hosted.overlay.checks(), runner.read_back(hosted.profile())
+    environment = hosted.agent.program.environment | hosted.overlay.git_variables() | {RUN_VARIABLE: hosted.id}
+    environment |= hosted.agent.program.guard_variables() | (loaded.variables if loaded else {})
+    named = [(name, guard) for name, check in checks.items() for guard in check.guards]
+    outcomes = _try_all([guard for _, guard in named], environment)
+    failing = [guard for _, guard in named if not guard.has_copy and _may_need_setup(outcomes[guard.key])]
+    if failing and any(tree.setup for tree in hosted.spec().worktrees):
+        # Otherwise `setup` runs after the grant.
+        repo_setup.run_ahead(hosted)
+        outcomes |= _try_all(failing, environment)
+    records = GuardRecords(hosted.folder)
+    for name, guard in named:
+        records.note_trial(guard.key, name, outcomes[guard.key])
+    missing = _missing(checks, loaded, hosted.agent.label) if loaded else {}
+    return Readback(number, missing, {key: outcome for key, outcome in outcomes.items() if not outcome.is_clean})
+
+
+def _may_need_setup(outcome: Outcome) -> bool:
+    """Many a guard ends with a `grep` that finds nothing, which gives status 1 and no word."""
+    return not outcome.is_clean and (outcome.status != 1 or bool(outcome.said))
+
+
+def _try_all(wanted: list[Guard], environment: dict[str, str]) -> dict[str, Outcome]:
+    with ThreadPoolExecutor(_GUARDS_AT_ONCE) as pool:
+        outcomes = pool.map(partial(guards.try_out, environment=environment), wanted)
+        return {guard.key: outcome for guard, outcome in zip(wanted, outcomes, strict=True)}
+
+
+def _missing(checks: dict[str, Check], loaded: Loaded, label: str) -> dict[str, str]:
+    """Return the reason for each item that lacks a sign. A sign itself is not shown, since it may be a long command."""
+    found = {}
+    for name, check in checks.items():
+        for sign in check.signs:
+            if sign not in loaded.signs:
+                why = loaded.reasons.get(sign) or loaded.reasons.get("")
+                found[name] = f"{label} on the workstation does not load it" + (f": {why}" if why else "")
+    return found
