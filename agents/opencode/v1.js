@@ -33,6 +33,12 @@ async function server({ client, directory }) {
     {
       toast: (_, message, good) => toast(message, good),
       interrupt: (id) => client.session.abort({ path: { id } }),
+      // The agent and model are named, or `plan` would become `build`.
+      async prompt(id, text) {
+        const { info } = (await client.session.messages({ path: { id } })).data.findLast((/** @type {any} */ each) => each.info.role === "user")
+        const { providerID, modelID, variant = info.variant } = info.model
+        await client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text }], agent: info.agent, model: { providerID, modelID }, variant } })
+      },
       // The two calls that `opencode export` makes, without the second that it takes to start.
       async export({ sessions, folder }) {
         for (const id of sessions) {

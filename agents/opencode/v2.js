@@ -29,7 +29,10 @@ async function setup(ctx) {
   if (!ctx.session) return
   if (process.env.HANDOFF_RENEW) return void renew(ctx.integration.connection, process.env.HANDOFF_RENEW)
   const directory = ctx.location.directory
-  const host = { interrupt: (/** @type {string} */ sessionID) => ctx.session.interrupt({ sessionID }) }
+  const host = {
+    interrupt: (/** @type {string} */ sessionID) => ctx.session.interrupt({ sessionID }),
+    prompt: (/** @type {string} */ sessionID, /** @type {string} */ text) => ctx.session.prompt({ sessionID, text }),
+  }
   // The user's server outlives its UIs, so there an idle session is live only if a UI says that it shows it.
   const bridge = new Bridge("opencode2", host, { database: process.env.OPENCODE_DB, background: !process.env.HANDOFF_RUN })
   bridge.primer(directory)

@@ -185,6 +185,10 @@ class Sessions(ABC):
         state = self.state(id)
         return state if state.busy else None
 
+    def prompt(self, id: str, text: str) -> bool:
+        """Give a prompt to an idle session in the user's own terminal. Return False if the agent offers no way."""
+        return False
+
     def questions(self, id: str) -> list[tuple[str, Question]]:
         """The permission prompts that bridges have announced, oldest first, each with the session that asks."""
         return [

@@ -176,6 +176,10 @@ class Handoff:
     note: str = ""
     moves: dict[str, str] = field(default_factory=dict)
     mark: int = 0
+    # If a turn was under way at the fence: where the history ended then. A rollback continues that turn.
+    turn_mark: int | None = None
+    # Whether `--now` ended a running tool. The model may answer that as if its work were done.
+    tool_interrupted: bool = False
     # The workstation's folder of stored tool output, as it was when the work came back.
     far_outputs: str = ""
     # The command there that packs what did not travel.

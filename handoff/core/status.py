@@ -15,6 +15,7 @@ from handoff.core.states import COMING_HOME, GRANTED_AWAY, OVER, Pending, Phase,
 SCHEMA = 1
 NO_HANDOFFS = "No handoffs. `handoff start` makes one."
 STALLED_AFTER = 600.0
+FENCE_OPENING = "This session went to"
 
 
 @dataclass
@@ -41,7 +42,7 @@ def state(handoff: Handoff) -> str:
 
 def fence_message(handoff: Handoff) -> str:
     ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
-    return f"This session went to {handoff.workstation}. {ways}"
+    return f"{FENCE_OPENING} {handoff.workstation}. {ways}"
 
 
 def accepted(report: Report) -> bool:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from handoff.adapters.support.hook_events import Dialect, Reply
 
 _PATIENCE_SECONDS = 3
+_SIGNAL_SECONDS = 60
 # hook.sh turns this exit code into the one that wakes a session.
 _WAKE = 42
 
@@ -83,7 +84,8 @@ def _on_nudge(agent: str, event: Dialect) -> None:
     name = f"{event.session}.nudge"
     if board.read(board.SIGNALS, agent, name) is not None:
         board.remove(board.SIGNALS, agent, name)
-        if _fence(agent, event) is not None:
+        has_prompt = board.read(board.SIGNALS, agent, f"{event.session}.prompt") is not None
+        if has_prompt or _fence(agent, event) is not None:
             os._exit(_WAKE)
 
 
@@ -118,9 +120,19 @@ def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
         _record(agent, event, "blocked")
         return event.block_prompt(start(event.session, words)[0])
     if refusal is None:
-        return None
+        text = _take_prompt(agent, event.session)
+        return event.context(text) if text else None
     _record(agent, event, "blocked")
     return event.block_prompt(refusal)
+
+
+def _take_prompt(agent: str, session: str) -> str | None:
+    """Take the text that handoff has woken the session for, if there is one and it is recent."""
+    signal = board.read(board.SIGNALS, agent, f"{session}.prompt")
+    if signal is None:
+        return None
+    board.remove(board.SIGNALS, agent, f"{session}.prompt")
+    return signal.get("text") if time.time() - signal.get("at", 0) < _SIGNAL_SECONDS else None
 
 
 def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:

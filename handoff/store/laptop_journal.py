@@ -37,6 +37,13 @@ def _is_laid_out_alike(one: Handoff, other: Handoff) -> bool:
     return layout(one) == layout(other)
 
 
+def will_begin_afresh(failed: Handoff) -> bool:
+    """Return whether a second handoff takes this one's place, because its standby may be why it failed."""
+    if not failed.fallback or failed.error is None:
+        return False
+    return not failed.granted or failed.error.code in _MAY_BE_STALE
+
+
 def _unfinished_return(handoff: Handoff) -> Notice:
     message = "`handoff back` did not finish, so your checkout may have only part of the session's work."
     return Notice("back_unfinished", message, f"`handoff back {handoff.id}` brings the rest.")
@@ -160,6 +167,7 @@ class LaptopJournal:
             self._begin_return(handoff, move.to)
         if move.to is Phase.RUNNING:
             handoff.fallback = ""
+            handoff.turn_mark = None
         coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
         handoff.obstacle = error if coming_home else None
         handoff.error = handoff.error or (None if coming_home else error)
@@ -173,15 +181,16 @@ class LaptopJournal:
         handoff.phase = move.to
         handoff.rested = time.time() if move.to in AT_REST else handoff.rested
         self._put(handoff)
-        if handoff.phase is Phase.ENDED and handoff.fallback and not coming_home:
+        if handoff.phase is Phase.ENDED and will_begin_afresh(handoff) and not coming_home:
             self._fall_back(handoff)
 
     def _fall_back(self, failed: Handoff) -> None:
         """What a standby had made ready may have gone bad. In the same transaction, so that no watcher sees the gap."""
-        if failed.error and (not failed.granted or failed.error.code in _MAY_BE_STALE):
-            trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
-            spec = replace(failed.spec, id=failed.fallback, worktrees=trees)
-            self._begin(_as_asked(Handoff(spec, failed.workstation, failed.source_cwd), failed))
+        trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
+        spec = replace(failed.spec, id=failed.fallback, worktrees=trees)
+        fresh = Handoff(spec, failed.workstation, failed.source_cwd)
+        fresh.turn_mark, fresh.tool_interrupted = failed.turn_mark, failed.tool_interrupted
+        self._begin(_as_asked(fresh, failed))
 
     def returned_to(self, cwd: Path) -> Handoff | None:
         """The handoff whose returned copy holds this folder."""

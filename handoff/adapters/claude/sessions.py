@@ -178,6 +178,15 @@ class ClaudeSessions(Sessions):
                 os.utime(self.program.settings_file)
         return True
 
+    def prompt(self, id: str, text: str) -> bool:
+        """Wake the session. The hook that sees its new turn begin adds the text."""
+        board.signal(self.program.name, id, "prompt", text=text)
+        board.signal(self.program.name, id, "nudge")
+        # For a process that watches no file of ours.
+        with suppress(OSError):
+            os.utime(self.program.settings_file)
+        return True
+
     def jobs(self, id: str) -> list[Process]:
         return [process for process in super().jobs(id) if not Path(process.argv[0]).name.startswith("claude")]
 

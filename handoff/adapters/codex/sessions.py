@@ -132,6 +132,14 @@ class CodexSessions(Sessions):
                     _interrupt(daemon, self.history.family(id))
         return state
 
+    def prompt(self, id: str, text: str) -> bool:
+        """Start a turn through the daemon, which keeps the thread's model, sandbox and approvals."""
+        if not self.program.status(id):
+            return False
+        with self.program.daemon() as daemon:
+            return bool(daemon and daemon.call("turn/start", threadId=id, input=[{"type": "text", "text": text}]))
+        return False
+
     def question(self, id: str, pane: Pane) -> Question | None:
         """Its hook has ended before the dialog shows, so the screen says which one that is."""
         asked = [question for _, question in self.questions(id)]

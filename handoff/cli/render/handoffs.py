@@ -29,7 +29,7 @@ _DOING = {
 }
 
 # The warnings that still matter once a handoff has failed or been cancelled.
-_AFTER_THE_END = ("revoke_owed", "back_unfinished")
+_AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed")
 
 
 def _title(view: View) -> str:

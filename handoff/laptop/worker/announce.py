@@ -34,6 +34,9 @@ def announce(journal: LaptopJournal, handoff: Handoff) -> None:
             "Not safe to close",
             one_line(f"{errors[0].message} {errors[0].hint}") if errors else "`handoff status` says why.",
         )
+    stopped = [warning for other in batch for warning in other.warnings if warning.code == "turn_stopped"]
+    if stopped:
+        text = one_line(f"{text} {stopped[0].message} {stopped[0].hint}")
     for other in batch:
         board.signal(other.spec.agent, other.spec.session, "toast", message=f"{title}. {text}", good=safe)
     if any(other.announce for other in batch):

@@ -115,6 +115,8 @@ class Driver:
                 board.lift(handoff.spec.agent, handoff.spec.session, self._id)
                 if handoff.error and handoff.error.code == "session_away":
                     self._fence_unrecorded()
+                elif handoff.turn_mark is not None:
+                    self.outbound.continue_turn(handoff)
 
     def _fence_unrecorded(self) -> None:
         """The workstation runs the session under a handoff whose record and fence this laptop has lost."""

@@ -26,7 +26,7 @@ from handoff.git.snapshot import Repo
 from handoff.laptop import transfer
 from handoff.laptop.overlay.delivery import Delivery
 from handoff.laptop.overlay.plan import Plan
-from handoff.laptop.worker import briefing, warnings
+from handoff.laptop.worker import briefing, stopped_turn, warnings
 from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.forecast import Forecast
 from handoff.link.client import Link, PendingReply
@@ -275,7 +275,9 @@ class Outbound:
         spec, started = handoff.spec, time.monotonic()
         self._reporter.step("fencing the session")
         agent, interrupt = self._context.agent, None
-        self._note_question(agent.sessions.state(spec.session))
+        before = agent.sessions.state(spec.session)
+        self._note_turn(before)
+        self._note_question(before)
         while True:
             # A second `start --now` may come while we wait.
             if interrupt != (interrupt := self._context.handoff().interrupt):
@@ -286,6 +288,9 @@ class Outbound:
             state = next(filter(None, [agent.sessions.stop(session, interrupt, waited) for session in sessions]), None)
             if state is None:
                 return
+            # An adapter also reports an idle session as active, while it waits for its history to settle.
+            if state.activity is not Activity.ACTIVE:
+                self._note_turn(state)
             self._note_question(state)
             self._reporter.step(waiting_for(state))
             time.sleep(0.015 if waited < 2 else 0.1)
@@ -299,6 +304,24 @@ class Outbound:
                 board.inherit(agent, record["session"], origin, made)
                 found.append(record["session"])
         return found[1:]
+
+    def continue_turn(self, handoff: Handoff) -> None:
+        """After a rollback, have the turn go on that the fence ended."""
+        self._reporter.step("continuing the session here")
+        stopped_turn.go_on(self._context, handoff)
+
+    def _note_turn(self, state: SessionState) -> None:
+        """Record that the fence meets a turn under way, which a rollback must then continue."""
+        if not state.busy:
+            return
+        handoff = self._context.handoff()
+        if handoff.turn_mark is None:
+            mark = self._context.agent.history.mark(handoff.spec.session)
+            with self._context.journal.edit(self._id) as record:
+                record.turn_mark = mark
+        if handoff.interrupt and state.activity is Activity.RUNNING_TOOL and not handoff.tool_interrupted:
+            with self._context.journal.edit(self._id) as record:
+                record.tool_interrupted = True
 
     def _note_question(self, state: SessionState) -> None:
         """The fence withdraws it."""

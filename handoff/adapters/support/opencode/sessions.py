@@ -9,6 +9,7 @@ from handoff.adapters.base import Sessions
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core.session import Activity, Session, SessionState
+from handoff.store import board
 
 
 class SharedSessions(Sessions):
@@ -52,6 +53,10 @@ class SharedSessions(Sessions):
             for record in presence.open_records(self.program.name)
             for id in filter(None, (record["session"], record.get("parent")))
         }
+
+    def prompt(self, id: str, text: str) -> bool:
+        board.signal(self.program.name, id, "prompt", text=text)
+        return True
 
     def must_fork(self, id: str, folder: Path) -> bool:
         """A running process reads the history afresh for every request."""

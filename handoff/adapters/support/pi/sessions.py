@@ -11,6 +11,7 @@ from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.rows import Row, rows, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Session
+from handoff.store import board
 
 _VARIABLES = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
 
@@ -31,6 +32,10 @@ class PiFamilySessions(Sessions):
     def find(self, id: str) -> Session | None:
         path = self.history.transcript(id)
         return self._session(path) if path else None
+
+    def prompt(self, id: str, text: str) -> bool:
+        board.signal(self.program.name, id, "prompt", text=text)
+        return True
 
     def _session(self, path: Path) -> Session | None:
         opening = list(rows(path, limit=20))
