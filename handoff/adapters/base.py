@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
 from handoff.adapters import presence
+from handoff.adapters.local_setup import LocalSetup
 from handoff.adapters.program import Program
 from handoff.core.conversation import LogEntry, Question
 from handoff.core.errors import Failure
@@ -426,6 +427,7 @@ class Agent:
     settings: Settings
     # Given a session, its folder and the way to start processes.
     runner: Callable[[str, Path, Spawn], Runner]
+    local_setup: LocalSetup
 
     @property
     def name(self) -> str:

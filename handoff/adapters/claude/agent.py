@@ -9,6 +9,7 @@ from pathlib import Path
 from handoff.adapters.base import Agent
 from handoff.adapters.claude.bridge import ClaudeBridge
 from handoff.adapters.claude.history import ClaudeHistory
+from handoff.adapters.claude.local_setup import ClaudeLocalSetup
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.runner import ClaudeRunner
 from handoff.adapters.claude.sessions import ClaudeSessions
@@ -21,4 +22,13 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = ClaudeHistory(program)
     sessions, settings = ClaudeSessions(program, history), ClaudeSettings(program, history)
     bridge, runner = ClaudeBridge(program, sessions), partial(ClaudeRunner, program, settings)
-    return Agent(program, history, ClaudeTransfer(program, history), sessions, bridge, settings, runner)
+    return Agent(
+        program,
+        history,
+        ClaudeTransfer(program, history),
+        sessions,
+        bridge,
+        settings,
+        runner,
+        ClaudeLocalSetup(settings),
+    )

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
@@ -126,6 +127,15 @@ class ClaudeSettings(Settings):
                 for project in projects:
                     project.update(answers)
                 files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
+
+    def add_answers(self, answers: dict[str, dict[str, Any]]) -> None:
+        """Record these answers for each folder, less those that the user has given there already."""
+        with self._state_lock():
+            state = hook_settings.read(self.program.state_file)
+            projects = state.setdefault("projects", {})
+            for folder, given in answers.items():
+                projects[folder] = given | projects.get(folder, {})
+            files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
 
     @contextmanager
     def _state_lock(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from handoff.adapters.base import Agent
 from handoff.adapters.codex.bridge import CodexBridge
 from handoff.adapters.codex.history import CodexHistory
+from handoff.adapters.codex.local_setup import CodexLocalSetup
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.codex.runner import CodexRunner
 from handoff.adapters.codex.sessions import CodexSessions
@@ -22,4 +23,4 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     transfer = CodexTransfer(program, history, hosting=hosted is not None)
     sessions, bridge = CodexSessions(program, history, transfer), CodexBridge(program, history)
     settings, runner = CodexSettings(program, history), partial(CodexRunner, history)
-    return Agent(program, history, transfer, sessions, bridge, settings, runner)
+    return Agent(program, history, transfer, sessions, bridge, settings, runner, CodexLocalSetup(program))

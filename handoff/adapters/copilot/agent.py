@@ -9,6 +9,7 @@ from pathlib import Path
 from handoff.adapters.base import Agent
 from handoff.adapters.copilot.bridge import CopilotBridge
 from handoff.adapters.copilot.history import CopilotHistory
+from handoff.adapters.copilot.local_setup import CopilotLocalSetup
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.copilot.runner import CopilotRunner
 from handoff.adapters.copilot.sessions import CopilotSessions
@@ -21,4 +22,6 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = CopilotHistory(program)
     transfer, sessions = CopilotTransfer(program, history), CopilotSessions(program, history)
     settings, runner = CopilotSettings(program, history), partial(CopilotRunner, program)
-    return Agent(program, history, transfer, sessions, CopilotBridge(program), settings, runner)
+    return Agent(
+        program, history, transfer, sessions, CopilotBridge(program), settings, runner, CopilotLocalSetup(program)
+    )

@@ -9,6 +9,7 @@ from pathlib import Path
 from handoff.adapters.base import Agent
 from handoff.adapters.omp.bridge import OmpBridge
 from handoff.adapters.omp.history import OmpHistory
+from handoff.adapters.omp.local_setup import OmpLocalSetup
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.omp.runner import OmpRunner
 from handoff.adapters.omp.sessions import OmpSessions
@@ -21,4 +22,4 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = OmpHistory(program)
     transfer, sessions = OmpTransfer(program, history), OmpSessions(program, history)
     settings, runner = OmpSettings(program, history), partial(OmpRunner, program, history)
-    return Agent(program, history, transfer, sessions, OmpBridge(program), settings, runner)
+    return Agent(program, history, transfer, sessions, OmpBridge(program), settings, runner, OmpLocalSetup())

@@ -14,6 +14,7 @@ from handoff.adapters.opencode.runner import OpenCodeRunner
 from handoff.adapters.opencode.sessions import OpenCodeSessions
 from handoff.adapters.opencode.settings import OpenCodeSettings
 from handoff.adapters.opencode.transfer import OpenCodeTransfer
+from handoff.adapters.support.opencode.local_setup import SharedLocalSetup
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
@@ -21,4 +22,4 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = OpenCodeHistory(program)
     transfer, sessions = OpenCodeTransfer(program, history), OpenCodeSessions(program, history)
     settings, runner = OpenCodeSettings(program, history, sessions), partial(OpenCodeRunner, transfer)
-    return Agent(program, history, transfer, sessions, OpenCodeBridge(program), settings, runner)
+    return Agent(program, history, transfer, sessions, OpenCodeBridge(program), settings, runner, SharedLocalSetup())

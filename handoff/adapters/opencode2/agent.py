@@ -14,6 +14,7 @@ from handoff.adapters.opencode2.runner import OpenCode2Runner
 from handoff.adapters.opencode2.sessions import OpenCode2Sessions
 from handoff.adapters.opencode2.settings import OpenCode2Settings
 from handoff.adapters.opencode2.transfer import OpenCode2Transfer
+from handoff.adapters.support.opencode.local_setup import SharedLocalSetup
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
@@ -21,4 +22,4 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = OpenCode2History(program)
     transfer, sessions = OpenCode2Transfer(program, history), OpenCode2Sessions(program, history)
     settings, runner = OpenCode2Settings(program, history, sessions), partial(OpenCode2Runner, transfer)
-    return Agent(program, history, transfer, sessions, OpenCode2Bridge(program), settings, runner)
+    return Agent(program, history, transfer, sessions, OpenCode2Bridge(program), settings, runner, SharedLocalSetup())

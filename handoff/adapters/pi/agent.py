@@ -9,6 +9,7 @@ from pathlib import Path
 from handoff.adapters.base import Agent
 from handoff.adapters.pi.bridge import PiBridge
 from handoff.adapters.pi.history import PiHistory
+from handoff.adapters.pi.local_setup import PiLocalSetup
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.pi.runner import PiRunner
 from handoff.adapters.pi.sessions import PiSessions
@@ -21,4 +22,4 @@ def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
     history = PiHistory(program)
     transfer, sessions = PiTransfer(program, history), PiSessions(program, history)
     settings, runner = PiSettings(program, history), partial(PiRunner, program, history)
-    return Agent(program, history, transfer, sessions, PiBridge(program), settings, runner)
+    return Agent(program, history, transfer, sessions, PiBridge(program), settings, runner, PiLocalSetup(program))

@@ -18,6 +18,7 @@ from handoff.git.hashing import Changed
 from handoff.git.run import is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.laptop import beside, transfer
+from handoff.laptop.overlay import returned_copy
 from handoff.laptop.progress import Reporter
 from handoff.laptop.worker import history, warnings
 from handoff.laptop.worker.context import StepContext
@@ -198,6 +199,9 @@ class Inbound:
         if handoff.rescued and not home.forked:
             board.fence(spec.agent, spec.session, self._id, f"`handoff back {self._id}` is restoring this session.")
         Path(home.cwd).mkdir(parents=True, exist_ok=True)
+        # Another laptop's paths say nothing about the checkouts here.
+        if outcome.overlaps and not handoff.foreign:
+            home.advice += returned_copy.set_up(agent, handoff, staged(handoff).shipments.shipment(1))
         with self._context.journal.edit(self._id) as record:
             record.result = home
         return home

@@ -1,0 +1,36 @@
+"""Claude Code's local files in a checkout, and its answers about a project."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from handoff.adapters.claude.settings import ClaudeSettings
+from handoff.adapters.local_setup import LocalSetup, counterparts
+from handoff.adapters.support.documents import read_json
+
+_ANSWERS = (
+    "hasTrustDialogAccepted",
+    "hasClaudeMdExternalIncludesApproved",
+    "hasClaudeMdExternalIncludesWarningShown",
+    "enabledMcpjsonServers",
+    "disabledMcpjsonServers",
+    "disabledMcpServers",
+)
+
+
+class ClaudeLocalSetup(LocalSetup):
+    names = (".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
+    inherited = (".claude/settings.local.json",)
+
+    def __init__(self, settings: ClaudeSettings) -> None:
+        self._settings = settings
+
+    def copy_trust(self, original: Path, copy: Path) -> None:
+        projects = read_json(self._settings.program.state_file).get("projects", {})
+        answers: dict[str, dict[str, Any]] = {}
+        for folder, counterpart in counterparts(original, copy):
+            if given := {key: value for key, value in projects.get(folder, {}).items() if key in _ANSWERS and value}:
+                answers.setdefault(counterpart, {}).update(given)
+        if answers:
+            self._settings.add_answers(answers)

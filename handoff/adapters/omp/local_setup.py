@@ -1,0 +1,7 @@
+"""OMP's local files in a checkout. It asks for no trust."""
+
+from handoff.adapters.local_setup import LocalSetup
+
+
+class OmpLocalSetup(LocalSetup):
+    names = (".omp", ".agent", ".agents", ".claude", ".mcp.json", "AGENTS.md", "CLAUDE.md")

@@ -1,0 +1,7 @@
+"""opencode's local files in a checkout. It asks for no trust."""
+
+from handoff.adapters.local_setup import LocalSetup
+
+
+class SharedLocalSetup(LocalSetup):
+    names = (".opencode", ".agents", ".claude", "opencode.json", "opencode.jsonc", "AGENTS.md", "CLAUDE.md")
