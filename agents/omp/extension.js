@@ -1,5 +1,5 @@
 // The bridge for OMP. Its subagents run in the same process, and each calls the function below again.
-import { Bridge, fs, path, questionText, quietly } from "../shared/board.js"
+import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
 import { commandLine, watchQuestions } from "../shared/dialogs.js"
 
 /** @type {Map<string, {omp: any, ctx: any}>} By session. */
@@ -27,7 +27,7 @@ function prompt(id, text) {
 /** @param {any} omp */
 export default function (omp) {
   // Pi may share OMP's folder.
-  if (!omp.arktype) return
+  if (!omp.arktype || answerTrial("omp")) return
   // For an OMP that is one executable: see preload.js.
   if (process.env.HANDOFF_RUN) quietly(() => omp.pi.warmHighlighter())
   let id = ""

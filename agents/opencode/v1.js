@@ -1,5 +1,5 @@
 // The bridge for opencode 1.x.
-import { Bridge, fs, path, questionText, quietly } from "../shared/board.js"
+import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
 
 // opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
@@ -25,6 +25,7 @@ function narrowed(theirs, ours) {
 
 /** @param {{client: any, directory: string}} input @returns {Promise<Record<string, Function>>} */
 async function server({ client, directory }) {
+  if (answerTrial("opencode")) return {}
   /** @param {string} message @param {boolean} good */
   const toast = (message, good) =>
     quietly(() => client.tui.showToast({ body: { title: "handoff", message, variant: good ? "success" : "warning", duration: 15000 } }))

@@ -1,5 +1,5 @@
 // The bridge for OpenCode 2, in its server. tui.js does what only the terminal UI can.
-import { Bridge, questionText, quietly } from "../shared/board.js"
+import { answerTrial, Bridge, questionText, quietly } from "../shared/board.js"
 
 /** The last rule that matches decides, as in OpenCode. @param {string[][]} rules @param {string} action @param {string} resource */
 function effectOf(rules, action, resource) {
@@ -26,7 +26,7 @@ async function renew(connections, provider) {
 /** @param {any} ctx @returns {Promise<(() => void) | undefined>} */
 async function setup(ctx) {
   // 1.x calls this too, with a smaller context.
-  if (!ctx.session) return
+  if (!ctx.session || answerTrial("opencode2")) return
   if (process.env.HANDOFF_RENEW) return void renew(ctx.integration.connection, process.env.HANDOFF_RENEW)
   const directory = ctx.location.directory
   const host = {

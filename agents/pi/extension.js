@@ -1,11 +1,11 @@
 // The bridge for Pi.
-import { Bridge, fs, path, quietly } from "../shared/board.js"
+import { answerTrial, Bridge, fs, path, quietly } from "../shared/board.js"
 import { commandLine, watchQuestions } from "../shared/dialogs.js"
 
 /** @param {any} pi */
 export default function (pi) {
   // OMP may share Pi's folder, and has a bridge of its own.
-  if (pi.arktype) return
+  if (pi.arktype || answerTrial("pi")) return
   /** @type {any} The context of the open session. */
   let current
   /** @type {Bridge} */

@@ -9,6 +9,7 @@ import path from "node:path"
 
 /** @type {{bridge: string}} */
 const SETUP = {}
+const LOADED = Date.now() / 1000
 const ASK_MILLISECONDS = 1500
 // Lets a turn whose tool has just ended stop by itself, at its next request.
 const SETTLE_MILLISECONDS = 150
@@ -88,7 +89,7 @@ class Bridge {
     this.agent = agent
     this.host = host
     this.handoff = findHandoff()
-    this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, ...common }
+    this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, loaded: LOADED, ...common }
     /** @type {Map<string, Tracked>} */
     this.sessions = new Map()
     /** @type {Map<string, Promise<string | undefined>>} */
@@ -335,4 +336,17 @@ class Bridge {
   }
 }
 
-export { Bridge, fs, path, questionText, quietly }
+/**
+ * In a process that handoff has started to try the bridge, report whether its throwaway session would be refused.
+ * @param {string} agent @returns {boolean} Whether this is such a process.
+ */
+function answerTrial(agent) {
+  const id = process.env.HANDOFF_TRIAL
+  if (!id) return false
+  const bridge = new Bridge(agent, {})
+  if (bridge.fence(id)) bridge.write("signals", `${id}.refused`, { at: Date.now() / 1000 })
+  bridge.close()
+  return true
+}
+
+export { answerTrial, Bridge, fs, path, questionText, quietly }

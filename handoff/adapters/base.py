@@ -53,6 +53,13 @@ class LogRecord(NamedTuple):
     end: int | None
 
 
+class Launch(NamedTuple):
+    """Those of an agent's flags and variables that bear on whether it loads the bridge."""
+
+    words: list[str]
+    variables: dict[str, str]
+
+
 class Pane(Protocol):
     """The terminal that the agent has on the workstation."""
 
@@ -245,6 +252,10 @@ class Bridge(ABC):
 
     # What makes a running process load a bridge that was installed after it started.
     reload_advice: ClassVar[str] = ""
+    # The variables with which the agent may skip the bridge.
+    switches: ClassVar[tuple[str, ...]] = ()
+    # Whether the runner starts the agent before the fence, and sees for itself that it has loaded the bridge.
+    is_checked_by_runner: ClassVar[bool] = False
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -264,9 +275,22 @@ class Bridge(ABC):
     @abstractmethod
     def installed(self) -> bool: ...
 
-    def fault(self) -> str:
-        """Why the installed bridge cannot run, if it cannot."""
-        return ""
+    def launch_of(self, process: Process | None) -> Launch:
+        """Return how this process was started, or how a new one would be."""
+        environment = (process and process.environment()) or self.program.environment
+        return Launch([], {name: environment[name] for name in self.switches if environment.get(name)})
+
+    @abstractmethod
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        """Return every file that may decide whether the bridge loads. They only say when to ask the agent again."""
+
+    @abstractmethod
+    def fault(self, cwd: Path, launch: Launch) -> str:
+        """Ask the agent, and try its bridge. Return why a session would not obey a fence, or nothing if it would."""
+
+    def was_loaded_by(self, session: str, cwd: Path) -> bool:
+        """Return whether this session has loaded the bridge since anything changed, so that asking is not needed."""
+        return False
 
     def unbridged(self) -> list[Process]:
         return [

@@ -49,7 +49,7 @@ def uninstall(shared_too: bool) -> Removal:
     agents = registry.agents()
     # Decided for all first, since two agents may have one file.
     reasons = {agent.name: "" if shared_too else sharing.why_shared(agent.bridge.file) for agent in agents}
-    installed = {agent.name for agent in agents if _is_installed(agent)}
+    installed = {agent.name for agent in agents if is_installed(agent)}
     for agent in agents:
         try:
             sharing.note_uninstall(agent.bridge.file)
@@ -68,7 +68,8 @@ def uninstall(shared_too: bool) -> Removal:
     return removal
 
 
-def _is_installed(agent: Agent) -> bool:
+def is_installed(agent: Agent) -> bool:
+    """Return whether the agent has the bridge, in a file that can be read."""
     try:
         return agent.bridge.installed()
     except Failure:

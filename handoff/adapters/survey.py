@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from handoff.adapters import presence, registry
+from handoff.adapters import fence_check, presence, registry
 from handoff.adapters.base import Agent
 from handoff.adapters.support import bridges
 from handoff.core.errors import Failure
@@ -23,7 +24,9 @@ def present() -> list[Agent]:
     return [agent for agent in registry.agents() if found(agent)]
 
 
-def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
+def facts(agents: list[Agent], ask_sign_in: bool, cwd: Path | None = None) -> list[AgentFacts]:
+    """Return how each agent stands. Given a folder, each is also asked whether it would obey a fence there."""
+
     def one(agent: Agent) -> AgentFacts:
         try:
             return examine(agent)
@@ -39,7 +42,7 @@ def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
             agent.program.version(),
             agent.bridge.installed(),
             agent.program.signed_in() if ask_sign_in else None,
-            fault=agent.bridge.fault() if agent.bridge.installed() else "",
+            fault=_fault(agent, cwd) if agent.bridge.installed() else "",
             loaded=any(loaded.values()) or bool(presence.open_records(agent.name)),
             unbridged=[process.pid for process in agent.bridge.unbridged()],
             outdated=[pid for pid, version in loaded.items() if version not in (None, bridges.version())],
@@ -47,3 +50,15 @@ def facts(agents: list[Agent], ask_sign_in: bool) -> list[AgentFacts]:
 
     with ThreadPoolExecutor() as pool:
         return list(pool.map(one, agents))
+
+
+def _fault(agent: Agent, cwd: Path | None) -> str:
+    """Return why the bridge cannot run, or would be skipped in this folder or by a running process."""
+    if (found := bridges.hook_script_fault()) or cwd is None:
+        return found
+    if found := fence_check.fault(agent, cwd):
+        return f"would not obey a fence: {found}"
+    for process in agent.program.processes():
+        if found := fence_check.fault(agent, Path(process.cwd() or cwd), process):
+            return f"pid {process.pid} would not obey a fence: {found}"
+    return ""

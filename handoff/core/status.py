@@ -28,6 +28,8 @@ class View:
     older: Progress | None = None
     # Seen on the workstation itself, which knows nothing of the lid.
     hosted: bool = False
+    # Why the laptop could run the session too, although it is away.
+    unfenced: Notice | None = None
 
 
 def state(handoff: Handoff) -> str:
@@ -60,7 +62,7 @@ def refusal(report: Report) -> Notice | None:
 def safe_to_close(view: View) -> bool:
     """RUNNING can only be reached through the fence. An answer from some time ago says nothing of now."""
     handoff = view.handoff
-    known = not (view.stale or view.hosted)
+    known = not (view.stale or view.hosted or view.unfenced)
     return known and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
 
 
@@ -90,7 +92,7 @@ def warnings(view: View) -> list[Notice]:
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
-    return found + list(filter(None, (view.progress.advice, view.progress.trouble)))
+    return found + list(filter(None, (view.unfenced, view.progress.advice, view.progress.trouble)))
 
 
 def behind(view: View, now: float) -> float | None:

@@ -140,6 +140,9 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
         if reply := event.stop(fence):
             _record(agent, event, TOOLS_DONE)
             return reply
+        if event.session.startswith(board.TRIAL):
+            # A trial of the fence cannot wait for a call to be released.
+            return event.refuse_tool(fence)
         _record(agent, event, "held")
         pid, give_up = event.pid(), time.time() + HOLD_SECONDS - 3600
         born = birth(pid)
@@ -169,7 +172,8 @@ def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
         if "origin" not in record and kind in (START, TOOL) and (origin := event.origin(record)):
             record["origin"] = origin
         record |= {"session": event.session, "pid": pid, "birth": birth(pid), "heard": now}
-        board.write(board.SESSIONS, agent, name, record | {"run": os.environ.get(RUN_VARIABLE)})
+        if not event.session.startswith(board.TRIAL):
+            board.write(board.SESSIONS, agent, name, record | {"run": os.environ.get(RUN_VARIABLE)})
     return record
 
 

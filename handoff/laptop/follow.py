@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, Phase
 from handoff.core.status import View
@@ -44,15 +44,25 @@ def _inquiry(journal: LaptopJournal) -> Inquiry:
     return Inquiry(journal)
 
 
+def _fence_problem(handoff: Handoff) -> Notice | None:
+    # With nothing away, `status` loads no adapter.
+    from handoff.laptop import fences
+
+    return fences.problem(handoff)
+
+
 def ask(journal: LaptopJournal, ids: list[str], inquiry: Inquiry | None = None) -> list[View]:
     """With the workstations' answers of now, where they can be had."""
     handoffs = [journal.get(id) for id in ids]
     stale: dict[str, Failure] = {}
+    unfenced = {handoff.id: _fence_problem(handoff) for handoff in handoffs if handoff.phase is Phase.RUNNING}
     if asked := [handoff for handoff in handoffs if _needs_asking(handoff)]:
         with inquiry or _inquiry(journal) as asking:
             stale = asking.refresh(asked)
     views = [view(journal.get(id), id in stale) for id in ids]
     for each in views:
+        if each.handoff.phase is Phase.RUNNING:
+            each.unfenced = unfenced.get(each.handoff.id)
         if each.handoff.id in stale:
             each.progress.trouble = stale[each.handoff.id].notice
     return views

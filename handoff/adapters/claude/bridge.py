@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import json
+import os
 import time
 from pathlib import Path
+from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import Bridge
-from handoff.adapters.claude import hooks
+from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.claude import ask, hooks
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
-from handoff.adapters.support import bridges, hook_command, hook_settings
+from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings
+from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.hook_events import NUDGE
 from handoff.core.session import Session
-from handoff.system import processes
+from handoff.core.text import one_line
+from handoff.system import dirs, processes
 from handoff.system.processes import Process
 
+# With these it runs no hook, though it still lists them.
 _WITHOUT_HOOKS = {"--bare", "--safe-mode"}
+_SWITCHES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+_SOURCE_FLAGS: dict[str, int | None] = {"--setting-sources": 1, "--settings": 1, "--restricted": 0}
 
 
 class ClaudeBridge(Bridge):
     program: ClaudeProgram
+    switches = _SWITCHES
 
     def __init__(self, program: ClaudeProgram, sessions: ClaudeSessions) -> None:
         super().__init__(program)
@@ -50,16 +60,51 @@ class ClaudeBridge(Bridge):
     def installed(self) -> bool:
         return bool(hook_settings.positions(self.program.settings_file, self.program.name))
 
-    def fault(self) -> str:
-        return bridges.hook_script_fault()
+    def launch_of(self, process: Process | None) -> Launch:
+        flags = arguments.given(process.options(), _SOURCE_FLAGS) if process else []
+        words = [word for flag, values in flags for word in (flag, *values)]
+        return Launch(words, super().launch_of(process).variables)
+
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        own = [self.file, self.program.home / "remote-settings.json", *self.program.managed_files()]
+        named = [cwd / word for word in launch.words if not word.lstrip().startswith(("-", "{"))]
+        return own + named + project_files(cwd, ".claude/settings.json", ".claude/settings.local.json")
+
+    def fault(self, cwd: Path, launch: Launch) -> str:
+        flags = dict(arguments.given(launch.words, _SOURCE_FLAGS))
+        given = _flag_settings("".join(flags.pop("--settings", [])), cwd)
+        words = [word for flag, values in flags.items() for word in (flag, *values)]
+        answers = ask.ask(self.program, cwd, words, given)
+        variables = launch.variables | {name: str(value) for name, value in answers.effective.get("env", {}).items()}
+        if switch := _switch_in(variables):
+            return f"{switch} turns its hooks off"
+        if answers.hooks_off:
+            layers = [name for name, settings in answers.sources.items() if settings.get("disableAllHooks")]
+            return f'"disableAllHooks" is set in its {layers[-1]}' if layers else "a managed policy turns its hooks off"
+        commands = {hook["event"]: hook["commandText"] for hook in answers.hooks if self._is_our_guard(hook)}
+        if not commands and answers.errors:
+            error = answers.errors[0]
+            detail = ": ".join(str(error[key]) for key in ("path", "message") if error.get(key))
+            return f"it skips {dirs.short(error.get('file', self.file))} ({one_line(detail, 200)})"
+        if not commands and words:
+            return f"it was started with `{' '.join(words)}`, and so does not read {dirs.short(self.file)}"
+        return fence_trial.hooks_fault(self.program, commands, cwd, variables | {"CLAUDE_PID": str(os.getpid())})
+
+    def _is_our_guard(self, hook: dict[str, Any]) -> bool:
+        """Return whether a listed hook is ours, and still sees every call and is waited for."""
+        config = hook.get("editable", {}).get("config", {})
+        is_narrowed = hook.get("matcher") not in (None, "", "*") or config.get("async") or config.get("if")
+        return hook_command.is_ours(hook.get("commandText", ""), self.program.name) and not is_narrowed
 
     def unbridged(self) -> list[Process]:
         """Hooks in the settings reach a running process, unless it was told to skip them."""
         running = filter(None, map(processes.find, self.sessions.running()))
         return [
-            p
-            for p in running
-            if not self.installed() or _WITHOUT_HOOKS.intersection(p.options()) or self.program.hooks_off(Path(p.cwd()))
+            process
+            for process in running
+            if not self.installed()
+            or _WITHOUT_HOOKS.intersection(process.options())
+            or _switch_in(process.environment())
         ]
 
     def unseen(self) -> list[Process]:
@@ -75,3 +120,15 @@ class ClaudeBridge(Bridge):
             time.sleep(min(3, max(0, self.program.settings_file.stat().st_mtime + 3 - time.time())))
         running = self.sessions.running()
         return [process for process in self.unbridged() if running.get(process.pid, {}).get("sessionId") == session.id]
+
+
+def _switch_in(variables: dict[str, str]) -> str:
+    """Return the variable that turns hooks off, if one is set."""
+    return next((name for name in _SWITCHES if variables.get(name, "").lower() in ("1", "true", "yes", "on")), "")
+
+
+def _flag_settings(value: str, cwd: Path) -> dict[str, Any]:
+    """Return what --settings gave, which is JSON or the name of a file."""
+    if value.lstrip().startswith("{"):
+        return dict(json.loads(value))
+    return read_json(cwd / value) if value else {}

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
-from handoff.adapters.base import Bridge
-from handoff.adapters.codex import config, hooks
+from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.codex import ask, config, hooks
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import bridges, hook_command, hook_settings, sharing
+from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings, sharing
+from handoff.adapters.support.folders import project_files
 from handoff.core.errors import Failure
 from handoff.core.session import Session
-from handoff.system import build
+from handoff.system import birth, build, dirs, files
 from handoff.system.processes import Process
+
+_SETTING_FLAGS: dict[str, int | None] = dict.fromkeys(("-c", "--config", "--enable", "--disable"), 1)
+_SYSTEM_FOLDER = Path("/etc/codex")
 
 
 class CodexBridge(Bridge):
@@ -75,11 +81,30 @@ class CodexBridge(Bridge):
                 if config_file not in needed:
                     config.set_entries(config_file, entries)
             raise bridges.ReadOnly({str(path): addition for path, addition in needed.items()})
+        if needed and not self._is_trusted():
+            files.write(self._trust_stamp(), "")
+            self._trust_stamp().touch()
         hook_settings.add(self.file, name, handlers, keep_earlier)
         if needed:
             config.set_entries(config_file, entries)
             self._reload()
         return bool(needed)
+
+    def _is_trusted(self) -> bool:
+        """Return whether a hook of ours, of this build or an earlier one, is trusted for each event that refuses."""
+        trusted = {
+            event
+            for event, at, handler in hook_settings.our_groups(hook_settings.read(self.file), self.program.name)
+            if config.trusts(self.program.config_file, dict([config.trust_entry(self.file, event, at, handler)]))
+        }
+        return trusted.issuperset(hook_command.REFUSING_EVENTS)
+
+    def _trust_stamp(self) -> Path:
+        """Return the file whose time says when our hooks last went from skipped to trusted."""
+        return dirs.cache() / f"codex-trusted-{hashlib.sha256(os.fsencode(self.file)).hexdigest()[:12]}"
+
+    def _trusted_since(self) -> float:
+        return self._trust_stamp().stat().st_mtime if self._trust_stamp().exists() else 0.0
 
     def _must_keep_earlier_hooks(self) -> bool:
         """Return whether another machine may trust a hook of an earlier build, and so would skip its replacement."""
@@ -106,20 +131,41 @@ class CodexBridge(Bridge):
     def installed(self) -> bool:
         return bool(hook_settings.positions(self.file, self.program.name))
 
-    def fault(self) -> str:
-        return bridges.hook_script_fault()
+    def launch_of(self, process: Process | None) -> Launch:
+        flags = arguments.given(process.options(), _SETTING_FLAGS) if process else []
+        return Launch([word for flag, values in flags if "hooks" in "".join(values) for word in (flag, *values)], {})
+
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        managed = [self.program.home / "managed_config.toml", *_SYSTEM_FOLDER.glob("*.toml")]
+        return [self.file, self.program.config_file, *managed, *project_files(cwd, ".codex/config.toml")]
+
+    def fault(self, cwd: Path, launch: Launch) -> str:
+        listed = ask.ask(self.program, cwd, launch.words).hooks
+        ours = [hook for hook in listed if hook_command.is_ours(hook.get("command") or "", self.program.name)]
+        if not ours:
+            return f"its hooks are turned off, or it skips {dirs.short(self.file)}"
+        commands = {
+            hook["eventName"][0].upper() + hook["eventName"][1:]: hook["command"]
+            for hook in ours
+            if ask.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
+        }
+        if not commands.keys() >= set(hook_command.REFUSING_EVENTS):
+            return f"handoff's hooks are not trusted or not enabled in {dirs.short(self.program.config_file)}"
+        return fence_trial.hooks_fault(self.program, commands, cwd, {})
 
     def unbridged(self) -> list[Process]:
-        """A process of its own reads its hooks once, so only a record shows that it has ours."""
+        """A process of its own reads its hooks once, so it needs a record, and must have started with them trusted."""
         hooked = {record["pid"] for record in presence.records(self.program.name) if presence.alive(record)}
-        return [process for process in self.program.processes() if process.pid not in hooked]
+        return [
+            process
+            for process in self.program.processes()
+            if process.pid not in hooked or (birth.started(process.pid) or 0) + 1 < self._trusted_since()
+        ]
 
     def unseen(self) -> list[Process]:
         return []
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
-        if not config.has_entries(self.program.config_file, self._trust_entries(hook_settings.read(self.file))):
-            raise Failure("bridge_missing", "Codex does not trust handoff's hooks.", "Run `handoff install`.")
         if (
             not self.history.is_loaded(session.id)
             or presence.open_records(self.program.name, [session.id])
@@ -128,7 +174,7 @@ class CodexBridge(Bridge):
             return []
         # One that started after the hooks were trusted has them, and has just not been given a prompt yet.
         loaded = self.history.lock(session.id).stat().st_mtime
-        idle = self.history.turn_is_over(session.id) and loaded > self.program.hooks_file.stat().st_mtime
+        idle = self.history.turn_is_over(session.id) and loaded > (self._trusted_since() or self.file.stat().st_mtime)
         if idle:
             return []
         message = "The Codex that has this session open has not loaded handoff's hooks, so it cannot be fenced."

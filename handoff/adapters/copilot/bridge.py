@@ -6,13 +6,23 @@ import json
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import Bridge
-from handoff.adapters.copilot import holders, hooks
+from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.copilot import discovery, holders, hooks
+from handoff.adapters.copilot.history import EVENTS
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import bridges, hook_command
+from handoff.adapters.support import bridges, fence_trial, hook_command, hook_settings
+from handoff.adapters.support.folders import project_files
+from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.transcripts import time_of
 from handoff.core.session import Session
-from handoff.system import birth
+from handoff.system import birth, dirs
 from handoff.system.processes import Process
+
+# What it calls the events that refuse, when it lists them.
+_HOOK_TYPES = {"UserPromptSubmit": "userPromptSubmitted", "PreToolUse": "preToolUse"}
+_PROJECT_SETTINGS = [
+    f"{top}/settings{end}" for top in (".claude", ".github/copilot") for end in (".json", ".local.json")
+]
 
 
 class CopilotBridge(Bridge):
@@ -42,19 +52,42 @@ class CopilotBridge(Bridge):
     def installed(self) -> bool:
         return self.program.hooks_file.exists()
 
-    def fault(self) -> str:
-        return bridges.hook_script_fault()
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        own = [self.file, self.program.home / "settings.json", self.program.home / "config.json"]
+        return [*own, *Path("/etc/github-copilot").rglob("*.json"), *project_files(cwd, *_PROJECT_SETTINGS)]
+
+    def fault(self, cwd: Path, launch: Launch) -> str:
+        # Only a session applies this setting, so its list of hooks does not show it.
+        if self.program.hooks_off(cwd):
+            return '"disableAllHooks" is set in its settings'
+        if (listed := discovery.hooks(self.program, cwd)) is not None:
+            ours = [hook for hook in listed if Path(hook.get("source", "")).resolve() == self.file.resolve()]
+            if not {hook["hookType"] for hook in ours if hook["enabled"]}.issuperset(_HOOK_TYPES.values()):
+                return f"the hooks in {dirs.short(self.file)} are disabled or cannot be loaded"
+        handlers = hook_settings.read(self.file).get("hooks", {})
+        commands = {event: str(handlers[event][0].get("command")) for event in _HOOK_TYPES if handlers.get(event)}
+        return fence_trial.hooks_fault(self.program, commands, cwd, {})
 
     def unbridged(self) -> list[Process]:
         """It reads its hooks as it starts, and runs none before its first prompt."""
         since = self.program.hooks_file.stat().st_mtime if self.installed() else float("inf")
         heard = {record["pid"] for record in presence.records(self.program.name) if presence.alive(record)}
+        prompted = {
+            pid for id, pid in holders.locking(self.program) if pid not in heard and self._was_prompted(id, pid)
+        }
         return [
             process
             for process in self.program.processes()
-            if ((birth.started(process.pid) or since) + 1 < since and process.pid not in heard)
-            or self.program.hooks_off(Path(process.cwd()))
+            if process.pid not in heard
+            and (process.pid in prompted or (birth.started(process.pid) or since) + 1 < since)
         ]
+
+    def _was_prompted(self, session: str, pid: int) -> bool:
+        """Return whether the session's history has a prompt from after the start of this process."""
+        path, started = self.program.sessions / session / EVENTS, birth.started(pid)
+        prompts = rows_backwards(path, 0, '"user.message"') if path.exists() else []
+        last = next((row for row in prompts if row.get("type") == "user.message"), None)
+        return last is not None and started is not None and time_of(last) > started + 1
 
     def unseen(self) -> list[Process]:
         return []

@@ -1,9 +1,23 @@
 """Our extension in OMP's home."""
 
+from pathlib import Path
+
+from handoff.adapters.base import Launch
+from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.pi.bridge import ExtensionBridge
 
 
 class OmpBridge(ExtensionBridge):
+    entry = "omp/extension.js"
     # One variable moves both Pi's home and OMP's, so the two may share a folder.
     file_name = "handoff-omp.js"
     reload_advice = "Restart each running OMP, with its extensions on. For a profile, set OMP_PROFILE for handoff too."
+    loading_words = ("models", "--json")
+    switches = ("PI_CONFIG_FILES",)
+
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        named = [
+            cwd / Path(name).expanduser() for name in launch.variables.get("PI_CONFIG_FILES", "").split(":") if name
+        ]
+        own = self._own_sources("config.yml", "config.yaml", "settings.json")
+        return own + named + project_files(cwd, ".omp/config.yml", ".omp/settings.json", ".claude/settings.json")

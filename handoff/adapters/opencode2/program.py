@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from handoff.adapters.opencode2 import INFO
 from handoff.adapters.support import sqlite
@@ -47,7 +48,7 @@ class OpenCode2Program(SharedProgram):
             return any(model["providerID"] != "opencode" for model in ask("model"))
 
     @contextmanager
-    def brief_server(self, variables: dict[str, str]) -> Iterator[Callable[[str], Any]]:
+    def brief_server(self, variables: dict[str, str], cwd: Path = Path("/")) -> Iterator[Callable[[str], Any]]:
         """One whose plugins have loaded, and a way to ask it for a list."""
         password = os.urandom(24).hex()
         server = subprocess.Popen(
@@ -65,7 +66,9 @@ class OpenCode2Program(SharedProgram):
             port = next((int(found[1]) for line in server.stdout or [] if (found := api.ADDRESS.search(line))), 0)
 
             def ask(what: str) -> Any:
-                return api.request(port, password, "GET", f"/api/{what}?location%5Bdirectory%5D=/")["data"]
+                return api.request(
+                    port, password, "GET", f"/api/{what}?location%5Bdirectory%5D={quote(os.fsencode(cwd))}"
+                )["data"]
 
             if not retry.until(lambda: ask("plugin"), api.START_SECONDS, 0.05):
                 raise OSError("its plugins did not load")

@@ -11,6 +11,12 @@ def checkout_of(cwd: Path) -> Path:
     return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
 
 
+def project_files(cwd: Path, *names: str) -> list[Path]:
+    """Return each place where an agent may look for a project's file of these names."""
+    folders = dict.fromkeys((cwd, *cwd.parents, main_checkout_of(cwd)))
+    return [folder / name for folder in folders for name in names]
+
+
 def main_checkout_of(cwd: Path) -> Path:
     """The same, but for a linked worktree the checkout that it belongs to."""
     link = checkout_of(cwd) / ".git"

@@ -30,6 +30,8 @@ _DOING = {
 
 # The warnings that still matter once a handoff has failed or been cancelled.
 _AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed")
+# Those that the table of `status` shows.
+_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken")
 
 
 def _title(view: View) -> str:
@@ -115,7 +117,7 @@ def _remarks(view: View, indent: int) -> list[Text]:
     whole = report is not None and report.state.activity is Activity.LIMITED
     remarks = ["" if whole else detail, _age(view), problem.message if problem else said and f"“{said}”"]
     remarks += [f"{name}: {text}" for name, text in _extras(view) if text]
-    remarks += [each.message for each in status.warnings(view) if each.code in ("revoke_owed", "taken_over")]
+    remarks += [each.message for each in status.warnings(view) if each.code in _IN_THE_TABLE]
     room = terminal.console().width - 1 - indent
     found = conversation.block(detail, indent, "dim") if whole else []
     found += [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
@@ -260,6 +262,8 @@ def _why_not(views: list[View], unsafe: list[View]) -> str:
     if len(views) > 1:
         how = "could not be asked about" if all(view.stale for view in unsafe) else "did not make it"
         return f"{len(unsafe)} of {len(views)} sessions {how}."
+    if views[0].unfenced:
+        return f"The session runs on {first.workstation}, but is no longer fenced on this laptop."
     if views[0].stale and first.phase is Phase.RUNNING:
         return f"{first.workstation} cannot be asked whether the session still runs there."
     if first.phase is Phase.RUNNING and first.report and not first.report.alive:

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters import registry, releases, survey
+from handoff.adapters import installer, registry, releases, survey
 from handoff.adapters.answers import forget_answers
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
-from handoff.core.states import AT_REST
+from handoff.core.states import AT_REST, Phase
 from handoff.core.text import size, some
 from handoff.git.run import top_level
-from handoff.laptop import pending, sessions
+from handoff.laptop import fences, pending, sessions
 from handoff.laptop.commands import preview
 from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.survey import describe
@@ -61,8 +61,11 @@ def examine(journal: LaptopJournal) -> list[Check]:
     misspelt = chosen.misspelt(list(workstations.enrolled()), [_as_on_disk(Path(root)) for root in chosen.repos])
     checks += [_of_notice(LAPTOP, "settings", notice, "") for notice in misspelt]
     forget_answers()
-    own = survey.facts(survey.present(), ask_sign_in=False)
+    own = survey.facts(survey.present(), ask_sign_in=False, cwd=Path.cwd())
     checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
+    for handoff in journal.unfinished():
+        if handoff.phase is Phase.RUNNING and (problem := fences.problem(handoff)):
+            checks.append(_of_notice(LAPTOP, "fence", problem, ""))
     if not enrolled:
         checks.append(Check(LAPTOP, "workstation", False, "none is enrolled", "Run `handoff enroll HOST`."))
     with ThreadPoolExecutor() as pool:
@@ -141,12 +144,12 @@ def _own_agent(facts: AgentFacts) -> Check:
     agent = registry.agent(facts.name)
     if not facts.bridge:
         # With a bridge in another agent, this one was left out on purpose.
-        skipped = any(other.bridge.installed() for other in registry.agents())
+        skipped = any(map(installer.is_installed, registry.agents()))
         return _check(LAPTOP, facts.label, skipped, f"{_release(facts)}, no bridge", "Run `handoff install`.")
     if refusal := _refusal(LAPTOP, facts):
         return refusal
     if facts.fault:
-        return Check(LAPTOP, facts.label, False, facts.fault, "Run `handoff install`.")
+        return Check(LAPTOP, facts.label, False, facts.fault, "Run `handoff install`, and correct what remains.")
     restart = agent.bridge.reload_advice or f"Restart {facts.label}."
     if facts.unbridged:
         return Check(
@@ -186,7 +189,7 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
         elif refusal := _refusal(name, far, agent.version):
             checks.append(refusal)
         elif far.fault:
-            checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again."))
+            checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again, and correct what remains."))
         else:
             state = {True: "signed in", False: "signed out", None: "sign-in not known"}[far.signed_in]
             bridge = "bridge installed" if far.bridge else "bridge comes with the first handoff"

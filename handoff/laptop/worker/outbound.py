@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from handoff.adapters import presence
+from handoff.adapters import fence_check, presence
+from handoff.adapters.answers import DAY_SECONDS
 from handoff.core import messages, operations, status
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R
@@ -36,6 +37,8 @@ from handoff.store import board
 from handoff.system import dirs
 
 MAX_HISTORY_BYTES = 500_000_000
+# Sessions that leave together share one proof of the fence.
+_FRESH_PROOF_SECONDS = 60
 
 
 def waiting_for(state: SessionState) -> str:
@@ -93,14 +96,16 @@ class Outbound:
         self._reporter.step(f"connecting to {handoff.workstation}")
         side = context.dial_side()
         spec.profile = self._profile(handoff)
-        with ThreadPoolExecutor(3) as pool:
+        with ThreadPoolExecutor(4) as pool:
             pane = pool.submit(self._open_pane, side, handoff)
+            proof = pool.submit(self._prove_fence, handoff, _FRESH_PROOF_SECONDS)
             try:
                 looking = pool.submit(self._look, handoff)
                 # On a second try some of it may have been sent, and must stay as it is.
                 ahead = [] if self._packer.shipments.numbers() else [pool.submit(self._export_ahead, spec.session)]
                 link = context.link()
                 unpacking = self._send_bulk(link, handoff, looking.result())
+                proof.result()
                 plan = pane.result()
                 for future in ahead:
                     future.result()
@@ -122,6 +127,9 @@ class Outbound:
         if (readback.missing or readback.outcomes) and self._send_files(link) is not None:
             readback = link.call(messages.Ready(self._id, busy=False))
         self._overlay.verify(link, handoff, plan, readback)
+
+    def _prove_fence(self, handoff: Handoff, max_age: float = DAY_SECONDS) -> None:
+        fence_check.require_on_laptop(self._context.agent, handoff.spec.session, Path(handoff.source_cwd), max_age)
 
     def _inspect(self, link: Link, handoff: Handoff) -> None:
         """Trying a push may take seconds, so only the verdict waits for this."""
@@ -163,6 +171,7 @@ class Outbound:
     def leave_standby(self, handoff: Handoff) -> None:
         self._context.agent.settings.forget()
         if self._renew(handoff):
+            self._prove_fence(handoff)
             # A limit that has come since, or that no longer holds there, is refused before the fence, as ever.
             link, plan = self._context.link(), self._overlay.plan(handoff)
             self._overlay.send(link, handoff, plan)

@@ -9,9 +9,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from handoff.adapters import fence_check
 from handoff.adapters.base import Runner, Spawn
 from handoff.adapters.info import RUN_VARIABLE
 from handoff.core.errors import AGENT_GONE, Failure, Notice, explain
@@ -205,7 +207,10 @@ class Launcher(Spawn):
         self._wait_for(lambda record: record.unpacked > 0)
         loaded = self._loaded(runner)
         self._write_overlay(in_worktrees=True)
-        runner.prepare(hosted.profile())
+        with ThreadPoolExecutor(1) as pool:
+            proof = pool.submit(fence_check.require_on_workstation, hosted.agent, hosted.cwd)
+            runner.prepare(hosted.profile())
+        proof.result()
         if hosted.spec().standby:
             runner.rehearse(hosted.profile())
             repo_setup.run_ahead(hosted)

@@ -59,7 +59,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         build.identity(),
         machine.description(),
         machine.git_version(),
-        survey.facts(agents, ask_sign_in=not request.install_bridges),
+        survey.facts(agents, False) if request.install_bridges else survey.facts(agents, True, Path.home()),
         multiplexer,
         problem,
         login.logout_problem(),

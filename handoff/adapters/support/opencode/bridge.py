@@ -5,33 +5,31 @@ from __future__ import annotations
 from pathlib import Path
 
 from handoff.adapters import presence
-from handoff.adapters.base import Bridge
-from handoff.adapters.support import bridges
+from handoff.adapters.base import Launch
+from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.opencode.program import SharedProgram
+from handoff.adapters.support.script_bridge import ScriptBridge
 from handoff.system.processes import Process
 
+_SETTINGS = ("opencode.json", "opencode.jsonc")
 
-class SharedBridge(Bridge):
+
+class SharedBridge(ScriptBridge):
     program: SharedProgram
+    entry = "opencode/plugin.js"
+    switches = ("OPENCODE_PURE", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_CONFIG_CONTENT")
+    is_checked_by_runner = True
 
     @property
     def file(self) -> Path:
         return self.program.config / "plugins/handoff.js"
 
-    def install(self) -> bool:
-        return bridges.install_all(self._install_plugin)
-
-    def _install_plugin(self) -> bool:
-        return bridges.place_bridge(self.file, bridges.script("opencode/plugin.js"))
-
-    def uninstall(self) -> None:
-        bridges.take_out(self.file, self.program.config / "plugins")
-
-    def installed(self) -> bool:
-        return self.file.exists()
-
-    def fault(self) -> str:
-        return bridges.hook_script_fault()
+    def sources(self, cwd: Path, launch: Launch) -> list[Path]:
+        folders = [self.program.config, Path("/etc/opencode"), *project_files(cwd, "", ".opencode")]
+        if "OPENCODE_CONFIG_DIR" in launch.variables:
+            folders.append(Path(launch.variables["OPENCODE_CONFIG_DIR"]))
+        named = [cwd / value for name, value in launch.variables.items() if name == "OPENCODE_CONFIG"]
+        return [self.file, *named, *(folder / name for folder in folders for name in _SETTINGS)]
 
     def unbridged(self) -> list[Process]:
         """A process that has either major's bridge is not this adapter's worry."""
