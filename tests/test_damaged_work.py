@@ -115,6 +115,19 @@ def test_so_do_those_of_a_submodule(home, deleted):
     assert sh(trip.laptop, "git status -s; git -C lib status -s") == " ? lib\n?? n\n"
 
 
+def test_a_repo_that_the_night_began_anew_comes_home_and_the_old_commits_are_kept(home):
+    trip = RoundTrip(home, there="rm -rf .git; git init -q; echo night > b; git add -A; git commit -qm anew")
+    assert trip.back() == []
+    assert_same(trip.far, trip.laptop)
+    assert sh(trip.laptop, f"git log --format=%s refs/handoff/{ID}/before-refs/heads/main") == "one\n"
+
+
+def test_a_worktree_of_the_sessions_whose_git_folder_is_gone_is_named_and_kept(home):
+    trip = RoundTrip(home, there="git worktree add -q ../fix; echo night > ../fix/n; rm -rf .git")
+    assert trip.back() == []
+    assert "stays on ws: fix" in trip.said and "fix" in trip.gc(1)
+
+
 def test_a_checkout_that_the_night_deleted_whole_leaves_the_laptops_as_it_is(home):
     trip = RoundTrip(home, "echo evening > b", "cd ..; rm -rf repo")
     before = working_files(trip.laptop)
@@ -183,15 +196,19 @@ def test_work_in_a_submodule_nested_repo_or_worktree_is_counted(home, before, th
 CONFLICT = "git checkout -qb x; echo x > b; git commit -qam x; git checkout -q main; echo y > b; git commit -qam y"
 
 
-@pytest.mark.parametrize(("command", "ref"), [("cherry-pick x", "CHERRY_PICK_HEAD"), ("revert x", "REVERT_HEAD")])
+@pytest.mark.parametrize(
+    ("command", "ref"),
+    [("cherry-pick x", "CHERRY_PICK_HEAD"), ("revert x", "REVERT_HEAD"), ("rebase x", "REBASE_HEAD")],
+)
 @pytest.mark.parametrize("begun", ["before", "there"])
-def test_a_cherry_pick_or_revert_under_way_travels_with_a_reftable_repo(home, monkeypatch, command, ref, begun):
+def test_a_cherry_pick_revert_or_rebase_under_way_travels_with_a_reftable_repo(home, monkeypatch, command, ref, begun):
     monkeypatch.setenv("PATH", f"{newer_git()}:{os.environ['PATH']}")
     sh(home, "git config --global init.defaultRefFormat reftable")
     begin = f"git {command} >/dev/null || true"
     finish = f"echo z > b; git add b; GIT_EDITOR=true git {command.split()[0]} --continue"
     night = Night(home, f"{CONFLICT}; {begin}", finish) if begun == "before" else Night(home, CONFLICT, begin)
     assert night.land() == []
-    expected = "" if begun == "before" else sh(night.laptop, "git rev-parse x")
-    assert sh(night.laptop, f"git rev-parse -q --verify {ref} || true") == expected
+    read = f"git rev-parse -q --verify {ref} || true"
+    assert sh(night.laptop, read) == sh(night.far, read)
+    assert begun == "before" or sh(night.laptop, read)
     assert not (night.laptop / ".git" / ref).exists()

@@ -3,6 +3,7 @@
 import pytest
 
 from handoff.shipment.unpacker import Unpacker
+from integration.lab.marks import rare
 from tests.repos import Trip, assert_same, make_repo, sh
 
 SECRET = "made-up-secret-4711"
@@ -23,7 +24,7 @@ def places_with_secret(trip):
     return sh(trip.copy.parents[1], script).split()
 
 
-@pytest.mark.parametrize("reconnects", [False, True])
+@pytest.mark.parametrize("reconnects", [True, rare(False)])
 @pytest.mark.parametrize(
     ("made", "withdrawn"),
     [
