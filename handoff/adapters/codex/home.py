@@ -1,6 +1,8 @@
 """A CODEX_HOME for one handoff, since rules and instructions can be given to Codex in no other way.
 
-It links to the workstation's own for the sign-in, the sessions and all else. Codex writes `auth.json` through the link.
+It links to the workstation's own for the sign-in, the sessions and all else. Codex writes `auth.json` through the link,
+but only with its "file" store. With "auto" it would put a renewed token into the keyring under this home's name and
+delete the link, and the workstation would be left with a spent token.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ from handoff.core.overlay import merged
 from handoff.system import dirs, files
 
 HOME = "home"
+_STORE = "cli_auth_credentials_store"
 INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 # The settings that limit a thread.
 LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell", "features")
@@ -30,7 +33,9 @@ def make(program: CodexProgram, folder: Path) -> dict[str, str]:
     settings = config.read(program.config_file)
     if not (home.exists() or brought or widens or _approving(program, settings)):
         return {}
-    if settings.get("cli_auth_credentials_store", "file") != "file" and not (real / "auth.json").exists():
+    store = settings.get(_STORE, "file")
+    # With "keyring", Codex does not read a file that an earlier sign-in has left.
+    if store == "keyring" or (store != "file" and not (real / "auth.json").exists()):
         message = "Codex on the workstation keeps its sign-in in a keyring, out of reach of this session's own rules."
         hint = 'Set cli_auth_credentials_store = "file" in its config.toml, and sign in there again.'
         raise Failure("sign_in_not_shareable", message, hint)
@@ -90,5 +95,7 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
     if "include_only" in brought.get("shell_environment_policy", {}):
         settings.get("shell_environment_policy", {}).pop("include_only", None)
     settings = merged(settings, brought) | {"sqlite_home": program.database_folder}
+    if settings.get(_STORE) != "ephemeral":
+        settings[_STORE] = "file"
     settings["hooks"] = settings.get("hooks", {}) | {"state": state}
     files.write(home / "config.toml", tomlkit.dumps(settings))
