@@ -36,6 +36,7 @@ def mac(home, program, monkeypatch):
     program("ps", f"echo 'Ss      71     1'; echo 'Z+      72    71'; echo \"R+ $$ {os.getpid()}\"")
     monkeypatch.setattr(os, "defpath", f"{home}/bin")
     monkeypatch.setattr(process_table, "_procargs", lambda pid: running.get(pid, b""))
+    monkeypatch.setattr(process_table, "_vnode_paths", lambda pid: b"")
     monkeypatch.setattr(processes, "table", process_table.Darwin)
     monkeypatch.setattr(process_table, "native", process_table.Darwin)
     return running

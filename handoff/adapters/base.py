@@ -13,13 +13,14 @@ from typing import ClassVar, NamedTuple, Protocol
 from handoff.adapters import presence
 from handoff.adapters.local_setup import LocalSetup
 from handoff.adapters.program import Program
+from handoff.adapters.support.folders import checkout_of
 from handoff.core.conversation import LogEntry, Question
 from handoff.core.errors import Failure
 from handoff.core.overlay import Item
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, Session, SessionState
 from handoff.store import board
-from handoff.system import processes
+from handoff.system import jobs, processes
 from handoff.system.processes import Process
 
 EMPTY_REPLY = "its reply was empty"
@@ -228,7 +229,24 @@ class Sessions(ABC):
         return self.state(id).live
 
     def jobs(self, id: str) -> list[Process]:
-        """Processes that the session's tools left running. The agent's own helpers are its direct children."""
+        """Return the processes that the session's tools have left running."""
+        pid, session = self.state(id).pid, self.find(id)
+        agents = [pid] if pid else []
+        folder = checkout_of(Path(session.cwd).resolve()) if session else None
+        family = self.history.family(id)
+        is_shared = any(
+            r["pid"] == pid and r["session"] not in family for r in presence.open_records(self.program.name)
+        )
+        found = {job.pid for job in self.marked_jobs(id)} | jobs.hidden_commands(agents, folder if is_shared else None)
+        found |= jobs.hidden_orphans(folder, agents) if folder else set()
+        # A tool's shell may show the session's id, and its commands none.
+        shells = [each.pid for each in processes.marked(self.program.session_variable, id) if each.pid != pid]
+        found |= {child.pid for child in processes.descendants(shells) if jobs.is_hidden(child)} if shells else set()
+        found = jobs.with_relatives(found, spared=agents)
+        return [process for process in processes.own() if process.pid in found] if found else []
+
+    def marked_jobs(self, id: str) -> list[Process]:
+        """Return those jobs whose environment names the session. The agent's own helpers are its direct children."""
         own = self.state(id).pid
         found = [
             p for member in self.history.family(id) for p in processes.marked(self.program.session_variable, member)
@@ -460,6 +478,10 @@ class Agent:
     @property
     def label(self) -> str:
         return self.program.label
+
+    def resume_command(self, id: str) -> list[str]:
+        """Return the command that resumes the session, in whichever home it has."""
+        return self.program.in_home(self.sessions.resume_command(id))
 
 
 def history_mismatch(label: str, what: str) -> Failure:

@@ -20,6 +20,7 @@ from handoff.system import birth
 
 T = TypeVar("T")
 _CTL_KERN, _KERN_PROCARGS2 = 1, 49
+_PROC_PIDVNODEPATHINFO, _VNODE_PATHS_SIZE, _CWD_OFFSET = 9, 2352, 152
 
 
 class Table(ABC):
@@ -35,8 +36,8 @@ class Table(ABC):
     @abstractmethod
     def environment(self, pid: int) -> dict[str, str]: ...
 
-    def cwd(self, pid: int) -> str:
-        return ""
+    @abstractmethod
+    def cwd(self, pid: int) -> str: ...
 
 
 class Psutil(Table):
@@ -94,6 +95,11 @@ class Proc(Table):
     def environment(self, pid: int) -> dict[str, str]:
         return _variables(self._words(pid, "environ"))
 
+    def cwd(self, pid: int) -> str:
+        with suppress(OSError):
+            return os.readlink(f"/proc/{pid}/cwd")
+        return ""
+
 
 class Darwin(Table):
     def parents(self, pids: list[int] | None = None) -> dict[int, int]:
@@ -109,6 +115,18 @@ class Darwin(Table):
 
     def environment(self, pid: int) -> dict[str, str]:
         return parse_procargs(_procargs(pid))[1]
+
+    def cwd(self, pid: int) -> str:
+        return os.fsdecode(_vnode_paths(pid)[_CWD_OFFSET:].partition(b"\0")[0])
+
+
+def _vnode_paths(pid: int) -> bytes:
+    """Return a Mac's `struct proc_vnodepathinfo` for the process, or nothing if it cannot be read."""
+    import ctypes
+
+    buffer = ctypes.create_string_buffer(_VNODE_PATHS_SIZE)
+    size = ctypes.CDLL(None).proc_pidinfo(pid, _PROC_PIDVNODEPATHINFO, ctypes.c_uint64(0), buffer, len(buffer))
+    return buffer.raw if size == len(buffer) else b""
 
 
 def _procargs(pid: int) -> bytes:

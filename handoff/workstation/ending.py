@@ -6,7 +6,7 @@ import os
 
 from handoff.adapters.info import RUN_VARIABLE
 from handoff.core.errors import Failure
-from handoff.system import processes
+from handoff.system import jobs, processes
 from handoff.system.birth import birth
 from handoff.workstation.hosted import HostedHandoff
 
@@ -37,7 +37,10 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
             by_session = variables.get(agent.program.session_variable) in ids and variables.get("HOME") == home
             if by_session or (variables.get(RUN_VARIABLE) == hosted.id and pid not in shared):
                 found.add(pid)
-        return (_trees(found - shared) - shared | _trees(found & shared)) - set(processes.ancestors())
+        found |= jobs.hidden_orphans(hosted.root, found) | jobs.hidden_commands(servers, hosted.root)
+        spared = {*servers, *processes.ancestors()}
+        own = jobs.with_relatives(found - shared, spared) - shared
+        return own | jobs.with_relatives(found & shared, spared)
 
     _end(hosted, select)
 

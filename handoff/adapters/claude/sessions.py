@@ -187,8 +187,8 @@ class ClaudeSessions(Sessions):
             os.utime(self.program.settings_file)
         return True
 
-    def jobs(self, id: str) -> list[Process]:
-        return [process for process in super().jobs(id) if not Path(process.argv[0]).name.startswith("claude")]
+    def marked_jobs(self, id: str) -> list[Process]:
+        return [process for process in super().marked_jobs(id) if not Path(process.argv[0]).name.startswith("claude")]
 
     def left_behind(self, id: str) -> list[str]:
         return list(presence.latest(self.program.name, id, "scheduled") or [])

@@ -20,13 +20,15 @@ from handoff.adapters.support.transcripts import readable
 from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
 from handoff.core.text import counted
-from handoff.system import processes
+from handoff.system import birth, jobs, processes
 from handoff.system.processes import Process
 
 # A command that runs longer returns to the model and goes on in the background, with no further event.
 _YIELD_SECONDS = 11.0
 # A goal may have been about to begin a turn as it was held.
 _GOAL_SECONDS = 0.5
+# A command starts within this time of its hook.
+_START_SECONDS = 5
 _FOLDERS = ("CODEX_HOME", "CODEX_SQLITE_HOME")
 _CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
 # At the foot of the screen, where the input box would be.
@@ -48,7 +50,8 @@ class CodexSessions(Sessions):
     def __init__(self, program: CodexProgram, history: CodexHistory, transfer: CodexTransfer) -> None:
         super().__init__(program, history)
         self.transfer = transfer
-        self._interrupted: set[str] = set()
+        # When each call began that `--now` has cut short.
+        self._interrupted: dict[str, float] = {}
         self._deferred = 0.0
 
     def recent(self, limit: int) -> list[Session]:
@@ -116,7 +119,7 @@ class CodexSessions(Sessions):
         record = next(reversed(presence.open_records(self.program.name, [id])), {})
         held = record.get("held") and all(time.time() - tool[1] > _YIELD_SECONDS for tool in record["tools"].values())
         if interrupt:
-            self._interrupted.update(record.get("tools", {}))
+            self._interrupted |= {call: tool[1] for call, tool in record.get("tools", {}).items()}
         # An interrupt ends the turn and leaves its command running. With no daemon, ending that lets the turn stop.
         if self._interrupted and (state is None or not self.program.status(id)) and self._end_interrupted(id):
             return SessionState(Activity.ACTIVE)
@@ -165,10 +168,19 @@ class CodexSessions(Sessions):
         return replace(state, activity=Activity.RUNNING_TOOL) if answered else state
 
     def _end_interrupted(self, id: str) -> bool:
-        calls, self._interrupted = self._interrupted, set()
+        calls, self._interrupted = self._interrupted, {}
+
+        def is_of_a_call(job: Process) -> bool:
+            if not jobs.is_hidden(job):
+                return job.environment().get(_CALL_VARIABLE) in calls
+            started = birth.started(job.pid) or 0
+            return any(began - 1 < started < began + _START_SECONDS for began in calls.values())
 
         def commands() -> set[int]:
-            return {job.pid for job in self.jobs(id) if job.environment().get(_CALL_VARIABLE) in calls}
+            agent = self.state(id).pid
+            return jobs.with_relatives(
+                [job.pid for job in self.jobs(id) if is_of_a_call(job)], [agent] if agent else []
+            )
 
         if not commands():
             return False
@@ -177,7 +189,7 @@ class CodexSessions(Sessions):
         time.sleep(0.2)
         return True
 
-    def jobs(self, id: str) -> list[Process]:
+    def marked_jobs(self, id: str) -> list[Process]:
         """A shell gives way to its last command, which is then a child of Codex itself."""
         found = [
             p for member in self.history.family(id) for p in processes.marked(self.program.session_variable, member)

@@ -131,7 +131,7 @@ class CopilotSessions(Sessions):
         if self.question(id, pane) == question and _DIALOG in pane.screen():
             pane.press("1" if yes else ESCAPE)
 
-    def jobs(self, id: str) -> list[Process]:
+    def marked_jobs(self, id: str) -> list[Process]:
         """A shell gives way to its last command, which is then a child of Copilot CLI itself."""
         variable, sessions = self.program.session_variable, str(self.program.sessions)
         marked = [(each, each.environment()) for each in processes.own()]

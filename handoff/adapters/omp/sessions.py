@@ -16,7 +16,7 @@ class OmpSessions(PiFamilySessions):
     def given_title(self, path: Path, opening: list[Row]) -> str:
         return str(opening[0].get("title", ""))
 
-    def jobs(self, id: str) -> list[Process]:
+    def marked_jobs(self, id: str) -> list[Process]:
         """Its shell is built in, so a command is a child of OMP itself."""
         return processes.marked(self.program.session_variable, id)
 

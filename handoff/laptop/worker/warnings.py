@@ -18,7 +18,7 @@ from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.shipment.packer import Snapshot
 from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import dirs
+from handoff.system import dirs, processes
 
 _LOOKS_NEEDED = (
     ".env",
@@ -90,13 +90,10 @@ def jobs(agent: Agent, session: str) -> list[str]:
         for process in found
         if any(word.endswith(("/handoff", "/handoff/__main__.py")) or "/hook.sh" in word for word in process.argv)
     }
+    ours |= {child.pid for child in processes.descendants(ours)} if ours else set()
     parents = {process.parent for process in found}
     # Of a job's processes, the innermost says best what it is.
-    return [
-        one_line(" ".join(process.argv), 80)
-        for process in found
-        if process.pid not in {*ours, *parents} and process.parent not in ours
-    ]
+    return [one_line(" ".join(process.argv), 80) for process in found if process.pid not in {*ours, *parents}]
 
 
 def dropped_question(question: str) -> Notice:
