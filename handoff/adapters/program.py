@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, ClassVar
 
 from handoff.adapters.answers import remembered
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.info import ASKING_VARIABLE, RUN_VARIABLE, AgentInfo
 from handoff.core.errors import Failure
 from handoff.core.readback import Outcome
 from handoff.core.session import Profile
@@ -25,11 +25,16 @@ class Program(ABC):
     info: ClassVar[AgentInfo]
     # How to sign in with no Keychain, for a program that keeps its sign-in there on a Mac.
     without_keychain: ClassVar[str] = ""
+    # The variables that move its settings or its sessions.
+    home_variables: ClassVar[tuple[str, ...]]
 
     def __init__(self, variables: Mapping[str, str]) -> None:
+        """`variables` are laid over our own environment. An empty one is unset."""
         self.name, self.label, self.word = self.info.name, self.info.label, self.info.word
         self.session_variable = self.info.session_variable
-        self.environment = {**os.environ, **variables}
+        self.environment = {
+            name: value for name, value in {**os.environ, **variables}.items() if variables.get(name) != ""
+        }
         if (known := dirs.cache() / "path").exists():
             self.environment["PATH"] = f"{self.environment.get('PATH', os.defpath)}:{os.fsdecode(known.read_bytes())}"
         self.user_home = Path(self.environment.get("HOME") or Path.home())
@@ -122,10 +127,40 @@ class Program(ABC):
         """Whether this is a server that runs other sessions too, and so is never ended for one."""
         return False
 
-    def processes(self) -> list[Process]:
-        found = [process for process in processes.own() if self.runs_sessions(process)]
+    def is_agent(self, process: Process) -> bool:
+        """Return whether this is a process of the agent, in whichever home, that may have a session open."""
+        return self.runs_sessions(process) or self.is_shared(process)
+
+    def is_users(self, process: Process) -> bool:
+        """Return whether the process has our HOME, and is none that handoff has started only to ask it something."""
         # On a Mac, a process that has set its title may no longer show its environment.
-        return [each for each in found if each.environment().get("HOME", str(self.user_home)) == str(self.user_home)]
+        variables = process.environment()
+        has_our_home = Path(variables.get("HOME") or self.user_home).resolve() == self.user_home.resolve()
+        return has_our_home and ASKING_VARIABLE not in variables
+
+    def home_of(self, process: Process | None) -> dict[str, str]:
+        """Return the variables that select the process's home, or this adapter's. One that is not set is empty."""
+        variables = process.environment() if process else {}
+        # A handoff's pane has a home of its own, which only links to the user's sessions.
+        if not process or not variables or RUN_VARIABLE in variables:
+            return {name: self.environment.get(name, "") for name in self.home_variables}
+        home = {name: variables.get(name, "") for name in self.home_variables}
+        relative = [name for name, value in home.items() if name.endswith("_HOME") and value and value[0] != "/"]
+        return home | {name: os.path.join(process.cwd(), home[name]) for name in relative}
+
+    def changed_home(self) -> dict[str, str]:
+        """Return those variables of this adapter's home that differ from our own environment."""
+        return {name: value for name, value in self.home_of(None).items() if value != os.environ.get(name, "")}
+
+    def in_home(self, command: list[str]) -> list[str]:
+        """Return the command as the user must type it to reach this adapter's home."""
+        changed = self.changed_home()
+        words = [word for name, value in changed.items() if not value for word in ("-u", name)]
+        words += [f"{name}={value}" for name, value in changed.items() if value]
+        return ["env", *words, *command] if words else command
+
+    def processes(self) -> list[Process]:
+        return [process for process in processes.own() if self.runs_sessions(process) and self.is_users(process)]
 
 
 def remember_path() -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters import presence, registry
+from handoff.adapters import homes, presence, registry
+from handoff.adapters.base import Agent
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.text import one_line, some
@@ -36,10 +38,24 @@ def _best_first(sessions: list[Session]) -> list[Session]:
     return [session for session in ordered if best.setdefault(session.id, session) is session]
 
 
+def _with_home(agent: Agent, session: Session) -> Session:
+    """Return the session with every variable that selects its home, so that a command in any shell finds it again."""
+    process = processes.find(session.state.pid) if session.state.pid else None
+    if process and (home := agent.program.home_of(process)) != agent.program.home_of(None):
+        # A bridge's record can lead to a session of another home.
+        other = registry.agent(agent.name, home)
+        if found := other.sessions.find(session.id):
+            agent, session = other, found
+    return replace(session, environment=agent.program.home_of(None) | session.environment)
+
+
 def recent(limit: int) -> list[Session]:
-    found = _best_first(
-        [session for agent in registry.agents() for session in agent.sessions.recent(limit) if not superseded(session)]
-    )
+    """Return the newest sessions of our own homes, and the live ones of every home."""
+    listed = [_with_home(agent, each) for agent in registry.agents() for each in agent.sessions.recent(limit)]
+    listed += [
+        _with_home(agent, each) for agent in homes.others() for each in agent.sessions.recent(0) if each.state.live
+    ]
+    found = _best_first([session for session in listed if not superseded(session)])
     return [session for number, session in enumerate(found) if number < limit or session.state.live]
 
 
@@ -47,11 +63,16 @@ def by_id(id: str) -> Session | None:
     """A live one comes first anyway, so the other adapters are not loaded if a bridge has it open."""
     names = [info.name for info in registry.INFOS]
     bridged = _found(id, [name for name in names if presence.open_records(name, [id])])
-    return next(iter([session for session in bridged if session.state.live] or _found(id, names)), None)
+    found = [session for session in bridged if session.state.live] or _found(id, names) or _found_in(id, homes.others())
+    return next(iter(found), None)
 
 
 def _found(id: str, agents: list[str]) -> list[Session]:
-    return _best_first([session for name in agents if (session := registry.agent(name).sessions.find(id))])
+    return _found_in(id, [registry.agent(name) for name in agents])
+
+
+def _found_in(id: str, agents: list[Agent]) -> list[Session]:
+    return _best_first([_with_home(agent, session) for agent in agents if (session := agent.sessions.find(id))])
 
 
 def calling() -> Session | None:

@@ -108,7 +108,20 @@ class ClaudeBridge(Bridge):
         ]
 
     def unseen(self) -> list[Process]:
-        return []
+        """Return the processes of this home that keep no record of themselves, or work without a transcript."""
+        program, running = self.program, self.sessions.running()
+        found = [each for each in processes.own() if program.is_agent(each) and program.is_users(each)]
+        # A wrapper that starts it has the same name, and so has a child until it has started its own program.
+        parents = {process.parent for process in found}
+        unseen = []
+        for process in (each for each in found if program.home_of(each) == program.home_of(None)):
+            if (record := running.get(process.pid)) is None:
+                is_seen = process.pid in parents or process.parent in running
+            else:
+                is_seen = record.get("status") == "idle" or self.sessions.find(record.get("sessionId", "")) is not None
+            if not is_seen:
+                unseen.append(process)
+        return unseen
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
         # A running process notices changed settings within three seconds.

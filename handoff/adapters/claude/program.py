@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -20,10 +21,16 @@ from handoff.system.processes import Process
 # In an overlay: the folder of instructions, skills, subagents and commands.
 KNOWN = "known"
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_INSTALLED = re.compile(r"/claude/versions/[^/]+$|/claude-code/cli\.js$")
+_WITHOUT_SESSIONS = re.compile(
+    "agents|attach|auth|config|daemon|doctor|install|logs|mcp|plugins?|setup-token|update|upgrade"
+    "|-v|--version|-h|--help|--bg-[a-z-]+|--chrome-native-host|--claude-in-chrome-mcp|--ripgrep"
+)
 
 
 class ClaudeProgram(Program):
     info = INFO
+    home_variables = ("CLAUDE_CONFIG_DIR",)
     without_keychain = (
         "Run `claude setup-token` there, and export its token as CLAUDE_CODE_OAUTH_TOKEN in that machine's shell "
         "profile. `security unlock-keychain` lasts only for the login that runs it."
@@ -45,6 +52,13 @@ class ClaudeProgram(Program):
 
     def runs_sessions(self, process: Process) -> bool:
         return (self.home / f"sessions/{process.pid}.json").exists()
+
+    def is_agent(self, process: Process) -> bool:
+        """It is one executable, which may be named for its version, or Node running its script."""
+        words = process.argv[1:] if Path(process.argv[0]).name in ("node", "bun") else process.argv
+        program, first = "".join(words[:1]).strip(), "".join(words[1:2])
+        is_claude = Path(program).name in ("claude", "claude.exe") or _INSTALLED.search(program)
+        return bool(is_claude and not _WITHOUT_SESSIONS.fullmatch(first)) or self.runs_sessions(process)
 
     def is_shared(self, process: Process) -> bool:
         return "claude" in process.argv[0] and process.argv[1:3] == ["daemon", "run"]

@@ -163,7 +163,8 @@ class CodexBridge(Bridge):
         ]
 
     def unseen(self) -> list[Process]:
-        return []
+        """Any other thread shows by its lock and its rollout."""
+        return [process for process in self.unbridged() if "--ephemeral" in process.options()]
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
         if (

@@ -20,6 +20,7 @@ _WITHOUT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtim
 
 class CodexProgram(Program):
     info = INFO
+    home_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         super().__init__(variables)
@@ -54,6 +55,9 @@ class CodexProgram(Program):
 
     def runs_sessions(self, process: Process) -> bool:
         return Path(process.argv[0]).name == "codex" and bool({"--no-daemon", "exec", "e"}.intersection(process.argv))
+
+    def is_agent(self, process: Process) -> bool:
+        return Path(process.argv[0]).name == "codex" or self.is_shared(process)
 
     def is_shared(self, process: Process) -> bool:
         return "codex" in Path(process.argv[0]).name and "app-server" in process.argv

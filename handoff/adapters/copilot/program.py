@@ -9,7 +9,7 @@ from typing import Any
 
 from handoff.adapters.copilot import INFO
 from handoff.adapters.program import Program
-from handoff.adapters.support import hook_settings
+from handoff.adapters.support import arguments, hook_settings
 from handoff.adapters.support.folders import checkout_of
 from handoff.core.readback import Outcome
 from handoff.system.processes import Process
@@ -23,6 +23,7 @@ _OF_A_REPO = (".claude/settings{}.json", ".github/copilot/settings{}.json")
 
 class CopilotProgram(Program):
     info = INFO
+    home_variables = ("COPILOT_HOME",)
     without_keychain = "Export a token as COPILOT_GITHUB_TOKEN in that machine's shell profile."
 
     def __init__(self, variables: Mapping[str, str]) -> None:
@@ -64,8 +65,15 @@ class CopilotProgram(Program):
     def runs_sessions(self, process: Process) -> bool:
         """Another program has this name too, and sets none of its folders up."""
         first = "".join(process.argv[1:2])
-        is_ours = Path(process.argv[0]).name == "copilot" and self.sessions.exists()
-        return is_ours and first not in _WITHOUT_SESSIONS and not first.endswith("js")
+        if Path(process.argv[0]).name != "copilot" or first in _WITHOUT_SESSIONS or first.endswith("js"):
+            return False
+        return Path(self.home_of(process)["COPILOT_HOME"] or self.user_home / ".copilot", "session-state").exists()
+
+    def home_of(self, process: Process | None) -> dict[str, str]:
+        if process:
+            for _, values in arguments.given(process.options(), {"--config-dir": 1}):
+                return {"COPILOT_HOME": str(Path(process.cwd(), *values))}
+        return super().home_of(process)
 
     def is_shared(self, process: Process) -> bool:
         return self.runs_sessions(process) and bool(_SERVERS.intersection(process.options()))

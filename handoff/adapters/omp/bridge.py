@@ -11,7 +11,7 @@ class OmpBridge(ExtensionBridge):
     entry = "omp/extension.js"
     # One variable moves both Pi's home and OMP's, so the two may share a folder.
     file_name = "handoff-omp.js"
-    reload_advice = "Restart each running OMP, with its extensions on. For a profile, set OMP_PROFILE for handoff too."
+    reload_advice = "Restart each running OMP, with its extensions on."
     loading_words = ("models", "--json")
     switches = ("PI_CONFIG_FILES",)
 

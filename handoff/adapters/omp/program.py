@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.omp import INFO
-from handoff.adapters.support import items
+from handoff.adapters.support import arguments, items
 from handoff.adapters.support.documents import read_yaml
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.system import build
@@ -22,6 +22,7 @@ _PRELOAD = f"--preload={build.AGENTS / 'omp/preload.js'}"
 
 class OmpProgram(PiFamilyProgram):
     info = INFO
+    home_variables = (*PiFamilyProgram.home_variables, "OMP_PROFILE", "PI_CONFIG_DIR", "XDG_DATA_HOME")
     model_files = ("models.yml", "config.yml", ".env")
 
     def __init__(self, variables: Mapping[str, str]) -> None:
@@ -51,6 +52,10 @@ class OmpProgram(PiFamilyProgram):
     def listing(self, cwd: Path) -> str:
         listed = json.loads(self.run(self.require(), "models", "--json", cwd=cwd).stdout)["models"]
         return "\n".join(f"{model['provider']} {model['id']}" for model in listed)
+
+    def home_of(self, process: Process | None) -> dict[str, str]:
+        flags = dict(arguments.given(process.options(), {"--profile": 1})) if process else {}
+        return super().home_of(process) | ({"OMP_PROFILE": flags["--profile"][0]} if flags.get("--profile") else {})
 
     def runs_sessions(self, process: Process) -> bool:
         """It is one executable, or Bun running its script."""

@@ -7,6 +7,8 @@ from pathlib import Path
 from handoff.adapters.opencode2.program import OpenCode2Program
 from handoff.adapters.support import bridges
 from handoff.adapters.support.opencode.bridge import SharedBridge
+from handoff.system import processes
+from handoff.system.processes import Process
 
 
 class OpenCode2Bridge(SharedBridge):
@@ -24,6 +26,13 @@ class OpenCode2Bridge(SharedBridge):
             self.program.config / "plugins/handoff-tui/tui.js", self.program.config / "plugins/handoff-tui"
         )
         super().uninstall()
+
+    def unseen(self) -> list[Process]:
+        """Also return the servers of a home that has no plugin. With one, a server loads it before its first turn."""
+        program = self.program
+        found = [] if self.file.exists() else [each for each in processes.own() if program.is_agent(each)]
+        own = [each for each in found if program.is_users(each) and program.home_of(each) == program.home_of(None)]
+        return super().unseen() + (own if own and not program.is_other_major() else [])
 
     def load(self, cwd: Path, variables: dict[str, str]) -> None:
         with self.program.brief_server(variables | {"OPENCODE_DB": ":memory:"}, cwd):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from handoff.adapters.info import ASKING_VARIABLE
 from handoff.adapters.opencode2 import INFO
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode import api
@@ -40,6 +41,9 @@ class OpenCode2Program(SharedProgram):
         """A server loads the plugin before a folder's first turn, so only a UI can show that it is missing."""
         return super().runs_sessions(process) and not {"serve", "run"}.intersection(process.argv[1:2])
 
+    def is_agent(self, process: Process) -> bool:
+        return super().runs_sessions(process) or self.is_shared(process)
+
     def signed_in(self) -> bool:
         """`opencode models` answers before the plugins that supply the models have loaded."""
         if credentials(self.data / "opencode.db"):
@@ -53,7 +57,7 @@ class OpenCode2Program(SharedProgram):
         password = os.urandom(24).hex()
         server = subprocess.Popen(
             [self.require(), "serve", "--hostname", "127.0.0.1", "--stdio", "--port", "0"],
-            env=self.environment | api.variables(password) | variables | {"PWD": "/"},
+            env=self.environment | api.variables(password) | variables | {"PWD": "/", ASKING_VARIABLE: "1"},
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -15,6 +15,7 @@ from handoff.laptop.commands import install as bridges
 from handoff.laptop.commands.gc import uninstall_from
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import dirs
 
 
 def install(skipped: set[str]) -> int:
@@ -23,7 +24,8 @@ def install(skipped: set[str]) -> int:
         if not each.problem:
             state = "installed" if each.changed else "already in place"
             advice = each.agent.bridge.reload_advice if each.needs_reload else ""
-            say(paragraph(f"{each.agent.label} {each.agent.program.version()}: bridge {state}. {advice}"))
+            where = f" in {dirs.short(each.agent.bridge.file)}" if each.agent.program.changed_home() else ""
+            say(paragraph(f"{each.agent.label} {each.agent.program.version()}: bridge {state}{where}. {advice}"))
     problems = {each.agent.label: each.problem for each in done if each.problem}
     show_problems("error", problems)
     if not done:

@@ -51,8 +51,9 @@ def start(
         journal = workers.open_journal()
         options = StartOptions(to, prompt, group, now, without, shallow=shallow, dials=dials)
         if everything:
-            chosen = [session for session in sessions.recent(0) if session.state.live]
+            # In this order, so that a session which shows up meanwhile is in one of the two.
             handoffs = unseen(options)
+            chosen = [session for session in sessions.recent(0) if session.state.live]
         else:
             chosen, handoffs = choose(query, as_json), []
         if not chosen and not handoffs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from handoff.adapters import installer, survey
+from handoff.adapters import homes, installer, survey
 from handoff.adapters.answers import forget_answers
 from handoff.adapters.base import Agent
 from handoff.adapters.program import remember_path
@@ -28,7 +28,11 @@ def install(skipped: set[str]) -> list[Installed]:
     forget_answers()
     remember_path()
     found = []
-    for agent in survey.present():
+    present = survey.present()
+    names = [agent.name for agent in present]
+    bridge_files = {agent.bridge.file for agent in present}
+    second_homes = [each for each in homes.others() if each.name in names and each.bridge.file not in bridge_files]
+    for agent in present + second_homes:
         if agent.program.word not in skipped:
             changed, problem = installer.install(agent)
             needs_reload = bool(agent.bridge.reload_advice and changed and agent.program.processes())

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handoff.adapters import installer, registry, releases
+from handoff.adapters import homes, installer, registry, releases
 from handoff.adapters.base import Agent
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
@@ -21,7 +21,7 @@ from handoff.link.dial import Dial
 from handoff.store import board, settings, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import retry
+from handoff.system import dirs, retry
 from handoff.system.processes import Process
 
 _LOADING_SECONDS = 4
@@ -83,13 +83,30 @@ def start_all(
 
 
 def unseen(options: StartOptions) -> list[Handoff]:
-    """An agent without the bridge shows no live session, yet closing the lid would stop its work."""
-    found: dict[int, Handoff] = {}
-    for agent in registry.agents():
-        for process in (process for process in agent.bridge.unseen() if process.pid not in found):
-            stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
-            found[process.pid] = _refused(stand_in, options, _unfenceable(agent, [process]))
-    return list(found.values())
+    """Return a failed handoff for each agent that shows no session to move, yet whose work the lid would stop."""
+    found = _unseen_processes()
+    if found:
+        # One that has only just started may be about to show its session.
+        retry.until(lambda: not _unseen_processes(), _LOADING_SECONDS, 0.5)
+        found = _unseen_processes()
+    refused = []
+    for process, (agent, failure) in found.items():
+        stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
+        refused.append(_refused(stand_in, options, failure))
+    return refused
+
+
+def _unseen_processes() -> dict[Process, tuple[Agent, Failure]]:
+    agents = registry.agents() + homes.others()
+    found: dict[Process, tuple[Agent, Failure]] = {}
+    for agent, process in homes.without_history(agents):
+        message = f"{agent.label} (pid {process.pid}) is at work on a session that it has not saved, which cannot move."
+        found[process] = agent, Failure("unknown_session", message, "Let it finish or quit it, then try again.")
+    for agent in agents:
+        for process in agent.bridge.unseen():
+            own = registry.agent(agent.name, agent.program.home_of(process))
+            found.setdefault(process, (own, _unfenceable(own, [process])))
+    return found
 
 
 def _refused(session: Session, options: StartOptions, failure: Failure) -> Handoff:
@@ -170,7 +187,8 @@ def _checkout(journal: LaptopJournal, cwd: Path) -> tuple[Path, list[Notice]]:
 
 def _require_bridge(agent: Agent, session: Session, repos: list[Path]) -> None:
     if not agent.bridge.installed():
-        message = f"{agent.label} has no handoff bridge here, so the session could not be fenced."
+        where = dirs.short(agent.bridge.file) + (f" (pid {session.state.pid})" if session.state.pid else "")
+        message = f"{agent.label} has no handoff bridge in {where}, so the session could not be fenced."
         raise Failure("bridge_missing", message, f"Run `handoff install`. {agent.bridge.reload_advice}".strip())
     installer.refresh(agent)
     # A process that has only just started may be about to load it.
@@ -183,7 +201,8 @@ def _unfenceable(agent: Agent, running: list[Process]) -> Failure:
     pids = some([str(process.pid) for process in running])
     message = f"{agent.label} is running here without handoff's bridge (pid {pids}), so it cannot be fenced."
     advice = agent.bridge.reload_advice or f"Restart {agent.label} with its hooks on."
-    return Failure("bridge_missing", message, "Run `handoff install`. " * (not agent.bridge.installed()) + advice)
+    hint = advice if installer.is_installed(agent) else f"Run `handoff install`. {advice}"
+    return Failure("bridge_missing", message, hint)
 
 
 def _record(session: Session, options: StartOptions, plan: layout.Layout) -> Handoff:

@@ -45,7 +45,7 @@ def restore(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
     home.others = [id for id in ids.values() if id != home.session]
     settle(agent, handoff, home)
     if home.others:
-        commands = [f"  {shlex.join(agent.sessions.resume_command(id))}" for id in home.others]
+        commands = [f"  {shlex.join(agent.resume_command(id))}" for id in home.others]
         home.advice += ["The work went on under more than one id. These came home too:", *commands]
     if typed.exists():
         home.advice.append(
@@ -72,7 +72,7 @@ def settle(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
             roots = [tree.source for tree in handoff.spec.worktrees]
             note["merged"] = _note(agent, handoff, home, session, apart=False) | {"roots": roots}
         board.write(board.NOTES, agent.name, session, note | {"at": time.time()}, durable=True)
-    home.resume = f"cd {shlex.quote(home.cwd)} && {shlex.join(agent.sessions.resume_command(home.session))}"
+    home.resume = f"cd {shlex.quote(home.cwd)} && {shlex.join(agent.resume_command(home.session))}"
     files.flush(Path.home())
     files.flush(Path(home.cwd))
 

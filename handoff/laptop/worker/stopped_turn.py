@@ -100,6 +100,6 @@ def _stopped(agent: Agent, handoff: Handoff) -> Notice:
     session = handoff.spec.session
     hint = f'To go on, type "continue" in {agent.label}.'
     if not agent.sessions.state(session).live:
-        command = f"cd {shlex.quote(handoff.source_cwd)} && {shlex.join(agent.sessions.resume_command(session))}"
+        command = f"cd {shlex.quote(handoff.source_cwd)} && {shlex.join(agent.resume_command(session))}"
         hint = f'To go on, run `{command}`, and type "continue".'
     return Notice("turn_stopped", "The handoff had stopped the session's turn, and it has not started again.", hint)

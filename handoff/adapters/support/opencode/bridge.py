@@ -34,7 +34,7 @@ class SharedBridge(ScriptBridge):
     def unbridged(self) -> list[Process]:
         """A process that has either major's bridge is not this adapter's worry."""
         found = [process for process in self.program.processes() if not self._bridged(process)]
-        return found if found and self.program.path() else []
+        return found if found and not self.program.is_other_major() else []
 
     def _bridged(self, process: Process) -> bool:
         return any(presence.bridge_of(name, process.pid) for name in ("opencode", "opencode2"))

@@ -20,6 +20,7 @@ _NO_SESSIONS = re.compile(
 
 class SharedProgram(Program):
     major: ClassVar[int]
+    home_variables = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_DB")
 
     def __init__(self, variables: Mapping[str, str], hosted: Path | None = None) -> None:
         """A handoff's session on the workstation has a database of its own, in the `hosted` folder."""
@@ -31,6 +32,15 @@ class SharedProgram(Program):
     def _programs(self) -> dict[int, str]:
         found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
         return {min(int(self.version_of(path).partition(".")[0]), 2) or 1: path for path in found if path}
+
+    def is_other_major(self) -> bool:
+        """Return whether the only `opencode` on the PATH is of the other major version."""
+        programs = self._programs()
+        return bool(programs) and self.major not in programs
+
+    def changed_home(self) -> dict[str, str]:
+        """The database is left out, since the command that resumes a session names it already."""
+        return {name: value for name, value in super().changed_home().items() if name != "OPENCODE_DB"}
 
     def path(self) -> str | None:
         return self._programs().get(self.major)

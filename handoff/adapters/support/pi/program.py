@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from pathlib import Path
+from typing import ClassVar
 
 from handoff.adapters.answers import remembered
 from handoff.adapters.program import Program
@@ -14,6 +15,7 @@ _KEY_VARIABLE = re.compile("KEY|TOKEN|^AWS_|^GOOGLE_")
 
 
 class PiFamilyProgram(Program):
+    home_variables: ClassVar[tuple[str, ...]] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
     home: Path
     sessions: Path
     # The files in its home that say which models it has.
