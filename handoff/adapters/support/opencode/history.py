@@ -132,4 +132,4 @@ class SharedHistory(History):
 
     def at(self, database: object) -> Self:
         """The same, for another database."""
-        return type(self)(type(self.program)({"OPENCODE_DB": str(database)}))
+        return type(self)(type(self.program)(self.program.home_of(None) | {"OPENCODE_DB": str(database)}))
