@@ -117,6 +117,10 @@ Without = Annotated[
     list[str] | None,
     Option("--without", metavar="NAME", help="Leave this item of the set-up behind. May be repeated."),
 ]
+NotSecret = Annotated[
+    list[str] | None,
+    Option("--not-secret", metavar="FILE:LINE", help="From now on, this line is no secret. May be repeated."),
+]
 SessionName = Annotated[
     str | None,
     Argument(
@@ -234,6 +238,7 @@ def _start(
     group: Grouped = None,
     now: Now = False,
     without: Without = None,
+    not_secret: NotSecret = None,
     shallow: Annotated[bool, Option("--shallow", help="Do not wait for old commits. They follow later.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False,
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False,
@@ -242,6 +247,10 @@ def _start(
     from handoff.cli.commands import start
 
     _not_both(session, everything)
+    if not_secret:
+        from handoff.laptop.overlay import secret_lines
+
+        secret_lines.clear(not_secret)
     if dry_run:
         return start.dry_run(session, everything, to, without or [], as_json)
     return start.start(session, everything, to, prompt, group, now, without or [], shallow, detach, as_json)

@@ -195,7 +195,7 @@ class Handoff:
     foreign: bool = False
     # When it last came to rest.
     rested: float = 0.0
-    # Items of the set-up that the user leaves behind, and the name and digest of each limit that was refused.
+    # Items of the set-up that the user leaves behind, and each refused limit: its name, digest and lines with secrets.
     without: list[str] = field(default_factory=list)
     refused: list[list[str]] = field(default_factory=list)
     # Where the agent's memory is on the workstation.

@@ -1,9 +1,14 @@
-"""The limits that the user has chosen to leave behind, each for as long as it does not change."""
+"""What the user has said once and for all: which limits may stay behind, and which strings are no secrets.
+
+Each holds for as long as the limit or the string does not change.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from handoff.store.database import too_new
 from handoff.system import dirs, files
@@ -15,18 +20,28 @@ def _path() -> Path:
     return dirs.state() / "waivers.json"
 
 
-def _read() -> dict[str, str]:
-    if not _path().exists():
-        return {}
-    stored = json.loads(_path().read_bytes())
+def _read() -> dict[str, Any]:
+    stored = json.loads(_path().read_bytes()) if _path().exists() else {"version": VERSION}
     if stored["version"] > VERSION:
         raise too_new(_path())
-    return dict(stored["items"])
+    return {"items": {}, "not_secrets": []} | dict(stored)
 
 
 def has(name: str, digest: str) -> bool:
-    return _read().get(digest) == name
+    """Return whether the user has chosen to leave this limit behind."""
+    return bool(_read()["items"].get(digest) == name)
 
 
 def add(name: str, digest: str) -> None:
-    files.write(_path(), json.dumps({"version": VERSION, "items": _read() | {digest: name}}))
+    stored = _read()
+    stored["items"][digest] = name
+    files.write(_path(), json.dumps(stored))
+
+
+def not_secrets() -> set[str]:
+    """Return the digests of the strings that the user has called no secret."""
+    return set(_read()["not_secrets"])
+
+
+def add_not_secrets(digests: Iterable[str]) -> None:
+    files.write(_path(), json.dumps(_read() | {"not_secrets": sorted(not_secrets().union(digests))}))

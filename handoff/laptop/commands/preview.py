@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.adapters import registry
@@ -26,6 +26,8 @@ class Finding:
     bytes: int = 0
     limit: bool = False
     reason: str = ""
+    # Each as FILE:LINE.
+    secrets: list[str] = field(default_factory=list)
 
 
 def findings(session: Session, workstation: str, without: list[str]) -> tuple[list[Finding], Notice | None]:
@@ -42,5 +44,7 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
             found.append(Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it"))
     for entry in (entry for entry in plan.entries if not entry.in_checkout):
         item = entry.item
-        found.append(Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays))
+        found.append(
+            Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays, entry.secrets)
+        )
     return found, refusal.notice if (refusal := plan.refusal()) else None

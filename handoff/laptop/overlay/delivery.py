@@ -63,5 +63,5 @@ class Delivery:
     def _require_limits(self, plan: Plan) -> None:
         if refusal := plan.refusal():
             with self._context.journal.edit(self._context.id) as record:
-                record.refused = [[entry.item.name, entry.digest] for entry in plan.of(REFUSED)]
+                record.refused = [[entry.item.name, entry.digest, *entry.secrets] for entry in plan.of(REFUSED)]
             raise refusal

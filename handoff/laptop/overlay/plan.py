@@ -36,10 +36,11 @@ from handoff.core.records import Worktree
 from handoff.core.session import Session
 from handoff.core.text import one_line, size, some
 from handoff.git.run import fields, git
-from handoff.laptop.overlay import git_items
+from handoff.laptop.overlay import git_items, secret_lines
 from handoff.laptop.worker import briefing
 from handoff.link.client import Link
 from handoff.store import waivers
+from handoff.system import dirs
 
 MAX_ITEM_BYTES, MAX_BYTES = 20_000_000, 100_000_000
 TRAVELS, STAYS, REFUSED, LEFT_OUT = "travels", "stays", "refused", "left_out"
@@ -53,6 +54,8 @@ class Entry:
     contents: dict[str, bytes] = field(default_factory=dict)
     executable: set[str] = field(default_factory=set)
     left_out: bool = False
+    # Where its files hold secrets, each as FILE:LINE.
+    secrets: list[str] = field(default_factory=list)
     # Whether the checkout brings it along, so that it only has to be verified.
     in_checkout: bool = False
     # Why it does not hold, although it was sent.
@@ -185,8 +188,12 @@ class Plan:
         entry.contents[name] = content = file if isinstance(file, bytes) else file.read_bytes()
         if isinstance(file, Path) and os.access(file, os.X_OK):
             entry.executable.add(name)
-        if "/node_modules/" not in name and secrets.in_file(Path(name).name, content.decode(errors="replace")):
-            entry.item.stays = f"its {Path(name).name} holds a secret" if len(entry.item.files) > 1 else HOLDS_A_SECRET
+        if "/node_modules/" not in name and (
+            lines := secret_lines.find(Path(file if isinstance(file, Path) else name).name, content)
+        ):
+            shown = dirs.short(file) if isinstance(file, Path) else f"{entry.item.source} ({Path(name).name})"
+            entry.secrets += [f"{shown}:{line}" for line in lines]
+            entry.item.stays = f"{HOLDS_A_SECRET} at {some(entry.secrets, 3)}"
 
     def of(self, verdict: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.verdict == verdict]
@@ -224,7 +231,13 @@ class Plan:
         reasons = "; ".join(one_line(f"{item.name} from {item.source}: {item.stays}") for item in refused)
         words = " ".join(dict.fromkeys(f"--without {shlex.quote(item.name)}" for item in refused))
         message = f"A limit on the agent would not hold on the workstation. {reasons}."
-        return Failure("limit_cannot_hold", message, f"Fix that, or leave it behind: add `{words}` to `handoff start`.")
+        hint = f"Fix that, or leave it behind: add `{words}` to `handoff start`."
+        return Failure("limit_cannot_hold", message, hint + self._if_no_secret(REFUSED))
+
+    def _if_no_secret(self, verdict: str) -> str:
+        """Return the end of a hint, if an item with this verdict is held back for a line of its files."""
+        has_places = any(entry.secrets for entry in self.of(verdict))
+        return " If a line holds no secret, say so once with `--not-secret FILE:LINE`." if has_places else ""
 
     def carried(self) -> tuple[str, ...]:
         """Ignored files that travel, by their names in their checkouts."""
@@ -236,7 +249,7 @@ class Plan:
 
     def warnings(self) -> list[Notice]:
         message = f"This part of the agent's set-up stays on the laptop: {some(self.left_behind())}."
-        hint = "The agent has been told. `handoff start --dry-run` lists it all."
+        hint = "The agent has been told. `handoff start --dry-run` lists it all." + self._if_no_secret(STAYS)
         return [Notice("items_stay", message, hint)] if self.of(STAYS) else []
 
     def pack(self) -> tuple[Manifest, dict[str, bytes]]:
