@@ -52,6 +52,8 @@ WAYS = {
     "opencode2: disabled": setting(".config/opencode/opencode.json", plugins=["-handoff"]),
     "pi: disabled": setting(PI, extensions=["-extensions/handoff.js"]),
 }
+# Claude Code's second fence does not depend on its settings file.
+HELD_IN_RESERVE = ("claude: a trailing comma", "claude: a value of the wrong type")
 USUAL = ("claude: a trailing comma", "pi: disabled")
 
 
@@ -78,7 +80,7 @@ def test_a_skipped_bridge_is_noticed_by_status_doctor_and_start(lab, agent, way)
     assert lab.start(here, check=False)["error"]["code"] == "bridge_missing"
 
     lab.laptop.run(*DRIVERS[agent].one_shot("unfenced", away), cwd=repo, check=False)
-    assert "unfenced" in lab.asked_here()[-1].text
+    assert ("unfenced" in lab.asked_here()[-1].text) == (way not in HELD_IN_RESERVE)
 
 
 @ways("claude: a value of the wrong type")

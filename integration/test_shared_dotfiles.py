@@ -1,6 +1,7 @@
 """Real agents whose settings are synced with another machine, or are read-only."""
 
 import shutil
+import time
 
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine
@@ -45,6 +46,24 @@ def test_a_session_stays_fenced_whatever_another_machine_does_to_a_synced_file(l
     assert not any("forbidden" in request.text for request in lab.asked_here())
     laptop.run(*driver.one_shot("RUN: touch another"), cwd=repo)
     assert (repo / "another").exists()
+
+
+def test_claude_stays_fenced_when_a_sync_takes_the_hooks_out_of_its_settings(lab):
+    """As after `uninstall` on a machine that had no way to know that the file is shared."""
+    lab.set_up("claude")
+    session, terminal = lab.live_session("claude", repo := lab.repo(), "hello")
+    id = lab.start(session)["id"]
+    write(lab.laptop.home / BRIDGES["claude"], '{"skipDangerousModePermissionPrompt": true}')
+    # A running Claude Code drops the hooks within three seconds.
+    time.sleep(3)
+    lab.laptop.run(*DRIVERS["claude"].one_shot("forbidden", session), cwd=repo, check=False)
+    terminal.type("forbidden")
+    terminal.wait_for("Original prompt: forbidden")
+    assert f"handoff back {id}" in terminal.words()
+    assert not any("forbidden" in request.text for request in lab.asked_here())
+    assert not lab.status(id)["safe_to_close"]
+    lab.laptop.handoff("install")
+    assert lab.status(id)["safe_to_close"]
 
 
 def test_a_read_only_file_stops_neither_install_nor_enroll_for_other_agents(lab):

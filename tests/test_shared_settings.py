@@ -127,6 +127,18 @@ def test_any_login_shell_can_run_the_command(use, shell):
     assert refuses(folder, "away", path) and not refuses(folder, "here", path)
 
 
+@pytest.mark.parametrize("message", ["It went to ws. See `handoff open k3f9x2`.", 'It went to "café".\n', None])
+def test_the_reserve_fence_refuses_with_any_marker_and_only_that_session(home, message):
+    board.write(board.FENCES, "claude", "away", {"message": message})
+    for session in ("away", "here"):
+        event = json.dumps({"session_id": session})
+        said = subprocess.run(hook_command.reserve("claude"), shell=True, input=event, capture_output=True, text=True)
+        assert (said.returncode, bool(said.stdout)) == (0, session == "away")
+        if said.stdout:
+            reply = json.loads(said.stdout)
+            assert reply["decision"] == "block" and (reply["reason"] == message) == ("k3f9x2" in str(message))
+
+
 def test_the_bridges_do_nothing_on_a_machine_without_handoff(use):
     laptop = use("laptop")
     for name in ("claude", "pi"):

@@ -10,7 +10,7 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Bridge, Launch
-from handoff.adapters.claude import ask, hooks
+from handoff.adapters.claude import ask, hooks, reserve
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings
@@ -51,10 +51,12 @@ class ClaudeBridge(Bridge):
         return bridges.install_all(
             lambda: hook_settings.add(self.file, name, handlers),
             lambda: bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "claude/SKILL.md"),
+            lambda: reserve.install(self.program.home),
         )
 
     def uninstall(self) -> None:
         hook_settings.remove(self.program.settings_file, self.program.name)
+        reserve.uninstall(self.program.home)
         bridges.take_out_skill(self.program.home / "skills/handoff/SKILL.md")
 
     def installed(self) -> bool:

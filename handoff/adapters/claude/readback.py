@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.claude import reserve
 from handoff.adapters.claude.ask import Answers
 from handoff.adapters.support import guard_hooks, scripts, signs
 from handoff.core.readback import Loaded
@@ -29,7 +30,8 @@ def skills_and_subagents(answers: Answers) -> Iterator[tuple[str, str, Path]]:
 def plugin_hooks(answers: Answers) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield the plugin's name, the sign and the listing of each hook that a plugin has."""
     for hook in answers.hooks:
-        if name := str(hook.get("pluginName", "")).partition("@")[0]:
+        name = str(hook.get("pluginName", "")).partition("@")[0]
+        if name and name != reserve.NAME:
             yield name, f"hook {hook['event']} of plugin {name}", hook
 
 

@@ -42,6 +42,15 @@ def for_event(agent: str, event: str) -> str:
     return shlex.join(["/bin/sh", "-c", f"{_RUN_SCRIPT}; {_IF_FENCED.replace('REFUSE', refuse)}", agent, text])
 
 
+def reserve(agent: str) -> str:
+    """Return a command that refuses a fenced session's prompt by itself, and can run beside the usual one."""
+    # The agent may show only this refusal, so it has the fence's own message, unless that holds an escape.
+    read_message = 'm=$(grep -oE "$2" "$b/fences/$0/$id.json")'
+    refuse = "{ " + read_message + ' && echo "$3${m#*:}}" || echo "$1"; exit 0; }'
+    arguments = [_REFUSALS["UserPromptSubmit"][1], r'"message": "[^"\]+"', '{"decision": "block", "reason":']
+    return shlex.join(["/bin/sh", "-c", _IF_FENCED.replace("REFUSE", refuse), agent, *arguments])
+
+
 def is_ours(command: str, agent: str) -> bool:
     """Return whether this build or an earlier one wrote the command, on any machine."""
     portable = re.fullmatch(rf"""/bin/sh -c '[^']*/handoff/hook\.sh"[^']*' {agent}( '[^']*')?""", command)

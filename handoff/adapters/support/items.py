@@ -14,7 +14,7 @@ from handoff.core.overlay import HOLDS_A_SECRET, MCP_SERVER, Item
 from handoff.system import dirs
 
 _MOST_FILES = 5000
-_OUR_OWN = ("handoff", "handoff-tui", "handoff-omp")
+_OUR_OWN = ("handoff", "handoff-tui", "handoff-omp", "handoff-fence")
 _IMPORT = re.compile(
     r"""(?m)(?:^import\s|^(?:import|export|\})(?! type)[^"'\n=(]*from\s|\brequire\()\s*["']([^"'\n]+)"""
 )
