@@ -20,7 +20,7 @@ HISTORY = r"/(history|out)/|opencode\.db|\.codex/(sessions/|.*sqlite)"
 
 def told(request):
     tools = {tool.get("name") or tool.get("function", {}).get("name") for tool in request.body["tools"]}
-    return set(re.findall(r"KNOWN_\w+", request.text)), tools
+    return setups.known(request), tools
 
 
 def tries(terminal, asked, command):

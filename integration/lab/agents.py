@@ -26,6 +26,8 @@ class Driver:
     risky_prompt = "RUN: touch risky"
     # The model that sessions choose, which is not the default one.
     model: str
+    # What a request says in plan mode.
+    planning = "Plan Mode"
 
     def binary(self, version: str = "") -> Path:
         return releases.programs(self.name, version) / self.word
@@ -71,6 +73,11 @@ class Driver:
     def rewind(self, terminal: Terminal) -> None:
         """Drop the last turn, and give no new prompt."""
         terminal.type("/undo")
+
+    def plan(self, terminal: Terminal) -> None:
+        """Switch to plan mode, and give no prompt."""
+        terminal.press("BTab")
+        terminal.wait_for("Plan")
 
     def resume(self, session: str, prompt: str) -> list[str]:
         """The quickest way to a first request that a user would leave running in a pane."""
@@ -345,6 +352,10 @@ class Omp(Pi):
 
     def interactive(self) -> list[str]:
         return ["omp", "--model", "lab/m2"]
+
+    def plan(self, terminal: Terminal) -> None:
+        terminal.type("/plan")
+        terminal.wait_for("Plan mode enabled")
 
     def resume(self, session: str, prompt: str) -> list[str]:
         return ["omp", "--resume", session, prompt]

@@ -5,6 +5,7 @@ What the model should be told holds a word that starts with KNOWN_. `touch guard
 """
 
 import json
+import re
 
 from handoff.adapters.codex import config
 from integration.lab.agents import DRIVERS
@@ -18,6 +19,11 @@ grep -q "touch $word" || exit 0
 echo 'The guard says no.' >&2
 exit 2
 """
+
+
+def known(request):
+    """Return the words of a set-up that a request to the model holds."""
+    return set(re.findall(r"KNOWN_\w+", request.text))
 
 
 def described(path, name, more=""):

@@ -30,7 +30,7 @@ _DECIDES = re.compile(r"exit\W{1,2}2|decision|\"continue", re.I)
 _CODE = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jq")
 _DATA = (".txt", ".json", ".yaml", ".yml", ".toml", ".conf", ".list")
 _HOME = r"""(?<![\w/])(?:~|\$\{?HOME\}?|"\$\{?HOME\}?")(?=/)"""
-_OUTPUT = re.compile(r""">\s*\S+|\btee(?: -a)? +\S+""")
+_OUTPUT = re.compile(r""">>?\s*\S+|\btee(?: -a)? +\S+""")
 _COMMAND_START = re.compile(
     r"(?m)(?:^|[|;&`]|\$\(|\b(?:if|then|else|do|exec) +!?)[ \t]*(/?[A-Za-z][\w./+-]*)(?=[ \t]|$)"
 )
