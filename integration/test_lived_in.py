@@ -51,7 +51,7 @@ def test_nothing_runs_there_that_would_not_here_and_nothing_runs_here_meanwhile(
         assert status["error"]["code"] == "limit_cannot_hold" and not lab.asked_there()
         assert any(name in status["error"]["hint"] for name in ("listed", "depends"))
         return
-    assert status["safe_to_close"], status["error"]
+    assert status["error"] is None and status["safe_to_close"]
     until(lambda: lab.status(status["id"])["activity"] in AT_REST and Path(status["cwd"], "free").exists(), 60)
     assert made(status["cwd"], probes) <= here
     assert known <= setups.known(lab.asked_there()[-1])

@@ -1,8 +1,28 @@
-// The part of the OpenCode 2 bridge that runs in each terminal UI: which session is open, and toasts.
+// The part of the bridge that runs in each terminal UI: 1.x calls `tui`, and OpenCode 2 calls `setup`.
+// Both report what the user has chosen there. OpenCode 2 also says which session is open, and shows toasts.
 import { Bridge, quietly } from "../shared/board.js"
+import { followChoices } from "./choices.js"
+
+/** The model of 1.x that these labels name. @param {any[]} providers @param {string[]} labels */
+function modelNamed(providers, labels) {
+  for (const provider of providers) {
+    const at = labels.lastIndexOf(provider.name)
+    const named = at > 0 ? Object.values(provider.models).filter(({ name }) => name === labels[at - 1]) : []
+    if (named.length === 1) return { providerID: provider.id, modelID: named[0].id, variant: labels[at + 1] }
+  }
+}
 
 export default {
   id: "handoff-tui",
+  /** @param {any} api */
+  async tui(api) {
+    /** @type {{id: string, name: string}[]} */
+    let agents = []
+    quietly(async () => (agents = (await api.client.app.agents()).data.map((/** @type {any} */ { name }) => ({ id: name, name }))))
+    const session = () => api.route.current.params?.sessionID
+    const model = (/** @type {string[]} */ labels) => modelNamed(api.state.provider, labels)
+    api.lifecycle.onDispose(followChoices("opencode", { renderer: api.renderer, session, agents: () => agents, model }))
+  },
   /** @param {any} ctx @returns {() => void} */
   setup(ctx) {
     const bridge = new Bridge(
@@ -20,7 +40,10 @@ export default {
       shown = sessionID
     }
     const timer = setInterval(() => quietly(follow), 300)
+    const agents = () => ctx.data.location.agent.list(ctx.location) ?? []
+    const stop = followChoices("opencode2", { renderer: ctx.renderer, session: () => shown, agents, model: () => ctx.ui.model?.current() })
     return () => {
+      stop()
       clearInterval(timer)
       bridge.close()
     }

@@ -83,34 +83,12 @@ function questionText(action, resources, input) {
   return [named, ...fields].join("\n")
 }
 
-class Bridge {
-  /** @param {string} agent @param {Host} host @param {Record<string, any>} [common]  Fields of every record. */
-  constructor(agent, host, common = {}) {
+/** The files through which one agent's bridges talk to handoff. */
+class Board {
+  /** @param {string} agent */
+  constructor(agent) {
     this.agent = agent
-    this.host = host
     this.handoff = findHandoff()
-    this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, loaded: LOADED, ...common }
-    /** @type {Map<string, Tracked>} */
-    this.sessions = new Map()
-    /** @type {Map<string, Promise<string | undefined>>} */
-    this.primers = new Map()
-    this.write("processes", String(process.pid), { pid: process.pid, birth: this.common.birth, bridge: SETUP.bridge })
-    this.watchers = []
-    if (!this.handoff.board) return
-    this.timer = setInterval(() => this.tick(), 500)
-    this.timer.unref?.()
-    this.watchers = ["fences", "signals"].map((kind) =>
-      quietly(() => {
-        fs.mkdirSync(this.folder(kind), { recursive: true, mode: 0o700 })
-        return fs.watch(this.folder(kind), { persistent: false }, () => this.tick()).on("error", () => {})
-      }),
-    )
-  }
-
-  close() {
-    clearInterval(this.timer)
-    for (const watcher of this.watchers) watcher?.close()
-    for (const id of this.sessions.keys()) this.update(id, { closed: true, busy: false })
   }
 
   /** @param {string} kind @returns {string} */
@@ -134,6 +112,36 @@ class Bridge {
       fs.writeFileSync(`${file}.draft`, JSON.stringify({ ...fields, version: 1 }), { mode: 0o600 })
       fs.renameSync(`${file}.draft`, file)
     })
+  }
+}
+
+class Bridge extends Board {
+  /** @param {string} agent @param {Host} host @param {Record<string, any>} [common]  Fields of every record. */
+  constructor(agent, host, common = {}) {
+    super(agent)
+    this.host = host
+    this.common = { pid: process.pid, birth: quietly(birth), run: process.env.HANDOFF_RUN, loaded: LOADED, ...common }
+    /** @type {Map<string, Tracked>} */
+    this.sessions = new Map()
+    /** @type {Map<string, Promise<string | undefined>>} */
+    this.primers = new Map()
+    this.write("processes", String(process.pid), { pid: process.pid, birth: this.common.birth, bridge: SETUP.bridge })
+    this.watchers = []
+    if (!this.handoff.board) return
+    this.timer = setInterval(() => this.tick(), 500)
+    this.timer.unref?.()
+    this.watchers = ["fences", "signals"].map((kind) =>
+      quietly(() => {
+        fs.mkdirSync(this.folder(kind), { recursive: true, mode: 0o700 })
+        return fs.watch(this.folder(kind), { persistent: false }, () => this.tick()).on("error", () => {})
+      }),
+    )
+  }
+
+  close() {
+    clearInterval(this.timer)
+    for (const watcher of this.watchers) watcher?.close()
+    for (const id of this.sessions.keys()) this.update(id, { closed: true, busy: false })
   }
 
   /** The session and those that started it. @param {string} id @returns {string[]} */
@@ -349,4 +357,4 @@ function answerTrial(agent) {
   return true
 }
 
-export { answerTrial, Bridge, fs, path, questionText, quietly }
+export { answerTrial, birth, Board, Bridge, fs, path, questionText, quietly }

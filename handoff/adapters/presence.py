@@ -52,6 +52,13 @@ def most_telling(states: list[SessionState]) -> SessionState:
     return min(live, key=lambda state: _MOST_TELLING_FIRST.index(state.activity), default=SessionState(Activity.EXITED))
 
 
+def choices(agent: str, session: str) -> Record:
+    """Return what the user has last chosen in a UI that shows the session, or nothing if none says."""
+    names = [name for name in board.names(board.CHOICES, agent) if name.rpartition("@")[0] == session]
+    found = [record for name in names if (record := board.read(board.CHOICES, agent, name)) and alive(record)]
+    return max(found, key=lambda record: record["heard"], default={})
+
+
 def bridge_of(agent: str, pid: int) -> str | None:
     """The version of the bridge that this process has loaded."""
     record = board.read(board.PROCESSES, agent, str(pid))
@@ -64,7 +71,7 @@ def prune(agent: str) -> None:
         if (board.read(board.SIGNALS, agent, name) or {}).get("at", 0) < time.time() - 3600:
             board.remove(board.SIGNALS, agent, name)
     newest = {record["session"]: record["pid"] for record in records(agent)}
-    for kind in (board.SESSIONS, board.PROCESSES):
+    for kind in (board.SESSIONS, board.PROCESSES, board.CHOICES):
         for name in board.names(kind, agent):
             record = board.read(kind, agent, name) or {}
             if not alive(record) and newest.get(record.get("session"), 0) != record.get("pid"):

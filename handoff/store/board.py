@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FENCES, NOTES, SESSIONS, PROCESSES, SIGNALS = "fences", "notes", "sessions", "processes", "signals"
+CHOICES = "choices"
 # In place of a handoff's id: the fence on a session that came back under a new id. It guards an old history for good.
 SUPERSEDED = "superseded"
 # The start of the id of a throwaway session, with which a bridge is tried.

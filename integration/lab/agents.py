@@ -117,7 +117,7 @@ class OpenCode(Driver):
 
 class OpenCode2(OpenCode):
     # It draws its input box before its service is up, and drops an Enter until it can name the model.
-    name, ready = "opencode2", "m2"
+    name, ready, planning = "opencode2", "m2", "Plan mode"
     subagent_prompt = 'TOOL subagent {"description": "d", "prompt": "RUN: echo sub$((6*7))", "agent": "general"}'
 
     def configure(self, machine: Machine, url: str, key: str, **settings: Any) -> None:
@@ -285,7 +285,7 @@ class Pi(Driver):
 
 class Copilot(Driver):
     name, word, ready, model = "copilot", "copilot", "m2", "m2"
-    interrupt_key = "C-c"
+    interrupt_key, planning = "C-c", "<plan_mode>"
     subagent_prompt = (
         'TOOL task {"name": "n", "description": "d", "prompt": "RUN: echo sub$((6*7))", '
         '"agent_type": "general-purpose"}'
@@ -331,7 +331,7 @@ class Copilot(Driver):
 
 class Omp(Pi):
     name, word = "omp", "omp"
-    handoff_command = "/workstation"
+    handoff_command, planning = "/workstation", "exit plan mode"
     subagent_prompt = 'TOOL task {"context": "c", "tasks": [{"task": "RUN: echo sub$((6*7))"}]}'
 
     def configure(self, machine: Machine, url: str, key: str) -> None:

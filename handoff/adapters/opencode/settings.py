@@ -33,9 +33,8 @@ class OpenCodeSettings(SharedSettings):
     def profile(self, session: Session, roots: list[Path]) -> Profile:
         provider, model, mode = self.defaults(Path(session.cwd))
         newest, base = self.history.mark(session.id) / 1000, self.base_profile(session, auto=False)
-        return as_last_asked(
-            self.history, session.id, Profile(provider=provider, model=model, mode=mode, newest=newest, **base)
-        )
+        profile = Profile(provider=provider, model=model, mode=mode, newest=newest, **base)
+        return self.as_chosen(session, as_last_asked(self.history, session.id, profile))
 
     def rules_from_program(self, cwd: Path) -> Any:
         with tempfile.TemporaryFile() as output:

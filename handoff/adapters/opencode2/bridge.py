@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from handoff.adapters.opencode2.program import OpenCode2Program
-from handoff.adapters.support import bridges
 from handoff.adapters.support.opencode.bridge import SharedBridge
 from handoff.system import processes
 from handoff.system.processes import Process
@@ -13,19 +12,6 @@ from handoff.system.processes import Process
 
 class OpenCode2Bridge(SharedBridge):
     program: OpenCode2Program
-
-    def install(self) -> bool:
-        path = self.program.config / "plugins/handoff-tui/tui.js"
-        return bridges.install_all(self._install_script, lambda: bridges.place(path, bridges.script("opencode/tui.js")))
-
-    def installed(self) -> bool:
-        return super().installed() and (self.program.config / "plugins/handoff-tui/tui.js").exists()
-
-    def uninstall(self) -> None:
-        bridges.take_out(
-            self.program.config / "plugins/handoff-tui/tui.js", self.program.config / "plugins/handoff-tui"
-        )
-        super().uninstall()
 
     def unseen(self) -> list[Process]:
         """Also return the servers of a home that has no plugin. With one, a server loads it before its first turn."""
@@ -37,3 +23,6 @@ class OpenCode2Bridge(SharedBridge):
     def load(self, cwd: Path, variables: dict[str, str]) -> None:
         with self.program.brief_server(variables | {"OPENCODE_DB": ":memory:"}, cwd):
             return
+
+    def installed(self) -> bool:
+        return super().installed() and self.ui_file.exists()

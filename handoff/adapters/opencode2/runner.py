@@ -49,11 +49,11 @@ class OpenCode2Runner(SharedRunner):
         if prompt is None:
             self.announce()
             return
-        # What a session never chose would come from the workstation's defaults.
-        if profile.model and not session.get("model"):
-            model = {"providerID": profile.provider, "id": profile.model, "variant": profile.variant or "default"}
+        # What a session never chose would come from the workstation's defaults, and its UI may have chosen since.
+        model = {"providerID": profile.provider, "id": profile.model, "variant": profile.variant or "default"}
+        if profile.model and {"variant": "default"} | (session.get("model") or {}) != model:
             self._ask("POST", f"{path}/model", {"model": model})
-        if not session.get("agent"):
+        if session.get("agent") != profile.mode:
             self._ask("POST", f"{path}/agent", {"agent": profile.mode})
         self._ask("POST", f"{path}/prompt", {"text": prompt})
 

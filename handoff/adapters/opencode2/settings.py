@@ -21,13 +21,14 @@ class OpenCode2Settings(SharedSettings):
         used = next((model for (model,) in self.history.rows(f"{query} ORDER BY seq DESC LIMIT 1", session.id)), None)
         provider, default, agent = self.defaults(Path(session.cwd))
         model = json.loads(chosen or used or "{}") or {"providerID": provider, "id": default}
-        return Profile(
+        profile = Profile(
             provider=model.get("providerID", ""),
             model=model.get("id", ""),
             variant=model.get("variant", ""),
             mode=mode or agent,
             **self.base_profile(session, self.program.accepts_everything()),
         )
+        return self.as_chosen(session, profile)
 
     def rules_from_program(self, cwd: Path) -> Any:
         with tempfile.TemporaryFile() as output:

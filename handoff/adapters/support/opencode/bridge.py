@@ -6,6 +6,7 @@ from pathlib import Path
 
 from handoff.adapters import presence
 from handoff.adapters.base import Launch
+from handoff.adapters.support import bridges
 from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.script_bridge import ScriptBridge
@@ -30,6 +31,21 @@ class SharedBridge(ScriptBridge):
             folders.append(Path(launch.variables["OPENCODE_CONFIG_DIR"]))
         named = [cwd / value for name, value in launch.variables.items() if name == "OPENCODE_CONFIG"]
         return [self.file, *named, *(folder / name for folder in folders for name in _SETTINGS)]
+
+    def install(self) -> bool:
+        return bridges.install_all(self._install_script, self._install_ui_part)
+
+    @property
+    def ui_file(self) -> Path:
+        """The part that runs in the terminal UI."""
+        return self.program.config / "plugins/handoff-tui/tui.js"
+
+    def _install_ui_part(self) -> bool:
+        return bridges.place(self.ui_file, bridges.script("opencode/tui.js"))
+
+    def uninstall(self) -> None:
+        bridges.take_out(self.ui_file, self.ui_file.parent)
+        super().uninstall()
 
     def unbridged(self) -> list[Process]:
         """A process that has either major's bridge is not this adapter's worry."""

@@ -6,6 +6,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from handoff.adapters.support.opencode.sessions import SharedSessions
 from handoff.core import secrets
 from handoff.core.errors import Failure
 from handoff.core.overlay import MCP_SERVER, Item
-from handoff.core.session import Session
+from handoff.core.session import Profile, Session
 from handoff.system import dirs, processes
 
 AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
@@ -81,6 +82,17 @@ class SharedSettings(Settings):
             "permissions": "auto" if auto else "rules",
             "options": {"rules": portable},
         }
+
+    def as_chosen(self, session: Session, profile: Profile) -> Profile:
+        """Return the profile with the agent, model and auto mode that the session's UI shows, if one does."""
+        if not (chosen := presence.choices(self.program.name, session.id)):
+            return profile
+        profile = replace(profile, mode=chosen["agent"], permissions="auto" if chosen["auto"] else "rules")
+        if not (model := chosen.get("model")):
+            return profile
+        # "default" is how a history says that no variant was chosen.
+        variant = model.get("variant") or (profile.variant if profile.variant == "default" else "")
+        return replace(profile, provider=model["providerID"], model=model["modelID"], variant=variant)
 
     @abstractmethod
     def rules_from_program(self, cwd: Path) -> Any:
