@@ -1,5 +1,6 @@
 // The bridge for opencode 1.x.
 import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
+import { noteLoaded } from "./loaded.js"
 
 // opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
@@ -57,6 +58,12 @@ async function server({ client, directory }) {
   /** @type {Map<string, any>} The arguments of running calls. */
   const calls = new Map()
   let ownsCommand = false
+  /** @type {string[]} */
+  let plugins = []
+  const askLoaded = async () => {
+    const skills = (await quietly(() => client._client.get({ url: "/skill" })))?.data ?? []
+    return { plugins, skills: skills.map((/** @type {any} */ { name, location }) => [name, location]) }
+  }
 
   /** @param {any} info */
   const learn = (info) => bridge.update(info.id, { parent: info.parentID, cwd: info.directory, title: info.title })
@@ -129,6 +136,7 @@ async function server({ client, directory }) {
           }
         }
         const agent = Object.fromEntries(agents.filter(([, each]) => each.permission).map(([name, each]) => [name, each.permission]))
+        plugins = (config.plugin ?? []).map((/** @type {any} */ each) => (Array.isArray(each) ? each[0] : each))
         bridge.common.rules = { permission: config.permission ?? {}, agent }
         // Alis Build's plugin has a /handoff too. Ours takes the name, whichever loads first.
         config.command = { ...config.command, handoff: { template: "Run `handoff start`.", description: "Move this session to your workstation" } }
@@ -147,6 +155,7 @@ async function server({ client, directory }) {
     async "chat.message"({ sessionID }, { message, parts }) {
       await know(sessionID)
       await quietly(() => inherit(sessionID))
+      noteLoaded(bridge, askLoaded)
       const busy = bridge.sessions.get(sessionID)?.busy
       const refusal = bridge.enter(sessionID)
       // A rehearsal is let through to `chat.params`, and stopped there.

@@ -1,5 +1,6 @@
 // The bridge for OpenCode 2, in its server. tui.js does what only the terminal UI can.
 import { answerTrial, Bridge, questionText, quietly } from "../shared/board.js"
+import { noteLoaded } from "./loaded.js"
 
 /** The last rule that matches decides, as in OpenCode. @param {string[][]} rules @param {string} action @param {string} resource */
 function effectOf(rules, action, resource) {
@@ -40,6 +41,14 @@ async function setup(ctx) {
   /** @type {Map<string, any>} */
   const calls = new Map()
 
+  const askLoaded = async () => {
+    const [plugins, skills] = (await Promise.all([ctx.plugin.list(), ctx.skill.list()])).map(({ data }) => data)
+    return {
+      plugins: plugins.filter(({ source, state }) => source.path && state.status === "active").map(({ source }) => source.path),
+      skills: skills.map(({ name, path }) => [name, path]),
+    }
+  }
+
   /** @param {string} sessionID */
   const know = async (sessionID) => {
     if (bridge.sessions.get(sessionID)?.record.cwd) return
@@ -58,6 +67,7 @@ async function setup(ctx) {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
     if (!refusal) {
+      noteLoaded(bridge, askLoaded)
       const text = bridge.takeNote(sessionID)
       if (text) await quietly(() => ctx.session.synthetic({ sessionID, text, description: "This session has moved.", resume: false }))
       return bridge.update(sessionID, { error: undefined, attempts: 0 })

@@ -5,17 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from handoff.adapters.claude import INFO
 from handoff.adapters.program import Program
-from handoff.adapters.support import hook_settings
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
-from handoff.core.errors import Failure
 from handoff.system.processes import Process
 
 # In an overlay: the folder of instructions, skills, subagents and commands.
@@ -75,13 +71,3 @@ class ClaudeProgram(Program):
     def managed_files(self) -> list[Path]:
         found = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/*.json"))]
         return [path for path in found if os.access(path, os.R_OK)]
-
-    def in_force(self, cwd: Path) -> Iterator[dict[str, Any]]:
-        """Claude Code skips a settings file that it cannot read."""
-        for path in (*self.settings_files(cwd), *self.managed_files()):
-            with suppress(Failure):
-                yield hook_settings.read(path)
-
-    def hooks_off(self, cwd: Path) -> bool:
-        managed = any(read_json(path).get("allowManagedHooksOnly") for path in self.managed_files())
-        return managed or any(settings.get("disableAllHooks") for settings in self.in_force(cwd))

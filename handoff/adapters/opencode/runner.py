@@ -10,9 +10,11 @@ from urllib.parse import quote
 
 from handoff.adapters.opencode.settings import as_last_asked
 from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.support.opencode import readback
 from handoff.adapters.support.opencode.history import REHEARSAL_TITLE
 from handoff.adapters.support.opencode.runner import SharedRunner
 from handoff.core.errors import Failure
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile
 from handoff.store import board
 from handoff.system import files
@@ -40,6 +42,12 @@ class OpenCodeRunner(SharedRunner):
         # A turn's first step takes a snapshot of every file. In a large repo that would outlast the sending.
         if files.has_large_index(checkout_of(self.cwd) / ".git"):
             self.rehearse(profile)
+
+    def read_back(self, profile: Profile) -> Loaded:
+        plugins = [
+            each[0] if isinstance(each, list) else each for each in self._ask("GET", "/config").get("plugin", [])
+        ]
+        return readback.loaded(plugins, [skill["name"] for skill in self._ask("GET", "/skill")])
 
     def rehearse(self, profile: Profile) -> None:
         """Take a throwaway session as far as the request, where a fence stops it. That loads all that a turn needs."""

@@ -36,9 +36,9 @@ class OpenCodeSettings(SharedSettings):
         profile = Profile(provider=provider, model=model, mode=mode, newest=newest, **base)
         return self.as_chosen(session, as_last_asked(self.history, session.id, profile))
 
-    def rules_from_program(self, cwd: Path) -> Any:
+    def rules_from_program(self, cwd: Path, variables: dict[str, str]) -> Any:
         with tempfile.TemporaryFile() as output:
-            self.program.run(self.program.require(), "debug", "config", "--pure", cwd=cwd, stdout=output)
+            self.program.run(self.program.require(), "debug", "config", "--pure", cwd=cwd, env=variables, stdout=output)
             output.seek(0)
             config = json.load(output)
         agents = {

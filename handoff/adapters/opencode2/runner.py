@@ -10,8 +10,10 @@ from urllib.parse import quote
 from handoff.adapters.opencode2.program import OpenCode2Program
 from handoff.adapters.opencode2.sign_ins import SignIns
 from handoff.adapters.opencode2.transfer import OpenCode2Transfer
+from handoff.adapters.support.opencode import readback
 from handoff.adapters.support.opencode.api import START_SECONDS
 from handoff.adapters.support.opencode.runner import SharedRunner
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile
 from handoff.system import retry
 
@@ -42,6 +44,11 @@ class OpenCode2Runner(SharedRunner):
             raise self.failure("its plugins did not load")
         self.program.require_model(profile, [(each["providerID"], each["id"]) for each in self._ask("GET", "/model")])
         self.require_bridge("Run `opencode plugin list` there to see why.")
+
+    def read_back(self, profile: Profile) -> Loaded:
+        active = [each["source"] for each in self._ask("GET", "/plugin") if each["state"]["status"] == "active"]
+        plugins = [source["path"] for source in active if "path" in source]
+        return readback.loaded(plugins, [skill["name"] for skill in self._ask("GET", "/skill")])
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
         path = f"/session/{self.id}"

@@ -30,10 +30,10 @@ class OpenCode2Settings(SharedSettings):
         )
         return self.as_chosen(session, profile)
 
-    def rules_from_program(self, cwd: Path) -> Any:
+    def rules_from_program(self, cwd: Path, variables: dict[str, str]) -> Any:
         with tempfile.TemporaryFile() as output:
             command = (self.program.require(), "api", "--standalone", "get", "/api/agent")
-            self.program.run(*command, cwd=cwd, stdout=output, env={"OPENCODE_DB": ":memory:"})
+            self.program.run(*command, cwd=cwd, stdout=output, env=variables | {"OPENCODE_DB": ":memory:"})
             output.seek(0)
             agents = json.load(output)["data"]
         return {

@@ -50,7 +50,7 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
     for kind, name in FOLDERS.items():
         folders = [config / name, config / name[:-1]]
         folders += [home / ".agents/skills", home / ".claude/skills"] if kind == "skill" else []
-        yield from map(_judged, items.entries(kind, folders, f"{CONFIG}/{name}"))
+        yield from map(judged, items.entries(kind, folders, f"{CONFIG}/{name}"))
     source = dirs.short(config / "opencode.json")
     for kind, key in (("subagent", "agent"), ("subagent", "agents"), ("command", "command"), ("command", "commands")):
         yield from (
@@ -70,7 +70,7 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
     yield from items.mcp_servers(servers(settings), config / "opencode.json")
     own: dict[str, tuple[str, ...]] = {k: (f".opencode/{n}/*", f".opencode/{n[:-1]}/*") for k, n in FOLDERS.items()}
     own["skill"] += (".claude/skills/*", ".agents/skills/*")
-    yield from map(_judged, items.in_checkout(cwd, instructions=("AGENTS.md", "CLAUDE.md"), **own))
+    yield from map(judged, items.in_checkout(cwd, instructions=("AGENTS.md", "CLAUDE.md"), **own))
 
 
 def _inlined(value: Any, config: Path) -> Any:
@@ -83,7 +83,8 @@ def _inlined(value: Any, config: Path) -> Any:
     return json.loads(re.sub(r"\{file:([^}]+)\}", text, json.dumps(value, ensure_ascii=False)))
 
 
-def _judged(item: Item) -> Item:
+def judged(item: Item) -> Item:
+    """Return the item, marked as a limit if it is a plugin that can block."""
     return items.as_plugin(item, _BLOCKING, _PROVIDED) if item.kind == "plugin" else item
 
 
@@ -92,6 +93,6 @@ def _named_plugin(key: str, entry: Any, config: Path, source: str) -> Item:
     name = str(entry[0] if isinstance(entry, list) else entry.get("package") if isinstance(entry, dict) else entry)
     path = config / os.path.expanduser(name.removeprefix("file://"))
     if name.startswith(("file:", ".", "/", "~")) and path.is_file():
-        return _judged(items.of_entry("plugin", path, f"{CONFIG}/plugins/{path.name}"))
+        return judged(items.of_entry("plugin", path, f"{CONFIG}/plugins/{path.name}"))
     stays = "it is a folder on the laptop" if name.startswith(("file:", ".", "/", "~")) else ""
     return Item("plugin", name.rpartition("/")[2], source, True, stays, settings={key: [entry]})

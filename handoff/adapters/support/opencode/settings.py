@@ -12,10 +12,10 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Settings
-from handoff.adapters.support import guard_plugins, hook_settings
+from handoff.adapters.support import guard_plugins, hook_settings, launches
 from handoff.adapters.support import items as shared_items
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.opencode import items
+from handoff.adapters.support.opencode import items, readback
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.opencode.sessions import SharedSessions
@@ -46,18 +46,25 @@ class SharedSettings(Settings):
         # With this variable, its executable is the Bun that it was built with.
         variables = f"BUN_BE_BUN=1 HANDOFF_OPENCODE={self.program.major}"
         trial = f'{variables} exec "$HANDOFF_PROGRAM" --no-install {guard_plugins.SCRIPT}'
-        yield from guard_plugins.with_guards(items.of(self.program, Path(session.cwd)), Path(session.cwd), trial)
+        cwd, loaded = Path(session.cwd), launches.last_record(session.agent, session.id, "set_up").get("set_up", {})
+        yield from guard_plugins.with_guards(readback.completed(items.of(self.program, cwd), loaded, cwd), cwd, trial)
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in items.servers(items.own_settings(self.program))]
 
     def _rules(self, session: Session) -> Any:
-        """Asking the program takes a second, so its answer serves the items and the profile that follow each other."""
-        if reported := presence.latest(self.program.name, session.id, "rules"):
-            return reported
-        files = [(path, path.stat().st_mtime_ns) for path in self.config_files(Path(session.cwd)) if path.exists()]
+        """Return the rules that the session's process reported, or those that it would have if it were resumed now.
+
+        Asking the program takes a second, so that is left until a file of settings has changed, and then done once.
+        """
+        record = launches.last_record(session.agent, session.id, "rules")
+        launch = record.get("launch", {})
+        files = [(path, path.stat().st_mtime) for path in self.config_files(Path(session.cwd)) if path.exists()]
+        # Settings that came in a variable cannot be given to the program again.
+        if record and (session.state.live or launch.get("has_content") or all(at < record["heard"] for _, at in files)):
+            return record["rules"]
         if self._asked[0] != files:
-            self._asked = (files, self.rules_from_program(Path(session.cwd)))
+            self._asked = (files, self.rules_from_program(Path(session.cwd), launch.get("variables", {})))
         return self._asked[1]
 
     def defaults(self, cwd: Path) -> tuple[str, str, str]:
@@ -95,8 +102,8 @@ class SharedSettings(Settings):
         return replace(profile, provider=model["providerID"], model=model["modelID"], variant=variant)
 
     @abstractmethod
-    def rules_from_program(self, cwd: Path) -> Any:
-        """The permission rules in force in a folder, for a session that no bridge has seen."""
+    def rules_from_program(self, cwd: Path, variables: dict[str, str]) -> Any:
+        """The permission rules in force in a folder, for a process with these variables."""
 
 
 def _without_secrets(rules: Any) -> tuple[Any, dict[tuple[str, str], None]]:
