@@ -7,8 +7,8 @@ import time
 import pytest
 
 from handoff.adapters import registry
+from handoff.adapters.copilot import discovery, turn
 from handoff.adapters.copilot import home as own_home
-from handoff.adapters.copilot import turn
 from handoff.adapters.copilot.hooks import CopilotDialect
 from handoff.adapters.support.rows import append_rows
 from handoff.adapters.support.transcripts import timestamp
@@ -81,7 +81,9 @@ def test_a_subagents_subagent_belongs_to_the_session(home):
     assert CopilotDialect({"sessionId": "inner", "parent_agent_id": "sub"}).session == ID
 
 
-def test_a_hook_that_may_be_switched_off_a_secret_in_a_rule_and_an_untrusted_folder_are_refused(home):
+def test_a_hook_that_may_be_switched_off_a_secret_in_a_rule_and_an_untrusted_folder_are_refused(home, monkeypatch):
+    # As a release that cannot say which hooks are off.
+    monkeypatch.setattr(discovery, "discover", lambda *_: None)
     repo = make_repo(home / "code/app")
     write(repo / ".github/hooks/theirs.json", "{}")
     write(

@@ -7,6 +7,14 @@ const open = new Map()
 /** @type {Bridge} */
 let bridge
 
+// The settings that decide what runs unasked.
+const RULES = ["tools.approvalMode", "tools.approval", "bash.patterns", "disabledExtensions"]
+
+/** Those of them that are set, from whichever file or variable. @param {any} settings @returns {Record<string, any>} */
+function rulesOf(settings) {
+  return Object.fromEntries(RULES.filter((name) => settings.isConfigured(name)).map((name) => [name, settings.get(name)]))
+}
+
 /** @param {string} id @param {string} message @param {boolean} good */
 function toast(id, message, good) {
   open.get(id)?.ctx.ui.notify(message, good ? "info" : "warning")
@@ -67,6 +75,7 @@ export default function (omp) {
     open.set(id, { omp, ctx })
     if (starter && bridge.sessions.get(starter)) return bridge.update(id, { parent: starter, root: bridge.lineage(starter).at(-1), closed: false })
     bridge.update(id, { cwd: ctx.cwd, file, arguments: commandLine(), closed: false })
+    bridge.update(id, { rules: quietly(() => rulesOf(omp.pi.settings)), config_files: process.env.PI_CONFIG_FILES ?? "" })
     bridge.primer(ctx.cwd)
     if (ctx.hasUI) quietly(() => watchQuestions(ctx.ui, bridge, () => id, about))
     if (parentSession) bridge.inherit(id, path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from handoff.system import dirs, files
 
 DAY_SECONDS = 86400
+_SHARED_SECONDS = 2.0
+T = TypeVar("T")
 
 
 def remembered(question: str, sources: list[Path], ask: Callable[[], str], max_age: float = DAY_SECONDS) -> str:
@@ -29,3 +33,19 @@ def remembered(question: str, sources: list[Path], ask: Callable[[], str], max_a
 def forget_answers() -> None:
     for cache in dirs.cache().glob("answer-*"):
         cache.unlink(missing_ok=True)
+
+
+class Recent:
+    """An agent's last answer, so that the checks of one `start` share one start of its program."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: tuple[object, float, Any] | None = None
+
+    def shared(self, question: object, ask: Callable[[], T], max_age: float = _SHARED_SECONDS) -> T:
+        """Return the last answer if it is to this question and not older than `max_age`, and otherwise ask."""
+        with self._lock:
+            if self._last is None or self._last[0] != question or time.monotonic() - self._last[1] >= max_age:
+                answer = ask()
+                self._last = (question, time.monotonic(), answer)
+            return cast(T, self._last[2])

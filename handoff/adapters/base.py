@@ -407,6 +407,8 @@ class Runner(ABC):
     start_seconds: ClassVar[float] = 1.5
     # The names of a repo's files that `prepare` has the agent read once and for all.
     loads: ClassVar[str] = ""
+    # Whether `begin` needs what `read_back` learns, even for a session with no set-up to verify.
+    always_reads_back: ClassVar[bool] = False
 
     def __init__(self, id: str, cwd: Path, spawn: Spawn) -> None:
         self.id, self.cwd, self.spawn = id, cwd, spawn

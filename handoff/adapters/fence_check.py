@@ -59,5 +59,9 @@ def require_on_laptop(agent: Agent, id: str, cwd: Path, max_age: float) -> None:
 def require_on_workstation(agent: Agent, cwd: Path) -> None:
     """Refuse a session that could not be fenced here when it goes home."""
     if not agent.bridge.is_checked_by_runner and fault(agent, cwd) and (found := fault(agent, cwd, max_age=0)):
-        message = f"{agent.label} would not obey handoff's fence on the workstation: {found}."
-        raise Failure("bridge_missing", message, "Correct that there, then try again. `handoff doctor` checks it.")
+        raise refusal_on_workstation(agent.label, found)
+
+
+def refusal_on_workstation(label: str, fault: str) -> Failure:
+    message = f"{label} would not obey handoff's fence on the workstation: {fault}."
+    return Failure("bridge_missing", message, "Correct that there, then try again. `handoff doctor` checks it.")

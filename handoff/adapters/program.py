@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, ClassVar
 
-from handoff.adapters.answers import remembered
+from handoff.adapters.answers import Recent, remembered
 from handoff.adapters.info import ASKING_VARIABLE, RUN_VARIABLE, AgentInfo
 from handoff.core.errors import Failure
 from handoff.core.readback import Outcome
@@ -32,6 +32,7 @@ class Program(ABC):
         """`variables` are laid over our own environment. An empty one is unset."""
         self.name, self.label, self.word = self.info.name, self.info.label, self.info.word
         self.session_variable = self.info.session_variable
+        self.recent = Recent()
         self.environment = {
             name: value for name, value in {**os.environ, **variables}.items() if variables.get(name) != ""
         }

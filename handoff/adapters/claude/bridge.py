@@ -10,7 +10,7 @@ from typing import Any
 
 from handoff.adapters import presence
 from handoff.adapters.base import Bridge, Launch
-from handoff.adapters.claude import ask, hooks, reserve
+from handoff.adapters.claude import INFO, ask, hooks, reserve
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings
@@ -31,6 +31,7 @@ _SOURCE_FLAGS: dict[str, int | None] = {"--setting-sources": 1, "--settings": 1,
 class ClaudeBridge(Bridge):
     program: ClaudeProgram
     switches = _SWITCHES
+    is_checked_by_runner = True
 
     def __init__(self, program: ClaudeProgram, sessions: ClaudeSessions) -> None:
         super().__init__(program)
@@ -76,27 +77,8 @@ class ClaudeBridge(Bridge):
         flags = dict(arguments.given(launch.words, _SOURCE_FLAGS))
         given = _flag_settings("".join(flags.pop("--settings", [])), cwd)
         words = [word for flag, values in flags.items() for word in (flag, *values)]
-        answers = ask.ask(self.program, cwd, words, given)
-        variables = launch.variables | {name: str(value) for name, value in answers.effective.get("env", {}).items()}
-        if switch := _switch_in(variables):
-            return f"{switch} turns its hooks off"
-        if answers.hooks_off:
-            layers = [name for name, settings in answers.sources.items() if settings.get("disableAllHooks")]
-            return f'"disableAllHooks" is set in its {layers[-1]}' if layers else "a managed policy turns its hooks off"
-        commands = {hook["event"]: hook["commandText"] for hook in answers.hooks if self._is_our_guard(hook)}
-        if not commands and answers.errors:
-            error = answers.errors[0]
-            detail = ": ".join(str(error[key]) for key in ("path", "message") if error.get(key))
-            return f"it skips {dirs.short(error.get('file', self.file))} ({one_line(detail, 200)})"
-        if not commands and words:
-            return f"it was started with `{' '.join(words)}`, and so does not read {dirs.short(self.file)}"
-        return fence_trial.hooks_fault(self.program, commands, cwd, variables | {"CLAUDE_PID": str(os.getpid())})
-
-    def _is_our_guard(self, hook: dict[str, Any]) -> bool:
-        """Return whether a listed hook is ours, and still sees every call and is waited for."""
-        config = hook.get("editable", {}).get("config", {})
-        is_narrowed = hook.get("matcher") not in (None, "", "*") or config.get("async") or config.get("if")
-        return hook_command.is_ours(hook.get("commandText", ""), self.program.name) and not is_narrowed
+        answers = self.program.recent.shared((cwd, words, given), lambda: ask.ask(self.program, cwd, words, given))
+        return fault_in(self.program, answers, cwd, Launch(words, launch.variables))
 
     def unbridged(self) -> list[Process]:
         """Hooks in the settings reach a running process, unless it was told to skip them."""
@@ -135,6 +117,33 @@ class ClaudeBridge(Bridge):
             time.sleep(min(3, max(0, self.program.settings_file.stat().st_mtime + 3 - time.time())))
         running = self.sessions.running()
         return [process for process in self.unbridged() if running.get(process.pid, {}).get("sessionId") == session.id]
+
+
+def fault_in(program: ClaudeProgram, answers: ask.Answers, cwd: Path, launch: Launch) -> str:
+    """Return why a session that loads this would not obey a fence, or nothing if it would."""
+    variables = launch.variables | answers.variables
+    if switch := _switch_in(variables):
+        return f"{switch} turns its hooks off"
+    if answers.hooks_off:
+        layers = [name for name, settings in answers.sources.items() if settings.get("disableAllHooks")]
+        return f'"disableAllHooks" is set in its {layers[-1]}' if layers else "a managed policy turns its hooks off"
+    commands = {hook["event"]: hook["commandText"] for hook in answers.hooks if _is_our_guard(hook)}
+    if not commands and answers.errors:
+        error = answers.errors[0]
+        detail = ": ".join(str(error[key]) for key in ("path", "message") if error.get(key))
+        return f"it skips {dirs.short(error.get('file', program.settings_file))} ({one_line(detail, 200)})"
+    if not commands and launch.words:
+        return (
+            f"it was started with `{' '.join(launch.words)}`, and so does not read {dirs.short(program.settings_file)}"
+        )
+    return fence_trial.hooks_fault(program, commands, cwd, variables | {"CLAUDE_PID": str(os.getpid())})
+
+
+def _is_our_guard(hook: dict[str, Any]) -> bool:
+    """Return whether a listed hook is ours, and still sees every call and is waited for."""
+    config = hook.get("editable", {}).get("config", {})
+    is_narrowed = hook.get("matcher") not in (None, "", "*") or config.get("async") or config.get("if")
+    return hook_command.is_ours(hook.get("commandText", ""), INFO.name) and not is_narrowed
 
 
 def _switch_in(variables: dict[str, str]) -> str:

@@ -113,7 +113,7 @@ def _ask(program: ClaudeProgram, cwd: Path, given: Flags) -> SetUp:
         settings, unknown = dict(json.loads(Path(named).read_bytes() if is_file else named or "{}")), ""
     except (OSError, ValueError, TypeError):
         settings, unknown = {}, "the file that it named can no longer be read"
-    answers = ask.ask(program, cwd, words, settings)
+    answers = program.recent.shared((cwd, words, settings), lambda: ask.ask(program, cwd, words, settings), max_age=0)
     project, local = cwd / ".claude/settings.json", checkout_of(cwd) / ".claude/settings.local.json"
     main = main_checkout_of(cwd) / ".claude/settings.local.json"
     # Claude Code gives the local files of the folder, of its checkout and of the main checkout as one source.

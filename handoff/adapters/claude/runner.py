@@ -11,17 +11,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.claude import ask, input_box, readback
+from handoff.adapters import fence_check
+from handoff.adapters.base import Launch, Runner, Spawn, option
+from handoff.adapters.claude import ask, bridge, input_box, readback
 from handoff.adapters.claude.mode import BYPASS
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.support import guard_hooks, hook_command, hook_settings, keyboard, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_settings, keyboard, overlay, scripts
 from handoff.adapters.support.folders import main_checkout_of
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core import secrets
-from handoff.core.errors import Failure
 from handoff.core.overlay import MEMORY, merged
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
@@ -37,6 +37,7 @@ class ClaudeRunner(Runner):
     )
     trouble = r".*(\b(401|403|429)\b.*[Rr]etrying|[Rr]etrying.*attempt ([3-9]|\d\d)|belongs to another account).*"
     compacting = "Compacting conversation"
+    always_reads_back = True
 
     def __init__(self, program: ClaudeProgram, settings: ClaudeSettings, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
@@ -60,7 +61,8 @@ class ClaudeRunner(Runner):
     def read_back(self, profile: Profile) -> Loaded:
         words, settings, variables = self._launch(profile)
         answers = ask.ask(self.program, self.cwd, words, settings, variables)
-        self._require_bridge(answers)
+        if fault := bridge.fault_in(self.program, answers, self.cwd, Launch([], dict(self.program.environment))):
+            raise fence_check.refusal_on_workstation(self.program.label, fault)
         on_the_laptop = profile.options.get("allowed", "").split()
         self._allowed_only_here = [
             each["rule"]
@@ -71,14 +73,6 @@ class ClaudeRunner(Runner):
             and not secrets.in_command(each["rule"])
         ]
         return readback.loaded(answers, json.loads(profile.options["rules"]), json.loads(profile.options["sandbox"]))
-
-    def _require_bridge(self, answers: ask.Answers) -> None:
-        is_listed = any(hook_command.is_ours(hook["commandText"], self.program.name) for hook in answers.hooks)
-        if answers.hooks_off or not is_listed:
-            message = "Claude Code on the workstation does not run handoff's hooks, so it could not be fenced there."
-            message += "".join(f" It skips {error.get('file')}." for error in answers.errors[:1])
-            hint = 'Correct its settings there, and take out "disableAllHooks" or "allowManagedHooksOnly".'
-            raise Failure("bridge_missing", message, hint)
 
     def _launch(self, profile: Profile) -> tuple[list[str], dict[str, Any], dict[str, str]]:
         """Return the flags, the settings and the variables that give the session its set-up, and trust its folders."""

@@ -26,6 +26,7 @@ _SYSTEM_FOLDER = Path("/etc/codex")
 
 class CodexBridge(Bridge):
     program: CodexProgram
+    is_checked_by_runner = True
     reload_advice = "Restart each Codex that runs with --no-daemon."
 
     def __init__(self, program: CodexProgram, history: CodexHistory) -> None:
@@ -140,18 +141,8 @@ class CodexBridge(Bridge):
         return [self.file, self.program.config_file, *managed, *project_files(cwd, ".codex/config.toml")]
 
     def fault(self, cwd: Path, launch: Launch) -> str:
-        listed = ask.ask(self.program, cwd, launch.words).hooks
-        ours = [hook for hook in listed if hook_command.is_ours(hook.get("command") or "", self.program.name)]
-        if not ours:
-            return f"its hooks are turned off, or it skips {dirs.short(self.file)}"
-        commands = {
-            hook["eventName"][0].upper() + hook["eventName"][1:]: hook["command"]
-            for hook in ours
-            if ask.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
-        }
-        if not commands.keys() >= set(hook_command.REFUSING_EVENTS):
-            return f"handoff's hooks are not trusted or not enabled in {dirs.short(self.program.config_file)}"
-        return fence_trial.hooks_fault(self.program, commands, cwd, {})
+        listed = self.program.recent.shared((cwd, launch.words), lambda: ask.ask(self.program, cwd, launch.words)).hooks
+        return fault_in(self.program, listed, cwd)
 
     def unbridged(self) -> list[Process]:
         """A process of its own reads its hooks once, so it needs a record, and must have started with them trusted."""
@@ -188,3 +179,18 @@ def _as_toml(entries: dict[str, dict[str, Any]]) -> str:
         lines.append(f"[hooks.state.{json.dumps(key, ensure_ascii=False)}]")
         lines += [f"{name} = {json.dumps(value)}" for name, value in entry.items()]
     return "\n".join(lines)
+
+
+def fault_in(program: CodexProgram, listed: list[dict[str, Any]], cwd: Path) -> str:
+    """Return why a thread with these hooks would not obey a fence, or nothing if it would."""
+    ours = [hook for hook in listed if hook_command.is_ours(hook.get("command") or "", program.name)]
+    if not ours:
+        return f"its hooks are turned off, or it skips {dirs.short(program.hooks_file)}"
+    commands = {
+        hook["eventName"][0].upper() + hook["eventName"][1:]: hook["command"]
+        for hook in ours
+        if ask.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
+    }
+    if not commands.keys() >= set(hook_command.REFUSING_EVENTS):
+        return f"handoff's hooks are not trusted or not enabled in {dirs.short(program.config_file)}"
+    return fence_trial.hooks_fault(program, commands, cwd, {})

@@ -74,7 +74,8 @@ class SetUps:
 
 def _ask(program: CodexProgram, cwd: Path, words: list[str]) -> SetUp:
     given = [each for each in arguments.given(words, dict.fromkeys((*_PROFILE, *_OVERRIDES), 1)) if each[1]]
-    answers = ask.ask(program, cwd, [word for flag, values in given if flag in _OVERRIDES for word in (flag, *values)])
+    overrides = [word for flag, values in given if flag in _OVERRIDES for word in (flag, *values)]
+    answers = program.recent.shared((cwd, overrides), lambda: ask.ask(program, cwd, overrides), max_age=0)
     layers = [_layer(each["name"], each["config"]) for each in answers.layers]
     profiles = [program.home / f"{values[0]}.config.toml" for flag, values in given if flag in _PROFILE]
     for path in profiles[-1:]:

@@ -6,12 +6,12 @@ import json
 import re
 from pathlib import Path
 
+from handoff.adapters import fence_check
 from handoff.adapters.base import Runner, Spawn, option
-from handoff.adapters.codex import ask, home, readback
+from handoff.adapters.codex import ask, bridge, home, readback
 from handoff.adapters.codex.history import CodexHistory
-from handoff.adapters.support import hook_command, keyboard, overlay
+from handoff.adapters.support import keyboard, overlay
 from handoff.adapters.support.folders import checkout_of
-from handoff.core.errors import Failure
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry
@@ -29,6 +29,7 @@ class CodexRunner(Runner):
     )
     trouble = r".*Reconnecting\.\.\. waiting for network.*"
     compacting = "Compacting context"
+    always_reads_back = True
 
     def __init__(self, history: CodexHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
@@ -49,10 +50,8 @@ class CodexRunner(Runner):
     def read_back(self, profile: Profile) -> Loaded:
         self._unreviewed = None
         answers = ask.ask(self.program, self.cwd, self._overrides(profile), self._variables)
-        ours = [hook for hook in answers.hooks if hook_command.is_ours(hook.get("command") or "", self.program.name)]
-        if not {"userPromptSubmit", "preToolUse"} <= {hook["eventName"] for hook in ours if ask.runs(hook)}:
-            message = "Codex on the workstation does not run handoff's hooks, so it could not be fenced there."
-            raise Failure("bridge_missing", message, "Turn hooks on in its config.toml there, and enroll it again.")
+        if fault := bridge.fault_in(self.program, answers.hooks, self.cwd):
+            raise fence_check.refusal_on_workstation(self.program.label, fault)
         self._unreviewed = [hook["key"] for hook in answers.hooks if hook["enabled"] and not ask.runs(hook)]
         return readback.loaded(answers)
 

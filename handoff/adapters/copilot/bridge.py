@@ -60,8 +60,8 @@ class CopilotBridge(Bridge):
         # Only a session applies this setting, so its list of hooks does not show it.
         if self.program.hooks_off(cwd):
             return '"disableAllHooks" is set in its settings'
-        if (listed := discovery.hooks(self.program, cwd)) is not None:
-            ours = [hook for hook in listed if Path(hook.get("source", "")).resolve() == self.file.resolve()]
+        if found := self.program.recent.shared(cwd, lambda: discovery.discover(self.program, cwd)):
+            ours = [hook for hook in found.hooks if Path(hook.get("source", "")).resolve() == self.file.resolve()]
             if not {hook["hookType"] for hook in ours if hook["enabled"]}.issuperset(_HOOK_TYPES.values()):
                 return f"the hooks in {dirs.short(self.file)} are disabled or cannot be loaded"
         handlers = hook_settings.read(self.file).get("hooks", {})

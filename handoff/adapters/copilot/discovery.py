@@ -1,30 +1,46 @@
-"""Asking Copilot CLI which hooks it finds in a folder, through a server of its own that opens no session."""
+"""Asking Copilot CLI what it finds in a folder, through a server of its own that opens no session."""
 
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.info import ASKING_VARIABLE
 from handoff.core.errors import Failure
+from handoff.core.text import one_line
 
 _PATIENCE_SECONDS = 60
 _NO_SUCH_METHOD = -32601
 
 
-def hooks(program: CopilotProgram, cwd: Path) -> list[dict[str, Any]] | None:
-    """Return each hook, with its `hookType`, `source` and whether it is `enabled`. None if this release cannot say."""
-    request = {"jsonrpc": "2.0", "id": 1, "method": "hooks.discover", "params": {"projectPaths": [str(cwd)]}}
-    body = json.dumps(request).encode()
+@dataclass(frozen=True)
+class Found:
+    """What Copilot CLI said, in its own words."""
+
+    # Each has its `hookType`, the file that is its `source`, and whether it is `enabled`.
+    hooks: list[dict[str, Any]]
+    # Each has its `name` and `path`.
+    skills: list[dict[str, Any]]
+    agents: list[dict[str, Any]]
+    # Why a file of hooks did not load.
+    errors: list[str]
+
+
+def discover(program: CopilotProgram, cwd: Path, variables: Mapping[str, str] | None = None) -> Found | None:
+    """Return what a session in this folder would load, or None if this release cannot say."""
+    replies = {}
     with subprocess.Popen(
         [program.executable(), "--headless", "--stdio", "--no-auto-update"],
         cwd=cwd,
-        env=program.environment | {"PWD": str(cwd), ASKING_VARIABLE: "1"},
+        env=program.environment | {"PWD": str(cwd), ASKING_VARIABLE: "1"} | dict(variables or {}),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -32,19 +48,25 @@ def hooks(program: CopilotProgram, cwd: Path) -> list[dict[str, Any]] | None:
         assert server.stdin and server.stdout
         deadline = threading.Timer(_PATIENCE_SECONDS, server.kill)
         deadline.start()
-        with suppress(BrokenPipeError):
-            server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-            server.stdin.flush()
-        reply = _reply(server.stdout)
+        for kind in ("hooks", "skills", "agents"):
+            request = {"jsonrpc": "2.0", "id": 1, "method": f"{kind}.discover", "params": {"projectPaths": [str(cwd)]}}
+            body = json.dumps(request).encode()
+            with suppress(BrokenPipeError):
+                os.write(server.stdin.fileno(), b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            replies[kind] = _reply(server.stdout)
         # The end of its input stops it.
         server.communicate()
         deadline.cancel()
+    reply = replies["hooks"]
     if reply.get("error", {}).get("code") == _NO_SUCH_METHOD:
         return None
     if "result" not in reply:
         message = f"{program.label} could not say which hooks it has loaded."
         raise Failure("agent_failed", message, "Check that `copilot` starts in the session's folder.")
-    return list(reply["result"]["hooks"])
+    listed = [replies[kind].get("result", {}).get(kind, []) for kind in replies]
+    return Found(
+        listed[0], listed[1], listed[2], [one_line(str(each), 300) for each in reply["result"].get("errors", [])]
+    )
 
 
 def _reply(output: IO[bytes]) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.copilot import hooks
+from handoff.adapters.copilot import hooks, readback
+from handoff.adapters.copilot.discovery import Found
 from handoff.adapters.copilot.home import HOME, handlers
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import arguments, guard_hooks, hook_settings, items, launches, scripts
+from handoff.adapters.support import arguments, guard_hooks, hook_settings, items, launches, scripts, signs
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
@@ -78,21 +79,33 @@ def in_force(program: CopilotProgram, cwd: Path | None) -> dict[str, Any]:
     return dict(reduce(merged, tables))
 
 
-def of(program: CopilotProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
+def of(program: CopilotProgram, session: Session, roots: list[Path], found: Found | None) -> list[Item]:
+    """Return the items, with the signs of what Copilot CLI has `found` for the session's folder."""
+    listed = list(_items(program, session, roots, found))
+    if found:
+        signs.attach(listed, readback.knowledge(found, checkout_of(Path(session.cwd))))
+    return listed
+
+
+def _items(program: CopilotProgram, session: Session, roots: list[Path], found: Found | None) -> Iterator[Item]:
     cwd, home, launch = Path(session.cwd), program.home, _launch(session)
     own, settings, top = in_force(program, None), in_force(program, cwd), checkout_of(cwd)
     for key in (*_LIMITS, *_PREFERENCES):
         # A repo can add limits, and nothing else.
         if key in (table := settings if key in _LIMITS and key != "sandbox" else own):
             yield Item("setting", key, dirs.short(home / "settings.json"), key in _LIMITS, settings={key: table[key]})
-    hook_files = [*sorted(home.glob("hooks/*.json")), *program.settings_files(cwd)]
-    for path in (*hook_files, *sorted(top.glob(".github/hooks/*.json"))):
-        for item in _hooks(path, top) if path != program.hooks_file else []:
-            item.shared = str(path) * path.is_relative_to(top)
-            # That list names a hook by a hash, which changes with its paths.
-            if settings.get("disabledHooks") and item.limit and not item.shared:
-                item.stays = "it may be one of those that you have switched off; delete those from their files"
-            yield item
+    hook_files = [
+        *sorted(home.glob("hooks/*.json")),
+        *program.settings_files(cwd),
+        *sorted(top.glob(".github/hooks/*.json")),
+    ]
+    # It may list further files, such as an administrator's. A plugin's go with the plugin.
+    hook_files += [
+        top / hook.get("source", "") for hook in (found.hooks if found else []) if hook.get("origin") != "plugin"
+    ]
+    for path in {path.resolve(): path for path in hook_files if path.suffix == ".json"}.values():
+        if path.resolve() != program.hooks_file.resolve():
+            yield from _hooks(path, top, found, bool(settings.get("disabledHooks")))
     yield from _approvals(program, cwd)
     yield from _distrust(program, session, launch)
     yield from servers(program)
@@ -110,12 +123,19 @@ def servers(program: CopilotProgram) -> list[Item]:
     return items.mcp_servers(hook_settings.read(path).get("mcpServers", {}), path)
 
 
-def _hooks(path: Path, top: Path) -> Iterator[Item]:
-    for event, handler in handlers(hook_settings.read(path)):
+def _hooks(path: Path, top: Path, found: Found | None, some_are_off: bool) -> Iterator[Item]:
+    for event, handler, runs in readback.hooks_in(path, top, found):
+        if runs is False:
+            continue
         command = {"command": handler.get("bash") or handler.get("command", "")}
         item = scripts.hook(event, {}, handler | command, dirs.short(path), top / handler.get("cwd", ""))
         for guard in item.check.guards if not handler.keys() & {"timeout", "timeoutSec"} else []:
             guard.seconds = _HOOK_SECONDS
+        item.shared = str(path) if path.is_relative_to(top) else ""
+        item.check.signs = item.check.signs if runs else []
+        # The list of those that are off names a hook by a hash, which changes with its paths.
+        if runs is None and some_are_off and item.limit and not item.shared:
+            item.stays = "it may be one of those that you have switched off; delete those from their files"
         yield replace(item, settings={"hooks": {event: [handler]}})
 
 

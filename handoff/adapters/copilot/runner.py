@@ -10,11 +10,13 @@ from pathlib import Path
 
 from handoff.adapters import releases
 from handoff.adapters.base import STARTING, Runner, Spawn, option
-from handoff.adapters.copilot import home
+from handoff.adapters.copilot import discovery, home, readback
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.copilot.settings import ALLOW_ALL
 from handoff.adapters.support import keyboard, overlay
+from handoff.adapters.support.folders import checkout_of
 from handoff.core.errors import Failure
+from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry
 
@@ -57,6 +59,10 @@ class CopilotRunner(Runner):
             raise self.program.no_sandbox("Run `copilot help sandbox` there, and install what it names.")
         # With plain rules around its input box, whatever terminal is attached.
         self._variables = home.make(self.program, folder, self.cwd) | {"COPILOT_PROMPT_FRAME": "0"}
+
+    def read_back(self, profile: Profile) -> Loaded | None:
+        found = discovery.discover(self.program, self.cwd, self._variables)
+        return readback.loaded(found, checkout_of(self.cwd)) if found else None
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
         # Without -C, tools run in the folder that the session last had, if that is here too.

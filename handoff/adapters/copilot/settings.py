@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from handoff.adapters.base import Settings
-from handoff.adapters.copilot import items
+from handoff.adapters.copilot import discovery, items
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support.folders import checkout_of
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 
@@ -20,12 +22,24 @@ class CopilotSettings(Settings):
 
     def __init__(self, program: CopilotProgram, history: CopilotHistory) -> None:
         self.program, self.history = program, history
+        self._found: tuple[object, discovery.Found | None] | None = None
+
+    def forget(self) -> None:
+        self._found = None
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.home / "mcp-config.json", cwd / ".mcp.json"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return items.of(self.program, session, roots)
+        cwd = Path(session.cwd)
+        # It takes a second to answer, so it is asked again only at `start`, or when a file of hooks has changed.
+        folders = (self.program.home, checkout_of(cwd) / ".github")
+        paths = [*self.program.settings_files(cwd), *(path for each in folders for path in each.glob("hooks/*.json"))]
+        stamps = [(path, path.stat().st_ctime_ns) for path in paths if path.exists()]
+        if self._found is None or self._found[0] != stamps:
+            ask = partial(discovery.discover, self.program, cwd)
+            self._found = (stamps, ask() if self._found else self.program.recent.shared(cwd, ask))
+        return iter(items.of(self.program, session, roots, self._found[1]))
 
     def installed(self) -> list[str]:
         return [item.name for item in items.servers(self.program)]

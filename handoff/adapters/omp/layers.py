@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support import launches
 from handoff.adapters.support.documents import read_json, read_yaml
 from handoff.adapters.support.pi import items
 from handoff.core.overlay import laid_over
@@ -32,11 +33,18 @@ def flags(program: OmpProgram, session: Session) -> items.Flags:
 
 
 def in_force(program: OmpProgram, session: Session) -> dict[str, Any]:
+    """Return the session's settings. OMP's own word on its rules counts until a file of settings changes."""
     cwd, given = Path(session.cwd), flags(program, session)
-    layers = [program.settings(), read_json(cwd / ".omp/settings.json"), read_yaml(cwd / ".omp/config.yml")]
-    named = [*filter(None, program.environment.get("PI_CONFIG_FILES", "").split(":"))]
+    record = launches.last_record(program.name, session.id, "config_files")
+    named = [*filter(None, record.get("config_files", program.environment.get("PI_CONFIG_FILES", "")).split(":"))]
     named += [values[0] for flag, values in given if flag == "--config"]
-    layers += [read_yaml(cwd / os.path.expanduser(name)) for name in named]
+    paths = [program.settings_file(), cwd / ".omp/settings.json", cwd / ".omp/config.yml"]
+    paths += [cwd / os.path.expanduser(name) for name in named]
+    layers = [read_json(path) if path == paths[1] else read_yaml(path) for path in paths]
+    if all(path.stat().st_mtime < record.get("loaded", 0) for path in paths if path.exists()):
+        for name, value in record.get("rules", {}).items():
+            table, _, key = name.partition(".")
+            layers.append({table: {key: value} if key else value})
     modes = [values[0] for flag, values in given if flag == "--approval-mode"]
     modes = modes or ["yolo" for flag, _ in given if flag in _YOLO]
     return dict(reduce(laid_over, [*layers, *({"tools": {"approvalMode": mode}} for mode in modes)]))

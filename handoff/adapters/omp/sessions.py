@@ -12,6 +12,7 @@ from handoff.system.processes import Process
 
 class OmpSessions(PiFamilySessions):
     variables = ("OMP_PROFILE", "PI_CONFIG_DIR")
+    first_row = "title"
 
     def given_title(self, path: Path, opening: list[Row]) -> str:
         return str(opening[0].get("title", ""))

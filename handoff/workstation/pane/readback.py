@@ -18,7 +18,9 @@ _GUARDS_AT_ONCE = 4
 
 def read_back(hosted: HostedHandoff, runner: Runner, number: int) -> Readback:
     """Return how the overlay's checks turn out, as the answer to the laptop's request of that number."""
-    checks, loaded = hosted.overlay.checks(), runner.read_back(hosted.profile())
+    checks = hosted.overlay.checks()
+    is_needed = runner.always_reads_back or any(check.signs for check in checks.values())
+    loaded = runner.read_back(hosted.profile()) if is_needed else None
     environment = hosted.agent.program.environment | hosted.overlay.git_variables() | {RUN_VARIABLE: hosted.id}
     environment |= hosted.agent.program.guard_variables() | (loaded.variables if loaded else {})
     named = [(name, guard) for name, check in checks.items() for guard in check.guards]

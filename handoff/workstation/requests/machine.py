@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handoff.adapters import installer, registry, survey
 from handoff.adapters.answers import forget_answers
+from handoff.adapters.support import sharing
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
@@ -49,6 +50,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
             for agent in agents:
                 if install_problem := installer.install(agent)[1]:
                     install_problems[agent.label] = install_problem
+                sharing.claim(agent.bridge.file)
                 agent.transfer.warm_up()
     try:
         multiplexer, problem = multiplexers.choose(request.multiplexer).name, None

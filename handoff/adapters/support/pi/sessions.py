@@ -20,6 +20,8 @@ class PiFamilySessions(Sessions):
     history: PiFamilyHistory
     # Further variables that say where its files are.
     variables: tuple[str, ...] = ()
+    # The type of the first row in its files.
+    first_row = "session"
 
     @abstractmethod
     def given_title(self, path: Path, opening: list[Row]) -> str: ...
@@ -40,6 +42,9 @@ class PiFamilySessions(Sessions):
     def _session(self, path: Path) -> Session | None:
         opening = list(rows(path, limit=20))
         if not (header := next((row for row in opening[:2] if row.get("type") == "session"), None)):
+            return None
+        # Pi and OMP obey the same variables, and so may have one folder.
+        if any(map(self.program.environment.get, _VARIABLES)) and opening[0].get("type") != self.first_row:
             return None
         messages = [row.get("message", {}) for row in opening]
         asked = [text_of(message.get("content")) for message in messages if message.get("role") == "user"]
