@@ -5,6 +5,9 @@ import { noteLoaded } from "./loaded.js"
 // opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
 
+// On the workstation the server starts before the files arrive. Plugins expect the session's folder, as under the UI.
+if (process.env.HANDOFF_CWD) quietly(() => process.chdir(process.env.HANDOFF_CWD))
+
 /**
  * On the workstation: the laptop's permission rules, and after them what this machine denies by name.
  * @param {any} theirs @param {any} ours @returns {Record<string, any>}
@@ -201,7 +204,7 @@ async function server({ client, directory }) {
       if (!calls.has(callID) && bridge.fence(sessionID)) throw new Error(STOPPED)
       env.HANDOFF_SESSION = bridge.lineage(sessionID).at(-1)
       if (!process.env.HANDOFF_RUN) return
-      for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES"]) env[name] = ""
+      for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES", "HANDOFF_CWD"]) env[name] = ""
     },
   }
 

@@ -96,7 +96,7 @@ async function setup(ctx) {
 
   // An `opencode` that the agent runs would otherwise start the user's service on the dedicated database.
   await ctx.shell.hook("create.before", (/** @type {any} */ { env }) =>
-    quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_AUTO", "HANDOFF_RULES"].forEach((name) => delete env[name])),
+    quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_AUTO", "HANDOFF_RULES", "HANDOFF_CWD"].forEach((name) => delete env[name])),
   )
 
   await ctx.permission.hook("evaluate", (/** @type {any} */ request) =>

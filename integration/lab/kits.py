@@ -312,7 +312,10 @@ export default {{
 
     def guard(self, name, command="", needs=None, in_repo=False):
         folder = self.user.cwd / ".opencode" if in_repo else self.own
-        self.plugin_file(folder / f"plugins/{name}.js", command, needs)
+        path = self.plugin_file(folder / f"plugins/{name}.js", command, needs)
+        if in_repo and self.user.agent == "opencode2":
+            # Its server is shared, and runs in no project's folder.
+            write(path, path.read_text().replace(f'"{needs}"', f'new URL("../../{needs}", import.meta.url)'))
         # Without these, 1.x would wait for npm.
         write(folder / "node_modules/kept", "")
         write(folder / "package-lock.json", (self.own / "package-lock.json").read_text())

@@ -178,7 +178,13 @@ class Launcher(Spawn):
             return warmed
         if warmed != self._wanted(runner):
             warmed = self._warm_up(runner, again=True)
-        self._note(readback=readback.read_back(self._hosted, runner, record.readbacks_asked))
+        set_up = self._current().set_up
+        found = readback.read_back(self._hosted, runner, record.readbacks_asked)
+        if runner.loads and self._current().set_up != set_up:
+            # A guard needed `setup`, and the agent has tried to load it before that.
+            warmed = self._warm_up(runner, again=True)
+            found = readback.read_back(self._hosted, runner, record.readbacks_asked)
+        self._note(readback=found)
         return warmed
 
     def _wanted(self, runner: Runner) -> _Warmed:
@@ -207,13 +213,15 @@ class Launcher(Spawn):
         self._wait_for(lambda record: record.unpacked > 0)
         loaded = self._loaded(runner)
         self._write_overlay(in_worktrees=True)
+        if hosted.spec().standby:
+            # First, since a plugin that the agent loads may need what it installs.
+            repo_setup.run_ahead(hosted)
         with ThreadPoolExecutor(1) as pool:
             proof = pool.submit(fence_check.require_on_workstation, hosted.agent, hosted.cwd)
             runner.prepare(hosted.profile())
         proof.result()
         if hosted.spec().standby:
             runner.rehearse(hosted.profile())
-            repo_setup.run_ahead(hosted)
         self._note(ready=True)
         return profile, manifest, loaded
 

@@ -44,7 +44,7 @@ class SharedRunner(Runner):
     def serve(self, profile: Profile, *options: str) -> None:
         self.password = os.urandom(24).hex()
         self._secret = api.variables(self.password)
-        auto = {"HANDOFF_AUTO": "1" if profile.permissions == "auto" else ""}
+        auto = {"HANDOFF_AUTO": "1" if profile.permissions == "auto" else "", "HANDOFF_CWD": str(self.cwd)}
         rules = {
             "HANDOFF_RULES": profile.options["rules"].replace('"~/', json.dumps(f"{self.program.user_home}/")[:-1])
         }
