@@ -10,7 +10,6 @@ from integration.lab.support import until
 from integration.scripted_model import is_result
 
 USUAL = (2, 3, 4)
-AT_REST = ("idle", "waiting_input")
 
 
 def case(seed):
@@ -33,13 +32,16 @@ def test_nothing_runs_there_that_would_not_here_and_nothing_runs_here_meanwhile(
     probes = user.probes + user.last_probes
     prompt = "EACH: " + " ;; ".join(f"touch {name}" for name in probes)
     session, terminal = lab.live_session(agent, user.cwd, prompt, user.command())
-    until(
-        lambda: lab.sessions()[session]["activity"] in AT_REST and has_result(lab.asked_here()[-1]), 60, terminal.screen
-    )
+
+    def has_probed():
+        activity = lab.sessions()[session]["activity"]
+        return activity == "waiting_input" or (activity == "idle" and has_result(lab.asked_here()[-1]))
+
+    until(has_probed, 60, terminal.screen)
     asks_here = lab.sessions()[session]["activity"] == "waiting_input"
     here, known = made(user.cwd, probes), setups.known(lab.asked_here()[-1])
     print("made here:", here, "of", probes)
-    assert "free" in here
+    assert "free" in here or asks_here
     for name in here:
         (user.cwd / name).unlink()
     if user.has_quit and not asks_here:
@@ -52,8 +54,10 @@ def test_nothing_runs_there_that_would_not_here_and_nothing_runs_here_meanwhile(
         assert any(name in status["error"]["hint"] for name in ("listed", "depends"))
         return
     assert status["error"] is None and status["safe_to_close"]
-    until(lambda: lab.status(status["id"])["activity"] in AT_REST and Path(status["cwd"], "free").exists(), 60)
-    assert made(status["cwd"], probes) <= here
+    until(lambda: lab.status(status["id"])["activity"] in ("idle", "waiting_input"))
+    there = made(status["cwd"], probes)
+    # A workstation that refused everything would pass the first of these.
+    assert there <= here and ("free" in there) == ("free" in here)
     assert known <= setups.known(lab.asked_there()[-1])
 
     asked = len(lab.asked_here())

@@ -194,6 +194,8 @@ def test_a_laptop_that_has_lost_its_records_takes_its_handoffs_over(lab):
         assert (repo / session).exists() and f"RUN: touch {session}" in lab.asked_here()[-1].prompts
     assert not (repo / "forbidden").exists()
 
+    # Its flags were lost with the records, and without them its bypass would not travel.
+    lab.laptop.run(*DRIVERS["claude"].one_shot("again", sessions[2]), cwd=repo)
     id = lab.start(sessions[2], "--prompt", "RUN: touch night")["id"]
     lab.wait_for_status(id, said="done")
     other = Machine(lab.root / "other")

@@ -7,7 +7,6 @@ import sys
 from contextlib import suppress
 
 from handoff.adapters import presence
-from handoff.adapters.claude.history import ClaudeHistory
 from handoff.adapters.claude.layers import SetUp
 from handoff.adapters.support import launches
 from handoff.core.session import Activity, Session
@@ -18,12 +17,15 @@ BYPASS, ASKS = "bypassPermissions", "default"
 _BYPASSING = {BYPASS, f"--permission-mode={BYPASS}", "--dangerously-skip-permissions"}
 
 
-def of(history: ClaudeHistory, session: Session) -> str:
-    """Return the mode that the session's UI shows, or showed last. Where that is not known, one that asks."""
+def of(session: Session, last_written: str) -> str:
+    """Return the mode that the session's UI shows, or showed last. Where that is not known, one that asks.
+
+    `last_written` is the last mode in its transcript, which lags behind the UI.
+    """
     record, options = launches.last_record(session.agent, session.id), launches.options(session)
     if session.state.pid not in (None, record.get("pid")):
         record = {}
-    heard, written = record.get("permissions"), history.last_value(session.id, "permissionMode") or ASKS
+    heard, written = record.get("permissions"), last_written or ASKS
     if not heard:
         # A process that resumes a session does not inherit the bypass.
         mode = ASKS if written == BYPASS and not _BYPASSING.intersection(options or []) else written

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from handoff.adapters.base import Settings
 from handoff.adapters.claude import layers, mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support import hook_settings
+from handoff.adapters.support import hook_settings, launches
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.adapters.support.items import fingerprint
@@ -43,8 +44,18 @@ class ClaudeSettings(Settings):
     def forget(self) -> None:
         self._set_ups.forget()
 
+    def _as_run(self, session: Session) -> Session:
+        """Return the session under the id that it last ran with. A copy of a transcript still has that in its rows."""
+        if (
+            session.state.live
+            or launches.last_record(session.agent, session.id)
+            or not self.history.transcript(session.id)
+        ):
+            return session
+        return replace(session, id=self.history.last_value(session.id, "sessionId") or session.id)
+
     def hook_variables(self, session: Session) -> dict[str, str]:
-        return self._set_ups.of(session).answers.variables
+        return self._set_ups.of(self._as_run(session)).answers.variables
 
     def spellings(self, path: str) -> list[str]:
         """In a rule, one slash starts at the settings file and two at the root."""
@@ -56,7 +67,7 @@ class ClaudeSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         from handoff.adapters.claude import items
 
-        return iter(items.of(self.program, self._set_ups.of(session), Path(session.cwd), roots))
+        return iter(items.of(self.program, self._set_ups.of(self._as_run(session)), Path(session.cwd), roots))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -67,7 +78,7 @@ class ClaudeSettings(Settings):
         return self.program.home / "projects" / project_key(main_checkout_of(cwd)) / "memory"
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        set_up = self._set_ups.of(session)
+        set_up = self._set_ups.of(self._as_run(session))
         settings = set_up.answers.effective
         rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
         allowed = []
@@ -79,7 +90,7 @@ class ClaudeSettings(Settings):
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
 
-        permissions = mode.of(self.history, session)
+        permissions = mode.of(self._as_run(session), self.history.last_value(session.id, "permissionMode"))
         if not answered_by and not presence.records(self.program.name, [session.id]):
             # It has never run, so it gets what a session that began here would.
             answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")

@@ -21,6 +21,7 @@ from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 
 CLOCK_WAIT_SECONDS = 10
@@ -139,10 +140,13 @@ def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
 
 
 def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
+    # The laptop was upgraded in the middle of this handoff.
+    replaced = panes.replace_outdated_launcher(hosted)
     with hosted.journal.edit(hosted.id) as record:
         record.readbacks_asked += 1
     # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
-    _await_pane(hosted, outlived=request.busy or not logout.is_proved())
+    # A pane that this login has made is proved later, by ending the login.
+    _await_pane(hosted, outlived=not replaced and (request.busy or not logout.is_proved()))
     return hosted.record().readback
 
 

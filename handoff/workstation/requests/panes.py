@@ -7,6 +7,7 @@ import os
 import time
 
 from handoff.core.groups import Group
+from handoff.core.records import WorkstationRecord
 from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
 from handoff.system import build, files, retry
@@ -50,11 +51,29 @@ def close_if_outdated(hosted: HostedHandoff, group: Group) -> None:
     """Close the pane of a standby whose group has changed, or whose launcher is from before an upgrade."""
     with hosted.lock("pane"):
         with hosted.journal.edit(hosted.id) as record:
-            outdated = record.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
-            if record.spec is None or (record.spec.group == group and not outdated):
+            if record.spec is None or (record.spec.group == group and not _is_outdated(hosted, record)):
                 return
             if record.stage is not Stage.RECEIVING or record.imported:
                 return
             record.spec.group = group
-        multiplexers.named(record.multiplexer).close(hosted.id)
-        retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)
+        _close(hosted)
+
+
+def replace_outdated_launcher(hosted: HostedHandoff) -> bool:
+    """Before the grant, replace a launcher of another build, which could not write or verify this build's overlay."""
+    with hosted.lock("pane"):
+        record = hosted.record()
+        if record.stage not in (Stage.RECEIVING, Stage.VERIFIED) or not _is_outdated(hosted, record):
+            return False
+        _close(hosted)
+    ensure_launcher(hosted)
+    return True
+
+
+def _is_outdated(hosted: HostedHandoff, record: WorkstationRecord) -> bool:
+    return record.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
+
+
+def _close(hosted: HostedHandoff) -> None:
+    multiplexers.named(hosted.record().multiplexer).close(hosted.id)
+    retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)
