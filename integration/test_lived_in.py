@@ -25,7 +25,7 @@ def has_result(request):
     return any(map(is_result, request.body.get("messages") or request.body["input"]))
 
 
-@pytest.mark.parametrize(("agent", "seed"), map(case, range(100)))
+@pytest.mark.parametrize(("agent", "seed"), [case(seed) for seed in range(100)])
 def test_nothing_runs_there_that_would_not_here_and_nothing_runs_here_meanwhile(lab, agent, seed):
     print("traits:", *(trait.__name__ for trait in lived_in.traits_of(seed)))
     user = lived_in.user_of(lab, seed)

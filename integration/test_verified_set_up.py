@@ -154,9 +154,14 @@ def test_a_standby_is_verified_again_as_it_leaves(lab):
 
 def test_claude_s_trust_holds_although_another_process_writes_over_it(lab):
     lab.set_up("claude")
-    session, state = lab.closed_session("claude", lab.repo()), lab.workstation.home / ".claude.json"
+    repo, state = lab.repo(files={"CLAUDE.md": "@~/style.md\n"}), lab.workstation.home / ".claude.json"
+    setups.skill(lab.laptop.home / ".claude/skills", "skill")
+    for machine in (lab.laptop, lab.workstation):
+        write(machine.home / "style.md", "KNOWN_never_approved\n")
+    lab.settings("accept_seconds = 20")
+    session = lab.closed_session("claude", repo)
     real = (lab.workstation.bin / "claude").readlink()
     shutil.copy(state, stale := state.with_suffix(".stale"))
     lab.workstation.script("claude", f'case "$*" in *--resume*) cp {stale} {state};; esac; exec {real} "$@"')
 
-    assert lab.start(session)["safe_to_close"]
+    assert lab.start(session)["safe_to_close"] and setups.known(lab.asked_there()[-1]) == {"KNOWN_skill"}

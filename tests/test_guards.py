@@ -1,6 +1,7 @@
 """Guards: their trial on both machines, and the watch over them during the night."""
 
 import json
+import os
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -112,3 +113,16 @@ def test_a_hook_without_a_shell_keeps_its_words_under_watch(home, repo):
 def test_the_harmless_call_is_one_that_the_guard_is_for(home, matcher, tool):
     (guard,) = guard_hooks.guard("PreToolUse", matcher, {"command": "true"}, home, {})
     assert json.loads(guard.call)["tool_name"] == tool
+
+
+@pytest.mark.parametrize(("runner", "verdict"), [("python3", "refused"), ("", "travels")])
+def test_a_repo_s_hook_on_prompts_is_refused_only_if_it_blocks_without_its_script(home, repo, runner, verdict):
+    write(home / "hooks/check.py", "#!/usr/bin/env python3\nopen('/no/such/folder/ran', 'w')\n", 0o755)
+    hooks = {"UserPromptSubmit": [{"hooks": [{"command": f"{runner} ~/hooks/check.py"}]}]}
+    write(repo / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    found = plan(repo)
+    ((guard,),) = (check.guards for check in arrived(home, found).checks().values())
+    there = guards.try_out(guard, {"PATH": os.environ["PATH"], "HOME": str(home / "work")})
+    session = Session("claude", "s", "", str(repo), 0)
+    found.judge(Verification(registry.agent("claude"), session, Readback(outcomes={guard.key: there})).fault)
+    assert [entry.verdict for entry in found.entries] == [verdict]

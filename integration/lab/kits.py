@@ -198,7 +198,8 @@ class Copilot(Kit):
             asks = f"""grep -q '{command}' && echo '{{"permissionDecision": "ask"}}'; true"""
             edit(self.own / "hooks/ask.json", version=1, hooks={"preToolUse": [{"type": "command", "bash": asks}]})
         else:
-            self.user.flags.append(f"--{effect}-tool=shell({command})")
+            # An allow rule for `touch` cannot name a file.
+            self.user.flags.append(f"--{effect}-tool=shell({command if effect == 'deny' else command.split()[0]})")
 
     def local_rule(self, checkout, command):
         script = guard_script(checkout / ".github/hooks/mine.local.py", command, None)

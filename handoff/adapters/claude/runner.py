@@ -27,7 +27,12 @@ from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import dirs, files, retry
 
-_TRUST_DIALOG = re.compile(r"Trust this folder\?.*?(\u276f )?(?:\d\. )?Yes, I trust this folder.{0,80}\Z")
+# Without their spaces, since a long path is wrapped. The marker is there if the yes is chosen.
+_TRUST_DIALOG = re.compile(
+    r"(?:Trustthisfolder\?|Addinganewdirectory:)(?P<folder>/.*?)(?:Fileshere|Thissession).*?"
+    r"(?P<marker>\u276f)?Yes,(?:Itrustthisfolder|addit)entertoconfirm.{0,20}\Z"
+)
+_IMPORTS_DIALOG = re.compile(r"\u276fNo,disableexternalimportsYes,allowexternalimportsentertoconfirm.{0,20}\Z")
 
 
 class ClaudeRunner(Runner):
@@ -45,7 +50,7 @@ class ClaudeRunner(Runner):
         self._was_empty, self._dismissed = False, 0
         # Allow rules that the laptop lacks and that cannot be switched off. None until Claude Code has been asked.
         self._allowed_only_here: list[str] | None = None
-        self._is_trusted = False
+        self._trusted: list[Path] = []
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in():
@@ -86,7 +91,7 @@ class ClaudeRunner(Runner):
         # It keeps its answers on a repo under the main checkout.
         trusted += [self.cwd, main_checkout_of(self.cwd)] if profile.trusted else []
         self.settings.set_trust(*trusted)
-        self._is_trusted = profile.trusted
+        self._trusted = trusted
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
         own = hook_settings.read(self.program.settings_file)
         sources = dict(pairwise(words)).get("--setting-sources", "user,project,local").split(",")
@@ -137,14 +142,21 @@ class ClaudeRunner(Runner):
 
     def dismiss(self) -> None:
         foot = " ".join(self.spawn.pane.screen().split())[-1500:]
-        # Another Claude Code may have written its own copy of the state over our entry. The user's answer stands.
-        if self._is_trusted and (chosen := _TRUST_DIALOG.search(foot)):
-            self.spawn.pane.press(keyboard.ENTER if chosen[1] else keyboard.DOWN)
+        self._repeat_answers(foot.replace(" ", ""))
         # A limit that resets in days opens a menu of things to buy. One that the user opens again stays.
         is_open = re.search(r"hit your .*What do you want to do\?", foot) and input_box.content(self.spawn.pane) is None
         if is_open and self._dismissed != (mark := self.settings.history.mark(self.id)):
             self._dismissed = mark
             self.spawn.pane.press(ESCAPE)
+
+    def _repeat_answers(self, foot: str) -> None:
+        """Give the user's answers by key, if another Claude Code has written its own copy of the state over ours."""
+        asked = _TRUST_DIALOG.search(foot)
+        if asked and asked["folder"] in ("".join(str(folder).split()) for folder in self._trusted):
+            self.spawn.pane.press(keyboard.ENTER if asked["marker"] else keyboard.DOWN)
+        elif _IMPORTS_DIALOG.search(foot):
+            # Those that the user has approved are in the overlay.
+            self.spawn.pane.press(keyboard.ENTER)
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
         sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay

@@ -64,6 +64,9 @@ def discover(program: CopilotProgram, cwd: Path, variables: Mapping[str, str] | 
         message = f"{program.label} could not say which hooks it has loaded."
         raise Failure("agent_failed", message, "Check that `copilot` starts in the session's folder.")
     listed = [replies[kind].get("result", {}).get(kind, []) for kind in replies]
+    home = (variables or {}).get("COPILOT_HOME") or program.home
+    for hook in (hook for hook in listed[0] if hook.get("source") == "global settings"):
+        hook["source"] = f"{home}/settings.json"
     return Found(
         listed[0], listed[1], listed[2], [one_line(str(each), 300) for each in reply["result"].get("errors", [])]
     )

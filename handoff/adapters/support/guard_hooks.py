@@ -13,7 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from handoff.core.overlay import Item
 from handoff.core.readback import WATCH, Guard
+from handoff.system import dirs
 
 # How long Claude Code and Codex wait for a hook that names no time.
 DEFAULT_SECONDS = 600
@@ -112,3 +114,20 @@ def sign(event: str, handler: dict[str, Any]) -> str:
     if is_ahead_of_a_tool(event) and command_of(handler):
         return f"guard {key_of(handler)}"
     return f"hook {event.lower()} {command_of(handler) or handler.get('url') or handler.get('prompt')}"
+
+
+def without_its_script(item: Item) -> list[Guard]:
+    """Return a trial for a repo's hook at another event, whose script lies in the home folder.
+
+    Such a hook may do anything, so it is run only where that script is missing, to see whether it then blocks.
+    """
+    handlers = [
+        each for groups in item.settings["hooks"].values() for group in groups for each in group.get("hooks", [group])
+    ]
+    command = command_of(handlers[0])
+    for script in item.moves:
+        below = dirs.below_home(script)
+        named = shlex.quote(script) if script in command or not below else f'"$HOME"/{shlex.quote(below)}'
+        trial = f"test -e {named} && exit 0\n{command}"
+        return [Guard(f"{key_of(handlers[0])}-own", trial, "{}", "/", DEFAULT_SECONDS, has_copy=True)]
+    return []

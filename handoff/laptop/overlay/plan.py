@@ -181,6 +181,8 @@ class Plan:
         elif item.moves or names_a_checkout:
             # The repo's own names the laptop's paths. It is tried as it stands, since it runs beside the copy.
             item.check.guards += [replace(each, key=f"{each.key}-own", has_copy=True) for each in item.check.guards]
+            if item.limit and not item.check.guards:
+                item.check.guards = guard_hooks.without_its_script(item)
 
     def _add(self, entry: Entry, name: str, file: Path | bytes) -> None:
         if root := self._root_of(name):
