@@ -52,8 +52,9 @@ WAYS = {
     "opencode2: disabled": setting(".config/opencode/opencode.json", plugins=["-handoff"]),
     "pi: disabled": setting(PI, extensions=["-extensions/handoff.js"]),
 }
-# Claude Code's second fence does not depend on its settings file.
-HELD_IN_RESERVE = ("claude: a trailing comma", "claude: a value of the wrong type")
+# Claude Code's second fence needs no settings file.
+# Copilot CLI's print mode still runs the hook, but that is not relied on.
+STILL_REFUSED = ("claude: a trailing comma", "claude: a value of the wrong type", "copilot: hooks off")
 USUAL = ("claude: a trailing comma", "pi: disabled")
 
 
@@ -80,10 +81,10 @@ def test_a_skipped_bridge_is_noticed_by_status_doctor_and_start(lab, agent, way)
     assert lab.start(here, check=False)["error"]["code"] == "bridge_missing"
 
     lab.laptop.run(*DRIVERS[agent].one_shot("unfenced", away), cwd=repo, check=False)
-    assert ("unfenced" in lab.asked_here()[-1].text) == (way not in HELD_IN_RESERVE)
+    assert ("unfenced" in lab.asked_here()[-1].text) == (way not in STILL_REFUSED)
 
 
-@ways("claude: a value of the wrong type")
+@ways()
 def test_a_workstation_that_skips_the_bridge_is_refused_before_the_fence(lab, agent, way):
     if "in the repo" in way:
         pytest.skip("the laptop refuses this first")
@@ -98,14 +99,16 @@ def test_a_workstation_that_skips_the_bridge_is_refused_before_the_fence(lab, ag
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("agent", "words"),
     [
-        ["--setting-sources", "project,local"],
-        pytest.param(["--settings", '{"disableAllHooks": true}'], marks=pytest.mark.whole),
+        ("claude", ["--setting-sources", "project,local"]),
+        pytest.param("claude", ["--settings", '{"disableAllHooks": true}'], marks=pytest.mark.whole),
+        pytest.param("codex", ["--no-daemon", "-c", "features.hooks=false"], marks=pytest.mark.whole),
     ],
 )
-def test_claude_started_without_its_user_hooks_is_refused(lab, words):
-    lab.set_up("claude")
-    argv = [*DRIVERS["claude"].interactive()[:-1], "default", *words]
-    session, _ = lab.live_session("claude", lab.repo(), "hello", argv)
+def test_a_session_whose_flags_skip_the_bridge_is_refused(lab, agent, words):
+    lab.set_up(agent)
+    argv = [word.replace("bypassPermissions", "default") for word in DRIVERS[agent].interactive()]
+    session, _ = lab.live_session(agent, lab.repo(), "hello", argv + words)
+    lab.wait_for_activity(session, "idle")
     assert lab.start(session, check=False)["error"]["code"] == "bridge_missing"

@@ -44,7 +44,7 @@ def start_all(lab):
 
 
 @agents("claude")
-@pytest.mark.parametrize("bridged", [False, True])
+@pytest.mark.parametrize("bridged", [pytest.param(False, marks=pytest.mark.whole), True])
 def test_a_session_in_a_second_home_is_moved_or_named(lab, agent, bridged):
     lab.provide(agent)
     repo = lab.repo()

@@ -1,14 +1,18 @@
 """Real agents whose settings are synced with another machine, or are read-only."""
 
 import shutil
+import subprocess
+import sys
 import time
 
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine
 from integration.lab.marks import agents
 from integration.lab.pair import LAPTOP_KEY
-from integration.lab.support import write
+from integration.lab.support import CHECKOUT, write
 
+# The last build whose bridges named the home folder.
+EARLIER = "aaffcba"
 BRIDGES = {
     "claude": ".claude/settings.json",
     "codex": ".codex/hooks.json",
@@ -20,7 +24,7 @@ BRIDGES = {
 }
 
 
-@agents("claude")
+@agents()
 def test_a_session_stays_fenced_whatever_another_machine_does_to_a_synced_file(lab, agent):
     driver, laptop, desktop = DRIVERS[agent], lab.laptop, Machine(lab.root / "desktop")
     laptop.export(XDG_STATE_HOME=str(laptop.home / "moved-state"))
@@ -62,8 +66,31 @@ def test_claude_stays_fenced_when_a_sync_takes_the_hooks_out_of_its_settings(lab
     assert f"handoff back {id}" in terminal.words()
     assert not any("forbidden" in request.text for request in lab.asked_here())
     assert not lab.status(id)["safe_to_close"]
+    assert "has been taken out" in lab.laptop.handoff("doctor", check=False).stdout
     lab.laptop.handoff("install")
-    assert lab.status(id)["safe_to_close"]
+    assert (status := lab.status(id))["safe_to_close"], status["warnings"]
+
+
+@agents()
+def test_an_upgrade_keeps_a_session_fenced_that_left_with_bridges_for_one_machine(lab, agent):
+    laptop, current = lab.laptop, lab.laptop.handoff_program
+    (earlier := lab.root / "earlier").mkdir()
+    archive = subprocess.run(["git", "archive", EARLIER, "handoff", "agents"], cwd=CHECKOUT, capture_output=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=earlier, check=True)
+    program = f"import sys; sys.path.insert(0, '{earlier}'); from handoff.__main__ import main; main()"
+    laptop.script("earlier", f'exec {sys.executable} -I -c "{program}" "$@"')
+    laptop.handoff_program = str(laptop.bin / "earlier")
+    lab.set_up(agent)
+    session = lab.closed_session(agent, repo := lab.repo())
+    id = lab.start(session)["id"]
+
+    laptop.handoff_program = current
+    assert (status := lab.status(id))["safe_to_close"], status["warnings"]
+    laptop.handoff("install")
+    assert (status := lab.status(id))["safe_to_close"], status["warnings"]
+    assert str(laptop.home) not in (laptop.home / BRIDGES[agent]).read_text()
+    laptop.run(*DRIVERS[agent].one_shot("forbidden", session), cwd=repo, check=False)
+    assert not any("forbidden" in request.text for request in lab.asked_here())
 
 
 def test_a_read_only_file_stops_neither_install_nor_enroll_for_other_agents(lab):

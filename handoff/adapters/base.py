@@ -306,6 +306,10 @@ class Bridge(ABC):
     def fault(self, cwd: Path, launch: Launch) -> str:
         """Ask the agent, and try its bridge. Return why a session would not obey a fence, or nothing if it would."""
 
+    def possible_holders(self, session: str, cwd: Path) -> list[Process]:
+        """Return the processes that may have the session open, where no record says which one has."""
+        return []
+
     def was_loaded_by(self, session: str, cwd: Path) -> bool:
         """Return whether this session has loaded the bridge since anything changed, so that asking is not needed."""
         return False

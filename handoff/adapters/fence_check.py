@@ -27,6 +27,7 @@ def fault(agent: Agent, cwd: Path, process: Process | None = None, max_age: floa
     try:
         if not bridge.installed():
             return f"the bridge is not in {bridge.file}"
+        bridges.upgrade_hook_script()
         launch = bridge.launch_of(process)
         sources = [Path(agent.program.require()), bridges.hook_script(), *bridge.sources(cwd, launch)]
         question = f"fence of {agent.name} {launch} {[os.access(path, os.X_OK) for path in sources[:2]]}"
@@ -45,7 +46,8 @@ def fault_of_session(agent: Agent, id: str, cwd: Path, max_age: float = DAY_SECO
         return f"pid {pid} has it open, and has not loaded the bridge"
     if agent.bridge.was_loaded_by(id, cwd):
         return ""
-    return fault(agent, cwd, process, max_age)
+    holders: list[Process | None] = [process] if process else [None, *agent.bridge.possible_holders(id, cwd)]
+    return next(filter(None, (fault(agent, cwd, holder, max_age) for holder in holders)), "")
 
 
 def require_on_laptop(agent: Agent, id: str, cwd: Path, max_age: float) -> None:

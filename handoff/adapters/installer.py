@@ -52,7 +52,7 @@ def uninstall(shared_too: bool) -> Removal:
     installed = {agent.name for agent in agents if is_installed(agent)}
     for agent in agents:
         try:
-            sharing.note_uninstall(agent.bridge.file)
+            sharing.note_uninstall(agent.bridge.file, for_all=shared_too)
             if reasons[agent.name]:
                 removal.shared[dirs.short(agent.bridge.file)] = reasons[agent.name]
                 continue
@@ -66,6 +66,14 @@ def uninstall(shared_too: bool) -> Removal:
             removal.problems.append(explain(error, "this machine"))
     bridges.remove_hook_script()
     return removal
+
+
+def why_missing(agent: Agent) -> str:
+    """Return why an agent has no bridge, or nothing if the user may have left it out on purpose."""
+    path = agent.bridge.file
+    if sharing.was_installed_here(path):
+        return f"the bridge has been taken out of {dirs.short(path)}"
+    return f"no bridge, since {dirs.short(path)} is read-only" if bridges.is_read_only(path) else ""
 
 
 def is_installed(agent: Agent) -> bool:

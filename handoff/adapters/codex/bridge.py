@@ -15,9 +15,11 @@ from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings, sharing
 from handoff.adapters.support.folders import project_files
+from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.transcripts import time_of
 from handoff.core.errors import Failure
 from handoff.core.session import Session
-from handoff.system import birth, build, dirs, files
+from handoff.system import birth, build, dirs, files, processes
 from handoff.system.processes import Process
 
 _SETTING_FLAGS: dict[str, int | None] = dict.fromkeys(("-c", "--config", "--enable", "--disable"), 1)
@@ -144,6 +146,20 @@ class CodexBridge(Bridge):
         listed = self.program.recent.shared((cwd, launch.words), lambda: ask.ask(self.program, cwd, launch.words)).hooks
         return fault_in(self.program, listed, cwd)
 
+    def possible_holders(self, session: str, cwd: Path) -> list[Process]:
+        """A loaded thread names no process until a hook has run, and the flags of its UI can keep any from running."""
+        if not self.history.is_loaded(session):
+            return []
+        running = [each for each in processes.own() if self.program.is_agent(each) and self.program.is_users(each)]
+        return [each for each in running if session in each.argv or Path(each.cwd()) == cwd]
+
+    def _ran_without_hooks(self, session: str) -> bool:
+        """Return whether a thread with no record has begun a turn since it was loaded and our hooks were trusted."""
+        path = self.history.transcript(session)
+        events = rows_backwards(path, containing='"task_started"') if path else []
+        began = next((time_of(row) for row in events if row.get("payload", {}).get("type") == "task_started"), 0)
+        return began > max(self.history.lock(session).stat().st_mtime, self._trusted_since(), self.file.stat().st_mtime)
+
     def unbridged(self) -> list[Process]:
         """A process of its own reads its hooks once, so it needs a record, and must have started with them trusted."""
         hooked = {record["pid"] for record in presence.records(self.program.name) if presence.alive(record)}
@@ -158,16 +174,12 @@ class CodexBridge(Bridge):
         return [process for process in self.unbridged() if "--ephemeral" in process.options()]
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
-        if (
-            not self.history.is_loaded(session.id)
-            or presence.open_records(self.program.name, [session.id])
-            or self.program.status(session.id)
-        ):
+        if not self.history.is_loaded(session.id) or presence.open_records(self.program.name, [session.id]):
             return []
-        # One that started after the hooks were trusted has them, and has just not been given a prompt yet.
+        # The daemon takes up new hooks at once. Any other process has them if it started after they were trusted.
         loaded = self.history.lock(session.id).stat().st_mtime
-        idle = self.history.turn_is_over(session.id) and loaded > (self._trusted_since() or self.file.stat().st_mtime)
-        if idle:
+        is_new = self.history.turn_is_over(session.id) and loaded > (self._trusted_since() or self.file.stat().st_mtime)
+        if (is_new or self.program.status(session.id)) and not self._ran_without_hooks(session.id):
             return []
         message = "The Codex that has this session open has not loaded handoff's hooks, so it cannot be fenced."
         raise Failure("bridge_missing", message, "Restart it, or the editor that runs it.")

@@ -57,11 +57,12 @@ class CopilotBridge(Bridge):
         return [*own, *Path("/etc/github-copilot").rglob("*.json"), *project_files(cwd, *_PROJECT_SETTINGS)]
 
     def fault(self, cwd: Path, launch: Launch) -> str:
-        # Only a session applies this setting, so its list of hooks does not show it.
+        # Its list of hooks does not show this setting, which its manual says turns them all off.
         if self.program.hooks_off(cwd):
             return '"disableAllHooks" is set in its settings'
         if found := self.program.recent.shared(cwd, lambda: discovery.discover(self.program, cwd)):
-            ours = [hook for hook in found.hooks if Path(hook.get("source", "")).resolve() == self.file.resolve()]
+            # It names a file below the folder by its relative path.
+            ours = [hook for hook in found.hooks if (cwd / hook.get("source", "")).resolve() == self.file.resolve()]
             if not {hook["hookType"] for hook in ours if hook["enabled"]}.issuperset(_HOOK_TYPES.values()):
                 return f"the hooks in {dirs.short(self.file)} are disabled or cannot be loaded"
         handlers = hook_settings.read(self.file).get("hooks", {})

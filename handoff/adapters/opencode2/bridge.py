@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 from handoff.adapters.opencode2.program import OpenCode2Program
+from handoff.adapters.support import hook_settings
 from handoff.adapters.support.opencode.bridge import SharedBridge
 from handoff.system import processes
 from handoff.system.processes import Process
+
+_CONTENT = "OPENCODE_CONFIG_CONTENT"
 
 
 class OpenCode2Bridge(SharedBridge):
@@ -21,7 +25,11 @@ class OpenCode2Bridge(SharedBridge):
         return super().unseen() + (own if own and not program.is_other_major() else [])
 
     def load(self, cwd: Path, variables: dict[str, str]) -> None:
-        with self.program.brief_server(variables | {"OPENCODE_DB": ":memory:"}, cwd):
+        text = self.program.environment.get(_CONTENT) or "{}"
+        settings = hook_settings.parse(Path(_CONTENT), text)
+        # Opening a folder would start the user's MCP servers.
+        settings["plugins"] = [*settings.get("plugins", []), "-opencode.config.mcp"]
+        with self.program.brief_server(variables | {"OPENCODE_DB": ":memory:", _CONTENT: json.dumps(settings)}, cwd):
             return
 
     def installed(self) -> bool:

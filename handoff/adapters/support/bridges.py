@@ -100,6 +100,13 @@ def install_hook_script() -> bool:
     return changed
 
 
+def upgrade_hook_script() -> None:
+    """Replace the script of an earlier build, whose code may still be installed and cannot take part in a trial."""
+    text = hook_script().read_text(errors="replace") if hook_script().is_file() else ""
+    if "usage: hook.sh AGENT" in text and "usage: hook.sh query" not in text:
+        install_hook_script()
+
+
 def remove_hook_script() -> None:
     for path in (hook_script(), *_links()):
         path.unlink(missing_ok=True)

@@ -11,6 +11,8 @@ from handoff.adapters.base import Bridge, Launch
 from handoff.adapters.support import bridges, fence_trial
 from handoff.system import dirs
 
+_EARLIER_BUILD = b'const SETUP = {"board"'
+
 
 class ScriptBridge(Bridge):
     # Its source, below agents/.
@@ -33,6 +35,9 @@ class ScriptBridge(Bridge):
         """Have the agent load what a session in this folder would, open no session, and end."""
 
     def fault(self, cwd: Path, launch: Launch) -> str:
+        if _EARLIER_BUILD in self.file.read_bytes():
+            # It takes part in no trial, and a session may have been away since before the upgrade.
+            self.install()
         if fence_trial.script_refuses(self.program, lambda variables: self.load(cwd, variables)):
             return ""
         return f"it does not load {dirs.short(self.file)}, which is switched off or damaged"

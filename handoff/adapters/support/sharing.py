@@ -28,10 +28,16 @@ def note_install(path: Path) -> None:
         _save(_written_here() | {str(path)})
 
 
-def note_uninstall(path: Path) -> None:
-    """Record that this machine no longer uses the bridge in the file."""
-    with suppress(OSError):
-        _own_claim(path).unlink()
+def was_installed_here(path: Path) -> bool:
+    """Return whether this machine has put the bridge into the file, and has not taken it out."""
+    return str(path) in _written_here()
+
+
+def note_uninstall(path: Path, for_all: bool) -> None:
+    """Record that this machine, or with `for_all` every machine, no longer uses the bridge in the file."""
+    for claimed in list(path.resolve().parent.glob(f"{_CLAIM}*")) if for_all else [_own_claim(path)]:
+        with suppress(OSError):
+            claimed.unlink()
     if str(path) in _written_here():
         _save(_written_here() - {str(path)})
 

@@ -142,6 +142,8 @@ def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
 
 def _own_agent(facts: AgentFacts) -> Check:
     agent = registry.agent(facts.name)
+    if not facts.bridge and (reason := installer.why_missing(agent)):
+        return Check(LAPTOP, facts.label, False, f"{_release(facts)}, {reason}", "Run `handoff install`.")
     if not facts.bridge:
         # With a bridge in another agent, this one was left out on purpose.
         skipped = any(map(installer.is_installed, registry.agents()))
