@@ -34,8 +34,8 @@ def refusal(lab, session):
 
 def test_claude_keeps_the_rules_of_its_main_checkout_and_of_a_process_that_has_ended(lab):
     lab.set_up("claude")
-    repo = lab.repo(files={".gitignore": ".claude\n"})
-    setups.edit(repo / ".claude/settings.local.json", permissions={"deny": ["Bash(touch local)"]})
+    repo = lab.repo("code/app (1)", {".gitignore": ".claude\n"})
+    setups.edit(repo / ".claude/settings.local.json", permissions={"deny": ["Bash(touch local)", "Read(/secrets/**)"]})
     add_hook(lab.laptop.home / ".claude/settings.json", "echo >> ~/started", "SessionStart")
     flags = ["--dangerously-skip-permissions", "--disallowedTools", "Bash(touch flag)"]
     lab.laptop.run("claude", "-w", "a", *flags, "-p", "hello", cwd=repo)

@@ -12,7 +12,9 @@ from handoff.adapters import registry
 from handoff.adapters.claude import ask
 from handoff.adapters.support import guard_hooks, guards
 from handoff.core.readback import Readback
+from handoff.core.records import Worktree
 from handoff.core.session import Session
+from handoff.laptop.overlay.plan import Plan
 from handoff.laptop.overlay.verification import Verification
 from handoff.workstation.guards import GuardRecords
 from integration.lab.support import write
@@ -64,6 +66,8 @@ def call(home, far, command):
         ("""test -d .venv || echo '{"permissionDecision": "ask"}'""", "asks about a harmless call"),
         ("test -d .venv || sleep 5", "does not answer in time"),
         ("test -d .venv 2>/dev/null", "status 1"),
+        # The harmless call does not suit it, so it fails here too, but later.
+        ("""python3 -c 'open(".venv/list"); {}["sql"]'""", "No such file"),
     ],
 )
 def test_a_guard_that_works_only_here_is_refused(home, repo, command, said):
@@ -126,3 +130,24 @@ def test_a_repo_s_hook_on_prompts_is_refused_only_if_it_blocks_without_its_scrip
     session = Session("claude", "s", "", str(repo), 0)
     found.judge(Verification(registry.agent("claude"), session, Readback(outcomes={guard.key: there})).fault)
     assert [entry.verdict for entry in found.entries] == [verdict]
+
+
+def test_one_script_for_two_tools_is_judged_for_each(home, repo):
+    handler = {"command": "grep -q old_string && exit 2; exit 0"}
+    hooks = {"PreToolUse": [{"matcher": matcher, "hooks": [handler]} for matcher in ("Bash", "Edit")]}
+    write(home / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    tried = [guard for check in arrived(home, plan(repo)).checks().values() for guard in check.guards]
+    assert sorted({guard.key: guards.try_out(guard, os.environ).status for guard in tried}.values()) == [0, 2]
+
+
+def test_a_guard_with_a_timeout_in_milliseconds_still_guards(home, repo):
+    far = sent(home, repo, f"{BLOCKS}; exit 0", timeout=3_000_000).far
+    assert [call(home, far, each).returncode for each in ("ls", "rm -rf /")] == [0, 2]
+
+
+def test_a_setup_only_postpones_the_search_for_a_guard_s_program(home, repo):
+    hooks = {"PreToolUse": [{"hooks": [{"command": "tr a b 2>/dev/null; exit 0"}]}]}
+    write(home / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    session, tree = Session("claude", "s", "", str(repo), 0), Worktree("build", str(repo), "app", "make")
+    (entry,) = Plan(registry.agent("claude"), session, [tree], []).entries
+    assert (entry.item.needs, entry.item.check.needs) == ([], ["tr"])

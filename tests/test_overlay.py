@@ -274,3 +274,11 @@ def test_a_sandbox_that_cannot_start_is_refused(home, repo, monkeypatch, agent, 
     write(home / "bin" / broken, "#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
     with pytest.raises(Failure, match="cannot start"):
         runner.prepare(profile)
+
+
+def test_a_skill_whose_files_are_each_a_link_travels_whole(home, repo):
+    (folder := home / ".claude/skills/a").mkdir(parents=True)
+    for name in ("SKILL.md", "run.sh"):
+        (folder / name).symlink_to(write(home / "dotfiles/a" / name, name))
+    (folder / "out").symlink_to(write(home / "dotfiles/private", "mine"))
+    assert sorted(plan(repo).pack()[1].values()) == [b"SKILL.md", b"run.sh"]

@@ -36,8 +36,8 @@ class Outcome:
     status: int | None = 0
     # What it told the agent to do: `deny`, `ask`, or nothing.
     decision: str = ""
-    # Whether it said that a file, a program or a module is missing.
-    lacks_something: bool = False
+    # Its complaint of a missing file, program or module, or of an exception, without the folders and numbers in it.
+    complaint: str = ""
     # The end of its error output.
     said: str = field(default="", compare=False)
 
@@ -48,7 +48,7 @@ class Outcome:
     @property
     def is_crash(self) -> bool:
         """Whether it failed to judge the call. Status 2 is how a hook refuses one."""
-        return self.status not in (0, 2) or self.lacks_something
+        return self.status not in (0, 2) or bool(self.complaint)
 
     def describe(self) -> str:
         """Say what went wrong, as the rest of a sentence about the guard."""
@@ -71,6 +71,8 @@ class Check:
     # Lines that the agent's adapter reports once the item is loaded, such as "skill review".
     signs: list[str] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
+    # Programs and files that must be there once the repo's `setup` has run.
+    needs: list[str] = field(default_factory=list)
 
 
 @dataclass

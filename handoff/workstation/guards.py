@@ -51,8 +51,16 @@ class GuardRecords:
 
 def main(hosted: str, key: str, seconds: str, command: str) -> None:
     """Run a guard on the call that is on the input. Answer as it does, or deny the call if it crashes."""
-    records = GuardRecords(Path(hosted))
-    outcome, output, errors = guards.run(command, sys.stdin.buffer.read(), float(seconds), os.getcwd(), os.environ)
+    try:
+        _watch(GuardRecords(Path(hosted)), key, float(seconds), command)
+    except Exception as error:
+        # A traceback would give status 1, which lets the call through.
+        print(f"handoff could not run a guard, so this call is denied: {error}", file=sys.stderr)
+        sys.exit(_DENY)
+
+
+def _watch(records: GuardRecords, key: str, seconds: float, command: str) -> None:
+    outcome, output, errors = guards.run(command, sys.stdin.buffer.read(), seconds, os.getcwd(), os.environ)
     name, usual = records.trial(key) if outcome.is_crash else ("", outcome)
     # The laptop has accepted the trial's outcome as this guard's own way, such as status 1 for "no match".
     if outcome == usual:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -201,11 +202,19 @@ def _plugin(name: str, folder: Path, cwd: Path) -> Iterator[Item]:
         hook = scripts.hook(event, group, handler | {"command": command}, "", folder)
         item.limit |= hook.limit
         variables = {"CLAUDE_PROJECT_DIR": str(cwd), "CLAUDE_PLUGIN_ROOT": str(folder)}
-        item.check.guards += (
+        for guard in (
             guard_hooks.guard(event, str(group.get("matcher", "")), handler, cwd, variables) if hook.limit else []
-        )
+        ):
+            item.check.guards.append(replace(guard, command=_with_data_folder(guard.command, name)))
         item.needs += [need for need in hook.needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
     yield item
+
+
+def _with_data_folder(command: str, plugin: str) -> str:
+    """Return a plugin's command for its trial. It gets that machine's data of the plugin, or else an empty folder."""
+    kept = f'"${{CLAUDE_CONFIG_DIR:-$HOME/.claude}}"/plugins/data/{shlex.quote(plugin)}-*'
+    find = f'for data in {kept}; do :; done; test -d "$data" || {{ data=$(mktemp -d); trap \'rm -rf "$data"\' EXIT; }}'
+    return f'{find}; export CLAUDE_PLUGIN_DATA="$data"\n({command}\n)'
 
 
 def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:

@@ -35,11 +35,15 @@ def plugin_hooks(answers: Answers) -> Iterator[tuple[str, str, dict[str, Any]]]:
             yield name, f"hook {hook['event']} of plugin {name}", hook
 
 
-def loaded(answers: Answers, rules: dict[str, list[str]], sandbox: dict[str, Any]) -> Loaded:
+def loaded(answers: Answers, rules: dict[str, list[str]], sandbox: dict[str, Any], overlay: Path) -> Loaded:
     """Return what the workstation's Claude Code shows of a session with these rules and this sandbox."""
     found = Loaded(set(signs.of_settings(answers.effective)), variables=answers.variables)
     found.signs |= {f"{kind} {name}" for kind, name, _ in skills_and_subagents(answers)}
-    found.signs |= {f"instructions {file['path']}" for file in answers.context.get("memoryFiles", [])}
+    # It gives real paths, and the overlay may lie behind a link.
+    paths = [
+        file["path"].replace(str(overlay.resolve()), str(overlay)) for file in answers.context.get("memoryFiles", [])
+    ]
+    found.signs |= {f"instructions {path}" for path in paths}
     if (style := answers.session["output_style"]) in answers.session["available_output_styles"]:
         found.signs.add(f"output style {style}")
     if not answers.hooks_off:
@@ -48,13 +52,21 @@ def loaded(answers: Answers, rules: dict[str, list[str]], sandbox: dict[str, Any
             guard_hooks.sign(event, each) for table in tables for event, _, _, each in scripts.handlers(table)
         }
         found.signs |= {sign for _, sign, _ in plugin_hooks(answers)}
-    in_effect = {(rule["behavior"], rule["rule"]) for rule in answers.rules}
-    if lost := [rule for effect in ("deny", "ask") for rule in rules[effect] if (effect, rule) not in in_effect]:
+    in_effect = {(rule["behavior"], _unescaped(rule["rule"])) for rule in answers.rules}
+    if lost := [
+        rule for effect in ("deny", "ask") for rule in rules[effect] if (effect, _unescaped(rule)) not in in_effect
+    ]:
         found.reasons[RULES] = f"it lacks {some(lost)}"
     else:
         found.signs.add(RULES)
-    if found.signs.issuperset(signs.of_setting("sandbox", sandbox)):
+    # The runner always turns that one on.
+    if found.signs.issuperset(signs.of_setting("sandbox", sandbox | {"failIfUnavailable": True})):
         found.signs.add(SANDBOX)
     for error in answers.errors[:1]:
         found.reasons[""] = one_line(f"{dirs.short(error['file'])}: {error.get('path', '')} {error['message']}", 200)
     return found
+
+
+def _unescaped(rule: str) -> str:
+    """Claude Code lists a rule with a backslash before each parenthesis or backslash inside it."""
+    return rule.replace("\\", "")

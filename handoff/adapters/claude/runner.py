@@ -77,7 +77,8 @@ class ClaudeRunner(Runner):
             and fingerprint(each["rule"]) not in on_the_laptop
             and not secrets.in_command(each["rule"])
         ]
-        return readback.loaded(answers, json.loads(profile.options["rules"]), json.loads(profile.options["sandbox"]))
+        rules, sandbox = (json.loads(profile.options[name]) for name in ("rules", "sandbox"))
+        return readback.loaded(answers, rules, sandbox, self.spawn.overlay)
 
     def _launch(self, profile: Profile) -> tuple[list[str], dict[str, Any], dict[str, str]]:
         """Return the flags, the settings and the variables that give the session its set-up, and trust its folders."""

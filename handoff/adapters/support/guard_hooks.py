@@ -21,8 +21,9 @@ from handoff.system import dirs
 DEFAULT_SECONDS = 600
 # The agent must wait a little longer than the watch does, or a guard that hangs would let its call through.
 _MARGIN_SECONDS = 5
+_LONGEST_SECONDS = 86400
 _COMMAND_KEYS = ("bash", "command")
-_WATCHED = re.compile(rf"(?:{WATCH}|--as-guard (?:'[^']*'|\S+)) (\w+) ")
+_WATCHED = re.compile(rf"(?:{WATCH}|--as-guard (?:'[^']*'|\S+)) (\w+)[ .]")
 _NOBODY = "00000000-0000-4000-8000-000000000000"
 
 
@@ -40,7 +41,7 @@ def command_of(handler: dict[str, Any]) -> str:
 
 
 def key_of(handler: dict[str, Any]) -> str:
-    """Return the key of a hook's guard. It is that of the command as the user wrote it, under watch or not."""
+    """Return a hash of a hook's command as the user wrote it, under watch or not. Its guard's key begins with it."""
     command = command_of(handler)
     watched = _WATCHED.search(command)
     return watched[1] if watched else hashlib.sha256(os.fsencode(command)).hexdigest()[:12]
@@ -56,9 +57,11 @@ def guard(event: str, matcher: str, handler: dict[str, Any], cwd: Path, variable
     call = {"hook_event_name": "PreToolUse", "session_id": _NOBODY, "transcript_path": os.devnull, "cwd": str(cwd)}
     call |= {"permission_mode": "default", "tool_use_id": "trial", "turn_id": "trial", "model": "trial"}
     call |= {"sessionId": _NOBODY, "toolName": tool.lower(), "toolArgs": json.dumps(arguments), "tool_name": tool}
-    seconds = float(handler.get("timeoutSec") or handler.get("timeout") or DEFAULT_SECONDS)
+    seconds = min(float(handler.get("timeoutSec") or handler.get("timeout") or DEFAULT_SECONDS), _LONGEST_SECONDS)
     text = json.dumps(call | {"tool_input": arguments, "timestamp": 0})
-    return [Guard(key_of(handler), command_of(handler), text, str(cwd), seconds, variables)]
+    # One command may serve several tools, or several plugins.
+    use = hashlib.sha256(ascii([tool, variables]).encode()).hexdigest()[:6]
+    return [Guard(f"{key_of(handler)}.{use}", command_of(handler), text, str(cwd), seconds, variables)]
 
 
 def _harmless_call(matcher: str, cwd: Path) -> tuple[str, dict[str, str]]:
@@ -98,7 +101,7 @@ def keys_in(table: Any) -> set[str]:
 
 def under_watch(table: Any, guards: list[Guard]) -> Any:
     """Return a copy of the settings in which each of these guards runs under watch."""
-    watched, by_key = copy.deepcopy(table), {each.key: each for each in guards}
+    watched, by_key = copy.deepcopy(table), {each.key.partition(".")[0]: each for each in guards if not each.has_copy}
     for handler in handlers_ahead(watched):
         if found := by_key.get(key_of(handler)):
             command = f"{WATCH} {found.key} {found.seconds:g} {shlex.quote(command_of(handler))}"

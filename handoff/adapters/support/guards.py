@@ -55,8 +55,10 @@ def _outcome(status: int, output: str, errors: str) -> Outcome:
     decision = "deny" if status == 2 else "" if named is None else "ask" if named[1] == "ask" else "deny"
     lines = [line for line in errors.splitlines() if line.strip()]
     lacking = [line for line in lines if _LACKS.search(line) and not line.startswith("Traceback")]
-    said = one_line("".join(lacking[:1] or lines[-1:]), 200)
-    return Outcome(status, decision, bool(_LACKS.search(errors)), said)
+    said = "".join(lacking[:1] or lines[-1:])
+    # Shells differ in the words before the name, and machines in their folders.
+    complaint = re.sub(r"^\S*sh: (line )?|[^\s'\"]*/|\d+", "", said) if _LACKS.search(errors) else ""
+    return Outcome(status, decision, complaint[:200], one_line(said, 200))
 
 
 def try_out(guard: Guard, environment: Mapping[str, str]) -> Outcome:

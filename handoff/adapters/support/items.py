@@ -33,11 +33,14 @@ def below(entry: Path, name: str) -> dict[str, Path | bytes]:
     if not entry.is_dir():
         return {name: entry} if entry.is_file() else {}
     found: dict[str, Path | bytes] = {}
-    top = entry.resolve()
+    tops = [entry.resolve()]
+    # stow and its kin link each file of a skill, and not its folder.
+    if (real := (entry / "SKILL.md").resolve()).name == "SKILL.md":
+        tops.append(real.parent)
     for folder, folders, names in os.walk(entry):
         folders[:] = sorted(set(folders) - {".git", "__pycache__", ".venv"})
         for path in (Path(folder, each) for each in sorted(names)):
-            if path.is_file() and path.resolve().is_relative_to(top):
+            if path.is_file() and any(map(path.resolve().is_relative_to, tops)):
                 found[f"{name}/{path.relative_to(entry)}"] = path
         if len(found) > _MOST_FILES:
             break

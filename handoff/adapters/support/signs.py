@@ -30,8 +30,10 @@ def attach(found: list[Item], loaded: Iterable[tuple[str, str, Path]]) -> None:
 
     A file that no item has gets an item of its own, so that it is named unless the workstation has its like.
     """
-    owners = {path.resolve(): item for item in found for path in item.files.values() if isinstance(path, Path)}
+    files = [(path, item) for item in found for path in item.files.values() if isinstance(path, Path)]
+    # Two skills may be links to one file.
+    owners = {path.resolve(): item for path, item in files} | dict(files)
     for kind, name, path in loaded:
-        if (owner := owners.get(path.resolve())) is None:
+        if (owner := owners.get(path) or owners.get(path.resolve())) is None:
             found.append(owner := Item(kind, name, dirs.short(path)))
         owner.check.signs.append(f"{kind} {name}")

@@ -108,8 +108,8 @@ class Plan:
             ]
         found += [item for tree in worktrees for item in git_items.of(tree)]
         for item in (item for item in found if item.check.guards and any(tree.setup for tree in worktrees)):
-            # `setup` may install what a guard needs, so its trial decides.
-            item.needs = []
+            # `setup` may install what a guard needs, so that is looked for after it.
+            item.check.needs, item.needs = item.needs, []
         self._ignored, self._room = self._ignored_of(found), MAX_BYTES
         self.entries = [entry for item in found if (entry := self._read(item))]
         names = Counter(entry.item.name for entry in self.entries)

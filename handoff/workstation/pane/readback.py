@@ -9,8 +9,10 @@ from handoff.adapters.base import Runner
 from handoff.adapters.info import RUN_VARIABLE
 from handoff.adapters.support import guards
 from handoff.core.readback import Check, Guard, Loaded, Outcome, Readback
+from handoff.core.text import some
 from handoff.workstation.guards import GuardRecords
 from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.overlay import is_here
 from handoff.workstation.pane import repo_setup
 
 _GUARDS_AT_ONCE = 4
@@ -26,15 +28,21 @@ def read_back(hosted: HostedHandoff, runner: Runner, number: int) -> Readback:
     named = [(name, guard) for name, check in checks.items() for guard in check.guards]
     outcomes = _try_all([guard for _, guard in named], environment)
     failing = [guard for _, guard in named if not guard.has_copy and _may_need_setup(outcomes[guard.key])]
-    if failing and any(tree.setup for tree in hosted.spec().worktrees):
+    if (failing or _lacking(checks)) and any(tree.setup for tree in hosted.spec().worktrees):
         # Otherwise `setup` runs after the grant.
         repo_setup.run_ahead(hosted)
         outcomes |= _try_all(failing, environment)
     records = GuardRecords(hosted.folder)
     for name, guard in named:
         records.note_trial(guard.key, name, outcomes[guard.key])
-    missing = _missing(checks, loaded, hosted.agent.label) if loaded else {}
+    missing = _lacking(checks) | (_missing(checks, loaded, hosted.agent.label) if loaded else {})
     return Readback(number, missing, {key: outcome for key, outcome in outcomes.items() if not outcome.is_clean})
+
+
+def _lacking(checks: dict[str, Check]) -> dict[str, str]:
+    """Return the reason for each item that needs a program or a file which this machine does not have."""
+    absent = {name: [need for need in check.needs if not is_here(need)] for name, check in checks.items()}
+    return {name: f"the workstation has no {some(needs)}" for name, needs in absent.items() if needs}
 
 
 def _may_need_setup(outcome: Outcome) -> bool:
