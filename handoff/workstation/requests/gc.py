@@ -28,12 +28,12 @@ from handoff.workstation.requests import control, departure, leftovers
 
 def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:
     found = []
-    for record in (record for record in journal.all() if request.only in ("", record.id)):
+    records = [record for record in journal.all() if request.only in ("", record.id)]
+    # Measured first, as a dry run would: handoffs share files by hard links, so deleting one makes another larger.
+    sizes = {record.id: sum(map(files.disk_usage, held)) for record in records if (held := _folders(record.id))}
+    for record in (record for record in records if record.id in sizes):
         hosted = HostedHandoff(journal, record.id)
-        held = [folder for folder in (hosted.root, dirs.state() / "guests" / record.id) if folder.exists()]
-        if not held:
-            continue
-        item = GcItem(f"worktrees and history of {record.id}", sum(map(files.disk_usage, held)), id=record.id)
+        item = GcItem(f"worktrees and history of {record.id}", sizes[record.id], id=record.id)
         found.append(item)
         if record.stage is not Stage.CLOSED:
             item.kept = "it is on standby" if record.spec and record.spec.standby else "its session is still here"
@@ -60,6 +60,10 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
         if not request.dry_run:
             shutil.rmtree(overlay.blobs())
     return found + _builds(request.dry_run)
+
+
+def _folders(id: str) -> list[Path]:
+    return [folder for folder in (dirs.worktrees(id), dirs.state() / "guests" / id) if folder.exists()]
 
 
 def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
