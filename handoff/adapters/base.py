@@ -186,6 +186,10 @@ class Sessions(ABC):
             default=0.0,
         )
 
+    def expect_fence(self, id: str) -> None:
+        """Begin whatever makes `stop` quicker. The fence may follow in a moment, or not at all."""
+        return
+
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
         """Called again and again once the session is fenced. Gives what it is still doing, or None once it has stopped.
 

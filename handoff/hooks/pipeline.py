@@ -14,6 +14,7 @@ from handoff.adapters.support.hook_events import (
     HOLD_SECONDS,
     JUDGING,
     NUDGE,
+    NUDGE_PATIENCE_SECONDS,
     PROMPT,
     START,
     TOOL,
@@ -81,12 +82,17 @@ def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | 
 
 
 def _on_nudge(agent: str, event: Dialect) -> None:
-    name = f"{event.session}.nudge"
-    if board.read(board.SIGNALS, agent, name) is not None:
-        board.remove(board.SIGNALS, agent, name)
+    """Wake the session once it is fenced or has a prompt waiting. Only the hook that takes the signal does so."""
+    name, deadline = f"{event.session}.nudge", time.monotonic() + NUDGE_PATIENCE_SECONDS
+    while board.read(board.SIGNALS, agent, name) is not None and time.monotonic() < deadline:
         has_prompt = board.read(board.SIGNALS, agent, f"{event.session}.prompt") is not None
         if has_prompt or _fence(agent, event) is not None:
+            try:
+                os.unlink(board.path(board.SIGNALS, agent, name))
+            except FileNotFoundError:
+                return
             os._exit(_WAKE)
+        time.sleep(0.01)
 
 
 def _note(agent: str, session: str, cwd: str) -> str | None:

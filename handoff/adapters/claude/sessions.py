@@ -16,6 +16,7 @@ from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.support.hook_events import NUDGE_PATIENCE_SECONDS
 from handoff.adapters.support.rows import rows, rows_backwards, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Activity, Session, SessionState
@@ -46,6 +47,7 @@ class ClaudeSessions(Sessions):
         super().__init__(program, history)
         self._listed: dict[int, dict[str, Any]] | None = None
         self._nudged: dict[str, float] = {}
+        self._expected: dict[str, float] = {}
         self._touched: set[str] = set()
 
     def running(self) -> dict[int, dict[str, Any]]:
@@ -151,6 +153,12 @@ class ClaudeSessions(Sessions):
         unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
         return state or (SessionState(Activity.ACTIVE) if unsettled or self._awaits_nudge(id, hooked, waited) else None)
 
+    def expect_fence(self, id: str) -> None:
+        """Claude Code takes half a second to notice a nudge, and our hook then waits for the fence."""
+        if self.state(id).activity is Activity.IDLE and presence.latest(self.program.name, id, "watching"):
+            self._expected[id] = time.time()
+            board.signal(self.program.name, id, "nudge")
+
     def _awaits_nudge(self, id: str, hooked: list[presence.Record], waited: float) -> bool:
         """Have an idle UI say how it stands, and return whether it has yet to.
 
@@ -167,13 +175,16 @@ class ClaudeSessions(Sessions):
             if not (had_dialog or has_old_mode):
                 return False
             self._nudged[id] = now
-            board.signal(self.program.name, id, "nudge")
+            is_waiting = board.read(board.SIGNALS, self.program.name, f"{id}.nudge") is not None
+            if id not in self._expected or (is_waiting and now > self._expected[id] + NUDGE_PATIENCE_SECONDS):
+                board.signal(self.program.name, id, "nudge")
         nudged = self._nudged[id]
         if last.get("mode_at", 0) > nudged or now > nudged + _NUDGE_SECONDS:
             return False
         if id not in self._touched and (not last.get("watching") or now > nudged + _WATCH_SECONDS):
             # Any process notices this, also one that began before `install` and so watches no file of ours.
             self._touched.add(id)
+            board.signal(self.program.name, id, "nudge")
             with suppress(OSError):
                 os.utime(self.program.settings_file)
         return True

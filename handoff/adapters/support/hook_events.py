@@ -22,6 +22,8 @@ START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "to
 JUDGING = "judging"
 # An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
 NUDGE = "nudge"
+# How long its hook waits for a fence that is about to be set.
+NUDGE_PATIENCE_SECONDS = 2.0
 # The user has changed something in the UI, such as the model.
 CHANGED = "changed"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.

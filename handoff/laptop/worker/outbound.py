@@ -117,6 +117,8 @@ class Outbound:
         unpacking.result()
         self._reporter.step(f"starting {context.agent.label} on {handoff.workstation}")
         self._inspect(link, handoff)
+        if not spec.standby:
+            context.agent.sessions.expect_fence(spec.session)
         self._verify(link, handoff, plan, warming.result())
         if spec.standby:
             self._await_inspection()
@@ -170,6 +172,7 @@ class Outbound:
 
     def leave_standby(self, handoff: Handoff) -> None:
         self._context.agent.settings.forget()
+        self._context.agent.sessions.expect_fence(handoff.spec.session)
         if self._renew(handoff):
             self._prove_fence(handoff)
             # A limit that has come since, or that no longer holds there, is refused before the fence, as ever.
