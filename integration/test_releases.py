@@ -38,8 +38,10 @@ def round_trip(lab, agent, laptops="", workstations="", broken=False):
     for machine, version in (("laptop", laptops), ("ws", workstations)):
         version = version or releases.chosen(agent)
         word = "tested" if version in judged.tested(agent) else "not tested"
-        assert any(where == machine and text.startswith(f"{version} ({word}") for (where, _), text in said.items())
-    assert any(where == "ws" and ", signed in, " in text for (where, _), text in said.items())
+        assert any(where == machine and text.startswith(f"{version} ({word}") for (where, _), text in said.items()), (
+            said
+        )
+    assert any(where == "ws" and ", signed in, " in text for (where, _), text in said.items()), said
     repo = lab.repo()
     session = lab.closed_session(agent, repo, "RUN: echo evening-$((6*7))")
     assert "evening-42" in lab.asked_here()[-1].text
