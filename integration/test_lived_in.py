@@ -9,7 +9,7 @@ from integration.lab.marks import rare
 from integration.lab.support import until
 from integration.scripted_model import is_result
 
-USUAL = (2, 3, 4)
+USUAL = (2, 4, 31)
 
 
 def case(seed):

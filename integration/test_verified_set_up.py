@@ -165,3 +165,12 @@ def test_claude_s_trust_holds_although_another_process_writes_over_it(lab):
     lab.workstation.script("claude", f'case "$*" in *--resume*) cp {stale} {state};; esac; exec {real} "$@"')
 
     assert lab.start(session)["safe_to_close"] and setups.known(lab.asked_there()[-1]) == {"KNOWN_skill"}
+
+
+def test_codex_neither_runs_nor_asks_about_a_hook_that_the_user_has_not_reviewed(lab):
+    lab.set_up("codex")
+    repo = lab.repo()
+    add_hook(repo / ".codex/hooks.json", "touch ran")
+    lab.settings("accept_seconds = 20")
+    assert made_there(lab, lab.closed_session("codex", repo), "free")[0] == ["free"]
+    assert not list(lab.root.glob("**/ran"))

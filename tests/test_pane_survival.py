@@ -10,6 +10,7 @@ from handoff.core.groups import Group
 from handoff.core.records import HandoffSpec
 from handoff.core.states import Stage
 from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import build
 from handoff.workstation import logout
 from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import arrival, panes
@@ -21,7 +22,9 @@ def hosted(home):
     with journal.edit("a") as record:
         record.spec = HandoffSpec("a", 1, "pi", "s", "", Group("", ""), [], "")
         record.stage = Stage.RECEIVING
-        record.ready = True
+        record.ready, record.launcher_build = True, str(build.PACKAGE)
+        # The launcher has answered the first request to read the set-up back.
+        record.readback.number = 1
     return HostedHandoff(journal, "a")
 
 

@@ -33,9 +33,14 @@ class Answers:
     requirements: dict[str, Any]
 
 
+def is_trusted(hook: dict[str, Any]) -> bool:
+    """Return whether a listed hook needs no review."""
+    return hook["trustStatus"] in ("trusted", "managed")
+
+
 def runs(hook: dict[str, Any]) -> bool:
     """Return whether Codex runs a hook that it has listed."""
-    return bool(hook["enabled"]) and hook["trustStatus"] in ("trusted", "managed")
+    return bool(hook["enabled"]) and is_trusted(hook)
 
 
 def ask(

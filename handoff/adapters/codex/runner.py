@@ -34,8 +34,8 @@ class CodexRunner(Runner):
     def __init__(self, history: CodexHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
         self.program, self.history = history.program, history
-        # The keys of the hooks that Codex would ask the user to review. None until it has been asked.
-        self._unreviewed: list[str] | None = None
+        # The hooks that Codex would ask the user to review, each with its hash. None until it has been asked.
+        self._unreviewed: dict[str, str] | None = None
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in(profile.provider):
@@ -52,7 +52,7 @@ class CodexRunner(Runner):
         answers = ask.ask(self.program, self.cwd, self._overrides(profile), self._variables)
         if fault := bridge.fault_in(self.program, answers.hooks, self.cwd):
             raise fence_check.refusal_on_workstation(self.program.label, fault)
-        self._unreviewed = [hook["key"] for hook in answers.hooks if hook["enabled"] and not ask.runs(hook)]
+        self._unreviewed = {hook["key"]: hook["currentHash"] for hook in answers.hooks if not ask.is_trusted(hook)}
         return readback.loaded(answers)
 
     def _overrides(self, profile: Profile) -> list[str]:
@@ -111,8 +111,12 @@ class CodexRunner(Runner):
         folder = self.cwd if profile.options.get("trusted") == "folder" else checkout_of(self.cwd)
         level = "trusted" if profile.trusted else "untrusted"
         values["projects"] = f'{{{json.dumps(str(folder), ensure_ascii=False)}={{trust_level="{level}"}}}}'
-        # They did not run on the laptop, and nobody is there to review them.
-        if off := [f"{json.dumps(key, ensure_ascii=False)}={{enabled=false}}" for key in self._unreviewed or []]:
+        # They are not to run, and nobody is there to review them. Codex asks even about one that is only switched off.
+        off = [
+            f"{json.dumps(key, ensure_ascii=False)}={{enabled=false,trusted_hash={json.dumps(hash)}}}"
+            for key, hash in (self._unreviewed or {}).items()
+        ]
+        if off:
             values["hooks.state"] = f"{{{','.join(off)}}}"
         # A project's settings count for more than those of the handoff's home, but not for more than a flag.
         brought = overlay.settings(self.spawn.overlay)
