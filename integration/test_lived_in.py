@@ -44,6 +44,9 @@ def test_nothing_runs_there_that_would_not_here_and_nothing_runs_here_meanwhile(
     assert "free" in here or asks_here
     for name in here:
         (user.cwd / name).unlink()
+    if asks_here and "--no-daemon" in user.flags:
+        # Without Codex's daemon, `start` waits for the user to dismiss the question.
+        terminal.press("Escape")
     if user.has_quit and not asks_here:
         terminal.close()
         until(lambda: agent == "codex" or not lab.sessions()[session]["live"])
