@@ -32,7 +32,7 @@ def disable_copilot_hooks(machine, repo):
     """Do as /hooks does, which stores a key that only Copilot CLI can compute."""
     script = """from pathlib import Path; from handoff.adapters import registry
 from handoff.adapters.copilot import discovery
-print(*(hook["disableKey"] for hook in discovery.hooks(registry.agent("copilot").program, Path.cwd())))"""
+print(*(hook["disableKey"] for hook in discovery.discover(registry.agent("copilot").program, Path.cwd()).hooks))"""
     keys = machine.run(sys.executable, "-c", script).stdout.split()
     setting(".copilot/settings.json", disabledHooks=keys)(machine, repo)
 

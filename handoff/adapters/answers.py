@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -49,3 +51,12 @@ class Recent:
                 answer = ask()
                 self._last = (question, time.monotonic(), answer)
             return cast(T, self._last[2])
+
+    def until_changed(self, question: object, paths: list[Path], ask: Callable[[], T]) -> T:
+        """Return the last answer if it is to this question and none of these files has changed, and otherwise ask."""
+        stamps = [(path, os.stat(path).st_ctime_ns) for path in paths if os.path.exists(path)]
+        return self.shared((question, stamps), ask, math.inf)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._last = None

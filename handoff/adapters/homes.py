@@ -15,7 +15,7 @@ def others() -> list[Agent]:
     everyone = processes.own()
     for agent in registry.agents():
         program = agent.program
-        running = [each for each in everyone if program.is_agent(each) and program.is_users(each)]
+        running = program.agents_among(everyone)
         homes = {
             tuple(home.items()) for process in running if (home := program.home_of(process)) != program.home_of(None)
         }

@@ -139,6 +139,10 @@ class Program(ABC):
         has_our_home = Path(variables.get("HOME") or self.user_home).resolve() == self.user_home.resolve()
         return has_our_home and ASKING_VARIABLE not in variables
 
+    def agents_among(self, running: Iterable[Process]) -> list[Process]:
+        """Return the user's processes of the agent, in whichever home, that may have a session open."""
+        return [process for process in running if self.is_agent(process) and self.is_users(process)]
+
     def home_of(self, process: Process | None) -> dict[str, str]:
         """Return the variables that select the process's home, or this adapter's. One that is not set is empty."""
         variables = process.environment() if process else {}

@@ -54,13 +54,12 @@ class Outcome:
         """Say what went wrong, as the rest of a sentence about the guard."""
         if self.status is None:
             return "does not answer in time"
-        what = (
-            "fails"
-            if self.is_crash
-            else "asks about a harmless call"
-            if self.decision == "ask"
-            else "refuses a harmless call"
-        )
+        if self.is_crash:
+            what = "fails"
+        elif self.decision == "ask":
+            what = "asks about a harmless call"
+        else:
+            what = "refuses a harmless call"
         return f"{what} ({self.said or f'status {self.status}'})"
 
 

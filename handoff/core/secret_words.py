@@ -20,20 +20,8 @@ class Meaning(Enum):
 
 _PASSWORDS = {"password", "passwd", "passphrase", "pass", "pwd", "pw", "secret"}
 _TOKENS = {
-    *(
-        "token",
-        "tok",
-        "key",
-        "credential",
-        "cred",
-        "auth",
-        "authorization",
-        "bearer",
-        "pat",
-        "jwt",
-        "cookie",
-        "session",
-    ),
+    *("token", "tok", "key", "credential", "cred", "auth", "authorization", "bearer", "pat", "jwt"),
+    *("cookie", "session"),
     *("sessionid", "sid", "sig", "signature", "salt", "pepper", "dsn", "webhook", "oauth", "appid", "license"),
     *("psk", "hmac", "login", "apikey"),
 }
@@ -41,19 +29,8 @@ _TOKENS = {
 _JOINED = re.compile(r"(password|passwd|secret)$|(token|(api|access|secret|private|auth|app)key)$")
 _PUBLIC = {
     *("sha", "md", "hash", "digest", "checksum", "sum", "integrity", "commit", "rev", "revision", "ref", "etag", "id"),
-    *(
-        "uuid",
-        "guid",
-        "fingerprint",
-        "thumbprint",
-        "public",
-        "pub",
-        "publishable",
-        "address",
-        "version",
-        "tag",
-        "nonce",
-    ),
+    *("uuid", "guid", "fingerprint", "thumbprint", "public", "pub", "publishable", "address", "version"),
+    *("tag", "nonce"),
     *("fixed", "reverted", "merged", "blob", "tree", "gist", "trace", "color", "pubkey", "cursor", "oid"),
 }
 # Before "key" or "token", these make it something else.

@@ -30,13 +30,18 @@ def _unsettled_ns(status: os.stat_result) -> int:
     return min(settle, status.st_ctime_ns + settle - time.time_ns())
 
 
+def blob_hash(content: bytes, algorithm: str) -> str:
+    """Return the hash that git gives to a file with these bytes."""
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()
+
+
 def read(path: str, status: os.stat_result, algorithm: str, sink: Callable[[bytes], object] | None = None) -> str:
     """The blob hash of a file or link. Its bytes also go to `sink`."""
     if stat.S_ISLNK(status.st_mode):
         target = os.fsencode(os.readlink(path))
         if sink:
             sink(target)
-        return hashlib.new(algorithm, b"blob %d\0%s" % (len(target), target)).hexdigest()
+        return blob_hash(target, algorithm)
     digest, left = hashlib.new(algorithm, b"blob %d\0" % status.st_size), status.st_size
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:

@@ -14,7 +14,7 @@ from typing import IO
 from handoff.core.errors import Failure
 from handoff.git import run
 from handoff.git.hashing import CHUNK
-from handoff.git.run import git, present
+from handoff.git.run import git, present, revisions
 
 
 def sample_commits(root: Path) -> list[str]:
@@ -90,7 +90,7 @@ def unpack(root: Path, pack: Path, partial: bool) -> str:
 
 def repack(root: Path, common: Path, wanted: Iterable[str], have: Iterable[str], partial: bool) -> str:
     """Write the objects that `wanted` reaches and `have` does not into a new pack of the repo. Return its hash."""
-    feed = "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in have)])
+    feed = revisions(wanted, have)
     options = ["--missing=allow-promisor"] if partial else []
     prefix = f"{common}/objects/pack/pack"
     hash = git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", *options, prefix, feed=feed).strip()
@@ -107,7 +107,7 @@ def remove_pack(common: Path, hash: str) -> None:
 
 
 def require_connected(root: Path, tips: list[str], have: list[str], partial: bool) -> None:
-    feed = "".join([*(f"{id}\n" for id in tips), *(f"^{id}\n" for id in have)])
+    feed = revisions(tips, have)
     missing = "allow-promisor" if partial else "error"
     git(root, "rev-list", "--quiet", "--objects", "--stdin", f"--missing={missing}", feed=feed)
 

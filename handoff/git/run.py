@@ -80,6 +80,11 @@ def fields(output: str) -> list[str]:
     return output.split("\0")[:-1]
 
 
+def revisions(wanted: Iterable[str], have: Iterable[str]) -> str:
+    """Return the input for `--stdin` or `--revs` that selects what `wanted` reaches and `have` does not."""
+    return "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in have)])
+
+
 def top_level(folder: Path) -> Path | None:
     output = git(folder, "rev-parse", "--show-toplevel", allow=[128])
     return Path(output[:-1]) if output else None

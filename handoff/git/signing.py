@@ -7,7 +7,7 @@ import subprocess
 
 from handoff.core.text import one_line
 from handoff.git import config, run
-from handoff.git.run import git
+from handoff.git.run import git, revisions
 from handoff.git.snapshot import Repo
 
 # Long enough to type a passphrase or touch a hardware key.
@@ -26,7 +26,7 @@ def is_on(settings: config.Settings) -> bool:
 
 def count_unsigned(repo: Repo, tips: list[str], known: list[str]) -> int:
     """Count the commits without a signature that `tips` reach, and that neither `known` nor a remote's branch does."""
-    feed = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in known)])
+    feed = revisions(tips, known)
     listed = git(repo.root, "rev-list", "--header", "--ignore-missing", "--stdin", "--not", "--remotes", feed=feed)
     headers = [commit.partition("\n\n")[0] for commit in run.fields(listed)]
     return sum("\ngpgsig" not in header for header in headers)

@@ -12,7 +12,7 @@ from pathlib import Path
 from handoff.core.errors import Failure
 from handoff.git import config, lfs, limits, table_refs
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
-from handoff.git.hashing import Changed, Hasher
+from handoff.git.hashing import Changed, Hasher, blob_hash
 from handoff.git.run import fields, git, present
 from handoff.git.writer import folds_names, one_spelling
 
@@ -211,7 +211,7 @@ class Repo:
                     mentioned.update(re.findall(r"\b[0-9a-f]{7,64}\b", path.read_text(errors="replace")))
         self.table_state = table_refs.read(self.root) if table_refs.are_used(self.common) else {}
         for name, content in self.table_state.items():
-            checkout.state[name] = f"100644 {table_refs.blob_hash(content, self.object_format)}"
+            checkout.state[name] = f"100644 {blob_hash(content, self.object_format)}"
             mentioned.add(content.decode().strip())
         checkout.pinned = sorted(id for id, kind in present(self.root, mentioned).items() if kind == "commit")
         shallow = self.common / "shallow"

@@ -5,7 +5,6 @@ Any other repo has a file for each, so a snapshot lists each as that file.
 
 from __future__ import annotations
 
-import hashlib
 from pathlib import Path
 
 from handoff.git.run import AS_HANDOFF, git
@@ -29,7 +28,3 @@ def write(root: Path, name: str, content: bytes | None) -> None:
         git(root, "update-ref", "--no-deref", "-d", name)
     else:
         git(root, "update-ref", "--no-deref", "--", name, content.decode(errors="replace").strip(), env=AS_HANDOFF)
-
-
-def blob_hash(content: bytes, algorithm: str) -> str:
-    return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()

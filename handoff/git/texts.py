@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
 from collections.abc import Iterable
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from handoff.git import objects, run
 from handoff.git.apply import Contents
+from handoff.git.hashing import blob_hash
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Sink, Source
 
@@ -28,7 +28,7 @@ class Texts:
         return partial(_copy, self._made[hash]) if hash in self._made else self._shipped(hash)
 
     def add(self, text: bytes) -> str:
-        hash = hashlib.new(self._repo.object_format, b"blob %d\0%s" % (len(text), text)).hexdigest()
+        hash = blob_hash(text, self._repo.object_format)
         self._made[hash] = text
         return hash
 

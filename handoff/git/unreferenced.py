@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from handoff.git.run import git, present
+from handoff.git.run import git, present, revisions
 from handoff.git.snapshot import Repo
 
 # Messages in HEAD's reflog.
@@ -40,7 +40,7 @@ def find(checkouts: list[Repo], known: Iterable[str], since: float) -> list[str]
     if not candidates:
         return []
     replaced = git(repo.root, "log", "-g", "--format=%H", "--branches", allow=[128]).split()
-    feed = "".join([*(f"{id}\n" for id in candidates), *(f"^{id}\n" for id in {*known, *replaced})])
+    feed = revisions(candidates, {*known, *replaced})
     words = ("log", "--format=%H %P%x00%s", "--ignore-missing", "--stdin", "--not", "--all", "--")
     rows = [row.split("\0", 1) for row in git(repo.root, *words, feed=feed, allow=[128]).split("\n")[:-1]]
     work = [ids.split() for ids, subject in rows if not _PART_OF_A_STASH.match(subject)]

@@ -9,7 +9,7 @@ from handoff.core.text import some
 from handoff.git import keep, objects, worktrees
 from handoff.git.checkout import Checkout, changes
 from handoff.git.combine import Plan
-from handoff.git.run import git
+from handoff.git.run import git, revisions
 from handoff.git.snapshot import Repo
 from handoff.system import dirs, files
 
@@ -42,7 +42,7 @@ class Keeper:
             named |= {f"stash/{number}": id for number, (id, _) in enumerate(reversed(theirs.stashes))}
             tips = set(plan.target.tips)
             lacking = {name: id for name, id in named.items() if id not in tips and not id.startswith("ref: ")}
-            feed = "".join([*(f"{id}\n" for id in lacking.values()), *(f"^{id}\n" for id in tips)])
+            feed = revisions(lacking.values(), tips)
             unreached = git(returned.root, "rev-list", "--stdin", feed=feed).split() if lacking else []
             refs |= {
                 self.ref(place, f"session-refs/{name}"): id

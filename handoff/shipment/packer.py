@@ -14,7 +14,7 @@ from handoff.core.errors import Failure
 from handoff.git import config, filters, hashing, objects, shallow, unreferenced, worktrees
 from handoff.git.checkout import FOLDER, Checkout, Listing, hash_of, outline, restore, shorten, staged_objects
 from handoff.git.hashing import Changed
-from handoff.git.run import git, present
+from handoff.git.run import git, present, revisions
 from handoff.git.snapshot import Repo
 from handoff.shipment import erasing
 from handoff.shipment.folder import Shipment, ShipmentFolder, rest_of
@@ -292,7 +292,7 @@ def _drops_objects(repo: Repo, before: dict[str, Any], checkout: Checkout) -> bo
     gone = set(outline(before).tips).difference(checkout.tips)
     if not gone:
         return False
-    feed = "".join([*(f"{id}\n" for id in gone), *(f"^{id}\n" for id in checkout.tips)])
+    feed = revisions(gone, checkout.tips)
     return len(present(repo.root, gone)) < len(gone) or bool(git(repo.root, "rev-list", "-n1", "--stdin", feed=feed))
 
 

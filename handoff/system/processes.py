@@ -60,6 +60,11 @@ def descendants(pids: Iterable[int]) -> list[Process]:
     return found
 
 
+def with_descendants(pids: set[int]) -> set[int]:
+    """Return these processes and all that they have started."""
+    return pids | {child.pid for child in descendants(pids)} if pids else set()
+
+
 def ancestors() -> list[int]:
     """This process's parents, nearest first."""
     chain = [os.getppid()]

@@ -14,7 +14,10 @@ from handoff.workstation.hosted import HostedHandoff
 def end_agent(hosted: HostedHandoff) -> None:
     """What the launcher started."""
     recorded = hosted.record().processes
-    _end(hosted, lambda: _trees({int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}))
+    _end(
+        hosted,
+        lambda: processes.with_descendants({int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}),
+    )
 
 
 def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
@@ -26,7 +29,7 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
         running = {process.pid: process for process in processes.own()}
         servers = {pid for pid, process in running.items() if agent.program.is_shared(process)}
         # A server that the agent started has passed our variable on to every session that it runs.
-        shared = _trees(servers)
+        shared = processes.with_descendants(servers)
         holders = {pid for session in sessions if (pid := agent.sessions.state(session).pid) and pid not in servers}
         found = {int(pid) for pid, born in recorded.items() if birth(int(pid)) == born} | holders
         for pid, process in running.items():
@@ -43,10 +46,6 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
         return own | jobs.with_relatives(found & shared, spared)
 
     _end(hosted, select)
-
-
-def _trees(pids: set[int]) -> set[int]:
-    return pids | {child.pid for child in processes.descendants(pids)} if pids else set()
 
 
 def _end(hosted: HostedHandoff, select: processes.Selection) -> None:

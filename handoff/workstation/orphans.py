@@ -21,8 +21,7 @@ def is_orphan(hosted: HostedHandoff) -> bool:
 def running(hosted: HostedHandoff) -> set[int]:
     """Return the processes that the handoff's launcher started, and their children."""
     started = {process.pid for process in processes.marked(RUN_VARIABLE, hosted.id)}
-    children = {child.pid for child in processes.descendants(started)} if started else set()
-    return (started | children) - set(processes.ancestors())
+    return processes.with_descendants(started) - set(processes.ancestors())
 
 
 def stop(hosted: HostedHandoff) -> None:

@@ -65,8 +65,7 @@ class ClaudeBridge(Bridge):
 
     def launch_of(self, process: Process | None) -> Launch:
         flags = arguments.given(process.options(), _SOURCE_FLAGS) if process else []
-        words = [word for flag, values in flags for word in (flag, *values)]
-        return Launch(words, super().launch_of(process).variables)
+        return Launch(arguments.as_words(flags), super().launch_of(process).variables)
 
     def sources(self, cwd: Path, launch: Launch) -> list[Path]:
         own = [self.file, self.program.home / "remote-settings.json", *self.program.managed_files()]
@@ -76,7 +75,7 @@ class ClaudeBridge(Bridge):
     def fault(self, cwd: Path, launch: Launch) -> str:
         flags = dict(arguments.given(launch.words, _SOURCE_FLAGS))
         given = _flag_settings("".join(flags.pop("--settings", [])), cwd)
-        words = [word for flag, values in flags.items() for word in (flag, *values)]
+        words = arguments.as_words(flags.items())
         answers = self.program.recent.shared((cwd, words, given), lambda: ask.ask(self.program, cwd, words, given))
         return fault_in(self.program, answers, cwd, Launch(words, launch.variables))
 
@@ -94,7 +93,7 @@ class ClaudeBridge(Bridge):
     def unseen(self) -> list[Process]:
         """Return the processes of this home that keep no record of themselves, or work without a transcript."""
         program, running = self.program, self.sessions.running()
-        found = [each for each in processes.own() if program.is_agent(each) and program.is_users(each)]
+        found = program.agents_among(processes.own())
         # A wrapper that starts it has the same name, and so has a child until it has started its own program.
         parents = {process.parent for process in found}
         unseen = []

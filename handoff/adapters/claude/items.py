@@ -105,10 +105,8 @@ def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Ite
 
 def _instructions(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
     """Yield the files that a session is given as it starts, with those that they import."""
-    top, memory = (
-        checkout_of(cwd),
-        [Path(file["path"]) for file in answers.context.get("memoryFiles", []) if file["type"] in _INSTRUCTION_TYPES],
-    )
+    top, listed = checkout_of(cwd), answers.context.get("memoryFiles", [])
+    memory = [Path(file["path"]) for file in listed if file["type"] in _INSTRUCTION_TYPES]
     for number, path in enumerate(path for path in memory if not path.is_relative_to(top)):
         if not path.is_relative_to(program.home / "rules"):
             name = f"{KNOWN}/.claude/rules/{number:02}-{path.stem}.md"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handoff.adapters.answers import Recent
 from handoff.adapters.claude import ask
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import arguments, launches
@@ -67,25 +67,12 @@ class SetUp:
                 yield rule["behavior"], rule["rule"], self.layers.get(rule["source"], self.layers["cliArg"])
 
 
-class SetUps:
-    """Asks for a session's set-up, and keeps the answer while its flags and its files of settings stay the same."""
-
-    def __init__(self, program: ClaudeProgram) -> None:
-        self._program, self._lock = program, threading.Lock()
-        self._known: tuple[object, SetUp] | None = None
-
-    def forget(self) -> None:
-        self._known = None
-
-    def of(self, session: Session) -> SetUp:
-        cwd, given = Path(session.cwd), _flags(session)
-        paths = [*self._program.settings_files(cwd), *self._program.managed_files()]
-        paths += [Path(values[0]) for flag, values in given if flag == "--settings"]
-        key = (cwd, given, [(path, os.stat(path).st_ctime_ns) for path in paths if os.path.exists(path)])
-        with self._lock:
-            if self._known is None or self._known[0] != key:
-                self._known = (key, _ask(self._program, cwd, given))
-            return self._known[1]
+def of(program: ClaudeProgram, session: Session, known: Recent) -> SetUp:
+    """Return a session's set-up. `known` keeps it while its flags and its files of settings stay the same."""
+    cwd, given = Path(session.cwd), _flags(session)
+    paths = [*program.settings_files(cwd), *program.managed_files()]
+    paths += [Path(values[0]) for flag, values in given if flag == "--settings"]
+    return known.until_changed((cwd, given), paths, lambda: _ask(program, cwd, given))
 
 
 def _flags(session: Session) -> Flags:
@@ -106,7 +93,7 @@ def _full_path(name: str, cwd: Path) -> str:
 
 
 def _ask(program: ClaudeProgram, cwd: Path, given: Flags) -> SetUp:
-    words = [word for flag, values in given if flag in _LOADING for word in (flag, *values)]
+    words = arguments.as_words((flag, values) for flag, values in given if flag in _LOADING)
     named = "".join(dict(given).get("--settings", []))
     is_file = bool(named) and not named.lstrip().startswith("{")
     try:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters import presence
+from handoff.adapters.answers import Recent
 from handoff.adapters.base import Settings
 from handoff.adapters.claude import layers, mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
@@ -39,10 +40,13 @@ class ClaudeSettings(Settings):
 
     def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
         self.program, self.history = program, history
-        self._set_ups = layers.SetUps(program)
+        self._known = Recent()
 
     def forget(self) -> None:
-        self._set_ups.forget()
+        self._known.forget()
+
+    def _set_up(self, session: Session) -> layers.SetUp:
+        return layers.of(self.program, self._as_run(session), self._known)
 
     def _as_run(self, session: Session) -> Session:
         """Return the session under the id that it last ran with. A copy of a transcript still has that in its rows."""
@@ -55,7 +59,7 @@ class ClaudeSettings(Settings):
         return replace(session, id=self.history.last_value(session.id, "sessionId") or session.id)
 
     def hook_variables(self, session: Session) -> dict[str, str]:
-        return self._set_ups.of(self._as_run(session)).answers.variables
+        return self._set_up(session).answers.variables
 
     def spellings(self, path: str) -> list[str]:
         """In a rule, one slash starts at the settings file and two at the root."""
@@ -67,7 +71,7 @@ class ClaudeSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         from handoff.adapters.claude import items
 
-        return iter(items.of(self.program, self._set_ups.of(self._as_run(session)), Path(session.cwd), roots))
+        return iter(items.of(self.program, self._set_up(session), Path(session.cwd), roots))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -78,7 +82,7 @@ class ClaudeSettings(Settings):
         return self.program.home / "projects" / project_key(main_checkout_of(cwd)) / "memory"
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        set_up = self._set_ups.of(self._as_run(session))
+        set_up = self._set_up(session)
         settings = set_up.answers.effective
         rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
         allowed = []

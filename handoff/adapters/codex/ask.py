@@ -16,6 +16,9 @@ from handoff.adapters.support.conversation import Conversation, converse
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 
+# The flags that lay a setting over those in the files.
+OVERRIDES = ("-c", "--config", "--enable", "--disable")
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -33,6 +36,12 @@ class Answers:
     requirements: dict[str, Any]
 
 
+def event_of(hook: dict[str, Any]) -> str:
+    """Return a listed hook's event as the files spell it: `PreToolUse` for `preToolUse`."""
+    name = str(hook["eventName"])
+    return name[0].upper() + name[1:]
+
+
 def is_trusted(hook: dict[str, Any]) -> bool:
     """Return whether a listed hook needs no review."""
     return hook["trustStatus"] in ("trusted", "managed")
@@ -46,7 +55,7 @@ def runs(hook: dict[str, Any]) -> bool:
 def ask(
     program: CodexProgram, cwd: Path, words: Sequence[str] = (), variables: Mapping[str, str] | None = None
 ) -> Answers:
-    """Return what a thread would load that began in `cwd`. `words` may hold -c, --enable and --disable."""
+    """Return what a thread would load that began in `cwd`. `words` may hold `OVERRIDES`."""
     with converse(program, [*words, "app-server"], cwd, variables or {}) as codex:
         for message in OPENING:
             codex.send(message)

@@ -22,7 +22,6 @@ from handoff.core.session import Session
 from handoff.system import birth, build, dirs, files, processes
 from handoff.system.processes import Process
 
-_SETTING_FLAGS: dict[str, int | None] = dict.fromkeys(("-c", "--config", "--enable", "--disable"), 1)
 _SYSTEM_FOLDER = Path("/etc/codex")
 
 
@@ -135,8 +134,8 @@ class CodexBridge(Bridge):
         return bool(hook_settings.positions(self.file, self.program.name))
 
     def launch_of(self, process: Process | None) -> Launch:
-        flags = arguments.given(process.options(), _SETTING_FLAGS) if process else []
-        return Launch([word for flag, values in flags if "hooks" in "".join(values) for word in (flag, *values)], {})
+        flags = arguments.given(process.options(), dict.fromkeys(ask.OVERRIDES, 1)) if process else []
+        return Launch(arguments.as_words((flag, values) for flag, values in flags if "hooks" in "".join(values)), {})
 
     def sources(self, cwd: Path, launch: Launch) -> list[Path]:
         managed = [self.program.home / "managed_config.toml", *_SYSTEM_FOLDER.glob("*.toml")]
@@ -150,7 +149,7 @@ class CodexBridge(Bridge):
         """A loaded thread names no process until a hook has run, and the flags of its UI can keep any from running."""
         if not self.history.is_loaded(session):
             return []
-        running = [each for each in processes.own() if self.program.is_agent(each) and self.program.is_users(each)]
+        running = self.program.agents_among(processes.own())
         return [each for each in running if session in each.argv or Path(each.cwd()) == cwd]
 
     def _ran_without_hooks(self, session: str) -> bool:
@@ -199,7 +198,7 @@ def fault_in(program: CodexProgram, listed: list[dict[str, Any]], cwd: Path) -> 
     if not ours:
         return f"its hooks are turned off, or it skips {dirs.short(program.hooks_file)}"
     commands = {
-        hook["eventName"][0].upper() + hook["eventName"][1:]: hook["command"]
+        ask.event_of(hook): hook["command"]
         for hook in ours
         if ask.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
     }

@@ -116,9 +116,7 @@ def has_entries(path: Path, entries: dict[str, dict[str, Any]]) -> bool:
     return all((default | entry).items() <= (default | state.get(key, {})).items() for key, entry in entries.items())
 
 
-def set_entries(path: Path, entries: dict[str, dict[str, Any]]) -> bool:
-    """Put these entries into `hooks.state`. Return whether the file changed."""
-    if has_entries(path, entries):
-        return False
-    _write_state(path, _state(path) | entries)
-    return True
+def set_entries(path: Path, entries: dict[str, dict[str, Any]]) -> None:
+    """Put these entries into `hooks.state`."""
+    if not has_entries(path, entries):
+        _write_state(path, _state(path) | entries)

@@ -122,7 +122,7 @@ def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
 
 def _as_written(hook: dict[str, Any]) -> tuple[str, str, dict[str, Any], dict[str, Any]]:
     """Return a listed hook's event, position, group and handler, from its file if it is the user's or a project's."""
-    path, event = Path(hook["sourcePath"]), hook["eventName"][0].upper() + hook["eventName"][1:]
+    path, event = Path(hook["sourcePath"]), ask.event_of(hook)
     position = ":".join(hook["key"].split(":")[-2:])
     if hook["source"] in ("user", "project"):
         table = config.read(path) if path.suffix == ".toml" else hook_settings.read(path)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handoff.adapters.answers import Recent
 from handoff.adapters.codex import ask, config
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, items
@@ -16,7 +15,7 @@ from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.overlay import laid_over
 from handoff.system import dirs
 
-_PROFILE, _OVERRIDES = ("-p", "--profile"), ("-c", "--config", "--enable", "--disable")
+_PROFILE = ("-p", "--profile")
 # These are stronger than a profile.
 _LATER = ("project", "sessionFlags")
 TRUSTS_EVERY_HOOK = "--dangerously-bypass-hook-trust"
@@ -52,29 +51,16 @@ def together(tables: list[dict[str, Any]]) -> dict[str, Any]:
     return dict(reduce(laid_over, tables, dict[str, Any]()))
 
 
-class SetUps:
-    """Asks for a thread's set-up, and keeps the answer while its flags and its files of settings stay the same."""
-
-    def __init__(self, program: CodexProgram) -> None:
-        self._program, self._lock = program, threading.Lock()
-        self._known: tuple[object, SetUp] | None = None
-
-    def forget(self) -> None:
-        self._known = None
-
-    def of(self, cwd: Path, words: list[str]) -> SetUp:
-        folders = [self._program.home, *(folder / ".codex" for folder in items.within(cwd))]
-        paths = [path for folder in folders for name in ("*config.toml", "hooks.json") for path in folder.glob(name)]
-        key = (cwd, words, [(path, os.stat(path).st_ctime_ns) for path in paths if path.exists()])
-        with self._lock:
-            if self._known is None or self._known[0] != key:
-                self._known = (key, _ask(self._program, cwd, words))
-            return self._known[1]
+def of(program: CodexProgram, cwd: Path, words: list[str], known: Recent) -> SetUp:
+    """Return a thread's set-up. `known` keeps it while its flags and its files of settings stay the same."""
+    folders = [program.home, *(folder / ".codex" for folder in items.within(cwd))]
+    paths = [path for folder in folders for name in ("*config.toml", "hooks.json") for path in folder.glob(name)]
+    return known.until_changed((cwd, words), paths, lambda: _ask(program, cwd, words))
 
 
 def _ask(program: CodexProgram, cwd: Path, words: list[str]) -> SetUp:
-    given = [each for each in arguments.given(words, dict.fromkeys((*_PROFILE, *_OVERRIDES), 1)) if each[1]]
-    overrides = [word for flag, values in given if flag in _OVERRIDES for word in (flag, *values)]
+    given = [each for each in arguments.given(words, dict.fromkeys((*_PROFILE, *ask.OVERRIDES), 1)) if each[1]]
+    overrides = arguments.as_words((flag, values) for flag, values in given if flag in ask.OVERRIDES)
     answers = program.recent.shared((cwd, overrides), lambda: ask.ask(program, cwd, overrides), max_age=0)
     layers = [_layer(each["name"], each["config"]) for each in answers.layers]
     profiles = [program.home / f"{values[0]}.config.toml" for flag, values in given if flag in _PROFILE]

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.answers import Recent
 from handoff.adapters.base import Settings
-from handoff.adapters.codex import config, hooks
+from handoff.adapters.codex import config, hooks, layers
 from handoff.adapters.codex.history import CodexHistory
-from handoff.adapters.codex.layers import SetUp, SetUps
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import launches
 from handoff.adapters.support.folders import checkout_of, main_checkout_of
@@ -22,13 +22,13 @@ from handoff.system import processes
 class CodexSettings(Settings):
     def __init__(self, program: CodexProgram, history: CodexHistory) -> None:
         self.program, self.history = program, history
-        self._set_ups = SetUps(program)
+        self._known = Recent()
 
     def forget(self) -> None:
-        self._set_ups.forget()
+        self._known.forget()
 
-    def _set_up(self, session: Session) -> SetUp:
-        return self._set_ups.of(Path(session.cwd), self._words(session))
+    def _set_up(self, session: Session) -> layers.SetUp:
+        return layers.of(self.program, Path(session.cwd), self._words(session), self._known)
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.config_file, cwd / ".codex/config.toml"]

@@ -44,10 +44,9 @@ def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
         *(hook_settings.read(path) for path in sorted(real.glob("hooks/*.json")) if path != program.hooks_file),
     ]
     settings, brought = _kept(own), overlay.settings(folder)
+    watched = guard_hooks.keys_in(brought)
     for event, handler in (each for table in tables for each in handlers(table)):
-        is_watched = guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(handler) in guard_hooks.keys_in(
-            brought
-        )
+        is_watched = guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(handler) in watched
         is_brought = is_watched or handler in brought.get("hooks", {}).get(event, [])
         if not is_brought and (safe := _never_allowing(event, handler)):
             settings = merged(settings, {"hooks": {event: [safe]}})

@@ -20,8 +20,8 @@ class OpenCode2Bridge(SharedBridge):
     def unseen(self) -> list[Process]:
         """Also return the servers of a home that has no plugin. With one, a server loads it before its first turn."""
         program = self.program
-        found = [] if self.file.exists() else [each for each in processes.own() if program.is_agent(each)]
-        own = [each for each in found if program.is_users(each) and program.home_of(each) == program.home_of(None)]
+        found = [] if self.file.exists() else program.agents_among(processes.own())
+        own = [each for each in found if program.home_of(each) == program.home_of(None)]
         return super().unseen() + (own if own and not program.is_other_major() else [])
 
     def load(self, cwd: Path, variables: dict[str, str]) -> None:

@@ -39,9 +39,9 @@ def trust(program: PiProgram, session: Session) -> bool:
         return True
     if (seen := presence.latest(program.name, session.id, "trust")) is not None:
         return bool(seen == "trusted")
-    saved, cwd = read_json(program.home / "trust.json"), Path(session.cwd)
-    default = read_json(program.home / "settings.json").get("defaultProjectTrust") == "always"
-    return next((saved[str(up)] is True for up in (cwd, *cwd.parents) if saved.get(str(up)) is not None), default)
+    if (saved := program.saved_trust(Path(session.cwd))) is not None:
+        return saved is True
+    return read_json(program.home / "settings.json").get("defaultProjectTrust") == "always"
 
 
 def of(program: PiProgram, session: Session) -> Iterator[Item]:

@@ -18,9 +18,7 @@ class PiLocalSetup(LocalSetup):
         self._program = program
 
     def copy_trust(self, original: Path, copy: Path) -> None:
-        """The nearest folder with an answer counts, whether that is yes or no."""
-        path = self._program.home / "trust.json"
-        saved = read_json(path)
-        answers = [saved[str(up)] for up in (original, *original.parents) if saved.get(str(up)) is not None]
-        if answers and str(copy) not in saved:
-            bridges.rewrite(path, json.dumps(saved | {str(copy): answers[0]}, indent=2) + "\n")
+        path = self._program.trust_file
+        saved, answer = read_json(path), self._program.saved_trust(original)
+        if answer is not None and str(copy) not in saved:
+            bridges.rewrite(path, json.dumps(saved | {str(copy): answer}, indent=2) + "\n")

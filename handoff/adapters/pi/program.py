@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handoff.adapters.pi import INFO
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.system.processes import Process
 
@@ -37,3 +38,12 @@ class PiProgram(PiFamilyProgram):
         """It sets its title once it has loaded. Until then it is Node, running its script."""
         program, script = Path(process.argv[0].strip()).name, "".join(process.argv[1:2])
         return program == "pi" or (program in ("node", "bun") and script.endswith("/bin/pi"))
+
+    @property
+    def trust_file(self) -> Path:
+        return self.home / "trust.json"
+
+    def saved_trust(self, cwd: Path) -> object:
+        """Return the user's answer for the nearest folder that has one, whether yes or no. None if none has."""
+        saved = read_json(self.trust_file)
+        return next((saved[str(up)] for up in (cwd, *cwd.parents) if saved.get(str(up)) is not None), None)

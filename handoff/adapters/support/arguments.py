@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # As the source of an item.
 COMMAND_LINE = "the command line"
@@ -21,3 +21,8 @@ def given(words: list[str], flags: dict[str, int | None]) -> Iterator[tuple[str,
             count = ahead if (wanted := flags[flag]) is None else wanted
             yield flag, words[at : at + count]
             at += count
+
+
+def as_words(flags: Iterable[tuple[str, list[str]]]) -> list[str]:
+    """Return these flags and their values as the words of a command line."""
+    return [word for flag, values in flags for word in (flag, *values)]

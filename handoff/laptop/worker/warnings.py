@@ -90,7 +90,7 @@ def jobs(agent: Agent, session: str) -> list[str]:
         for process in found
         if any(word.endswith(("/handoff", "/handoff/__main__.py")) or "/hook.sh" in word for word in process.argv)
     }
-    ours |= {child.pid for child in processes.descendants(ours)} if ours else set()
+    ours = processes.with_descendants(ours)
     parents = {process.parent for process in found}
     # Of a job's processes, the innermost says best what it is.
     return [one_line(" ".join(process.argv), 80) for process in found if process.pid not in {*ours, *parents}]
