@@ -25,29 +25,29 @@ def main() -> None:
 
             pane.main(orders)
         case ["--as-probe", pid, born]:
-            from handoff.workstation import logout
+            from handoff.workstation.host import logout_probe
 
-            logout.main(pid, born)
+            logout_probe.main(pid, born)
         case ["--as-watcher"]:
-            from handoff.laptop import watcher
+            from handoff.laptop.standby import automatic
 
-            watcher.main()
+            automatic.main()
         case ["--as-backfill", id]:
-            from handoff.laptop import backfill
+            from handoff.laptop.outbound import older_commits
 
-            backfill.main(id)
+            older_commits.main(id)
         case ["--as-boot"]:
-            from handoff.workstation import boot
+            from handoff.workstation.local import boot
 
             boot.main()
         case ["--as-guard", hosted, key, seconds, command]:
-            from handoff.workstation import guards
+            from handoff.workstation.session import guards
 
             guards.main(hosted, key, seconds, command)
         case ["--as-filter", name, arrived, path]:
-            from handoff.workstation import filter
+            from handoff.workstation.host import git_filter
 
-            filter.main(name, arrived, path)
+            git_filter.main(name, arrived, path)
         case words:
             if words[:1] == ["start"]:
                 from handoff.cli.commands import start

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import tomlkit
 
 from handoff.adapters import registry
-from handoff.adapters import releases as judged
+from handoff.adapters.support import releases as judged
 from integration.lab import releases
 from integration.lab.support import CHECKOUT, TOOLS
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from handoff.adapters import releases as judged
+from handoff.adapters.support import releases as judged
 from integration.lab import releases
 from integration.lab.agents import DRIVERS
 from integration.lab.marks import agents

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from handoff.shipment.apply import Applier
+from handoff.shipment.checkout_paths import Homes
 from handoff.shipment.folder import ShipmentFolder
-from handoff.shipment.homes import Homes
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.shipment.unpacker import Unpacker, init_repo
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.base import Answer
+from handoff.adapters.base.agent import Answer
 from handoff.core.errors import Failure
 from handoff.core.records import WorkstationRecord
 from handoff.workstation.pane import acceptance

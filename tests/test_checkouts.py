@@ -9,7 +9,7 @@ import pytest
 
 from handoff.core.errors import Failure
 from handoff.core.messages import RepoHint
-from handoff.git import config, limits, objects, seeds, writer
+from handoff.git import config, limits, local_clones, objects, writer
 from handoff.shipment.unpacker import init_repo
 from integration.lab.support import newer_git
 from tests.repos import Night, Trip, assert_same, every_byte, make_repo, sh
@@ -163,7 +163,7 @@ def test_a_clone_on_the_other_side_spares_the_link_and_is_left_alone(home):
     sh(home, f"git clone -q --no-local {source} src/app; cd src/app; git commit -q --allow-empty -m ahead")
     sh(source, "git commit -q --allow-empty -m mine; echo edit > b")
     before, trip = every_byte(home / "src"), Trip(source, home)
-    seed, have = seeds.find(RepoHint("repo", str(source), "", "sha1", objects.sample_commits(source)), [])
+    seed, have = local_clones.find(RepoHint("repo", str(source), "", "sha1", objects.sample_commits(source)), [])
     init_repo(trip.copy.parent, "repo", "sha1", seed)
     trip.go(have)
     assert sum(trip.shipments.sizes().values()) < 5000
@@ -176,7 +176,9 @@ def test_a_clone_on_the_other_side_spares_the_link_and_is_left_alone(home):
 @pytest.mark.parametrize("case", ["shallow", "partial", "borrowed objects"])
 def test_a_clone_that_lacks_objects_is_no_seed(home, case):
     clone = make_repo(home / "code/repo", CASES[case])
-    assert seeds.find(RepoHint("repo", "/laptop/repo", "code/repo", "sha1", objects.sample_commits(clone)), []) == (
+    assert local_clones.find(
+        RepoHint("repo", "/laptop/repo", "code/repo", "sha1", objects.sample_commits(clone)), []
+    ) == (
         None,
         [],
     )

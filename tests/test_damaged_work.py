@@ -9,19 +9,18 @@ from handoff.core import messages
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.core.states import Stage
-from handoff.laptop import beside
-from handoff.laptop.worker import inbound
-from handoff.laptop.worker.context import StepContext
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.inbound import conflicts, steps
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.shipment.unpacker import Unpacker
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs
-from handoff.workstation import changes
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import gc
 from handoff.workstation.requests.handlers import HANDLERS
+from handoff.workstation.session import work_diff
+from handoff.workstation.session.hosted import HostedHandoff
 from integration.lab.support import newer_git
 from tests.repos import Night, assert_same, make_repo, sh, working_files
 
@@ -72,8 +71,8 @@ class RoundTrip:
         context = StepContext(self.journal, ID, [])
         context.dial_main = context.link = lambda: DirectLink(self.hosted)
         context.agent.program.require = lambda: ""
-        inbound.Inbound(context).fetch(context.handoff())
-        outcome = inbound.apply_work(context.handoff())
+        steps.Inbound(context).fetch(context.handoff())
+        outcome = steps.apply_work(context.handoff())
         self.said = "\n".join([*outcome.remarks, *(warning.message for warning in context.handoff().warnings)])
         return outcome.overlaps
 
@@ -142,7 +141,7 @@ def test_the_work_comes_home_though_the_laptop_has_lost_what_it_sent(home, lost)
     sh(home, f"rm -r {dirs.handoff(ID) / lost}")
     assert trip.back() == []
     assert_same(trip.far, trip.laptop)
-    assert not beside.was_pulled(trip.journal.get(ID))
+    assert not conflicts.was_pulled(trip.journal.get(ID))
 
 
 COMMIT = "echo lost > b; git commit -qam left"
@@ -188,9 +187,9 @@ def test_what_an_amend_a_rebase_or_a_stash_replaced_is_no_lost_work(home):
 )
 def test_work_in_a_submodule_nested_repo_or_worktree_is_counted(home, before, there):
     trip = RoundTrip(home, before, f"{there}; echo 1 > one; git add one; git commit -qm inner; echo 2 > two")
-    commits, files = changes.touched(trip.hosted)
+    commits, files = work_diff.touched(trip.hosted)
     assert ([commit.split()[1] for commit in commits], files) == (["inner"], ["lib/one", "lib/two"])
-    assert "+++ b/repo/lib/one" in changes.diff(trip.hosted, 0)
+    assert "+++ b/repo/lib/one" in work_diff.diff(trip.hosted, 0)
 
 
 CONFLICT = "git checkout -qb x; echo x > b; git commit -qam x; git checkout -q main; echo y > b; git commit -qam y"

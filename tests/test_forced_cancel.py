@@ -10,9 +10,9 @@ from handoff.core.errors import Failure
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec
 from handoff.core.states import Event, Phase
-from handoff.laptop import workers
-from handoff.laptop.commands import cancel
-from handoff.laptop.worker.context import StepContext
+from handoff.laptop.handoffs import workers
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.remote import cancel
 from handoff.laptop.worker.driver import Driver
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal

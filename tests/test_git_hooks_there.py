@@ -9,10 +9,10 @@ import pytest
 
 from handoff.core import messages
 from handoff.core.records import Worktree
+from handoff.laptop.outbound import warnings
 from handoff.laptop.overlay import git_items
-from handoff.laptop.worker import warnings
-from handoff.workstation.overlay import Overlay
 from handoff.workstation.requests import readiness
+from handoff.workstation.session.overlay import Overlay
 from tests.repos import Trip, make_repo, sh
 
 HOOK = "printf '#!/bin/sh\\necho {1} >&2; exit 1\\n' > {0}; chmod +x {0}"

@@ -16,7 +16,7 @@ from handoff.core.records import Worktree
 from handoff.core.session import Session
 from handoff.laptop.overlay.plan import Plan
 from handoff.laptop.overlay.verification import Verification
-from handoff.workstation.guards import GuardRecords
+from handoff.workstation.session.guards import GuardRecords
 from integration.lab.support import write
 from tests.claude_answers import answers_from_files
 from tests.repos import make_repo

@@ -11,7 +11,7 @@ import pytest
 
 from handoff.adapters import registry
 from handoff.core.session import Session
-from handoff.laptop.worker import warnings
+from handoff.laptop.outbound import warnings
 from handoff.store import board
 from handoff.system import jobs, process_table
 from handoff.system.birth import birth

@@ -7,7 +7,8 @@ import tomllib
 
 import pytest
 
-from handoff.adapters import presence, registry
+from handoff.adapters import registry
+from handoff.adapters.base import presence
 from handoff.adapters.codex import config as codex_config
 from handoff.adapters.support import bridges, hook_settings
 from handoff.core.errors import Failure

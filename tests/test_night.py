@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.base import STARTING, Answer
+from handoff.adapters.base.agent import STARTING, Answer
 from handoff.cli.render import conversation, patch
-from handoff.core import lookup, messages, usage
+from handoff.core import lookup, messages, usage_limits
 from handoff.core.conversation import Delivery, LogEntry, LogKind, Question
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
@@ -24,10 +24,10 @@ from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.shipment.unpacker import Unpacker
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.workstation import changes
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import monitor, outbox
 from handoff.workstation.requests import reading
+from handoff.workstation.session import work_diff
+from handoff.workstation.session.hosted import HostedHandoff
 from tests.repos import every_byte, make_repo, sh
 
 AT = datetime(2026, 12, 31, 23, 30).timestamp()
@@ -71,11 +71,11 @@ def append(home, *messages):
     ],
 )
 def test_a_limit_and_its_reset_are_read(error, after):
-    assert usage.is_limit(error) and usage.reset_time(error, AT) == (AT + after if after else 0)
+    assert usage_limits.is_limit(error) and usage_limits.reset_time(error, AT) == (AT + after if after else 0)
 
 
 def test_other_errors_are_no_limit():
-    assert not any(map(usage.is_limit, ("Context limit reached", "401 invalid key", "failed at line 4290", "")))
+    assert not any(map(usage_limits.is_limit, ("Context limit reached", "401 invalid key", "failed at line 4290", "")))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -160,9 +160,9 @@ def test_a_diff_has_only_the_nights_changes_and_writes_nothing(home, hosted, eve
     Packer(shipments := ShipmentFolder(hosted.folder / "out"), Checkouts({"app": repo})).pack({})
     Unpacker(shipments, hosted.root).unpack(1)
     sh(hosted.root / "app", night)
-    before, lines = every_byte(hosted.root), changes.diff(hosted, 0).splitlines()
+    before, lines = every_byte(hosted.root), work_diff.diff(hosted, 0).splitlines()
     assert [line.rpartition(" b/")[2] for line in lines if line.startswith("diff ")] == changed
-    assert "stash" not in night or changes.touched(hosted) == ([], [])
+    assert "stash" not in night or work_diff.touched(hosted) == ([], [])
     assert ("night" in "".join(lines)) == ("commit" in night) and every_byte(hosted.root) == before
 
 

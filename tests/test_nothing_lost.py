@@ -10,7 +10,7 @@ from handoff.core.errors import Failure
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.git import apply, update
-from handoff.laptop import beside
+from handoff.laptop.inbound import conflicts
 from handoff.system import dirs
 from integration.lab.marks import rare
 from tests import everyday
@@ -283,7 +283,7 @@ def merged_by_the_recipe(home, before, there, here):
     night.staged.repos.clear()
     trees = [Worktree("", str(night.laptop), "repo")]
     handoff = Handoff(HandoffSpec("k3f9x2", 0, "", "", "", Group("", ""), trees, ""), "", "")
-    advice = beside.advice(handoff, night.land(), night.sent, night.staged.shipments.shipment(1))
+    advice = conflicts.advice(handoff, night.land(), night.sent, night.staged.shipments.shipment(1))
     script = "".join(f"{line} || true\n" for line in advice if line.startswith(" ") and "#" not in line)
     print(sh(night.laptop, f"exec 2>&1; git add -A; git commit -qm mine\n{script}"))
     return night.laptop, " ".join(advice)

@@ -16,10 +16,10 @@ from handoff.core import secrets
 from handoff.core.errors import Failure
 from handoff.core.records import Worktree
 from handoff.core.session import Profile, Session
+from handoff.laptop.outbound import warnings
 from handoff.laptop.overlay.plan import Plan
-from handoff.laptop.worker import warnings
 from handoff.system import files
-from handoff.workstation import overlay
+from handoff.workstation.session import overlay
 from integration.lab.support import write
 from tests.claude_answers import answers_from_files
 from tests.repos import make_repo

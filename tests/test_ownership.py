@@ -16,8 +16,9 @@ from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec, Report
 from handoff.core.states import AT_REST, MAY_RUN, Act, Event, Move, Pending, Phase, Stage
-from handoff.laptop.worker import context, driver
-from handoff.laptop.worker.outbound import Outbound
+from handoff.laptop.handoffs import step_context
+from handoff.laptop.outbound.steps import Outbound
+from handoff.laptop.worker import driver
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 
@@ -114,7 +115,7 @@ class Link:
         self.broken = True
 
 
-class Context(context.StepContext):
+class Context(step_context.StepContext):
     def __init__(self, world):
         super().__init__(world.journal, world.id, [])
         self.world = world
@@ -166,8 +167,8 @@ class World:
         self.id, self.count, self.shipments, self.turns, self.clock = None, 0, 0, 0, 0
         self.fenced, self.forced, self.late, self.driver = False, set(), [], None
         quiet = SimpleNamespace(step=lambda text: None, trouble=lambda notice: None, advanced=0)
-        monkeypatch.setattr(context, "Reporter", lambda id: quiet)
-        monkeypatch.setattr(context, "dirs", SimpleNamespace(handoff=str))
+        monkeypatch.setattr(step_context, "Reporter", lambda id: quiet)
+        monkeypatch.setattr(step_context, "dirs", SimpleNamespace(handoff=str))
         monkeypatch.setattr(
             driver, "progress", SimpleNamespace(log=lambda text: require("Traceback" not in text, text))
         )
@@ -304,7 +305,7 @@ def test_a_broken_rule_is_caught(home, monkeypatch, table, row, column, broken, 
 
 def test_a_worker_that_skips_what_is_pending_is_caught(home, monkeypatch):
     monkeypatch.setattr(
-        context.pending, "settle", lambda journal, link: list(map(journal.settle, journal.with_pending()))
+        step_context.pending, "settle", lambda journal, link: list(map(journal.settle, journal.with_pending()))
     )
     with pytest.raises(Broken, match=r"an agent left running|left paused"):
         for seed in range(RUNS):

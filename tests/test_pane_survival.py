@@ -11,9 +11,9 @@ from handoff.core.records import HandoffSpec
 from handoff.core.states import Stage
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build
-from handoff.workstation import logout
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import arrival, panes
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_a_second_pane_does_not_inherit_the_proof_of_the_first(hosted, monkeypat
 
 def test_a_busy_session_is_refused_before_the_fence_if_its_pane_dies_at_logout(hosted, monkeypatch):
     """The machine passed the logout test earlier, and the pane is still alive at the first look."""
-    monkeypatch.setattr(logout, "is_proved", lambda: True)
+    monkeypatch.setattr(logout_probe, "is_proved", lambda: True)
     alive = iter([True, False])
     monkeypatch.setattr(hosted, "launcher_runs", lambda: next(alive))
     with pytest.raises(Failure) as refusal:

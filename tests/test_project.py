@@ -24,6 +24,7 @@ LAYERS = [
     ["store"],
     ["git", "link", "mux", "adapters"],
     ["shipment"],
+    ["transfer"],
     ["laptop", "workstation", "hooks"],
     ["cli"],
     ["__main__"],

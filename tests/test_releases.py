@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from handoff.adapters import registry, releases
+from handoff.adapters import registry
+from handoff.adapters.support import releases
 from handoff.core.errors import Failure
 from integration import keep_up
 from integration.lab.support import write

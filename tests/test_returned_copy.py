@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from handoff.adapters import registry
-from handoff.laptop.worker.context import StepContext
-from handoff.laptop.worker.inbound import Inbound
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.inbound.steps import Inbound
 from handoff.system import dirs
 from tests.repos import sh
 from tests.test_damaged_work import ID, RoundTrip

@@ -60,7 +60,7 @@ def test_the_time_is_linear_in_the_size(piece):
 @pytest.fixture
 def skill(home, monkeypatch):
     """A file with secrets in lines 3 and 4, and a user at the keyboard."""
-    monkeypatch.setattr("handoff.laptop.caller.is_an_agent", lambda: False)
+    monkeypatch.setattr("handoff.laptop.sessions.caller.is_an_agent", lambda: False)
     ((name, text),) = build(["API_TOKEN=«hex32»\nOTHER_TOKEN=«hex32»"], 0)
     return write(home / "a: b" / name, text)
 
@@ -85,6 +85,6 @@ def test_a_place_without_a_secret_is_an_error(skill, place):
 
 
 def test_an_agent_cannot_give_that_word(skill, monkeypatch):
-    monkeypatch.setattr("handoff.laptop.caller.is_an_agent", lambda: True)
+    monkeypatch.setattr("handoff.laptop.sessions.caller.is_an_agent", lambda: True)
     with pytest.raises(Failure, match="Only the user"):
         secret_lines.clear([f"{skill}:3"])

@@ -6,8 +6,8 @@ from handoff.cli.commands import start as command
 from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.states import Phase
-from handoff.laptop import workers
-from handoff.laptop.commands import start
+from handoff.laptop.handoffs import workers
+from handoff.laptop.outbound import begin
 from handoff.store import settings, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from integration.lab.support import write
@@ -20,8 +20,8 @@ def revived(home, monkeypatch):
     found = []
     for name in ("office", "home", "ws"):
         workstations.save(workstations.Workstation(name, name))
-    monkeypatch.setattr(start, "_require_bridge", lambda *_: None)
-    monkeypatch.setattr(start.releases, "require_sound", lambda *_: None)
+    monkeypatch.setattr(begin, "_require_bridge", lambda *_: None)
+    monkeypatch.setattr(begin.releases, "require_sound", lambda *_: None)
     monkeypatch.setattr(workers, "revive", lambda journal, one, dials: found.append((one, dials, journal.all())))
     return found
 
@@ -30,19 +30,19 @@ def test_a_start_that_loses_a_race_never_lends_its_login_to_the_other_workstatio
     journal, session = LaptopJournal.open(), Session("pi", "s", "", str(make_repo(home / "repo")), 0)
 
     def race(*_):
-        monkeypatch.setattr(start, "_require_bridge", lambda *_: None)
-        start.start_one(LaptopJournal.open(), session, start.StartOptions("office", dials={"office": ["to office"]}))
+        monkeypatch.setattr(begin, "_require_bridge", lambda *_: None)
+        begin.start_one(LaptopJournal.open(), session, begin.StartOptions("office", dials={"office": ["to office"]}))
 
-    monkeypatch.setattr(start, "_require_bridge", race)
+    monkeypatch.setattr(begin, "_require_bridge", race)
     with pytest.raises(Failure, match="with office"):
-        start.start_one(journal, session, start.StartOptions("home", dials={"home": ["to home"]}))
+        begin.start_one(journal, session, begin.StartOptions("home", dials={"home": ["to home"]}))
     assert [(handoff.workstation, dials) for handoff, dials, _ in revived] == [("office", ["to office"])]
 
 
 def test_with_all_no_session_leaves_before_every_one_is_recorded(home, revived):
     folders = [make_repo(home / "repo"), home, home / "repo"]
     sessions = [Session("pi", f"s{number}", "", str(folder), 0) for number, folder in enumerate(folders)]
-    start.start_all(LaptopJournal.open(), sessions, [], start.StartOptions("ws"))
+    begin.start_all(LaptopJournal.open(), sessions, [], begin.StartOptions("ws"))
     assert [handoff.phase for handoff in revived[0][2]] == [Phase.PREPARING, Phase.ENDED, Phase.PREPARING]
 
 
@@ -50,7 +50,7 @@ def test_each_session_goes_to_the_default_of_its_repo(home, revived):
     write(settings.path(), 'workstation = "home"\n[repos."~/shop"]\nworkstation = "office"\n')
     folders = [make_repo(home / "shop") / "d", make_repo(home / "blog")]
     sessions = [Session("pi", folder.name, "", str(folder), 0) for folder in folders]
-    start.start_all(LaptopJournal.open(), sessions, [], start.StartOptions(None, dials={"home": ["to home"]}))
+    begin.start_all(LaptopJournal.open(), sessions, [], begin.StartOptions(None, dials={"home": ["to home"]}))
     assert [(one.workstation, dials) for one, dials, _ in revived] == [("office", None), ("home", ["to home"])]
 
 

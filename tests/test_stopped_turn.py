@@ -10,8 +10,8 @@ from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec
 from handoff.core.session import Activity, SessionState
 from handoff.core.states import Event, Pending, Phase
-from handoff.laptop.worker import stopped_turn
-from handoff.laptop.worker.context import StepContext
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.outbound import stopped_turn
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from handoff.core import operations
+from handoff.core import alis_operations
 from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
 from handoff.core.text import one_line
 from handoff.hooks import approval, context, paths
-from handoff.laptop.commands import layout
+from handoff.laptop.sessions import layout
 from handoff.store.settings import Repo, Settings
 from tests.repos import make_repo, sh
 
@@ -76,7 +76,7 @@ def test_operations_are_kept_exactly_and_finished_ones_are_left_out():
         "see src/operations/v1 and operations/list and operations/v2/x.go and operations/a1.go",
         'noise {"name": "operations/abcdefab", "metadata": {"step": 2}, "done": true} more',
     ]
-    assert operations.unfinished(said) == ["operations/040fff29", "operations/7-A_b", "operations/55aa"]
+    assert alis_operations.unfinished(said) == ["operations/040fff29", "operations/7-A_b", "operations/55aa"]
 
 
 @pytest.mark.parametrize(

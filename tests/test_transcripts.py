@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.base import EMPTY_REPLY
+from handoff.adapters.base.agent import EMPTY_REPLY
 from handoff.adapters.claude.history import project_key
 from handoff.adapters.support import rows as row_files
 from handoff.adapters.support import transcripts

@@ -10,8 +10,9 @@ from handoff.adapters import registry
 from handoff.core.groups import Group
 from handoff.core.records import Handoff, HandoffSpec, Worktree
 from handoff.core.session import Activity, SessionState
-from handoff.laptop.worker import history, inbound, standby
-from handoff.laptop.worker.context import StepContext
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.inbound import history, steps
+from handoff.laptop.standby import schedule
 from handoff.shipment.apply import Outcome
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal
@@ -37,14 +38,14 @@ def test_a_standby_sends_after_a_turn_seldom_during_one_and_at_a_limited_rate(
     home, monkeypatch, activity, turn_every, size, least_gap, most_gap
 ):
     context, clock, sent = begun(home), SimpleNamespace(now=0), []
-    monkeypatch.setattr(standby, "time", SimpleNamespace(time=lambda: clock.now))
-    monkeypatch.setattr(standby, "_cpu_seconds", lambda: 0)
-    monkeypatch.setattr(standby.Standby, "_follow_branch", lambda *_: None)
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(time=lambda: clock.now))
+    monkeypatch.setattr(schedule, "_cpu_seconds", lambda: 0)
+    monkeypatch.setattr(schedule.Standby, "_follow_branch", lambda *_: None)
     monkeypatch.setattr(context.agent.history, "mark", lambda _: clock.now // turn_every)
     monkeypatch.setattr(context.agent.sessions, "state", lambda _: SessionState(activity))
     outbound = SimpleNamespace(is_prepared=lambda: bool(sent), make_ready=lambda _: None)
     outbound.catch_up = lambda *_, **__: sent.append(clock.now) or size
-    keeper, handoff = standby.Standby(context, outbound), context.handoff()
+    keeper, handoff = schedule.Standby(context, outbound), context.handoff()
     for clock.now in range(300):
         keeper._step(handoff)
     gaps = [later - earlier for earlier, later in pairwise(sent[1:])]
@@ -75,12 +76,12 @@ def test_a_returning_history_never_replaces_what_the_laptop_gained(home, monkeyp
     path.write_text(evening)
     for role in meanwhile:
         say(agent, session, role, "meanwhile")
-    monkeypatch.setattr(inbound, "apply_work", lambda *_: Outcome())
+    monkeypatch.setattr(steps, "apply_work", lambda *_: Outcome())
     monkeypatch.setattr(history, "_note", lambda *_, **__: {})
 
     # The second time is a worker that was revived.
     for _ in range(2):
-        inbound.Inbound(context).apply(context.handoff())
+        steps.Inbound(context).apply(context.handoff())
     result, fence = context.handoff().result, board.read(board.FENCES, "pi", session)
     assert agent.history.typed(result.session, 0) == ["evening", "night"]
     if "assistant" in meanwhile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from handoff.adapters import registry
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import bridges, sharing
 from handoff.core.errors import Failure, Notice, explain
 from handoff.core.messages import InstallProblem

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from pathlib import Path
 
-    from handoff.adapters.base import Agent
+    from handoff.adapters.base.agent import Agent
     from handoff.adapters.support.hook_events import Dialect
 
 INFOS = (opencode2.INFO, opencode.INFO, claude.INFO, codex.INFO, copilot.INFO, omp.INFO, pi.INFO)

@@ -29,13 +29,13 @@ def workstations(incomplete: str) -> list[str]:
 
 
 def sessions(incomplete: str) -> list[str]:
-    from handoff.laptop.sessions import recent
+    from handoff.laptop.sessions.discovery import recent
 
     return _starting(incomplete, lambda: [session.id for session in recent(20)])
 
 
 def _handoffs(incomplete: str, away: bool, over: bool) -> list[str]:
-    from handoff.laptop.commands.status import known_ids
+    from handoff.laptop.remote.listing import known_ids
 
     return _starting(incomplete, lambda: known_ids(away, over))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.registry import INFOS
 
 _KINDS = ("full", "digest")

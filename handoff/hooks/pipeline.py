@@ -7,7 +7,7 @@ import fcntl
 import os
 import time
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.support.hook_events import (
     ASKING,
     END,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from handoff.core.errors import Failure, explain
 from handoff.core.text import counted, some
-from handoff.git import apply, commits, config, keep, objects, returning_config, signing, worktrees
+from handoff.git import apply, backup, commits, config, objects, returning_config, signing, worktrees
 from handoff.git.checkout import Checkout, changes, outline, restore, without_folders
 from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
@@ -18,9 +18,9 @@ from handoff.git.run import fields, git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts
 from handoff.git.update import Update
+from handoff.shipment.backup_refs import Keeper
+from handoff.shipment.checkout_paths import Homes
 from handoff.shipment.folder import Shipment
-from handoff.shipment.homes import Homes
-from handoff.shipment.keeper import Keeper
 from handoff.shipment.unpacker import Unpacker
 from handoff.system import retry
 
@@ -320,7 +320,7 @@ class Applier:
         """Commit the uncommitted work that travelled. The printed merge makes it an ancestor of the user's branch."""
         base, mine = step.plan.base, step.update.repo
         differing = {*changes(base.files, step.ours.files), *changes(base.files, step.theirs.files)}
-        tree = keep.merge_base_tree(returned, base, differing, step.texts.contents)
+        tree = backup.merge_base_tree(returned, base, differing, step.texts.contents)
         if tree is None:
             return
         parents = [base.head] if base.head else []
@@ -333,7 +333,7 @@ class Applier:
         except signing.NotSigned:
             # The merge works without it, though more lines may conflict.
             return
-        keep.point(returned, {self._keeper.ref(step.place, "base"): commit})
+        backup.point(returned, {self._keeper.ref(step.place, "base"): commit})
 
     def _in_repo(self, place: str) -> str:
         return f" in {Path(place).name}" if len(self._shipment.repos) > 1 else ""

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from handoff.core import codec
 from handoff.core.errors import Failure
-from handoff.store import changes
+from handoff.store import wakeups
 
 VERSION = 1
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class Table(Generic[T]):
             with self._db:
                 yield
             if self._path and self._db.total_changes != before:
-                changes.announce(self._path)
+                wakeups.announce(self._path)
 
     def select(self, condition: str = "1", *values: Any) -> list[T]:
         """Oldest first."""
@@ -76,7 +76,7 @@ class Table(Generic[T]):
         """Until the table may have changed since the last wait. Far cheaper than reading it again and again."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            with changes.listening(self._path) as sleep:
+            with wakeups.listening(self._path) as sleep:
                 with self._guard:
                     now = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
                 if now != getattr(self._seen, "version", None):

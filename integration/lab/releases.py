@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from handoff.adapters import releases
+from handoff.adapters.support import releases
 from integration.lab.support import TOOLS
 
 

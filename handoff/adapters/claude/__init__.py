@@ -1,5 +1,5 @@
 """Claude Code."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("claude", "Claude Code", "claude", "CLAUDE_CODE_SESSION_ID")

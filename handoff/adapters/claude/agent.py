@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.claude.bridge import ClaudeBridge
 from handoff.adapters.claude.history import ClaudeHistory
 from handoff.adapters.claude.local_setup import ClaudeLocalSetup

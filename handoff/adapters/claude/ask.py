@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import releases
 from handoff.adapters.claude.program import ClaudeProgram
+from handoff.adapters.support import releases
 from handoff.adapters.support.conversation import converse
 from handoff.core.errors import Failure
 

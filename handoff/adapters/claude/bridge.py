@@ -8,14 +8,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.folders import project_files
 from handoff.adapters.claude import INFO, ask, hooks, reserve
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.hook_events import NUDGE
 from handoff.core.session import Session
 from handoff.core.text import one_line

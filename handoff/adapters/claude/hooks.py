@@ -6,7 +6,7 @@ import json
 import os
 import time
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import (
     ASKING,

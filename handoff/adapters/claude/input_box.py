@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 
-from handoff.adapters.base import Pane
+from handoff.adapters.base.agent import Pane
 from handoff.adapters.support import keyboard
 from handoff.system import retry
 

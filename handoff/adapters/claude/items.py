@@ -12,6 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.claude import layers, preferences, readback
 from handoff.adapters.claude.ask import Answers
 from handoff.adapters.claude.layers import SetUp
@@ -19,7 +20,6 @@ from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.support import guard_hooks, items, scripts, signs
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
 from handoff.core.readback import Check
 from handoff.system import dirs

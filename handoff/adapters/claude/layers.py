@@ -11,12 +11,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handoff.adapters.answers import Recent
+from handoff.adapters.base.answer_cache import Recent
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.claude import ask
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import arguments, launches
 from handoff.adapters.support.arguments import COMMAND_LINE
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.session import Session
 from handoff.system import dirs
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.local_setup import LocalSetup, counterparts
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.local_setup import LocalSetup, counterparts
 from handoff.adapters.support.documents import read_json
 
 _ANSWERS = (

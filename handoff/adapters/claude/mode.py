@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.adapters.claude.layers import SetUp
 from handoff.adapters.support import launches
 from handoff.core.session import Activity, Session

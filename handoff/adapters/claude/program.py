@@ -8,10 +8,10 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
+from handoff.adapters.base.program import Program
 from handoff.adapters.claude import INFO
-from handoff.adapters.program import Program
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.system.processes import Process
 
 # In an overlay: the folder of instructions, skills, subagents and commands.

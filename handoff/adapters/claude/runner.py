@@ -11,14 +11,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import fence_check
-from handoff.adapters.base import Launch, Runner, Spawn, option
+from handoff.adapters.base.agent import Launch, Runner, Spawn, option
+from handoff.adapters.base.folders import main_checkout_of
 from handoff.adapters.claude import ask, bridge, input_box, readback
 from handoff.adapters.claude.mode import BYPASS
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.support import guard_hooks, hook_settings, keyboard, overlay, scripts
-from handoff.adapters.support.folders import main_checkout_of
+from handoff.adapters.support import fence_check, guard_hooks, hook_settings, keyboard, overlay, scripts
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core import secrets

@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Sessions
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Sessions
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.claude import mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.hook_events import NUDGE_PATIENCE_SECONDS
 from handoff.adapters.support.rows import rows, rows_backwards, text_of
 from handoff.adapters.support.transcripts import readable

@@ -13,15 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.answers import Recent
-from handoff.adapters.base import Settings
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Settings
+from handoff.adapters.base.answer_cache import Recent
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.claude import layers, mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings, launches
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.rows import rows_backwards, text_of
 from handoff.core import secrets

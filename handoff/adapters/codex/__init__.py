@@ -1,5 +1,5 @@
 """Codex."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("codex", "Codex", "codex", "CODEX_THREAD_ID", "CODEX_SANDBOX_NETWORK_DISABLED")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.codex.bridge import CodexBridge
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.local_setup import CodexLocalSetup

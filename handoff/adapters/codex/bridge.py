@@ -8,13 +8,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.folders import project_files
 from handoff.adapters.codex import ask, config, hooks
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings, sharing
-from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.rows import rows_backwards
 from handoff.adapters.support.transcripts import time_of
 from handoff.core.errors import Failure

@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.codex import ask, config, readback, rules
 from handoff.adapters.codex.home import HOME, INSTRUCTIONS, LIMITS
 from handoff.adapters.codex.layers import SetUp
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import hook_settings, items, scripts, signs
-from handoff.adapters.support.folders import checkout_of
 from handoff.core.overlay import Item
 from handoff.core.readback import Check
 from handoff.system import dirs

@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handoff.adapters.answers import Recent
+from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.codex import ask, config
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, items

@@ -6,9 +6,9 @@ import json
 import tomllib
 from pathlib import Path
 
+from handoff.adapters.base.local_setup import LocalSetup, counterparts
 from handoff.adapters.codex import config
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.local_setup import LocalSetup, counterparts
 from handoff.adapters.support import bridges
 
 

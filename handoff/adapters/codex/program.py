@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.program import Program
 from handoff.adapters.codex import INFO, config, hooks
 from handoff.adapters.codex.daemon import Daemon, call_once, connect
-from handoff.adapters.program import Program
 from handoff.system.processes import Process
 
 # Built in, and local or signed in to by the cloud's own means.

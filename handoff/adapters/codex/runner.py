@@ -6,12 +6,11 @@ import json
 import re
 from pathlib import Path
 
-from handoff.adapters import fence_check
-from handoff.adapters.base import Runner, Spawn, option
+from handoff.adapters.base.agent import Runner, Spawn, option
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.codex import ask, bridge, home, readback
 from handoff.adapters.codex.history import CodexHistory
-from handoff.adapters.support import keyboard, overlay
-from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.support import fence_check, keyboard, overlay
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry

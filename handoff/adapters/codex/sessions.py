@@ -7,8 +7,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Pane, Sessions
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Pane, Sessions
 from handoff.adapters.codex import hooks
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of

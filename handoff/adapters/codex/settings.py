@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.answers import Recent
-from handoff.adapters.base import Settings
+from handoff.adapters.base.agent import Settings
+from handoff.adapters.base.answer_cache import Recent
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.codex import config, hooks, layers
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import launches
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
 from handoff.system import processes

@@ -1,5 +1,5 @@
 """GitHub Copilot CLI."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("copilot", "Copilot CLI", "copilot", "COPILOT_AGENT_SESSION_ID")

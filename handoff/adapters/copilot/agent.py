@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.copilot.bridge import CopilotBridge
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.local_setup import CopilotLocalSetup

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.folders import project_files
 from handoff.adapters.copilot import discovery, holders, hooks
 from handoff.adapters.copilot.history import EVENTS
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import bridges, fence_trial, hook_command, hook_settings
-from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.rows import rows_backwards
 from handoff.adapters.support.transcripts import time_of
 from handoff.core.session import Session

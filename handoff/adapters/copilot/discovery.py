@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from handoff.adapters.base.info import ASKING_VARIABLE
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.info import ASKING_VARIABLE
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 

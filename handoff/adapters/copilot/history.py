@@ -6,11 +6,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters.base import Answer
+from handoff.adapters.base.agent import Answer
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support.rows import Row, rows_backwards, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, time_of
-from handoff.core import usage
+from handoff.core import usage_limits
 from handoff.system import files
 
 EVENTS, WORKSPACE = "events.jsonl", "workspace.yaml"
@@ -75,5 +75,5 @@ class CopilotHistory(TranscriptHistory):
         if not (tries := self.failed_tries(id, mark)):
             return answer
         error, at = tries[0]
-        resets = usage.reset_time(error, at) if usage.is_limit(error) else 0
+        resets = usage_limits.reset_time(error, at) if usage_limits.is_limit(error) else 0
         return replace(answer, retrying=error, at=at, resets=resets) if resets or len(tries) >= _TRIES else answer

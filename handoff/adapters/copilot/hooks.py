@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import END, JUDGING, PROMPT, START, TOOL, TURN_OVER
 

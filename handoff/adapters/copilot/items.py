@@ -11,6 +11,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.copilot import hooks, readback
 from handoff.adapters.copilot.discovery import Found
 from handoff.adapters.copilot.home import HOME, handlers
@@ -18,7 +19,6 @@ from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import arguments, guard_hooks, hook_settings, items, launches, scripts, signs
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.folders import checkout_of, main_checkout_of
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
 from handoff.core.session import Session
 from handoff.system import dirs

@@ -6,8 +6,8 @@ import json
 import re
 from pathlib import Path
 
+from handoff.adapters.base.local_setup import LocalSetup, counterparts
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.local_setup import LocalSetup, counterparts
 from handoff.adapters.support import bridges
 
 _OPENING_COMMENTS = re.compile(r"(\s*//.*\n)*")

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.folders import checkout_of
+from handoff.adapters.base.program import Program
 from handoff.adapters.copilot import INFO
-from handoff.adapters.program import Program
 from handoff.adapters.support import arguments, hook_settings
-from handoff.adapters.support.folders import checkout_of
 from handoff.core.readback import Outcome
 from handoff.system.processes import Process
 

@@ -8,13 +8,12 @@ import sys
 import time
 from pathlib import Path
 
-from handoff.adapters import releases
-from handoff.adapters.base import STARTING, Runner, Spawn, option
+from handoff.adapters.base.agent import STARTING, Runner, Spawn, option
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.copilot import discovery, home, readback
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.copilot.settings import ALLOW_ALL
-from handoff.adapters.support import keyboard, overlay
-from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.support import keyboard, overlay, releases
 from handoff.core.errors import Failure
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState

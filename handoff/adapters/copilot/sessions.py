@@ -6,8 +6,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Pane, Sessions
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Pane, Sessions
 from handoff.adapters.copilot import holders, hooks, turn
 from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Settings
+from handoff.adapters.base.agent import Settings
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.copilot import discovery, items
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support.folders import checkout_of
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 

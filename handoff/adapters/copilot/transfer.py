@@ -8,9 +8,9 @@ import shutil
 import uuid
 from pathlib import Path
 
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.rows import append_rows
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.system import files

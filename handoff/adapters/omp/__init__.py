@@ -1,5 +1,5 @@
 """OMP, which descends from Pi."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("omp", "OMP", "omp")

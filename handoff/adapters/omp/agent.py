@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.omp.bridge import OmpBridge
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.local_setup import OmpLocalSetup

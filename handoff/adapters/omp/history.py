@@ -7,12 +7,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Answer
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Answer
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.rows import Row
-from handoff.core import usage
+from handoff.core import usage_limits
 from handoff.core.session import Activity
 from handoff.system import files
 
@@ -54,7 +54,7 @@ class OmpHistory(PiFamilyHistory):
         """An error is written before OMP has decided whether to try again."""
         answer, state = super().answer(id, mark), presence.state(self.program.name, [id])
         if state.activity is Activity.RETRYING:
-            resets = presence.latest(self.program.name, id, "retry_at") if usage.is_limit(state.detail) else 0
+            resets = presence.latest(self.program.name, id, "retry_at") if usage_limits.is_limit(state.detail) else 0
             return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)
         undecided = state.activity is Activity.ACTIVE and time.time() < answer.at + 60
         return replace(answer, error="") if undecided else answer

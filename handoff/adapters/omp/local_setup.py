@@ -1,6 +1,6 @@
 """OMP's local files in a checkout. It asks for no trust."""
 
-from handoff.adapters.local_setup import LocalSetup
+from handoff.adapters.base.local_setup import LocalSetup
 
 
 class OmpLocalSetup(LocalSetup):

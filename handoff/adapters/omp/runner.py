@@ -6,7 +6,7 @@ import json
 from functools import reduce
 from typing import Any
 
-from handoff.adapters.base import option
+from handoff.adapters.base.agent import option
 from handoff.adapters.omp.items import OFF_LISTS, PACKAGE
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import overlay

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.base import Settings
+from handoff.adapters.base.agent import Settings
 from handoff.adapters.omp import items, layers
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.program import OmpProgram

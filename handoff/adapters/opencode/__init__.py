@@ -1,5 +1,5 @@
 """opencode 1.x."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("opencode", "opencode", "opencode")

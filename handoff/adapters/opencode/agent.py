@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.opencode.bridge import OpenCodeBridge
 from handoff.adapters.opencode.history import OpenCodeHistory
 from handoff.adapters.opencode.program import OpenCodeProgram

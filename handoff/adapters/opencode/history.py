@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Answer, LogRecord
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Answer, LogRecord
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.rows import tool_line
 from handoff.core.conversation import LogEntry, LogKind

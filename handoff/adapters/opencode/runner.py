@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.opencode.settings import as_last_asked
-from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.opencode import readback
 from handoff.adapters.support.opencode.history import REHEARSAL_TITLE
 from handoff.adapters.support.opencode.runner import SharedRunner

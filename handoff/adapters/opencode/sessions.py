@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import cached_property
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.adapters.support.opencode.sessions import SharedSessions
 from handoff.core.session import Activity, SessionState
 from handoff.store import board

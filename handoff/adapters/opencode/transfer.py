@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import history_mismatch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import history_mismatch
 from handoff.adapters.opencode.history import TODO_COLUMNS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.store import board

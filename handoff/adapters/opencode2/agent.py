@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.opencode2.bridge import OpenCode2Bridge
 from handoff.adapters.opencode2.history import OpenCode2History
 from handoff.adapters.opencode2.program import OpenCode2Program

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.base import Answer, LogRecord
+from handoff.adapters.base.agent import Answer, LogRecord
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.rows import tool_line
 from handoff.core.conversation import LogEntry, LogKind

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from handoff.adapters.info import ASKING_VARIABLE
+from handoff.adapters.base.info import ASKING_VARIABLE
 from handoff.adapters.opencode2 import INFO
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode import api

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.adapters.opencode2.program import OpenCode2Program
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.transfer import SharedTransfer

@@ -1,5 +1,5 @@
 """Pi."""
 
-from handoff.adapters.info import AgentInfo
+from handoff.adapters.base.info import AgentInfo
 
 INFO = AgentInfo("pi", "Pi", "pi")

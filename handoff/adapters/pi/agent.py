@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.pi.bridge import PiBridge
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.local_setup import PiLocalSetup

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from handoff.adapters.base import Launch
-from handoff.adapters.support.folders import project_files
+from handoff.adapters.base.agent import Launch
+from handoff.adapters.base.folders import project_files
 from handoff.adapters.support.pi.bridge import ExtensionBridge
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 
-from handoff.adapters.base import Answer
+from handoff.adapters.base.agent import Answer
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.history import PiFamilyHistory

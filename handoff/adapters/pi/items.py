@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support import items
 from handoff.adapters.support.arguments import COMMAND_LINE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from handoff.adapters.local_setup import LocalSetup
+from handoff.adapters.base.local_setup import LocalSetup
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support import bridges
 from handoff.adapters.support.documents import read_json

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters.base import option
+from handoff.adapters.base.agent import option
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.pi.items import overlay_words
 from handoff.adapters.support.pi.runner import PiFamilyRunner

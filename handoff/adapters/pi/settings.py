@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.base import Settings
+from handoff.adapters.base.agent import Settings
 from handoff.adapters.pi import items
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from handoff.adapters.info import ASKING_VARIABLE
-from handoff.adapters.program import Program
+from handoff.adapters.base.info import ASKING_VARIABLE
+from handoff.adapters.base.program import Program
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from handoff.adapters.info import ASKING_VARIABLE
-from handoff.adapters.program import Program
+from handoff.adapters.base.info import ASKING_VARIABLE
+from handoff.adapters.base.program import Program
 from handoff.adapters.support import hook_command
 from handoff.store import board
 

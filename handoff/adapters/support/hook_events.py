@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.system import birth
 
 TYPE_CHECKING = False

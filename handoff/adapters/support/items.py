@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from handoff.adapters.support.folders import checkout_of
+from handoff.adapters.base.folders import checkout_of
 from handoff.core import secrets
 from handoff.core.overlay import HOLDS_A_SECRET, MCP_SERVER, Item
 from handoff.system import dirs

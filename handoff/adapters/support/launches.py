@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.core.session import Session
 from handoff.store import board
 from handoff.system import processes

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
-from handoff.adapters import presence
-from handoff.adapters.base import Bridge, Launch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Bridge, Launch
 from handoff.adapters.support import bridges, fence_trial
 from handoff.system import dirs
 

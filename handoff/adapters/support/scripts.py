@@ -13,8 +13,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.support import guard_hooks, items
-from handoff.adapters.support.folders import checkout_of
 from handoff.core import secrets
 from handoff.core.overlay import HOLDS_A_SECRET, Item
 from handoff.core.readback import Check

@@ -14,7 +14,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from handoff.adapters.base import EMPTY_REPLY, Answer, History, LogRecord, Transfer, history_mismatch
+from handoff.adapters.base.agent import EMPTY_REPLY, Answer, History, LogRecord, Transfer, history_mismatch
 from handoff.adapters.support.rows import (
     Row,
     drop_unfinished_row,

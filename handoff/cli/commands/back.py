@@ -12,10 +12,10 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
 from handoff.core.text import one_line, some
-from handoff.laptop import away, follow, workers
-from handoff.laptop.commands import back as returning
-from handoff.laptop.commands import cancel as cancelling
-from handoff.laptop.commands import takeover
+from handoff.laptop.handoffs import selection, workers
+from handoff.laptop.inbound import begin as returning
+from handoff.laptop.remote import cancel as cancelling
+from handoff.laptop.remote import follow, takeover
 from handoff.store.laptop_journal import LaptopJournal
 
 # How long they watch a workstation that does not answer. The worker goes on trying.
@@ -82,7 +82,7 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
     if id is not None and takeover.recorded(journal, id) is None:
         hint = "The session is free: go on with it here."
         raise Failure("nothing_to_bring", f"No workstation has handoff {id}.", hint)
-    wanted = journal.unfinished() if everything else [away.the_one(journal, id)]
+    wanted = journal.unfinished() if everything else [selection.the_one(journal, id)]
     if not wanted:
         terminal.say([] if as_json else ["No session is away."])
         return 0
@@ -102,11 +102,11 @@ def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
 
 
 def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
-    from handoff.laptop.commands import trial
+    from handoff.laptop.inbound import dry_run
 
     journal, code = workers.open_journal(), 0
-    for handoff in journal.unfinished() if everything else [away.the_one(journal, id)]:
-        found = trial.of(handoff)
+    for handoff in journal.unfinished() if everything else [selection.the_one(journal, id)]:
+        found = dry_run.of(handoff)
         code |= bool(found.overlaps)
         if as_json:
             lines.emit(
@@ -127,7 +127,7 @@ def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
 
 
 def fetch_leftovers(id: str | None, as_json: bool) -> int:
-    folder = returning.fetch_leftovers(away.the_one(workers.open_journal(), id))
+    folder = returning.fetch_leftovers(selection.the_one(workers.open_journal(), id))
     if as_json:
         lines.emit({"leftovers": str(folder)})
     else:

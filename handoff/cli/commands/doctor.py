@@ -6,8 +6,8 @@ from rich.text import Text
 
 from handoff.cli.render import lines
 from handoff.cli.render.terminal import paragraph, say
-from handoff.laptop import workers
-from handoff.laptop.commands.doctor import examine
+from handoff.laptop.handoffs import workers
+from handoff.laptop.upkeep.health import examine
 
 
 def doctor(as_json: bool) -> int:

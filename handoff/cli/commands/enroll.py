@@ -9,9 +9,9 @@ from handoff.cli.render import terminal
 from handoff.cli.render.terminal import paragraph, say
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
-from handoff.laptop import workers
-from handoff.laptop.commands import enroll as enrolment
-from handoff.laptop.commands.install import require_none_away
+from handoff.laptop.handoffs import workers
+from handoff.laptop.upkeep import enrollment as enrolment
+from handoff.laptop.upkeep.bridges import require_none_away
 from handoff.store import workstations
 
 

@@ -12,8 +12,9 @@ from handoff.core.errors import Failure
 from handoff.core.messages import GcItem
 from handoff.core.states import OVER
 from handoff.core.text import one_line, size
-from handoff.laptop import caller, workers
-from handoff.laptop.commands.gc import collect
+from handoff.laptop.handoffs import workers
+from handoff.laptop.sessions import caller
+from handoff.laptop.upkeep.cleanup import collect
 from handoff.system import retry
 
 

@@ -10,9 +10,9 @@ from handoff.cli.render.terminal import paragraph, say
 from handoff.core.errors import Notice
 from handoff.core.messages import InstallProblem
 from handoff.core.text import as_lines, one_line
-from handoff.laptop import workers
-from handoff.laptop.commands import install as bridges
-from handoff.laptop.commands.gc import uninstall_from
+from handoff.laptop.handoffs import workers
+from handoff.laptop.upkeep import bridges
+from handoff.laptop.upkeep.cleanup import uninstall_from
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs

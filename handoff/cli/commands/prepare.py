@@ -7,9 +7,10 @@ from handoff.cli.render import handoffs, lines, terminal
 from handoff.core import lookup
 from handoff.core.states import Phase
 from handoff.core.text import duration
-from handoff.laptop import follow, workers
-from handoff.laptop.commands import prepare as standbys
-from handoff.laptop.commands.start import StartOptions
+from handoff.laptop.handoffs import workers
+from handoff.laptop.outbound.begin import StartOptions
+from handoff.laptop.remote import follow
+from handoff.laptop.standby import control as standbys
 from handoff.link import shared_login
 from handoff.store import settings, workstations
 

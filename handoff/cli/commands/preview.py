@@ -11,17 +11,17 @@ from handoff.core import codec
 from handoff.core.records import Handoff
 from handoff.core.session import Session
 from handoff.core.text import size, some
-from handoff.laptop import caller
-from handoff.laptop.commands import preview
+from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.overlay.plan import REFUSED
+from handoff.laptop.sessions import caller
 from handoff.store import waivers, workstations
 
 
 def show(sessions: list[Session], to: str | None, without: list[str], as_json: bool) -> int:
     code = 0
     for session in sessions:
-        rows, refusal = preview.findings(session, workstations.for_folder(to, Path(session.cwd)).name, without)
+        rows, refusal = dry_run.findings(session, workstations.for_folder(to, Path(session.cwd)).name, without)
         code |= refusal is not None
         if as_json:
             for row in rows:

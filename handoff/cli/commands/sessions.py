@@ -15,7 +15,9 @@ from handoff.core.session import Session
 from handoff.core.states import Phase
 from handoff.core.status import behind
 from handoff.core.text import duration
-from handoff.laptop import follow, sessions, workers
+from handoff.laptop.handoffs import workers
+from handoff.laptop.remote import follow
+from handoff.laptop.sessions import discovery
 from handoff.system import dirs
 
 
@@ -53,7 +55,7 @@ def _table(found: list[Session], firsts: list[str], heading: str, away: dict[str
 def show_sessions(as_json: bool) -> None:
     journal = workers.open_journal()
     away = {handoff.spec.session: handoff for handoff in journal.unfinished() + journal.standbys()}
-    found = sessions.recent(30)
+    found = discovery.recent(30)
     if not as_json:
         terminal.say(_table(found, _shortest_ids(found), "SESSION", away) if found else ["No sessions yet."])
         return

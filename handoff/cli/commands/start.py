@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handoff.core.errors import Failure
-from handoff.laptop import caller, wakeup
+from handoff.laptop.handoffs import wakeup
+from handoff.laptop.sessions import caller
 from handoff.link.dial import Dial
 from handoff.store import workstations
 
@@ -45,15 +46,16 @@ def start(
 ) -> int:
     dials = _ahead.pop() if _ahead else _dial_unless_prepared(to)
     try:
-        from handoff.laptop import sessions, workers
-        from handoff.laptop.commands.start import StartOptions, start_all, start_one, unseen
+        from handoff.laptop.handoffs import workers
+        from handoff.laptop.outbound.begin import StartOptions, start_all, start_one, unseen
+        from handoff.laptop.sessions import discovery
 
         journal = workers.open_journal()
         options = StartOptions(to, prompt, group, now, without, shallow=shallow, dials=dials)
         if everything:
             # In this order, so that a session which shows up meanwhile is in one of the two.
             handoffs = unseen(options)
-            chosen = [session for session in sessions.recent(0) if session.state.live]
+            chosen = [session for session in discovery.recent(0) if session.state.live]
         else:
             chosen, handoffs = choose(query, as_json), []
         if not chosen and not handoffs:
@@ -100,18 +102,18 @@ def start(
 
 def new(prompt: str, agent: str | None, to: str | None, group: str | None, without: list[str], as_json: bool) -> int:
     from handoff.cli.commands import status
-    from handoff.laptop import workers
-    from handoff.laptop.commands import new
-    from handoff.laptop.commands.start import StartOptions
+    from handoff.laptop.handoffs import workers
+    from handoff.laptop.outbound import new_task
+    from handoff.laptop.outbound.begin import StartOptions
 
     journal, options = workers.open_journal(), StartOptions(to, prompt, group, without=without)
     options.dials = _dial(workstations.for_folder(to, Path.cwd()).name)
     try:
-        id = new.begin(journal, agent, options).id
+        id = new_task.begin(journal, agent, options).id
     finally:
         _hang_up(options.dials)
     code = status.to_verdict(journal, [id], as_json)
-    new.tidy(journal.get(id))
+    new_task.tidy(journal.get(id))
     return code
 
 
@@ -139,18 +141,20 @@ def _hang_up(dials: dict[str, list[Dial]]) -> None:
 
 def dry_run(query: str | None, everything: bool, to: str | None, without: list[str], as_json: bool) -> int:
     from handoff.cli.commands import preview
-    from handoff.laptop import sessions
+    from handoff.laptop.sessions import discovery
 
-    chosen = [session for session in sessions.recent(0) if session.state.live] if everything else choose(query, as_json)
+    chosen = (
+        [session for session in discovery.recent(0) if session.state.live] if everything else choose(query, as_json)
+    )
     return preview.show(chosen, to, without, as_json)
 
 
 def choose(query: str | None, as_json: bool) -> list[Session]:
-    from handoff.laptop import sessions
+    from handoff.laptop.sessions import discovery
 
     try:
-        return [sessions.choose(query)]
-    except sessions.Ambiguous as ambiguous:
+        return [discovery.choose(query)]
+    except discovery.Ambiguous as ambiguous:
         if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise
         from handoff.cli.commands.sessions import pick
@@ -159,13 +163,13 @@ def choose(query: str | None, as_json: bool) -> list[Session]:
 
 
 def _leave_unwatched(handoffs: list[Handoff], inside: bool, as_json: bool) -> int:
+    from handoff.cli.commands import progress_window
     from handoff.cli.render import handoffs as render
     from handoff.cli.render import lines, terminal
-    from handoff.laptop import follow
-    from handoff.laptop.commands import window
+    from handoff.laptop.remote import follow
 
     ids = [handoff.id for handoff in handoffs]
-    if inside and window.open_for(ids):
+    if inside and progress_window.open_for(ids):
         where = "A separate window will say when it is safe to close."
     else:
         command = f"handoff status {ids[0]} --watch" if len(ids) == 1 else "handoff status --watch"

@@ -17,10 +17,12 @@ from handoff.core import status
 from handoff.core.records import Handoff
 from handoff.core.states import OWNS, Phase
 from handoff.core.status import View
-from handoff.laptop import caller, follow, workers
-from handoff.laptop.commands.status import survey
+from handoff.laptop.handoffs import workers
+from handoff.laptop.remote import follow
+from handoff.laptop.remote.listing import survey
+from handoff.laptop.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.workstation import local
+from handoff.workstation.local import endpoint
 
 
 def show(updates: Iterable[list[View]], as_json: bool, as_table: bool = False) -> list[View]:
@@ -56,7 +58,7 @@ def show_status(id: str | None, watching: bool, as_json: bool) -> int:
     journal = workers.open_journal()
     if id is not None and (one := target.hosted(id)):
         return _show_hosted([one], True, watching, as_json)
-    if id is None and (here := local.handoffs()) and not journal.unfinished():
+    if id is None and (here := endpoint.handoffs()) and not journal.unfinished():
         return _show_hosted(here, False, watching, as_json)
     ids = [] if id is None else [journal.find(id).id]
     if watching and ids:
@@ -84,11 +86,11 @@ def _show_hosted(here: list[Handoff], in_full: bool, watching: bool, as_json: bo
     from handoff.cli.render import handoffs, terminal
     from handoff.core import messages
 
-    endpoint = local.LocalEndpoint()
+    local = endpoint.LocalEndpoint()
 
     def updates() -> Iterator[list[View]]:
         while True:
-            reports = endpoint.call(messages.Observe([each.id for each in here]))
+            reports = local.call(messages.Observe([each.id for each in here]))
             phases = {id: Phase.RUNNING if report.stage in OWNS else Phase.ENDED for id, report in reports.items()}
             yield [View(replace(each, phase=phases[each.id], report=reports[each.id]), hosted=True) for each in here]
             time.sleep(1)

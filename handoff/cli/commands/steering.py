@@ -13,7 +13,7 @@ from handoff.core.conversation import Delivery, Prompt, Question
 from handoff.core.errors import Failure, LinkLost
 from handoff.core.records import MAX_PROMPT_BYTES, require_prompt
 from handoff.core.text import as_lines
-from handoff.laptop import caller
+from handoff.laptop.sessions import caller
 
 # An agent that is reopened may take this long to start.
 _PATIENCE_SECONDS = 180

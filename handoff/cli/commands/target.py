@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from handoff.core import lookup
 from handoff.core.errors import Failure
 from handoff.core.records import Handoff
-from handoff.laptop import workers
-from handoff.workstation import local
+from handoff.laptop.handoffs import workers
+from handoff.workstation.local import endpoint
 
 if TYPE_CHECKING:
-    from handoff.laptop.contact import Contact
+    from handoff.laptop.remote.client import Contact
 
 
 def hosted(words: str | None) -> Handoff | None:
     """The one that is meant, if this machine runs it. Its own handoffs come first, where it has both."""
-    here, journal = local.handoffs(), workers.open_journal()
+    here, journal = endpoint.handoffs(), workers.open_journal()
     if words is not None:
         own = lookup.matching(journal.unfinished(), words)
         return lookup.one(here, words) if not own and lookup.matching(here, words) else None
@@ -32,23 +32,23 @@ def hosted(words: str | None) -> Handoff | None:
 
 
 @contextmanager
-def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff, Contact | local.LocalEndpoint]]:
+def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff, Contact | endpoint.LocalEndpoint]]:
     if handoff := hosted(words):
-        yield handoff, local.LocalEndpoint()
+        yield handoff, endpoint.LocalEndpoint()
         return
-    from handoff.laptop import away
-    from handoff.laptop.contact import Contact
+    from handoff.laptop.handoffs import selection
+    from handoff.laptop.remote.client import Contact
 
-    handoff = away.the_one(workers.open_journal(), words)
+    handoff = selection.the_one(workers.open_journal(), words)
     if not (also_over and handoff.granted):
-        away.require_away(handoff)
+        selection.require_away(handoff)
     with closing(Contact(handoff.workstation)) as contact:
         yield handoff, contact
 
 
 def starts_an_id(word: str) -> bool:
     journal = workers.open_journal()
-    return journal.has(word) or any(each.id.startswith(word) for each in journal.unfinished() + local.handoffs())
+    return journal.has(word) or any(each.id.startswith(word) for each in journal.unfinished() + endpoint.handoffs())
 
 
 def require_laptop(words: str | None, command: str) -> None:

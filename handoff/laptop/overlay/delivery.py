@@ -9,9 +9,9 @@ from handoff.core.overlay import Manifest
 from handoff.core.readback import Readback
 from handoff.core.records import Handoff
 from handoff.core.session import Session
+from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.overlay.verification import Verification
-from handoff.laptop.worker.context import StepContext
 from handoff.link.client import Link
 
 

@@ -15,7 +15,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import guard_hooks, items
 from handoff.core import messages, secrets
 from handoff.core.errors import Failure, Notice
@@ -37,7 +37,7 @@ from handoff.core.session import Session
 from handoff.core.text import one_line, size, some
 from handoff.git.run import fields, git
 from handoff.laptop.overlay import git_items, secret_lines
-from handoff.laptop.worker import briefing
+from handoff.laptop.sessions import briefing
 from handoff.link.client import Link
 from handoff.store import waivers
 from handoff.system import dirs

@@ -8,7 +8,7 @@ from pathlib import Path
 from handoff.core import secrets
 from handoff.core.errors import Failure
 from handoff.core.secrets import Secret
-from handoff.laptop import caller
+from handoff.laptop.sessions import caller
 from handoff.store import waivers
 
 # By the file's name and hash. A worker reads the same set-up several times, and a standby all evening.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from handoff.adapters.base import Agent
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import guards
 from handoff.core.overlay import Item
 from handoff.core.readback import Guard, Outcome, Readback

@@ -1,1 +1,1 @@
-"""The detached process that drives one handoff, and its steps out and home."""
+"""The detached process that takes one handoff through its phases."""

@@ -6,7 +6,7 @@ from handoff.core import status
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, GOING_OUT
 from handoff.core.text import one_line
-from handoff.laptop import follow
+from handoff.laptop.remote import follow
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import desktop

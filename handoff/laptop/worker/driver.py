@@ -14,14 +14,14 @@ from handoff.core import messages
 from handoff.core.errors import LinkLost, Notice, explain
 from handoff.core.records import Handoff
 from handoff.core.states import AT_REST, GOING_OUT, LAPTOP, UNINTERRUPTIBLE, Event, Phase
-from handoff.laptop import progress
-from handoff.laptop.worker.context import StepContext
+from handoff.laptop.handoffs import progress
+from handoff.laptop.handoffs.step_context import StepContext
 from handoff.store import board, settings
 
 if TYPE_CHECKING:
-    from handoff.laptop.worker.inbound import Inbound
-    from handoff.laptop.worker.outbound import Outbound
-    from handoff.laptop.worker.standby import Standby
+    from handoff.laptop.inbound.steps import Inbound
+    from handoff.laptop.outbound.steps import Outbound
+    from handoff.laptop.standby.schedule import Standby
 
 # In these phases only the workstation's answer will do, however long it takes.
 _NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
@@ -39,19 +39,19 @@ class Driver:
     # The logins take longest, so they start before the steps' code is loaded.
     @cached_property
     def outbound(self) -> Outbound:
-        from handoff.laptop.worker.outbound import Outbound
+        from handoff.laptop.outbound.steps import Outbound
 
         return Outbound(self._context)
 
     @cached_property
     def inbound(self) -> Inbound:
-        from handoff.laptop.worker.inbound import Inbound
+        from handoff.laptop.inbound.steps import Inbound
 
         return Inbound(self._context)
 
     @cached_property
     def standby(self) -> Standby:
-        from handoff.laptop.worker.standby import Standby
+        from handoff.laptop.standby.schedule import Standby
 
         return Standby(self._context, self.outbound)
 
@@ -120,8 +120,8 @@ class Driver:
 
     def _fence_unrecorded(self) -> None:
         """The workstation runs the session under a handoff whose record and fence this laptop has lost."""
-        from handoff.laptop import unrecorded
-        from handoff.laptop.inquiry import Inquiry
+        from handoff.laptop.remote import unrecorded
+        from handoff.laptop.remote.status_poll import Inquiry
 
         with Inquiry(self._journal, patient=True) as inquiry:
             unrecorded.find(self._journal, inquiry, [])

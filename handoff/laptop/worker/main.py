@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from handoff.core.errors import Failure
 from handoff.core.states import AT_REST, Phase
-from handoff.laptop import wakeup, workers
+from handoff.laptop.handoffs import wakeup, workers
+from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.worker.announce import announce
-from handoff.laptop.worker.context import StepContext
 from handoff.laptop.worker.driver import Driver
 from handoff.link.dial import Dial
 from handoff.store.laptop_journal import LaptopJournal

@@ -7,14 +7,14 @@ import re
 import time
 from collections.abc import Callable
 
-from handoff.adapters.base import Runner
+from handoff.adapters.base.agent import Runner
 from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.states import Stage
 from handoff.core.text import duration
 from handoff.mux import registry as multiplexers
 from handoff.system import processes, sockets
-from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.pane import symptoms
+from handoff.workstation.pane import diagnosis
+from handoff.workstation.session.hosted import HostedHandoff
 
 # However lively a model is, the user cannot wait for ever.
 CAP_SECONDS = 1800
@@ -34,7 +34,7 @@ class Acceptance:
             answer = self._agent.history.answer(self._session, self._mark)
             require_running()
             if answer.error:
-                raise symptoms.model_failure(answer.error)
+                raise diagnosis.model_failure(answer.error)
             if answer.finished:
                 self._show("", "")
                 return
@@ -49,17 +49,17 @@ class Acceptance:
             raise Failure.of(CLOSED_THERE)
         if not agent.sessions.state(self._session).live:
             self._runner.dismiss()
-        trouble = re.search(self._runner.trouble, symptoms.after_prompt(screen, record.prompt))
+        trouble = re.search(self._runner.trouble, diagnosis.after_prompt(screen, record.prompt))
         if retrying := retrying or (trouble[0] if trouble else ""):
             # A busy server may well answer the next try. A wrong key, a limit or a dead address will not.
-            if not symptoms.is_passing(retrying):
-                raise symptoms.model_failure(retrying)
+            if not diagnosis.is_passing(retrying):
+                raise diagnosis.model_failure(retrying)
             self._heard = time.monotonic()
         compacting = self._runner.is_compacting("\n".join(screen.rstrip().splitlines()[-15:]))
         if self._has_new_signs() or compacting:
             self._heard = time.monotonic()
         dialog = (
-            symptoms.dialog(screen, self._runner.dialogs)
+            diagnosis.dialog(screen, self._runner.dialogs)
             if not agent.sessions.state(self._session).pid or record.dialog
             else ""
         )

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from handoff.adapters import fence_check
-from handoff.adapters.base import Runner, Spawn
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.agent import Runner, Spawn
+from handoff.adapters.base.info import RUN_VARIABLE
+from handoff.adapters.support import fence_check
 from handoff.core.errors import AGENT_GONE, Failure, Notice, explain
 from handoff.core.overlay import Manifest
 from handoff.core.records import DEFAULT_PROMPT, WorkstationRecord
@@ -26,13 +26,14 @@ from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, login, machine, processes
 from handoff.system.birth import birth
-from handoff.workstation import ending, logout
-from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.notify import notify
+from handoff.workstation.host import logout_probe
 from handoff.workstation.pane import readback, repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
 from handoff.workstation.pane.monitor import Monitor
 from handoff.workstation.pane.outbox import Outbox
+from handoff.workstation.session import termination
+from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.notify import notify
 
 GRANT_SECONDS = 3600
 _UI_PATIENCE_SECONDS = 20
@@ -105,7 +106,7 @@ class Launcher(Spawn):
                 notify(self._hosted, "died", "The agent is no longer running.")
             elif record.error and record.spec and record.spec.standby and not record.imported:
                 # Its laptop may never be back to ask for this.
-                ending.end_everything(self._hosted, [])
+                termination.end_everything(self._hosted, [])
                 self._hosted.discard()
 
     def _end_agent(self) -> None:
@@ -118,7 +119,7 @@ class Launcher(Spawn):
         (pid, born), started = self._opener, time.monotonic()
         while birth(pid) == born:
             time.sleep(0.02 if time.monotonic() < started + 10 else 0.5)
-        time.sleep(logout.seconds_to_survive())
+        time.sleep(logout_probe.seconds_to_survive())
         with self._hosted.journal.edit(self._hosted.id) as record:
             record.outlived_login = True
 
@@ -148,9 +149,9 @@ class Launcher(Spawn):
         profile = hosted.profile()
         if hosted.journal.advance(hosted.id, Act.LAUNCH):
             for root, name in hosted.overlay.filters():
-                from handoff.workstation import filter
+                from handoff.workstation.host import git_filter
 
-                filter.install(root, name)
+                git_filter.install(root, name)
             repo_setup.run_all(hosted, lambda step: self._note(step=step))
             if warnings := hosted.overlay.drop_broken_git_hooks():
                 hosted.warn(*warnings)

@@ -11,12 +11,12 @@ from handoff.core.states import Stage
 from handoff.core.status import STALLED_AFTER
 from handoff.core.text import duration
 from handoff.mux import registry as multiplexers
-from handoff.workstation import condition
-from handoff.workstation.condition import MOST_CONTINUATIONS, Condition
-from handoff.workstation.guards import GuardRecords
-from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.notify import notify
 from handoff.workstation.pane import outbox
+from handoff.workstation.session import activity
+from handoff.workstation.session.activity import MOST_CONTINUATIONS, Condition
+from handoff.workstation.session.guards import GuardRecords
+from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.notify import notify
 
 _EVENTS = {
     Activity.WAITING_INPUT: "needs_input",
@@ -70,13 +70,13 @@ class Monitor:
         """It reads the history, so it is kept while nothing changes."""
         signs = (state, self._hosted.agent.history.mark(self._hosted.current()))
         if not self._last or self._last[0] != signs or time.monotonic() > self._last[1] + _FRESH_SECONDS:
-            self._last = (signs, time.monotonic(), condition.of(self._hosted, state))
+            self._last = (signs, time.monotonic(), activity.of(self._hosted, state))
         return self._last[2]
 
     def _announce(self, now: Condition, delivering: bool) -> None:
         state, event = now.state, _EVENTS.get(now.state.activity, "")
         text = (now.answer.error or now.answer.said) if event == "finished" else state.detail
-        if state.activity is Activity.ACTIVE and (quiet := condition.quiet_for(self._hosted, state)) > STALLED_AFTER:
+        if state.activity is Activity.ACTIVE and (quiet := activity.quiet_for(self._hosted, state)) > STALLED_AFTER:
             event, text = "stalled", f"Nothing has come from the model for {duration(quiet)}."
         if not state.live:
             return

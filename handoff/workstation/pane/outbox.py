@@ -7,11 +7,11 @@ import re
 import time
 from dataclasses import replace
 
-from handoff.adapters.base import STARTING, Runner
+from handoff.adapters.base.agent import STARTING, Runner
 from handoff.core.conversation import Delivery, LogKind, Prompt
 from handoff.core.session import Activity, Profile, SessionState
-from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.notify import notify
+from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.notify import notify
 
 TURN, QUESTION, EARLIER = "the running turn", "an open question", "an earlier prompt"
 # From when the agent has been given a prompt, and runs no turn, until the prompt counts as lost.

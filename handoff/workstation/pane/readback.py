@@ -5,15 +5,15 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from handoff.adapters.base import Runner
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.agent import Runner
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.support import guards
 from handoff.core.readback import Check, Guard, Loaded, Outcome, Readback
 from handoff.core.text import some
-from handoff.workstation.guards import GuardRecords
-from handoff.workstation.hosted import HostedHandoff
-from handoff.workstation.overlay import is_here
 from handoff.workstation.pane import repo_setup
+from handoff.workstation.session.guards import GuardRecords
+from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.overlay import is_here
 
 _GUARDS_AT_ONCE = 4
 

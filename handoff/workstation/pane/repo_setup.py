@@ -10,14 +10,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.core.errors import Failure
 from handoff.core.records import Worktree
 from handoff.core.states import Stage
 from handoff.core.text import one_line
 from handoff.git.run import git
 from handoff.system import dirs, files
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.session.hosted import HostedHandoff
 
 SETUP_SECONDS = 1800
 _INSTALL = (

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from handoff.adapters import installer, registry, releases
+from handoff.adapters import installer, registry
+from handoff.adapters.support import releases
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import HandoffSpec
@@ -10,9 +11,9 @@ from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.system import dirs, files, login
-from handoff.workstation import logout
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import panes
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
@@ -26,7 +27,7 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
         multiplexer = multiplexers.choose(spec.multiplexer)
         if problem := login.logout_problem():
             raise Failure.of(problem)
-        if spec.shared_login and not logout.is_proved():
+        if spec.shared_login and not logout_probe.is_proved():
             message = "Nothing has shown that the workstation's processes outlive a logout, and this login stays open."
             raise Failure("ended_at_logout", message, "Run `handoff doctor` in a terminal.")
         for other in hosted.journal.of_session(spec.agent, spec.session):

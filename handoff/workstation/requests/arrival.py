@@ -13,16 +13,16 @@ from handoff.core import messages
 from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.readback import Readback
 from handoff.core.states import Stage
-from handoff.git import seeds, shallow
+from handoff.git import local_clones, shallow
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
-from handoff.workstation import logout
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
+from handoff.workstation.session.hosted import HostedHandoff
 
 CLOCK_WAIT_SECONDS = 10
 
@@ -55,7 +55,7 @@ def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
                 )
                 if tree.source == hint.source and (dirs.worktrees(record.id) / tree.place).exists()
             ]
-            seed, have[hint.place] = seeds.find(hint, earlier)
+            seed, have[hint.place] = local_clones.find(hint, earlier)
             init_repo(hosted.root, hint.place, hint.object_format, seed)
     return messages.Admitted(
         str(hosted.root), have, held(hosted, None), machine.free_bytes(), str(hosted.overlay.folder)
@@ -146,7 +146,7 @@ def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
         record.readbacks_asked += 1
     # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
     # A pane that this login has made is proved later, by ending the login.
-    _await_pane(hosted, outlived=not replaced and (request.busy or not logout.is_proved()))
+    _await_pane(hosted, outlived=not replaced and (request.busy or not logout_probe.is_proved()))
     return hosted.record().readback
 
 

@@ -15,10 +15,10 @@ from handoff.core.states import OWNS, Stage
 from handoff.mux import registry as multiplexers
 from handoff.store import board
 from handoff.system import processes
-from handoff.workstation import ending, orphans
-from handoff.workstation.hosted import GOING_BACK, HostedHandoff
 from handoff.workstation.requests import reports
 from handoff.workstation.requests.panes import ensure_launcher
+from handoff.workstation.session import orphans, termination
+from handoff.workstation.session.hosted import GOING_BACK, HostedHandoff
 
 _STOP_SECONDS = 20
 
@@ -67,7 +67,7 @@ def close(hosted: HostedHandoff) -> None:
         board.fence(record.spec.agent, companion, hosted.id, "This work has left the workstation.", True, copy=True)
     # The launcher rereads the journal under this lock, so it starts nothing from here on.
     with hosted.lock("spawn"):
-        ending.end_everything(hosted, sessions)
+        termination.end_everything(hosted, sessions)
     _stop_in_servers(hosted, sessions)
     if record.multiplexer:
         with hosted.lock("pane"):
@@ -150,7 +150,7 @@ def resume(hosted: HostedHandoff, request: messages.Resume) -> None:
         record = hosted.record()
         if record.stage is Stage.PAUSED and request.attempt >= record.paused:
             if record.stopped == "turn":
-                ending.end_everything(hosted, hosted.sessions())
+                termination.end_everything(hosted, hosted.sessions())
             # The launcher outlives its agent by a moment.
             while hosted.launcher_runs() and not hosted.agent_runs() and not hosted.state().live:
                 time.sleep(0.05)
@@ -168,7 +168,7 @@ def reopen(hosted: HostedHandoff) -> list[str] | None:
             "not_away", f"Handoff {hosted.id} has no session on the workstation.", "`handoff status` says where it is."
         )
     if not hosted.launcher_runs():
-        ending.end_agent(hosted)
+        termination.end_agent(hosted)
         for session in hosted.sessions():
             hosted.agent.sessions.unload(session)
         if (state := hosted.state()).live and not hosted.agent.sessions.attach_command(hosted.current()):

@@ -20,10 +20,10 @@ from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, Shipment, ShipmentFo
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.store.workstation_journal import record_lost
 from handoff.system import dirs, files
-from handoff.workstation import changes, ending, orphans
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
 from handoff.workstation.requests import leftovers, salvage
+from handoff.workstation.session import orphans, termination, work_diff
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def checkouts(hosted: HostedHandoff, have: dict[str, list[str]] | None = None) -> Checkouts:
@@ -61,15 +61,15 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
     # Remembered, because a shelved history no longer says where it was.
     if outputs := hosted.agent.history.outputs(session):
         files.write(remembered, os.fspath(outputs))
-    summary, unsent = changes.summary(hosted), _unsent(hosted)
+    summary, unsent = work_diff.summary(hosted), _unsent(hosted)
     mark, history = hosted.agent.history.mark(session), _export(hosted, sessions)
     if not record.shelved:
         # A server that the session left running would go on writing as its files are read.
-        ending.end_everything(hosted, sessions)
+        termination.end_everything(hosted, sessions)
     found, shipment = _pack_checkouts(hosted, shipments, have, history)
     if shipment.files_only:
         # git could not count the changes before.
-        summary = replace(changes.summary(hosted), said=summary.said)
+        summary = replace(work_diff.summary(hosted), said=summary.said)
     staying = leftovers.in_folder(hosted, found.last, shipment) + hosted.overlay.work()
     if not record.shelved:
         staying += leftovers.in_history(hosted, [repo.root for repo in found.repos.values()])
@@ -130,7 +130,7 @@ def preview(hosted: HostedHandoff, request: messages.Preview) -> messages.Previe
         packer = Packer(shipments, checkouts(hosted, request.have), known=shipments_of(hosted, 0).contents())
         # Given a history, even an empty one, no file is left for later.
         packer.pack(request.have, dirs.private(shipments.folder / "history"))
-    return messages.Previewed(attempt, shipments.sealed_sizes(), changes.summary(hosted))
+    return messages.Previewed(attempt, shipments.sealed_sizes(), work_diff.summary(hosted))
 
 
 def shipments_of(hosted: HostedHandoff, attempt: int) -> ShipmentFolder:

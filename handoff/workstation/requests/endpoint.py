@@ -13,8 +13,8 @@ from handoff.core.errors import explain
 from handoff.link import wire
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import admission, machine
+from handoff.workstation.session.hosted import HostedHandoff
 
 HEARTBEAT_SECONDS = 2
 # sshd does not always notice that the laptop is gone.

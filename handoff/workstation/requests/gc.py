@@ -21,9 +21,9 @@ from handoff.shipment.folder import Shipment
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
-from handoff.workstation import orphans, overlay
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import control, departure, leftovers
+from handoff.workstation.session import orphans, overlay
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from handoff.core import messages
-from handoff.workstation import logout
+from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import (
     arrival,
     control,
@@ -25,8 +25,8 @@ from handoff.workstation.requests import (
 # Each is given its handoff, or the journal if it names none, and the request.
 HANDLERS: dict[type, Callable[..., Any]] = {
     messages.Survey: machine.describe,
-    messages.BeginProbe: logout.begin,
-    messages.AwaitProbe: logout.survived,
+    messages.BeginProbe: logout_probe.begin,
+    messages.AwaitProbe: logout_probe.survived,
     messages.Admit: arrival.begin,
     messages.CheckOverlay: overlay.check,
     messages.PutOverlay: overlay.put,

@@ -13,7 +13,7 @@ from handoff.git.checkout import outline
 from handoff.git.run import git, present
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Snapshot
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.session.hosted import HostedHandoff
 
 # Ignored folders that a package manager or compiler makes again.
 _REBUILT = {

@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from handoff.adapters import installer, registry, survey
-from handoff.adapters.answers import forget_answers
+from handoff.adapters import installed, installer, registry
+from handoff.adapters.base.answer_cache import forget_answers
 from handoff.adapters.support import sharing
 from handoff.core import messages
 from handoff.core.errors import Failure
@@ -38,7 +38,7 @@ def install_build() -> None:
 
 def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     forget_answers()
-    agents = survey.present()
+    agents = installed.present()
     late = None
     install_problems = {}
     if request.install_bridges and request.asked_by != machine.identity():
@@ -61,7 +61,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         build.identity(),
         machine.description(),
         machine.git_version(),
-        survey.facts(agents, False) if request.install_bridges else survey.facts(agents, True, Path.home()),
+        installed.facts(agents, False) if request.install_bridges else installed.facts(agents, True, Path.home()),
         multiplexer,
         problem,
         login.logout_problem(),

@@ -8,9 +8,9 @@ from handoff.adapters import registry
 from handoff.core import messages
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import files
-from handoff.workstation import overlay
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests.admission import admit
+from handoff.workstation.session import overlay
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def check(_: WorkstationJournal, request: messages.CheckOverlay) -> messages.OverlayCheck:

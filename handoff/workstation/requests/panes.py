@@ -12,8 +12,8 @@ from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
 from handoff.system import build, files, retry
 from handoff.system.birth import birth
-from handoff.workstation import ending
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.session import termination
+from handoff.workstation.session.hosted import HostedHandoff
 
 _LAUNCHER_SECONDS = 20
 
@@ -24,7 +24,7 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
             return
         spec, multiplexer = hosted.spec(), multiplexers.named(hosted.record().multiplexer)
         # What a killed launcher left running would be a second copy.
-        ending.end_agent(hosted)
+        termination.end_agent(hosted)
         multiplexer.close(hosted.id)
         with hosted.journal.edit(hosted.id) as record:
             record.processes, record.ready, record.dialog = {}, False, ""

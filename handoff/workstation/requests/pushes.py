@@ -8,7 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from handoff.adapters.answers import remembered
+from handoff.adapters.base.answer_cache import remembered
 from handoff.core.errors import Failure, Notice
 from handoff.core.text import one_line
 from handoff.git import config

@@ -12,8 +12,8 @@ from handoff.core.messages import Inspect
 from handoff.core.text import some
 from handoff.git import config, signing
 from handoff.git.run import git
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import pushes
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:

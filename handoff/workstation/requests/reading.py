@@ -6,8 +6,8 @@ from handoff.core import messages
 from handoff.core.conversation import LogEntry
 from handoff.core.errors import Failure
 from handoff.core.states import OWNS
-from handoff.workstation import changes
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.session import work_diff
+from handoff.workstation.session.hosted import HostedHandoff
 
 _PAGE_CHARACTERS = 1_000_000
 # In a cursor, in place of a session.
@@ -49,4 +49,4 @@ def _read(hosted: HostedHandoff, session: str, mark: int, given: int) -> tuple[l
 def diff(hosted: HostedHandoff, request: messages.Diff) -> str:
     if "arrived" not in hosted.record().marks or not hosted.root.exists():
         raise Failure("not_away", f"The workstation has no work of {hosted.id}.", "`handoff status` says where it is.")
-    return changes.diff(hosted, request.stat_width)
+    return work_diff.diff(hosted, request.stat_width)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from handoff.adapters.info import RUN_VARIABLE
+from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.records import Report, WorkstationRecord
@@ -16,9 +16,9 @@ from handoff.core.text import one_line
 from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal, record_lost
 from handoff.system import machine, processes, sockets
-from handoff.workstation import changes, condition, orphans
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
+from handoff.workstation.session import activity, orphans, work_diff
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def reports(journal: WorkstationJournal, request: messages.Observe) -> dict[str, Report]:
@@ -53,17 +53,17 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
 
 
 def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord) -> None:
-    now = condition.of(hosted, found.state)
+    now = activity.of(hosted, found.state)
     found.state, found.question, found.resets = now.state, now.question, now.resets
     found.lasted = time.time() - now.state.since if now.state.since else 0
-    found.quiet_for = condition.quiet_for(hosted, now.state)
+    found.quiet_for = activity.quiet_for(hosted, now.state)
     found.said = one_line(now.answer.error or now.answer.said, 300)
     found.continued, found.queued = len(record.continued), len(outbox.pending(record.outbox))
     found.queued_behind = next((prompt.behind for prompt in outbox.pending(record.outbox)), "")
     found.restarted = not found.alive and record.boot not in ("", machine.boot())
     found.ports = _ports(hosted, record) if found.alive else []
     with suppress(Failure, OSError):
-        commits, files = changes.touched(hosted)
+        commits, files = work_diff.touched(hosted)
         found.commits, found.files_changed = len(commits), len(files)
 
 

@@ -19,7 +19,7 @@ from handoff.git.run import git, is_checkout
 from handoff.git.snapshot import Repo
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import STAND_IN
-from handoff.workstation.hosted import HostedHandoff
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def can_be_read(folder: Path) -> bool:

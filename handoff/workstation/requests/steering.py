@@ -5,16 +5,16 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from handoff.adapters.base import STARTING
+from handoff.adapters.base.agent import STARTING
 from handoff.core import messages
 from handoff.core.conversation import Delivery, Prompt, Question
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 from handoff.system import retry
-from handoff.workstation import condition
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.pane import outbox
 from handoff.workstation.requests import control
+from handoff.workstation.session import activity
+from handoff.workstation.session.hosted import HostedHandoff
 
 _REPLY_SECONDS, _ANSWER_SECONDS = 2, 10
 
@@ -62,7 +62,7 @@ def _is_settled(prompt: Prompt) -> bool:
 
 def answer(hosted: HostedHandoff, request: messages.AnswerQuestion) -> None:
     def still_open() -> Question | None:
-        question = condition.of(hosted, hosted.state()).question
+        question = activity.of(hosted, hosted.state()).question
         return question if question and question.id == request.question else None
 
     hosted.journal.require_claim(hosted.id, request.claim)

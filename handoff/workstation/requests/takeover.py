@@ -7,8 +7,8 @@ from handoff.core.states import OWNS
 from handoff.shipment.folder import ShipmentFolder
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.workstation.hosted import HostedHandoff
 from handoff.workstation.requests import reports
+from handoff.workstation.session.hosted import HostedHandoff
 
 
 def summaries(journal: WorkstationJournal, request: messages.ListHosted) -> list[messages.HostedSummary]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Launch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Launch
+from handoff.adapters.base.folders import project_files
 from handoff.adapters.support import bridges
-from handoff.adapters.support.folders import project_files
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.script_bridge import ScriptBridge
 from handoff.system.processes import Process

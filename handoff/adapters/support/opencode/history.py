@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-from handoff.adapters import presence
-from handoff.adapters.base import EMPTY_REPLY, Answer, History
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import EMPTY_REPLY, Answer, History
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.rows import strings

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from handoff.adapters.program import Program
+from handoff.adapters.base.program import Program
 from handoff.core.errors import Failure
 from handoff.system.processes import Process
 

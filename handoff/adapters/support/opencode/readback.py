@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.support import items, signs
-from handoff.adapters.support.folders import checkout_of
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS, judged
 from handoff.core.overlay import Item
 from handoff.core.readback import Loaded

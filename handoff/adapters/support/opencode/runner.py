@@ -13,8 +13,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Runner, Spawn
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Runner, Spawn
 from handoff.adapters.support import overlay
 from handoff.adapters.support.opencode import api
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS

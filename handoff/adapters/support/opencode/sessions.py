@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Sessions
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Sessions
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core.session import Activity, Session, SessionState

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters import presence
-from handoff.adapters.base import Settings
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Settings
 from handoff.adapters.support import guard_plugins, hook_settings, launches
 from handoff.adapters.support import items as shared_items
 from handoff.adapters.support.documents import read_json

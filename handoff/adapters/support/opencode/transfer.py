@@ -16,8 +16,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
-from handoff.adapters import presence
-from handoff.adapters.base import Transfer, history_mismatch
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Transfer, history_mismatch
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
 from handoff.adapters.support.opencode.program import SharedProgram

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from handoff.adapters import presence
+from handoff.adapters.base import presence
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.adapters.support.rows import Row, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of

@@ -7,8 +7,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
-from handoff.adapters.answers import remembered
-from handoff.adapters.program import Program
+from handoff.adapters.base.answer_cache import remembered
+from handoff.adapters.base.program import Program
 from handoff.core.session import Profile
 
 _KEY_VARIABLE = re.compile("KEY|TOKEN|^AWS_|^GOOGLE_")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from handoff.adapters.base import Runner, Spawn
+from handoff.adapters.base.agent import Runner, Spawn
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.core.session import Profile

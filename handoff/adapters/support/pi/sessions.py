@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import abstractmethod
 from pathlib import Path
 
-from handoff.adapters import presence
-from handoff.adapters.base import Sessions
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Sessions
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.rows import Row, rows, text_of
 from handoff.adapters.support.transcripts import readable

@@ -1,0 +1,23 @@
+"""A progress window that outlives the agent from which the handoff was started."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from handoff.core.errors import Failure
+from handoff.laptop.sessions import caller
+from handoff.mux import registry as multiplexers
+from handoff.system import build, desktop, dirs
+
+
+def open_for(ids: list[str]) -> bool:
+    # A new pane gets its server's environment, which may name other folders or another SSH agent.
+    outside = caller.outside_session()
+    kept = dirs.variables() | {name: outside[name] for name in ("PATH", "SSH_AUTH_SOCK") if name in outside}
+    unset = [word for name in caller.SESSION_VARIABLES for word in ("-u", name)]
+    argv = ["env", *unset, *(f"{name}={value}" for name, value in kept.items()), *build.command("window", *ids)]
+    if multiplexer := multiplexers.around_us():
+        with suppress(Failure):
+            multiplexer.open_beside(argv)
+            return True
+    return desktop.open_terminal(argv)

@@ -1,0 +1,121 @@
+"""Work that came back beside the user's checkouts: how to merge it, and whether that has been done."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from handoff.core.records import Handoff, Worktree
+from handoff.core.text import some
+from handoff.git import backup
+from handoff.git.checkout import changes, outline
+from handoff.git.run import git, is_checkout, present
+from handoff.git.snapshot import Repo
+from handoff.shipment.backup_refs import Keeper
+from handoff.shipment.checkout_paths import Homes
+from handoff.shipment.folder import Shipment, ShipmentFolder
+from handoff.system import dirs
+
+
+def homes(handoff: Handoff) -> Homes:
+    return Homes({tree.place: Path(tree.source) for tree in handoff.spec.worktrees})
+
+
+def sent(handoff: Handoff) -> Shipment:
+    """The last that left."""
+    return ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
+
+
+def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment) -> list[str]:
+    id = handoff.id
+    lines = [
+        f"Your checkout is untouched, because {some(overlaps, 3)}. The session and its work are in "
+        f"{dirs.short(dirs.returned(id))}.",
+        "To merge, commit all of your own work, then:",
+    ]
+    apart = []
+    for place in reversed(back.repos):
+        copy, home = dirs.returned(id) / place, homes(handoff).of(place)
+        if place in sent.repos and is_checkout(home):
+            lines += [f"  {line}" for line in _recipe(id, place, home, sent, back)]
+            edited = changes(sent.repos[place]["files"], back.repos[place]["files"])
+            apart += [str(copy / name) for name in backup.ignored(Repo(copy), edited)]
+        elif place in back.links or home.exists():
+            apart.append(str(copy))
+        else:
+            lines.append(f"  cp -R {shlex.quote(str(copy))} {shlex.quote(str(home))}")
+    if apart:
+        lines.append(f"That does not merge {some([dirs.short(path) for path in apart], 20)}. Take what you need of it.")
+    return [*lines, f"Once that is committed, `handoff back {id}` moves the session to your checkout."]
+
+
+def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> list[str]:
+    copy, old, new = dirs.returned(id) / place, outline(sent.repos[place]), outline(back.repos[place])
+    there, here, lines = shlex.quote(str(copy)), shlex.quote(str(home)), []
+    if place not in back.links:
+        moved = [name for name in changes(old.refs, new.refs) if name.startswith(("refs/heads/", "refs/tags/"))]
+        if set(moved) - {new.branch}:
+            specs = " ".join(f"'refs/{kind}/*:refs/{kind}/handoff-{id}/*'" for kind in ("heads", "tags"))
+            lines.append(f"git -C {here} fetch --no-tags {there} {specs}")
+        if any(stash not in old.stashes for stash in new.stashes):
+            lines.append(f"git -C {there} stash list  # the session's stashes are only there")
+    bases = backup.below(Repo(copy), Keeper(id, dirs.kept(id), back.links).ref(place, "base"))
+    # A commit would conclude it, conflict markers and all.
+    unfinished = any(not name.startswith("info/") for name in new.state)
+    if unfinished:
+        lines.append(f"# First finish or abort the merge or rebase in {there}.")
+    if _is_dirty(copy):
+        guard = f'test -z "$(git -C {there} ls-files -u)" && ' * unfinished
+        lines.append(f"{guard}git -C {there} add -A && git -C {there} commit -m 'The work of handoff {id}'")
+    elif new.head == old.head and not bases:
+        return lines
+    stores = [Repo(folder).common / "lfs" for folder in (copy, home)]
+    if any(store.is_dir() for store in stores):
+        # A pull would ask the remote for them.
+        source, target = (shlex.quote(str(store)) for store in stores)
+        lines.append(f"mkdir -p {source}/objects {target} && cp -Rf {source}/objects {target}")
+    unrelated = " --allow-unrelated-histories" * (old.head is None)
+    pull = f"git -C {here} pull --no-rebase --no-edit{unrelated}"
+    # With what travelled as an ancestor of both sides, only what each did to it can conflict.
+    for base in bases:
+        lines += [f"git -C {there} merge --no-edit{unrelated} -s ours {base}", f"{pull} --ff -s ours {there} {base}"]
+    # A merge commit in a submodule is one that the repo around it has not recorded.
+    nested = any(place.startswith(f"{other}/") for other in back.repos) and place not in back.links
+    return [*lines, f"{pull} {'--ff' if nested else '--no-ff'} {there} HEAD"]
+
+
+def _is_dirty(copy: Path) -> bool:
+    return bool(git(copy, "status", "--porcelain", allow=[128]))
+
+
+def unmerged(handoff: Handoff) -> list[Path]:
+    """The copies with work that their checkout lacks. A worktree that the user has removed has no checkout."""
+    found = []
+    for tree in handoff.spec.worktrees:
+        copy, home = dirs.returned(handoff.id) / tree.place, Path(tree.source)
+        if is_checkout(copy) and (is_checkout(home) or (copy / ".git").is_dir()):
+            head = git(copy, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip()
+            known = is_checkout(home) and present(home, [head])
+            if not known or git(home, "rev-list", "-n1", head, "^HEAD", "--", allow=[128]) or _is_dirty(copy):
+                found.append(copy)
+    return found
+
+
+def was_pulled(handoff: Handoff) -> bool:
+    return any(_was_pulled(handoff, tree) for tree in handoff.spec.worktrees if is_checkout(Path(tree.source)))
+
+
+def _was_pulled(handoff: Handoff, tree: Worktree) -> bool:
+    """The checkout has a commit of the session's own, or a merge whose message git has made from the copy's name."""
+    copy, home = dirs.returned(handoff.id) / tree.place, Path(tree.source)
+    named = f"--grep=returned/{handoff.id}/"
+    if git(home, "log", "-n1", "--merges", "--fixed-strings", named, "--format=%H", allow=[128]):
+        return True
+    # Once the session has rejoined, `gc` frees the record of what was sent. It may also have been lost.
+    has_record = ShipmentFolder(dirs.handoff(handoff.id) / "out").is_whole(handoff.shipment)
+    if not is_checkout(copy) or not has_record or (handoff.result and handoff.result.rejoined):
+        return False
+    # Both sides may have taken the same commits from a remote.
+    old = present(copy, outline(sent(handoff).repos[tree.place]).tips)
+    own = git(copy, "rev-list", "--first-parent", "HEAD", "--not", "--remotes", *old, "--", allow=[128]).split()
+    return any(git(home, "merge-base", id, "HEAD", allow=[1, 128]).strip() == id for id in present(home, own[-1:]))

@@ -1,0 +1,1 @@
+"""The agents' sessions on the laptop: finding them, their repos, and what they are told."""

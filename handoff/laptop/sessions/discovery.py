@@ -1,0 +1,132 @@
+"""Finding sessions, of every agent."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from handoff.adapters import other_homes, registry
+from handoff.adapters.base import presence
+from handoff.adapters.base.agent import Agent
+from handoff.core.errors import Failure
+from handoff.core.session import Session
+from handoff.core.text import one_line, some
+from handoff.git.run import top_level
+from handoff.store import board
+from handoff.system import processes
+
+_SEARCHED = 200
+
+
+class Ambiguous(Failure):
+    def __init__(self, message: str, candidates: list[Session]) -> None:
+        listed = some([f"{session.id} ({one_line(session.title, 40)})" for session in candidates])
+        super().__init__("ambiguous_session", f"{message}: {listed}.", "Give one of these ids to `handoff start`.")
+        self.candidates = candidates
+
+
+def superseded(session: Session) -> str | None:
+    """What to do instead, if the session came back under another id."""
+    marker = board.read(board.FENCES, session.agent, session.id) or {}
+    return str(marker["message"]) if marker.get("handoff") == board.SUPERSEDED else None
+
+
+def _best_first(sessions: list[Session]) -> list[Session]:
+    """A major version may copy the sessions of the one before, so an id can come twice."""
+    ordered = sorted(sessions, key=lambda session: (not session.state.live, -session.updated))
+    best: dict[str, Session] = {}
+    return [session for session in ordered if best.setdefault(session.id, session) is session]
+
+
+def _with_home(agent: Agent, session: Session) -> Session:
+    """Return the session with every variable that selects its home, so that a command in any shell finds it again."""
+    process = processes.find(session.state.pid) if session.state.pid else None
+    if process and (home := agent.program.home_of(process)) != agent.program.home_of(None):
+        # A bridge's record can lead to a session of another home.
+        other = registry.agent(agent.name, home)
+        if found := other.sessions.find(session.id):
+            agent, session = other, found
+    return replace(session, environment=agent.program.home_of(None) | session.environment)
+
+
+def recent(limit: int) -> list[Session]:
+    """Return the newest sessions of our own homes, and the live ones of every home."""
+    listed = [_with_home(agent, each) for agent in registry.agents() for each in agent.sessions.recent(limit)]
+    listed += [
+        _with_home(agent, each)
+        for agent in other_homes.others()
+        for each in agent.sessions.recent(0)
+        if each.state.live
+    ]
+    found = _best_first([session for session in listed if not superseded(session)])
+    return [session for number, session in enumerate(found) if number < limit or session.state.live]
+
+
+def by_id(id: str) -> Session | None:
+    """A live one comes first anyway, so the other adapters are not loaded if a bridge has it open."""
+    names = [info.name for info in registry.INFOS]
+    bridged = _found(id, [name for name in names if presence.open_records(name, [id])])
+    found = (
+        [session for session in bridged if session.state.live]
+        or _found(id, names)
+        or _found_in(id, other_homes.others())
+    )
+    return next(iter(found), None)
+
+
+def _found(id: str, agents: list[str]) -> list[Session]:
+    return _found_in(id, [registry.agent(name) for name in agents])
+
+
+def _found_in(id: str, agents: list[Agent]) -> list[Session]:
+    return _best_first([_with_home(agent, session) for agent in agents if (session := agent.sessions.find(id))])
+
+
+def calling() -> Session | None:
+    """The session that this command runs in. If one agent runs inside another, the nearer."""
+    if "HANDOFF_CALLER" in os.environ:
+        return by_id(os.environ["HANDOFF_CALLER"])
+    named = [(info.name, os.environ.get(info.session_variable)) for info in registry.INFOS]
+    found = [session for name, id in named if id for session in _found(id, [name])]
+    if len(found) > 1:
+        chain = processes.ancestors()
+        found.sort(key=lambda session: chain.index(session.state.pid) if session.state.pid in chain else len(chain))
+    return next(iter(found), None)
+
+
+def choose(query: str | None) -> Session:
+    if query is None:
+        return calling() or _in_this_folder()
+    if exact := by_id(query):
+        # The agent may have moved it to another id, as /bg does.
+        successor = (
+            None if superseded(exact) else registry.agent(exact.agent, exact.environment).history.successor(exact.id)
+        )
+        return choose(successor) if successor and by_id(successor) else exact
+    known = recent(_SEARCHED) if query else []
+    matches = [s for s in known if s.id.startswith(query)] or [
+        s for s in known if query.casefold() in s.title.casefold()
+    ]
+    if not matches:
+        raise Failure("unknown_session", f"No session matches {query!r}.", "`handoff sessions` lists them.")
+    if len(matches) > 1:
+        raise Ambiguous(f"Several sessions match {query!r}", matches)
+    return matches[0]
+
+
+def _in_this_folder() -> Session:
+    here, known = Path.cwd(), recent(_SEARCHED)
+    root = top_level(here) or here
+    nearby = [s for s in known if Path(s.cwd) == here] or [
+        s for s in known if root != Path.home() and Path(s.cwd).is_relative_to(root)
+    ]
+    # Yesterday's closed sessions are no rivals to the one that is open.
+    candidates = [session for session in nearby if session.state.live] or nearby
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        raise Ambiguous("This folder has several sessions", candidates)
+    if known:
+        raise Ambiguous("This folder has no session. Elsewhere there are", known)
+    raise Failure("unknown_session", "There is no session to hand off.", "Start your agent and give it a task first.")

@@ -1,0 +1,1 @@
+"""Setting machines up, checking them and clearing up after handoffs."""

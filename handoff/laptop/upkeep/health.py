@@ -1,0 +1,204 @@
+"""`handoff doctor`: how both machines stand, and the fix for whatever is wrong."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from handoff.adapters import installed, installer, registry
+from handoff.adapters.base.answer_cache import forget_answers
+from handoff.adapters.support import releases
+from handoff.core import messages
+from handoff.core.errors import Failure, Notice
+from handoff.core.messages import AgentFacts, Facts
+from handoff.core.states import AT_REST, Phase
+from handoff.core.text import size, some
+from handoff.git.run import top_level
+from handoff.laptop.handoffs import pending
+from handoff.laptop.outbound import dry_run
+from handoff.laptop.overlay.plan import STAYS
+from handoff.laptop.remote.probe import describe
+from handoff.laptop.sessions import discovery, fence_health
+from handoff.link.client import Link
+from handoff.store import settings, workstations
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.store.workstations import Workstation
+from handoff.system import build, machine
+
+LAPTOP = "laptop"
+_LEAST_FREE_BYTES = 500_000_000
+_MOST_CLOCK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Check:
+    machine: str
+    check: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+def _check(where: str, name: str, ok: bool, detail: str, fix: str) -> Check:
+    return Check(where, name, ok, detail, "" if ok else fix)
+
+
+def _of_notice(where: str, name: str, problem: Notice | None, fine: str) -> Check:
+    return Check(where, name, False, problem.message, problem.hint) if problem else Check(where, name, True, fine)
+
+
+def examine(journal: LaptopJournal) -> list[Check]:
+    enrolled = list(workstations.enrolled().values())
+    checks = [Check(LAPTOP, "build", True, f"{build.identity()} on {machine.description()}")]
+    try:
+        chosen = settings.load()
+    except Failure as failure:
+        chosen = settings.Settings()
+        checks.append(_of_notice(LAPTOP, "settings", failure.notice, ""))
+    misspelt = chosen.misspelt(list(workstations.enrolled()), [_as_on_disk(Path(root)) for root in chosen.repos])
+    checks += [_of_notice(LAPTOP, "settings", notice, "") for notice in misspelt]
+    forget_answers()
+    own = installed.facts(installed.present(), ask_sign_in=False, cwd=Path.cwd())
+    checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
+    for handoff in journal.unfinished():
+        if handoff.phase is Phase.RUNNING and (problem := fence_health.problem(handoff)):
+            checks.append(_of_notice(LAPTOP, "fence", problem, ""))
+    if not enrolled:
+        checks.append(Check(LAPTOP, "workstation", False, "none is enrolled", "Run `handoff enroll HOST`."))
+    with ThreadPoolExecutor() as pool:
+        # One that asks for a second factor needs the terminal to itself.
+        each = map if any(workstation.asks for workstation in enrolled) else pool.map
+        found = each(lambda workstation: _examine_workstation(journal, workstation, chosen, own), enrolled)
+        return checks + [check for checks in found for check in checks]
+
+
+def _examine_workstation(
+    journal: LaptopJournal, workstation: Workstation, chosen: settings.Settings, own: list[AgentFacts]
+) -> list[Check]:
+    name = workstation.name
+    # Logging out would cut a shared login from under a handoff, or for good where nobody can answer.
+    may_log_out = not workstation.asks or (sys.stdin.isatty() and all(h.phase in AT_REST for h in journal.unfinished()))
+    try:
+        if any(handoff.workstation == name for handoff in journal.with_pending()):
+            with Link(workstation) as link:
+                pending.settle(journal, link)
+        asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
+        facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
+        detail = "reopens sessions at boot" if facts.has_service else "`reopen_at_boot` is set, but it is not installed"
+        service = [_check(name, "service", facts.has_service, detail, f"Enroll {name} again.")]
+        return _workstation(name, facts, own) + service * chosen.at(name).reopen_at_boot + _set_up(name)
+    except Failure as failure:
+        return [_of_notice(name, "login", failure.notice, "")]
+
+
+def _set_up(workstation: str) -> list[Check]:
+    """Of each agent's latest session in the repo that `doctor` is run in."""
+    root, checks = top_level(Path.cwd()), []
+    here = [each for each in discovery.recent(50) if Path(each.cwd).is_relative_to(root)] if root else []
+    for session in {session.agent: session for session in reversed(here)}.values():
+        name = f"set-up of {registry.agent(session.agent).label}"
+        try:
+            found, refusal = dry_run.findings(session, workstation, [])
+        except Failure as failure:
+            found, refusal = [], failure.notice
+        staying = [f"{each.name} ({each.reason})" for each in found if each.verdict == STAYS]
+        checks.append(_of_notice(workstation, name, refusal, f"stays: {some(staying)}" if staying else "all travels"))
+    return checks
+
+
+def _as_on_disk(path: Path) -> str:
+    """The path with the capitals that its folders really have."""
+    if path == path.parent:
+        return str(path)
+    parent = Path(_as_on_disk(path.parent))
+    names = os.listdir(parent) if os.access(parent, os.R_OK) and parent.is_dir() else []
+    alike = [name for name in names if name.casefold() == path.name.casefold()]
+    return str(parent / (path.name if path.name in alike or not alike else alike[0]))
+
+
+def _basics(where: str, git: str, free: int) -> list[Check]:
+    return [
+        _check(where, "git", bool(git), git or "not installed", "Install git."),
+        _check(
+            where, "disk", free > _LEAST_FREE_BYTES, f"{size(free)} free", "Free some space; `handoff gc` may help."
+        ),
+    ]
+
+
+def _release(facts: AgentFacts) -> str:
+    tested = releases.tested(facts.name)
+    return f"{facts.version} ({'tested' if facts.version in tested else f'not tested; {tested[0]} is'})"
+
+
+def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
+    notice = releases.refusal(
+        facts.name, facts.label, facts.version, f"the {where}" if where == LAPTOP else where, laptops
+    )
+    return _of_notice(where, facts.label, notice, "") if notice else None
+
+
+def _own_agent(facts: AgentFacts) -> Check:
+    agent = registry.agent(facts.name)
+    if not facts.bridge and (reason := installer.why_missing(agent)):
+        return Check(LAPTOP, facts.label, False, f"{_release(facts)}, {reason}", "Run `handoff install`.")
+    if not facts.bridge:
+        # With a bridge in another agent, this one was left out on purpose.
+        skipped = any(map(installer.is_installed, registry.agents()))
+        return _check(LAPTOP, facts.label, skipped, f"{_release(facts)}, no bridge", "Run `handoff install`.")
+    if refusal := _refusal(LAPTOP, facts):
+        return refusal
+    if facts.fault:
+        return Check(LAPTOP, facts.label, False, facts.fault, "Run `handoff install`, and correct what remains.")
+    restart = agent.bridge.reload_advice or f"Restart {facts.label}."
+    if facts.unbridged:
+        return Check(
+            LAPTOP, facts.label, False, f"pid {some([*map(str, facts.unbridged)])} runs without the bridge", restart
+        )
+    if facts.outdated:
+        detail = f"pid {some([*map(str, facts.outdated)])} has loaded an older bridge"
+        return Check(LAPTOP, facts.label, False, detail, f"Run `handoff install`. {restart}")
+    return Check(LAPTOP, facts.label, True, f"{_release(facts)}, bridge installed{' and loaded' * facts.loaded}")
+
+
+def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
+    difference = facts.time - time.time()
+    checks = [
+        _check(
+            name, "build", facts.build == build.identity(), f"{facts.build} on {facts.system}", f"Enroll {name} again."
+        ),
+        *_basics(name, facts.git, facts.free_bytes),
+        _of_notice(name, "multiplexer", facts.multiplexer_problem, facts.multiplexer),
+        _of_notice(name, "logout", facts.logout_problem, "processes outlive a login"),
+        _check(
+            name,
+            "clock",
+            abs(difference) < _MOST_CLOCK_SECONDS,
+            f"{difference:+.1f} s",
+            "Turn on network time on both.",
+        ),
+    ]
+    theirs = {agent.name: agent for agent in facts.agents}
+    used = [agent for agent in own if agent.bridge]
+    for agent in used:
+        word = registry.agent(agent.name).program.word
+        if (far := theirs.get(agent.name)) is None:
+            checks.append(
+                Check(name, agent.label, False, "not installed", f"Install {agent.label} {agent.version} on {name}.")
+            )
+        elif refusal := _refusal(name, far, agent.version):
+            checks.append(refusal)
+        elif far.fault:
+            checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again, and correct what remains."))
+        else:
+            state = {True: "signed in", False: "signed out", None: "sign-in not known"}[far.signed_in]
+            bridge = "bridge installed" if far.bridge else "bridge comes with the first handoff"
+            fix = f"Run `{word}` on {name} and sign in."
+            checks.append(
+                _check(name, agent.label, far.signed_in is not False, f"{_release(far)}, {state}, {bridge}", fix)
+            )
+    return checks

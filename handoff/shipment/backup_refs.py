@@ -1,0 +1,127 @@
+"""Where `back` keeps what each side had, and how it says so. docs/guide.md lists the refs."""
+
+from __future__ import annotations
+
+from itertools import count
+from pathlib import Path
+
+from handoff.core.text import some
+from handoff.git import backup, objects, worktrees
+from handoff.git.checkout import Checkout, changes
+from handoff.git.combine import Plan
+from handoff.git.run import git, revisions
+from handoff.git.snapshot import Repo
+from handoff.system import dirs, files
+
+_UNREFERENCED = "session-refs/detached"
+
+
+class Keeper:
+    def __init__(self, id: str, folder: Path, links: dict[str, str]) -> None:
+        self._id, self._folder, self._links = id, folder, links
+        self._made: list[tuple[Repo, str]] = []
+
+    def ref(self, place: str, name: str) -> str:
+        """Linked worktrees share their repo's refs, so each has a part of its own."""
+        own = f"worktrees/{worktrees.label(place)}/" if place in self._links else ""
+        return f"refs/handoff/{self._id}/{own}{name}"
+
+    def folder(self, side: str, place: str) -> Path:
+        return self._folder / side / place
+
+    def session(self, place: str, returned: Repo, theirs: Checkout, mine: Repo, ours: Checkout, plan: Plan) -> None:
+        """Its final state, and those of its branches, tags and stashes that will not be in the user's repo."""
+        self._copy_unreferenced(place, returned, mine)
+        if not ours.differences(theirs):
+            return
+        refs = {
+            self.ref(place, "session"): self._commit(place, returned, theirs, set(changes(ours.files, theirs.files)))
+        }
+        if place not in self._links:
+            named = {name.removeprefix("refs/"): id for name, id in theirs.refs.items()}
+            named |= {f"stash/{number}": id for number, (id, _) in enumerate(reversed(theirs.stashes))}
+            tips = set(plan.target.tips)
+            lacking = {name: id for name, id in named.items() if id not in tips and not id.startswith("ref: ")}
+            feed = revisions(lacking.values(), tips)
+            unreached = git(returned.root, "rev-list", "--stdin", feed=feed).split() if lacking else []
+            refs |= {
+                self.ref(place, f"session-refs/{name}"): id
+                for name, id in lacking.items()
+                if id in unreached or name.startswith("tags/")
+            }
+        objects.link(returned.common, mine.common)
+        backup.point(mine, refs)
+
+    def name_unreferenced(self, place: str, returned: Repo, commits: list[str]) -> None:
+        """Give a ref in the verified copy to each commit that the session left without one."""
+        backup.point(returned, {self.ref(place, f"{_UNREFERENCED}/{id[:12]}"): id for id in commits})
+
+    def _copy_unreferenced(self, place: str, returned: Repo, mine: Repo) -> None:
+        listed = git(returned.root, "for-each-ref", "--format=%(refname) %(objectname)", self.ref(place, _UNREFERENCED))
+        if listed:
+            objects.link(returned.common, mine.common)
+            backup.point(mine, dict(map(str.split, listed.splitlines())))
+
+    def _commit(self, place: str, returned: Repo, theirs: Checkout, needed: set[str]) -> str:
+        return backup.keep(returned, theirs, needed, self.folder("session", place), f"the end of handoff {self._id}")
+
+    def beside(self, place: str, returned: Repo, theirs: Checkout) -> None:
+        backup.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
+
+    def before(self, place: str, mine: Repo, ours: Checkout, plan: Plan) -> None:
+        """The user's state. That of an earlier run which was cut is not replaced."""
+        if not ours.differences(plan.target):
+            return
+        needed = set(changes(ours.files, plan.target.files))
+        commit = backup.keep(mine, ours, needed, self.folder("before", place), "before `handoff back`")
+        taken = backup.below(mine, self.ref(place, ""))
+        names = (self.ref(place, f"before-{number}" if number > 1 else "before") for number in count(1))
+        refs = {next(name for name in names if name not in taken): commit}
+        refs |= {self.ref(place, f"before-refs/{name.removeprefix('refs/')}"): ours.refs[name] for name in plan.rewound}
+        backup.point(mine, refs)
+        self._made += [(mine, name) for name in refs if name not in taken]
+
+    def others_since(self, place: str, mine: Repo, since: float) -> list[tuple[str, str]]:
+        """For each handoff that has come back here since: the commits of the state before, and of its session's."""
+        pattern = self.ref(place, "before").replace(self._id, "*", 1)
+        rows = git(mine.root, "for-each-ref", "--format=%(committerdate:unix) %(refname)", pattern).splitlines()
+        names = [
+            name for made, name in map(str.split, rows) if int(made) + 1 > since and name != self.ref(place, "before")
+        ]
+        pairs = [(name, f"{name.removesuffix('before')}session") for name in names]
+        found = [git(mine.root, "rev-parse", "--revs-only", *pair).split() for pair in pairs]
+        return [(each[0], each[1]) for each in found if len(each) == 2]
+
+    def forget_before(self) -> None:
+        """Nothing was changed after all."""
+        while self._made:
+            mine, name = self._made.pop()
+            git(mine.root, "update-ref", "-d", name)
+
+    def remarks(self, place: str, mine: Repo, plan: Plan, one_of_several: bool) -> list[str]:
+        """Read from the repo, so that a run which finishes a cut one says all."""
+        prefix, where = self.ref(place, ""), f" in {mine.root.name}" if one_of_several else ""
+        names = [name.removeprefix(prefix) for name in backup.below(mine, prefix)]
+        found = []
+        if plan.discarded and "before" in names:
+            found.append(f"The session discarded your uncommitted work in {some(plan.discarded, 20)}{where}.")
+        found += [
+            f"The session moved {name.split('/', 2)[-1]}{where} back or aside. Where it was is kept as {prefix}{name}."
+            for name in names
+            if name.startswith("before-refs/")
+        ]
+        if before := [prefix + name for name in names if name.startswith("before") and "/" not in name]:
+            found.append(f"What was here before{where} is kept as {' and '.join(before)}.")
+        if "session" in names:
+            found.append(f"The session's final state{where} is kept as {prefix}session.")
+        if others := [prefix + name for name in names if name.startswith("session-refs/")]:
+            found.append(f"The session also had {some(others, 20)}.")
+        return found
+
+    def folder_remarks(self) -> list[str]:
+        sides = {"before": "your own", "session": "the session's"}
+        return [
+            f"Those of {whose} files that no ref may hold are kept in {dirs.short(self._folder / side)}: {some(names)}."
+            for side, whose in sides.items()
+            if (names := list(files.below(self._folder / side)))
+        ]

@@ -1,0 +1,1 @@
+"""A session that this machine runs for a laptop: its files, its set-up and its processes."""

@@ -1,0 +1,54 @@
+"""Ending a handoff's processes on the workstation, and no others."""
+
+from __future__ import annotations
+
+import os
+
+from handoff.adapters.base.info import RUN_VARIABLE
+from handoff.core.errors import Failure
+from handoff.system import jobs, processes
+from handoff.system.birth import birth
+from handoff.workstation.session.hosted import HostedHandoff
+
+
+def end_agent(hosted: HostedHandoff) -> None:
+    """What the launcher started."""
+    recorded = hosted.record().processes
+    _end(
+        hosted,
+        lambda: processes.with_descendants({int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}),
+    )
+
+
+def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
+    """Also whatever else runs these sessions, and what their tools left running."""
+    agent, recorded, home = hosted.agent, hosted.record().processes, os.environ["HOME"]
+    ids = {member for session in sessions for member in agent.history.family(session)}
+
+    def select() -> set[int]:
+        running = {process.pid: process for process in processes.own()}
+        servers = {pid for pid, process in running.items() if agent.program.is_shared(process)}
+        # A server that the agent started has passed our variable on to every session that it runs.
+        shared = processes.with_descendants(servers)
+        holders = {pid for session in sessions if (pid := agent.sessions.state(session).pid) and pid not in servers}
+        found = {int(pid) for pid, born in recorded.items() if birth(int(pid)) == born} | holders
+        for pid, process in running.items():
+            variables = process.environment()
+            if pid in servers:
+                continue
+            # Under another home the same id is another copy: one machine may be both laptop and workstation.
+            by_session = variables.get(agent.program.session_variable) in ids and variables.get("HOME") == home
+            if by_session or (variables.get(RUN_VARIABLE) == hosted.id and pid not in shared):
+                found.add(pid)
+        found |= jobs.hidden_orphans(hosted.root, found) | jobs.hidden_commands(servers, hosted.root)
+        spared = {*servers, *processes.ancestors()}
+        own = jobs.with_relatives(found - shared, spared) - shared
+        return own | jobs.with_relatives(found & shared, spared)
+
+    _end(hosted, select)
+
+
+def _end(hosted: HostedHandoff, select: processes.Selection) -> None:
+    if not processes.end(select):
+        message = f"A process of {hosted.agent.label} on the workstation cannot be ended."
+        raise Failure("still_running", message, "End it there by hand.")
