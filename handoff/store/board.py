@@ -87,12 +87,6 @@ def remove(kind: str, agent: str, name: str) -> None:
         return
 
 
-def handoff_of(marker: dict[str, Any]) -> str:
-    """The handoff that has taken the user's own session. Nothing for a workstation's copy, or an old history."""
-    id = marker.get("handoff", "")
-    return "" if id == SUPERSEDED or "copy" in marker or "base" in marker else str(id)
-
-
 def fence(agent: str, session: str, handoff: str, message: str, interrupt: bool = False, **fields: Any) -> None:
     marker = {"handoff": handoff, "message": message, "interrupt": interrupt, **fields}
     write(FENCES, agent, session, marker, durable=True)

@@ -15,7 +15,8 @@ from handoff.core.text import some
 from handoff.laptop.inbound import conflicts, memory
 from handoff.laptop.sessions import briefing
 from handoff.shipment.folder import COMPANIONS, NEW_MEMORY
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import dirs, files
 
 
@@ -79,7 +80,8 @@ def settle(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
 def supersede(handoff: Handoff, home: ReturnResult) -> None:
     """For a session that came back under a new id."""
     message = f"This is the history from before the handoff. Go on with: {home.resume}"
-    board.fence(handoff.spec.agent, handoff.spec.session, board.SUPERSEDED, message, successor=home.session)
+    fence = Fence(FenceKind.SUPERSEDED, message=message, successor=home.session)
+    fences.put(handoff.spec.agent, handoff.spec.session, fence)
 
 
 def _note(agent: Agent, handoff: Handoff, home: ReturnResult, session: str, apart: bool) -> dict[str, object]:

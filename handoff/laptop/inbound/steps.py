@@ -26,7 +26,8 @@ from handoff.link.client import Link
 from handoff.shipment.apply import Applier, Outcome
 from handoff.shipment.folder import COMPANIONS, NEW_MEMORY, ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import dirs, files
 from handoff.transfer import copying
 
@@ -199,7 +200,8 @@ class Inbound:
         cwd = os.path.normpath(dirs.returned(self._id) / spec.cwd_place) if outcome.overlaps else handoff.source_cwd
         home = ReturnResult(spec.session, cwd, grown or in_use, overlaps=outcome.overlaps, advice=outcome.remarks)
         if handoff.rescued and not home.forked:
-            board.fence(spec.agent, spec.session, self._id, f"`handoff back {self._id}` is restoring this session.")
+            message = f"`handoff back {self._id}` is restoring this session."
+            fences.put(spec.agent, spec.session, Fence(FenceKind.AWAY, self._id, message))
         Path(home.cwd).mkdir(parents=True, exist_ok=True)
         # Another laptop's paths say nothing about the checkouts here.
         if outcome.overlaps and not handoff.foreign:

@@ -19,7 +19,8 @@ from handoff.core.text import one_line, some
 from handoff.laptop.handoffs import workers
 from handoff.laptop.sessions import caller, discovery, layout
 from handoff.link.dial import Dial
-from handoff.store import board, settings, workstations
+from handoff.store import fences, settings, workstations
+from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, retry
@@ -117,8 +118,10 @@ def _refused(session: Session, options: StartOptions, failure: Failure) -> Hando
 
 def _join(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff | None:
     # A copy that was made while the session was away has its work there already.
-    marker = board.read(board.FENCES, session.agent, session.id) or {}
-    copied = [journal.get(marker["handoff"])] if "origin" in marker and journal.has(marker["handoff"]) else []
+    fence = fences.read(session.agent, session.id)
+    copied = []
+    if fence and fence.kind is FenceKind.INHERITED and journal.has(fence.handoff):
+        copied.append(journal.get(fence.handoff))
     for other in journal.of_session(session.agent, session.id) + copied:
         if other.phase in (*OVER, Phase.STANDBY):
             continue
@@ -163,9 +166,10 @@ def checked(journal: LaptopJournal, session: Session, options: StartOptions) -> 
 
 
 def _require_unfenced(journal: LaptopJournal, session: Session) -> None:
-    """By a handoff that the journal does not list under it: that of its origin, or one whose record is lost."""
-    marker = board.read(board.FENCES, session.agent, session.id) or {}
-    if (id := board.handoff_of(marker)) and ("origin" in marker or not journal.has(id)):
+    """Refuse a session that is fenced because its parent is away, or by a handoff that the journal lacks."""
+    fence = fences.read(session.agent, session.id)
+    if fence and fence.is_users_session and (fence.kind is FenceKind.INHERITED or not journal.has(fence.handoff)):
+        id = fence.handoff
         raise Failure("session_away", f"The session's work is in handoff {id}.", f"`handoff back {id}` brings it home.")
 
 

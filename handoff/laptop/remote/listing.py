@@ -8,7 +8,8 @@ from handoff.core.records import Handoff
 from handoff.core.states import OVER
 from handoff.core.status import View
 from handoff.laptop.remote import follow
-from handoff.store import board
+from handoff.store import fences
+from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs
@@ -44,10 +45,8 @@ def survey(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
 
 def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
     """The agent and session of each handoff that a fence names, and that the journal lacks."""
-    found = {
-        id: (agent, session)
-        for agent in board.agents(board.FENCES)
-        for session in board.names(board.FENCES, agent)
-        if (id := board.handoff_of(marker := board.read(board.FENCES, agent, session) or {})) and "origin" not in marker
+    return {
+        fence.handoff: names
+        for names, fence in fences.every().items()
+        if fence.kind is FenceKind.AWAY and fence.handoff and not journal.has(fence.handoff)
     }
-    return {id: names for id, names in found.items() if not journal.has(id)}

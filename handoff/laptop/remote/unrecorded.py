@@ -13,7 +13,8 @@ from handoff.core.records import Handoff
 from handoff.core.states import OWNS, Phase
 from handoff.core.status import fence_message
 from handoff.laptop.remote.status_poll import Inquiry
-from handoff.store import board, workstations
+from handoff.store import fences, workstations
+from handoff.store.fences import Fence, FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 
 
@@ -47,7 +48,8 @@ def find(journal: LaptopJournal, inquiry: Inquiry, also: list[str]) -> tuple[lis
 def _fence_again(handoff: Handoff) -> None:
     """The fence was lost with the rest of the state."""
     spec = handoff.spec
-    if handoff.phase is Phase.RUNNING and board.read(board.FENCES, spec.agent, spec.session) is None:
+    if handoff.phase is Phase.RUNNING and fences.read(spec.agent, spec.session) is None:
         with suppress(Failure):
             if registry.agent(spec.agent).sessions.find(spec.session):
-                board.fence(spec.agent, spec.session, spec.id, fence_message(handoff), since=time.time())
+                fence = Fence(FenceKind.AWAY, spec.id, fence_message(handoff))
+                fences.put(spec.agent, spec.session, fence, since=time.time())

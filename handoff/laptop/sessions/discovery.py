@@ -13,7 +13,8 @@ from handoff.core.errors import Failure
 from handoff.core.session import Session
 from handoff.core.text import one_line, some
 from handoff.git.run import top_level
-from handoff.store import board
+from handoff.store import fences
+from handoff.store.fences import FenceKind
 from handoff.system import processes
 
 _SEARCHED = 200
@@ -28,8 +29,8 @@ class Ambiguous(Failure):
 
 def superseded(session: Session) -> str | None:
     """What to do instead, if the session came back under another id."""
-    marker = board.read(board.FENCES, session.agent, session.id) or {}
-    return str(marker["message"]) if marker.get("handoff") == board.SUPERSEDED else None
+    fence = fences.read(session.agent, session.id)
+    return fence.message if fence and fence.kind is FenceKind.SUPERSEDED else None
 
 
 def _best_first(sessions: list[Session]) -> list[Session]:

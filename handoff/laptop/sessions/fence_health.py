@@ -8,7 +8,7 @@ from handoff.adapters import registry
 from handoff.adapters.support import fence_check
 from handoff.core.errors import Notice, explain
 from handoff.core.records import Handoff
-from handoff.store import board
+from handoff.store import fences
 
 
 def problem(handoff: Handoff) -> Notice | None:
@@ -16,7 +16,7 @@ def problem(handoff: Handoff) -> Notice | None:
     spec = handoff.spec
     agent = registry.agent(spec.agent, handoff.environment)
     hint = "Do not use the session here. Correct that; `handoff install` restores the bridge."
-    if board.read(board.FENCES, spec.agent, spec.session) is None:
+    if fences.read(spec.agent, spec.session) is None:
         fault = "its fence has been deleted"
         hint = f"Do not use the session here until `handoff back {handoff.id}` has brought it home."
     else:

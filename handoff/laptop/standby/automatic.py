@@ -15,7 +15,7 @@ from handoff.core.states import OVER, Event, Phase
 from handoff.laptop.handoffs import progress, workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.standby import control
-from handoff.store import auto_standby, board, settings
+from handoff.store import auto_standby, board, fences, settings
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import build, files
 
@@ -73,7 +73,7 @@ def _choose(journal: LaptopJournal, chosen: settings.Settings) -> None:
 
 def _is_wanted(session: Session, handoffs: list[Handoff], chosen: settings.Settings) -> bool:
     """Not again after the user has stopped it or it has failed, nor after it has lapsed until the session goes on."""
-    if board.read(board.FENCES, session.agent, session.id) is not None or any(h.phase not in OVER for h in handoffs):
+    if fences.read(session.agent, session.id) or any(h.phase not in OVER for h in handoffs):
         return False
     if handoffs and (last := handoffs[-1]).phase is Phase.ENDED and last.spec.standby:
         return last.lapsed and session.updated > last.rested

@@ -9,7 +9,7 @@ from handoff.core.errors import Failure
 from handoff.core.records import HandoffSpec
 from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
-from handoff.store import board
+from handoff.store import fences
 from handoff.system import dirs, files, login
 from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import panes
@@ -35,9 +35,9 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
                 from handoff.workstation.requests import control
 
                 control.close(HostedHandoff(hosted.journal, other.id))
-        marker = board.read(board.FENCES, spec.agent, spec.session) or {}
+        fence = fences.read(spec.agent, spec.session)
         # A fork that came earlier has brought the start of this session along.
-        if hosted.agent.history.mark(spec.session) and not (marker.get("copy") or marker.get("base")):
+        if hosted.agent.history.mark(spec.session) and not (fence and fence.is_handoffs_copy):
             message = f"The workstation has a {agent.label} session of its own with this id."
             raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
         with files.locked(dirs.state() / "install.lock"):

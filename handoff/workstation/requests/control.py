@@ -13,12 +13,13 @@ from handoff.core.records import Report
 from handoff.core.session import Activity, SessionState
 from handoff.core.states import OWNS, Stage
 from handoff.mux import registry as multiplexers
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import processes
 from handoff.workstation.requests import reports
 from handoff.workstation.requests.panes import ensure_launcher
 from handoff.workstation.session import orphans, termination
-from handoff.workstation.session.hosted import GOING_BACK, HostedHandoff
+from handoff.workstation.session.hosted import GOING_BACK, HAS_LEFT, HostedHandoff
 
 _STOP_SECONDS = 20
 
@@ -64,7 +65,7 @@ def close(hosted: HostedHandoff) -> None:
     sessions = _note_sessions(hosted, current) if record.imported and not record.shelved else []
     hosted.sync_fence()
     for companion in sessions[1:]:
-        board.fence(record.spec.agent, companion, hosted.id, "This work has left the workstation.", True, copy=True)
+        fences.put(record.spec.agent, companion, Fence(FenceKind.COPY, hosted.id, HAS_LEFT), interrupt=True)
     # The launcher rereads the journal under this lock, so it starts nothing from here on.
     with hosted.lock("spawn"):
         termination.end_everything(hosted, sessions)

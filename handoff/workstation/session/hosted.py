@@ -20,7 +20,8 @@ from handoff.core.session import WORKTREES, Profile, SessionState
 from handoff.core.states import MAY_RUN, Stage
 from handoff.mux import registry as multiplexers
 from handoff.mux.base import Multiplexer
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
 from handoff.system.birth import birth
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from handoff.shipment.folder import Shipment
 
 GOING_BACK = "This work is on its way back to the laptop."
+HAS_LEFT = "This work has left the workstation."
 
 
 class HostedPane:
@@ -95,7 +97,8 @@ class HostedHandoff:
 
     def _is_rehearsal(self, session: str) -> bool:
         """A runner's throwaway session, which a kill has left behind."""
-        return "rehearsal" in (board.read(board.FENCES, self.agent.name, session) or {})
+        fence = fences.read(self.agent.name, session)
+        return fence is not None and fence.kind is FenceKind.REHEARSAL
 
     def sessions(self) -> list[str]:
         return [self.spec().session, *self.companions()]
@@ -213,6 +216,6 @@ class HostedHandoff:
                 each.stage is Stage.PAUSED for each in records
             ):
                 message = "The laptop has this session. `handoff start` there sends it here again."
-                board.fence(spec.agent, spec.session, self.id, message, copy=True)
+                fences.put(spec.agent, spec.session, Fence(FenceKind.COPY, self.id, message))
             elif any(record.stage is Stage.PAUSED for record in records):
-                board.fence(spec.agent, spec.session, self.id, GOING_BACK, copy=True)
+                fences.put(spec.agent, spec.session, Fence(FenceKind.COPY, self.id, GOING_BACK))

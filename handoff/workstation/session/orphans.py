@@ -10,9 +10,10 @@ from handoff.adapters.base import presence
 from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
-from handoff.store import board
+from handoff.store import fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import processes
-from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.hosted import HAS_LEFT, HostedHandoff
 
 
 def is_orphan(hosted: HostedHandoff) -> bool:
@@ -31,8 +32,8 @@ def stop(hosted: HostedHandoff) -> None:
         for record in presence.records(agent.name):
             is_inside = Path(record.get("cwd") or "/").is_relative_to(hosted.root)
             if record.get("run") == hosted.id or (is_inside and presence.alive(record)):
-                message = "This work has left the workstation."
-                board.fence(agent.name, record["session"], hosted.id, message, interrupt=True, copy=True)
+                fence = Fence(FenceKind.COPY, hosted.id, HAS_LEFT)
+                fences.put(agent.name, record["session"], fence, interrupt=True)
     if not processes.end(lambda: running(hosted)):
         message = f"A process of handoff {hosted.id} on the workstation cannot be ended."
         raise Failure("still_running", message, "End it there by hand.")
