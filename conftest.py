@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from integration.lab import marks
 from integration.lab.pair import Lab
 
 pytest.register_assert_rewrite("tests.repos", "integration.lab.faults")
@@ -12,7 +13,7 @@ OUTSIDE = ("XDG_", "GIT_", "SSH_", "TMUX", "HERDR", "HANDOFF", "OPENCODE", "CLAU
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    """For tests that call handoff's code in this process."""
+    """Give a throwaway home and a clean environment to a test that calls handoff's code in this process."""
     folder = tmp_path.resolve() / "home"
     folder.mkdir()
     for name in list(os.environ):
@@ -29,6 +30,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def lab():
+    """Give a pretend laptop and workstation, joined by a real sshd on loopback."""
     with Lab() as made:
         yield made
         # pytest shows this only for a test that failed.
@@ -38,9 +40,20 @@ def lab():
 def pytest_addoption(parser):
     parser.addoption("--whole", action="store_true", help="Run every fault and agent, and the largest sizes.")
     parser.addoption("--agent", help="Run only the tests that are given this agent, or are named for it.")
+    parser.addoption("--seed", help="Draw the default faults and agents from this seed, and not from HEAD's hash.")
+
+
+def pytest_configure(config):
+    # xdist's workers inherit the variable, so they all collect the same cases even if HEAD moves meanwhile.
+    os.environ[marks.SEED_VARIABLE] = config.getoption("--seed") or marks.seed()
+
+
+def pytest_report_header():
+    return f"seed: {marks.seed()} (--seed {marks.seed()} draws the same faults and agents again)"
 
 
 def is_of(item, agent):
+    """Return whether a test case is given this agent, or is named for it."""
     given = getattr(item, "callspec", None) and item.callspec.params.get("agent")
     return given == agent if given else item.originalname.startswith(f"test_{agent}_")
 

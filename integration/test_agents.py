@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents, rare
+from integration.lab.marks import agents, every_agent, one_agent, rare
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, until
 
@@ -30,14 +30,15 @@ def start_and_release_tool(lab, session, repo, *words):
     return lab.laptop.ask("status")[-1]
 
 
-@pytest.mark.parametrize("agent", DRIVERS)
+@every_agent
 def test_mid_turn_out_and_twice_back(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
     repo = lab.repo()
     session, terminal = lab.live_session(agent, repo, f"LOOP 5: {HELD_TOOL}")
     lab.wait_for_activity(session, "running_tool")
-    assert lab.sessions()[session] | {"agent": agent, "cwd": str(repo)} == lab.sessions()[session]
+    listed = lab.sessions()[session]
+    assert (listed["agent"], listed["cwd"]) == (agent, str(repo))
     until((repo.parent / "started").exists)
 
     status = start_and_release_tool(
@@ -79,7 +80,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     assert all(turn in lab.asked_here()[-1].text for turn in turns)
 
 
-@agents("opencode2", "claude", "codex")
+@every_agent
 def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -107,7 +108,7 @@ def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     assert (repo / "allowed").exists()
 
 
-@agents("opencode2", "claude", "codex")
+@every_agent
 def test_only_a_real_answer_is_acceptance(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -144,7 +145,7 @@ def test_pi_is_quoted_if_it_exits_after_a_screenful(lab):
     assert lab.start(session, check=False)["error"]["message"].endswith("200 bad extension")
 
 
-@agents("claude", "codex")
+@one_agent("claude", "codex")
 def test_a_first_prompt_that_looks_like_a_command_is_text(lab, agent):
     lab.set_up(agent)
     session = lab.closed_session(agent, lab.repo())
@@ -155,7 +156,7 @@ def test_a_first_prompt_that_looks_like_a_command_is_text(lab, agent):
         lab.laptop.handoff("cancel", status["id"])
 
 
-@agents("opencode", "claude", "codex")
+@one_agent("opencode", "claude", "codex")
 def test_from_inside_with_the_primer_and_the_window(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -183,7 +184,7 @@ def test_from_inside_with_the_primer_and_the_window(lab, agent):
     assert "Press Enter" in window.screen()
 
 
-@agents("opencode2", "pi")
+@one_agent("opencode2", "pi")
 def test_the_agent_itself_hands_off_and_now_interrupts(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -209,9 +210,8 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     # The workstation's own default is to allow everything.
     status = lab.start(session, "--prompt", driver.risky_prompt)
     assert status["safe_to_close"]
-    assert [warning["code"] for warning in status["warnings"]] == ["question_dropped", "will_ask"][
-        : 2 - (agent == "pi")
-    ]
+    expected = ["question_dropped"] if agent == "pi" else ["question_dropped", "will_ask"]
+    assert [warning["code"] for warning in status["warnings"]] == expected
     assert "touch risky" in status["warnings"][0]["message"]
     assert "They gave none, so it is not approved" in lab.asked_there()[0].text
     assert "touch risky" in lab.wait_for_status(status["id"], activity="waiting_input")["detail"]
@@ -224,7 +224,7 @@ def test_a_permission_prompt_is_reported_and_never_answered(lab, agent):
     assert (home["state"], [warning["code"] for warning in home["warnings"]]) == ("returned", ["question_dropped"])
 
 
-@agents("opencode2", "claude", of=["opencode", "opencode2", "claude", "omp"])
+@one_agent("opencode2", "claude", of=["opencode", "opencode2", "claude", "omp"])
 def test_only_a_clean_read_only_command_runs_unasked(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -243,7 +243,7 @@ def test_only_a_clean_read_only_command_runs_unasked(lab, agent):
     assert not (repo / "chained").exists()
 
 
-@agents("opencode", "claude", "codex", of=[name for name in DRIVERS if name != "pi"])  # Pi has none.
+@one_agent("opencode", "claude", "codex", of=[name for name in DRIVERS if name != "pi"])  # Pi has none.
 def test_subagents_and_long_output_arrive_and_return(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)
@@ -276,7 +276,7 @@ def test_subagents_and_long_output_arrive_and_return(lab, agent):
     assert lab.laptop.ask("back", status["id"])[-1]["state"] == "returned"
 
 
-@agents("claude", "pi")
+@one_agent("claude", "pi")
 def test_an_old_path_is_turned_back(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()

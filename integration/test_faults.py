@@ -1,6 +1,5 @@
-"""Real processes, cut at every step. `./integration/check --whole` runs every case; otherwise a seeded sample runs."""
+"""Real processes, cut at every step. `./integration/check --whole` runs every case; by default a sample runs."""
 
-import itertools
 import json
 import random
 import signal
@@ -11,30 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, RIGS, STANDBY
-from integration.lab.marks import rare
+from integration.lab import fault_matrix
+from integration.lab.faults import BACK, OUT, RIGS
+from integration.lab.marks import dice, rare
 from integration.lab.pair import Lab
 from integration.lab.support import until
 from tests.repos import assert_same
 
-FAULTS = [
-    "worker killed",
-    "endpoint killed",
-    "link reset",
-    "link stalled",
-    "cancel",
-    "disk full",
-    "reboot",
-    "laptop sleeps",
-]
 
-
-def cases(steps, sample, *also):
-    """By default: a sample with Claude Code, and those that have `also` found a fault."""
-    every = [*itertools.product(steps, ("before", "after"), FAULTS), *((step, "after", "reply lost") for step in steps)]
-    chosen = [*(("claude", *case) for case in random.Random(7).sample(every, sample)), *also]
-    found = [(agent, *case) for agent in RIGS for case in every]
-    return pytest.mark.parametrize(("agent", "step", "when", "fault"), [c if c in chosen else rare(*c) for c in found])
+def cases(part, *found_a_fault):
+    """Run a test for each case of one part of the matrix. By default, only for those drawn and those named here."""
+    usual = [*fault_matrix.draw(dice("faults"))[part], *found_a_fault]
+    marked = [case if case in usual else rare(*case) for case in fault_matrix.cases(part)]
+    return pytest.mark.parametrize(("agent", "step", "when", "fault"), marked)
 
 
 @pytest.fixture
@@ -54,34 +42,32 @@ def rig(shared_rigs, agent):
     shared_rigs(agent).reset()
 
 
-@cases(OUT, 6, ("opencode", "Unpack last", "after", "reboot"))
+@cases("out", ("opencode", "Unpack last", "after", "reboot"))
 def test_on_the_way_out(rig, step, when, fault):
     rig.go_out(step, when, fault)
 
 
-@cases(STANDBY, 1)
+@cases("standby")
 def test_on_standby(rig, step, when, fault):
     rig.stand_by(step, when, fault)
 
 
-@cases(LEAVING_STANDBY, 1, ("claude", "Launch", "after", "reboot"))
+@cases("leaving standby", ("claude", "Launch", "after", "reboot"))
 def test_on_the_way_out_of_standby(rig, step, when, fault):
     rig.go_out(step, when, fault, prepared=True)
 
 
-@cases(OLDER, 1)
+@cases("older")
 def test_as_old_commits_follow(agent, step, when, fault, lab):
     RIGS[agent](lab).deepen(step, when, fault)
 
 
-@cases(BACK, 3)
+@cases("back")
 def test_on_the_way_back(rig, step, when, fault):
     rig.come_back(step, when, fault)
 
 
-@pytest.mark.parametrize(
-    "step", [pytest.param(s, marks=[] if s == "Launch" else pytest.mark.whole) for s in OUT + BACK]
-)
+@pytest.mark.parametrize("step", [step if step == "Launch" else rare(step) for step in OUT + BACK])
 def test_a_laptop_that_wakes_after_every_deadline_goes_on(rig, step):
     rig.lab.settings("link_seconds = 5\naccept_seconds = 10\n")
     (rig.go_out if step in OUT else rig.come_back)(step, "after", "laptop sleeps", seconds=15)
@@ -95,10 +81,9 @@ def test_a_cut_transfer_goes_on_from_where_it_stopped(rig):
     status = rig.lab.start(session)
     assert_same(rig.repo, Path(status["cwd"]))
     (rig.repo / "large").unlink()
-    assert rig.plan.with_suffix(".used").exists()
-    assert (
-        size < sum(json.loads(line)[1] for line in rig.plan.with_suffix(".seen").read_text().splitlines()) < size * 1.2
-    )
+    assert rig.has_struck()
+    sent = sum(json.loads(line)[1] for line in rig.plan.with_suffix(".seen").read_text().splitlines())
+    assert size < sent < size * 1.2
 
 
 @pytest.mark.parametrize(("seconds", "command"), [("0", None), ("1", ["enroll", "ws"]), ("1", ["doctor"])])
@@ -145,7 +130,7 @@ def test_a_stalled_link_is_shown_until_it_is_back(rig):
     lab = rig.lab
     rig.arm("Unpack last", "before", "link stalled")
     id = lab.start(rig.session(), "--detach")["id"]
-    until(rig.plan.with_suffix(".used").exists)
+    until(rig.has_struck)
 
     def is_shown():
         return any("stalled" in warning["message"] for warning in lab.status(id)["warnings"])
@@ -159,7 +144,7 @@ def test_out_of_reach_cancel_works_before_the_grant(rig):
     lab, session = rig.lab, rig.session()
     rig.arm("Unpack last", "before", "link stalled")
     id = lab.start(session, "--detach")["id"]
-    until(rig.plan.with_suffix(".used").exists)
+    until(rig.has_struck)
     lab.sshd.stop()
     try:
         assert rig.fenced(session)
@@ -174,7 +159,9 @@ def test_out_of_reach_after_the_grant_only_force_frees_and_is_settled_later(rig)
     id = lab.start(session)["id"]
     lab.sshd.stop()
     try:
-        assert lab.status(id) | {"stale": True, "safe_to_close": False, "state": "running"} == lab.status(id)
+        status = lab.status(id)
+        assert status["state"] == "running"
+        assert status["stale"] and not status["safe_to_close"]
         again = lab.laptop.handoff("start", session, check=False)
         assert again.returncode == 1 and "Not safe to close. ws cannot be asked" in again.stdout
         assert not lab.start(session, "--detach")["safe_to_close"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents, rare
+from integration.lab.marks import agents, one_agent, rare
 from integration.lab.support import until, write
 
 # Those that keep a history in a file of its own.
@@ -27,7 +27,7 @@ def resume_by_hand(agent, session, prompt):
     return [{"default": "bypassPermissions"}.get(word, word) for word in words]
 
 
-@agents("claude", "codex")
+@one_agent("claude", "codex")
 def test_a_rewound_turn_stays_behind_a_slow_model_is_waited_for_and_the_last_session_is_the_nights(lab, agent):
     driver = DRIVERS[agent]
     lab.set_up(agent)

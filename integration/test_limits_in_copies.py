@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents
+from integration.lab.marks import one_agent
 from integration.lab.support import until, write
 
 NIGHT = (
@@ -33,7 +33,7 @@ def overlap(lab, agent, local_files):
     return home
 
 
-@agents(of=[name for name in DRIVERS if name != "claude"])
+@one_agent("codex", "pi", of=[name for name in DRIVERS if name != "claude"])
 def test_the_session_resumes_in_the_copy_with_its_local_instructions_and_no_dialog(lab, agent):
     home = overlap(lab, agent, {"AGENTS.md": "Local instruction 4711."})
     terminal = lab.laptop.terminal(DRIVERS[agent].interactive(), Path(home["cwd"]))

@@ -13,7 +13,7 @@ import pytest
 
 from integration.lab.agents import DRIVERS
 from integration.lab.faults import Sabotage
-from integration.lab.marks import agents
+from integration.lab.marks import agents, one_agent
 from integration.lab.pair import CONTINUE, LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import free_port, listening, until, write
 from tests.repos import every_byte
@@ -40,7 +40,7 @@ def refusal(machine, *words):
     return machine.ask(*words, check=False)[-1]["error"]["code"]
 
 
-@agents("opencode2", "claude", "codex", "pi")
+@one_agent("opencode2", "claude", "codex", "pi")
 def test_log_send_and_diff(lab, agent):
     lab.set_up(agent)
     lab.settings(NOTIFY)
@@ -95,7 +95,7 @@ def test_log_send_and_diff(lab, agent):
     assert follower.wait(30) == 0
 
 
-@agents("opencode", "claude", "codex")
+@one_agent("opencode", "claude", "codex")
 def test_a_question_is_answered_once(lab, agent):
     driver, laptop = DRIVERS[agent], lab.laptop
     lab.set_up(agent)
@@ -134,7 +134,7 @@ def test_a_question_is_answered_once(lab, agent):
     assert laptop.ask("send", "after the no")[0]["prompt"] == "sent" and not made.exists()
 
 
-@agents("opencode", "claude")
+@one_agent("opencode", "claude")
 def test_new_begins_there_and_comes_home(lab, agent):
     driver, laptop = DRIVERS[agent], lab.laptop
     lab.set_up(agent)
@@ -220,21 +220,28 @@ def hit_a_limit(lab, agent, seconds):
     return id
 
 
-def test_ports_a_reboot_a_dry_run_and_clearing_up(lab):
+def a_night(lab, command="true"):
+    """Hand off a session that runs the command and commits an edit. Return its repo and its status once it is idle."""
+    repo = lab.repo(files={"a": "1\n2\n3\n4\n5\n", ".gitignore": ".env\n"})
+    write(repo / ".env", "KEY=private\n")
+    write(repo / ".worktreeinclude", ".env\n")
+    prompt = f"RUN: {command}; sed -i s/1/night/ a; git commit -qam Night"
+    id = lab.start(lab.closed_session("claude", repo), "--prompt", prompt)["id"]
+    return repo, lab.wait_for_status(id, activity="idle", said="done")
+
+
+def set_up_with_a_service(lab):
+    """Enroll a workstation that reopens its sessions at boot."""
     lab.settings(f"{NOTIFY}reopen_at_boot = true\nworkstation = 'ws'")
     lab.workstation.script("loginctl", "true")
     lab.set_up("claude")
-    laptop, far = lab.laptop, lab.workstation
-    laptop.handoff("enroll", "ws", "--name", "other", "--yes")
-    repo, port, local = lab.repo(files={"a": "1\n2\n3\n4\n5\n", ".gitignore": ".env\n"}), free_port(), free_port()
-    write(repo / ".env", "KEY=private\n")
-    write(repo / ".worktreeinclude", ".env\n")
-    serve = f"({sys.executable} -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &)"
-    session = lab.closed_session("claude", repo)
-    status = lab.start(session, "--prompt", f"RUN: {serve}; sed -i s/1/night/ a; git commit -qam Night")
-    id, there = status["id"], Path(status["cwd"])
-    lab.wait_for_status(id, ports=[port], activity="idle", workstation="ws")
-    assert [each["code"] for each in lab.start(session, "--prompt", "other")["warnings"]] == ["prompt_dropped"]
+
+
+def test_a_port_that_the_session_opened_is_forwarded(lab):
+    lab.set_up("claude")
+    laptop, port, local = lab.laptop, free_port(), free_port()
+    _, status = a_night(lab, f"({sys.executable} -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &)")
+    lab.wait_for_status(status["id"], ports=[port])
 
     assert "Name another" in laptop.handoff("forward", str(port), check=False).stderr
     forwarding = laptop.spawn(laptop.handoff_program, "forward", f"{local}:{port}")
@@ -242,6 +249,14 @@ def test_ports_a_reboot_a_dry_run_and_clearing_up(lab):
     assert urllib.request.urlopen(f"http://127.0.0.1:{local}/a").read().startswith(b"night")
     forwarding.send_signal(signal.SIGKILL)
     until(lambda: not listening(local))
+
+
+def test_reading_a_session_at_work_changes_nothing(lab):
+    lab.set_up("claude")
+    repo, status = a_night(lab)
+    laptop, id, there = lab.laptop, status["id"], Path(status["cwd"])
+    repeated = lab.start(status["session"], "--prompt", "other")
+    assert [warning["code"] for warning in repeated["warnings"]] == ["prompt_dropped"]
 
     write(there / "b", f"{TITLE_SETTER}\n")
     laptop.handoff("send", f"TOOL Bash {json.dumps({'command': f'echo {TITLE_SETTER}'})}")
@@ -258,6 +273,14 @@ def test_ports_a_reboot_a_dry_run_and_clearing_up(lab):
     assert "both sides changed a" in laptop.handoff("back", "--dry-run", check=False).stdout
     assert (every_byte(there), every_byte(repo), lab.status(id)["activity"]) == (before, own, "running_tool")
 
+
+def test_a_reboot_reopens_a_session_that_was_at_work(lab):
+    set_up_with_a_service(lab)
+    _, status = a_night(lab)
+    laptop, far, id = lab.laptop, lab.workstation, status["id"]
+    laptop.handoff("send", "RUN: sleep 300")
+    lab.wait_for_status(id, activity="running_tool")
+
     far.power_off()
     with closing(sqlite3.connect(far.home / ".local/state/handoff/workstation.db")) as journal, journal:
         journal.execute("UPDATE records SET data = json_set(data, '$.boot', 'an earlier one')")
@@ -266,6 +289,16 @@ def test_ports_a_reboot_a_dry_run_and_clearing_up(lab):
     far.run("env", "-i", *(f"{k}={v}" for k, v in far.base.items()), "sh", "-c", re.search("ExecStart=(.*)", unit)[1])
     lab.wait_for_status(id, activity="idle", said="ack", safe_to_close=True, restarted=False)
     assert times_given(lab, "The machine restarted") == 1 and any(e.startswith("restarted") for e in events(lab))
+
+
+def test_clearing_up_deletes_kept_work_only_when_forced(lab):
+    set_up_with_a_service(lab)
+    laptop, far = lab.laptop, lab.workstation
+    laptop.handoff("enroll", "ws", "--name", "other", "--yes")
+    _, status = a_night(lab)
+    assert status["workstation"] == "ws"
+    id, there = status["id"], Path(status["cwd"])
+    write(there / "b", "only there\n")
 
     laptop.handoff("cancel", id)
     assert "keep" in laptop.handoff("unenroll", "other", "--purge").stdout and (there / "b").exists()

@@ -7,7 +7,7 @@ import pytest
 from handoff.adapters.support import releases as judged
 from integration.lab import releases
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents
+from integration.lab.marks import every_agent, one_agent
 from integration.lab.pair import LAPTOP_KEY, WORKSTATION_KEY
 from integration.lab.support import write
 
@@ -63,18 +63,19 @@ def round_trip(lab, agent, laptops="", workstations="", broken=False):
     require(LOSES, all(turn in lab.asked_here()[-1].text for turn in ("evening-42", "night-42", "morning")))
 
 
-@agents()
+@one_agent("claude", "pi")
 def test_the_fence_holds_and_the_history_is_whole(lab, agent):
     round_trip(lab, agent, broken="HANDOFF_TEST_BROKEN" in os.environ)
 
 
-@agents("copilot", "pi")
+@one_agent("copilot", "pi")
 def test_a_broken_bridge_is_found_out(lab, agent):
     with pytest.raises(pytest.fail.Exception, match=IGNORES):
         round_trip(lab, agent, broken=True)
 
 
-@agents()
+@pytest.mark.whole  # It installs a second release of the agent.
+@every_agent
 @pytest.mark.parametrize("older", ["laptop", "workstation"])
 def test_one_release_apart(lab, agent, older):
     own = releases.chosen(agent)

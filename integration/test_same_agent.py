@@ -9,7 +9,7 @@ from pathlib import Path
 from handoff.adapters.claude.history import project_key
 from integration.lab import setups
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents
+from integration.lab.marks import every_agent
 from integration.lab.oauth import OAuthServer
 from integration.lab.sshd import keygen
 from integration.lab.support import until, write
@@ -34,7 +34,7 @@ def holds(machine, text):
     return subprocess.run(["grep", "-rlaF", text, machine.home], capture_output=True, text=True).stdout.split()
 
 
-@agents("opencode2", "claude", "codex", "pi")
+@every_agent
 def test_a_rich_set_up_holds_on_a_wider_workstation(lab, agent):
     lab.set_up(agent)
     repo = lab.repo(files={".gitignore": "AGENTS.md\nCLAUDE.local.md\n.claude\n"})
@@ -203,7 +203,7 @@ def test_what_git_encrypts_stays_encrypted_and_a_named_file_is_missed_aloud(lab)
     assert {path: path.read_text() for path in repo.glob("*.secret")} == before
 
 
-def test_pi_keeps_its_answer_on_a_projects_extensions_and_an_old_pi_still_travels(lab):
+def test_pi_keeps_its_answer_on_a_projects_extensions(lab):
     lab.set_up("pi")
     marking = "import fs from 'node:fs'\nexport default () => fs.writeFileSync('loaded', '')"
     repo = lab.repo(files={".pi/extensions/mark.js": marking, ".gitignore": "loaded\n"})
@@ -211,6 +211,10 @@ def test_pi_keeps_its_answer_on_a_projects_extensions_and_an_old_pi_still_travel
         session, _ = lab.live_session("pi", repo, "hello", [*DRIVERS["pi"].interactive(), flag])
         assert Path(lab.start(session)["cwd"], "loaded").exists() == (flag == "--approve")
 
+
+def test_pi_still_travels_in_an_old_release(lab):
+    lab.set_up("pi")
+    repo = lab.repo()
     for machine in (lab.laptop, lab.workstation):
         machine.provide("pi", DRIVERS["pi"].binary("0.73.1"))
     session, _ = lab.live_session("pi", repo, "hello from the old one")
@@ -267,7 +271,8 @@ def test_the_workstations_own_hook_cannot_approve_and_a_git_hook_is_judged_after
     lab.wait_for_status(status["id"], activity="idle", said="done")
     lab.laptop.handoff("send", "RUN: touch asked")
     lab.wait_for_status(status["id"], activity="waiting_input")
-    assert not list(Path(status["cwd"]).glob("[af][so]*"))
+    assert not Path(status["cwd"], "forbidden").exists()
+    assert not Path(status["cwd"], "asked").exists()
 
 
 def test_opencode2_borrows_a_sign_in_that_rotates_and_never_its_refresh_token(lab):

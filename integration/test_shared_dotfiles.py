@@ -7,7 +7,7 @@ import time
 
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine
-from integration.lab.marks import agents
+from integration.lab.marks import one_agent
 from integration.lab.pair import LAPTOP_KEY
 from integration.lab.support import CHECKOUT, write
 
@@ -24,7 +24,7 @@ BRIDGES = {
 }
 
 
-@agents()
+@one_agent("claude", "pi")
 def test_a_session_stays_fenced_whatever_another_machine_does_to_a_synced_file(lab, agent):
     driver, laptop, desktop = DRIVERS[agent], lab.laptop, Machine(lab.root / "desktop")
     laptop.export(XDG_STATE_HOME=str(laptop.home / "moved-state"))
@@ -71,7 +71,7 @@ def test_claude_stays_fenced_when_a_sync_takes_the_hooks_out_of_its_settings(lab
     assert (status := lab.status(id))["safe_to_close"], status["warnings"]
 
 
-@agents()
+@one_agent("claude", "pi")
 def test_an_upgrade_keeps_a_session_fenced_that_left_with_bridges_for_one_machine(lab, agent):
     laptop, current = lab.laptop, lab.laptop.handoff_program
     (earlier := lab.root / "earlier").mkdir()

@@ -1,12 +1,20 @@
 """Doing the work before the user asks: standby, and the tip first."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from integration.lab.agents import DRIVERS
 from integration.lab.marks import agents
 from integration.lab.relay import Relay
 from integration.lab.support import until, write
 from tests.repos import assert_same
+
+
+class Departure(NamedTuple):
+    """How a `start` after `prepare` went."""
+
+    kept_its_id: bool
+    setup_runs: int
 
 
 def copies(lab):
@@ -20,13 +28,14 @@ def is_clear(lab):
 
 
 @agents("opencode", "claude")
-def test_a_standby_keeps_level_and_leaves_with_the_last_turn(lab, agent):
+def test_a_standby_stays_up_to_date_and_leaves_with_the_last_turn(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
     session, terminal = lab.live_session(agent, repo, "RUN: seq 9000")
     lab.wait_for_activity(session, "idle")
     standby = lab.laptop.ask("prepare", session)[-1]
-    assert [standby[key] for key in ("state", "safe_to_close", "owner", "behind")] == ["standby", False, "laptop", 0]
+    assert (standby["state"], standby["owner"]) == ("standby", "laptop")
+    assert standby["behind"] == 0 and not standby["safe_to_close"]
     assert lab.laptop.ask("send", standby["id"], "x", check=False)[0]["error"]["code"] == "not_away"
 
     terminal.type("RUN: echo turn > turn.txt")
@@ -38,19 +47,23 @@ def test_a_standby_keeps_level_and_leaves_with_the_last_turn(lab, agent):
     assert not lab.asked_there()
 
     status = lab.start(session)
-    assert (status["id"], status["safe_to_close"]) == (standby["id"], True)
+    assert status["id"] == standby["id"] and status["safe_to_close"]
     assert lab.asked_there()[0].prompts[:3] == ["RUN: seq 9000", "RUN: echo turn > turn.txt", "the last turn"]
     assert_same(repo, Path(status["cwd"]))
 
 
-def test_a_changed_mode_reaches_a_warm_server_and_stop_leaves_nothing(lab):
+def test_a_standby_that_is_stopped_leaves_nothing(lab):
     lab.set_up("opencode2")
-    driver, repo = DRIVERS["opencode2"], lab.repo()
-    session = lab.closed_session("opencode2", repo)
-    lab.laptop.handoff("prepare", session)
+    lab.laptop.handoff("prepare", lab.closed_session("opencode2", lab.repo()))
+    assert copies(lab) and lab.workstation.processes("opencode")
     lab.laptop.handoff("prepare", "--stop")
     until(lambda: is_clear(lab) and not lab.workstation.processes("opencode"))
 
+
+def test_a_changed_mode_reaches_a_warm_server(lab):
+    lab.set_up("opencode2")
+    driver, repo = DRIVERS["opencode2"], lab.repo()
+    session = lab.closed_session("opencode2", repo)
     lab.laptop.handoff("prepare", session)
     lab.live_session("opencode2", repo, "hello", driver.careful(lab.laptop, lab.model.url, "laptop-key"))
     lab.laptop.run(*driver.one_shot("again", session), cwd=repo)
@@ -74,7 +87,7 @@ def test_setup_runs_ahead_and_a_broken_standby_only_slows_start(lab):
     lab.settings(f'[repos."{repo}"]\nsetup = "npm ci"')
     session = lab.closed_session("claude", repo)
 
-    def leave(change):
+    def start_after(change):
         runs.unlink(missing_ok=True)
         standby = lab.laptop.ask("prepare", session)[-1]
         assert runs.read_text() == ".\n"
@@ -84,15 +97,18 @@ def test_setup_runs_ahead_and_a_broken_standby_only_slows_start(lab):
         assert lab.laptop.git(repo, "status", "-s") == lab.workstation.git(Path(status["cwd"]), "status", "-s")
         assert lab.workstation.tmux("list-windows", "-aF", "#W").strip() == lab.laptop.git(repo, "branch", "--show")
         assert lab.laptop.ask("cancel", standby["id"])[-1]["id"] == status["id"]
-        return status["id"] == standby["id"], runs.read_text().count(".")
+        return Departure(kept_its_id=status["id"] == standby["id"], setup_runs=runs.read_text().count("."))
 
-    assert leave(lambda _: write(repo / "code.js", "")) == (True, 1)
-    assert leave(lambda _: write(repo / "package.json", "[]")) == (True, 2)
-    assert leave(lambda _: lab.workstation.power_off())[0]
-    assert not leave(lambda standby: lab.laptop.run("sh", "-c", "rm -r .git/objects/*", cwd=Path(standby["cwd"])))[0]
-    assert leave(lambda _: lab.laptop.git(repo, "checkout", "-qb", "other"))[0]
+    def break_the_copy(standby):
+        lab.laptop.run("sh", "-c", "rm -r .git/objects/*", cwd=Path(standby["cwd"]))
+
+    assert start_after(lambda _: write(repo / "code.js", "")) == Departure(kept_its_id=True, setup_runs=1)
+    assert start_after(lambda _: write(repo / "package.json", "[]")) == Departure(kept_its_id=True, setup_runs=2)
+    assert start_after(lambda _: lab.workstation.power_off()).kept_its_id
+    assert not start_after(break_the_copy).kept_its_id
+    assert start_after(lambda _: lab.laptop.git(repo, "checkout", "-qb", "other")).kept_its_id
     lab.settings(f'[repos."{repo}"]\nsetup = "mkdir node_modules && npm ci"')
-    assert leave(lambda _: write(repo / "code.js", "1")) == (True, 2)
+    assert start_after(lambda _: write(repo / "code.js", "1")) == Departure(kept_its_id=True, setup_runs=2)
 
 
 def test_a_repos_live_sessions_go_on_standby_and_lapse_on_either_machine(lab):
@@ -122,7 +138,9 @@ def test_old_commits_follow_a_start_that_is_repeated_as_shallow(lab):
     assert "--shallow" in until(lambda: lab.status(id)["warnings"])[0]["hint"]
 
     status = lab.start(session, "--shallow")
-    assert (status["id"], status["safe_to_close"], status["warnings"]) == (id, True, []) and relay.bytes < 8e6
+    assert status["id"] == id and status["safe_to_close"]
+    assert status["warnings"] == []
+    assert relay.bytes < 8e6
     assert "history is short" in lab.asked_there()[0].text
     assert lab.wait_for_status(id, said="done")["older_commits"] and "yet to follow" in laptop.handoff("status").stdout
     laptop.git(repo, "commit", "-q", "--allow-empty", "-m", "Morning")
@@ -135,14 +153,15 @@ def test_old_commits_follow_a_start_that_is_repeated_as_shallow(lab):
     lab.wait_for_status(status["id"], older_commits=None, activity="idle")
     assert_same(repo, Path(status["cwd"]))
     lab.workstation.run("sh", "-c", "git switch -q stale; git commit --allow-empty -qm On", cwd=Path(status["cwd"]))
-    assert laptop.ask("back")[-1]["warnings"] == [] and laptop.git(repo, "log", "-1", "--format=%s %D").startswith(
-        "On HEAD -> stale"
-    )
-    until(lambda: laptop.handoff("gc") and not copies(lab))
+    assert laptop.ask("back")[-1]["warnings"] == []
+    assert laptop.git(repo, "log", "-1", "--format=%s %D").startswith("On HEAD -> stale")
+    until(lambda: not laptop.processes("--as-worker"))
+    laptop.handoff("gc")
+    assert not copies(lab)
     relay.close()
 
 
-def test_a_large_repo_comes_back_over_what_was_staged_ahead(lab):
+def test_a_large_repo_comes_back_whole(lab):
     lab.set_up("claude")
     repo = lab.repo(files={f"{n // 100}/{n}": f"{n}\n" for n in range(1500)})
     write(repo / "0/1", "evening\n")

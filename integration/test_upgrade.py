@@ -1,4 +1,4 @@
-"""The first release is replaced in place, with one session away and one half sent."""
+"""A release is replaced in place while its sessions are away, half sent or on standby."""
 
 import shutil
 import subprocess
@@ -8,20 +8,41 @@ from pathlib import Path
 from integration.lab.agents import DRIVERS
 from integration.lab.support import CHECKOUT, until, write
 
-RELEASE = "392efb8"
+COMMITS = {"0.1.0": "392efb8", "0.2.0": "aaffcba"}
 
 
-def test_what_the_release_left_goes_on_after_an_upgrade(lab):
-    installed, laptop = lab.root / "installed", lab.laptop
+def install_release(lab, version):
+    """Make a release the laptop's `handoff`."""
+    installed = lab.root / "installed"
     installed.mkdir()
-    released = subprocess.run(["git", "archive", RELEASE, "handoff", "agents"], cwd=CHECKOUT, capture_output=True)
+    archive = ["git", "archive", COMMITS[version], "handoff", "agents"]
+    released = subprocess.run(archive, cwd=CHECKOUT, capture_output=True, check=True)
     subprocess.run(["tar", "-x"], input=released.stdout, cwd=installed, check=True)
     program = f"import sys; sys.path.insert(0, '{installed}'); from handoff.__main__ import main; main()"
-    laptop.script("handoff", f'exec {sys.executable} -I -c "{program}" "$@"')
-    laptop.handoff_program = str(laptop.bin / "handoff")
+    lab.laptop.script("handoff", f'exec {sys.executable} -I -c "{program}" "$@"')
+    lab.laptop.handoff_program = str(lab.laptop.bin / "handoff")
+
+
+def upgrade(lab):
+    """Replace the installed release by this checkout, under whatever still runs, as `pipx install --force` does."""
+    old_build = lab.laptop.handoff("--version").stdout
+    for name in ("handoff", "agents"):
+        shutil.rmtree(lab.root / "installed" / name)
+        shutil.copytree(CHECKOUT / name, lab.root / "installed" / name)
+    assert lab.laptop.handoff("--version").stdout != old_build
+
+
+def assert_fenced(lab, agent, status, cwd):
+    refused = lab.laptop.run(*DRIVERS[agent].one_shot("forbidden", status["session"]), cwd=cwd, check=False)
+    assert f"handoff back {status['id']}" in refused.stdout + refused.stderr
+    assert not any("forbidden" in request.text for request in lab.asked_here())
+
+
+def test_sessions_that_0_1_0_left_away_and_half_sent_go_on(lab):
+    laptop = lab.laptop
+    install_release(lab, "0.1.0")
     lab.set_up("claude", "pi")
     lab.settings('multiplexer = "tmux"\naccept_seconds = 90\n')
-    old_build = laptop.handoff("--version").stdout
 
     app, site = lab.repo(), lab.repo("code/site")
     write(app / "notes.txt", "a day's work\n")
@@ -36,12 +57,8 @@ def test_what_the_release_left_goes_on_after_an_upgrade(lab):
     for worker in laptop.processes("--as-worker"):
         worker.kill()
 
-    for name in ("handoff", "agents"):
-        shutil.rmtree(installed / name)
-        shutil.copytree(CHECKOUT / name, installed / name)
-    assert laptop.handoff("--version").stdout != old_build
-    laptop.run(*DRIVERS["pi"].one_shot("forbidden", away["session"]), cwd=app, check=False)
-    assert not any("forbidden" in request.text for request in lab.asked_here())
+    upgrade(lab)
+    assert_fenced(lab, "pi", away, app)
     write(site.parent / "go", "")
     assert (Path(lab.wait_for_status(half, safe_to_close=True)["cwd"]) / "made").exists()
     assert lab.status(away["id"])["safe_to_close"]
@@ -61,3 +78,34 @@ def test_what_the_release_left_goes_on_after_an_upgrade(lab):
     asked = len(lab.asked_there())
     terminal.type("/handoff")
     until(lambda: len(lab.asked_there()) > asked, explain=terminal.screen)
+
+
+def test_sessions_that_0_2_0_left_away_and_on_standby_go_on(lab):
+    laptop = lab.laptop
+    install_release(lab, "0.2.0")
+    lab.set_up("claude", "pi")
+    app, site = lab.repo(), lab.repo("code/site")
+    away = lab.start(lab.closed_session("pi", app), "--prompt", "RUN: echo night > night")
+    lab.wait_for_status(away["id"], said="done")
+    session = lab.closed_session("claude", site)
+    standby = laptop.ask("prepare", session)[-1]
+    assert standby["state"] == "standby"
+
+    upgrade(lab)
+    assert_fenced(lab, "pi", away, app)
+    assert lab.status(away["id"])["safe_to_close"]
+    laptop.handoff("send", away["id"], "RUN: echo later > later")
+    until(Path(away["cwd"], "later").exists)
+
+    write(site / "notes.txt", "after the upgrade\n")
+    write(site / "added", "")
+    until(Path(standby["cwd"], "added").exists, explain=lab.logs)
+    started = lab.start(session, "--prompt", "RUN: echo night > night")
+    assert started["id"] == standby["id"] and started["safe_to_close"]
+    assert_fenced(lab, "claude", started, site)
+    lab.wait_for_status(started["id"], said="done")
+
+    states = {row["id"]: row["state"] for row in laptop.ask("back", "--all")}
+    assert states == {away["id"]: "returned", started["id"]: "returned"}
+    assert [(app / name).read_text() for name in ("night", "later")] == ["night\n", "later\n"]
+    assert [(site / name).read_text() for name in ("night", "notes.txt")] == ["night\n", "after the upgrade\n"]

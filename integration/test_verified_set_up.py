@@ -6,7 +6,7 @@ from pathlib import Path
 
 from integration.lab import setups
 from integration.lab.agents import DRIVERS
-from integration.lab.marks import agents
+from integration.lab.marks import one_agent
 from integration.lab.support import until, write
 
 ASKS = ["claude", "--model", "claude-lab-2", "--permission-mode", "default"]
@@ -89,7 +89,7 @@ def test_claude_s_mode_model_and_effort_travel_as_its_ui_shows_them(lab):
     assert "sonnet" in body["model"] and body["output_config"]["effort"] == "low" and len(lab.asked_here()) == 1
 
 
-@agents("codex", "opencode2", of=("codex", "copilot", "omp", "opencode", "opencode2"))
+@one_agent("codex", "opencode2", of=("codex", "copilot", "omp", "opencode", "opencode2"))
 def test_plan_mode_travels_before_any_prompt_was_given_in_it(lab, agent):
     lab.set_up(agent)
     session, terminal = lab.live_session(agent, lab.repo(), "hello")

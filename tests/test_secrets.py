@@ -48,13 +48,16 @@ def test_each_secret_is_found_in_its_own_line_among_look_alikes():
     ],
 )
 def test_the_time_is_linear_in_the_size(piece):
-    def seconds(size):
-        text, began = piece * (size // len(piece)), time.process_time()
+    def cpu_seconds(size):
+        text = piece * (size // len(piece))
+        began = time.process_time()
         secrets.find("SKILL.md", text)
         return time.process_time() - began
 
-    # If it were quadratic, eight times the size would take 64 times as long.
-    assert seconds(40_000) < 24 * seconds(5_000) + 0.05
+    # For 32 times the size, linear is 32 times as long and quadratic 1,024 times. The limit lies midway, on a log scale.
+    limit = 180 * min(cpu_seconds(4_000) for _ in range(3))
+    # A busy machine only ever adds time, so one run within the limit is proof.
+    assert any(cpu_seconds(128_000) < limit for _ in range(3))
 
 
 @pytest.fixture

@@ -117,8 +117,7 @@ def test_the_fence_holds_after_a_sync_even_without_its_script(use, machine, scri
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "zsh", "fish"])
 def test_any_login_shell_can_run_the_command(use, shell):
-    if not (path := shutil.which(shell)):
-        pytest.skip(f"{shell} is not installed")
+    path = program(shell)
     folder = use("laptop")
     registry.agent("claude").bridge.install()
     board.fence("claude", "away", "k3f9x2", "gone")

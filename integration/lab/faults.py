@@ -18,8 +18,8 @@ LEAVING_STANDBY = ["Renew", "Put", "Unpack last", "Launch"]
 STANDBY = ["Unpack", "Renew"]
 OLDER = ["Put older", "Deepen"]
 BACK = ["Pause", "Gather", "Get", "Revoke"]
-# After these a handoff may end either way. After any other it must go on.
-MAY_ROLL_BACK = {"cancel", "disk full", "disk filled", "reboot"}
+# After these a handoff may end either way. After "cancel" it must end, and after any other it must go on.
+MAY_ROLL_BACK = {"disk full", "disk filled", "reboot"}
 
 
 class Sabotage:
@@ -29,12 +29,28 @@ class Sabotage:
         lab.sshd.start()
 
     def arm(self, request, when, fault, **more):
+        """Plan one fault, to strike "before" or "after" the next request of this name."""
         self.plan.with_suffix(".used").unlink(missing_ok=True)
+        self.plan.with_suffix(".cancelled").unlink(missing_ok=True)
         plan = {"request": request, "when": when, "fault": fault, "laptop": self.lab.laptop.environment}
         self.plan.write_text(json.dumps(plan | more))
 
     def has_struck(self):
         return self.plan.with_suffix(".used").exists()
+
+    def cancel_outcome(self):
+        """Wait for the saboteur's `handoff cancel` to end. Return the handoff's id, and the command's exit code."""
+        outcome = self.plan.with_suffix(".cancelled")
+        until(outcome.exists)
+        id, exit_code = outcome.read_text().split()
+        return id, int(exit_code)
+
+    def assert_cancelled(self):
+        """Check that the saboteur's `handoff cancel` ended its handoff, and return that handoff's id."""
+        id, exit_code = self.cancel_outcome()
+        assert exit_code == 0
+        assert self.lab.status(id)["state"] == "cancelled"
+        return id
 
 
 class Rig(Sabotage):
@@ -114,12 +130,16 @@ class Rig(Sabotage):
         if fault == "link stalled" and step != "OpenPane":
             # The link may be back between two looks of the watcher.
             assert "The link to ws stalled." in lab.worker_log(status["id"])
+        if fault == "cancel":
+            cancelled = self.assert_cancelled()
+            # A standby may be struck before `start` has claimed it. Then `start` begins another handoff.
+            assert prepared or cancelled == status["id"]
         if said[-1]["safe_to_close"]:
             assert status["safe_to_close"] and self.fenced(session)
             assert len(self.agents_there(session)) == self.prompts(session) == 1
             assert_same(self.repo, Path(status["cwd"]))
         else:
-            assert fault in MAY_ROLL_BACK
+            assert fault == "cancel" or fault in MAY_ROLL_BACK
             assert (status["state"], status["owner"]) == ("cancelled" if fault == "cancel" else "failed", "laptop")
             assert fault == "cancel" or status["error"]["hint"]
             assert not self.fenced(session) and not self.agents_there(session)
@@ -130,7 +150,9 @@ class Rig(Sabotage):
         self.arm(step, when, fault)
         lab.laptop.handoff("prepare", session, check=False)
         assert self.has_struck() and not self.fenced(session) and not self.prompts(session)
-        assert len(self.agents_there(session)) <= self.warms_up
+        assert len(self.agents_there(session)) <= (1 if self.warms_up else 0)
+        if fault == "cancel":
+            self.assert_cancelled()
         status = lab.start(session, "--prompt", session)
         assert status["safe_to_close"] and len(self.agents_there(session)) == self.prompts(session) == 1
         assert_same(self.repo, Path(status["cwd"]))
@@ -147,10 +169,12 @@ class Rig(Sabotage):
             lab.wait_for_status(status["id"], older_commits=None)
             assert lab.workstation.git(there, "rev-list", "HEAD") == lab.laptop.git(self.repo, "rev-list", "HEAD")
         else:
-            lab.wait_for_status(status["id"], state="cancelled")
+            assert self.assert_cancelled() == status["id"]
         made = (there / session).exists()
         assert lab.laptop.ask("back", status["id"])[-1]["cwd"] == str(self.repo)
-        assert (self.repo / session).exists() >= made and not (self.repo / ".git/shallow").exists()
+        if made:
+            assert (self.repo / session).exists()
+        assert not (self.repo / ".git/shallow").exists()
 
     def come_back(self, step, when, fault, **more):
         """The night's work and history arrive, at the second try if not the first."""
@@ -161,7 +185,14 @@ class Rig(Sabotage):
         first = lab.laptop.ask("back", id, check=False)[-1]
         assert self.has_struck()
         self.free_disks()
-        assert first["state"] == "returned" or fault in MAY_ROLL_BACK
+        if fault == "cancel" and step == "Revoke":
+            # The work has been fetched, so `cancel` refuses and `back` goes on.
+            assert self.cancel_outcome() == (id, 1)
+            assert first["state"] == "returned"
+        elif fault == "cancel":
+            assert self.assert_cancelled() == id
+        elif fault not in MAY_ROLL_BACK:
+            assert first["state"] == "returned"
         status = self.at_rest(id)
         assert self.fenced(session) == (status["state"] == "running")
         assert status["state"] == "running" or not self.agents_there(session)

@@ -2,6 +2,7 @@
 
 usage: saboteur.py PLAN
 PLAN is a JSON file that is used once: {"request", "when": "before" or "after", "fault", "laptop": its environment}.
+The fault "cancel" leaves the handoff's id and the exit code of `handoff cancel` in PLAN.cancelled.
 With PLAN.logout beside it, every process that a login started is ended that many seconds after that login.
 """
 
@@ -59,7 +60,7 @@ class Saboteur:
         return None
 
     def strike(self, plan: dict) -> bool:
-        """Whether the frame at hand still gets through."""
+        """Cause the fault, and return whether the frame at hand still gets through."""
         workers = [p for p in with_home(plan["laptop"]["HOME"]) if {"--as-worker", "--as-backfill"} & set(p.cmdline())]
         match plan["fault"]:
             case "worker killed":
@@ -75,7 +76,10 @@ class Saboteur:
                 # Its end is all that tells a stream's reader that something was dropped.
                 os._exit(0)
             case "cancel":
-                subprocess.run(["handoff", "cancel", plan["id"]], env=plan["laptop"], capture_output=True, timeout=60)
+                # A shell writes the outcome, since this process may end with the link that `cancel` closes.
+                script = 'handoff cancel "$1" >/dev/null 2>&1; echo "$1 $?" > "$2.draft"; mv "$2.draft" "$2"'
+                command = ["sh", "-c", script, "sh", plan["id"], self.plan.with_suffix(".cancelled")]
+                subprocess.run(command, env=plan["laptop"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
             case "disk full":
                 resource.prlimit(self.endpoint.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
             case "disk filled":
