@@ -1,4 +1,8 @@
-"""Making a checkout on this disk match a snapshot, by writing only what differs."""
+"""Making a checkout on this disk match a snapshot, by writing only what differs.
+
+Each `write_` function takes one part of a checkout from an `old` listing to a `new` one. `make_match` runs them all.
+Nothing here locks the repo or can be undone: `update` adds that for the user's own checkouts.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +23,12 @@ from handoff.system import files
 Contents = Callable[[str], Source | None]
 # Locked by the git that checks out, which outlives an endpoint whose link is cut.
 _CHECKING_OUT = "handoff-checkout"
+# Settings under which git writes a file's bytes as they are stored.
 _VERBATIM = ("core.autocrlf=false", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false")
 
 
 def create(root: Path, object_format: str) -> None:
-    """An empty repo, with none of the hooks that a template would bring."""
+    """Create an empty repo, with none of the hooks that a template would bring."""
     # `configure` writes the whole config, which would have to declare any other way of storing refs.
     git(root, "init", "-q", "--template=", f"--object-format={object_format}", env={"GIT_DEFAULT_REF_FORMAT": "files"})
     for folder in ("info", "hooks", "objects/info"):
@@ -31,6 +36,7 @@ def create(root: Path, object_format: str) -> None:
 
 
 def configure(repo: Repo, target: Checkout) -> None:
+    """Write the repo's config, excludes and shallow commits as `target` has them, and Git LFS's hook if needed."""
     uses_lfs = bool(target.lfs) and bool(shutil.which("git-lfs"))
     settings = config.render(target.config, target.object_format, uses_lfs, folds_names(repo.root))
     (repo.git_dir / "config").write_text(settings, errors="surrogateescape")
@@ -47,20 +53,23 @@ def configure(repo: Repo, target: Checkout) -> None:
 
 
 def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, writer: Writer) -> None:
+    """Change the working files from the listing `old` to the listing `new`."""
     edits = changes(old, new)
-    if edits:
-        require_no_case_clash(repo, new)
+    if not edits:
+        return
+    require_no_case_clash(repo, new)
     for name in sorted(edits, reverse=True):
         if name in old and (name not in new or FOLDER in (old[name], new[name])):
             writer.remove(name, for_a_file=new.get(name, FOLDER) != FOLDER)
     # A removal may have taken an empty folder along that is still wanted.
-    for name in [name for name, file in new.items() if file == FOLDER] if edits else []:
-        writer.folder(name)
+    for name, file in new.items():
+        if file == FOLDER:
+            writer.folder(name)
     from_git = []
-    for name, file in edits.items():
-        if file and file != FOLDER:
-            if copy := contents(hash_of(file)):
-                writer.write(name, file, copy)
+    for name, edit in edits.items():
+        if edit and edit != FOLDER:
+            if copy := contents(hash_of(edit)):
+                writer.write(name, edit, copy)
             else:
                 from_git.append(name)
     for copy, name in zip(objects.blobs(repo.root, [hash_of(new[name]) for name in from_git]), from_git, strict=True):
@@ -68,16 +77,18 @@ def write_files(repo: Repo, old: Listing, new: Listing, contents: Contents, writ
 
 
 def check_out(repo: Repo, target: Checkout) -> Checkout:
-    """Have git write an empty repo's index and unedited files, which it does faster and then knows to be clean.
+    """Have git write an empty repo's index and unedited files, and return what the checkout should now be.
 
-    Gives what the checkout should now be. git may have converted a file as it wrote it, so read them back.
+    git does that faster, and then knows the files to be clean. It may have converted a file as it wrote it, so the
+    caller must read them back.
     """
     require_no_case_clash(repo, target.files)
+    # Choose the umask with which git gives a plain file the mode that most of the target's files have.
     usual = mode_of(usual_modes(target.files)["100644"]) & 0o666
     umask = ~(usual | (usual & 0o444) >> 2) & 0o077
     modes = {"100644": f"100{0o666 & ~umask:o}", "100755": f"100{0o777 & ~umask:o}"}
-    plain = {name: file for name, file in clean_files(target.index, modes).items() if target.files.get(name) == file}
-    for name in plain:
+    unedited = {name: file for name, file in clean_files(target.index, modes).items() if target.files.get(name) == file}
+    for name in unedited:
         require_safe(name)
     write_index(repo, {}, target.index)
     with files.locked(repo.git_dir / _CHECKING_OUT) as lock:
@@ -85,20 +96,22 @@ def check_out(repo: Repo, target: Checkout) -> Checkout:
             repo.root,
             *(word for setting in _VERBATIM for word in ("-c", setting)),
             *("-c", "checkout.workers=0", "checkout-index", "-u", "-z", "--stdin"),
-            feed="".join(f"{name}\0" for name in plain),
+            feed="".join(f"{name}\0" for name in unedited),
             env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"},
             umask=umask,
             pass_fds=[lock],
         )
-    return Checkout(target.object_format, index=target.index, files=plain)
+    return Checkout(target.object_format, index=target.index, files=unedited)
 
 
 def require_no_case_clash(repo: Repo, wanted: Listing) -> None:
+    """Raise if this disk ignores case, and two of the wanted names differ only by case."""
     if folds_names(repo.root):
         require_distinct((name for name, file in wanted.items() if file != FOLDER), repo.root)
 
 
 def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> None:
+    """Change files of the git folder, such as MERGE_HEAD or LFS objects. Any other name is ignored."""
     for name, file in changes(old, new).items():
         if name in table_refs.NAMES and table_refs.are_used(repo.common):
             if file is None:
@@ -117,19 +130,26 @@ def write_state(repo: Repo, old: Listing, new: Listing, contents: Contents) -> N
 
 
 def write_lfs(repo: Repo, wanted: Listing, contents: Contents) -> None:
+    """Write those of the wanted LFS objects that the repo lacks."""
     write_state(repo, {}, {name: file for name, file in wanted.items() if not repo.state_path(name).exists()}, contents)
 
 
 def _in_index(index: Path | None) -> dict[str, str]:
+    """Return the variables that make git use this index file, if one is given."""
     return {"GIT_INDEX_FILE": str(index)} if index else {}
 
 
 def write_index(repo: Repo, old: Listing, new: Listing, index: Path | None = None) -> None:
-    """`index` is a file to write in place of the repo's own."""
-    edits, env = changes(old, new), _in_index(index)
+    """Change the index from the listing `old` to the listing `new`, with each entry's flags.
+
+    `index` is a file to write in place of the repo's own.
+    """
+    edits = changes(old, new)
+    env = _in_index(index)
     nothing = "0" * (40 if repo.object_format == "sha1" else 64)
     removals = [f"0 {nothing} 0\t{path}\0" for path in edits if path in old]
-    rows, intents = [], {}
+    rows = []
+    intents = {}
     flagged: dict[str, list[str]] = {"--skip-worktree": [], "--assume-unchanged": []}
     for path, entries in edits.items():
         for entry in entries.split(";") if entries else []:
@@ -152,7 +172,10 @@ def write_index(repo: Repo, old: Listing, new: Listing, index: Path | None = Non
 
 
 def _add_intents(repo: Repo, modes: dict[str, str], env: dict[str, str]) -> None:
-    """Only `git add` can record an intent, and it wants a file: give it stand-ins, since the real one may be gone."""
+    """Record these paths as `git add --intent-to-add` does.
+
+    Only `git add` can record an intent, and it wants a file. It is given stand-ins, since the real one may be gone.
+    """
     with tempfile.TemporaryDirectory() as folder:
         writer = Writer(Path(folder))
         for path, mode in modes.items():
@@ -171,7 +194,10 @@ def _stand_in(sink: Callable[[bytes], object]) -> None:
 
 
 def forget_sizes(repo: Repo, index: Listing, names: Iterable[str]) -> None:
-    """git takes a file for modified, without reading it, if its size is not the one that git itself wrote."""
+    """Write these index entries again, so that git forgets the sizes of their files.
+
+    git takes a file for modified, without reading it, if its size is not the one that git itself wrote.
+    """
     write_index(repo, {}, {name: index[name] for name in names if name in index})
 
 
@@ -191,7 +217,7 @@ def refresh_index(repo: Repo, index: Path | None = None) -> None:
 
 
 def write_refs(repo: Repo, old: Checkout, new: Checkout) -> None:
-    """Each ref moves only from the value in `old`."""
+    """Change the refs and HEAD from `old` to `new`. A ref moves only if it still has its value in `old`."""
     edits = changes(old.refs, new.refs)
     direct = {name: id for name, id in edits.items() if id and not id.startswith("ref: ")}
 
@@ -213,6 +239,7 @@ def write_refs(repo: Repo, old: Checkout, new: Checkout) -> None:
 
 
 def write_stashes(repo: Repo, old: list[list[str]], new: list[list[str]]) -> None:
+    """Change the list of stashes from `old` to `new`. It is written afresh unless `new` only adds to it."""
     if new[: len(old)] != old:
         git(repo.root, "update-ref", "-d", "refs/stash")
         old = []
@@ -222,14 +249,17 @@ def write_stashes(repo: Repo, old: list[list[str]], new: list[list[str]]) -> Non
 
 
 def clear_locks(repo: Repo) -> None:
-    """For a repo that is still ours alone: locks that a killed git left behind."""
+    """Delete the locks that a killed git left behind. Only for a repo that nobody but handoff uses yet."""
     with files.locked(repo.git_dir / _CHECKING_OUT):
         for lock in [*repo.git_dir.glob("*.lock"), *repo.git_dir.glob("refs/**/*.lock")]:
             lock.unlink(missing_ok=True)
 
 
 def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Contents) -> None:
-    """Files first and HEAD last, so that a half-done run looks like plain uncommitted work."""
+    """Turn the checkout `current` into `target`.
+
+    Files go first and HEAD last, so that a half-done run looks like plain uncommitted work.
+    """
     write_lfs(repo, target.lfs, contents)
     write_files(repo, current.files, target.files, contents, Writer(repo.root))
     write_index(repo, current.index, target.index)

@@ -1,4 +1,4 @@
-"""Keeping a checkout's whole state where nothing that `back` does can change it."""
+"""Backing up a checkout's whole state in a commit, where nothing that `back` does can change it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from handoff.git import apply, hashing, objects, run
-from handoff.git.checkout import FOLDER, Checkout, Listing, as_entry, hash_of, without_folders
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, as_entry, hash_of, without_folders
 from handoff.git.commits import commit, write_tree
 from handoff.git.hashing import Changed
 from handoff.git.run import AS_HANDOFF, fields, git
@@ -21,38 +21,46 @@ _LARGE_BYTES = 20_000_000
 
 
 def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message: str) -> str:
-    """Gives a commit, shaped like a stash, of the files and the index.
+    """Return a commit, shaped like a stash, of the checkout's files and index.
 
-    A ref can be pushed, so ignored, filtered and large files stay out of it: those of them that are `needed` go into
-    the private folder. A file that is not needed is left out if it changes as it is read.
+    A ref can be pushed, so ignored, filtered and large files stay out of the commit. Those of them that are `needed` go
+    into the private `folder`. A file that is not needed is left out if it changes as it is read.
     """
-    loose = {
+    unstaged = {
         name: file
         for name, file in checkout.files.items()
         if file != FOLDER and hash_of(file) not in checkout.index.get(name, "")
     }
-    filtered = _filtered(repo, loose)
-    private = filtered | set(loose).difference(checkout.index, repo.unignored())
-    private |= {name for name in loose if _size(repo.root / name) > _LARGE_BYTES}
-    unedited = filtered.intersection(checkout.index) - repo.modified() if filtered else set()
+    filtered = _filtered(repo, unstaged)
+    private = filtered | set(unstaged).difference(checkout.index, repo.unignored())
+    private |= {name for name in unstaged if _size(repo.root / name) > _LARGE_BYTES}
+    unedited = (filtered.intersection(checkout.index) - repo.modified()) if filtered else set()
     for name in (private & needed) - unedited:
         copy = Writer(dirs.private(folder)).folder(os.path.dirname(name)) / os.path.basename(name)
         copy.unlink(missing_ok=True)
         objects.link_or_copy(str(repo.root / name), str(copy))
-    stored = _store(repo, {name: file for name, file in loose.items() if name not in private}, needed)
-    listing = {
-        name: as_entry(file) if name in stored or (name not in loose and file != FOLDER) else checkout.index.get(name)
-        for name, file in checkout.files.items()
-        if file != FOLDER or checkout.index.get(name, "")[2:8] == "160000"
-    }
+    stored = _store(repo, {name: file for name, file in unstaged.items() if name not in private}, needed)
+    listing: Listing = {}
+    for name, file in checkout.files.items():
+        entry = checkout.index.get(name, "")
+        if file == FOLDER:
+            if entry[2:8] == GITLINK:
+                listing[name] = entry
+        elif name in stored or name not in unstaged:
+            listing[name] = as_entry(file)
+        elif entry:
+            listing[name] = entry
     head = [checkout.head] if checkout.head else []
     index = commit(repo, write_tree(repo, checkout.index), head, f"The index: {message}")
-    tree = write_tree(repo, {name: entry for name, entry in listing.items() if entry})
+    tree = write_tree(repo, listing)
     return commit(repo, tree, [*head, index], f"The files: {message}")
 
 
 def merge_base_tree(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:
-    """Write a tree with these files as `git add` would have taken them from `base`. None if its HEAD is just that."""
+    """Write a tree with these files as `git add` would have taken them from `base`, and return its id.
+
+    Return None if the HEAD of `base` has just that tree.
+    """
     committed = repo.tree(base.head)
     files = without_folders(base.files)
     names = {name for name in names if (as_entry(files[name]) if name in files else None) != committed.get(name)}
@@ -71,20 +79,24 @@ def merge_base_tree(repo: Repo, base: Checkout, names: Iterable[str], contents: 
 
 
 def ignored(repo: Repo, names: Iterable[str]) -> list[str]:
+    """List those of the names that git ignores."""
     return fields(git(repo.root, "check-ignore", "-z", "--stdin", feed=_listed(names), allow=[1, 128]))
 
 
 def point(repo: Repo, refs: Listing) -> None:
+    """Point each of these refs at its commit, creating it if need be."""
     if refs:
         feed = "".join(f"update {name}\0{id}\0\0" for name, id in refs.items())
         git(repo.root, "update-ref", "-m", "handoff", "-z", "--stdin", feed=feed, env=AS_HANDOFF)
 
 
 def below(repo: Repo, prefix: str) -> list[str]:
+    """List the refs whose names start with the prefix."""
     return git(repo.root, "for-each-ref", "--format=%(refname)", prefix).splitlines()
 
 
 def _listed(names: Iterable[str]) -> str:
+    """Join names as git reads them with `-z --stdin`."""
     return "".join(f"{name}\0" for name in sorted(names))
 
 
@@ -93,13 +105,16 @@ def _size(path: Path) -> int:
 
 
 def _filtered(repo: Repo, names: Iterable[str]) -> set[str]:
-    """A filter may decrypt."""
+    """Return those of the names that have a git filter, which may decrypt them."""
     rows = fields(git(repo.root, "check-attr", "-z", "--stdin", "filter", feed=_listed(names)))
     return {name for name, value in zip(rows[::3], rows[2::3], strict=True) if value not in ("unspecified", "unset")}
 
 
 def _store(repo: Repo, files: Listing, needed: set[str]) -> set[str]:
-    """Gives the names stored. `hash-object` takes neither a link nor a name with a newline."""
+    """Add the files' raw bytes to git's objects, and return the names of those that were added.
+
+    It uses `fast-import`, since `hash-object` takes neither a link nor a name with a newline.
+    """
     stored: set[str] = set()
     if not files:
         return stored

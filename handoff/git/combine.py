@@ -1,8 +1,14 @@
-"""Deciding how the workstation's work and the laptop's own edits go together. Nothing here touches the user's repo."""
+"""Deciding how the session's work on the workstation and the laptop's own edits go together.
+
+This is a three-way merge of whole checkouts: files, index, refs and stashes. `ours` is the user's checkout as it is
+now, `theirs` is the session's, and `base` is what both started from. The result is a `Plan`. Nothing here writes to the
+user's repo.
+"""
 
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,17 +33,23 @@ from handoff.git.signing import NotSigned, Signer
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts, on_disk
 
+# Refs that linked worktrees do not share.
 _OF_ONE_WORKTREE = ("refs/bisect/", "refs/rewritten/")
+# Given a name, and its base, our and their version, gives the merged version, or None if there is none.
 Resolve = Callable[[str, str, str, str], str | None]
 
 
 @dataclass
 class Plan:
+    """What `back` is to do to one checkout, or why it cannot."""
+
     # What both sides started from.
     base: Checkout
+    # What the user's checkout is to become.
     target: Checkout
     # Why the two sides cannot be combined; empty if they can.
     overlaps: list[str] = field(default_factory=list)
+    # Sentences for the user, about what was done.
     remarks: list[str] = field(default_factory=list)
     # Files from which the session discarded uncommitted work that it was sent.
     discarded: list[str] = field(default_factory=list)
@@ -56,24 +68,36 @@ class Sharing:
 
 
 class Combiner:
+    """Makes the plan for one of the user's checkouts."""
+
     def __init__(
         self, mine: Repo, returned: Repo, texts: Texts, id: str, sharing: Sharing, signer: Signer | None
     ) -> None:
-        """`returned` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones.
+        """Prepare to plan for the user's checkout `mine`, as part of the handoff `id`.
+
+        `returned` is the verified copy of the workstation's repo. It has both sides' objects, and takes new ones.
 
         `signer` is given if a merge commit must be signed.
         """
         self._signer = signer
-        self._mine, self._returned, self._texts, self._id, self._sharing = mine, returned, texts, id, sharing
+        self._mine = mine
+        self._returned = returned
+        self._texts = texts
+        self._id = id
+        self._sharing = sharing
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
 
     def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout, others: list[tuple[str, str]]) -> Plan:
+        """Return the plan that combines both sides' changes to the checkout that was `sent`.
+
+        `others` has the commits before and after each other session that has come back to this checkout meanwhile.
+        """
         discards = Discards(sent, self._returned, self._texts)
         base = discards.base(ours, self._mine, others)
         self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
-            plan.overlaps.append(f"you moved to {_short(ours.branch)}")
+            plan.overlaps.append(f"you moved to {_branch_name(ours.branch)}")
             return plan
         files = [without_folders(side.files) for side in (base, ours, theirs)]
         plan.target.files = self._three_way(*files, resolve=self._merge_file)
@@ -88,16 +112,19 @@ class Combiner:
             plan.overlaps.append("the session fetched only part of a history")
         self._plan_head(base, ours, theirs)
         self._plan_other_refs(base, ours, theirs)
-        self._check_room(ours, theirs)
+        self._check_room(ours)
+        self._plan_folders(ours, theirs)
         plan.overlaps = list(dict.fromkeys(plan.overlaps))
         plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
         moves = {name: id for name, id in changes(ours.refs, plan.target.refs).items() if id and name in ours.refs}
         plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
-        if back := [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]:
-            plan.remarks.append(f"You had stashed or discarded the session's work in {some(back)}. It is back.")
+        restored = [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]
+        if restored:
+            plan.remarks.append(f"You had stashed or discarded the session's work in {some(restored)}. It is back.")
         return plan
 
     def _three_way(self, base: Listing, ours: Listing, theirs: Listing, *, resolve: Resolve) -> Listing:
+        """Return `ours` with their changes. Where both changed a name and `resolve` fails, note an overlap."""
         edits = changes(base, theirs)
         for name, new in list(edits.items()):
             if ours.get(name) not in (base.get(name), new):
@@ -108,19 +135,23 @@ class Combiner:
         return changed(ours, edits)
 
     def _merge_entries(self, base: Listing, ours: Listing, theirs: Listing) -> Listing:
-        """Both sides may have staged or committed the same uncommitted work. Then that is what they started from."""
-        later: dict[str, str | None] = {}
+        """Merge three versions of an index or a tree.
+
+        Both sides may have staged or committed the same uncommitted work. Then that is what they started from.
+        """
+        common_work: dict[str, str | None] = {}
         for name, new in changes(base, theirs).items():
             if ours.get(name) not in (base.get(name), new):
                 entries = (base.get(name, ""), ours.get(name, ""), new or "")
                 file = self._plan.base.files.get(name, FOLDER)
                 if not self._merge_entry(name, *entries):
-                    later[name] = None if file == FOLDER else as_entry(file)
-        return self._three_way(changed(base, later), ours, theirs, resolve=self._merge_entry)
+                    common_work[name] = None if file == FOLDER else as_entry(file)
+        return self._three_way(changed(base, common_work), ours, theirs, resolve=self._merge_entry)
 
     def _merge_file(self, name: str, base: str, ours: str, theirs: str) -> str | None:
+        """Merge three versions of a working file. Return None if they conflict or are not plain files."""
         mode = _pick(*(file.partition(" ")[0] for file in (base, ours, theirs)))
-        if mode is None or any(mode_of(file) >> 12 != 0o10 for file in (base, ours, theirs)):
+        if mode is None or not all(stat.S_ISREG(mode_of(file)) for file in (base, ours, theirs)):
             return None
         if hash := _pick(hash_of(base), hash_of(ours), hash_of(theirs)):
             return f"{mode} {hash}"
@@ -129,27 +160,37 @@ class Combiner:
         return None if text is None else f"{mode} {texts.add(text)}"
 
     def _merge_entry(self, _: str, *entries: str) -> str | None:
+        """Merge three versions of an index entry. Return None if they conflict or are not plain files."""
         if any(";" in entry or not entry.startswith("H 100") for entry in entries):
             return None
-        mode, (base, ours, theirs) = _pick(*(entry[2:8] for entry in entries)), (entry[9:-2] for entry in entries)
-        id, texts = _pick(base, ours, theirs), self._texts
-        if id is None and (text := texts.merge(texts.read(ours), texts.read(base), texts.read(theirs))) is not None:
-            id = git(
-                self._returned.root, "hash-object", "-w", "--no-filters", "--stdin", feed=os.fsdecode(text)
-            ).strip()
+        mode = _pick(*(entry[2:8] for entry in entries))
+        (base, ours, theirs) = (entry[9:-2] for entry in entries)
+        id = _pick(base, ours, theirs)
+        texts = self._texts
+        if id is None:
+            text = texts.merge(texts.read(ours), texts.read(base), texts.read(theirs))
+            if text is not None:
+                store = ("hash-object", "-w", "--no-filters", "--stdin")
+                id = git(self._returned.root, *store, feed=os.fsdecode(text)).strip()
         return f"H {mode} {id} 0" if mode and id else None
 
     def _reaches(self, tip: str | None, ancestor: str | None) -> bool:
+        """Return whether `ancestor` is in the history of `tip`. None stands for the empty history."""
         if ancestor is None or tip is None:
             return ancestor is None
         return not git(self._returned.root, "rev-list", "-n1", ancestor, f"^{tip}", "--")
 
     def _rewinds(self, name: str, old: str, new: str) -> bool:
-        """A tag may name any kind of object, and is not meant to move at all."""
+        """Return whether moving the ref from `old` to `new` loses what it pointed to.
+
+        Any move of a tag does: it may name any kind of object, and is not meant to move at all.
+        """
         return not old.startswith("ref: ") and (name.startswith("refs/tags/") or not self._reaches(new, old))
 
     def _plan_head(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
-        plan, branch = self._plan, theirs.branch
+        """Choose the branch and the commit that will be checked out."""
+        plan = self._plan
+        branch = theirs.branch
         head = theirs.head
         if branch != ours.branch:
             taken = ours.refs.get(branch or "") not in (base.refs.get(branch or ""), theirs.head)
@@ -157,7 +198,7 @@ class Combiner:
             # A run that was cut may have moved the branch, and not yet HEAD.
             committed = ours.head not in (base.head, theirs.refs.get(ours.branch or "", base.head))
             if committed or taken or branch in self._busy:
-                plan.overlaps.append(f"the session moved to {_short(branch)}, and that cannot be followed here")
+                plan.overlaps.append(f"the session moved to {_branch_name(branch)}, and that cannot be followed here")
         elif theirs.head in (base.head, ours.head):
             head = ours.head
         elif ours.head != base.head:
@@ -166,39 +207,47 @@ class Combiner:
             plan.overlaps.append("you are in the middle of a merge or rebase")
         if theirs.state != base.state and ours.head not in (base.head, theirs.head):
             plan.overlaps.append("the session is in the middle of a merge or rebase, and you have committed")
-        plan.target.branch, plan.target.head = branch, head
+        plan.target.branch = branch
+        plan.target.head = head
 
     def _join(self, base: Checkout, ours: Checkout, theirs: Checkout) -> str | None:
-        """Both sides moved the branch. A commit that one of them dropped must not come back with the other."""
+        """Return the commit for a branch that both sides moved: the later one, or a new merge of the two.
+
+        A commit that one side dropped must not come back with the other, so a rewritten history is an overlap.
+        """
         if ours.head and self._reaches(ours.head, theirs.head) and self._reaches(theirs.head, base.head):
             return ours.head
-        if not (base.head and ours.head and theirs.head) or not all(
-            self._reaches(s.head, base.head) for s in (ours, theirs)
-        ):
-            self._plan.overlaps.append(f"both sides changed {_short(ours.branch)}, and one rewrote its history")
+        both_went_on = all(self._reaches(side.head, base.head) for side in (ours, theirs))
+        if not (base.head and ours.head and theirs.head and both_went_on):
+            self._plan.overlaps.append(f"both sides changed {_branch_name(ours.branch)}, and one rewrote its history")
             return ours.head
         if self._reaches(theirs.head, ours.head):
             return theirs.head
         fork = git(self._returned.root, "merge-base", ours.head, theirs.head).strip()
         tree = self._merge_entries(*map(self._returned.tree, (fork, ours.head, theirs.head)))
         self._plan.remarks.append(
-            f"Both sides committed to {_short(ours.branch)} in {self._mine.root.name}: a merge commit joins them."
+            f"Both sides committed to {_branch_name(ours.branch)} in {self._mine.root.name}: a merge commit joins them."
         )
         message = f"Merge the work of handoff {self._id}"
-        merged, parents = write_tree(self._returned, tree), [ours.head, theirs.head]
+        merged = write_tree(self._returned, tree)
+        parents = [ours.head, theirs.head]
         # A plan with overlaps is not carried out, so nobody is asked for a key.
         if self._signer is None or self._plan.overlaps:
             return commit(self._returned, merged, parents, message, author=self._mine)
         try:
             return self._signer.commit(self._mine, self._returned, merged, parents, message)
         except NotSigned as why:
-            branch = _short(ours.branch)
+            branch = _branch_name(ours.branch)
             self._plan.overlaps.append(f"both sides committed to {branch}, and a merge could not be signed ({why})")
             return ours.head
 
     def _plan_other_refs(self, base: Checkout, ours: Checkout, theirs: Checkout) -> None:
-        """A ref that cannot simply move arrives under another name. None of the user's is deleted."""
-        target, planned = self._plan.target, {self._plan.target.branch, *self._sharing.others.values()}
+        """Bring the session's changes to the refs that are not checked out.
+
+        A ref that cannot simply move arrives under another name. None of the user's is deleted.
+        """
+        target = self._plan.target
+        planned = {self._plan.target.branch, *self._sharing.others.values()}
         target.refs = refs = dict(ours.refs)
         for name, new in changes(base.refs, theirs.refs).items():
             own = refs.get(name)
@@ -219,57 +268,71 @@ class Combiner:
         if target.branch and target.head:
             refs[target.branch] = target.head
 
-    def _check_room(self, ours: Checkout, theirs: Checkout) -> None:
-        """A returning file never lands on something that no snapshot holds, such as an ignored folder."""
-        root, files = self._mine.root, self._plan.target.files
+    def _check_room(self, ours: Checkout) -> None:
+        """Note an overlap where a returning file would land on what no snapshot holds, such as an ignored folder."""
+        root = self._mine.root
+        files = self._plan.target.files
         arriving = [name for name, file in changes(ours.files, files).items() if file]
         for name in arriving:
             parents = [name[:at] for at, letter in enumerate(name) if letter == "/"]
-            blocking = [up for up in parents if up in files or (up not in ours.files and _is_no_folder(root / up))]
-            if ours.files.get(name) == FOLDER:
-                inside = [
-                    os.path.join(folder, each)
-                    for folder, folders, names in os.walk(root / name)
-                    for each in names + folders
-                ]
-                leaving = {name for name in ours.files if name not in files and ours.files[name] != FOLDER}
-                blocking += [
-                    name for path in inside if _is_no_folder(Path(path)) and os.path.relpath(path, root) not in leaving
-                ]
-            self._plan.overlaps += [f"{other} is in the way of {name}" for other in blocking[:1]]
+            blocking = [
+                parent
+                for parent in parents
+                if parent in files or (parent not in ours.files and _is_no_folder(root / parent))
+            ]
+            if blocking:
+                self._plan.overlaps.append(f"{blocking[0]} is in the way of {name}")
+            elif ours.files.get(name) == FOLDER and self._keeps_a_file(name, ours):
+                self._plan.overlaps.append(f"{name} is in the way of {name}")
+
+    def _keeps_a_file(self, folder: str, ours: Checkout) -> bool:
+        """Return whether one of the user's folders holds a file that the plan does not remove."""
+        root = self._mine.root
+        leaving = {name for name, file in ours.files.items() if name not in self._plan.target.files and file != FOLDER}
+        inside = (Path(parent, name) for parent, folders, names in os.walk(root / folder) for name in names + folders)
+        return any(_is_no_folder(path) and os.path.relpath(path, root) not in leaving for path in inside)
+
+    def _plan_folders(self, ours: Checkout, theirs: Checkout) -> None:
+        """Add both sides' folders to the plan, wherever no file is in their way."""
+        root = self._mine.root
+        files = self._plan.target.files
         # The user's folders stay, unless a file takes their place.
         files |= {
             name: FOLDER
             for name, file in ours.files.items()
             if file == FOLDER and name not in files and not _is_below(name, files)
         }
-        taken = [name for name, file in theirs.files.items() if file == FOLDER and name not in ours.files]
+        their_folders = [name for name, file in theirs.files.items() if file == FOLDER and name not in ours.files]
         files |= {
             name: FOLDER
-            for name in taken
+            for name in their_folders
             if name not in files
             and not _is_below(name, files)
-            and not any(_is_no_folder(root / up) for up in (Path(name), *Path(name).parents))
+            and not any(_is_no_folder(root / parent) for parent in (Path(name), *Path(name).parents))
         }
 
 
 def _is_no_folder(path: Path) -> bool:
+    """Return whether something other than a real folder is at the path."""
     return path.is_symlink() or (path.exists() and not path.is_dir())
 
 
 def _nests(name: str, refs: Listing) -> bool:
-    """git cannot hold both `fix` and `fix/login`."""
+    """Return whether the name clashes with a ref. git cannot hold both `fix` and `fix/login`."""
     return any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in refs)
 
 
 def _is_below(name: str, files: Listing) -> bool:
-    return any(files.get(str(up), FOLDER) != FOLDER for up in Path(name).parents)
+    """Return whether one of the name's parent folders is a file in this listing."""
+    return any(files.get(str(parent), FOLDER) != FOLDER for parent in Path(name).parents)
 
 
 def _pick(base: str, ours: str, theirs: str) -> str | None:
-    """The side that changed, if only one did."""
-    return theirs if ours in (base, theirs) else ours if theirs == base else None
+    """Return the merged value if at most one side changed it, or both changed it alike. Otherwise return None."""
+    if ours in (base, theirs):
+        return theirs
+    return ours if theirs == base else None
 
 
-def _short(branch: str | None) -> str:
+def _branch_name(branch: str | None) -> str:
     return branch.removeprefix("refs/heads/") if branch else "a detached HEAD"

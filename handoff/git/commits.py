@@ -10,8 +10,11 @@ from handoff.git.snapshot import Repo
 
 
 def write_tree(repo: Repo, index: Listing) -> str:
-    """Of a conflicted path, the last stage."""
-    rows = (f"{entries.rpartition(';')[2].split(' ', 1)[1][:-2]}\t{path}\0" for path, entries in index.items())
+    """Write a listing of the index as a tree, and return its id. A conflicted path gets its last stage."""
+    rows = []
+    for path, entries in index.items():
+        _tag, mode, id, _stage = entries.split(";")[-1].split(" ")
+        rows.append(f"{mode} {id}\t{path}\0")
     with tempfile.TemporaryDirectory() as folder:
         private = {"GIT_INDEX_FILE": f"{folder}/index"}
         git(repo.root, "update-index", "-z", "--index-info", feed="".join(rows), env=private)
@@ -19,10 +22,15 @@ def write_tree(repo: Repo, index: Listing) -> str:
 
 
 def commit(repo: Repo, tree: str, parents: list[str], message: str, author: Repo | None = None) -> str:
-    """By the user of the repo `author`, if git knows who that is."""
-    name, email = (
-        git(author.root, "config", key, allow=[1]).strip() if author else "" for key in ("user.name", "user.email")
-    )
-    identity = {key: name if key.endswith("NAME") else email for key in AS_HANDOFF} if name and email else AS_HANDOFF
+    """Write an unsigned commit, and return its id.
+
+    It is by the user of the repo `author`, if git knows who that is, and otherwise by handoff.
+    """
+    identity = AS_HANDOFF
+    if author:
+        name = git(author.root, "config", "user.name", allow=[1]).strip()
+        email = git(author.root, "config", "user.email", allow=[1]).strip()
+        if name and email:
+            identity = {key: name if key.endswith("NAME") else email for key in AS_HANDOFF}
     options = [word for parent in parents for word in ("-p", parent)]
     return git(repo.root, "commit-tree", "--no-gpg-sign", tree, *options, "-m", message, env=identity).strip()

@@ -1,4 +1,4 @@
-"""The part of a repo's configuration that travels: no command and no sign-in."""
+"""Reading a repo's git settings, and choosing those that travel. No command and no sign-in ever does."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from handoff.system import dirs
 
 # Scope, key and value.
 Settings = list[tuple[str, str, str]]
+# These travel if the repo's own file sets them.
 _OF_THE_REPO = re.compile(
     r"remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)|remote\.pushdefault"
     r"|branch\..+\.(remote|pushremote|merge|rebase|description)|submodule\..+\.(url|active|branch)|submodule\.active"
@@ -18,6 +19,7 @@ _OF_THE_REPO = re.compile(
 )
 # These decide how files read, so they travel from whichever file sets them.
 _OF_THE_FILES = re.compile(r"core\.(autocrlf|eol|filemode|sparsecheckout|sparsecheckoutcone)")
+# git, LFS or handoff writes these, so nobody misses them.
 _AUTOMATIC = re.compile(
     r"core\.(repositoryformatversion|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|worktree)"
     r"|(extensions|filter|lfs)\..+"
@@ -32,18 +34,22 @@ LFS_FILTER = [
 
 
 def read(root: Path) -> Settings:
-    """Every setting in force."""
+    """List every setting that is in force in the checkout, in the order in which git reads them."""
     listed = fields(git(root, "config", "--list", "--show-scope", "-z"))
-    pairs = [setting.partition("\n") for setting in listed[1::2]]
-    return [(scope, key, value if has else "true") for scope, (key, has, value) in zip(listed[::2], pairs, strict=True)]
+    settings = []
+    for scope, setting in zip(listed[::2], listed[1::2], strict=True):
+        key, has_value, value = setting.partition("\n")
+        settings.append((scope, key, value if has_value else "true"))
+    return settings
 
 
 def filters(settings: Settings) -> set[str]:
-    """The names of the filters that are configured."""
+    """Return the names of the filters that are configured."""
     return {key.split(".")[1] for _, key, _ in settings if key.startswith("filter.")}
 
 
 def without_sign_in(value: str) -> str:
+    """Return a URL without its user, password and query. Any other value is returned as it is."""
     url = re.fullmatch(r"((?:\w+::)?([\w+.-]+)://)(?:([^/]*)@)?([^?#]*).*", value, re.S)
     if not url:
         return value
@@ -53,6 +59,7 @@ def without_sign_in(value: str) -> str:
 
 
 def travelling(settings: Settings) -> list[list[str]]:
+    """List the settings that travel, each as key and value."""
     return [
         [key, without_sign_in(value)]
         for scope, key, value in settings
@@ -79,16 +86,23 @@ def hooks_folder(root: Path, settings: Settings) -> Path:
 
 
 def excludes(settings: Settings, common: Path) -> str:
+    """Return the ignore rules from outside the checkout: the user's global ones, then `info/exclude`."""
     named = [os.path.expanduser(value) for _, key, value in settings if key == "core.excludesfile"]
     sources = [Path(named[-1]) if named else dirs.base("XDG_CONFIG_HOME") / "git/ignore", common / "info/exclude"]
     return "\n".join(os.fsdecode(source.read_bytes()).removeprefix("\ufeff") for source in sources if source.is_file())
 
 
 def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names: bool) -> str:
-    """A whole config file. What arrives is filtered again: the receiver runs nothing that the sender chose."""
-    own = [["core.repositoryformatversion", "0"], ["core.bare", "false"], ["core.logallrefupdates", "true"]]
-    if object_format != "sha1" or any(key == "extensions.partialclone" for key, _ in settings):
-        own[0][1] = "1"
+    """Return the text of a whole config file for a repo that receives these settings.
+
+    The settings are filtered again here, so that the receiver runs nothing that the sender chose.
+    """
+    has_extensions = object_format != "sha1" or any(key == "extensions.partialclone" for key, _ in settings)
+    own = [
+        ["core.repositoryformatversion", "1" if has_extensions else "0"],
+        ["core.bare", "false"],
+        ["core.logallrefupdates", "true"],
+    ]
     if object_format != "sha1":
         own.append(["extensions.objectformat", object_format])
     if folds_names:
@@ -99,11 +113,13 @@ def render(settings: list[list[str]], object_format: str, lfs: bool, folds_names
 
 
 def as_text(settings: list[list[str]]) -> str:
+    """Return keys and values in the syntax of git's config file."""
     lines = []
     for key, value in settings:
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
-        lines.append(f"[{section}{' ' + _quoted(subsection) if subsection else ''}]\n\t{name} = {_quoted(value)}\n")
+        header = f"{section} {_quoted(subsection)}" if subsection else section
+        lines.append(f"[{header}]\n\t{name} = {_quoted(value)}\n")
     return "".join(lines)
 
 

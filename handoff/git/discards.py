@@ -1,4 +1,4 @@
-"""Which of the uncommitted work that travelled one side has since stashed or thrown away.
+"""Finding the uncommitted work that was handed off, and that one side has since stashed or thrown away.
 
 Against the checkout that was sent, `git stash` looks like an edit that deletes that work, and a merge would carry the
 deletion out. So the base of the merge is what was sent, less what the laptop has discarded.
@@ -16,20 +16,25 @@ from handoff.git.texts import Texts, on_disk
 
 
 class Discards:
+    """Compares either side's checkout with the one that was sent, to find discarded work."""
+
     def __init__(self, sent: Checkout, objects: Repo, texts: Texts) -> None:
-        """`objects` has the commits of both sides."""
-        self._sent, self._objects, self._texts = sent, objects, texts
+        """Take the checkout that was `sent`, and a repo `objects` that has the commits of both sides."""
+        self._sent = sent
+        self._objects = objects
+        self._texts = texts
         self._committed = objects.tree(sent.head)
 
     def base(self, side: Checkout, repo: Repo, others: list[tuple[str, str]]) -> Checkout:
-        """What was sent, as far as this side still has it.
+        """Return what was sent, without the work that this side has discarded.
 
-        `others` are the states before and after each other session that has come back to it. What one of those did is
-        an edit like any other.
+        `others` are the states before and after each other session that has come back to this side. What one of those
+        did is an edit like any other.
         """
-        sent, gone = self._sent, self.files(side, repo)
+        sent = self._sent
+        gone = self.files(side, repo)
         edits = [changes(*map(self._objects.tree, pair)) for pair in others if gone]
-        now = {name: as_entry(file) for name in gone if (file := side.files.get(name, FOLDER)) != FOLDER}
+        now = {name: as_entry(side.files[name]) for name in gone if side.files.get(name, FOLDER) != FOLDER}
         edited = {name for edit in edits for name in gone if name in edit and edit[name] == now.get(name)}
         unstaged = {
             name: entry
@@ -42,12 +47,13 @@ class Discards:
         return replace(sent, files=files, index=changed(sent.index, unstaged), state=state)
 
     def files(self, side: Checkout, repo: Repo) -> dict[str, str | None]:
-        """Each file that has lost uncommitted work, with the version that has only the work that is left."""
-        sent, now = without_folders(self._sent.files), without_folders(side.files)
+        """Return each file that has lost uncommitted work, with the version that has only the work that is left."""
+        sent = without_folders(self._sent.files)
+        now = without_folders(side.files)
         names = [name for name in changes(sent, now) if self._was_work(name, sent.get(name), now.get(name))]
         modified = repo.modified() if names else set()
         renamed = {hash_of(file) for name, file in now.items() if name not in sent}
-        found: dict[str, str | None] = {}
+        remaining: dict[str, str | None] = {}
         edited = []
         for name in names:
             file = now.get(name)
@@ -55,39 +61,47 @@ class Discards:
             clean = file and name in side.index and side.index[name][0] == "H" and name not in modified
             entry = side.index[name] if clean else file and as_entry(file)
             earlier = (self._committed.get(name), self._sent.index.get(name))
-            if _blob(entry) in map(_blob, earlier):
+            if _without_flags(entry) in map(_without_flags, earlier):
                 if file or hash_of(sent[name]) not in renamed:
-                    found[name] = file
+                    remaining[name] = file
             elif file and name in sent and file.startswith("10") and sent[name].startswith("10"):
                 edited.append(name)
         committed = self._texts.stored([self._committed.get(name, "")[9:-2] or "none" for name in edited])
         for name, text in zip(edited, committed, strict=True):
-            found |= self._rest(name, text, on_disk(repo.root / name), side)
-        return found
+            remaining |= self._remaining_work(name, text, on_disk(repo.root / name), side)
+        return remaining
 
     def _was_work(self, name: str, sent: str | None, now: str | None) -> bool:
+        """Return whether the file was sent with an uncommitted change, and is no longer as it was sent."""
         if sent is None:
             # A sparse checkout lacks files that nobody deleted.
             return name in self._committed and self._sent.index.get(name, "H")[0] not in "Ss"
         return as_entry(sent) not in (self._committed.get(name), now and as_entry(now))
 
-    def _rest(self, name: str, committed: bytes | None, now: bytes | None, side: Checkout) -> dict[str, str | None]:
-        """For a file that this side has edited too: the work may be gone from it in whole or in part."""
-        file, texts = self._sent.files[name], self._texts
+    def _remaining_work(
+        self, name: str, committed: bytes | None, now: bytes | None, side: Checkout
+    ) -> dict[str, str | None]:
+        """Return what `files` says of a file that this side has edited too.
+
+        The work may be gone from it in whole or in part. The result is empty if it is all still there.
+        """
+        file = self._sent.files[name]
+        texts = self._texts
         sent = texts.read(hash_of(file))
         if sent is None or now is None or _has_changes(committed or b"", sent, now):
             return {}
-        whole = None if committed is None else f"{file[:6]} {texts.add(committed)}"
+        without_work = None if committed is None else f"{file[:6]} {texts.add(committed)}"
         if self._stashed(name, side) and texts.merge(now, committed, sent) is None:
-            return {name: whole}
+            return {name: without_work}
         # Where this side has changed the very lines of that work, it is an edit like any other.
         restored = texts.merge(now, committed, sent, "--ours")
         if restored in (None, now):
             return {}
-        rest = texts.merge(sent, restored, now)
-        return {name: whole if rest is None else f"{file[:6]} {texts.add(rest)}"}
+        remaining = texts.merge(sent, restored, now)
+        return {name: without_work if remaining is None else f"{file[:6]} {texts.add(remaining)}"}
 
     def _stashed(self, name: str, side: Checkout) -> bool:
+        """Return whether one of this side's new stashes has the file as it was sent."""
         # A stash keeps untracked files in its third parent.
         new = [
             f"{id}{part}" for id, text in side.stashes if [id, text] not in self._sent.stashes for part in ("", "^3")
@@ -96,12 +110,12 @@ class Discards:
         return any(self._objects.tree(commit).get(name) == entry for commit in present(self._objects.root, new))
 
 
-def _blob(entry: str | None) -> str | None:
-    """An index entry without its flags."""
+def _without_flags(entry: str | None) -> str | None:
+    """Return an index entry without its tag."""
     return entry.partition(" ")[2] if entry else None
 
 
 def _has_changes(*texts: bytes) -> bool:
-    """Whether the third adds and removes every line that the second does to the first, wherever in the file."""
+    """Return whether the third text adds and removes every line that the second does to the first, anywhere."""
     old, new, other = (Counter(text.splitlines()) for text in texts)
     return new - old <= other - old and old - new <= old - other

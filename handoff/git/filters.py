@@ -1,4 +1,8 @@
-"""Files under a required filter, which may be what encrypts them."""
+"""Keeping the plain text of encrypted files on the laptop.
+
+Tools such as git-crypt encrypt through a git filter that is marked as required. So a file under any required filter
+travels as git stored it, unless the filter is known not to encrypt or `.worktreeinclude` names the file.
+"""
 
 from __future__ import annotations
 
@@ -14,16 +18,22 @@ NOT_ENCRYPTING = ("lfs", "nbstripout")
 
 
 def _required(settings: config.Settings) -> list[str]:
+    """List the filters that the settings mark as required."""
     values = {key: value for _, key, value in settings if re.fullmatch(r"filter\.[\w.-]+\.required", key)}
-    return [key[7:-9] for key, value in values.items() if value.lower() in ("true", "yes", "on", "1")]
+    keys = [key for key, value in values.items() if value.lower() in ("true", "yes", "on", "1")]
+    return [key.removeprefix("filter.").removesuffix(".required") for key in keys]
 
 
 def _files(root: Path, name: str) -> list[str]:
+    """List the tracked and untracked files that have this filter."""
     return fields(git(root, "ls-files", "-zco", "--exclude-standard", "--", f":(attr:filter={name})"))
 
 
 def required(root: Path, settings: config.Settings) -> list[str]:
-    """Their names. One that is known not to encrypt counts only if it has files."""
+    """List the required filters that the checkout needs.
+
+    One that is known not to encrypt counts only if it has files.
+    """
     names = _required(settings)
     # Git LFS is set up for every repo of a machine, and few use it.
     if names == ["lfs"] and not git(root, "ls-files", "-z", "--", ":(glob)**/.gitattributes"):
@@ -32,17 +42,18 @@ def required(root: Path, settings: config.Settings) -> list[str]:
 
 
 def secret(root: Path, settings: config.Settings) -> set[str]:
-    """The files whose plain text stays on this machine."""
-    found = {path for name in _required(settings) if name not in NOT_ENCRYPTING for path in _files(root, name)}
-    if found and (root / INCLUDE_FILE).is_file():
-        found -= set(fields(git(root, "ls-files", "-zcoi", f"--exclude-from={root / INCLUDE_FILE}")))
-    return found
+    """Return the files whose plain text stays on this machine."""
+    paths = {path for name in _required(settings) if name not in NOT_ENCRYPTING for path in _files(root, name)}
+    if paths and (root / INCLUDE_FILE).is_file():
+        paths -= set(fields(git(root, "ls-files", "-zcoi", f"--exclude-from={root / INCLUDE_FILE}")))
+    return paths
 
 
 def as_stored(repo: Repo, checkout: Checkout) -> None:
-    """Put what git has stored in the place of each secret file."""
+    """Change the snapshot, so that each secret file is as git has stored it. One that git lacks is left out."""
     for name in secret(repo.root, repo.settings).intersection(checkout.files):
-        entry, file = checkout.index.get(name, ""), checkout.files[name]
+        entry = checkout.index.get(name, "")
+        file = checkout.files[name]
         if entry.startswith("H ") and ";" not in entry:
             checkout.files[name] = file.replace(hash_of(file), entry.split()[2])
         else:

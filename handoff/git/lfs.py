@@ -1,4 +1,7 @@
-"""Git LFS objects that may exist nowhere else. Working files travel as plain bytes, like any other."""
+"""Finding the Git LFS objects that must travel, since they may exist nowhere else.
+
+The working files that LFS manages are not handled here: they travel as plain bytes, like any other.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _POINTER_BYTES = 1024
 
 
 def needed(root: Path, common: Path, checkout: Checkout, hasher: Hasher) -> Listing:
-    """The stored objects that the index, or a commit that no remote has, points to."""
+    """List the stored LFS objects that the index, or a commit that no remote has, points to."""
     if not (common / "lfs/objects").is_dir():
         return {}
     unpushed = git(
@@ -26,12 +29,13 @@ def needed(root: Path, common: Path, checkout: Checkout, hasher: Hasher) -> List
     staged = [entry.split() for entries in checkout.index.values() for entry in entries.split(";")]
     ids = {*unpushed.split(), *(id for tag, mode, id, _ in staged if mode != GITLINK and tag[0] not in "Ss")}
     sizes = git(root, "cat-file", "--batch-check", feed="\n".join(ids), allow=[128]).splitlines()
-    small = [row[0] for row in map(str.split, sizes) if row[1] == "blob" and 100 < int(row[2]) < _POINTER_BYTES]
-    found = {}
-    for oid in re.findall(
-        r"^oid sha256:([0-9a-f]{64})$", git(root, "cat-file", "--batch", feed="\n".join(small)), re.M
-    ):
+    maybe_pointers = [
+        row[0] for row in map(str.split, sizes) if row[1] == "blob" and 100 < int(row[2]) < _POINTER_BYTES
+    ]
+    pointers = git(root, "cat-file", "--batch", feed="\n".join(maybe_pointers))
+    stored = {}
+    for oid in re.findall(r"^oid sha256:([0-9a-f]{64})$", pointers, re.M):
         name = f"lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}"
         if (common / name).is_file():
-            found[name] = hasher.describe(os.path.relpath(common / name, hasher.folder), (common / name).lstat())
-    return found
+            stored[name] = hasher.describe(os.path.relpath(common / name, hasher.folder), (common / name).lstat())
+    return stored

@@ -1,4 +1,4 @@
-"""What is too large to travel, found out quickly."""
+"""Refusing a checkout that is too large to travel, quickly and before its files are read."""
 
 from __future__ import annotations
 
@@ -19,10 +19,15 @@ _SAMPLE_SECONDS = 2.0
 
 
 def listing(root: Path, *options: str) -> list[str]:
-    """The names that `ls-files` gives. It is cut off at the limit, not read to its end."""
+    """Return what `git ls-files` lists with these options.
+
+    Raise as soon as there are too many files, without reading to the end, and if a folder cannot be read.
+    """
     with run.start(root, "ls-files", "-z", *options) as process:
         assert process.stdout and process.stderr
-        chunks, count, complaint = [], 0, b""
+        chunks = []
+        count = 0
+        complaint = b""
         pipes = [process.stdout.fileno(), process.stderr.fileno()]
         while pipes:
             pipe = select.select(pipes, [], [])[0][0]
@@ -46,6 +51,7 @@ def listing(root: Path, *options: str) -> list[str]:
 
 
 def require_light(root: Path, names: list[str]) -> None:
+    """Raise if these files together are too large to travel."""
     total = 0
     for name in names:
         with suppress(OSError):
@@ -55,7 +61,7 @@ def require_light(root: Path, names: list[str]) -> None:
 
 
 def refuse_home(root: Path) -> None:
-    """A repo that is the home folder holds the user's keys, however small it is."""
+    """Raise if the repo holds the home folder, and so the user's keys, however small it is."""
     if not Path.home().resolve().is_relative_to(root):
         return
     names: list[str] = []
@@ -71,6 +77,7 @@ def refuse_home(root: Path) -> None:
 
 
 def too_large(root: Path, why: str, names: list[str], hint: str = "") -> Failure:
+    """Return the error for a repo that is too large. It names the largest folders, from a sample of `names`."""
     weights: Counter[str] = Counter()
     step = len(names) // 50_000 + 1
     for name in names[::step]:

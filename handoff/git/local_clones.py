@@ -1,4 +1,4 @@
-"""Finding a clone on this machine whose objects spare the link."""
+"""Finding a clone of a repo on this machine, so that the objects which it has need not cross the link."""
 
 from __future__ import annotations
 
@@ -13,8 +13,12 @@ from handoff.git.snapshot import Repo
 
 
 def find(hint: RepoHint, earlier: list[Path]) -> tuple[Path | None, list[str]]:
-    """The git folder that has most of the hint's commits, and which those are."""
-    name, home = glob.escape(Path(hint.source).name), Path.home()
+    """Return the git folder that has most of the hint's commits, and those commits.
+
+    It looks at `earlier` handoffs' checkouts, at the same path as on the laptop, and at namesakes near the home folder.
+    """
+    name = glob.escape(Path(hint.source).name)
+    home = Path.home()
     nearby = [path for pattern in (name, f"[!.]*/{name}") for path in home.glob(pattern)]
     best: tuple[Path | None, list[str]] = (None, [])
     same_path = [home / hint.below_home] if hint.below_home else []
@@ -23,9 +27,9 @@ def find(hint: RepoHint, earlier: list[Path]) -> tuple[Path | None, list[str]]:
             if (folder / ".git").exists():
                 repo = Repo(folder)
                 if repo.object_format == hint.object_format and objects.is_good_seed(repo.common):
-                    best = max(
-                        best, (repo.common, objects.whole_commits(folder, hint.commits)), key=lambda s: len(s[1])
-                    )
+                    commits = objects.whole_commits(folder, hint.commits)
+                    if len(commits) > len(best[1]):
+                        best = (repo.common, commits)
         if len(best[1]) == len(hint.commits):
             break
     return best

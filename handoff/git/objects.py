@@ -18,23 +18,25 @@ from handoff.git.run import git, present, revisions
 
 
 def sample_commits(root: Path) -> list[str]:
-    """Commits to ask the other side about: the tips, the latest commits, and ever sparser older ones."""
+    """List commits to ask the other side about: the tips, the latest commits, and ever sparser older ones."""
     tips = git(root, "for-each-ref", "--count=200", "--sort=-committerdate", "--format=%(objectname)").split()
-    line = git(root, "rev-list", "--first-parent", "-n4096", "HEAD", "--", allow=[128]).split()
-    return list(
-        dict.fromkeys([*line[:32], *(line[2**n - 1] for n in range(6, 13) if 2**n <= len(line)), *line[-1:], *tips])
-    )
+    ancestors = git(root, "rev-list", "--first-parent", "-n4096", "HEAD", "--", allow=[128]).split()
+    older = [ancestors[2**power - 1] for power in range(6, 13) if 2**power <= len(ancestors)]
+    return list(dict.fromkeys([*ancestors[:32], *older, *ancestors[-1:], *tips]))
 
 
 def whole_commits(root: Path, ids: list[str]) -> list[str]:
-    """Those of the commits that a ref reaches, and whose history is therefore all there."""
+    """List those of the commits that a ref reaches, and whose history is therefore all there."""
     commits = [id for id, kind in present(root, ids).items() if kind == "commit"]
-    loose = git(root, "rev-list", "--stdin", "--not", "--all", feed="\n".join(commits)).split() if commits else []
-    return sorted(set(commits).difference(loose))
+    unreachable = git(root, "rev-list", "--stdin", "--not", "--all", feed="\n".join(commits)).split() if commits else []
+    return sorted(set(commits).difference(unreachable))
 
 
 def is_good_seed(common: Path) -> bool:
-    """A shallow, partial or borrowing clone lacks objects that it seems to have."""
+    """Return whether a new repo can take its objects from this git folder.
+
+    A shallow, partial or borrowing clone will not do, since it lacks objects that it seems to have.
+    """
     objects = common / "objects"
     lacking = (common / "shallow").exists() or (objects / "info/alternates").exists()
     return not lacking and not any(objects.glob("pack/*.promisor"))
@@ -55,6 +57,7 @@ def link(source: Path, target: Path) -> None:
 
 
 def link_or_copy(source: str, target: str) -> None:
+    """Hard-link a file, or copy it where that cannot be done. A target that exists is left alone."""
     with suppress(FileExistsError):
         try:
             os.link(source, target, follow_symlinks=False)
@@ -73,7 +76,10 @@ def pack(
     output: IO[bytes],
     boundary: Iterable[str] = (),
 ) -> None:
-    """The commits of the `boundary` count as having no parents."""
+    """Write to `output` a pack of the objects that `wanted` reaches and `have` does not.
+
+    The commits of the `boundary` count as having no parents.
+    """
     lines = [*(f"--shallow {id}" for id in boundary), *wanted, *(f"^{id}" for id in have)]
     feed = "".join(f"{line}\n" for line in lines)
     # A delta against a blob that a partial clone never fetched could not be undone there.
@@ -84,8 +90,8 @@ def pack(
 def unpack(root: Path, pack: Path, partial: bool) -> str:
     """Add a pack to the repo, and return the hash that it is named by there."""
     with open(pack, "rb") as file:
-        said = git(root, "index-pack", "--stdin", "--fix-thin", *(["--promisor"] if partial else []), stdin=file)
-    return said.split()[1]
+        output = git(root, "index-pack", "--stdin", "--fix-thin", *(["--promisor"] if partial else []), stdin=file)
+    return output.split()[1]
 
 
 def repack(root: Path, common: Path, wanted: Iterable[str], have: Iterable[str], partial: bool) -> str:
@@ -107,18 +113,20 @@ def remove_pack(common: Path, hash: str) -> None:
 
 
 def require_connected(root: Path, tips: list[str], have: list[str], partial: bool) -> None:
+    """Raise unless the repo has every object that `tips` reach, beyond those that `have` reaches."""
     feed = revisions(tips, have)
     missing = "allow-promisor" if partial else "error"
     git(root, "rev-list", "--quiet", "--objects", "--stdin", f"--missing={missing}", feed=feed)
 
 
 def blobs(root: Path, ids: list[str]) -> Iterator[Callable[[Callable[[bytes], object]], None]]:
-    """For each id in turn, a function that pours the blob into a sink. It must be called before the next is taken."""
+    """Yield for each id a function that copies the blob into a sink. Call each before taking the next."""
     if not ids:
         return
     with run.start(root, "cat-file", "--batch", "--buffer", bufsize=1 << 16) as process:
         assert process.stdin and process.stdout
-        requests, answers = process.stdin, process.stdout
+        requests = process.stdin
+        answers = process.stdout
 
         def ask() -> None:
             with suppress(BrokenPipeError), requests:

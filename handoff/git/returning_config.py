@@ -1,4 +1,4 @@
-"""Git's settings on the way home.
+"""Deciding which git settings come back to the laptop with a session's work.
 
 A setting from the workstation could redirect or force the user's next push. So the user's repo takes only the upstream
 of a branch that the session made, and a copy that stays on the laptop gets the settings of the user's own checkout.
@@ -29,6 +29,7 @@ _LENDER = "handoff.checkout"
 
 
 def _by_key(pairs: Pairs) -> dict[str, list[str]]:
+    """Group the values of settings by their key."""
     values: dict[str, list[str]] = {}
     for key, value in pairs:
         values.setdefault(key, []).append(value)
@@ -40,8 +41,9 @@ def new_upstreams(sent: Checkout, ours: Checkout, theirs: Checkout, refs: Listin
 
     `refs` are the user's refs once the work has arrived.
     """
-    own, brought = _by_key(ours.config), _by_key(theirs.config)
-    found = []
+    own = _by_key(ours.config)
+    brought = _by_key(theirs.config)
+    upstreams = []
     for ref, commit in theirs.refs.items():
         if not ref.startswith("refs/heads/") or ref in sent.refs or refs.get(ref) != commit:
             continue
@@ -53,13 +55,14 @@ def new_upstreams(sent: Checkout, ours: Checkout, theirs: Checkout, refs: Listin
         # A run that was cut may have written one of the two.
         is_free = all(own.get(key, [value]) == [value] for key, value in pairs)
         if is_known and is_free and merge.startswith("refs/heads/"):
-            found += pairs
-    return found
+            upstreams += pairs
+    return upstreams
 
 
 def changed_keys(old: Pairs, new: Pairs, own: Pairs) -> list[str]:
     """List the settings that the session added or changed, and that have another value in `own`."""
-    before, here = _by_key(old), _by_key(own)
+    before = _by_key(old)
+    here = _by_key(own)
     return [
         key
         for key, values in _by_key(new).items()
@@ -94,6 +97,7 @@ def lend(original: Repo, copy: Repo, theirs: Checkout, upstreams: Pairs) -> None
     with open(copy.git_dir / "config", "a", errors="surrogateescape") as file:
         file.write(config.as_text(lent))
     # git-crypt looks for its keys in the git folder.
-    keys, link = original.common / "git-crypt", copy.common / "git-crypt"
+    keys = original.common / "git-crypt"
+    link = copy.common / "git-crypt"
     if keys.is_dir() and not link.is_symlink() and not link.exists():
         link.symlink_to(keys)

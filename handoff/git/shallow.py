@@ -1,4 +1,8 @@
-"""Sending a repo's tip first, and its old commits afterwards. The sender's repo is only read."""
+"""`start --shallow`: sending a repo's newest commits first, and its old ones after the session has started.
+
+A `Cut` says where the history is divided. The receiver's repo is a shallow clone until `deepen` adds the rest. The
+sender's repo is only read.
+"""
 
 from __future__ import annotations
 
@@ -13,45 +17,56 @@ from handoff.git.checkout import Checkout, Listing
 from handoff.git.run import AS_HANDOFF, git, present
 from handoff.git.snapshot import Repo
 
-# The most recent commits go first, as many as fit. Below the last figure, nothing is worth sending later.
-_RECENT, _RECENT_BYTES, _WORTH_BYTES = (50, 10, 1), 1_000_000, 2_000_000
+# How many recent commits go with the tip: the first of these counts that adds less than _RECENT_BYTES.
+_RECENT = (50, 10, 1)
+_RECENT_BYTES = 1_000_000
+# A history that is smaller than this is not worth sending later.
+_WORTH_BYTES = 2_000_000
 _MOST_FROM_UPSTREAM = 200
 
 
 @dataclass
 class Cut:
-    # Commits that go without their parents, and refs that wait for theirs.
+    """The line between the commits that are sent at once and those that follow."""
+
+    # Commits that go without their parents.
     boundary: list[str] = field(default_factory=list)
+    # Refs that wait until their commits have been sent.
     refs: Listing = field(default_factory=dict)
 
     @property
     def tips(self) -> list[str]:
-        """What the commits that follow later hang from."""
+        """List the commits from which those that follow later are reached."""
         return self.boundary + [id for id in self.refs.values() if not id.startswith("ref: ")]
 
 
-def _commits(root: Path, *words: str, feed: Iterable[str] = ()) -> list[str]:
-    return git(
-        root, "rev-list", "--stdin", *words, "--", feed="".join(f"{line}\n" for line in feed), allow=[128]
-    ).split()
+def _rev_list(root: Path, *words: str, feed: Iterable[str] = ()) -> list[str]:
+    """Run `git rev-list` on the revisions in `feed`, and return what it prints."""
+    lines = "".join(f"{line}\n" for line in feed)
+    return git(root, "rev-list", "--stdin", *words, "--", feed=lines, allow=[128]).split()
 
 
-def _weight(root: Path, *words: str, feed: Iterable[str]) -> int:
-    return int("".join(_commits(root, "--objects", "--disk-usage", *words, feed=feed)) or 0)
+def _disk_bytes(root: Path, *words: str, feed: Iterable[str]) -> int:
+    """Return how many bytes the objects of these revisions take on the disk."""
+    return int("".join(_rev_list(root, "--objects", "--disk-usage", *words, feed=feed)) or 0)
 
 
 def tip_bytes(root: Path) -> int:
-    return _weight(root, "--no-walk", feed=["HEAD"])
+    """Return how many bytes HEAD's commit and files take in git, without any history."""
+    return _disk_bytes(root, "--no-walk", feed=["HEAD"])
 
 
 def find(root: Path, checkouts: list[Checkout], have: list[str]) -> Cut | None:
-    """For a repo and its linked worktrees. None if it lacks commits itself, or the receiver lacks too little."""
+    """Choose the cut for a repo and its linked worktrees, given the commits that the receiver already has.
+
+    Return None if the repo lacks commits itself, or if the receiver lacks too little for a cut to pay.
+    """
     own = checkouts[0]
     if own.shallow or own.partial or not own.head:
         return None
-    first = _first(root, checkouts)
-    unsent = _weight(root, feed=[*own.tips, *(f"^{id}" for id in have)])
-    if unsent - _weight(root, "--no-walk", feed=first) < _WORTH_BYTES:
+    first = _needed_first(root, checkouts)
+    unsent = _disk_bytes(root, feed=[*own.tips, *(f"^{id}" for id in have)])
+    if unsent - _disk_bytes(root, "--no-walk", feed=first) < _WORTH_BYTES:
         return None
     rows = git(root, "rev-list", "--stdin", "--no-walk", "--parents", feed="".join(f"{id}\n" for id in first))
     parents = {id: rest for id, *rest in map(str.split, rows.splitlines())}
@@ -62,9 +77,12 @@ def find(root: Path, checkouts: list[Checkout], have: list[str]) -> Cut | None:
     later = {name: id for (name, id), commit in zip(direct.items(), peeled.split(), strict=True) if commit not in first}
     later |= {name: id for name, id in own.refs.items() if id.removeprefix("ref: ") in later}
     # A merge with one parent left out goes without both, so what lies behind it may not cross at all.
-    ends, seen, waiting = set(), set(), [*peeled.split(), *(tip for checkout in checkouts for tip in checkout.tips)]
+    ends = set()
+    seen = set()
+    waiting = [*peeled.split(), *(tip for checkout in checkouts for tip in checkout.tips)]
     while waiting:
-        if (id := waiting.pop()) in parents and id not in seen:
+        id = waiting.pop()
+        if id in parents and id not in seen:
             seen.add(id)
             if first.issuperset(parents[id]):
                 waiting += parents[id]
@@ -73,62 +91,80 @@ def find(root: Path, checkouts: list[Checkout], have: list[str]) -> Cut | None:
     return Cut(sorted(ends), later)
 
 
-def _first(root: Path, checkouts: list[Checkout]) -> set[str]:
-    """The commits that the work needs at once."""
-    own, heads = checkouts[0], [checkout.head for checkout in checkouts if checkout.head]
-    tip, latest = _weight(root, "--no-walk", feed=heads), _commits(root, f"-n{_RECENT[0]}", feed=heads[:1])
-    recent = (latest[:n] + _commits(root, "--no-walk", "--merges", "--parents", feed=latest[:n]) for n in _RECENT)
-    fitting = (ids for ids in recent if _weight(root, "--no-walk", feed=heads + ids) < tip + _RECENT_BYTES)
-    found = {*heads, *next(fitting, [])}
+def _needed_first(root: Path, checkouts: list[Checkout]) -> set[str]:
+    """Return the commits that the work needs at once."""
+    own = checkouts[0]
+    heads = [checkout.head for checkout in checkouts if checkout.head]
+    tip = _disk_bytes(root, "--no-walk", feed=heads)
+    latest = _rev_list(root, f"-n{_RECENT[0]}", feed=heads[:1])
+    needed = set(heads)
+    for count in _RECENT:
+        recent = latest[:count] + _rev_list(root, "--no-walk", "--merges", "--parents", feed=latest[:count])
+        if _disk_bytes(root, "--no-walk", feed=heads + recent) < tip + _RECENT_BYTES:
+            needed.update(recent)
+            break
     # These are of no use without their parents.
-    resting = [id for checkout in checkouts for id in checkout.pinned] + [id for id, _ in own.stashes]
+    with_parents = [id for checkout in checkouts for id in checkout.pinned] + [id for id, _ in own.stashes]
     if git(root, "for-each-ref", "--count=1", "refs/remotes"):
-        resting += _commits(root, "--branches", "--not", "--remotes", feed=heads)
-    found.update(_commits(root, "--no-walk", "--parents", feed=resting) if resting else [])
-    found.update(_commits(root, f"-n{_MOST_FROM_UPSTREAM}", "--boundary", "HEAD..@{upstream}"))
-    for checkout in (checkout for checkout in checkouts if checkout.head and checkout.pinned):
-        found.update(git(root, "merge-base", "--all", checkout.head or "", *checkout.pinned, allow=[1]).split())
-    return {id.removeprefix("-") for id in found}
+        with_parents += _rev_list(root, "--branches", "--not", "--remotes", feed=heads)
+    needed.update(_rev_list(root, "--no-walk", "--parents", feed=with_parents) if with_parents else [])
+    needed.update(_rev_list(root, f"-n{_MOST_FROM_UPSTREAM}", "--boundary", "HEAD..@{upstream}"))
+    for checkout in checkouts:
+        if checkout.head and checkout.pinned:
+            needed.update(git(root, "merge-base", "--all", checkout.head, *checkout.pinned, allow=[1]).split())
+    return {id.removeprefix("-") for id in needed}
 
 
 def apply(cut: Cut, checkout: Checkout, in_use: set[str | None]) -> None:
-    """Make it what the receiver is to have. A ref that has moved since the cut, or is checked out, goes at once."""
+    """Change the snapshot into the shallow clone that the receiver is to have."""
     checkout.shallow = "".join(f"{id}\n" for id in cut.boundary)
     hide(cut, checkout, in_use)
 
 
 def hide(cut: Cut, checkout: Checkout, in_use: set[str | None]) -> None:
+    """Remove from the snapshot the refs that wait. One that has moved since the cut, or is checked out, stays."""
     waiting = {name for name, id in cut.refs.items() if checkout.refs.get(name) == id and name not in in_use}
     checkout.refs = {name: id for name, id in checkout.refs.items() if name not in waiting}
 
 
 def pack_rest(root: Path, cut: Cut, have: list[str], output: IO[bytes]) -> None:
+    """Write to `output` a pack of the old commits that the cut held back."""
     trees = git(root, "rev-parse", *(f"{id}^{{tree}}" for id in cut.boundary[:100])).split()
     wanted = present(root, cut.tips)
     objects.pack(root, wanted, [*trees, *present(root, have)], False, output)
 
 
 def deepen(repo: Repo, cut: Cut, pack: Path) -> None:
-    """Can be repeated. A ref that the session has made under the same name stays."""
+    """Add the pack of old commits to a shallow repo, and create the refs that waited for them.
+
+    It can be repeated. A ref that the session has made under the same name stays.
+    """
     objects.unpack(repo.root, pack, False)
     feed = "".join(f"{id}\n" for id in cut.boundary)
     git(repo.root, "rev-list", "--quiet", "--objects", "--stdin", feed=feed, env={"GIT_SHALLOW_FILE": os.devnull})
-    path, whole = repo.common / "shallow", set(cut.boundary)
+    path = repo.common / "shallow"
+    whole = set(cut.boundary)
     if path.exists():
         # git's own lock, which a fetch of the session's may hold.
-        with open(lock := path.with_suffix(".lock"), "x") as draft:
-            draft.writelines(left := [f"{id}\n" for id in path.read_text().split() if id not in whole])
+        lock = path.with_suffix(".lock")
+        with open(lock, "x") as draft:
+            left = [f"{id}\n" for id in path.read_text().split() if id not in whole]
+            draft.writelines(left)
         lock.replace(path)
         if not left:
             path.unlink()
     taken = set(git(repo.root, "for-each-ref", "--format=%(refname)").split())
     here = present(repo.root, cut.tips)
     # No ref can lie below another.
-    above = {name.rsplit("/", depth)[0] for name in taken for depth in range(name.count("/"))}
-    free = [
-        n for n in cut.refs if n not in above and taken.isdisjoint(n.rsplit("/", d)[0] for d in range(n.count("/")))
-    ]
+    above = {prefix for name in taken for prefix in _with_parents(name)}
+    free = [name for name in cut.refs if name not in above and taken.isdisjoint(_with_parents(name))]
     orders = "".join(f"create {name}\0{cut.refs[name]}\0" for name in free if cut.refs[name] in here)
     git(repo.root, "update-ref", "-z", "--stdin", feed=orders, env=AS_HANDOFF)
-    for name in (name for name in free if cut.refs[name].startswith("ref: ")):
-        git(repo.root, "symbolic-ref", "--", name, cut.refs[name].removeprefix("ref: "), env=AS_HANDOFF)
+    for name in free:
+        if cut.refs[name].startswith("ref: "):
+            git(repo.root, "symbolic-ref", "--", name, cut.refs[name].removeprefix("ref: "), env=AS_HANDOFF)
+
+
+def _with_parents(ref: str) -> list[str]:
+    """List a ref's name and the names above it: refs/heads/a/b, refs/heads/a and refs/heads."""
+    return [ref.rsplit("/", depth)[0] for depth in range(ref.count("/"))]

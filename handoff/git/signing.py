@@ -49,7 +49,8 @@ class Signer:
                 output, complaint = process.communicate(timeout=SIGNING_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
-                output, complaint = b"", f"the key was not unlocked in {SIGNING_SECONDS} s".encode()
+                output = b""
+                complaint = f"the key was not unlocked in {SIGNING_SECONDS} s".encode()
         if not output:
             self._failure = one_line(os.fsdecode(complaint), 200) or "git gave no reason"
             raise NotSigned(self._failure)

@@ -1,4 +1,7 @@
-"""Reading a checkout without writing a byte to it."""
+"""Taking a snapshot of a checkout on this disk, without writing a byte to it.
+
+A snapshot hashes each file as it is on the disk, and not as git sees it through its filters.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ from handoff.git.hashing import Changed, Hasher, blob_hash
 from handoff.git.run import fields, git, present
 from handoff.git.writer import folds_names, one_spelling
 
+# Files of the git folder that travel: those of a merge, rebase or bisect under way, and the sparse patterns.
 STATE = re.compile(
     r"(MERGE_(HEAD|MSG|MODE|AUTOSTASH)|(CHERRY_PICK|REVERT|REBASE)_HEAD|SQUASH_MSG|BISECT_[A-Z_]+"
     r"|info/(sparse-checkout|attributes)|(rebase-merge|rebase-apply|sequencer)/.+)"
@@ -39,12 +43,15 @@ class Repo:
         self.object_format, _, git_dir = answer.partition("\n")
         self.git_dir = Path(git_dir[:-1])
         pointer = self.git_dir / "commondir"
+        # The git folder that linked worktrees share. For a main checkout it is `git_dir`.
         self.common = (self.git_dir / pointer.read_text().rstrip("\n")).resolve() if pointer.exists() else self.git_dir
-        # Of the last snapshot: folders that are repos of their own, and ignored files that travel.
+        # The last snapshot's folders that are repos of their own.
         self.nested: list[str] = []
+        # Its ignored files that travel, since `.worktreeinclude` names them.
         self.included: list[str] = []
-        # Of the last lenient one: files that were left out.
+        # The files that it left out because they changed as they were read, if it was lenient.
         self.unsteady: list[str] = []
+        # The size of its files.
         self.bytes = 0
         # git's settings as the last snapshot read them.
         self.settings: config.Settings = []
@@ -55,7 +62,7 @@ class Repo:
         self._tree: tuple[str | None, Listing] = (None, {})
 
     def tree(self, commit: str | None) -> Listing:
-        """The commit's files, as the index would list them."""
+        """Return the commit's files, as the index would list them."""
         if commit != self._tree[0]:
             rows = fields(git(self.root, "ls-tree", "-rz", "--full-tree", commit)) if commit else []
             parsed = (row.partition("\t") for row in rows)
@@ -63,9 +70,10 @@ class Repo:
         return self._tree[1]
 
     def snapshot(self, also: Iterable[str] = (), lenient: bool = False) -> Checkout:
-        """`also` names files to look at even if they are ignored now, so that none seems deleted by a new rule.
+        """Read the whole checkout: refs, index, files and any operation under way.
 
-        `lenient` leaves out a file that changes as it is read.
+        `also` names files to look at even if they are ignored now, so that none seems deleted by a new rule. `lenient`
+        leaves out a file that changes as it is read, where otherwise `Changed` is raised.
         """
         checkout = Checkout(self.object_format)
         with ThreadPoolExecutor(2) as pool:
@@ -81,11 +89,13 @@ class Repo:
         return checkout
 
     def _read_refs(self, checkout: Checkout) -> None:
+        """Fill in the checkout's HEAD, refs, stashes and settings."""
         listed = git(self.root, "for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)", *_REFS)
         for row in listed.split("\n")[:-1]:
             id, name, target = row[1:].split(" ")
             checkout.refs[name] = f"ref: {target}" if target else id
-            checkout.branch = name if row[0] == "*" else checkout.branch
+            if row[0] == "*":
+                checkout.branch = name
         # A branch with no commit is not listed.
         checkout.branch = checkout.branch or git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
         checkout.head = checkout.refs.get(checkout.branch or "")
@@ -95,7 +105,8 @@ class Repo:
             rows = fields(git(self.root, "log", "-g", "-z", "--format=%H %gs", "refs/stash", "--"))
             checkout.stashes = [row.split(" ", 1) for row in reversed(rows)]
         settings = self.settings = config.read(self.root)
-        checkout.config, checkout.excludes = config.travelling(settings), config.excludes(settings, self.common)
+        checkout.config = config.travelling(settings)
+        checkout.excludes = config.excludes(settings, self.common)
         # Of the remotes' branches, only those that something here follows are worth their objects.
         followed = {value.removeprefix("refs/heads/") for key, value in checkout.config if key.endswith(".merge")}
         followed |= {"HEAD", "main", "master"}
@@ -114,6 +125,7 @@ class Repo:
         return index
 
     def _mark_intent_to_add(self, checkout: Checkout) -> None:
+        """Tag the entries of `git add --intent-to-add`, which `ls-files` shows as empty files."""
         empty = {path for path, entry in checkout.index.items() if entry[9:-2] in _EMPTY_BLOBS}
         if not empty:
             return
@@ -124,19 +136,20 @@ class Repo:
             checkout.index[path] = f"{checkout.index[path][0]}N{checkout.index[path][1:]}"
 
     def unignored(self) -> list[str]:
-        """Untracked files that no rule hides."""
+        """List the untracked files that git does not ignore."""
         return limits.listing(self.root, "--others", "--exclude-standard")
 
     def modified(self) -> set[str]:
-        """Tracked files that differ from the index as git sees them, through its filters."""
+        """Return the tracked files that differ from the index as git sees them, through its filters."""
         words = ("status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
         return {row[3:] for row in fields(git(self.root, *words)) if row[1] != " "}
 
     def ignored(self) -> list[str]:
-        """Ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
+        """List the ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
         return fields(git(self.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
 
     def unmatched_includes(self) -> list[str]:
+        """List the lines of `.worktreeinclude` that match no file."""
         path = self.root / INCLUDE_FILE
         text = os.fsdecode(path.read_bytes()).removeprefix("\ufeff") if path.is_file() else ""
         lines = [line for line in map(str.rstrip, text.split("\n")) if line and not line.startswith(("#", "!"))]
@@ -147,6 +160,7 @@ class Repo:
         ]
 
     def _untracked(self) -> list[str]:
+        """List the untracked files and folders that travel, with the ignored ones that `.worktreeinclude` names."""
         # The second listing adds empty folders. Alone, it would miss a folder that has taken a tracked file's place.
         names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
         self.included = []
@@ -156,14 +170,18 @@ class Repo:
         return [name.rstrip("/") for name in names + self.included]
 
     def _read_files(self, checkout: Checkout, names: list[str], lenient: bool) -> None:
-        prefix, real_folders = f"{self.root}/", {"": True}
+        """Hash these files into the checkout. One that is gone, or lies beyond a link, is passed over."""
+        prefix = f"{self.root}/"
+        real_folders = {"": True}
 
         def is_real(folder: str) -> bool:
             if folder not in real_folders:
                 real_folders[folder] = is_real(folder.rpartition("/")[0]) and not os.path.islink(prefix + folder)
             return real_folders[folder]
 
-        self.nested, self.unsteady, total = [], [], 0
+        self.nested = []
+        self.unsteady = []
+        total = 0
         for name in names:
             folder = name.rpartition("/")[0]
             if not (real_folders.get(folder) or is_real(folder)):
@@ -191,6 +209,7 @@ class Repo:
         self.bytes = total
 
     def _note_folder(self, name: str, checkout: Checkout) -> None:
+        """Record the folder if it is a repo of its own. Raise if it is a submodule that has lost its repo."""
         folder = self.root / name
         if os.path.lexists(folder / ".git") and git(folder, "rev-parse", "--show-prefix", allow=[128]) == "\n":
             self.nested.append(name)
@@ -198,6 +217,7 @@ class Repo:
             raise _cannot_travel(str(folder), "is a submodule with files but no repo")
 
     def _read_state(self, checkout: Checkout) -> None:
+        """Fill in the state files of a merge, rebase or bisect under way, and the commits that they name."""
         names = [*os.listdir(self.git_dir), "info/sparse-checkout", "info/attributes"]
         for folder in {"rebase-merge", "rebase-apply", "sequencer"}.intersection(names):
             names += [str(path.relative_to(self.git_dir)) for path in (self.git_dir / folder).rglob("*")]
@@ -218,8 +238,10 @@ class Repo:
         checkout.shallow = shallow.read_text() if shallow.exists() else ""
 
     def state_path(self, name: str) -> Path:
-        return (self.common if name == "info/attributes" or name.startswith("lfs/") else self.git_dir) / name
+        """Return where a state file or an LFS object of this checkout lies."""
+        is_shared = name == "info/attributes" or name.startswith("lfs/")
+        return (self.common if is_shared else self.git_dir) / name
 
 
 def _cannot_travel(path: str, why: str) -> Failure:
-    return Failure("cannot_travel", f"{path} {why}, so it cannot travel.", "Mend or remove it, or have git ignore it.")
+    return Failure("cannot_travel", f"{path} {why}, so it cannot travel.", "Fix or remove it, or have git ignore it.")

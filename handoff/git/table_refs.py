@@ -13,11 +13,12 @@ NAMES = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "B
 
 
 def are_used(common: Path) -> bool:
+    """Return whether the repo with this git folder keeps its refs in reftable format."""
     return (common / "reftable").is_dir()
 
 
 def read(root: Path) -> dict[str, bytes]:
-    """Return the bytes that each one's file would have."""
+    """Return those of the refs that are set, each with the bytes that its file would have."""
     rows = git(root, "for-each-ref", "--include-root-refs", "--format=%(refname) %(objectname)", *NAMES).splitlines()
     return {name: f"{commit}\n".encode() for name, commit in map(str.split, rows)}
 

@@ -1,4 +1,4 @@
-"""Reading and merging the versions of a file, wherever their bytes are."""
+"""Reading and merging the versions of a file, whether their bytes are in git, in a shipment or in memory."""
 
 from __future__ import annotations
 
@@ -17,33 +17,41 @@ _MERGE_BYTES = 8 << 20
 
 
 class Texts:
-    """Versions by blob hash. One that is missing, or too large to merge, reads as None."""
+    """The versions of files, by blob hash. One that is missing, or too large to merge, reads as None."""
 
     def __init__(self, repo: Repo, shipped: Contents) -> None:
-        self._repo, self._shipped = repo, shipped
+        self._repo = repo
+        self._shipped = shipped
         self._made: dict[str, bytes] = {}
 
     def contents(self, hash: str) -> Source | None:
-        """For `apply`: the bytes that are not among git's objects."""
-        return partial(_copy, self._made[hash]) if hash in self._made else self._shipped(hash)
+        """Return the source of a version that was shipped or added, or None if it must come from git's objects."""
+        if hash in self._made:
+            return partial(_copy, self._made[hash])
+        return self._shipped(hash)
 
     def add(self, text: bytes) -> str:
+        """Remember a new version, such as the result of a merge, and return its hash."""
         hash = blob_hash(text, self._repo.object_format)
         self._made[hash] = text
         return hash
 
     def read(self, hash: str) -> bytes | None:
+        """Return the bytes of a version, from wherever they are."""
         copy = self.contents(hash)
         return _collect(copy) if copy else next(iter(self.stored([hash])))
 
     def stored(self, hashes: list[str]) -> Iterable[bytes | None]:
-        """From git's objects, in one call."""
+        """Yield the bytes of these versions from git's objects, all read by one process."""
         present = run.present(self._repo.root, hashes)
         copies = objects.blobs(self._repo.root, [hash for hash in hashes if hash in present])
         return (_collect(next(copies)) if hash in present else None for hash in hashes)
 
     def merge(self, ours: bytes | None, base: bytes | None, theirs: bytes | None, *options: str) -> bytes | None:
-        """None if they overlap, or are not text."""
+        """Merge three versions with `git merge-file`.
+
+        Return None if they conflict, or if one is missing or not text.
+        """
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, str(number)) for number in range(3)]
             for path, text in zip(paths, (ours, base, theirs), strict=True):
@@ -56,6 +64,7 @@ class Texts:
 
 
 def on_disk(path: Path) -> bytes | None:
+    """Return a file's bytes, or None if it is too large to merge."""
     return path.read_bytes() if path.stat().st_size <= _MERGE_BYTES else None
 
 
@@ -64,6 +73,7 @@ def _copy(text: bytes, sink: Sink) -> None:
 
 
 def _collect(copy: Source) -> bytes | None:
+    """Return all the bytes of a source, or None if they are too many to merge."""
     text = bytearray()
     copy(lambda chunk: text.extend(chunk[: _MERGE_BYTES + 1 - len(text)]))
     return bytes(text) if len(text) <= _MERGE_BYTES else None

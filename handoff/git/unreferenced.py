@@ -19,14 +19,15 @@ _PART_OF_A_STASH = re.compile(r"(WIP on|On|index on|untracked files on) (\S+|\(n
 
 
 def find(checkouts: list[Repo], known: Iterable[str], since: float) -> list[str]:
-    """Return the newest commit of each such line of work in one repo, given with its linked worktrees.
+    """Return the newest commit of each line of work that no ref reaches, in one repo with its linked worktrees.
 
     `known` are commits that are safe elsewhere, and `since` is when the session began. What a branch once pointed to
     was replaced on purpose, by an amend, a rebase or a reset, and does not count.
     """
     repo = checkouts[0]
     made = set(_loose_objects(repo.common, since))
-    steps, left = set[str](), set[str]()
+    steps = set[str]()
+    left = set[str]()
     for checkout in checkouts:
         for row in git(checkout.root, "log", "-g", "--format=%H %gs", "HEAD", "--", allow=[128]).split("\n"):
             commit, _, message = row.partition(" ")

@@ -1,4 +1,4 @@
-"""Linked worktrees: checkouts that share one repo's refs and objects."""
+"""Finding and making the checkouts that belong to a repo: its linked worktrees, and the repos nested in it."""
 
 from __future__ import annotations
 
@@ -22,21 +22,21 @@ def nested(root: Path) -> list[str]:
 
 
 def linked(repo: Repo) -> list[Path]:
-    """The repo's other linked worktrees that are still on the disk."""
+    """List the repo's other linked worktrees that are still on the disk."""
     pointers = sorted(repo.common.glob("worktrees/*/gitdir"))
     links = [(path.parent / os.fsdecode(path.read_bytes()).removesuffix("\n")).resolve() for path in pointers]
     return [link.parent for link in links if link.is_file() and link.parent != repo.root]
 
 
 def branches(repo: Repo) -> dict[str, Path]:
-    """Where each branch is checked out."""
+    """Return the folder in which each branch is checked out, for those that are."""
     listed = git(repo.root, "for-each-ref", "--format=%(refname) %(worktreepath)%00", "refs/heads")
     rows = (row.partition(" ") for row in listed.split("\0\n"))
     return {name: Path(path).resolve() for name, _, path in rows if path}
 
 
 def label(place: str) -> str:
-    """A name for the worktree at this place that fits in a ref."""
+    """Return a name for the worktree at this place that can be part of a ref's name."""
     plain = "".join(letter if letter.isalnum() else "-" for letter in Path(place).name)[:40]
     return f"{plain}-{hashlib.sha256(os.fsencode(place)).hexdigest()[:6]}"
 

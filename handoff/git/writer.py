@@ -1,4 +1,4 @@
-"""Writing received files, never outside their folder."""
+"""Writing files whose names came from the other machine, never outside their folder and never into `.git`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git.checkout import FOLDER, mode_of
 
+# Takes a file's bytes, piece by piece.
 Sink = Callable[[bytes], object]
+# Copies a file's bytes into a sink.
 Source = Callable[[Sink], None]
 # macOS leaves these characters out when it compares names, so `.g\u200cit` is `.git` there.
 _IGNORABLE = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]*"
@@ -24,6 +26,7 @@ _UNSAFE = re.compile(rf"\0|(^|/)(|\.|\.\.|{_DOT_GIT})(/|\Z)", re.I)
 
 
 def require_safe(name: str) -> None:
+    """Raise if a relative name would lead out of its folder, or into a git folder."""
     if _UNSAFE.search(name):
         raise _unsafe(name)
 
@@ -34,19 +37,27 @@ def _unsafe(name: str) -> Failure:
 
 
 def folds_names(folder: Path) -> bool:
-    """Whether this disk takes `a` and `A` for one name. `folder` must hold a `.git`."""
+    """Return whether this disk takes `a` and `A` for one name. `folder` must hold a `.git`."""
     return os.path.lexists(folder / ".GIT")
 
 
 def _folded(name: str) -> str:
+    """Return the form in which a disk that ignores case compares a name."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def require_distinct(names: Iterable[str], where: Path) -> None:
-    """For a disk that folds names. Two spellings of a folder do no harm: their files share it."""
+    """Raise if a disk that ignores case cannot hold all of these files.
+
+    Two spellings of a folder do no harm, since their files share it.
+    """
     files: dict[str, str] = {}
     names = list(names)
-    clashes = [(other, name) for name in names if (other := files.setdefault(_folded(name), name)) != name]
+    clashes = []
+    for name in names:
+        first = files.setdefault(_folded(name), name)
+        if first != name:
+            clashes.append((first, name))
     folders = {str(folder) for name in names for folder in Path(name).parents}
     clashes += [(files[_folded(folder)], folder) for folder in folders if _folded(folder) in files]
     if clashes:
@@ -55,23 +66,30 @@ def require_distinct(names: Iterable[str], where: Path) -> None:
 
 
 def one_spelling(names: list[str], root: Path) -> list[str]:
-    """For a disk that folds names, where two spellings find one file: keep the one that is really there."""
+    """Drop the names that are only another spelling of a file, on a disk that ignores case.
+
+    There two spellings find one file. The one that the disk really has is kept.
+    """
     counts = Counter(map(_folded, names))
 
     def real(name: Path) -> bool:
         folder = root / name.parent
         listed = os.listdir(folder) if folder.is_dir() else []
-        exact = unicodedata.normalize("NFC", name.name) in (unicodedata.normalize("NFC", each) for each in listed)
+        exact = unicodedata.normalize("NFC", name.name) in (unicodedata.normalize("NFC", entry) for entry in listed)
         return exact and (len(name.parts) == 1 or real(name.parent))
 
-    found = {_folded(name): name for name in names if counts[_folded(name)] > 1 and real(Path(name))}
-    return [name for name in names if found.get(_folded(name), name) == name]
+    on_disk = {_folded(name): name for name in names if counts[_folded(name)] > 1 and real(Path(name))}
+    return [name for name in names if on_disk.get(_folded(name), name) == name]
 
 
 class Writer:
+    """Writes and removes files below one folder. It checks each name, and never follows a link."""
+
     def __init__(self, root: Path, drafts: Path | None = None) -> None:
-        """With a folder for drafts, each file is replaced in one step."""
-        self._prefix, self._drafts = f"{root}/", drafts
+        """Write below `root`. With a folder for `drafts`, each file is replaced in one step."""
+        self._prefix = f"{root}/"
+        self._drafts = drafts
+        # Folders that are known to be real ones, and not links.
         self._real = {""}
 
     def folder(self, name: str) -> Path:
@@ -106,6 +124,7 @@ class Writer:
                 name = name.rpartition("/")[0]
 
     def write(self, name: str, file: str, copy: Source) -> None:
+        """Write a listed file or folder, making its parents. `copy` gives its bytes."""
         if file == FOLDER:
             self.folder(name)
             return
@@ -116,9 +135,11 @@ class Writer:
         self.put(name, file, copy)
 
     def unlink(self, name: str) -> None:
+        """Delete a file whose name has been checked. A subclass may keep it instead."""
         os.unlink(self._prefix + name)
 
     def put(self, name: str, file: str, copy: Source) -> None:
+        """Create or replace a file whose name has been checked, and whose folder exists."""
         path = self._prefix + name
         draft = f"{self._drafts}/handoff.draft" if self._drafts else path
         try:
@@ -131,7 +152,7 @@ class Writer:
 
 
 def _create(path: str, mode: int, copy: Source) -> None:
-    """Raises FileExistsError before it takes any of the bytes."""
+    """Create a file or a link. If the path is taken, raise FileExistsError before reading any of the bytes."""
     if stat.S_ISLNK(mode):
         if os.path.lexists(path):
             raise FileExistsError

@@ -1,4 +1,9 @@
-"""Bringing verified work into the user's own checkouts: all of them, or none. Both sides are kept first."""
+"""Bringing a session's work into the user's own checkouts: into all of them, or into none.
+
+By now the work lies verified in a copy of each repo on the laptop. For each checkout a plan combines it (`theirs`) with
+the user's edits (`ours`). If any plan has an overlap, every checkout is left alone, and the session goes on in the
+copy. Otherwise both sides are backed up, all files are written, and only then do the refs move.
+"""
 
 from __future__ import annotations
 
@@ -31,13 +36,18 @@ _UNSTEADY = "100644 unsteady"
 
 @dataclass
 class Outcome:
+    """How applying the work went."""
+
     # Why the checkouts were left alone; empty if the work is in them.
     overlaps: list[str] = field(default_factory=list)
+    # Sentences for the user, about what was done and what was kept.
     remarks: list[str] = field(default_factory=list)
 
 
 @dataclass
 class _Step:
+    """The planned change to one of the user's checkouts."""
+
     place: str
     update: Update
     texts: Texts
@@ -48,8 +58,15 @@ class _Step:
     upstreams: list[list[str]]
 
 
+def _is_ancestor(repo: Repo, commit: str, tip: str) -> bool:
+    return git(repo.root, "merge-base", commit, tip, allow=[1, 128]) == f"{commit}\n"
+
+
 class Applier:
-    """Planning again after a cut run finds part of the work already there, and so only finishes it."""
+    """Applies one returning shipment.
+
+    A run that was cut can simply be repeated: the new plan finds part of the work already there, and finishes it.
+    """
 
     def __init__(
         self,
@@ -61,26 +78,45 @@ class Applier:
         left: float,
         read: Iterable[Repo] = (),
     ) -> None:
-        """`sent` is what left the laptop at the time `left`, and `kept` the private folder for what no ref may hold.
+        """Prepare to apply the shipment that `staged` has unpacked and verified.
+
+        `sent` is what left the laptop at the time `left`, and `kept` the private folder for what no ref may hold.
 
         `read` are checkouts here that already know most of their files' hashes.
         """
-        self._read, self._left = {repo.root: repo for repo in read}, left
-        self._id, self._staged, self._sent, self._homes = id, staged, sent, homes
-        self._shipment, self._contents = staged.shipments.shipment(1), staged.contents(1)
+        self._read = {repo.root: repo for repo in read}
+        self._left = left
+        self._id = id
+        self._staged = staged
+        self._sent = sent
+        self._homes = homes
+        self._shipment = staged.shipments.shipment(1)
+        self._contents = staged.contents(1)
         self._keeper = Keeper(id, kept, self._shipment.links)
         self._signer = signing.Signer()
+        self._forget_plan()
+
+    def _forget_plan(self) -> None:
+        # The plans for the checkouts that the laptop has.
+        self._steps: list[_Step] = []
+        # The places of the repos and worktrees that the session made.
+        self._new: list[str] = []
+        self._overlaps: list[str] = []
 
     def run(self, obstacle: str = "") -> Outcome:
-        """Raises where a repeat can do better: another git holds a lock, the disk is full, or a ref has moved."""
-        self._steps: list[_Step] = []
-        self._new: list[str] = []
-        self._overlaps = [obstacle] if obstacle else []
+        """Apply the work, or leave the checkouts alone if it overlaps or an `obstacle` is given.
+
+        Raise where a repeat can do better: another git holds a lock, the disk is full, or a ref has moved.
+        """
+        self._forget_plan()
+        if obstacle:
+            self._overlaps.append(obstacle)
         for place, unreferenced in self._shipment.unreferenced.items():
             self._keeper.name_unreferenced(place, self._returned(place), unreferenced)
         remarks = None
         try:
-            remarks = None if obstacle else retry.despite(Changed, lambda _: self._try(), _TRIES)
+            if not obstacle:
+                remarks = retry.despite(Changed, lambda _: self._try(), _TRIES)
         except Changed as change:
             self._overlaps.append(f"{change} keeps changing here")
         if remarks is None:
@@ -91,8 +127,8 @@ class Applier:
         )
 
     def preview(self) -> tuple[list[str], list[str]]:
-        """The overlaps, and the files that both sides changed but that can be combined. It takes no lock."""
-        self._steps, self._new, self._overlaps = [], [], []
+        """Return the overlaps, and the files that both sides changed but that can be combined. It takes no lock."""
+        self._forget_plan()
         self._plan(None)
         combined = [
             f"{step.update.repo.root.name}/{name}" if len(self._steps) > 1 else name
@@ -103,8 +139,8 @@ class Applier:
         return self._overlaps, combined
 
     def _try(self) -> list[str] | None:
-        """Gives the remarks, or None if the checkouts are left alone."""
-        self._steps, self._new, self._overlaps = [], [], []
+        """Lock, plan and write once. Return the remarks, or None if the checkouts are left alone."""
+        self._forget_plan()
         with ExitStack() as locks:
             try:
                 self._plan(locks)
@@ -122,11 +158,13 @@ class Applier:
                 raise Failure("files_changing", message, "Stop what writes to it.") from None
 
     def _returned(self, place: str) -> Repo:
+        """Return the verified copy of the session's repo at this place."""
         if place not in self._staged.repos:
             self._staged.repos[place] = Repo(self._staged.root / place)
         return self._staged.repos[place]
 
     def _theirs(self, place: str) -> Checkout:
+        """Return the session's checkout at this place, as it came back."""
         self._returned(place)
         theirs = self._staged.target(self._shipment, place)
         if place in self._shipment.files_only and place in self._sent.repos:
@@ -135,11 +173,12 @@ class Applier:
 
     def _with_git_as_sent(self, place: str, theirs: Checkout) -> Checkout:
         """Give the copy of a checkout that came without its git folder the commits and the index that were sent."""
-        returned, short = self._returned(place), self._sent.repos[place]
-        tips = outline(short).tips
+        returned = self._returned(place)
+        delta = self._sent.repos[place]
+        tips = outline(delta).tips
         if len(present(returned.root, tips)) < len(tips):
             return theirs
-        sent = restore(short, returned.tree(short["head"]))
+        sent = restore(delta, returned.tree(delta["head"]))
         # Without the index, the workstation took a tracked file that matches an ignore rule for an ignored one.
         missing = "".join(f"{name}\0" for name in sent.files.keys() - theirs.files.keys())
         unseen = fields(git(returned.root, "check-ignore", "-z", "--no-index", "--stdin", feed=missing, allow=[1, 128]))
@@ -148,8 +187,10 @@ class Applier:
         return whole
 
     def _plan(self, locks: ExitStack | None) -> None:
+        """Plan every place, holding each checkout's lock in `locks`. A preview passes None."""
         for place in (place for level in self._shipment.levels() for place in level):
-            folder, owner = self._homes.of(place), self._shipment.links.get(place)
+            folder = self._homes.of(place)
+            owner = self._shipment.links.get(place)
             if self._copied_with_another(place) and not owner:
                 continue
             exists = is_checkout(folder)
@@ -158,61 +199,70 @@ class Applier:
                 self._plan_repo(place, locks.enter_context(update) if locks else update, is_preview=locks is None)
             elif exists and not self._is_begun(place, Repo(folder)):
                 self._overlaps.append(f"both sides made a repo at {folder}")
-            elif not exists and not ((owner or place not in self._homes.roots) and self._homes.has_room(place)):
+            elif not exists and not self._can_add(place):
                 self._overlaps.append(f"{folder} is not the repo that the session worked in")
             elif owner or not exists:
                 self._new.append(place)
 
+    def _can_add(self, place: str) -> bool:
+        """Return whether a checkout that the laptop lacks can be made. One of the user's own repos is never remade."""
+        is_users_repo = place in self._homes.roots and place not in self._shipment.links
+        return not is_users_repo and self._homes.has_room(place)
+
     def _copied_with_another(self, place: str) -> bool:
+        """Return whether the place lies inside a new repo, and so is copied along with it."""
         return any(place.startswith(f"{new}/") and new not in self._shipment.links for new in self._new)
 
     def _is_begun(self, place: str, mine: Repo) -> bool:
-        """Whether an earlier, cut run put it there."""
+        """Return whether the repo at this place was put there by an earlier run that was cut."""
         theirs = self._theirs(place)
         ours = mine.snapshot(theirs.files)
         if place not in self._shipment.links:
             return ours.digest() == theirs.digest()
-        if (ours.head, ours.index, without_folders(ours.files)) == (
-            theirs.head,
-            theirs.index,
-            without_folders(theirs.files),
-        ):
+        has_their_files = without_folders(ours.files) == without_folders(theirs.files)
+        if ours.head == theirs.head and ours.index == theirs.index and has_their_files:
             return True
         lock = mine.git_dir / "locked"
         begun = lock.exists() and lock.read_text().strip() == f"handoff {self._id}"
         return begun and without_folders(ours.files).items() <= theirs.files.items()
 
     def _sharing(self, place: str, mine: Repo) -> Sharing:
-        links, repos = self._shipment.links, self._shipment.repos
+        """Return how this checkout shares its refs with the other worktrees that come back."""
+        links = self._shipment.links
+        repos = self._shipment.repos
         owner = links.get(place, place)
         others = {
             self._homes.of(other): repos[other]["branch"]
             for other in repos
             if other != place and links.get(other, other) == owner and other in self._sent.repos
         }
-        return Sharing(
-            place == owner,
-            {root: branch for root, branch in others.items() if is_checkout(root) and Repo(root).common == mine.common},
-        )
+        same_repo = {
+            root: branch for root, branch in others.items() if is_checkout(root) and Repo(root).common == mine.common
+        }
+        return Sharing(owner=place == owner, others=same_repo)
 
     def _plan_repo(self, place: str, update: Update, is_preview: bool) -> None:
-        mine, returned, short = update.repo, self._returned(place), self._sent.repos[place]
+        """Add the step for a checkout that was sent and that the laptop still has, and note its overlaps."""
+        mine = update.repo
+        returned = self._returned(place)
+        delta = self._sent.repos[place]
         objects.link(mine.common, returned.common)
         theirs = self._theirs(place)
-        if short["head"] and not present(returned.root, [short["head"]]):
+        if delta["head"] and not present(returned.root, [delta["head"]]):
             self._overlaps.append(f"the commit that the session started from is gone from {mine.root}")
             return
-        if place in self._shipment.files_only and theirs.head != short["head"]:
+        if place in self._shipment.files_only and theirs.head != delta["head"]:
             self._overlaps.append(f"the session's files came without commits, and some are gone from {mine.root}")
             return
-        sent, texts = restore(short, returned.tree(short["head"])), Texts(returned, self._contents.get)
-        for name, id in cut.refs.items() if (cut := self._sent.cut(place)) else []:
-            # It followed with the old commits, and the session has gone on from it.
-            if (
-                name in theirs.refs
-                and git(returned.root, "merge-base", id, theirs.refs[name], allow=[1, 128]) == f"{id}\n"
-            ):
-                sent.refs = {name: id} | sent.refs
+        sent = restore(delta, returned.tree(delta["head"]))
+        # A copy, since the refs of a restored checkout are the shipment's own.
+        sent.refs = dict(sent.refs)
+        texts = Texts(returned, self._contents.get)
+        if cut := self._sent.cut(place):
+            for name, id in cut.refs.items():
+                if name in theirs.refs and _is_ancestor(returned, id, theirs.refs[name]):
+                    # It followed with the old commits, and the session has gone on from it.
+                    sent.refs.setdefault(name, id)
         ours = mine.snapshot([*sent.files, *theirs.files], lenient=True)
         ours.files |= dict.fromkeys(mine.unsteady, _UNSTEADY)
         others = self._keeper.others_since(place, mine, self._left)
@@ -225,7 +275,7 @@ class Applier:
         self._steps.append(_Step(place, update, texts, ours, theirs, plan, upstreams))
 
     def _write_files(self) -> None:
-        """All that can be taken back. Every file is written before the first ref moves."""
+        """Back up both sides and write every checkout's files. On an error, take all of that back."""
         for step in self._steps:
             step.update.await_refs(step.ours, step.plan.target)
         for step in self._steps:
@@ -245,9 +295,11 @@ class Applier:
             raise
 
     def _finish(self) -> list[str]:
+        """Move the refs, add the session's new repos and worktrees, and return the remarks. This cannot be undone."""
         remarks = []
         for step in self._steps:
-            mine, target = step.update.repo, step.plan.target
+            mine = step.update.repo
+            target = step.plan.target
             apply.write_refs(mine, step.ours, target)
             step.update.finish(step.ours, target, step.texts.contents, self._keeper.folder("before", step.place))
             for key, value in step.upstreams:
@@ -262,21 +314,29 @@ class Applier:
         return remarks + self._keeper.folder_remarks()
 
     def _add_repo(self, place: str) -> None:
-        folder, source = self._homes.of(place), self._staged.root / place
-        worktrees = {self._staged.root / other for other in self._shipment.links} | {source / ".git/worktrees"}
+        """Copy a repo that the session made to its folder on the laptop, where it appears in one step."""
+        folder = self._homes.of(place)
+        source = self._staged.root / place
+        left_out = {self._staged.root / other for other in self._shipment.links} | {source / ".git/worktrees"}
         for copied in self._shipment.repos:
             if f"{copied}/".startswith(f"{place}/") and copied not in self._shipment.links:
                 self._configure_as_clone(copied)
         draft = self._homes.make_parent(place) / f".handoff-{self._id}"
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(
-            source, draft, symlinks=True, ignore=lambda up, names: [n for n in names if Path(up, n) in worktrees]
-        )
+
+        def linked_worktrees(parent: str, names: list[str]) -> list[str]:
+            return [name for name in names if Path(parent, name) in left_out]
+
+        shutil.copytree(source, draft, symlinks=True, ignore=linked_worktrees)
         draft.rename(folder)
 
     def _add_worktree(self, place: str) -> None:
-        """Its branch has come with the repo. If that is not free, or is not the session's, HEAD is detached."""
-        folder, theirs = self._homes.of(place), self._theirs(place)
+        """Add a linked worktree that the session made to the user's repo.
+
+        Its branch has come with the repo. If that is not free, or is not the session's, HEAD is detached.
+        """
+        folder = self._homes.of(place)
+        theirs = self._theirs(place)
         owner = Repo(self._homes.of(self._shipment.links[place]))
         objects.link(self._returned(place).common, owner.common)
         if not is_checkout(folder):
@@ -301,7 +361,9 @@ class Applier:
         """Make the verified copy fit for the session to go on in. With `lend`, it gets the checkouts' git settings."""
         planned = {step.place: step for step in self._steps}
         for place in self._shipment.repos:
-            returned, theirs, step = self._returned(place), self._theirs(place), planned.get(place)
+            returned = self._returned(place)
+            theirs = self._theirs(place)
+            step = planned.get(place)
             home = self._homes.of(place)
             if place not in self._shipment.links:
                 if lend and place in self._sent.repos and is_checkout(home):
@@ -313,12 +375,14 @@ class Applier:
                 self._keep_merge_base(step, returned)
 
     def _configure_as_clone(self, place: str) -> None:
+        """Leave the copy at this place only the git settings that a fresh clone would have."""
         theirs = outline(self._shipment.repos[place])
         apply.configure(self._returned(place), replace(theirs, config=returning_config.as_cloned(theirs.config)))
 
     def _keep_merge_base(self, step: _Step, returned: Repo) -> None:
         """Commit the uncommitted work that travelled. The printed merge makes it an ancestor of the user's branch."""
-        base, mine = step.plan.base, step.update.repo
+        base = step.plan.base
+        mine = step.update.repo
         differing = {*changes(base.files, step.ours.files), *changes(base.files, step.theirs.files)}
         tree = backup.merge_base_tree(returned, base, differing, step.texts.contents)
         if tree is None:
@@ -336,6 +400,7 @@ class Applier:
         backup.point(returned, {self._keeper.ref(step.place, "base"): commit})
 
     def _in_repo(self, place: str) -> str:
+        """Return " in NAME" for a message, or nothing if there is only one repo."""
         return f" in {Path(place).name}" if len(self._shipment.repos) > 1 else ""
 
     def _damage_remarks(self) -> list[str]:
@@ -356,16 +421,21 @@ class Applier:
 
     def _settings_remarks(self) -> list[str]:
         """Name the git settings that the session made, and that stay on the workstation."""
-        planned, remarks = {step.place: step for step in self._steps}, []
-        for place, short in self._shipment.repos.items():
+        planned = {step.place: step for step in self._steps}
+        remarks = []
+        for place, delta in self._shipment.repos.items():
             if place in self._shipment.links:
                 continue
-            theirs, step = outline(short).config, planned.get(place)
-            sent = outline(self._sent.repos[place]).config if place in self._sent.repos else None
-            own = step.ours.config + [pair for pair in step.upstreams if pair not in step.ours.config] if step else []
-            keys = returning_config.changed_keys(
-                returning_config.as_cloned(theirs) if sent is None else sent, theirs, own
-            )
+            theirs = outline(delta).config
+            step = planned.get(place)
+            if place in self._sent.repos:
+                before = outline(self._sent.repos[place]).config
+            else:
+                before = returning_config.as_cloned(theirs)
+            own = []
+            if step:
+                own = step.ours.config + [pair for pair in step.upstreams if pair not in step.ours.config]
+            keys = returning_config.changed_keys(before, theirs, own)
             # A repo's `setup` may have made on the workstation what the user has here too, as husky does.
             known = config.staying(step.update.repo.settings) if step else []
             keys += [key for key in self._shipment.staying_settings.get(place, []) if key not in known]

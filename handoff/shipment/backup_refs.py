@@ -1,4 +1,8 @@
-"""Where `back` keeps what each side had, and how it says so. docs/guide.md lists the refs."""
+"""Backing up both sides before `back` combines them, and telling the user where the backups are.
+
+They are refs below refs/handoff/ID/, which docs/guide.md lists. Ignored, filtered and large files go into a private
+folder instead, since a ref can be pushed.
+"""
 
 from __future__ import annotations
 
@@ -17,20 +21,29 @@ _UNREFERENCED = "session-refs/detached"
 
 
 class Keeper:
+    """Makes and names the backups of one handoff."""
+
     def __init__(self, id: str, folder: Path, links: dict[str, str]) -> None:
-        self._id, self._folder, self._links = id, folder, links
+        """Take the private `folder`, and `links` from each linked worktree's place to that of its repo."""
+        self._id = id
+        self._folder = folder
+        self._links = links
         self._made: list[tuple[Repo, str]] = []
 
     def ref(self, place: str, name: str) -> str:
-        """Linked worktrees share their repo's refs, so each has a part of its own."""
+        """Return the full name of a backup ref.
+
+        Linked worktrees share their repo's refs, so each has its own prefix.
+        """
         own = f"worktrees/{worktrees.label(place)}/" if place in self._links else ""
         return f"refs/handoff/{self._id}/{own}{name}"
 
     def folder(self, side: str, place: str) -> Path:
+        """Return the private folder for one place's files, of the side "before" or "session"."""
         return self._folder / side / place
 
     def session(self, place: str, returned: Repo, theirs: Checkout, mine: Repo, ours: Checkout, plan: Plan) -> None:
-        """Its final state, and those of its branches, tags and stashes that will not be in the user's repo."""
+        """Back up the session's final state in the user's repo, with its refs and stashes that will not be there."""
         self._copy_unreferenced(place, returned, mine)
         if not ours.differences(theirs):
             return
@@ -57,6 +70,7 @@ class Keeper:
         backup.point(returned, {self.ref(place, f"{_UNREFERENCED}/{id[:12]}"): id for id in commits})
 
     def _copy_unreferenced(self, place: str, returned: Repo, mine: Repo) -> None:
+        """Copy the refs that `name_unreferenced` made into the user's repo."""
         listed = git(returned.root, "for-each-ref", "--format=%(refname) %(objectname)", self.ref(place, _UNREFERENCED))
         if listed:
             objects.link(returned.common, mine.common)
@@ -66,62 +80,73 @@ class Keeper:
         return backup.keep(returned, theirs, needed, self.folder("session", place), f"the end of handoff {self._id}")
 
     def beside(self, place: str, returned: Repo, theirs: Checkout) -> None:
+        """Back up the session's final state in the verified copy, for when the user's checkout is left alone."""
         backup.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
 
     def before(self, place: str, mine: Repo, ours: Checkout, plan: Plan) -> None:
-        """The user's state. That of an earlier run which was cut is not replaced."""
+        """Back up the user's state before it is changed. The backup of an earlier run that was cut is not replaced."""
         if not ours.differences(plan.target):
             return
         needed = set(changes(ours.files, plan.target.files))
         commit = backup.keep(mine, ours, needed, self.folder("before", place), "before `handoff back`")
         taken = backup.below(mine, self.ref(place, ""))
-        names = (self.ref(place, f"before-{number}" if number > 1 else "before") for number in count(1))
+        names = (self.ref(place, "before" if number == 1 else f"before-{number}") for number in count(1))
         refs = {next(name for name in names if name not in taken): commit}
         refs |= {self.ref(place, f"before-refs/{name.removeprefix('refs/')}"): ours.refs[name] for name in plan.rewound}
         backup.point(mine, refs)
         self._made += [(mine, name) for name in refs if name not in taken]
 
     def others_since(self, place: str, mine: Repo, since: float) -> list[tuple[str, str]]:
-        """For each handoff that has come back here since: the commits of the state before, and of its session's."""
+        """List the other handoffs that have come back to this checkout since then.
+
+        Each is given as two commits: the user's state before it, and its session's final state.
+        """
         pattern = self.ref(place, "before").replace(self._id, "*", 1)
         rows = git(mine.root, "for-each-ref", "--format=%(committerdate:unix) %(refname)", pattern).splitlines()
         names = [
             name for made, name in map(str.split, rows) if int(made) + 1 > since and name != self.ref(place, "before")
         ]
         pairs = [(name, f"{name.removesuffix('before')}session") for name in names]
-        found = [git(mine.root, "rev-parse", "--revs-only", *pair).split() for pair in pairs]
-        return [(each[0], each[1]) for each in found if len(each) == 2]
+        resolved = [git(mine.root, "rev-parse", "--revs-only", *pair).split() for pair in pairs]
+        return [(commits[0], commits[1]) for commits in resolved if len(commits) == 2]
 
     def forget_before(self) -> None:
-        """Nothing was changed after all."""
+        """Delete the refs that `before` made, when the checkouts were not changed after all."""
         while self._made:
             mine, name = self._made.pop()
             git(mine.root, "update-ref", "-d", name)
 
     def remarks(self, place: str, mine: Repo, plan: Plan, one_of_several: bool) -> list[str]:
-        """Read from the repo, so that a run which finishes a cut one says all."""
-        prefix, where = self.ref(place, ""), f" in {mine.root.name}" if one_of_several else ""
+        """List sentences that say what was backed up for this place.
+
+        They are read from the repo, so that a run which finishes a cut one tells of both.
+        """
+        prefix = self.ref(place, "")
+        where = f" in {mine.root.name}" if one_of_several else ""
         names = [name.removeprefix(prefix) for name in backup.below(mine, prefix)]
-        found = []
+        remarks = []
         if plan.discarded and "before" in names:
-            found.append(f"The session discarded your uncommitted work in {some(plan.discarded, 20)}{where}.")
-        found += [
+            remarks.append(f"The session discarded your uncommitted work in {some(plan.discarded, 20)}{where}.")
+        remarks += [
             f"The session moved {name.split('/', 2)[-1]}{where} back or aside. Where it was is kept as {prefix}{name}."
             for name in names
             if name.startswith("before-refs/")
         ]
         if before := [prefix + name for name in names if name.startswith("before") and "/" not in name]:
-            found.append(f"What was here before{where} is kept as {' and '.join(before)}.")
+            remarks.append(f"What was here before{where} is kept as {' and '.join(before)}.")
         if "session" in names:
-            found.append(f"The session's final state{where} is kept as {prefix}session.")
+            remarks.append(f"The session's final state{where} is kept as {prefix}session.")
         if others := [prefix + name for name in names if name.startswith("session-refs/")]:
-            found.append(f"The session also had {some(others, 20)}.")
-        return found
+            remarks.append(f"The session also had {some(others, 20)}.")
+        return remarks
 
     def folder_remarks(self) -> list[str]:
-        sides = {"before": "your own", "session": "the session's"}
-        return [
-            f"Those of {whose} files that no ref may hold are kept in {dirs.short(self._folder / side)}: {some(names)}."
-            for side, whose in sides.items()
-            if (names := list(files.below(self._folder / side)))
-        ]
+        """List sentences that name the files in the private folder."""
+        remarks = []
+        for side, whose in (("before", "your own"), ("session", "the session's")):
+            folder = self._folder / side
+            if names := list(files.below(folder)):
+                remarks.append(
+                    f"Those of {whose} files that no ref may hold are kept in {dirs.short(folder)}: {some(names)}."
+                )
+        return remarks

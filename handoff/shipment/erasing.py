@@ -24,6 +24,7 @@ VERSION = 1
 
 
 def is_erased(pack: Path) -> bool:
+    """Return whether a shipment's pack has been erased."""
     with open(pack, "rb") as file:
         return file.read(4) == bytes(4)
 
@@ -39,10 +40,12 @@ def erase_blobs(shipments: ShipmentFolder, shipment: Shipment) -> None:
     """Erase the bytes that this shipment has dropped from the earlier ones."""
     if not shipment.dropped:
         return
-    holders, dropped = shipments.holders(shipment.number - 1), set(shipment.dropped)
+    holders = shipments.holders(shipment.number - 1)
+    dropped = set(shipment.dropped)
     still_needed = {number for hash, number in holders.items() if hash not in dropped}
     for number in {holders[hash] for hash in dropped & holders.keys()}:
-        path, blobs = shipments.path(f"{number}.blobs"), shipments.shipment(number).blobs
+        path = shipments.path(f"{number}.blobs")
+        blobs = shipments.shipment(number).blobs
         if number not in still_needed:
             erase_file(path)
             continue
@@ -60,17 +63,22 @@ def erase_objects(
 
     `loaded` has the name in the repo of each pack that is not erased. Nothing is done unless an object was dropped.
     """
-    last, pack_list = manifests[-1], repo.common / _PACK_LIST
+    last = manifests[-1]
+    pack_list = repo.common / _PACK_LIST
     listed: dict[str, Any] = json.loads(pack_list.read_bytes()) if pack_list.exists() else {"through": 0, "packs": []}
     family = [other for other in last.repos if last.links.get(other, other) == place]
-    if not any(set(family) & set(each.dropped_objects) for each in manifests if each.number > listed["through"]):
+    if not any(
+        set(family) & set(manifest.dropped_objects) for manifest in manifests if manifest.number > listed["through"]
+    ):
         return
     wanted = {tip for other in family for tip in outline(last.repos[other]).tips}
     wanted.update(present(repo.root, {id for other in family for id in staged_objects(last.repos[other])}))
     seeded = present(repo.root, last.have[place])
     new_pack = objects.repack(repo.root, repo.common, wanted, seeded, outline(last.repos[place]).partial)
 
-    received = [name for each in manifests for name, owner in each.packs.items() if owner in family and name in loaded]
+    received = [
+        name for manifest in manifests for name, owner in manifest.packs.items() if owner in family and name in loaded
+    ]
     old_packs = {*listed["packs"], *(loaded[name] for name in received)} - {new_pack}
     # Listed before their shipments are erased, so that the next run finds them if this one is cut.
     files.write(pack_list, json.dumps(listed | {"version": VERSION, "packs": [*old_packs, new_pack]}))

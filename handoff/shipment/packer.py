@@ -1,4 +1,8 @@
-"""Packing checkouts and history into a shipment that holds only what the receiver lacks."""
+"""Packing checkouts and a session's history into a shipment that holds only what the receiver lacks.
+
+Shipments are numbered, and each builds on those before it. Commits go in git packs, and uncommitted files and the
+history go as raw bytes.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,21 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from handoff.core.errors import Failure
 from handoff.git import config, filters, hashing, objects, shallow, unreferenced, worktrees
-from handoff.git.checkout import FOLDER, Checkout, Listing, hash_of, outline, restore, shorten, staged_objects
+from handoff.git.checkout import (
+    FOLDER,
+    Checkout,
+    CheckoutDelta,
+    Listing,
+    hash_of,
+    outline,
+    restore,
+    shorten,
+    staged_objects,
+)
 from handoff.git.hashing import Changed
 from handoff.git.run import git, present, revisions
 from handoff.git.snapshot import Repo
@@ -20,11 +34,12 @@ from handoff.shipment import erasing
 from handoff.shipment.folder import Shipment, ShipmentFolder, rest_of
 from handoff.system import files, retry
 
-# With the place and the repo that it is of.
+# A place, the repo there, and what was read from it.
 Snapshot = tuple[str, Repo, Checkout]
 # The file that marks an empty git folder which stands in for one that the session deleted or broke.
 STAND_IN = "handoff-stand-in"
 _TRIES = 8
+# A file of the history that is no larger is not worth sending ahead.
 _AHEAD_ABOVE_BYTES = 16_000
 
 
@@ -32,45 +47,56 @@ class Checkouts:
     """A handoff's repos on this disk, by place, with those nested in them."""
 
     def __init__(self, roots: dict[str, Path], leaving: bool = False) -> None:
-        """If they are `leaving` the laptop, a file that git encrypts is seen as git has stored it."""
-        self.roots, self._leaving = roots, leaving
+        """Take the checkouts' folders by place.
+
+        If they are `leaving` the laptop, encrypted files are read as stored.
+        """
+        self.roots = roots
+        self._leaving = leaving
+        # By place: files to read even if git ignores them now.
         self.also: dict[str, list[str]] = {}
+        # By place: every repo that the last snapshots found.
         self.repos: dict[str, Repo] = {}
+        # The last snapshots.
         self.last: list[Snapshot] = []
-        # On the workstation: what has arrived, and by place the commits whose history the laptop has.
+        # On the workstation: the shipment that these checkouts were made from.
         self._arrived = Shipment(0)
+        # On the workstation, by place: commits at a cut whose history the laptop has.
         self.whole: dict[str, list[str]] = {}
-        # Given the time of the arrival, snapshots also find the commits made since that no ref reaches, by place.
+        # If this is set, snapshots also look for commits made since then that no ref reaches.
         self.arrival_time: float | None = None
+        # By place: the commits that were found so.
         self.unreferenced: dict[str, list[str]] = {}
 
     @classmethod
     def arrived(cls, root: Path, places: list[str], sent: Shipment) -> Checkouts:
-        """What has become of a shipment's repos, with the worktrees that were linked to them since.
+        """Return the checkouts that were made from the shipment `sent`, with the worktrees linked to them since.
 
-        They keep an eye on every file that arrived, whatever the ignore rules have become.
+        Their snapshots read every file that arrived, whatever the ignore rules have become.
         """
-        found = cls({place: root / place for place in places if (root / place / ".git").exists()})
-        found._arrived = sent
-        for place, short in sent.repos.items():
+        checkouts = cls({place: root / place for place in places if (root / place / ".git").exists()})
+        checkouts._arrived = sent
+        for place, delta in sent.repos.items():
             if (root / place / ".git").exists():
-                repo = found.repos[place] = Repo(root / place)
-                head = short["head"] if short["head"] and present(repo.root, [short["head"]]) else None
-                found.also[place] = list(restore(short, repo.tree(head)).files)
-                found.roots[place] = repo.root
-        for place, repo in found.repos.items():
-            for folder in worktrees.linked(repo) if repo.git_dir == repo.common else []:
+                repo = checkouts.repos[place] = Repo(root / place)
+                head = delta["head"] if delta["head"] and present(repo.root, [delta["head"]]) else None
+                checkouts.also[place] = list(restore(delta, repo.tree(head)).files)
+                checkouts.roots[place] = repo.root
+        for place, repo in checkouts.repos.items():
+            if repo.git_dir != repo.common:
+                continue
+            for folder in worktrees.linked(repo):
                 inside = folder.is_relative_to(root)
-                found.roots[str(folder.relative_to(root)) if inside else f"{place}-{folder.name}"] = folder
-        return found
+                checkouts.roots[str(folder.relative_to(root)) if inside else f"{place}-{folder.name}"] = folder
+        return checkouts
 
     @property
     def is_returning(self) -> bool:
-        """Whether these are what has become of an earlier shipment."""
+        """Return whether these checkouts were made from an earlier shipment."""
         return self._arrived.number > 0
 
     def snapshots(self, lenient: bool = False) -> list[Snapshot]:
-        """A repo comes before those nested in it."""
+        """Take a snapshot of every repo, nested ones too. A repo comes before those nested in it."""
 
         def take(place: str, root: Path) -> Snapshot:
             repo = self.repos.get(place) or Repo(root)
@@ -83,32 +109,43 @@ class Checkouts:
         taken: dict[str, Snapshot] = {}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             while level:
-                found = list(pool.map(take, level, level.values()))
-                taken |= {each[0]: each for each in found}
-                nested = {f"{place}/{name}": repo.root / name for place, repo, _ in found for name in repo.nested}
+                snapshots = list(pool.map(take, level, level.values()))
+                taken |= {place: (place, repo, checkout) for place, repo, checkout in snapshots}
+                nested = {f"{place}/{name}": repo.root / name for place, repo, _ in snapshots for name in repo.nested}
                 level = {place: root for place, root in nested.items() if place not in taken}
         self.repos = {place: taken[place][1] for place in sorted(taken)}
         self.last = [taken[place] for place in self.repos]
-        for place, _, checkout in self.last if self._arrived.cuts else []:
-            # Whether or not the old commits have come, they and their refs are no work of the session's.
-            if place not in self.files_only() and (cut := self._arrived.cut(owner := self.links().get(place, place))):
-                shallow.hide(cut, checkout, self.branches(place))
-                ends = [id for id in checkout.shallow.split() if id not in self.whole.get(owner, ())]
-                checkout.shallow = "".join(f"{id}\n" for id in ends)
+        if self._arrived.cuts:
+            self._hide_old_commits()
         if self.arrival_time is not None:
             self._pin_unreferenced(self.arrival_time)
         return self.last
 
+    def _hide_old_commits(self) -> None:
+        """Take what a cut held back out of the last snapshots. Whether or not it has come, it is not new work."""
+        links = self.links()
+        files_only = self.files_only()
+        for place, _, checkout in self.last:
+            owner = links.get(place, place)
+            cut = self._arrived.cut(owner)
+            if cut and place not in files_only:
+                shallow.hide(cut, checkout, self.branches(place))
+                ends = [id for id in checkout.shallow.split() if id not in self.whole.get(owner, ())]
+                checkout.shallow = "".join(f"{id}\n" for id in ends)
+
     def _pin_unreferenced(self, since: float) -> None:
         """Add the commits that no ref reaches to the last snapshots, so that they are packed too."""
-        links, self.unreferenced = self.links(), {}
-        known = [tip for short in self._arrived.repos.values() for tip in outline(short).tips]
+        links = self.links()
+        self.unreferenced = {}
+        known = [tip for delta in self._arrived.repos.values() for tip in outline(delta).tips]
         known += [tip for _, _, checkout in self.last for tip in checkout.tips]
-        for place, repo, checkout in (each for each in self.last if each[0] not in links):
+        for place, repo, checkout in self.last:
+            if place in links:
+                continue
             family = [other for other in self.repos.values() if other.common == repo.common]
-            if found := unreferenced.find(family, known, since):
-                self.unreferenced[place] = found
-                checkout.pinned = checkout.pinned + found
+            if commits := unreferenced.find(family, known, since):
+                self.unreferenced[place] = commits
+                checkout.pinned = checkout.pinned + commits
 
     def files_only(self) -> list[str]:
         """List the places of the last snapshots whose git folder is an empty stand-in."""
@@ -117,35 +154,44 @@ class Checkouts:
         ]
 
     def branches(self, place: str) -> set[str | None]:
-        """Of the last snapshots: those that are checked out in this repo and its linked worktrees."""
+        """Return the branches that the last snapshots found checked out in this repo and its linked worktrees."""
         return {checkout.branch for _, repo, checkout in self.last if repo.common == self.repos[place].common}
 
     def links(self) -> dict[str, str]:
-        """Of the last snapshots: worktrees of one repo, each with the place of the one that stands for the repo."""
+        """Map each linked worktree of the last snapshots to the place that stands for its repo."""
 
         def rank(place: str) -> tuple[int, bool, int]:
-            repo, roots = self.repos[place], [*self.roots, place]
-            return sum(place.startswith(f"{up}/") for up in self.repos), repo.git_dir != repo.common, roots.index(place)
+            """The outermost stands for the repo, then a main checkout, then the first that was given."""
+            repo = self.repos[place]
+            depth = sum(place.startswith(f"{other}/") for other in self.repos)
+            is_linked = repo.git_dir != repo.common
+            return depth, is_linked, [*self.roots, place].index(place)
 
         owners = {self.repos[place].common: place for place in sorted(self.repos, key=rank, reverse=True)}
         return {place: owners[repo.common] for place, repo in self.repos.items() if owners[repo.common] != place}
 
 
 class Packer:
+    """Writes one handoff's shipments into their folder."""
+
     def __init__(self, shipments: ShipmentFolder, checkouts: Checkouts, known: Iterable[str] = ()) -> None:
-        """`known` are hashes of bytes that the receiver has from elsewhere."""
-        self.shipments, self.checkouts, self._known = shipments, checkouts, set(known)
+        """Prepare to pack these checkouts. `known` are the hashes of bytes that the receiver has from elsewhere."""
+        self.shipments = shipments
+        self.checkouts = checkouts
+        self._known = set(known)
+        # Snapshots that `look` took for the next shipment.
         self._looked: list[Snapshot] = []
+        # For each file of the history that was packed ahead: the name of that copy among the shipments.
         self._ahead: dict[str, str] = {}
 
     def look(self) -> None:
-        """Read the checkouts for the first shipment, without waiting to hear what the receiver has."""
+        """Read the checkouts for the next shipment, without waiting to hear what the receiver has."""
         self._looked = self.checkouts.snapshots(lenient=True)
         for _, repo, checkout in self._looked:
             repo.tree(checkout.head)
 
     def has_changed(self) -> bool:
-        """Whether the last look found the checkouts other than the last shipment has them."""
+        """Return whether the checkouts, as `look` last read them, differ from the last shipment."""
         last = self.shipments.manifests()[-1]
         self._apply_cuts(last, self._looked)
         if last.digests == {place: checkout.digest() for place, _, checkout in self._looked}:
@@ -153,13 +199,19 @@ class Packer:
         return bool(self._looked)
 
     def pack_ahead(self, history: Path) -> None:
-        """The larger files of an early export. Once they are sent, a shipment needs only what was appended to them."""
-        earlier, self._ahead = set(self.shipments.folder.glob("0.*")), {}
+        """Pack the larger files of an early export of the history.
+
+        Once they are sent, a shipment needs only what was appended to them.
+        """
+        earlier = set(self.shipments.folder.glob("0.*"))
+        self._ahead = {}
         for name, path in files.below(history).items():
             if path.stat().st_size > _AHEAD_ABOVE_BYTES:
                 # A file only grows, and no name comes twice: the receiver may have any part of an earlier one.
                 fresh = self.shipments.path(f"0.{time.time_ns()}.ahead")
-                start = next((each for each in earlier if each.stat().st_size and files.begins_with(path, each)), fresh)
+                start = next(
+                    (copied for copied in earlier if copied.stat().st_size and files.begins_with(path, copied)), fresh
+                )
                 earlier.discard(start)
                 with open(path, "rb") as source, open(start, "ab", opener=files.private_opener) as copy:
                     source.seek(copy.tell())
@@ -169,12 +221,17 @@ class Packer:
             unused.unlink()
 
     def ahead_sizes(self) -> dict[str, int]:
+        """Return the size of each file that `pack_ahead` wrote, by its name among the shipments."""
         return {start: self.shipments.path(start).stat().st_size for start in self._ahead.values()}
 
     def pack_tip(self, have: dict[str, list[str]]) -> Shipment:
-        """A first shipment without old commits. It takes the place of any that has been packed, but has not arrived."""
-        snapshots, links, cuts = self._looked or self.checkouts.snapshots(True), self.checkouts.links(), {}
-        for place, repo, checkout in (each for each in snapshots if each[0] not in links):
+        """Pack a first shipment without old commits. It replaces any that has been packed but has not arrived."""
+        snapshots = self._looked or self.checkouts.snapshots(lenient=True)
+        links = self.checkouts.links()
+        cuts = {}
+        for place, repo, checkout in snapshots:
+            if place in links:
+                continue
             linked = [other for name, _, other in snapshots if links.get(name) == place]
             if cut := shallow.find(repo.root, [checkout, *linked], list(present(repo.root, have.get(place, [])))):
                 cuts[place] = vars(cut)
@@ -187,20 +244,26 @@ class Packer:
         return shipment
 
     def _apply_cuts(self, shipment: Shipment, snapshots: list[Snapshot]) -> None:
+        """Make each snapshot shallow, if the shipment has a cut for its repo."""
         links = self.checkouts.links() if shipment.cuts else {}
         for place, _, checkout in snapshots:
             if cut := shipment.cut(links.get(place, place)):
                 shallow.apply(cut, checkout, self.checkouts.branches(place))
 
     def pack(self, have: dict[str, list[str]], history: Path | None = None, first: Shipment | None = None) -> Shipment:
-        """Every file is whole and as it was at one moment, or the packing starts again.
+        """Pack the next shipment, for a receiver that has the commits in `have`, by place.
 
-        With no history the agent is still at work, and what will not keep still is left for the last shipment.
+        Every file is whole and as it was at one moment, or the packing starts again. With no `history` the agent is
+        still at work, and files that keep changing are left for the last shipment. `first` gives the number and the
+        cuts of a shipment that builds on no earlier one.
         """
+
+        def attempt(failed_tries: int) -> Shipment:
+            only_committed = not history and failed_tries > 0
+            return self._pack(have, history, only_committed, first)
+
         try:
-            return retry.despite(
-                Changed, lambda tried: self._pack(have, history, not history and tried > 0, first), _TRIES, 0.02
-            )
+            return retry.despite(Changed, attempt, _TRIES, 0.02)
         except Changed as change:
             message = f"{change} keeps changing, so no whole copy of it can be made."
             raise Failure("files_changing", message, "Stop what writes to it, or have git ignore it.") from None
@@ -208,29 +271,34 @@ class Packer:
     def _pack(
         self, have: dict[str, list[str]], history: Path | None, only_committed: bool, first: Shipment | None
     ) -> Shipment:
+        """Try once to pack the shipment. Raise `Changed` if a file changes as it is read."""
         earlier = [] if first else self.shipments.manifests()
         last = earlier[-1] if earlier else Shipment(0)
         shipment = Shipment(first.number, cuts=first.cuts) if first else Shipment(last.number + 1, cuts=last.cuts)
         self.shipments.drop(shipment.number)
         held = set() if first else set(self.shipments.holders())
-        known, needed = self._known | held, set[str]()
-        looked, self._looked = [] if history else self._looked, []
+        known = self._known | held
+        needed = set[str]()
+        # The last shipment is always read afresh.
+        looked = [] if history else self._looked
+        self._looked = []
         with open(self.shipments.path(f"{shipment.number}.blobs"), "wb", opener=files.private_opener) as blobs:
             snapshots = looked or self.checkouts.snapshots(lenient=only_committed)
             shipment.links = self.checkouts.links()
-            shipment.unreferenced, shipment.files_only = self.checkouts.unreferenced, self.checkouts.files_only()
+            shipment.unreferenced = self.checkouts.unreferenced
+            shipment.files_only = self.checkouts.files_only()
             self._apply_cuts(shipment, snapshots)
             for place, repo, checkout in snapshots:
                 if only_committed:
                     loose = dict(_not_in_git(dict(checkout.files), checkout.index))
                     checkout.files = {name: file for name, file in checkout.files.items() if name not in loose}
                     checkout.state = {}
-                short = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
+                delta = shipment.repos[place] = shorten(checkout, repo.tree(checkout.head))
                 shipment.digests[place] = checkout.digest()
                 if self.checkouts.is_returning:
                     shipment.staying_settings[place] = config.staying(repo.settings)
                 shipment.have[place] = sorted(present(repo.root, have.get(place, [])))
-                sources = {repo.root / name: file for name, file in _not_in_git(short["files"], checkout.index)}
+                sources = {repo.root / name: file for name, file in _not_in_git(delta["files"], checkout.index)}
                 sources |= {repo.state_path(name): file for name, file in (checkout.state | checkout.lfs).items()}
                 needed.update(map(hash_of, sources.values()))
                 for name, content in repo.table_state.items():
@@ -240,8 +308,9 @@ class Packer:
                     _add(shipment, blobs, known, path, hash_of(file), repo.object_format)
             for place, repo, checkout in snapshots:
                 self._pack_objects(shipment, place, repo, checkout, last)
-            for name, path in files.below(history).items() if history else []:
-                self._pack_history(shipment, blobs, known, name, path)
+            if history:
+                for name, path in files.below(history).items():
+                    self._pack_history(shipment, blobs, known, name, path)
         needed.update(shipment.history.values(), map(rest_of, shipment.history.values()))
         # A shipment without the uncommitted files says nothing about which of them are needed.
         shipment.dropped = [] if only_committed else sorted(held - needed)
@@ -250,13 +319,17 @@ class Packer:
         return shipment
 
     def _pack_history(self, shipment: Shipment, blobs: BinaryIO, known: set[str], name: str, path: Path) -> None:
+        """Add one file of the history, or only its end if its start was sent ahead."""
         hash = shipment.history[name] = hashing.read(str(path), path.stat(), "sha1")
         if hash in known:
             return
-        key, sent, start = hash, 0, self._ahead.get(name)
+        key = hash
+        sent = 0
+        start = self._ahead.get(name)
         if start and files.begins_with(path, self.shipments.path(start)):
             shipment.starts[name] = start
-            key, sent = rest_of(hash), self.shipments.path(start).stat().st_size
+            key = rest_of(hash)
+            sent = self.shipments.path(start).stat().st_size
         offset = blobs.tell()
         with open(path, "rb") as file:
             file.seek(sent)
@@ -275,7 +348,8 @@ class Packer:
         if owner := shipment.links.get(place):
             have.update(outline(shipment.repos[owner]).tips)
         wanted = {*checkout.tips, *present(repo.root, staged)} - have
-        ends = present(repo.root, cut.boundary) if (cut := shipment.cut(place)) else {}
+        cut = shipment.cut(place)
+        ends = present(repo.root, cut.boundary) if cut else {}
         if wanted:
             name = f"{shipment.number}.{len(shipment.packs)}.pack"
             with files.replacing(self.shipments.path(name)) as output:
@@ -283,8 +357,8 @@ class Packer:
             shipment.packs[name] = place
 
 
-def _drops_objects(repo: Repo, before: dict[str, Any], checkout: Checkout) -> bool:
-    """Return whether a commit or a staged file of the short checkout `before` is no part of this checkout."""
+def _drops_objects(repo: Repo, before: CheckoutDelta, checkout: Checkout) -> bool:
+    """Return whether a commit or a staged file of the earlier checkout `before` is no part of this one."""
     if staged := staged_objects(before):
         entries = (entry for entries in checkout.index.values() for entry in entries.split(";"))
         if staged.difference(entry.split()[2] for entry in entries):
@@ -297,6 +371,7 @@ def _drops_objects(repo: Repo, before: dict[str, Any], checkout: Checkout) -> bo
 
 
 def _not_in_git(edits: dict[str, str | None], index: Listing) -> Iterator[tuple[str, str]]:
+    """Yield the edited files whose bytes git does not have in the index."""
     for name, file in edits.items():
         entry = index.get(name, "")
         if file and file != FOLDER and not (entry.startswith("H ") and hash_of(file) in entry):
@@ -304,6 +379,7 @@ def _not_in_git(edits: dict[str, str | None], index: Listing) -> Iterator[tuple[
 
 
 def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash: str, algorithm: str) -> None:
+    """Append a file's bytes to the shipment, unless the receiver has them."""
     if hash in known:
         return
     offset = blobs.tell()
@@ -313,6 +389,7 @@ def _add(shipment: Shipment, blobs: BinaryIO, known: set[str], path: Path, hash:
 
 
 def _add_bytes(shipment: Shipment, blobs: BinaryIO, known: set[str], content: bytes, hash: str) -> None:
+    """Append bytes from memory to the shipment, unless the receiver has them."""
     if hash not in known:
         shipment.blobs[hash] = [blobs.tell(), len(content)]
         blobs.write(content)

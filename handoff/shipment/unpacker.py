@@ -6,12 +6,11 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git import apply, hashing, objects, worktrees
-from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
+from handoff.git.checkout import Checkout, CheckoutDelta, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
 from handoff.shipment import erasing
@@ -20,7 +19,10 @@ from handoff.system import dirs
 
 
 def init_repo(root: Path, place: str, object_format: str, seed: Path | None = None) -> Path:
-    """The repo at this place, made if need be, and given the objects of the git folder `seed`."""
+    """Make a repo at this place unless there is one, and return its folder.
+
+    It is given the objects of the git folder `seed`.
+    """
     folder = Writer(dirs.private(root)).folder(place)
     if not (folder / ".git/objects/info").is_dir() or not (folder / ".git/hooks").is_dir():
         apply.create(folder, object_format)
@@ -30,18 +32,27 @@ def init_repo(root: Path, place: str, object_format: str, seed: Path | None = No
 
 
 class Unpacker:
+    """Turns one handoff's shipments into repos below one folder."""
+
     def __init__(self, shipments: ShipmentFolder, root: Path, also_from: ShipmentFolder | None = None) -> None:
-        self.shipments, self.root, self._also_from = shipments, root, also_from
+        """Unpack below `root`. `also_from` has the shipments that this machine sent, whose bytes do not come back."""
+        self.shipments = shipments
+        self.root = root
+        self._also_from = also_from
         self.repos: dict[str, Repo] = {}
-        # The name in its repo of each pack that has been added, and the last shipment whose dropped bytes are erased.
+        # The name in its repo of each pack that has been added.
         self._loaded: dict[str, str] = {}
+        # The last shipment whose dropped bytes are erased.
         self._erased_through = 0
 
     def contents(self, number: int) -> dict[str, Source]:
+        """Return the source of every file's bytes, by hash, up to this shipment."""
         return (self._also_from.contents() if self._also_from else {}) | self.shipments.contents(number)
 
     def unpack(self, number: int) -> None:
-        manifests, contents = self.shipments.manifests(number), self.contents(number)
+        """Make the repos match the shipment with this number. Raise unless reading them back proves that they do."""
+        manifests = self.shipments.manifests(number)
+        contents = self.contents(number)
         shipment = manifests[-1]
         for place in {place for earlier in manifests for place in earlier.repos} - set(shipment.repos):
             # A nested repo that the sender has since deleted.
@@ -59,70 +70,83 @@ class Unpacker:
         for shipment in manifests:
             if shipment.number > self._erased_through:
                 erasing.erase_blobs(self.shipments, shipment)
-        for place in last.repos.keys() - last.links.keys() if len(manifests) > 1 else []:
-            erasing.erase_objects(self.shipments, manifests, place, self.repos[place], self._loaded)
+        if len(manifests) > 1:
+            for place in last.repos.keys() - last.links.keys():
+                erasing.erase_objects(self.shipments, manifests, place, self.repos[place], self._loaded)
         for name, place in (pack for shipment in manifests for pack in shipment.packs.items()):
             if place not in last.repos and not erasing.is_erased(self.shipments.path(name)):
                 erasing.erase_file(self.shipments.path(name))
         self._erased_through = last.number
 
-    def check_out_ahead(self, place: str, short: dict[str, Any], seed: Path) -> None:
-        """The unedited files of an earlier state. `unpack` then writes only what differs, and verifies all as ever."""
-        repo = self.repos[place] = Repo(init_repo(self.root, place, short["object_format"], seed))
-        apply.check_out(repo, restore(short, repo.tree(short["head"])))
+    def check_out_ahead(self, place: str, delta: CheckoutDelta, seed: Path) -> None:
+        """Write the unedited files of an earlier state.
+
+        `unpack` then writes only what differs, and still verifies all.
+        """
+        repo = self.repos[place] = Repo(init_repo(self.root, place, delta["object_format"], seed))
+        apply.check_out(repo, restore(delta, repo.tree(delta["head"])))
         repo.snapshot()
 
     def target(self, shipment: Shipment, place: str) -> Checkout:
-        short = shipment.repos[place]
-        return restore(short, self.repos[place].tree(short["head"]))
+        """Return what the checkout at this place must be, according to the shipment."""
+        delta = shipment.repos[place]
+        return restore(delta, self.repos[place].tree(delta["head"]))
 
     def _attached(self, place: str, owner: str) -> Path:
+        """Make the place a linked worktree of the repo at the place `owner`, and return its folder."""
         folder = Writer(self.root).folder(place)
         if not (folder / ".git").exists():
             worktrees.attach(folder, Writer(self.root).folder(owner), worktrees.label(place))
         return folder
 
     def _unpack_repo(self, place: str, manifests: list[Shipment], contents: dict[str, Source]) -> None:
-        shipment, short = manifests[-1], manifests[-1].repos[place]
+        """Add one repo's objects, write what differs, and compare a snapshot of it with the sender's digest."""
+        shipment = manifests[-1]
+        delta = manifests[-1].repos[place]
         owner = shipment.links.get(place)
-        folder = self._attached(place, owner) if owner else init_repo(self.root, place, short["object_format"])
+        folder = self._attached(place, owner) if owner else init_repo(self.root, place, delta["object_format"])
         repo = self.repos[place] = self.repos.get(place) or Repo(folder)
         apply.clear_locks(repo)
-        sketch = outline(short)
+        outlined = outline(delta)
         if not owner:
-            apply.configure(repo, sketch)
+            apply.configure(repo, outlined)
         packs = [name for sent in manifests for name, owner in sent.packs.items() if owner == place]
         packs = [
             name for name in packs if name not in self._loaded and not erasing.is_erased(self.shipments.path(name))
         ]
         if packs:
-            loaded = {name: objects.unpack(folder, self.shipments.path(name), sketch.partial) for name in packs}
-            objects.require_connected(folder, sketch.tips, shipment.have[place], sketch.partial)
+            loaded = {name: objects.unpack(folder, self.shipments.path(name), outlined.partial) for name in packs}
+            objects.require_connected(folder, outlined.tips, shipment.have[place], outlined.partial)
             self._loaded.update(loaded)
-        elif sketch.head:
+        elif outlined.head:
             # A standby's objects came hours ago, and `target` may have this tree from memory.
-            objects.require_connected(folder, [f"{sketch.head}^{{tree}}"], [], sketch.partial)
+            objects.require_connected(folder, [f"{outlined.head}^{{tree}}"], [], outlined.partial)
         target = self.target(shipment, place)
-        first, fresh = len(manifests) == 1, not (repo.git_dir / "index").exists()
-        if first and fresh and not owner:
+        is_first_shipment = len(manifests) == 1
+        is_empty = not (repo.git_dir / "index").exists()
+        if is_first_shipment and is_empty and not owner:
             apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
         earlier = [name for sent in manifests[:-1] for name in sent.repos.get(place, {}).get("files", ())]
-        found = repo.snapshot([*earlier, *target.files])
-        if found.differences(target) or (found.files, found.lfs) != (target.files, target.lfs):
-            apply.forget_sizes(repo, found.index, changes(found.files, target.files))
-            apply.make_match(repo, found, target, contents.get)
-            found = repo.snapshot(target.files)
+        on_disk = repo.snapshot([*earlier, *target.files])
+        if on_disk.differences(target) or (on_disk.files, on_disk.lfs) != (target.files, target.lfs):
+            apply.forget_sizes(repo, on_disk.index, changes(on_disk.files, target.files))
+            apply.make_match(repo, on_disk, target, contents.get)
+            on_disk = repo.snapshot(target.files)
         # What comes home is mostly only read from, and then deleted.
-        if (first or fresh) and not self._also_from:
+        if (is_first_shipment or is_empty) and not self._also_from:
             apply.refresh_index(repo)
-        if found.digest() != shipment.digests[place]:
-            raise _mismatch(f"{folder} differs from the original in {some(found.differences(target)) or 'its listing'}")
+        if on_disk.digest() != shipment.digests[place]:
+            raise _mismatch(
+                f"{folder} differs from the original in {some(on_disk.differences(target)) or 'its listing'}"
+            )
         for name, file in target.lfs.items():
             _require_hash(repo.state_path(name), hash_of(file), repo.object_format)
 
     def history(self, number: int, folder: Path) -> None:
+        """Write the shipment's history files into the folder, in place of what it holds, and verify each."""
         shutil.rmtree(folder, ignore_errors=True)
-        writer, contents = Writer(dirs.private(folder)), self.contents(number)
+        writer = Writer(dirs.private(folder))
+        contents = self.contents(number)
         for name, hash in self.shipments.shipment(number).history.items():
             writer.write(name, f"100600 {hash}", contents[hash])
             _require_hash(folder / name, hash, "sha1")
