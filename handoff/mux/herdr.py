@@ -1,4 +1,7 @@
-"""herdr, through its socket. Its command line breaks between an upgrade and a restart, where the socket does not."""
+"""Driving herdr through its socket.
+
+Its command line stops working between an upgrade and a restart of its server, and the socket does not.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,19 @@ from handoff.system import login, retry
 
 LOWEST_PROTOCOL = 16
 _START_SECONDS = 15
-_STATES = {Activity.IDLE: "idle", Activity.WAITING_INPUT: "blocked", Activity.UNAVAILABLE: "unknown"}
-_STATES |= dict.fromkeys((Activity.LIMITED, Activity.FAILED), "blocked")
+# herdr's word for each activity. Any other is "working".
+_STATES = {
+    Activity.IDLE: "idle",
+    Activity.WAITING_INPUT: "blocked",
+    Activity.LIMITED: "blocked",
+    Activity.FAILED: "blocked",
+    Activity.UNAVAILABLE: "unknown",
+}
 
 
 class Herdr(Multiplexer):
+    """herdr. A pane's tag is the end of its label, in square brackets."""
+
     name = "herdr"
     # Not HERDR_PANE_ID. With it, herdr's own integration would tell it the session, and after a restart herdr would
     # resume that session by itself: with no launcher, and from the everyday database.
@@ -34,6 +45,7 @@ class Herdr(Multiplexer):
         return self.environment.get("HERDR_SOCKET_PATH") or str(folder / "herdr.sock")
 
     def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
+        """Send one request to the server, and return its result."""
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
             connection.settimeout(20)
             try:
@@ -49,7 +61,7 @@ class Herdr(Multiplexer):
         return dict(reply["result"])
 
     def _snapshot(self) -> dict[str, Any] | None:
-        """None if no server runs."""
+        """Return the server's list of workspaces, tabs and panes, or None if no server runs."""
         try:
             return dict(self._call("session.snapshot")["snapshot"])
         except Failure as failure:
@@ -58,6 +70,7 @@ class Herdr(Multiplexer):
             raise
 
     def _start(self) -> dict[str, Any]:
+        """Start a server that outlives this login, and return its first snapshot."""
         # It must lead its own session, with no shell in between, or `herdr --remote` offers to restart it.
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         command = [*login.outside_login(), self.program() or "herdr", "server"]
@@ -66,16 +79,19 @@ class Herdr(Multiplexer):
         )
         retry.until(lambda: self._snapshot() or server.poll() is not None, _START_SECONDS, 0.03)
         # It also exits if another has just started, so give that one a moment.
-        if (snapshot := retry.until(self._snapshot, 1, 0.03)) is None:
+        snapshot = retry.until(self._snapshot, 1, 0.03)
+        if snapshot is None:
             raise self.failure("its server did not start")
         return snapshot
 
     def _pane(self, tag: str, snapshot: dict[str, Any] | None = None) -> dict[str, Any] | None:
+        """Return the pane that has this tag, if there is one."""
         panes = (snapshot or self._snapshot() or {}).get("panes", [])
         return next((pane for pane in panes if (pane.get("label") or "").endswith(f"[{tag}]")), None)
 
     def _place(self, group: Group, tag: str, title: str, argv: list[str]) -> None:
-        if (snapshot := self._snapshot()) is None:
+        snapshot = self._snapshot()
+        if snapshot is None:
             # A server that starts brings the pane back, as a plain shell.
             self._start()
             self.close(tag)
@@ -85,21 +101,20 @@ class Herdr(Multiplexer):
         if self._pane(tag, snapshot):
             return
         root = {"type": "pane", "command": argv, "cwd": self.environment["HOME"], "label": f"{title} [{tag}]"}
-        space = next((each["workspace_id"] for each in snapshot["workspaces"] if each["label"] == group.space), None)
-        if space is None:
+        spaces = [space["workspace_id"] for space in snapshot["workspaces"] if space["label"] == group.space]
+        if not spaces:
             # A new space comes with a tab and a shell, which this replaces.
             created = self._call("workspace.create", label=group.space, cwd=self.environment["HOME"], focus=False)
             self._call("layout.apply", tab_id=created["tab"]["tab_id"], tab_label=group.tab, root=root, focus=False)
             return
-        tab = next(
-            (t["tab_id"] for t in snapshot["tabs"] if (t["workspace_id"], t["label"]) == (space, group.tab)), None
-        )
+        space = spaces[0]
+        tabs = [tab["tab_id"] for tab in snapshot["tabs"] if tab["workspace_id"] == space and tab["label"] == group.tab]
         # Only a new tab can run a command. If the move is refused, as by a zoomed tab, it keeps the same name.
         made = self._call("layout.apply", workspace_id=space, tab_label=group.tab, root=root, focus=False)["layout"]
-        if tab:
+        if tabs:
             with suppress(Failure):
                 self._call(
-                    "pane.move", pane_id=made["root"]["pane_id"], destination=_beside(snapshot, tab), focus=False
+                    "pane.move", pane_id=made["root"]["pane_id"], destination=_beside(snapshot, tabs[0]), focus=False
                 )
 
     def where(self, tag: str) -> Group | None:
@@ -107,7 +122,11 @@ class Herdr(Multiplexer):
         pane = self._pane(tag, snapshot)
         if not snapshot or not pane:
             return None
-        space = next(each["label"] for each in snapshot["workspaces"] if each["workspace_id"] == pane["workspace_id"])
+        space = next(
+            workspace["label"]
+            for workspace in snapshot["workspaces"]
+            if workspace["workspace_id"] == pane["workspace_id"]
+        )
         return Group(space, next(tab["label"] for tab in snapshot["tabs"] if tab["tab_id"] == pane["tab_id"]))
 
     def screen(self, tag: str) -> str:
@@ -117,7 +136,8 @@ class Herdr(Multiplexer):
         return ""
 
     def press(self, tag: str, key: str) -> None:
-        if (pane := self._pane(tag)) is None:
+        pane = self._pane(tag)
+        if pane is None:
             raise self.failure("the pane is gone")
         self._call("pane.send_text", pane_id=pane["pane_id"], text=key)
 
@@ -125,7 +145,10 @@ class Herdr(Multiplexer):
         self.press(tag, f"\x1b[200~{text}\x1b[201~")
 
     def close(self, tag: str) -> None:
-        """After a restart the pane is a plain shell. If the user runs something in it, it only loses our label."""
+        """Close the pane, unless the user has taken it over.
+
+        After a restart the pane is a plain shell. If the user runs something in it, it only loses our label.
+        """
         with suppress(Failure):
             if pane := self._pane(tag):
                 info = self._call("pane.process_info", pane_id=pane["pane_id"])["process_info"]
@@ -175,7 +198,7 @@ class Herdr(Multiplexer):
         self._call("pane.move", pane_id=made["layout"]["root"]["pane_id"], destination=destination, focus=False)
 
     def report(self, tag: str, agent: str, activity: Activity) -> None:
-        """Under a source of our own, which never arms herdr's resume."""
+        """Show the agent's state under a source of our own, which never makes herdr resume the agent."""
         with suppress(Failure):
             if pane := self._pane(tag):
                 state = _STATES.get(activity, "working")
@@ -183,7 +206,7 @@ class Herdr(Multiplexer):
 
 
 def _beside(snapshot: dict[str, Any], tab: str) -> dict[str, Any]:
-    """Halve the tab's largest pane: left to itself, herdr halves the focused one every time."""
+    """Return the destination that halves the tab's largest pane. By itself herdr always halves the focused one."""
     panes = next(layout["panes"] for layout in snapshot["layouts"] if layout["tab_id"] == tab)
     largest = max(panes, key=lambda pane: pane["rect"]["width"] * pane["rect"]["height"])
     split = "right" if largest["rect"]["width"] > 2 * largest["rect"]["height"] + 40 else "down"
