@@ -1,10 +1,14 @@
-"""Finding the Alis Build operations that a session started and has not seen finish."""
+"""Finding the Alis Build operations that a session started and has not seen finish.
+
+An operation is a build or a deploy that runs on a server. The agent is told of them after a move, so that it waits for
+them and does not start them again.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 MARK = "operations/"
@@ -15,6 +19,7 @@ _NAMED = re.compile(rf'(?:"(?:name|operation)":\s*"|\b(?:operations|ops) (?:wait
 
 
 def unfinished(texts: Iterable[str]) -> list[str]:
+    """List the operations that these texts from a history name, and that none of them shows as done."""
     seen: dict[str, None] = {}
     finished: set[str] = set()
     for text in texts:
@@ -24,18 +29,22 @@ def unfinished(texts: Iterable[str]) -> list[str]:
     return [name for name in seen if name not in finished]
 
 
-def _finished(text: str) -> Iterator[str]:
+def _finished(text: str) -> list[str]:
+    """List the operations that a JSON object in the text shows as done."""
+    if '"done"' not in text:
+        return []
     names: list[str] = []
 
     def inspect(result: dict[str, Any]) -> None:
         if result.get("done") is True:
             names.extend(str(result[key]) for key in ("name", "operation") if key in result)
 
-    decoder, end = json.JSONDecoder(object_hook=inspect), 0
-    for opening in re.finditer(r'\{\s*"', text if '"done"' in text else ""):
+    decoder = json.JSONDecoder(object_hook=inspect)
+    end = 0
+    for opening in re.finditer(r'\{\s*"', text):
         if opening.start() >= end:
             try:
                 end = decoder.raw_decode(text, opening.start())[1]
             except json.JSONDecodeError as error:
                 end = error.pos
-    return iter(names)
+    return names

@@ -1,4 +1,4 @@
-"""What the user sees of a session that is away, and what they give it."""
+"""The records behind `log`, `answer` and `send`: what a session that is away has said, asks, and is to be told."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from enum import StrEnum, auto
 
 
 class LogKind(StrEnum):
+    """Who or what an entry of the log is from."""
+
     PROMPT = auto()
     ANSWER = auto()
     TOOL = auto()
@@ -17,6 +19,8 @@ class LogKind(StrEnum):
 
 @dataclass(frozen=True)
 class LogEntry:
+    """One entry of what `handoff log` shows."""
+
     kind: LogKind
     text: str
     time: float
@@ -31,24 +35,31 @@ class Question:
 
 
 class Delivery(StrEnum):
+    """How far a prompt has got on its way to the agent."""
+
     QUEUED = auto()
     # Recorded before the agent gets it, and so never given twice.
     GIVEN = auto()
+    # It has been found in the history.
     ARRIVED = auto()
+    # It never showed in the history.
     LOST = auto()
 
 
 @dataclass
 class Prompt:
-    """One in a handoff's outbox."""
+    """A prompt in a handoff's outbox, where it waits for the session on the workstation."""
 
     id: str
     text: str
+    # Whether it stops the running turn, as with `send --now`.
     interrupts: bool = False
     delivery: Delivery = Delivery.QUEUED
     # What it is queued behind.
     behind: str = ""
-    # Once given: to which session, when, and where that history ended.
+    # The session to which it was given.
     session: str = ""
+    # When it was given.
     given: float = 0.0
+    # Where that session's history ended then.
     mark: int = 0

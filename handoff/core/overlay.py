@@ -1,4 +1,8 @@
-"""A session's set-up: the items that an adapter reports, and the overlay in which they travel."""
+"""A session's set-up as data: the items that an adapter reports, and the overlay in which they travel.
+
+The set-up is the session's hooks, rules, instructions and skills. On the workstation the overlay is a private folder
+that only this handoff's agent reads.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +18,18 @@ from handoff.core.readback import Check
 OVERLAY = "<overlay>"
 # A name that starts with this lies among the worktrees. Any other lies in the overlay's folder.
 IN_WORKTREES = "worktrees/"
-SETTINGS, ARGUMENTS, MEMORY, GIT = "settings.json", "arguments.json", "memory", "git.json"
-MCP_SERVER, GIT_HOOK = "mcp", "git-hook"
-# Among a checkout's git settings: its required filters, and the programs that its hooks need after `setup`.
-FILTERS, NEEDS = "filters", "needs"
+# Names in the overlay's folder.
+SETTINGS = "settings.json"
+ARGUMENTS = "arguments.json"
+MEMORY = "memory"
+GIT = "git.json"
+# Kinds of item.
+MCP_SERVER = "mcp"
+GIT_HOOK = "git-hook"
+# Among a checkout's git settings: its required filters.
+FILTERS = "filters"
+# Among a checkout's git settings: the programs that its hooks need after `setup`.
+NEEDS = "needs"
 # In place of a checkout's place: git settings for every repo, also one that the session makes.
 EVERY_REPO = ""
 HOLDS_A_SECRET = "it holds a secret"
@@ -25,18 +37,21 @@ HOLDS_A_SECRET = "it holds a secret"
 
 @dataclass
 class Item:
+    """One part of a session's set-up, such as a hook, a rule or a skill."""
+
     kind: str
     label: str
     # Where on the laptop it is set.
     source: str
     # Whether the agent could do more without it.
     limit: bool = False
-    # Why it cannot travel.
+    # Why it cannot travel, or nothing if it can.
     stays: str = ""
     # By name in the overlay, or by full path for a file that keeps its place in a checkout. Namesakes are joined.
     files: dict[str, Path | bytes] = field(default_factory=dict)
     # Merged with those of the other items. Only the agent's runner understands them.
     settings: dict[str, Any] = field(default_factory=dict)
+    # Words for the agent's command line.
     arguments: list[str] = field(default_factory=list)
     # Programs and files that the workstation must have of its own.
     needs: list[str] = field(default_factory=list)
@@ -51,11 +66,14 @@ class Item:
 
     @property
     def name(self) -> str:
+        """Return the name by which the user sees the item, and gives it to `--without`."""
         return f"{self.kind}:{self.label}"
 
 
 @dataclass
 class Manifest:
+    """The list of what an overlay holds, which the laptop sends along with its files."""
+
     # By name: the hash of its bytes, with a `+` after it if it is executable.
     files: dict[str, str] = field(default_factory=dict)
     # From a path on the laptop to a name.
@@ -65,11 +83,11 @@ class Manifest:
 
 
 def merged(first: Any, second: Any) -> Any:
-    """Tables are merged, lists add up, and of anything else the second counts."""
+    """Merge two items' settings: tables are merged, lists add up, and of anything else the second counts."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first | {key: merged(first.get(key), value) for key, value in second.items()}
     if isinstance(first, list) and isinstance(second, list):
-        return list({json.dumps(each, default=str): each for each in first + second}.values())
+        return list({json.dumps(value, default=str): value for value in first + second}.values())
     return second
 
 
@@ -81,6 +99,7 @@ def laid_over(lower: Any, higher: Any) -> Any:
 
 
 def with_paths(text: str, moves: dict[str, str], is_json: bool = False) -> str:
+    """Return the text with each old path replaced by its new one, wherever it stands as a whole path."""
     if is_json:
         moves = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
     pattern = "|".join(map(re.escape, sorted(moves, key=len, reverse=True)))

@@ -20,8 +20,10 @@ class Guard:
     key: str
     # For a shell, which is given the call on its input.
     command: str
+    # The harmless call, as the agent would describe it to a hook.
     call: str
     cwd: str
+    # How long it may take.
     seconds: float
     variables: dict[str, str] = field(default_factory=dict)
     # Whether the overlay has a working copy of it. It may then fail, as long as that stops no call.
@@ -43,11 +45,12 @@ class Outcome:
 
     @property
     def is_clean(self) -> bool:
+        """Return whether the guard let the call pass, with no complaint."""
         return self == Outcome()
 
     @property
     def is_crash(self) -> bool:
-        """Whether it failed to judge the call. Status 2 is how a hook refuses one."""
+        """Return whether the guard failed to judge the call. Status 2 is how a hook refuses one."""
         return self.status not in (0, 2) or bool(self.complaint)
 
     def describe(self) -> str:
@@ -87,7 +90,7 @@ class Loaded:
 
 @dataclass
 class Readback:
-    """The launcher's answer."""
+    """The launcher's report of what the workstation's agent has not loaded, and of how its guards behaved."""
 
     # Which of the laptop's requests it answers.
     number: int = 0

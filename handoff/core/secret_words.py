@@ -65,7 +65,8 @@ def meaning_of(name: str) -> Meaning:
     words = [word if word.endswith("ss") else word.removesuffix("s") for word in words]
     is_about = False
     for at in reversed(range(len(words))):
-        word, joined = words[at], _JOINED.search(words[at])
+        word = words[at]
+        joined = _JOINED.search(words[at])
         if word in _PUBLIC:
             return Meaning.PUBLIC
         if word in _PASSWORDS or word in _TOKENS or joined:
@@ -96,13 +97,15 @@ def looks_random(value: str) -> bool:
     if re.fullmatch(r"[0-9a-f-]+|[0-9A-F-]+", value):
         return letters > 0
     in_words = sum(len(piece) for piece in pieces if _PRONOUNCEABLE.fullmatch(piece))
-    changes = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", value))
+    switches = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", value))
     # No name in camel case has so many short words.
     if len(value) >= 20 and len(re.findall("[a-z][A-Z]", value)) >= 0.2 * len(value) and in_words < 0.9 * letters:
         return True
-    if changes >= 5 or (changes >= 2 and len(value) >= 20 and value.isalnum() and (value.islower() or value.isupper())):
+    if switches >= 5 or (
+        switches >= 2 and len(value) >= 20 and value.isalnum() and (value.islower() or value.isupper())
+    ):
         return True
-    is_mixed = changes > 0 or (not value.islower() and not value.isupper())
+    is_mixed = switches > 0 or (not value.islower() and not value.isupper())
     # About two letters in five are vowels in English, and one in five among random ones.
     if (
         is_mixed

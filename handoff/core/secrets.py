@@ -22,7 +22,7 @@ class Secret:
     """A secret in a file, without its text."""
 
     line: int
-    # Of the text, by which the user's word that it is no secret is remembered.
+    # The hash of its text. If the user says that it is not a secret, that is remembered by this.
     digest: str
 
 
@@ -103,15 +103,16 @@ def in_file(name: str, text: str) -> bool:
 def find(name: str, text: str) -> list[Secret]:
     """Return the secrets in a file of this name and text, in the order of their lines."""
     matches = list(_matches(name, text))
-    breaks = [each.start() for each in re.finditer("\n", text)] if matches else []
-    found = {
+    breaks = [newline.start() for newline in re.finditer("\n", text)] if matches else []
+    secrets = {
         Secret(bisect_left(breaks, start) + 1, hashlib.sha256(value.encode(errors="replace")).hexdigest())
         for start, value in matches
     }
-    return sorted(found, key=lambda secret: (secret.line, secret.digest))
+    return sorted(secrets, key=lambda secret: (secret.line, secret.digest))
 
 
 def _matches(name: str, text: str) -> Iterator[_Match]:
+    """Yield every secret in a file, by each of the four ways to tell one."""
     if _ALWAYS_SECRET_FILE.fullmatch(name) and text.strip():
         yield 0, text
     yield from _by_shape(text)
@@ -124,17 +125,18 @@ def _matches(name: str, text: str) -> Iterator[_Match]:
 
 
 def _by_shape(text: str) -> Iterator[_Match]:
-    for found in _SHAPED.finditer(text):
-        if not is_placeholder(found[0][:120]):
-            yield found.start(), found[0]
-    for found in _PREFIXED.finditer(text):
-        parts = [found["body"], *(part for part in re.split("[_-]", found["body"]) if len(part) >= 16)]
-        has_every_kind = all(re.search(kind, found["body"]) for kind in (r"\d", "[a-z]", "[A-Z]"))
-        if (has_every_kind or any(map(looks_random, parts))) and not is_placeholder(found[0]):
-            yield found.start(), found[0]
-    for found in _JWT.finditer(text):
-        if not _is_sample_jwt(found["claims"]):
-            yield found.start(), found[0]
+    """Yield the values that have the shape of a known issuer's key or token."""
+    for hit in _SHAPED.finditer(text):
+        if not is_placeholder(hit[0][:120]):
+            yield hit.start(), hit[0]
+    for hit in _PREFIXED.finditer(text):
+        parts = [hit["body"], *(part for part in re.split("[_-]", hit["body"]) if len(part) >= 16)]
+        has_every_kind = all(re.search(kind, hit["body"]) for kind in (r"\d", "[a-z]", "[A-Z]"))
+        if (has_every_kind or any(map(looks_random, parts))) and not is_placeholder(hit[0]):
+            yield hit.start(), hit[0]
+    for hit in _JWT.finditer(text):
+        if not _is_sample_jwt(hit["claims"]):
+            yield hit.start(), hit[0]
 
 
 def _is_sample_jwt(claims: str) -> bool:
@@ -148,45 +150,48 @@ def _is_sample_jwt(claims: str) -> bool:
 
 def _assigned(text: str) -> Iterator[_Match]:
     """Yield values, even short ones, that are given straight to a secret's name."""
-    for found in _PASSWORD_PLACES.finditer(text):
-        if could_be_password(found["value"]) and not re.fullmatch(r"[a-z_]+|[A-Z_]+|\d{1,5}", found["value"]):
-            yield found.start("value"), found["value"]
-    for found in _ASSIGNMENT.finditer(text):
-        before = _NAME_PART.match(text[max(0, found.start() - 60) : found.start()][::-1])
-        name = (before[0][::-1] if before else "") + text[found.start() : found.end("rest")]
+    for hit in _PASSWORD_PLACES.finditer(text):
+        if could_be_password(hit["value"]) and not re.fullmatch(r"[a-z_]+|[A-Z_]+|\d{1,5}", hit["value"]):
+            yield hit.start("value"), hit["value"]
+    for hit in _ASSIGNMENT.finditer(text):
+        before = _NAME_PART.match(text[max(0, hit.start() - 60) : hit.start()][::-1])
+        name = (before[0][::-1] if before else "") + text[hit.start() : hit.end("rest")]
         is_flag = name.startswith("--")
-        if (found["sign"] != " " or is_flag) and _is_assigned_secret(name, found):
-            yield found.start("value"), found["value"]
+        if (hit["sign"] != " " or is_flag) and _is_assigned_secret(name, hit):
+            yield hit.start("value"), hit["value"]
 
 
-def _is_assigned_secret(name: str, found: re.Match[str]) -> bool:
-    meaning, value = meaning_of(name), found["value"].rstrip(").}]")
-    if meaning not in (Meaning.PASSWORD, Meaning.TOKEN) or not could_be_password(value) or _CODE.match(found["value"]):
+def _is_assigned_secret(name: str, hit: re.Match[str]) -> bool:
+    """Return whether the value in this match of `_ASSIGNMENT` is a secret, given the name before it."""
+    meaning = meaning_of(name)
+    value = hit["value"].rstrip(").}]")
+    if meaning not in (Meaning.PASSWORD, Meaning.TOKEN) or not could_be_password(value) or _CODE.match(hit["value"]):
         return False
     if len(value) >= 8 and looks_random(value) and (name.lower() != "key" or len(value) >= 24):
         return not _PUBLIC_VALUE.match(value) or meaning is Meaning.PASSWORD or len(value) >= 24
-    if meaning is Meaning.TOKEN or found["rest"].lower() not in ("", "_key", "key"):
+    if meaning is Meaning.TOKEN or hit["rest"].lower() not in ("", "_key", "key"):
         return False
     # A password may be made of words. Then it must stand where no variable's name or word of a sentence could.
-    is_shell = name.isupper() and found["sign"] in ("=", ":-") and name not in ("PWD", "OLDPWD", "PASS")
+    is_shell = name.isupper() and hit["sign"] in ("=", ":-") and name not in ("PWD", "OLDPWD", "PASS")
     has_digit_and_letter = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     is_identifier = re.fullmatch(r"[A-Za-z_]+\d?", value)
-    is_passphrase = found["quote"] and re.fullmatch(r"([a-z]{3,}-){3,}[a-z]{3,}", value)
+    is_passphrase = hit["quote"] and re.fullmatch(r"([a-z]{3,}-){3,}[a-z]{3,}", value)
     if is_shell:
         return not re.fullmatch(r"[A-Z_]+|[/~.].*", value)
-    return len(value) >= 7 and bool(is_passphrase or (has_digit_and_letter and (found["quote"] or not is_identifier)))
+    return len(value) >= 7 and bool(is_passphrase or (has_digit_and_letter and (hit["quote"] or not is_identifier)))
 
 
 def _long_random_values(name: str, text: str) -> Iterator[_Match]:
     """Yield long random values, judged by the nearest word before them that says what they are."""
     file_meaning = meaning_of(name.rpartition(".")[0] or name)
-    for found in _LONG_VALUE.finditer(text):
-        if len(found[0]) > _LONGEST_VALUE:
+    for hit in _LONG_VALUE.finditer(text):
+        if len(hit[0]) > _LONGEST_VALUE:
             continue
-        start, value = _random_part(found)
+        start, value = _random_part(hit)
         if not value or is_placeholder(value):
             continue
-        before, after = text[max(0, start - _REACH) : start], text[found.end() : found.end() + _REACH]
+        before = text[max(0, start - _REACH) : start]
+        after = text[hit.end() : hit.end() + _REACH]
         lead = before.rpartition("\n")[2]
         if (
             _PUBLIC_LEAD.search(lead)
@@ -203,24 +208,25 @@ def _long_random_values(name: str, text: str) -> Iterator[_Match]:
         if meaning in (Meaning.PASSWORD, Meaning.TOKEN):
             if not value.startswith("pk_"):
                 yield start, value
-        elif meaning is Meaning.NOTHING and _needs_no_name(value, lead, after, is_alone and len(text) < len(value) + 9):
-            yield start, value
+        elif meaning is Meaning.NOTHING:
+            is_whole_file = is_alone and len(text) < len(value) + 9
+            if _needs_no_name(value, lead, after, is_whole_file):
+                yield start, value
 
 
-def _random_part(found: re.Match[str]) -> _Match:
+def _random_part(hit: re.Match[str]) -> _Match:
     """Return the run of characters if it is random. Of a path or an address, return its last random segment."""
-    value = found[0]
-    if value.startswith("//") and found.string.startswith(("@", ":"), found.end()):
+    value = hit[0]
+    if value.startswith("//") and hit.string.startswith(("@", ":"), hit.end()):
         # The user's name in an address.
-        return (found.start() + 2, value[2:]) if looks_random(value[2:]) else (0, "")
+        return (hit.start() + 2, value[2:]) if looks_random(value[2:]) else (0, "")
     segments = list(re.finditer(r"[^/]+", value))
-    is_path = any(re.fullmatch(r"[A-Z]?[a-z]{3,}|v\d", each[0]) for each in segments[:3]) and not re.search(
-        "[+=]", value
-    )
+    has_a_word = any(re.fullmatch(r"[A-Z]?[a-z]{3,}|v\d", segment[0]) for segment in segments[:3])
+    is_path = has_a_word and not re.search("[+=]", value)
     if is_path and len(segments) > 1:
-        random = [each for each in segments if len(each[0]) >= 16 and looks_random(each[0])]
-        return (found.start() + random[-1].start(), random[-1][0]) if random else (0, "")
-    return (found.start(), value) if looks_random(value) else (0, "")
+        random = [segment for segment in segments if len(segment[0]) >= 16 and looks_random(segment[0])]
+        return (hit.start() + random[-1].start(), random[-1][0]) if random else (0, "")
+    return (hit.start(), value) if looks_random(value) else (0, "")
 
 
 def _is_jwt_part(lead: str, value: str) -> bool:
@@ -240,7 +246,8 @@ def _meaning_before(before: str, value: str) -> Meaning:
             return Meaning.NOTHING
     # Sentences often mention a commit or an id near a word such as "token".
     is_mentioned = re.fullmatch(rf"[0-9a-f]{{40}}|{_UUID}", value) and not re.search(r"[:=|]\W*$", before)
-    names = [word for word in words[-1 if is_mentioned else -6 :] if not _is_long_and_random(word)]
+    nearest = words[-1:] if is_mentioned else words[-6:]
+    names = [word for word in nearest if not _is_long_and_random(word)]
     if re.fullmatch(_UUID, value):
         names = [name for name in names if "session" not in name.lower()]
     meanings = map(meaning_of, reversed(names))

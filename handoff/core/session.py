@@ -1,4 +1,4 @@
-"""An agent's session, as handoff sees it."""
+"""An agent's session in terms that are the same for every agent: what it is, what it does, and how it is set."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ WORKTREES = "<worktrees>"
 
 
 class Activity(StrEnum):
+    """What a session is doing. UNAVAILABLE means that this is not known."""
+
     ACTIVE = auto()
     RUNNING_TOOL = auto()
     WAITING_INPUT = auto()
@@ -30,20 +32,25 @@ class SessionState:
 
     activity: Activity = Activity.UNAVAILABLE
     detail: str = ""
+    # When this activity began.
     since: float = 0.0
     pid: int | None = None
 
     @property
     def live(self) -> bool:
+        """Return whether a process may have the session open. Not knowing counts as yes."""
         return self.activity is not Activity.EXITED
 
     @property
     def busy(self) -> bool:
+        """Return whether the session may be in the middle of a turn. Not knowing counts as yes."""
         return self.activity not in (Activity.IDLE, Activity.EXITED)
 
 
 @dataclass(frozen=True)
 class Session:
+    """One conversation with an agent, on this machine."""
+
     agent: str
     id: str
     title: str
@@ -56,7 +63,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Profile:
-    """What a session must keep when it moves. The words are the agent's own."""
+    """The model, mode and permissions that a session must keep when it moves, in the agent's own words."""
 
     version: str = ""
     provider: str = ""
@@ -71,11 +78,17 @@ class Profile:
     options: dict[str, str] = field(default_factory=dict)
 
     def settled(self) -> Profile:
-        """Less what changes with every turn or upgrade. An agent that was started with another must start again."""
+        """Return the profile without what changes with every turn or upgrade.
+
+        An agent that was started early must start again if this has changed.
+        """
         return replace(self, version="", newest=0)
 
     def with_paths(self, moves: dict[str, str]) -> Profile:
-        """A permission rule that names a checkout must name it where it now is, or a deny would stop matching."""
+        """Return the profile with each old path in its rules and sandbox replaced by the new one.
+
+        A rule that names a checkout must name it where it now is, or a deny would stop matching.
+        """
         quoted = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in moves.items()}
         pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True)))
         moved = {

@@ -1,4 +1,4 @@
-"""Users' text, made fit to show."""
+"""Formatting text for messages, and making text from elsewhere safe to show in a terminal."""
 
 import re
 
@@ -8,17 +8,18 @@ _OBEYED = re.compile(f"(?![\t\n]|\r\n){_UNPRINTABLE.pattern[:-1]}")
 
 
 def one_line(text: str, limit: int = 2000) -> str:
-    """Text that a terminal shows and never obeys."""
+    """Return the text as one line of at most `limit` characters, with nothing that a terminal would obey."""
     line = _UNPRINTABLE.sub(" ", text).strip()
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def as_lines(text: str) -> str:
-    """The same for several lines. What a terminal would obey is shown as a mark, so that nothing is hidden."""
+    """Return the text with its line breaks, and a visible mark in place of anything that a terminal would obey."""
     return _OBEYED.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def size(count: float) -> str:
+    """Format a number of bytes, as in "1.5 MB"."""
     for unit in ("B", "kB", "MB"):
         if count < 1000:
             return f"{count:.0f} {unit}" if unit == "B" or count >= 100 else f"{count:.1f} {unit}"
@@ -27,6 +28,7 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format a length of time in its largest whole unit, as in "12m"."""
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= length:
             return f"{seconds // length:.0f}{unit}"
@@ -34,9 +36,11 @@ def duration(seconds: float) -> str:
 
 
 def some(names: list[str], limit: int = 5) -> str:
+    """Join the first few names with commas, and count the rest, as in "a, b and 3 more"."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(one_line(name, 200) for name in names[:limit]) + more
 
 
 def counted(count: int, noun: str) -> str:
+    """Return the count with its noun, as in "1 file" or "2 files"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"

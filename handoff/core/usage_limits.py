@@ -12,11 +12,15 @@ _LENGTH = r"(\d+(?:\.\d+)?) ?(d|h|m(?!s|illi)|s)[a-z]*"
 
 
 def is_limit(error: str) -> bool:
+    """Return whether an agent's error message is about a usage limit or a rate limit."""
     return bool(re.search(LIMIT, error, re.I))
 
 
 def reset_time(error: str, at: float) -> float:
-    """For an error that came at this time, in this machine's zone. 0 if it does not say."""
+    """Return when the limit resets, according to an error that came at the time `at`, or 0 if it does not say.
+
+    A time of day is read in this machine's zone.
+    """
     if stamp := re.search(r"resets_?at\W{1,4}(\d{10})\b", error, re.I):
         return float(stamp[1])
     if wait := re.search(rf"(?:again|retry|resets?) (?:in|after) ~?((?:{_LENGTH}(?:,? and |,? )?)+)", error, re.I):
@@ -24,11 +28,16 @@ def reset_time(error: str, at: float) -> float:
         # The last unit may have been rounded down.
         return at + sum(count * unit for count, unit in parts) + min(60, parts[-1][1])
     clock = re.search(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", error)
+    if not clock:
+        return 0.0
+    date, year, time_of_day = clock.groups()
     with suppress(ValueError):
-        if clock:
-            then = datetime.fromtimestamp(at)
-            day = f"{clock[1]} {clock[2]}" if clock[1] else then.strftime("%b %d %Y")
-            # Some second of that minute.
-            reset = datetime.strptime(f"{day} {clock[3]}", "%b %d %Y %I:%M %p") + timedelta(minutes=1)
-            return (reset + timedelta(days=not clock[1] and reset < then - timedelta(hours=1))).timestamp()
+        then = datetime.fromtimestamp(at)
+        day = f"{date} {year}" if date else then.strftime("%b %d %Y")
+        # The reset is at some second of that minute.
+        reset = datetime.strptime(f"{day} {time_of_day}", "%b %d %Y %I:%M %p") + timedelta(minutes=1)
+        if not date and reset < then - timedelta(hours=1):
+            # That time of day has passed, so it is tomorrow's.
+            reset += timedelta(days=1)
+        return reset.timestamp()
     return 0.0

@@ -1,4 +1,4 @@
-"""Fetching a host key without logging in, and what the user's own known_hosts says of it."""
+"""Fetching a workstation's host key without logging in, and checking it against the user's own known_hosts."""
 
 from __future__ import annotations
 
@@ -23,13 +23,14 @@ FETCH_SECONDS = 30.0
 
 
 def fetch(workstation: Workstation) -> asyncssh.SSHKey:
-    """`ssh-keyscan` would not follow the user's proxies."""
+    """Return the host key that the workstation offers. It asks `ssh`, since `ssh-keyscan` follows no proxies."""
     with tempfile.TemporaryDirectory() as folder:
         seen = Path(folder, "known_hosts")
         return asyncssh.import_public_key(_offered(workstation, seen, seen).partition(" ")[2])
 
 
 def _certificate(workstation: Workstation) -> asyncssh.SSHCertificate | None:
+    """Return the host certificate that the workstation offers, if it has one."""
     with tempfile.TemporaryDirectory() as folder, suppress(asyncssh.KeyImportError):
         seen = Path(folder, "offered")
         # known_hosts would get only the bare key. ssh shows the certificate to a command that it asks about the host.
@@ -41,7 +42,10 @@ def _certificate(workstation: Workstation) -> asyncssh.SSHCertificate | None:
 
 
 def _offered(workstation: Workstation, known_hosts: Path, seen: Path, *options: str) -> str:
-    """The line that ssh writes to `seen`. It is ended then: a server may hold a login until the user has signed in."""
+    """Start a login, and return the line about the host's key that ssh writes to the file `seen`.
+
+    ssh is ended as soon as that line is there, since a server may hold a login until the user has signed in.
+    """
     unchecked = ("-T", "-oStrictHostKeyChecking=accept-new", "-oPreferredAuthentications=none", *options)
     command = [*ssh.with_keys(workstation, known_hosts, *unchecked), "true"]
 
@@ -49,40 +53,46 @@ def _offered(workstation: Workstation, known_hosts: Path, seen: Path, *options: 
         text = seen.read_text() if seen.exists() else ""
         return text if text.endswith("\n") else ""
 
-    with tempfile.TemporaryFile() as said:
+    with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, start_new_session=True
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         ) as login:
             ended = retry.until(lambda: line() or login.poll() is not None, FETCH_SECONDS, 0.02)
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(login.pid, signal.SIGKILL)
         if not line():
-            said.seek(0)
-            raise ssh.failure(workstation, said.read() + (b"" if ended else b"\nno answer in time"))
+            output.seek(0)
+            raise ssh.failure(workstation, output.read() + (b"" if ended else b"\nno answer in time"))
     return line().partition("\n")[0]
 
 
 def text(key: asyncssh.SSHKey) -> str:
+    """Return the key's type and data, as known_hosts has them."""
     return " ".join(key.export_public_key().decode().split()[:2])
 
 
 def fingerprint(key: asyncssh.SSHKey) -> str:
+    """Return the key's type and fingerprint, to show to the user."""
     return f"{key.get_algorithm()} {key.get_fingerprint()}"
 
 
 def known(workstation: Workstation, key: asyncssh.SSHKey) -> bool | None:
-    """True if ssh trusts this key for the host, False if it trusts another of the same type, else None.
+    """Return True if ssh trusts this key for the host, False if it trusts another of the same type, or else None.
 
-    Raises if the key, or the authority that vouches for it, is revoked.
+    Raise if the key, or the authority that vouches for it, is revoked.
     """
     listed = subprocess.run(ssh.plain(workstation, "-G"), stdin=subprocess.DEVNULL, capture_output=True, text=True)
     config = dict(line.split(" ", 1) for line in listed.stdout.splitlines() if " " in line)
-    name, hosts = config.get("hostkeyalias", config["hostname"]), asyncssh.SSHKnownHosts()
+    name = config.get("hostkeyalias", config["hostname"])
+    hosts = asyncssh.SSHKnownHosts()
     for path in map(Path, f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()):
-        for line in path.expanduser().read_text(errors="replace").splitlines() if path.expanduser().is_file() else []:
+        if not path.expanduser().is_file():
+            continue
+        for line in path.expanduser().read_text(errors="replace").splitlines():
             # ssh passes over a line that it cannot read. asyncssh would also trip over a comment that is not ASCII.
+            fields_before_comment = 4 if line.lstrip().startswith("@") else 3
             with suppress(ValueError):
-                hosts.load(" ".join(line.split()[: 4 if line.lstrip().startswith("@") else 3]))
+                hosts.load(" ".join(line.split()[:fields_before_comment]))
     # Given the port apart, asyncssh would fall back on the lines for port 22.
     entry = name if config["port"] == "22" or "hostkeyalias" in config else f"[{name}]:{config['port']}"
     trusted, authorities, revoked = hosts.match(entry, "", None)[:3]
@@ -97,4 +107,6 @@ def known(workstation: Workstation, key: asyncssh.SSHKey) -> bool | None:
         with suppress(ValueError):
             certificate.validate(CERT_TYPE_HOST, name)  # type: ignore[attr-defined]
             return True
-    return key in trusted if any(other.get_algorithm() == key.get_algorithm() for other in trusted) else None
+    if any(other.get_algorithm() == key.get_algorithm() for other in trusted):
+        return key in trusted
+    return None

@@ -1,6 +1,7 @@
-"""For a workstation that asks for a second factor: one pinned connection of our own, which later logins share.
+"""Sharing one SSH connection among all logins to a workstation that asks for a second factor.
 
-The user's own ControlMaster will not do. It skips the pin, and may forward an agent.
+It is a ControlMaster of handoff's own, with the pinned host key. The user's own ControlMaster will not do: it skips the
+pin, and may forward an agent.
 """
 
 from __future__ import annotations
@@ -11,23 +12,28 @@ import sys
 from handoff.link import ssh
 from handoff.store.workstations import Workstation
 
-# After its last use.
+# How long the connection stays open after its last use.
 _OPEN_SECONDS = 600
 
 
 def ensure(workstation: Workstation) -> None:
-    """In a terminal, let the user answer. If that fails, so does the next login, which says why."""
-    if workstation.asks and sys.stdin and sys.stdin.isatty() and not _order(workstation, "check"):
+    """Open the shared connection if the workstation needs one and there is a terminal for the user to answer in.
+
+    If that fails, so does the next login, which says why.
+    """
+    if workstation.asks and sys.stdin and sys.stdin.isatty() and not _control(workstation, "check"):
         ssh.socket_path(workstation).unlink(missing_ok=True)
         options = ("-N", "-oControlMaster=yes", f"-oControlPersist={_OPEN_SECONDS}", "-f")
         subprocess.run(ssh.pinned(workstation, *options, prompts=True), stdout=subprocess.DEVNULL)
 
 
 def close(workstation: Workstation) -> None:
+    """Close the shared connection, if there is one."""
     if workstation.asks:
-        _order(workstation, "exit")
+        _control(workstation, "exit")
 
 
-def _order(workstation: Workstation, order: str) -> bool:
-    command = ssh.pinned(workstation, "-O", order)
+def _control(workstation: Workstation, request: str) -> bool:
+    """Send a control command to the shared connection, and return whether it worked."""
+    command = ssh.pinned(workstation, "-O", request)
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

@@ -8,6 +8,7 @@ import sys
 
 
 def start(build: str, libraries: "list[str]", source: str) -> None:
+    """Run the endpoint of this build. `source` is this file's own text, for running it again in a newer Python."""
     if sys.version_info < (3, 11):  # noqa: UP036
         import shutil
 
@@ -34,6 +35,7 @@ def start(build: str, libraries: "list[str]", source: str) -> None:
 
 
 def receive(top: str, parts: "list[str]") -> None:
+    """Ask the laptop for these parts, and install each below `top` in one step."""
     import compileall
     import io
     import shutil

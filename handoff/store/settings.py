@@ -1,4 +1,4 @@
-"""The user's settings file. handoff reads it and never writes it."""
+"""Reading and checking the user's settings file, which handoff never writes. docs/settings.md explains each key."""
 
 from __future__ import annotations
 
@@ -15,17 +15,33 @@ from handoff.system import dirs
 
 VERSION = 1
 MULTIPLEXERS = ("auto", "herdr", "tmux")
-_TEXT, _SECONDS, _PATHS, _TABLES = "text in quotes", "a number of seconds", "a list of paths", "a table of tables"
-_NAMES, _SWITCH, _COUNT = "a list of names", "true or false", "a number of sessions, from 0 to 20"
-_WORKSTATION = {"multiplexer": _TEXT, "notify": _TEXT, "accept_seconds": _SECONDS, "link_seconds": _SECONDS}
-_WORKSTATION |= {"without": _NAMES, "continue_after_limit": _SWITCH, "reopen_at_boot": _SWITCH}
-_WORKSTATION |= {"standby_seconds": _SECONDS}
+# The kinds of value, each in the words that an error message uses for it.
+_TEXT = "text in quotes"
+_SECONDS = "a number of seconds"
+_PATHS = "a list of paths"
+_TABLES = "a table of tables"
+_NAMES = "a list of names"
+_SWITCH = "true or false"
+_COUNT = "a number of sessions, from 0 to 20"
+# The keys that may stand under [workstations.NAME], under [repos."PATH"], and at the top.
+_WORKSTATION = {
+    "multiplexer": _TEXT,
+    "notify": _TEXT,
+    "accept_seconds": _SECONDS,
+    "link_seconds": _SECONDS,
+    "without": _NAMES,
+    "continue_after_limit": _SWITCH,
+    "reopen_at_boot": _SWITCH,
+    "standby_seconds": _SECONDS,
+}
 _REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT, "standby": _COUNT, "shallow": _SWITCH}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
 
 
 @dataclass(frozen=True)
 class Repo:
+    """The settings of one repo, from its [repos."PATH"] section."""
+
     name: str = ""
     paired: list[str] = field(default_factory=list)
     setup: str = ""
@@ -36,6 +52,8 @@ class Repo:
 
 @dataclass(frozen=True)
 class Settings:
+    """The whole settings file, with a default for every key that it lacks."""
+
     multiplexer: str = "auto"
     notify: str = ""
     accept_seconds: float = 120.0
@@ -49,37 +67,44 @@ class Settings:
     repos: dict[str, Repo] = field(default_factory=dict)
 
     def at(self, workstation: str) -> Settings:
+        """Return these settings with that workstation's section laid over them."""
         return replace(self, **self.workstations.get(workstation, {}))
 
     def repo(self, root: str) -> Repo:
+        """Return the settings of the repo at this full path."""
         return self.repos.get(root, Repo())
 
     def workstation_for(self, folder: Path) -> str | None:
-        """The default one: that of the nearest repo around the folder that names one, or else that for all."""
-        named = (self.repo(str(up)).workstation for up in (folder, *folder.parents))
+        """Return the name of the default workstation for work in a folder, if there is one.
+
+        That of the nearest repo around the folder counts first, and then the one at the top of the file.
+        """
+        named = (self.repo(str(parent)).workstation for parent in (folder, *folder.parents))
         return next(filter(None, named), self.workstation or None)
 
     def misspelt(self, workstations: list[str], roots: list[str]) -> list[Notice]:
-        """Sections that do nothing, since they differ from one of these only by case."""
-        wrong = [
-            f"{header.format(name)} should be {header.format(real)}"
-            for header, names, reals in (
-                ("[workstations.{}]", self.workstations, workstations),
-                ('[repos."{}"]', self.repos, roots),
-            )
-            for name in names
-            for real in reals
-            if name not in reals and name.casefold() == real.casefold()
-        ]
+        """Warn of sections that do nothing, since they differ only by case from one of these workstations or repos."""
+        sections = (
+            ("[workstations.{}]", list(self.workstations), workstations),
+            ('[repos."{}"]', list(self.repos), roots),
+        )
+        wrong = []
+        for header, written, real_names in sections:
+            for name in written:
+                if name not in real_names:
+                    alike = [real for real in real_names if real.casefold() == name.casefold()]
+                    wrong += [f"{header.format(name)} should be {header.format(real)}" for real in alike]
         message = f"In {dirs.short(path())}, {some(wrong)}. As it is, it does nothing."
         return [Notice("settings_unused", message, "Correct its capitals.")] if wrong else []
 
 
 def path() -> Path:
+    """Return the path of the settings file."""
     return dirs.config() / "config.toml"
 
 
 def load() -> Settings:
+    """Read the settings. If the file has a mistake, raise an error that names its line."""
     try:
         text = path().read_text(encoding="utf-8-sig")
         values = tomllib.loads(text)
@@ -89,8 +114,8 @@ def load() -> Settings:
         line = error.object[: error.start].count(b"\n") + 1
         raise _mistake(f"line {line}: this is not UTF-8 text", "Save the file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        found = re.fullmatch(r"(.*) \(at (?:line (\d+).*|end of document)\)", str(error), re.S)
-        where = f"line {found[2] or len(text.splitlines())}: {found[1]}" if found else str(error)
+        position = re.fullmatch(r"(.*) \(at (?:line (\d+).*|end of document)\)", str(error), re.S)
+        where = f"line {position[2] or len(text.splitlines())}: {position[1]}" if position else str(error)
         raise _mistake(where, 'Correct that line. TOML wants text in straight quotes: key = "text".') from None
     _check(text, values, _TOP, "")
     for kind, allowed in (("workstations", _WORKSTATION), ("repos", _REPO)):
@@ -102,16 +127,20 @@ def load() -> Settings:
 
 
 def _repo(text: str, name: str, table: dict[str, Any]) -> tuple[str, Repo]:
-    root, named = Path(os.path.expanduser(name)), [*map(os.path.expanduser, table.get("paired", []))]
+    """Return the full path and the settings of one repo's section."""
+    root = Path(os.path.expanduser(name))
+    named = [*map(os.path.expanduser, table.get("paired", []))]
     if not root.is_absolute():
         raise _mistake(f"line {_line(text, name, '')}: {name!r} is not a full path", "Start it with / or ~/.")
-    for other in (other for other in named if other.startswith("~")):
-        raise _mistake(f"line {_line(text, 'paired', name)}: {other!r} is in no home folder", "Start it with ~/.")
+    for other in named:
+        if other.startswith("~"):
+            raise _mistake(f"line {_line(text, 'paired', name)}: {other!r} is in no home folder", "Start it with ~/.")
     paired = [str((root / other).resolve()) for other in named]
     return str(root.resolve()), replace(Repo(**table), paired=paired)
 
 
 def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: str) -> None:
+    """Raise if the table has a key that is not allowed, or a value of the wrong kind."""
     for key, value in table.items():
         where = f"line {_line(text, key, section)}"
         if key not in allowed:
@@ -123,6 +152,7 @@ def _check(text: str, table: dict[str, Any], allowed: dict[str, str], section: s
 
 
 def _fits(kind: str, value: Any) -> bool:
+    """Return whether the value is of this kind."""
     if kind == _TEXT:
         return isinstance(value, str)
     if kind == _COUNT:
@@ -139,7 +169,7 @@ def _fits(kind: str, value: Any) -> bool:
 
 
 def _line(text: str, key: str, section: str) -> int:
-    """tomllib keeps no positions, so look for the key from its section's header on."""
+    """Return the number of the key's line, searching from its section's header on. tomllib keeps no positions."""
     lines = [line if not line.lstrip().startswith("#") else "" for line in text.split("\n")]
 
     def search(name: str, start: int) -> int:

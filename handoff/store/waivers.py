@@ -1,6 +1,6 @@
-"""What the user has said once and for all: which limits may stay behind, and which strings are no secrets.
+"""Storing two of the user's decisions: which limits on the agent may stay behind, and which strings are not secrets.
 
-Each holds for as long as the limit or the string does not change.
+Each is stored by digest, so it holds for as long as the limit or the string does not change.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ def has(name: str, digest: str) -> bool:
 
 
 def add(name: str, digest: str) -> None:
+    """Record that the user has chosen to leave this limit behind."""
     stored = _read()
     stored["items"][digest] = name
     files.write(_path(), json.dumps(stored))
@@ -44,4 +45,5 @@ def not_secrets() -> set[str]:
 
 
 def add_not_secrets(digests: Iterable[str]) -> None:
+    """Record that the strings with these digests are not secrets."""
     files.write(_path(), json.dumps(_read() | {"not_secrets": sorted(not_secrets().union(digests))}))

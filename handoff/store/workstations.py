@@ -1,4 +1,4 @@
-"""The enrolled workstations, one file each."""
+"""Storing the workstations that the user has enrolled, one JSON file each, and choosing among them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handoff.core import codec
 from handoff.core.errors import Failure
+from handoff.store import settings
 from handoff.store.database import too_new
 from handoff.system import dirs, files
 
@@ -17,28 +18,38 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Workstation:
+    """How to reach one workstation by SSH."""
+
     name: str
     host: str
     user: str | None = None
     port: int | None = None
+    # The pinned key: its type and data, as known_hosts has them.
     host_key: str = ""
     # Whether a login needs an answer from the user, such as a second factor.
     asks: bool = False
 
 
 def parse(address: str, name: str | None) -> Workstation:
-    """[USER@]HOST[:PORT], where an IPv6 address with a port stands in brackets."""
-    pattern = r"(?:(\w[\w.@\\-]*)@)?(?:\[([\w:.%]+)\]|(\w[\w.+-]*)|([\w.]*:[\w.]*:[\w:.%]*$))(?::(\d{1,5}))?"
-    found = re.fullmatch(pattern, address, re.ASCII)
-    if not found or not 0 < int(found[5] or 22) < 65536:
+    """Return the workstation at an address, named after its host unless a name is given.
+
+    An address is [USER@]HOST[:PORT], where an IPv6 address with a port stands in brackets.
+    """
+    pattern = (
+        r"(?:(?P<user>\w[\w.@\\-]*)@)?"
+        r"(?:\[(?P<bracketed>[\w:.%]+)\]|(?P<plain>\w[\w.+-]*)|(?P<ipv6>[\w.]*:[\w.]*:[\w:.%]*$))"
+        r"(?::(?P<port>\d{1,5}))?"
+    )
+    parts = re.fullmatch(pattern, address, re.ASCII)
+    if not parts or not 0 < int(parts["port"] or 22) < 65536:
         hint = "Give [USER@]HOST[:PORT], or an alias from ~/.ssh/config."
         raise Failure("bad_address", f"{address!r} is not an SSH address.", hint)
-    host = found[2] or found[3] or found[4]
+    host = parts["bracketed"] or parts["plain"] or parts["ipv6"]
     name = name or re.sub(r"[^\w.-]+", "-", host).strip("-")
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         hint = "Give --name with letters, digits, dots and dashes."
         raise Failure("bad_address", f"{name!r} cannot name a workstation.", hint)
-    return Workstation(name, host, found[1], int(found[5]) if found[5] else None)
+    return Workstation(name, host, parts["user"], int(parts["port"]) if parts["port"] else None)
 
 
 def _folder() -> Path:
@@ -46,21 +57,23 @@ def _folder() -> Path:
 
 
 def enrolled() -> dict[str, Workstation]:
-    found = {}
+    """Return the enrolled workstations, by name."""
+    workstations = {}
     for path in sorted(_folder().glob("*.json")):
         try:
             stored = json.loads(path.read_bytes())
             if stored["version"] > VERSION:
                 raise too_new(path)
-            found[path.stem] = codec.load(Workstation, stored)
+            workstations[path.stem] = codec.load(Workstation, stored)
         except (ValueError, KeyError, TypeError):
             raise Failure(
                 "bad_settings", f"{path} is damaged.", "Delete it and enroll that workstation again."
             ) from None
-    return found
+    return workstations
 
 
 def choose(name: str | None) -> Workstation:
+    """Return the workstation of this name, or the only one if no name is given. Raise if there is no such one."""
     known = enrolled()
     if not known:
         raise Failure("no_workstation", "No workstation is enrolled.", "Run `handoff enroll HOST`.")
@@ -73,19 +86,18 @@ def choose(name: str | None) -> Workstation:
 
 
 def for_folder(name: str | None, folder: Path) -> Workstation:
-    """The one that is named, or else the default for work in that folder."""
+    """Return the workstation of this name, or else the default one for work in the folder."""
     if name is None and len(enrolled()) > 1:
-        # `start` has yet to dial, and most users have one workstation.
-        from handoff.store import settings
-
         name = settings.load().workstation_for(folder.resolve())
     return choose(name)
 
 
 def save(workstation: Workstation) -> None:
+    """Store a workstation, in place of any that has its name."""
     stored = {"version": VERSION, **codec.dump(workstation)}
     files.write(_folder() / f"{workstation.name}.json", json.dumps(stored, indent=2) + "\n")
 
 
 def forget(name: str) -> None:
+    """Delete a workstation's file."""
     (_folder() / f"{name}.json").unlink()

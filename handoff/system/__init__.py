@@ -1,1 +1,1 @@
-"""The operating system: folders, files, processes and logins."""
+"""What handoff needs from the operating system, on Linux and macOS: folders, files, processes and logins."""

@@ -1,4 +1,7 @@
-"""Telling a process from a later one with the same pid. Hooks load this, so it imports little."""
+"""Telling a process from a later one with the same pid, by the time at which it started.
+
+Every hook loads this module, so what only a Mac needs is imported where it is used.
+"""
 
 import os
 import sys
@@ -6,7 +9,10 @@ import time
 
 
 def birth(pid: int) -> str | None:
-    """A token for this life of the pid, or None if it is not running. agents/shared/board.js makes the same."""
+    """Return a token for this life of the pid, or None if it is not running.
+
+    agents/shared/board.js makes the same token.
+    """
     if sys.platform == "linux":
         fields = stat(pid)
         if not fields or fields[0] in "ZX":
@@ -18,8 +24,9 @@ def birth(pid: int) -> str | None:
 
 
 def started(pid: int) -> float | None:
-    """When the process began, to within a second."""
-    if (born := birth(pid)) is None:
+    """Return when the process began, to within a second, or None if it is not running."""
+    born = birth(pid)
+    if born is None:
         return None
     if sys.platform == "linux":
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -30,7 +37,7 @@ def started(pid: int) -> float | None:
 
 
 def stat(pid: int) -> list[str]:
-    """The fields of /proc/PID/stat after the program's name, which may hold anything."""
+    """Return the fields of /proc/PID/stat after the program's name, which may hold anything."""
     try:
         with open(f"/proc/{pid}/stat", errors="replace") as file:
             return file.read().rpartition(")")[2].split()
@@ -39,6 +46,7 @@ def stat(pid: int) -> list[str]:
 
 
 def ps(*arguments: str) -> str:
+    """Run `ps` in a fixed locale and time zone, and return its output."""
     import subprocess
 
     environment = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC"}

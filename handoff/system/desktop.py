@@ -1,4 +1,4 @@
-"""The laptop's desktop: a terminal window, a notification, and staying awake."""
+"""Using the laptop's desktop: opening a terminal window, showing a notification, and keeping it awake."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _TERMINALS = {
 
 
 def open_terminal(argv: list[str]) -> bool:
+    """Run a command in a new terminal window. Return False if there is no desktop or no known terminal."""
     if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
         script = dirs.cache() / f"watch-{os.urandom(4).hex()}.command"
         files.write(script, f'#!/bin/sh\nrm -- "$0"\nexec {shlex.join(argv)}\n', 0o700)
@@ -40,6 +41,7 @@ def open_terminal(argv: list[str]) -> bool:
 
 
 def notify(title: str, text: str) -> None:
+    """Show a desktop notification, if this machine has a program for that."""
     script = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run"]
     commands = (
         ["osascript", *(word for line in script for word in ("-e", line)), "--", title, text],
@@ -53,7 +55,10 @@ def notify(title: str, text: str) -> None:
 
 
 def stay_awake() -> subprocess.Popen[bytes] | None:
-    """Until the input of the returned process closes, which it does however we end. Closing the lid still sleeps."""
+    """Start a process that keeps the laptop from sleeping when idle, if there is a program for that.
+
+    It lasts until its input is closed, which happens however this process ends. Closing the lid still sleeps.
+    """
     commands = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle", "--who=handoff", "--why=Moving a session"])
     for command in commands:
         if shutil.which(command[0]):

@@ -24,19 +24,20 @@ def with_relatives(jobs: Iterable[int], spared: Collection[int]) -> set[int]:
 
     The `spared` processes, such as the agent, are left out. Nor is a group followed that another process leads.
     """
-    found = set(jobs) - set(spared)
-    if not found:
-        return found
+    family = set(jobs) - set(spared)
+    if not family:
+        return family
     everyone = {process: _id_of(os.getpgid, process.pid) for process in processes.own()}
     spared_groups = {_id_of(os.getpgid, pid) for pid in (*spared, os.getpid())} | {0}
     alive = {process.pid for process in everyone}
     while True:
-        groups = {group for process, group in everyone.items() if process.pid in found}
-        groups -= spared_groups | (alive - found)
-        related = {process.pid for process, group in everyone.items() if process.parent in found or group in groups}
-        if not (new := related - found - set(spared)):
-            return found
-        found |= new
+        groups = {group for process, group in everyone.items() if process.pid in family}
+        groups -= spared_groups | (alive - family)
+        related = {process.pid for process, group in everyone.items() if process.parent in family or group in groups}
+        new = related - family - set(spared)
+        if not new:
+            return family
+        family |= new
 
 
 def hidden_commands(agents: Collection[int], folder: Path | None) -> set[int]:
@@ -65,7 +66,9 @@ def hidden_orphans(folder: Path, agents: Collection[int]) -> set[int]:
         has_lost_its_shell = _id_of(os.getpgid, process.pid) not in alive
         return has_lost_its_shell and (session not in alive or session in agents_sessions)
 
-    return {each.pid for each in everyone if is_orphan(each) and _runs_in(each, folder) and is_hidden(each)}
+    return {
+        process.pid for process in everyone if is_orphan(process) and _runs_in(process, folder) and is_hidden(process)
+    }
 
 
 def _runs_in(process: Process, folder: Path) -> bool:

@@ -1,4 +1,8 @@
-"""The user's own environment on the workstation, and what happens to it at logout."""
+"""Getting the user's own environment on the workstation, and keeping processes alive after a logout.
+
+A plain SSH command lacks what the user's start-up files set, such as the PATH to the agent and its keys. And systemd's
+logind can be set to end every process of a login when that login ends.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +29,7 @@ _OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX", "HANDOFF_ENVIRON
 
 
 def _without_login(environment: dict[str, str]) -> dict[str, str]:
+    """Return the environment without the variables that belong to one login or one shell."""
     return {
         name: value
         for name, value in environment.items()
@@ -33,24 +38,26 @@ def _without_login(environment: dict[str, str]) -> dict[str, str]:
 
 
 def adopt(environment: dict[str, str]) -> None:
+    """Replace this process's environment."""
     os.environ.clear()
     os.environ.update(environment)
 
 
 def shell() -> str:
+    """Return the user's login shell."""
     return pwd.getpwuid(os.getuid()).pw_shell
 
 
 def interactive_environment() -> dict[str, str]:
-    """What a terminal here would have, less everything that belongs to this SSH login."""
+    """Return the environment that a terminal here would have, without what belongs to this SSH login."""
     plain = _without_login(dict(os.environ))
     shell = plain.get("SHELL") or "/bin/sh"
-    environment = _ask(shell, ["-l", "-i"], plain)
+    environment = _environment_of(shell, ["-l", "-i"], plain)
     answered = bool(environment)
-    environment = environment or _ask(shell, ["-l"], plain) or plain
+    environment = environment or _environment_of(shell, ["-l"], plain) or plain
     # A profile that does not read .bashrc hides what a new terminal window gets.
     if Path(shell).name == "bash" and not _profile_reads_bashrc():
-        environment = _ask(shell, ["-i"], environment) or environment
+        environment = _environment_of(shell, ["-i"], environment) or environment
     # A shell that is too slow just once must not send this login to another, empty journal.
     remembered = dirs.data() / "folders.json"
     if answered:
@@ -67,12 +74,16 @@ def _profile_reads_bashrc() -> bool:
     return next((b"bashrc" in profile.read_bytes() for profile in profiles if profile.is_file()), False)
 
 
-def _ask(shell: str, flags: list[str], environment: dict[str, str]) -> dict[str, str]:
+def _environment_of(shell: str, flags: list[str], environment: dict[str, str]) -> dict[str, str]:
+    """Start the shell with these flags, and return the environment that it ends up with.
+
+    The result is empty if the shell fails or takes too long.
+    """
     # Through a file: a job that a start-up file leaves behind would hold a pipe open.
-    with tempfile.NamedTemporaryFile() as answer:
+    with tempfile.NamedTemporaryFile() as output:
         process = subprocess.Popen(
             [shell, *flags, "-c", '/usr/bin/env -0 >> "$HANDOFF_ENVIRONMENT"'],
-            env=environment | {"HANDOFF_ENVIRONMENT": answer.name},
+            env=environment | {"HANDOFF_ENVIRONMENT": output.name},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -83,11 +94,11 @@ def _ask(shell: str, flags: list[str], environment: dict[str, str]) -> dict[str,
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        return dict(pair.split("=", 1) for pair in os.fsdecode(answer.read()).split("\0") if "=" in pair)
+        return dict(pair.split("=", 1) for pair in os.fsdecode(output.read()).split("\0") if "=" in pair)
 
 
 def keychain_is_locked() -> bool:
-    """A Mac unlocks it for a login at its desktop, and not for one over SSH."""
+    """Return whether this is a Mac whose Keychain is locked, as it is for a login over SSH."""
     if not shutil.which("security"):
         return False
     asked = subprocess.run(["security", "show-keychain-info"], stdin=subprocess.DEVNULL, capture_output=True)
@@ -95,6 +106,7 @@ def keychain_is_locked() -> bool:
 
 
 def _logind(interface: str, path: str, name: str) -> str:
+    """Return a property of logind as `busctl` prints it, or nothing if there is no logind."""
     with suppress(OSError, subprocess.TimeoutExpired):
         command = ["busctl", "get-property", "org.freedesktop.login1", f"/org/freedesktop/login1{path}"]
         command += [f"org.freedesktop.login1.{interface}", name]
@@ -104,35 +116,39 @@ def _logind(interface: str, path: str, name: str) -> str:
 
 @functools.cache
 def kills_at_logout() -> bool:
-    """Whether logind ends this user's processes with the login that started them."""
+    """Return whether logind ends this user's processes with the login that started them."""
     if "true" not in _logind("Manager", "", "KillUserProcesses"):
         return False
-    user, only = f'"{getpass.getuser()}"', _logind("Manager", "", "KillOnlyUsers")
+    user = f'"{getpass.getuser()}"'
+    only = _logind("Manager", "", "KillOnlyUsers")
     if user in _logind("Manager", "", "KillExcludeUsers"):
         return False
     return user in only or '"' not in only
 
 
 def _lingers() -> bool:
+    """Return whether this user's systemd keeps running with nobody logged in, and can be given a process."""
     return "true" in _logind("User", f"/user/_{os.getuid()}", "Linger") and bool(shutil.which("systemd-run"))
 
 
 def outside_login() -> list[str]:
-    """What to put before a server's command so that logind leaves it alone."""
+    """Return the words to put before a server's command, so that logind does not end it at logout."""
     return ["systemd-run", "--user", "--scope", "--quiet", "--"] if kills_at_logout() and _lingers() else []
 
 
 def logout_problem() -> Notice | None:
+    """Return the error to report if no process can outlive a login here, or else None."""
     return ended_at_logout() if kills_at_logout() and not _lingers() else None
 
 
 def doomed_with_login() -> bool:
-    """Whether this process belongs to a login that will take it along, such as the one that started the user's tmux."""
+    """Return whether this process will be ended with a login, such as the one that started the user's tmux."""
     cgroup = Path("/proc/self/cgroup")
     return cgroup.exists() and "/session-" in cgroup.read_text() and kills_at_logout()
 
 
 def ended_at_logout() -> Notice:
+    """Return the error for a workstation that ends the agent at logout."""
     return Notice(
         "ended_at_logout",
         "The workstation ends a login's processes at logout, so the agent would stop when the laptop closes.",

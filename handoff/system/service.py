@@ -1,4 +1,7 @@
-"""A service of this user's that runs one command when the machine starts. It needs no root."""
+"""Installing the user service that reopens sessions when the workstation starts, for `reopen_at_boot`.
+
+It is a systemd unit on Linux and a launchd agent on a Mac. Neither needs root.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ WantedBy=default.target
 
 
 def _paths() -> list[Path]:
-    """The definition, and for systemd the link that enables it."""
+    """List the service's files: its definition, and for systemd the link that enables it."""
     if sys.platform == "darwin":
         return [Path.home() / "Library/LaunchAgents/handoff.reopen.plist"]
     units = dirs.base("XDG_CONFIG_HOME") / "systemd/user"
@@ -38,11 +41,12 @@ def _paths() -> list[Path]:
 
 
 def installed() -> bool:
+    """Return whether the service is installed and enabled."""
     return _paths()[-1].exists()
 
 
 def install(argv: list[str]) -> Notice | None:
-    """Gives the reason why it will not run before the user logs in, if there is one."""
+    """Install the service to run this command. Return a warning if it will not run before the user logs in."""
     if sys.platform == "darwin":
         job = {"Label": _paths()[0].stem, "ProgramArguments": argv, "RunAtLoad": True, "AbandonProcessGroup": True}
         files.write(_paths()[0], plistlib.dumps(job).decode(), 0o644)
@@ -54,11 +58,10 @@ def install(argv: list[str]) -> Notice | None:
         dirs.private(link.parent)
         link.symlink_to(unit)
     lingering = ["loginctl", "--no-ask-password", "enable-linger"]
-    if (
-        shutil.which("loginctl")
-        and not subprocess.run(lingering, stdin=subprocess.DEVNULL, capture_output=True).returncode
-    ):
-        return None
+    if shutil.which("loginctl"):
+        result = subprocess.run(lingering, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode == 0:
+            return None
     hint = f"If it runs systemd, have `sudo loginctl enable-linger {getpass.getuser()}` run there."
     return _late("The workstation does not start your services before you log in.", hint)
 
@@ -68,5 +71,6 @@ def _late(message: str, hint: str) -> Notice:
 
 
 def remove() -> None:
+    """Delete the service's files."""
     for path in _paths():
         path.unlink(missing_ok=True)

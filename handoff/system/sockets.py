@@ -1,4 +1,7 @@
-"""The TCP sockets of some processes. What they receive is the one sign of a model that thinks and shows nothing."""
+"""Reading the TCP sockets of some processes: how much they have received, and on which ports they listen.
+
+The bytes that an agent receives are the only evidence of a model that is thinking and shows nothing.
+"""
 
 from __future__ import annotations
 
@@ -13,27 +16,27 @@ from contextlib import suppress
 from pathlib import Path
 
 # From sock_diag(7).
-_SOCK_DIAG, _BY_FAMILY, _DUMP, _ESTABLISHED, _INFO = 4, 20, 0x301, 1, 2
+_SOCK_DIAG = 4
+_BY_FAMILY = 20
+_DUMP = 0x301
+_ESTABLISHED = 1
+_INFO = 2
+# The state of a listening socket in /proc/net/tcp.
 _LISTEN = "0A"
-_HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_RECEIVED_AT = 16, 68, 72, 128
+# The size of a netlink header, and offsets within its answer.
+_HEADER = 16
+_INODE_AT = 68
+_ATTRIBUTES_AT = 72
+_BYTES_RECEIVED_AT = 128
 
 
 def received(pids: Iterable[int]) -> dict[object, int]:
-    """Bytes by connection. Empty where the system does not say."""
+    """Return the bytes that these processes have received, by connection. It is empty if the system does not say."""
     with suppress(OSError):
         if sys.platform != "linux":
             # Without -n it looks up names, for five seconds.
-            command = [
-                "nettop",
-                "-n",
-                "-P",
-                "-L",
-                "1",
-                "-x",
-                "-J",
-                "bytes_in",
-                *(w for pid in pids for w in ("-p", str(pid))),
-            ]
+            chosen = [word for pid in pids for word in ("-p", str(pid))]
+            command = ["nettop", "-n", "-P", "-L", "1", "-x", "-J", "bytes_in", *chosen]
             listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
             return {pid: int(count) for pid, count in re.findall(r"\.(\d+),(\d+),", listed)}
         own = {inode for pid in pids for inode in _inodes(pid)}
@@ -42,7 +45,7 @@ def received(pids: Iterable[int]) -> dict[object, int]:
 
 
 def listening(pids: list[int]) -> list[int]:
-    """Their ports."""
+    """List the TCP ports on which these processes listen."""
     with suppress(OSError):
         if pids and sys.platform != "linux":
             command = ["lsof", "-nPa", "-iTCP", "-sTCP:LISTEN", "-Fn", "-p", ",".join(map(str, pids))]
@@ -55,13 +58,16 @@ def listening(pids: list[int]) -> list[int]:
 
 
 def _inodes(pid: int) -> Iterator[int]:
+    """Yield the inodes of a process's sockets, on Linux."""
     for link in Path(f"/proc/{pid}/fd").glob("*"):
         with suppress(OSError):
-            if (target := os.readlink(link)).startswith("socket:["):
+            target = os.readlink(link)
+            if target.startswith("socket:["):
                 yield int(target[8:-1])
 
 
 def _connections() -> Iterator[tuple[int, int]]:
+    """Yield the inode and the bytes received of every established TCP connection, from Linux's kernel."""
     for family in (socket.AF_INET, socket.AF_INET6):
         with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as kernel:
             request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << (_INFO - 1), 1 << _ESTABLISHED)
@@ -77,6 +83,7 @@ def _connections() -> Iterator[tuple[int, int]]:
 
 
 def _messages(kernel: socket.socket) -> Iterator[bytes]:
+    """Yield the body of each netlink message, until the kernel's answer ends."""
     while data := kernel.recv(1 << 16):
         while data:
             length, kind = struct.unpack_from("IH", data)

@@ -1,4 +1,4 @@
-"""Git's part of a set-up: hooks, filters, and an identity that depends on the folder."""
+"""Finding git's part of a session's set-up: its hooks, its filters, and an identity that depends on the folder."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def _nested(tree: Worktree) -> Iterator[Worktree]:
 
 
 def _identity_and_hooks(tree: Worktree, settings: config.Settings) -> Iterator[Item]:
+    """Yield the items for one repo's hooks, and for its user's name and address if `includeIf` may set them."""
     # Without those that handoff itself gives git.
     values = {key: value for scope, key, value in settings if scope != "command"}
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
@@ -57,12 +58,14 @@ def _identity_and_hooks(tree: Worktree, settings: config.Settings) -> Iterator[I
 
 
 def _runnable(folder: Path) -> list[Path]:
+    """List the hooks in this folder that git would run."""
     return [path for path in (folder / name for name in sorted(_HOOKS)) if path.is_file() and os.access(path, os.X_OK)]
 
 
 def _hooks(tree: Worktree, folder: Path, places: list[str]) -> Item | None:
     """Return the item for the hooks in this folder, which are to run in these places."""
-    root, place = Path(tree.source), tree.place
+    root = Path(tree.source)
+    place = tree.place
     # Git LFS writes its own wherever it is installed.
     hooks = [path for path in _runnable(folder) if "git lfs" not in items.text_of(path)]
     if not hooks:
@@ -82,16 +85,17 @@ def _hooks(tree: Worktree, folder: Path, places: list[str]) -> Item | None:
         item.files |= {f"{top}/{path.name}": path for path in called}
         hooks_path = f"{OVERLAY}/{name}"
     _add_needs(item, tree, hooks + called)
-    item.settings = {each: {"core.hooksPath": hooks_path} for each in places}
+    item.settings = {where: {"core.hooksPath": hooks_path} for where in places}
     if tree.setup:
-        for each in places:
-            item.settings[each][NEEDS] = item.needs
+        # `setup` may install what the hooks need, so that is looked for after it.
+        for where in places:
+            item.settings[where][NEEDS] = item.needs
         item.needs = []
     return item
 
 
 def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
-    """A hook that cannot run would stop every commit."""
+    """Note the programs that these hooks need, since a hook that cannot run would stop every commit."""
     text = "\n".join(map(items.text_of, hooks))
     item.needs = [need for path in hooks for need in scripts.needs_of(path)]
     from_repo = re.search(r"\b(npx|npm|pnpm|yarn|node_modules|lint-staged|husky)\b|/\.venv/", text)
@@ -99,14 +103,16 @@ def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
         item.stays = "it needs the repo's dependencies, and the repo has no `setup`"
     elif not from_repo:
         item.needs += [
-            tool for tool, sign in (("pre-commit", "pre-commit.com"), ("lefthook", "lefthook")) if sign in text
+            tool for tool, mention in (("pre-commit", "pre-commit.com"), ("lefthook", "lefthook")) if mention in text
         ]
 
 
 def _filters(root: Path, place: str, settings: config.Settings) -> Iterator[Item]:
+    """Yield an item for the repo's required filters, and one that stays for each edit to an encrypted file."""
     if names := filters.required(root, settings):
-        yield Item("git-filter", place, "git's settings", True, settings={place: {FILTERS: names}})
-        secret, why = filters.secret(root, settings), f"git encrypts it, and {INCLUDE_FILE} does not name it"
+        yield Item("git-filter", place, "git's settings", limit=True, settings={place: {FILTERS: names}})
+        secret = filters.secret(root, settings)
+        why = f"git encrypts it, and {INCLUDE_FILE} does not name it"
         if secret:
             repo = Repo(root)
             changed = secret.intersection([*repo.modified(), *repo.unignored()])

@@ -1,4 +1,8 @@
-"""From a session's items to what travels, what stays and what is refused."""
+"""Deciding which items of a session's set-up travel, which stay on the laptop, and which make `start` refuse.
+
+An item stays if it holds a secret, is too large, or needs what the workstation lacks. If such an item is a limit on the
+agent, the handoff is refused, unless the user has chosen to leave it behind.
+"""
 
 from __future__ import annotations
 
@@ -42,8 +46,13 @@ from handoff.link.client import Link
 from handoff.store import waivers
 from handoff.system import dirs
 
-MAX_ITEM_BYTES, MAX_BYTES = 20_000_000, 100_000_000
-TRAVELS, STAYS, REFUSED, LEFT_OUT = "travels", "stays", "refused", "left_out"
+MAX_ITEM_BYTES = 20_000_000
+MAX_BYTES = 100_000_000
+# An item's verdict, as `start --dry-run` shows it.
+TRAVELS = "travels"
+STAYS = "stays"
+REFUSED = "refused"
+LEFT_OUT = "left_out"
 
 
 @dataclass
@@ -51,8 +60,11 @@ class Entry:
     """An item whose files have been read."""
 
     item: Item
+    # Its files, by their names in the overlay.
     contents: dict[str, bytes] = field(default_factory=dict)
+    # The names of those that are executable.
     executable: set[str] = field(default_factory=set)
+    # Whether the user has chosen to leave it behind.
     left_out: bool = False
     # Where its files hold secrets, each as FILE:LINE.
     secrets: list[str] = field(default_factory=list)
@@ -63,22 +75,25 @@ class Entry:
 
     @property
     def reason(self) -> str:
+        """Return why the item will not hold on the workstation, or nothing if it will."""
         return self.item.stays or self.fault
 
     @property
     def is_sent(self) -> bool:
+        """Return whether the item goes into the overlay."""
         return not self.left_out and not self.item.stays
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.contents.values())) + (
-            len(json.dumps(self.item.settings)) if self.item.settings else 0
-        )
+        """Return the size of its files and settings, in bytes."""
+        settings_size = len(json.dumps(self.item.settings)) if self.item.settings else 0
+        return settings_size + sum(map(len, self.contents.values()))
 
     @property
     def digest(self) -> str:
-        said = repr((self.item.settings, self.item.arguments, self.item.text, self.contents))
-        return hashlib.sha256(os.fsencode(said)).hexdigest()
+        """Return a hash of all that the item says. The user's choice to leave it behind lasts until this changes."""
+        everything = repr((self.item.settings, self.item.arguments, self.item.text, self.contents))
+        return hashlib.sha256(os.fsencode(everything)).hexdigest()
 
     def watched_settings(self) -> dict[str, Any]:
         """Return the item's settings, with its guards under watch."""
@@ -86,62 +101,80 @@ class Entry:
 
     def watched_contents(self) -> dict[str, bytes]:
         """Return the item's files, with the guards that they define, as a plugin's do, under watch."""
-        found = dict(self.contents)
-        for name in (name for name in found if name.endswith(".json") and self.item.check.guards):
-            with suppress(ValueError):
-                if guard_hooks.keys_in(table := json.loads(found[name])):
-                    found[name] = json.dumps(guard_hooks.under_watch(table, self.item.check.guards)).encode()
-        return found
+        contents = dict(self.contents)
+        if not self.item.check.guards:
+            return contents
+        for name, content in self.contents.items():
+            if name.endswith(".json"):
+                with suppress(ValueError):
+                    table = json.loads(content)
+                    if guard_hooks.keys_in(table):
+                        contents[name] = json.dumps(guard_hooks.under_watch(table, self.item.check.guards)).encode()
+        return contents
 
     @property
     def verdict(self) -> str:
-        return LEFT_OUT if self.left_out else TRAVELS if not self.reason else REFUSED if self.item.limit else STAYS
+        """Return TRAVELS, STAYS, REFUSED or LEFT_OUT."""
+        if self.left_out:
+            return LEFT_OUT
+        if not self.reason:
+            return TRAVELS
+        return REFUSED if self.item.limit else STAYS
 
 
 class Plan:
+    """The verdict on every item of one session's set-up.
+
+    It is made on the laptop. `ask` then adds what the workstation lacks, `pack` gives what to send, and `judge` adds
+    what did not hold once it was there.
+    """
+
     def __init__(self, agent: Agent, session: Session, worktrees: list[Worktree], without: list[str]) -> None:
-        self._agent, self._places = agent.name, {Path(tree.source): tree.place for tree in worktrees}
-        found = list(agent.settings.items(session, list(self._places)))
-        if (memory := agent.settings.memory(Path(session.cwd))) and (notes := items.below(memory, MEMORY)):
-            found += [
-                Item("memory", name.partition("/")[2], "memory", files={name: path}) for name, path in notes.items()
-            ]
-        found += [item for tree in worktrees for item in git_items.of(tree)]
-        for item in (item for item in found if item.check.guards and any(tree.setup for tree in worktrees)):
-            # `setup` may install what a guard needs, so that is looked for after it.
-            item.check.needs, item.needs = item.needs, []
-        self._ignored, self._room = self._ignored_of(found), MAX_BYTES
-        self.entries = [entry for item in found if (entry := self._read(item))]
+        """Collect and read the items of the agent, its memory and git. Those named in `without` are left out."""
+        self._agent = agent.name
+        self._places = {Path(tree.source): tree.place for tree in worktrees}
+        set_up = list(agent.settings.items(session, list(self._places)))
+        if memory := agent.settings.memory(Path(session.cwd)):
+            for name, path in items.below(memory, MEMORY).items():
+                set_up.append(Item("memory", name.partition("/")[2], "memory", files={name: path}))
+        set_up += [item for tree in worktrees for item in git_items.of(tree)]
+        has_setup = any(tree.setup for tree in worktrees)
+        for item in set_up:
+            if has_setup and item.check.guards:
+                # `setup` may install what a guard needs, so that is looked for after it.
+                item.check.needs = item.needs
+                item.needs = []
+        self._ignored = self._ignored_of(set_up)
+        self._room = MAX_BYTES
+        self.entries = [entry for item in set_up if (entry := self._read(item))]
         names = Counter(entry.item.name for entry in self.entries)
         for entry in self.entries:
             # `--without` must mean one.
             if names[entry.item.name] > 1 and entry.item.kind != MCP_SERVER:
                 entry.item.label += f"-{items.fingerprint(repr((entry.item.source, entry.item.settings)))[:4]}"
             entry.left_out = entry.item.name in without
+        # The hashes of the files that the workstation already has.
         self._held: set[str] = set()
 
     def _root_of(self, name: str) -> Path | None:
+        """Return the innermost checkout that holds this path, if any does."""
         return max((root for root in self._places if name.startswith(f"{root}/")), key=str, default=None)
 
-    def _ignored_of(self, found: list[Item]) -> set[str]:
-        """Of the files that keep their place in a checkout. The others travel with it."""
+    def _ignored_of(self, set_up: list[Item]) -> set[str]:
+        """Return the items' files that lie in a checkout and that git ignores. The others travel with the checkout."""
         ignored: set[str] = set()
         for root in self._places:
-            names = [name for item in found for name in (*item.files, item.shared) if self._root_of(name) == root]
+            names = [name for item in set_up for name in (*item.files, item.shared) if self._root_of(name) == root]
             # git says nothing of what lies beyond a link, so it is asked about the link.
-            asked = {
-                name: str(
-                    next((up for up in reversed(Path(name).parents) if root in up.parents and up.is_symlink()), name)
-                )
-                for name in names
-            }
+            asked = {name: _first_link(root, name) for name in names}
             if asked:
                 feed = "".join(f"{name}\0" for name in set(asked.values()))
-                said = set(fields(git(root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128])))
-                ignored.update(name for name in asked if asked[name] in said)
+                matched = set(fields(git(root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128])))
+                ignored.update(name for name in asked if asked[name] in matched)
         return ignored
 
     def _read(self, item: Item) -> Entry | None:
+        """Read an item's files, and note if it must stay. Return None if there is nothing to send or to verify."""
         entry = Entry(item)
         if item.shared and item.shared not in self._ignored:
             if item.kind != "hook":
@@ -165,6 +198,7 @@ class Plan:
         return entry
 
     def _in_checkout(self, item: Item) -> Entry | None:
+        """Return the entry for an item that the checkout brings along, or None if it needs no verifying."""
         only_checked = Item(item.kind, item.label, item.source, item.limit, check=item.check)
         return Entry(only_checked, in_checkout=True) if item.check != Check() else None
 
@@ -175,33 +209,38 @@ class Plan:
         """
         names_a_checkout = any(str(root) in json.dumps(item.settings, ensure_ascii=False) for root in self._places)
         if item.stays and not item.moves:
-            item.settings, item.stays, item.check = {}, "", Check()
+            item.settings = {}
+            item.stays = ""
+            item.check = Check()
         elif not (item.moves or names_a_checkout or item.check.guards):
             item.settings = {}
         elif item.moves or names_a_checkout:
             # The repo's own names the laptop's paths. It is tried as it stands, since it runs beside the copy.
-            item.check.guards += [replace(each, key=f"{each.key}-own", has_copy=True) for each in item.check.guards]
+            item.check.guards += [replace(guard, key=f"{guard.key}-own", has_copy=True) for guard in item.check.guards]
             if item.limit and not item.check.guards:
                 item.check.guards = guard_hooks.without_its_script(item)
 
     def _add(self, entry: Entry, name: str, file: Path | bytes) -> None:
+        """Read one file into the entry, and look for secrets in it."""
         if root := self._root_of(name):
             name = f"{IN_WORKTREES}{self._places[root]}{name.removeprefix(str(root))}"
         entry.contents[name] = content = file if isinstance(file, bytes) else file.read_bytes()
         if isinstance(file, Path) and os.access(file, os.X_OK):
             entry.executable.add(name)
-        if "/node_modules/" not in name and (
-            lines := secret_lines.find(Path(file if isinstance(file, Path) else name).name, content)
-        ):
+        if "/node_modules/" in name:
+            return
+        file_name = file.name if isinstance(file, Path) else Path(name).name
+        if lines := secret_lines.find(file_name, content):
             shown = dirs.short(file) if isinstance(file, Path) else f"{entry.item.source} ({Path(name).name})"
             entry.secrets += [f"{shown}:{line}" for line in lines]
             entry.item.stays = f"{HOLDS_A_SECRET} at {some(entry.secrets, 3)}"
 
     def of(self, verdict: str) -> list[Entry]:
+        """List the entries that have this verdict."""
         return [entry for entry in self.entries if entry.verdict == verdict]
 
     def ask(self, link: Link) -> None:
-        """What the workstation lacks. It changes nothing there."""
+        """Ask the workstation which programs and files it lacks, and update the verdicts. It changes nothing there."""
         if not self.entries:
             return
         needs = sorted({need for entry in self.entries for need in entry.item.needs})
@@ -221,12 +260,14 @@ class Plan:
         return self._leave_out_waived()
 
     def _leave_out_waived(self) -> list[str]:
+        """Leave out the refused items that the user has chosen to leave behind, and return their names."""
         waived = [entry for entry in self.of(REFUSED) if waivers.has(entry.item.name, entry.digest)]
         for entry in waived:
             entry.left_out = True
         return [entry.item.name for entry in waived]
 
     def refusal(self) -> Failure | None:
+        """Return the error to raise if a limit would not hold on the workstation, or else None."""
         refused = [replace(entry.item, stays=entry.reason) for entry in self.of(REFUSED)]
         if not refused:
             return None
@@ -242,26 +283,33 @@ class Plan:
         return " If a line holds no secret, say so once with `--not-secret FILE:LINE`." if has_places else ""
 
     def carried(self) -> tuple[str, ...]:
-        """Ignored files that travel, by their names in their checkouts."""
+        """Return the ignored files that travel as items, by their names in their checkouts."""
         names = [name for entry in self.of(TRAVELS) for name in entry.item.files if name in self._ignored]
         return tuple(os.path.relpath(name, self._root_of(name)) for name in names)
 
     def left_behind(self) -> list[str]:
+        """List the items that stay, each with its reason."""
         return [one_line(f"{entry.item.name} ({entry.reason})") for entry in self.of(STAYS)]
 
     def warnings(self) -> list[Notice]:
+        """Return the warning about the items that stay, if any do."""
         message = f"This part of the agent's set-up stays on the laptop: {some(self.left_behind())}."
         hint = "The agent has been told. `handoff start --dry-run` lists it all." + self._if_no_secret(STAYS)
         return [Notice("items_stay", message, hint)] if self.of(STAYS) else []
 
     def pack(self) -> tuple[Manifest, dict[str, bytes]]:
-        """With the bytes that the workstation lacks, by hash."""
-        going, contents = [entry for entry in self.entries if entry.is_sent], dict[str, bytes]()
-        for name, content in (pair for entry in going for pair in entry.watched_contents().items()):
-            # Instructions add up. Two hooks may share a script.
-            contents[name] = contents[name] + b"\n\n" + content if contents.get(name, content) != content else content
-        for name, wanted in ((SETTINGS, False), (GIT, True)):
-            parts = [entry.watched_settings() for entry in going if entry.item.kind.startswith("git-") == wanted]
+        """Return the overlay's manifest, and the bytes that the workstation lacks, by hash."""
+        going = [entry for entry in self.entries if entry.is_sent]
+        contents = dict[str, bytes]()
+        for entry in going:
+            for name, content in entry.watched_contents().items():
+                # Instructions add up. Two hooks may share a script.
+                if name in contents and contents[name] != content:
+                    contents[name] += b"\n\n" + content
+                else:
+                    contents[name] = content
+        for name, is_for_git in ((SETTINGS, False), (GIT, True)):
+            parts = [entry.watched_settings() for entry in going if entry.item.kind.startswith("git-") == is_for_git]
             if table := reduce(merged, parts, dict[str, Any]()):
                 contents[name] = json.dumps(table).encode()
         if words := [word for entry in going for word in entry.item.arguments]:
@@ -269,12 +317,21 @@ class Plan:
         executable = {name for entry in going for name in entry.executable}
         moves = {old: new for entry in going for old, new in entry.item.moves.items()}
         moves |= {str(root): IN_WORKTREES + place for root, place in self._places.items()}
-        listing = {name: _hash(content) + "+" * (name in executable) for name, content in contents.items()}
-        blobs = {hash: content for content in contents.values() if (hash := _hash(content)) not in self._held}
+        hashes = {name: _hash(content) for name, content in contents.items()}
+        listing = {name: f"{hash}+" if name in executable else hash for name, hash in hashes.items()}
+        blobs = {hash: contents[name] for name, hash in hashes.items() if hash not in self._held}
         moves = briefing.with_home_forms(moves)
         moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
         checks = {entry.item.name: entry.item.check for entry in going if entry.item.check != Check()}
         return Manifest(listing, moves if listing or checks else {}, checks), blobs
+
+
+def _first_link(root: Path, path: str) -> str:
+    """Return the outermost link on the way from `root` to the path, or the path itself if there is none."""
+    for parent in reversed(Path(path).parents):
+        if root in parent.parents and parent.is_symlink():
+            return str(parent)
+    return path
 
 
 def _hash(content: bytes) -> str:

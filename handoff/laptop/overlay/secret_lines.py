@@ -1,4 +1,4 @@
-"""The lines of a file that hold a secret, less those that the user has called no secret."""
+"""Finding the lines of a set-up's file that hold a secret, and recording the user's `--not-secret` for a line."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ def _scan(name: str, content: bytes) -> list[Secret]:
 
 def find(name: str, content: bytes) -> list[int]:
     """Return the numbers of the lines that keep a file of this name from travelling."""
-    found = _scan(name, content)
-    cleared = waivers.not_secrets() if found else set()
-    return sorted({secret.line for secret in found if secret.digest not in cleared})
+    hits = _scan(name, content)
+    cleared = waivers.not_secrets() if hits else set()
+    return sorted({secret.line for secret in hits if secret.digest not in cleared})
 
 
 def clear(places: list[str]) -> None:
@@ -37,15 +37,17 @@ def clear(places: list[str]) -> None:
 
 
 def _digests_at(place: str) -> list[str]:
+    """List the digests of what is taken for a secret at FILE:LINE. Raise if nothing is."""
     name, _, line = place.rpartition(":")
     hint = "Give FILE:LINE as `handoff start --dry-run` shows it."
     if not name or not (line.isascii() and line.isdigit()):
         raise Failure("bad_place", f"{place!r} does not name a file and a line.", hint)
     try:
         path = Path(name).expanduser()
-        found = _scan(path.name, path.read_bytes())
+        hits = _scan(path.name, path.read_bytes())
     except (OSError, RuntimeError) as error:
         raise Failure("bad_place", f"{name} cannot be read: {error}.", hint) from None
-    if not (digests := [secret.digest for secret in found if str(secret.line) == line]):
+    digests = [secret.digest for secret in hits if str(secret.line) == line]
+    if not digests:
         raise Failure("bad_place", f"Nothing in line {line} of {name} is taken for a secret.", hint)
     return digests

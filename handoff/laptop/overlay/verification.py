@@ -13,10 +13,12 @@ from handoff.system import processes
 
 
 class Verification:
-    """One readback. A guard is run here only if it did not pass there, since it may write to the checkout."""
+    """Judges one readback. A guard is run here only if it did not pass there, since it may write to the checkout."""
 
     def __init__(self, agent: Agent, session: Session, readback: Readback) -> None:
-        self._agent, self._session, self._readback = agent, session, readback
+        self._agent = agent
+        self._session = session
+        self._readback = readback
         self._outcomes_here: dict[str, Outcome] = {}
 
     def fault(self, item: Item) -> str:
@@ -33,14 +35,19 @@ class Verification:
         return ""
 
     def _outcome_here(self, guard: Guard) -> Outcome:
+        """Try the guard on the laptop, at most once, and return how it took the call."""
         if guard.key not in self._outcomes_here:
             self._outcomes_here[guard.key] = guards.try_out(guard, self._environment)
         return self._outcomes_here[guard.key]
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        """That of the session's hooks. Its terminal may have more than ours, such as an active virtual environment."""
-        program, pid = self._agent.program, self._session.state.pid
+        """Return the environment of the session's hooks.
+
+        The session's terminal may have more than this process has, such as an active virtual environment.
+        """
+        program = self._agent.program
+        pid = self._session.state.pid
         process = processes.find(pid) if pid else None
         inherited = program.environment | (process.environment() if process else {})
         return inherited | program.guard_variables() | self._agent.settings.hook_variables(self._session)
