@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 from integration.lab.agents import DRIVERS
@@ -32,10 +33,11 @@ def upgrade(lab):
     assert lab.laptop.handoff("--version").stdout != old_build
 
 
-def assert_fenced(lab, agent, status, cwd):
-    refused = lab.laptop.run(*DRIVERS[agent].one_shot("forbidden", status["session"]), cwd=cwd, check=False)
-    assert f"handoff back {status['id']}" in refused.stdout + refused.stderr
-    assert not any("forbidden" in request.text for request in lab.asked_here())
+def takes_a_prompt(lab, agent, session, cwd):
+    """Give the session a prompt on the laptop, and return whether that reaches the model."""
+    prompt = f"probe {uuid.uuid4()}"
+    lab.laptop.run(*DRIVERS[agent].one_shot(prompt, session), cwd=cwd, check=False)
+    return any(prompt in request.text for request in lab.asked_here())
 
 
 def test_sessions_that_0_1_0_left_away_and_half_sent_go_on(lab):
@@ -58,16 +60,16 @@ def test_sessions_that_0_1_0_left_away_and_half_sent_go_on(lab):
         worker.kill()
 
     upgrade(lab)
-    assert_fenced(lab, "pi", away, app)
+    assert not takes_a_prompt(lab, "pi", away["session"], app)
     write(site.parent / "go", "")
     assert (Path(lab.wait_for_status(half, safe_to_close=True)["cwd"]) / "made").exists()
     assert lab.status(away["id"])["safe_to_close"]
     laptop.terminal(["handoff", "open", away["id"]]).wait_for("done")
 
-    assert {row["id"]: row["state"] for row in laptop.ask("back", "--all")} == dict.fromkeys(
-        (away["id"], half), "returned"
-    )
+    states = {row["id"]: row["state"] for row in laptop.ask("back", "--all")}
+    assert states == {away["id"]: "returned", half: "returned"}
     assert [(app / name).read_text() for name in ("night", "notes.txt")] == ["night\n", "a day's work\n"]
+    assert takes_a_prompt(lab, "pi", away["session"], app)
     laptop.handoff("gc")
     assert not Path(away["cwd"]).exists()
 
@@ -87,12 +89,13 @@ def test_sessions_that_0_2_0_left_away_and_on_standby_go_on(lab):
     app, site = lab.repo(), lab.repo("code/site")
     away = lab.start(lab.closed_session("pi", app), "--prompt", "RUN: echo night > night")
     lab.wait_for_status(away["id"], said="done")
-    session = lab.closed_session("claude", site)
+    session, _ = lab.live_session("claude", site, "hello")
+    lab.wait_for_activity(session, "idle")
     standby = laptop.ask("prepare", session)[-1]
     assert standby["state"] == "standby"
 
     upgrade(lab)
-    assert_fenced(lab, "pi", away, app)
+    assert not takes_a_prompt(lab, "pi", away["session"], app)
     assert lab.status(away["id"])["safe_to_close"]
     laptop.handoff("send", away["id"], "RUN: echo later > later")
     until(Path(away["cwd"], "later").exists)
@@ -102,10 +105,11 @@ def test_sessions_that_0_2_0_left_away_and_on_standby_go_on(lab):
     until(Path(standby["cwd"], "added").exists, explain=lab.logs)
     started = lab.start(session, "--prompt", "RUN: echo night > night")
     assert started["id"] == standby["id"] and started["safe_to_close"]
-    assert_fenced(lab, "claude", started, site)
+    assert not takes_a_prompt(lab, "claude", session, site)
     lab.wait_for_status(started["id"], said="done")
 
     states = {row["id"]: row["state"] for row in laptop.ask("back", "--all")}
     assert states == {away["id"]: "returned", started["id"]: "returned"}
     assert [(app / name).read_text() for name in ("night", "later")] == ["night\n", "later\n"]
+    assert takes_a_prompt(lab, "pi", away["session"], app)
     assert [(site / name).read_text() for name in ("night", "notes.txt")] == ["night\n", "after the upgrade\n"]

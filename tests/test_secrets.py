@@ -54,7 +54,7 @@ def test_the_time_is_linear_in_the_size(piece):
         secrets.find("SKILL.md", text)
         return time.process_time() - began
 
-    # For 32 times the size, linear is 32 times as long and quadratic 1,024 times. The limit lies midway, on a log scale.
+    # For 32 times the size, linear takes 32 times as long and quadratic 1,024 times. The limit is between them.
     limit = 180 * min(cpu_seconds(4_000) for _ in range(3))
     # A busy machine only ever adds time, so one run within the limit is proof.
     assert any(cpu_seconds(128_000) < limit for _ in range(3))
