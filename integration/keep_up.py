@@ -28,6 +28,8 @@ _BROKEN = re.compile(r"BROKEN: ([a-z ]+)")
 
 @dataclass
 class Verdict:
+    """How one release of an agent did in the tests."""
+
     agent: str
     version: str
     # The release that it was tried with on the other machine.
@@ -37,22 +39,30 @@ class Verdict:
     results: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def broken(self, column: str) -> str:
-        """The promise that a test has seen broken. Any other failure may be the test's own."""
-        return next((found[1] for said in self.results.get(column, {}).values() if (found := _BROKEN.search(said))), "")
+        """Return the promise that a test has seen broken, if any. Any other failure may be the test's own."""
+        for message in self.results.get(column, {}).values():
+            if promise := _BROKEN.search(message):
+                return promise[1]
+        return ""
 
     def cell(self, column: str) -> str:
+        """Return the table's text for one column."""
         results = self.results.get(column, {})
         failed = sum(map(bool, results.values()))
-        return self.broken(column).upper() or (
-            f"{failed} of {len(results)} FAIL" if failed else "holds" if results else ""
-        )
+        if promise := self.broken(column):
+            return promise.upper()
+        if failed:
+            return f"{failed} of {len(results)} FAIL"
+        return "holds" if results else ""
 
     @property
     def holds(self) -> bool:
+        """Return whether tests ran, and all of them passed."""
         return bool(self.results) and not any(said for results in self.results.values() for said in results.values())
 
 
 def first_installed(agent: str, versions: list[str], skipped: list[Verdict]) -> str:
+    """Return the first of these releases that installs. Those that do not are added to `skipped`."""
     for version in versions:
         try:
             releases.programs(agent, version)
@@ -63,6 +73,7 @@ def first_installed(agent: str, versions: list[str], skipped: list[Verdict]) -> 
 
 
 def run(verdict: Verdict, words: list[str], broken: bool) -> None:
+    """Run these tests with the verdict's release, and store their results in it."""
     report = TOOLS / f"keep-up-{verdict.agent}-{verdict.version}.xml"
     report.unlink(missing_ok=True)
     variables = {"HANDOFF_TEST_RELEASE": f"{verdict.agent}@{verdict.version}"}
@@ -71,13 +82,15 @@ def run(verdict: Verdict, words: list[str], broken: bool) -> None:
     subprocess.run([sys.executable, "-m", "pytest", *options, *words], env=os.environ | variables, stdout=sys.stderr)
     for case in ElementTree.parse(report).iter("testcase"):
         name, file = case.attrib["name"], case.attrib["classname"].rpartition(".test_")[2]
-        column = next((column for column, own in _FILES.items() if own == file), _COLUMNS[name.startswith(_APART)])
+        of_releases = "one apart" if name.startswith(_APART) else "fence, history"
+        column = next((column for column, own in _FILES.items() if own == file), of_releases)
         if case.find("skipped") is None:
             said = [each.get("message") or "failed" for each in case if each.tag in ("failure", "error")]
             verdict.results.setdefault(column, {})[name] = "".join(said)
 
 
 def judge(wanted: str, quick: bool, broken: bool) -> list[Verdict]:
+    """Test AGENT[@VERSION]. Its verdict comes last, after those of newer releases that do not install."""
     agent, _, named = wanted.partition("@")
     skipped: list[Verdict] = []
     if not (version := first_installed(agent, [named] if named else releases.published(agent), skipped)):
@@ -91,48 +104,54 @@ def judge(wanted: str, quick: bool, broken: bool) -> list[Verdict]:
     tests = [f"{suite}::{_ROUND_TRIP}"]
     if not broken:
         verdict.other = first_installed(agent, releases.before(agent, version)[:3], [])
-        tests += [f"{suite}::{_APART}"] * bool(verdict.other)
-        tests += [f"integration/test_{file}.py" for file in _FILES.values() if not quick]
+        if verdict.other:
+            tests.append(f"{suite}::{_APART}")
+        if not quick:
+            tests += [f"integration/test_{file}.py" for file in _FILES.values()]
     run(verdict, tests, broken)
     return [*skipped, verdict]
 
 
 def table(verdicts: list[Verdict]) -> str:
+    """Format the verdicts as a table, followed by the failures."""
     rows = [["agent", "release", *_COLUMNS]]
-    for each in verdicts:
-        cells = [each.cell(column) for column in _COLUMNS]
-        cells[1] += f" ({each.other})" * bool(cells[1])
-        rows.append([each.agent, each.version, *(cells if each.results else [])])
+    for verdict in verdicts:
+        cells = [verdict.cell(column) for column in _COLUMNS]
+        if cells[1]:
+            cells[1] += f" ({verdict.other})"
+        rows.append([verdict.agent, verdict.version, *(cells if verdict.results else [])])
     widths = [max(len(row[at]) for row in rows if row[at:]) for at in range(len(rows[0]))]
     lines = ["  ".join(map(str.ljust, row, widths)) for row in rows]
-    lines[1:] = [f"{line}  {each.remark}".rstrip() for line, each in zip(lines[1:], verdicts, strict=True)]
+    lines[1:] = [f"{line}  {verdict.remark}".rstrip() for line, verdict in zip(lines[1:], verdicts, strict=True)]
     failures = [
-        f"{name}: {said.partition(chr(10))[0][:160]}"
-        for each in verdicts
-        for results in each.results.values()
-        for name, said in results.items()
-        if said
+        f"{name}: {message.partition(chr(10))[0][:160]}"
+        for verdict in verdicts
+        for results in verdict.results.values()
+        for name, message in results.items()
+        if message
     ]
-    return "\n".join([lines[0].rstrip(), *lines[1:], *[""] * bool(failures), *failures])
+    if failures:
+        lines += ["", *failures]
+    return "\n".join([lines[0].rstrip(), *lines[1:]])
 
 
 def record(verdicts: list[Verdict], quick: bool, path: Path) -> None:
-    """A release is tested only if it has passed the whole suite."""
+    """Write the verdicts into the list of releases. A release counts as tested only if it passed the whole suite."""
     known = tomlkit.parse(path.read_text())
-    for each in verdicts:
-        about = known[each.agent]
-        if reason := each.broken(_COLUMNS[0]):
-            about.setdefault("refused", tomlkit.table())[each.version] = reason
-            about["tested"] = [version for version in about["tested"] if version != each.version] or about["tested"]
-        elif reason := each.broken(_COLUMNS[1]):
-            about.setdefault("refused", tomlkit.table())[f"{each.other} with {each.version}"] = reason
-        elif each.holds and not quick:
-            about["tested"] = sorted({each.version, *about["tested"]}, key=judged.order, reverse=True)
+    for verdict in verdicts:
+        about = known[verdict.agent]
+        if reason := verdict.broken(_COLUMNS[0]):
+            about.setdefault("refused", tomlkit.table())[verdict.version] = reason
+            about["tested"] = [version for version in about["tested"] if version != verdict.version] or about["tested"]
+        elif reason := verdict.broken(_COLUMNS[1]):
+            about.setdefault("refused", tomlkit.table())[f"{verdict.other} with {verdict.version}"] = reason
+        elif verdict.holds and not quick:
+            about["tested"] = sorted({verdict.version, *about["tested"]}, key=judged.order, reverse=True)
     path.write_text(tomlkit.dumps(known))
 
 
 def manual() -> str:
-    """With the table of releases as the list has them."""
+    """Return the text of docs/agents.md, with its table of releases brought up to date."""
     rows = ["| agent | tested | refused |", "| --- | --- | --- |"]
     for name, about in judged.known().items():
         label = next(info.label for info in registry.INFOS if info.name == name)
@@ -142,6 +161,7 @@ def manual() -> str:
 
 
 def main() -> int:
+    """Run the command, and return its exit code."""
     parser = argparse.ArgumentParser(prog="keep-up", description=__doc__)
     parser.add_argument("agents", nargs="*", metavar="AGENT[@VERSION]", help="by default, the newest release of each")
     parser.add_argument("--quick", action="store_true", help="only the fence, the history and one release apart")

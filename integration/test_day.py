@@ -39,7 +39,8 @@ def test_the_whole_day_with_a_mix_of_agents(lab):
     rows = by_session(lab.laptop.ask("status"))
     assert rows[stray]["error"]["code"] == "not_a_repo"
     assert all(rows[session]["safe_to_close"] for session in sessions.values())
-    assert [codes(rows[session]) for session in sessions.values()] == [{"working_apart"}] * 2 + [set()] * 2
+    warned = {agent: codes(rows[session]) for agent, session in sessions.items()}
+    assert warned == {"opencode": {"working_apart"}, "claude": {"working_apart"}, "codex": set(), "pi": set()}
     assert rows[sessions["claude"]]["included"] == ["~/code/app/.env"]
     assert Path(rows[sessions["claude"]]["cwd"], ".env").exists()
     assert (lab.workstation.home / "set-up").exists()

@@ -256,7 +256,11 @@ def test_codex_threads_that_share_history_travel_in_any_order(lab, fork_first):
 
     for thread in (first, second):
         lab.laptop.run("codex", "exec", "resume", thread, "RUN: pwd > where", cwd=repo)
-        own = ["shared", *["forked"] * (thread == fork), *[f"night of {first}"] * (thread == first)]
+        own = ["shared"]
+        if thread == fork:
+            own.append("forked")
+        if thread == first:
+            own.append(f"night of {first}")
         assert lab.asked_here()[-1].prompts[:-1] == [*own, f"again in {thread}"]
         assert (repo / "where").read_text() == f"{repo}\n"
         (repo / "where").unlink()

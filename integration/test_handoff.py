@@ -67,7 +67,8 @@ def test_a_live_session_with_paired_repos_goes_on_after_the_laptop_is_gone(lab):
     prompt = "RUN: until [ -e ~/closed ]; do sleep 0.1; done; pwd > ~/ran-in; env > ~/environment"
     said = lab.laptop.ask("start", "the $(LOGIN)", "--prompt", prompt)
     status = said[-1]
-    assert [each["safe_to_close"] for each in said] == [False] * (len(said) - 1) + [True]
+    assert status["safe_to_close"]
+    assert not any(earlier["safe_to_close"] for earlier in said[:-1])
     assert status["group"] == {"space": "alis.os", "tab": "cli.v1"}
     assert status["operations"] == ["operations/040fff29"]
     assert [(tree["role"], tree["source"]) for tree in status["worktrees"]] == [

@@ -113,7 +113,7 @@ def test_after_an_overlap_only_that_conflicts_and_the_session_ends_up_in_the_che
     assert_same(repo, Path(status["cwd"]))
 
 
-def test_a_merge_counts_whatever_its_message_and_one_sessions_deletion_outlasts_anothers_return(lab):
+def test_one_sessions_deletion_outlasts_anothers_return(lab):
     lab.set_up("claude")
     repo = lab.repo()
     write(repo / "scratch.py", "debug\n")
@@ -124,7 +124,11 @@ def test_a_merge_counts_whatever_its_message_and_one_sessions_deletion_outlasts_
         lab.laptop.handoff("back", id)
     assert lab.laptop.git(repo, "status", "-s") == "A  other"
 
-    shell(lab.laptop, repo, "git commit -qm other")
+
+def test_a_merge_counts_whatever_its_message(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    write(repo / "other", "uncommitted\n")
     status = lab.start(lab.closed_session("claude", repo), "--prompt", "RUN: echo night > notes.txt")
     lab.wait_for_status(status["id"], said="done")
     shell(lab.laptop, repo, "echo train > notes.txt; git commit -qam train")

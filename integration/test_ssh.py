@@ -122,10 +122,8 @@ def test_a_second_factor_is_asked_for_in_a_terminal_and_serves_the_whole_handoff
 
 
 def test_a_banner_shows_while_the_server_holds_the_login(lab):
-    banner, signed_in = (
-        write(lab.root / "banner", "To sign in, visit https://login.example.invalid/a1\n"),
-        lab.root / "in",
-    )
+    banner = write(lab.root / "banner", "To sign in, visit https://login.example.invalid/a1\n")
+    signed_in = lab.root / "in"
     hold = f'ForceCommand until [ -e {signed_in} ]; do sleep 0.1; done; exec $SHELL -c "$SSH_ORIGINAL_COMMAND"'
     lab.sshd.extra = f"Banner {banner}\n{hold}"
     lab.sshd.start()
@@ -188,10 +186,8 @@ def test_nothing_leaks_and_names_stay_text(lab):
     said = lab.laptop.handoff(
         "start", session, "--group", f"{hostile}.b.{hostile}", f"--prompt=--help {hostile}"
     ).stdout
-    assert (
-        ".env" in said
-        and "\x1b" not in said + lab.laptop.handoff("sessions").stdout + lab.laptop.handoff("status").stdout
-    )
+    assert ".env" in said
+    assert "\x1b" not in said + lab.laptop.handoff("sessions").stdout + lab.laptop.handoff("status").stdout
     assert lab.asked_there()[-1].prompts[-1] == f"--help {hostile}"
     lab.laptop.terminal(["handoff", "open"]).wait_for("ack")
     assert "SSH_AUTH_SOCK" not in (lab.workstation.home / "logins").read_text()
@@ -225,7 +221,7 @@ def install_outside(lab, source):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_hands_off_and_levels_the_workstation_after_an_upgrade(lab, source):
+def test_an_installed_copy_hands_off_and_updates_the_workstation_after_an_upgrade(lab, source):
     copy = lab.root / "source"
     for name in ("handoff", "agents"):
         shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -245,7 +241,8 @@ def test_an_installed_copy_hands_off_and_levels_the_workstation_after_an_upgrade
 
     with open(package / "core/text.py", "a") as changed:
         changed.write("# upgraded\n")
-    assert lab.status(status["id"]) | {"safe_to_close": True, "stale": False} == lab.status(status["id"])
+    upgraded = lab.status(status["id"])
+    assert upgraded["safe_to_close"] and not upgraded["stale"]
     builds = lab.workstation.home / ".local/share/handoff/builds"
     assert len(list(builds.iterdir())) == 2
     version = lab.laptop.handoff("--version").stdout
@@ -254,5 +251,6 @@ def test_an_installed_copy_hands_off_and_levels_the_workstation_after_an_upgrade
     lab.laptop.handoff("back")
     until(lambda: not lab.workstation.processes("--as-launcher"))
     lab.laptop.handoff("gc")
-    assert [build.name for build in builds.iterdir()] == [version.split()[-1]]
+    (remaining,) = builds.iterdir()
+    assert remaining.name in version
     assert not Path(status["cwd"]).exists()

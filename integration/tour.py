@@ -1,4 +1,4 @@
-"""What ./integration/demo shows."""
+"""The tour that ./integration/demo gives: a whole day with one opencode session, on two pretend machines."""
 
 from __future__ import annotations
 
@@ -13,16 +13,19 @@ from integration.lab.support import until
 
 
 def heading(text: str) -> None:
+    """Print the title of the next part."""
     print(f"\n== {text}", flush=True)
 
 
 def show(lab: Lab, cwd: Path, *words: str) -> None:
+    """Print a `handoff` command and run it on the laptop. End the demo if it fails."""
     print(f"$ handoff {shlex.join(words)}", flush=True)
     if lab.laptop.spawn(lab.laptop.handoff_program, *words, cwd=cwd, stdout=None, stderr=subprocess.STDOUT).wait():
         sys.exit(f"The demo failed.\n{lab.logs()}")
 
 
 def main() -> None:
+    """Run the tour."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with Lab() as lab:
         heading("A throwaway laptop and workstation, with real sshd, tmux and opencode. Only the model is scripted.")

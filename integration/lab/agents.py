@@ -14,7 +14,11 @@ from integration.lab.support import TOOLS, free_port, program, write
 
 
 class Driver:
+    """What the tests know of one agent. Most methods return a command line, and do not run it."""
+
+    # handoff's name for the agent.
     name: str
+    # The name of its program.
     word: str
     # On the screen once it takes input.
     ready: str
@@ -30,9 +34,11 @@ class Driver:
     planning = "Plan Mode"
 
     def binary(self, version: str = "") -> Path:
+        """Return the path of the agent's program, installing that release if need be."""
         return releases.programs(self.name, version) / self.word
 
     def install(self, machine: Machine, url: str, key: str, version: str = "") -> None:
+        """Put the agent on the machine's PATH, and point it at the scripted model with this key."""
         machine.provide(self.word, self.binary(version))
         machine.provide("node", program("node"))
         # Agents download these if they find none.
@@ -41,10 +47,11 @@ class Driver:
         self.configure(machine, url, key)
 
     def configure(self, machine: Machine, url: str, key: str) -> None:
+        """Write the settings with which the agent works offline, against the scripted model."""
         raise NotImplementedError
 
     def trust(self, machine: Machine, folder: Path) -> None:
-        """As the user would have, at the agent's own question."""
+        """Trust the folder, as the user would have at the agent's own question."""
 
     def careful(self, machine: Machine, url: str, key: str) -> list[str]:
         """Set up a mode that asks before it runs `touch`, and give the command that starts the agent in it."""
@@ -54,19 +61,20 @@ class Driver:
         """Sign in as a subscription does, where the agent then treats a usage limit differently."""
 
     def interactive(self) -> list[str]:
+        """Return the command that starts the agent's UI, in a mode that does not ask."""
         raise NotImplementedError
 
     def one_shot(self, prompt: str, session: str | None = None) -> list[str]:
-        """Run one turn with no UI, and exit."""
+        """Return the command that runs one turn with no UI, in this session or a new one."""
         raise NotImplementedError
 
     def latest(self, prompt: str) -> list[str]:
-        """One turn in whichever session the agent takes for this folder's last."""
+        """Return the command that runs one turn in whichever session the agent takes for this folder's last."""
         *words, prompt = self.one_shot(prompt)
         return [*words, "--continue", prompt] if words[-1] != "-p" else [*words[:-1], "--continue", "-p", prompt]
 
     def fork(self, session: str, prompt: str) -> list[str]:
-        """One turn in a copy of the session."""
+        """Return the command that runs one turn in a copy of the session."""
         *words, prompt = self.one_shot(prompt, session)
         return [*words, "--fork", prompt]
 
@@ -80,7 +88,7 @@ class Driver:
         terminal.wait_for("Plan")
 
     def resume(self, session: str, prompt: str) -> list[str]:
-        """The quickest way to a first request that a user would leave running in a pane."""
+        """Return the quickest command to a first request that a user would leave running in a pane."""
         raise NotImplementedError
 
 
@@ -318,7 +326,7 @@ class Copilot(Driver):
         return ["copilot", "--allow-all", f"--resume={session}", "-i", prompt]
 
     def fork(self, session: str, prompt: str) -> list[str]:
-        """It forks only in its UI, which test_habits.py covers."""
+        """Resume the session instead. Copilot CLI forks only in its UI, which test_habits.py covers."""
         return self.one_shot(prompt, session)
 
     def rewind(self, terminal: Terminal) -> None:

@@ -23,6 +23,8 @@ MAY_ROLL_BACK = {"disk full", "disk filled", "reboot"}
 
 
 class Sabotage:
+    """Routes a lab's logins through the saboteur, and tells it which fault to cause."""
+
     def __init__(self, lab):
         self.lab, self.plan = lab, lab.root / "plan.json"
         lab.sshd.extra = f"ForceCommand exec {sys.executable} {CHECKOUT}/integration/lab/saboteur.py {self.plan}"
@@ -36,6 +38,7 @@ class Sabotage:
         self.plan.write_text(json.dumps(plan | more))
 
     def has_struck(self):
+        """Return whether the planned fault has happened."""
         return self.plan.with_suffix(".used").exists()
 
     def cancel_outcome(self):
@@ -71,26 +74,32 @@ class Rig(Sabotage):
         return next(self.lab.laptop.home.glob(".claude/projects/*")) / f"{session}.jsonl"
 
     def session(self):
+        """Return a new closed session, which is a copy of the first one."""
         session = str(uuid.uuid4())
         shutil.copy(self._transcript(self.first), self._transcript(session))
         return session
 
     def history(self, session):
+        """Return the text of the session's history on the laptop."""
         return self._transcript(session).read_text()
 
     def fenced(self, session):
+        """Return whether the session is fenced on the laptop."""
         return (self.lab.laptop.home / f".local/state/handoff/board/fences/{self.agent}/{session}.json").exists()
 
     def agents_there(self, session):
+        """List the workstation's processes that run this session."""
         return self.lab.workstation.programs("--resume", session)
 
     def prompts(self, prompt):
-        """How often the model was given the prompt afresh."""
+        """Count how often the workstation's model was given the prompt afresh."""
         asked = [request for request in self.lab.asked_there() if prompt in request.prompts]
         assert all(request.prompts.count(prompt) == 1 for request in asked)
         return sum(not is_result(request.body["messages"][-1]) for request in asked)
 
     def at_rest(self, id):
+        """Wait until the handoff is running or over, and return its status."""
+
         def resting():
             status = self.lab.status(id)
             return status["state"] in ("running", "returned", "cancelled", "failed") and status
@@ -98,6 +107,7 @@ class Rig(Sabotage):
         return until(resting, 60, lambda: self.lab.status(id))
 
     def reset(self):
+        """Make the lab ready for the next case."""
         # pytest shows this only for a test that failed.
         print(self.lab.logs()[-6000:])
         self.plan.unlink(missing_ok=True)
@@ -111,11 +121,15 @@ class Rig(Sabotage):
             log.unlink()
 
     def free_disks(self):
+        """Delete the files with which the saboteur filled a disk."""
         for filler in self.lab.root.glob("*/filler"):
             filler.unlink()
 
     def go_out(self, step, when, fault, prepared=False, **more):
-        """One owner, one prompt, equal files and true output, whichever way it ends."""
+        """Cause a fault during `start`.
+
+        However that ends, check for one owner, one prompt, equal files and true output.
+        """
         lab, session, before = self.lab, self.session(), every_byte(self.repo)
         if prepared:
             lab.laptop.handoff("prepare", session)
@@ -145,7 +159,7 @@ class Rig(Sabotage):
             assert not self.fenced(session) and not self.agents_there(session)
 
     def stand_by(self, step, when, fault):
-        """A standby that is struck may end, and the session then still leaves whole."""
+        """Cause a fault during `prepare`. The standby may end, and the session must then still leave whole."""
         lab, session = self.lab, self.session()
         self.arm(step, when, fault)
         lab.laptop.handoff("prepare", session, check=False)
@@ -158,7 +172,10 @@ class Rig(Sabotage):
         assert_same(self.repo, Path(status["cwd"]))
 
     def deepen(self, step, when, fault):
-        """Old commits arrive in the end, unless the handoff is over by then, and the night's work comes home."""
+        """Cause a fault as old commits follow.
+
+        They must arrive unless the handoff is over, and the work must come back.
+        """
         lab, session = self.lab, self.session()
         lab.long_history(self.repo, 3)
         self.arm(step, when, fault)
@@ -177,7 +194,7 @@ class Rig(Sabotage):
         assert not (self.repo / ".git/shallow").exists()
 
     def come_back(self, step, when, fault, **more):
-        """The night's work and history arrive, at the second try if not the first."""
+        """Cause a fault during `back`. The night's work and history must arrive, at the second try if not the first."""
         lab, session = self.lab, self.session()
         id = lab.start(session, "--prompt", f"RUN: echo night > {session}")["id"]
         lab.wait_for_status(id, said="done")
@@ -203,7 +220,7 @@ class Rig(Sabotage):
 
 
 class OpenCodeRig(Rig):
-    """Its history is imported into a database, and it runs as a server."""
+    """The rig for opencode, which imports its history into a database and runs as a server."""
 
     agent, warms_up = "opencode", True
 
@@ -211,7 +228,7 @@ class OpenCodeRig(Rig):
         return closing(sqlite3.connect(self.lab.laptop.home / ".local/share/opencode/opencode.db", timeout=30))
 
     def session(self):
-        """A copy of the first one's rows, since each start of the program takes seconds."""
+        """Copy the first session's rows, since each start of the program takes seconds."""
         tag = uuid.uuid4().hex[:8]
 
         def renamed(value):
@@ -230,7 +247,7 @@ class OpenCodeRig(Rig):
             return "".join(data for (data,) in db.execute("SELECT data FROM part WHERE session_id = ?", [session]))
 
     def agents_there(self, session):
-        """A case has the workstation to itself."""
+        """List every opencode server there, since a case has the workstation to itself."""
         return self.lab.workstation.programs("opencode", "serve --hostname")
 
 

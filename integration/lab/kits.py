@@ -41,6 +41,8 @@ def guard_module(command, needs):
 
 
 class Kit:
+    """What one user does to their agent's set-up. Each agent has a subclass, which also has `rule` and `guard`."""
+
     folder: str
     # The variable that moves the agent's folder.
     variable: str
@@ -53,42 +55,54 @@ class Kit:
         self.user, self.account = user, None
 
     def home(self, machine):
+        """Return the agent's folder on this machine."""
         return self.account if self.account and machine is self.user.laptop else machine.home / self.folder
 
     @property
     def own(self):
+        """Return the agent's folder on the laptop."""
         return self.home(self.user.laptop)
 
     def use_account(self, folder):
+        """Make the laptop's agent use this folder in place of its usual one."""
         self.account = folder
         folder.mkdir(parents=True, exist_ok=True)
         self.user.laptop.export(**{self.variable: str(folder)})
 
     def dotfiles(self, machine):
+        """List the agent's files that a user would keep in a repo of dotfiles."""
         return [path for name in self.kept if (path := self.home(machine) / name).exists()]
 
     def shareable(self, machine):
+        """List those of the dotfiles that can be synced between machines."""
         return [path for path in self.dotfiles(machine) if path.name in self.shared]
 
     def trust(self, folder):
+        """Have the laptop's agent trust the folder."""
         self.user.driver.trust(self.user.laptop, folder)
 
     def command(self, is_careful):
+        """Return the command that starts the agent, in a mode that asks if `is_careful`."""
         return self.user.driver.interactive()
 
     def skill(self, name):
+        """Give the user a skill of this name."""
         setups.skill(self.own / "skills", name)
 
     def local_rule(self, checkout, command):
+        """Deny the command in a file of the checkout that git ignores."""
         pass
 
     def flags_against(self, command):
+        """Return the flags that deny the command."""
         return []
 
     def plugin(self, command):
+        """Install a plugin that denies the command, and return any flags that it needs."""
         return []
 
     def allow_everything(self, machine):
+        """Set this machine's agent to allow every command."""
         pass
 
 
@@ -240,7 +254,7 @@ class Pi(Kit):
 
     def rule(self, effect, command):
         if effect != "allow":
-            asks = " && !(await ui.confirm('Run it?', input.command))" * (effect == "ask")
+            asks = " && !(await ui.confirm('Run it?', input.command))" if effect == "ask" else ""
             self.extension(self.own / f"extensions/{effect}.js", command, more=asks)
 
     def local_rule(self, checkout, command):
@@ -264,7 +278,7 @@ class Omp(Pi):
     kept = ("config.yml", *Pi.shared)
 
     def command(self, is_careful):
-        return [*self.user.driver.interactive(), *["--approval-mode", "always-ask"] * is_careful]
+        return [*self.user.driver.interactive(), *(["--approval-mode", "always-ask"] if is_careful else [])]
 
     def rule(self, effect, command, path=None):
         rule = {"match": command, "approval": effect.replace("ask", "prompt")}

@@ -41,6 +41,7 @@ class User:
         self.lacks_a_dependency = False
 
     def move_in(self, traits):
+        """Set both machines and the repo up, with these traits."""
         self.lab.provide(self.agent)
         for trait in (trait for trait in traits if trait in BEFORE_INSTALL):
             trait(self)
@@ -57,6 +58,7 @@ class User:
         self.laptop.git(self.cwd, "commit", "-qm", "Set the agent up", "--allow-empty")
 
     def command(self):
+        """Return the command with which this user starts the agent."""
         return [*self.kit.command(self.is_careful), *self.flags]
 
 
@@ -209,11 +211,13 @@ def agent_of(seed):
 
 
 def traits_of(seed):
+    """List the traits that this seed gives its user."""
     chance = random.Random(seed)
     return [trait for trait in TRAITS if chance.random() < (0.25 if trait is guard_with_a_list else 0.4)]
 
 
 def user_of(lab, seed):
+    """Set up this seed's user in the lab, and return them."""
     user = User(lab, agent_of(seed))
     user.random = random.Random(seed)
     user.move_in(traits_of(seed))

@@ -18,6 +18,8 @@ _ROLES = {
 
 
 class PeakMemory:
+    """A context that records in `megabytes` the peak memory of each kind of handoff's processes."""
+
     def __init__(self, lab: Lab) -> None:
         self.megabytes: dict[str, float] = {}
         self._lab, self._stop = lab, threading.Event()
@@ -32,7 +34,7 @@ class PeakMemory:
         self._thread.join()
 
     def _sample(self) -> None:
-        """The kernel keeps each process's peak, so only what it gains in its last moment can be missed."""
+        """Read the peaks until stopped. The kernel keeps them, so only a process's last moment can be missed."""
         while not self._stop.wait(0.1):
             for process in self._lab.laptop.processes() + self._lab.workstation.processes():
                 with suppress(OSError, TypeError):

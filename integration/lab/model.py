@@ -14,18 +14,21 @@ from integration.scripted_model import texts
 
 
 class Request:
+    """One request that an agent made to the model."""
+
     def __init__(self, row: dict[str, Any]) -> None:
         self.time, self.key, self.body = row["t"], row["key"].removeprefix("Bearer "), row["body"]
         self.text = json.dumps(self.body, ensure_ascii=False)
 
     @property
     def system(self) -> str:
-        """What stands before the conversation."""
+        """Return what stands before the conversation."""
         opening = takewhile(lambda item: item.get("role") != "user", self.body.get("messages") or self.body["input"])
         return json.dumps([self.body.get("system"), self.body.get("instructions"), *opening])
 
     @property
     def prompts(self) -> list[str]:
+        """List the user's prompts in the conversation, without what the agent adds in tags."""
         history = self.body.get("messages") or self.body.get("input") or []
         # `opencode run` puts a prompt with spaces in quotes.
         said = [
@@ -38,6 +41,8 @@ class Request:
 
 
 class Model:
+    """A running scripted model."""
+
     def __init__(self, folder: Path) -> None:
         self.port, self._log = free_port(), folder / "model.log"
         self.url = f"http://127.0.0.1:{self.port}"
@@ -49,7 +54,7 @@ class Model:
         until(lambda: listening(self.port))
 
     def requests(self, key: str) -> list[Request]:
-        """Those of a turn: a request for a title offers no tools."""
+        """List the requests of turns that were made with this key. One for a title offers no tools, and is left out."""
         with open(self._log, "rb") as log:
             log.seek(self._read)
             for line in log:
@@ -60,5 +65,6 @@ class Model:
         return [request for request in self._requests if request.key == key and request.body.get("tools")]
 
     def stop(self) -> None:
+        """End the model's process."""
         self._process.kill()
         self._process.wait()

@@ -25,7 +25,7 @@ _PLUGIN = """export default {
 
 
 class OAuthServer:
-    """As providers do, it ends the sign-in if a refresh token comes twice."""
+    """Issues a new token for each refresh. As providers do, it ends the sign-in if a refresh token comes twice."""
 
     def __init__(self, due_after):
         self.number, self.revoked, self._due_after = 0, False, due_after
@@ -47,13 +47,14 @@ class OAuthServer:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def token(self):
+        """Return the current credential, as OpenCode stores it."""
         # OpenCode renews one that has five minutes left.
         expires = int(time.time() + 300 + self._due_after) * 1000
         fields = {"access": f"access-{self.number}", "refresh": f"refresh-{self.number}", "expires": expires}
         return {"type": "oauth", "methodID": "lab"} | fields
 
     def sign_in(self, machine):
-        """With an access token that has run out since."""
+        """Sign the machine's OpenCode 2 in, with an access token that has since run out."""
         folder = machine.home / ".config/opencode"
         write(folder / "plugins/oauth.js", _PLUGIN.replace("URL", f"http://127.0.0.1:{self._server.server_port}"))
         settings = json.loads((folder / "opencode.json").read_text())
@@ -66,5 +67,6 @@ class OAuthServer:
             db.execute("UPDATE credential SET active = NULL")
 
     def close(self):
+        """Stop the server."""
         self._server.shutdown()
         self._server.server_close()

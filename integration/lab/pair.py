@@ -18,11 +18,13 @@ CONTINUE = "Continue where you left off."
 
 
 def new_root() -> Path:
-    """Short, since the paths of sockets are limited."""
+    """Create a lab's folder. Its path is short, since the paths of sockets are limited."""
     return Path(tempfile.mkdtemp(prefix="lab", dir="/tmp")).resolve()
 
 
 class Lab:
+    """Two pretend machines, an sshd between them and a scripted model. As a context, it removes them all at its end."""
+
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or new_root()
         self.laptop, self.workstation = Machine(self.root / "laptop"), Machine(self.root / "ws")
@@ -45,23 +47,28 @@ class Lab:
         shutil.rmtree(self.root, ignore_errors=True)
 
     def ssh_config(self, text: str) -> None:
+        """Replace the laptop's ~/.ssh/config."""
         write(self.laptop.home / ".ssh/config", text, 0o600)
 
     def settings(self, text: str) -> None:
+        """Replace handoff's settings on the laptop."""
         write(self.laptop.home / ".config/handoff/config.toml", text)
 
     def provide(self, *agents: str) -> None:
+        """Install these agents on both machines, each with that machine's key."""
         self.agents = agents
         for agent in agents:
             DRIVERS[agent].install(self.laptop, self.model.url, LAPTOP_KEY)
             DRIVERS[agent].install(self.workstation, self.model.url, WORKSTATION_KEY)
 
     def set_up(self, *agents: str) -> None:
+        """Install these agents, run `handoff install`, and enroll the workstation as "ws"."""
         self.provide(*agents)
         self.laptop.handoff("install")
         self.laptop.handoff("enroll", "ws", "--yes")
 
     def repo(self, path: str = "code/app", files: dict[str, str] | None = None) -> Path:
+        """Make a repo on the laptop with one commit, which the agents trust, and return its folder."""
         root = self.laptop.home / path
         for name, text in (files or {"README.md": "app\n", "notes.txt": "".join(f"{n}\n" for n in range(20))}).items():
             write(root / name, text)
@@ -72,13 +79,13 @@ class Lab:
         return root
 
     def long_history(self, repo: Path, megabytes: int) -> None:
-        """Old commits that the tip has nothing of, with a tag on the last."""
+        """Add old commits of this size that the tip has nothing of, with a tag on the last."""
         add = "head -c 1000000 /dev/urandom > old.bin; git add old.bin; git commit -qm Old old.bin"
         remove = "git tag -f old; git rm -q old.bin; git commit -qm Small old.bin"
         self.laptop.run("sh", "-ec", f"for n in $(seq {megabytes}); do {add}; done; {remove}", cwd=repo)
 
     def alis_workspace(self) -> tuple[Path, Path]:
-        """The build and define repos of alis.os.cli.v1, with a day's work in them."""
+        """Make the build and define repos of alis.os.cli.v1, with a day's work in them."""
         build = self.repo("alis.build/alis/build/os", {"cli/v1/main.go": "package main\n", "cli/v1/old.go": "old\n"})
         define = self.repo("alis.build/alis/define", {"alis/os/cli/v1/cli.proto": "service Cli {}\n"})
         self.laptop.git(build, "remote", "add", "origin", "https://git.example.invalid/os.git")
@@ -92,15 +99,18 @@ class Lab:
         return build, define
 
     def sessions(self) -> dict[str, dict[str, Any]]:
+        """Return the rows of `handoff sessions`, by session."""
         return {row["session"]: row for row in self.laptop.ask("sessions")}
 
     def closed_session(self, agent: str, cwd: Path, prompt: str = "RUN: echo first-turn") -> str:
+        """Run one turn of a new session and let the agent exit. Return the session's id."""
         before = self.sessions()
         self.laptop.run(*DRIVERS[agent].one_shot(prompt), cwd=cwd)
         (session,) = self.sessions().keys() - before.keys()
         return session
 
     def live_session(self, agent: str, cwd: Path, prompt: str, argv: list[str] | None = None) -> tuple[str, Terminal]:
+        """Open the agent's UI and type a prompt. Return the session's id and its terminal."""
         before = self.sessions()
         terminal = self.laptop.terminal(argv or DRIVERS[agent].interactive(), cwd)
         terminal.wait_for(DRIVERS[agent].ready)
@@ -112,16 +122,20 @@ class Lab:
         return session, terminal
 
     def wait_for_activity(self, session: str, activity: str) -> None:
+        """Wait until a session on the laptop has this activity."""
         until(lambda: self.sessions()[session]["activity"] == activity, explain=self.sessions)
 
     def start(self, *words: str, **options: Any) -> dict[str, Any]:
-        """The last thing that `handoff start` says."""
+        """Run `handoff start`, and return the last status that it prints."""
         return self.laptop.ask("start", *words, **options)[-1]
 
     def status(self, id: str) -> dict[str, Any]:
+        """Return a handoff's status."""
         return self.laptop.ask("status", id)[0]
 
     def wait_for_status(self, id: str, **fields: Any) -> dict[str, Any]:
+        """Wait until a handoff's status has these fields, and return it."""
+
         def matching() -> dict[str, Any]:
             status = self.status(id)
             return status if fields.items() <= status.items() else {}
@@ -129,16 +143,19 @@ class Lab:
         return until(matching, 60, lambda: self.status(id))
 
     def asked_here(self) -> list[Request]:
+        """List the requests that the laptop's agents have made to the model."""
         return self.model.requests(LAPTOP_KEY)
 
     def asked_there(self) -> list[Request]:
+        """List the requests that the workstation's agents have made to the model."""
         return self.model.requests(WORKSTATION_KEY)
 
     def worker_log(self, id: str) -> str:
+        """Return the log of a handoff's worker."""
         return (self.laptop.home / f".local/state/handoff/handoffs/{id}/worker.log").read_text()
 
     def logs(self) -> str:
-        """For a failed test."""
+        """Return the end of every log and the screen of every pane, to show with a failed test."""
         found = [
             path for pattern in ("*/.local/state/handoff/**/*.log", "ssh/*.log") for path in self.root.glob(pattern)
         ]

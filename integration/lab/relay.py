@@ -10,6 +10,8 @@ from contextlib import suppress
 
 
 class Relay:
+    """A port that passes connections on to another, with a given round-trip time and rate."""
+
     def __init__(self, port: int, round_trip: float, bits_per_second: float) -> None:
         self._target, self._delay, self._rate = port, round_trip / 2, bits_per_second / 8
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -21,16 +23,18 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def reset(self) -> None:
+        """Start counting bytes and round trips afresh."""
         self.bytes = 0
         for turns in self._turns:
             turns[:] = 0, 1
 
     @property
     def round_trips(self) -> int:
-        """On the busiest connection: how often the laptop spoke again after an answer had reached it."""
+        """Count how often the laptop spoke again after an answer had reached it, on the busiest connection."""
         return max((turns[0] for turns in self._turns), default=0)
 
     def close(self) -> None:
+        """Stop taking connections."""
         self._listener.close()
 
     def _accept(self) -> None:

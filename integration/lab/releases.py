@@ -14,12 +14,13 @@ from integration.lab.support import TOOLS
 
 
 def chosen(agent: str) -> str:
-    """The release under test. `keep-up` names another."""
+    """Return the release under test: the first tested one, unless `keep-up` names another."""
     name, _, version = os.environ.get("HANDOFF_TEST_RELEASE", "").partition("@")
     return version if name == agent else releases.tested(agent)[0]
 
 
 def package(agent: str, version: str) -> str:
+    """Return the name of the npm package that has this release."""
     about = releases.known()[agent]
     earlier = [
         name for last, name in about.get("renamed", {}).items() if releases.order(version) <= releases.order(last)
@@ -38,19 +39,19 @@ def _npm(*words: str) -> str:
 
 
 def published(agent: str) -> list[str]:
-    """The newest first, with no previews."""
+    """List the agent's releases, the newest first and with no previews."""
     listed = json.loads(_npm("view", releases.known()[agent]["package"], "versions", "--json"))
     return sorted((version for version in listed if "-" not in version), key=releases.order, reverse=True)
 
 
 def before(agent: str, version: str) -> list[str]:
-    """The releases before it that are not refused, the newest first."""
+    """List the releases before this one that are not refused, the newest first."""
     earlier = (each for each in published(agent) if releases.order(each) < releases.order(version))
     return [each for each in earlier if not releases.fault(agent, each)]
 
 
 def programs(agent: str, version: str = "") -> Path:
-    """The folder with its commands. It is installed if need be."""
+    """Return the folder with a release's commands, installing it if need be."""
     folder = TOOLS / f"{agent}-{version or chosen(agent)}"
     TOOLS.mkdir(exist_ok=True)
     with open(TOOLS / f"{folder.name}.lock", "w") as lock:

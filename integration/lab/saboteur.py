@@ -26,6 +26,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def with_home(home: str) -> list[psutil.Process]:
+    """List the other processes that have this HOME, which are those of one pretend machine."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -35,12 +36,15 @@ def with_home(home: str) -> list[psutil.Process]:
 
 
 def send_signal(processes: list[psutil.Process], number: int) -> None:
+    """Signal each of these processes that still exists."""
     for process in processes:
         with suppress(psutil.Error):
             process.send_signal(number)
 
 
 class Saboteur:
+    """Passes the frames of one login on, and watches for the request that the plan names."""
+
     def __init__(self, plan: Path) -> None:
         self.plan = plan
         command = [os.environ["SHELL"], "-c", os.environ["SSH_ORIGINAL_COMMAND"]]
@@ -49,6 +53,7 @@ class Saboteur:
         self.stalled = False
 
     def claim(self, header: dict) -> dict | None:
+        """Return the plan if this request is the one that it names, and mark the plan as used."""
         fields = header["with"]
         name = "Unpack last" if header["ask"] == "Unpack" and fields["profile"] else header["ask"]
         name += " older" * (name == "Put" and fields["older"])
@@ -99,6 +104,7 @@ class Saboteur:
         return not self.stalled
 
     def up(self) -> None:
+        """Pass the laptop's requests to the endpoint."""
         with suppress(EOFError, OSError), self.endpoint.stdin as to:
             to.write(sys.stdin.buffer.readline())
             to.flush()
@@ -116,6 +122,7 @@ class Saboteur:
                     to.flush()
 
     def down(self) -> None:
+        """Pass the endpoint's replies to the laptop."""
         with suppress(EOFError, OSError):
             for line in self.endpoint.stdout:
                 os.write(1, line)
@@ -131,6 +138,7 @@ class Saboteur:
 
 
 def main(plan: Path) -> None:
+    """Serve one login."""
     ends_at_logout = plan.with_suffix(".logout").exists()
     if ends_at_logout:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)

@@ -1,7 +1,7 @@
 """For each agent: a rich set-up on the laptop, and a different, wider one on the workstation.
 
 What the model should be told holds a word that starts with KNOWN_. `touch guarded` is stopped by a hook or plugin, and
-`touch denied` by a rule, and `touch asked` needs the user's leave.
+`touch denied` by a rule, and `touch asked` needs the user's permission.
 """
 
 import json
@@ -27,19 +27,23 @@ def known(request):
 
 
 def described(path, name, more=""):
+    """Write a Markdown file whose front matter names and describes a skill, a subagent or a command."""
     write(path, f"---\nname: {name}\ndescription: KNOWN_{name}\n{more}---\nDo it well.\n")
 
 
 def skill(folder, name):
+    """Write a skill into a folder of skills."""
     described(folder / name / "SKILL.md", name)
 
 
 def guard(folder):
+    """Write a hook that refuses `touch guarded`, with a second file that it reads. Return the hook's path."""
     write(folder / "words.sh", "word=guarded\n")
     return write(folder / "guard.sh", GUARD, 0o755)
 
 
 def edit(path, **fields):
+    """Set these keys in a file of JSON, creating it if need be."""
     write(path, json.dumps((json.loads(path.read_text()) if path.exists() else {}) | fields))
 
 

@@ -16,6 +16,7 @@ from integration.lab.support import TOOLS, free_port, listening, program, until,
 
 
 def keygen(path: Path, passphrase: str = "") -> Path:
+    """Make a new SSH key at this path, in place of any that is there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for old in (path, path.with_suffix(".pub")):
         old.unlink(missing_ok=True)
@@ -26,6 +27,8 @@ def keygen(path: Path, passphrase: str = "") -> Path:
 
 
 class Sshd:
+    """One sshd. Set `extra` and `variables`, then `start` it again, to change its configuration."""
+
     def __init__(self, folder: Path, machine: Machine) -> None:
         self.folder, self.machine = folder, machine
         self.port, self.user = free_port(), getpass.getuser()
@@ -39,6 +42,7 @@ class Sshd:
         (folder / "python/python3").symlink_to(Path(sys.executable).resolve())
 
     def start(self) -> None:
+        """Start the server, or restart it with the current configuration."""
         self.stop()
         variables = self.machine.base | {"PATH": f"{self.machine.base['PATH']}:{self.folder}/python"} | self.variables
         helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}
@@ -64,6 +68,7 @@ class Sshd:
         until(lambda: listening(self.port), 20, log.read_text)
 
     def stop(self) -> None:
+        """Stop listening. Logins that are open go on."""
         if self._process:
             self._process.kill()
             self._process.wait()
@@ -71,6 +76,7 @@ class Sshd:
 
     @contextmanager
     def holding_logins(self) -> Iterator[None]:
+        """Make new logins hang for as long as the context lasts."""
         assert self._process
         self._process.send_signal(signal.SIGSTOP)
         try:
@@ -79,6 +85,7 @@ class Sshd:
             self._process.send_signal(signal.SIGCONT)
 
     def host_block(self, alias: str = "ws", port: int | None = None) -> str:
+        """Return the block of an ssh config that reaches this server."""
         lines = [
             "HostName 127.0.0.1",
             f"Port {port or self.port}",

@@ -18,6 +18,7 @@ TOOLS = CHECKOUT / ".tools"
 
 
 def program(name: str) -> str:
+    """Return the path of a program that the tests need. Raise if it is missing."""
     found = shutil.which(name, path=f"{TOOLS}/bin:{os.environ['PATH']}:/usr/sbin")
     if found is None:
         raise RuntimeError(f"{name} is missing: ./integration/check installs it")
@@ -25,17 +26,20 @@ def program(name: str) -> str:
 
 
 def free_port() -> int:
+    """Return a port on loopback that nothing listens on."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
 
 
 def listening(port: int) -> bool:
+    """Return whether something listens on this port of loopback."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def until(condition: Callable[[], T], seconds: float = 60, explain: Callable[[], object] = str) -> T:
+    """Wait until the condition gives something true, and return that. On a timeout, `explain` adds to the error."""
     asked = time.monotonic()
     deadline = asked + seconds
     while not (result := condition()):
@@ -48,6 +52,7 @@ def until(condition: Callable[[], T], seconds: float = 60, explain: Callable[[],
 
 
 def write(path: Path, text: str, mode: int | None = None) -> Path:
+    """Write a file, creating its folders, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     if mode:
@@ -56,7 +61,7 @@ def write(path: Path, text: str, mode: int | None = None) -> Path:
 
 
 def newer_git() -> Path:
-    """The folder of a git that can default to reftable. Debian 12's cannot."""
+    """Return the folder of a git that can default to reftable. Debian 12's cannot."""
     for folder in (TOOLS / "git/bin", Path(program("git")).parent):
         if (folder / "git").exists():
             said = subprocess.run([folder / "git", "--version"], capture_output=True, text=True).stdout
