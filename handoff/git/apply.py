@@ -152,7 +152,9 @@ def write_index(repo: Repo, old: Listing, new: Listing, index: Path | None = Non
     intents = {}
     flagged: dict[str, list[str]] = {"--skip-worktree": [], "--assume-unchanged": []}
     for path, entries in edits.items():
-        for entry in entries.split(";") if entries else []:
+        if not entries:
+            continue
+        for entry in entries.split(";"):
             tag, _, row = entry.partition(" ")
             if tag.endswith("N"):
                 intents[path] = row[:6]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from handoff.git import apply, hashing, objects, run
-from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, as_entry, hash_of, without_folders
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, as_entry, entry_mode, hash_of, without_folders
 from handoff.git.commits import commit, write_tree
 from handoff.git.hashing import Changed
 from handoff.git.run import AS_HANDOFF, fields, git
@@ -44,7 +44,7 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
     for name, file in checkout.files.items():
         entry = checkout.index.get(name, "")
         if file == FOLDER:
-            if entry[2:8] == GITLINK:
+            if entry_mode(entry) == GITLINK:
                 listing[name] = entry
         elif name in stored or name not in unstaged:
             listing[name] = as_entry(file)

@@ -47,6 +47,21 @@ def as_entry(file: str) -> str:
     return f"H {git_mode(file)} {hash_of(file)} 0"
 
 
+def entry_mode(entry: str) -> str:
+    """Return the mode in an index entry that is neither a conflict nor an intent to add."""
+    return entry[2:8]
+
+
+def entry_id(entry: str) -> str:
+    """Return the object id in an index entry that is neither a conflict nor an intent to add."""
+    return entry[9:-2]
+
+
+def is_regular(file: str) -> bool:
+    """Return whether a listed file is a regular one, and not a link or a folder."""
+    return stat.S_ISREG(mode_of(file))
+
+
 @dataclass
 class Checkout:
     """A snapshot of a checkout: its refs, stashes, index and files, and any merge or rebase under way."""
@@ -136,9 +151,10 @@ def without_folders(files: Listing) -> Listing:
 def clean_files(index: Listing, modes: dict[str, str]) -> Listing:
     """Return the files that a checkout with this index has if nothing is edited."""
     return {
-        path: modes[entry[2:8]] + entry[8:-2]
+        path: f"{modes[entry_mode(entry)]} {entry_id(entry)}"
         for path, entry in index.items()
-        if entry[0] == "H" and entry[-1] == "0" and entry[2:8] in modes
+        # Neither skipped by a sparse checkout, nor in conflict, nor a submodule.
+        if entry.startswith("H ") and entry.endswith("0") and entry_mode(entry) in modes
     }
 
 

@@ -8,7 +8,6 @@ user's repo.
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,8 +21,10 @@ from handoff.git.checkout import (
     as_entry,
     changed,
     changes,
+    entry_id,
+    entry_mode,
     hash_of,
-    mode_of,
+    is_regular,
     without_folders,
 )
 from handoff.git.commits import commit, write_tree
@@ -151,7 +152,7 @@ class Combiner:
     def _merge_file(self, name: str, base: str, ours: str, theirs: str) -> str | None:
         """Merge three versions of a working file. Return None if they conflict or are not plain files."""
         mode = _pick(*(file.partition(" ")[0] for file in (base, ours, theirs)))
-        if mode is None or not all(stat.S_ISREG(mode_of(file)) for file in (base, ours, theirs)):
+        if mode is None or not all(is_regular(file) for file in (base, ours, theirs)):
             return None
         if hash := _pick(hash_of(base), hash_of(ours), hash_of(theirs)):
             return f"{mode} {hash}"
@@ -163,8 +164,8 @@ class Combiner:
         """Merge three versions of an index entry. Return None if they conflict or are not plain files."""
         if any(";" in entry or not entry.startswith("H 100") for entry in entries):
             return None
-        mode = _pick(*(entry[2:8] for entry in entries))
-        (base, ours, theirs) = (entry[9:-2] for entry in entries)
+        mode = _pick(*(entry_mode(entry) for entry in entries))
+        (base, ours, theirs) = map(entry_id, entries)
         id = _pick(base, ours, theirs)
         texts = self._texts
         if id is None:

@@ -9,7 +9,17 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from handoff.git.checkout import FOLDER, Checkout, as_entry, changed, changes, hash_of, without_folders
+from handoff.git.checkout import (
+    FOLDER,
+    Checkout,
+    as_entry,
+    changed,
+    changes,
+    entry_id,
+    hash_of,
+    is_regular,
+    without_folders,
+)
 from handoff.git.run import present
 from handoff.git.snapshot import Repo
 from handoff.git.texts import Texts, on_disk
@@ -33,17 +43,19 @@ class Discards:
         """
         sent = self._sent
         gone = self.files(side, repo)
-        edits = [changes(*map(self._objects.tree, pair)) for pair in others if gone]
+        tree = self._objects.tree
+        edits = [changes(tree(before), tree(after)) for before, after in others] if gone else []
         now = {name: as_entry(side.files[name]) for name in gone if side.files.get(name, FOLDER) != FOLDER}
-        edited = {name for edit in edits for name in gone if name in edit and edit[name] == now.get(name)}
+        edited_by_others = {name for edit in edits for name in gone if name in edit and edit[name] == now.get(name)}
         unstaged = {
             name: entry
             for name, entry in changes(sent.index, side.index).items()
-            if entry == self._committed.get(name) and name not in edited
+            if entry == self._committed.get(name) and name not in edited_by_others
         }
+        # A merge or rebase that was under way has been given up. Files in info/ are no part of one.
         aborted = side.head == sent.head and all(name.startswith("info/") for name in side.state)
         state = {name: file for name, file in sent.state.items() if name.startswith("info/") or not aborted}
-        files = changed(sent.files, {name: file for name, file in gone.items() if name not in edited})
+        files = changed(sent.files, {name: file for name, file in gone.items() if name not in edited_by_others})
         return replace(sent, files=files, index=changed(sent.index, unstaged), state=state)
 
     def files(self, side: Checkout, repo: Repo) -> dict[str, str | None]:
@@ -59,14 +71,16 @@ class Discards:
             file = now.get(name)
             # git may have converted the file as it wrote it.
             clean = file and name in side.index and side.index[name][0] == "H" and name not in modified
-            entry = side.index[name] if clean else file and as_entry(file)
+            entry = None
+            if file:
+                entry = side.index[name] if clean else as_entry(file)
             earlier = (self._committed.get(name), self._sent.index.get(name))
             if _without_flags(entry) in map(_without_flags, earlier):
                 if file or hash_of(sent[name]) not in renamed:
                     remaining[name] = file
-            elif file and name in sent and file.startswith("10") and sent[name].startswith("10"):
+            elif file and name in sent and is_regular(file) and is_regular(sent[name]):
                 edited.append(name)
-        committed = self._texts.stored([self._committed.get(name, "")[9:-2] or "none" for name in edited])
+        committed = self._texts.stored([entry_id(self._committed.get(name, "")) or "none" for name in edited])
         for name, text in zip(edited, committed, strict=True):
             remaining |= self._remaining_work(name, text, on_disk(repo.root / name), side)
         return remaining

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from handoff.core.errors import Failure
 from handoff.git import config, lfs, limits, table_refs
-from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, hash_of
+from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, entry_id, hash_of
 from handoff.git.hashing import Changed, Hasher, blob_hash
 from handoff.git.run import fields, git, present
 from handoff.git.writer import folds_names, one_spelling
@@ -126,7 +126,7 @@ class Repo:
 
     def _mark_intent_to_add(self, checkout: Checkout) -> None:
         """Tag the entries of `git add --intent-to-add`, which `ls-files` shows as empty files."""
-        empty = {path for path, entry in checkout.index.items() if entry[9:-2] in _EMPTY_BLOBS}
+        empty = {path for path, entry in checkout.index.items() if entry_id(entry) in _EMPTY_BLOBS}
         if not empty:
             return
         # Against the empty tree every real entry shows as added, and an intent does not show.

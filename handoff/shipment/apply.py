@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from handoff.core.errors import Failure, explain
@@ -188,7 +189,7 @@ class Applier:
 
     def _plan(self, locks: ExitStack | None) -> None:
         """Plan every place, holding each checkout's lock in `locks`. A preview passes None."""
-        for place in (place for level in self._shipment.levels() for place in level):
+        for place in chain.from_iterable(self._shipment.levels()):
             folder = self._homes.of(place)
             owner = self._shipment.links.get(place)
             if self._copied_with_another(place) and not owner:

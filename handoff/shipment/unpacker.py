@@ -73,9 +73,10 @@ class Unpacker:
         if len(manifests) > 1:
             for place in last.repos.keys() - last.links.keys():
                 erasing.erase_objects(self.shipments, manifests, place, self.repos[place], self._loaded)
-        for name, place in (pack for shipment in manifests for pack in shipment.packs.items()):
-            if place not in last.repos and not erasing.is_erased(self.shipments.path(name)):
-                erasing.erase_file(self.shipments.path(name))
+        for shipment in manifests:
+            for name, place in shipment.packs.items():
+                if place not in last.repos and not erasing.is_erased(self.shipments.path(name)):
+                    erasing.erase_file(self.shipments.path(name))
         self._erased_through = last.number
 
     def check_out_ahead(self, place: str, delta: CheckoutDelta, seed: Path) -> None:
