@@ -128,7 +128,6 @@ def test_one_sessions_deletion_outlasts_anothers_return(lab):
 def test_a_merge_counts_whatever_its_message(lab):
     lab.set_up("claude")
     repo = lab.repo()
-    write(repo / "other", "uncommitted\n")
     status = lab.start(lab.closed_session("claude", repo), "--prompt", "RUN: echo night > notes.txt")
     lab.wait_for_status(status["id"], said="done")
     shell(lab.laptop, repo, "echo train > notes.txt; git commit -qam train")
