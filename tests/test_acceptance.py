@@ -8,7 +8,7 @@ import pytest
 from handoff.adapters import registry
 from handoff.adapters.base.agent import Answer
 from handoff.core.errors import Failure
-from handoff.core.records import WorkstationRecord
+from handoff.core.workstation_record import WorkstationRecord
 from handoff.workstation.pane import acceptance
 
 

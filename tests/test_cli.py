@@ -13,9 +13,10 @@ from rich.console import Console
 
 from handoff.cli.render import handoffs, live, terminal
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Progress, Report
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase, Stage
+from handoff.core.records import HandoffSpec, Progress, Report
 from handoff.core.session import Activity, SessionState
-from handoff.core.states import Phase, Stage
 from handoff.core.status import View
 
 

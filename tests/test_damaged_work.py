@@ -4,11 +4,13 @@ import os
 import shutil
 
 import pytest
+from handoff.workstation.requests.handlers import HANDLERS
 
 from handoff.core import messages
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Worktree
-from handoff.core.states import Stage
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Stage
+from handoff.core.records import HandoffSpec, Worktree
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.inbound import conflicts, steps
 from handoff.shipment.folder import ShipmentFolder
@@ -18,7 +20,6 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs
 from handoff.workstation.requests import gc
-from handoff.workstation.requests.handlers import HANDLERS
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
 from integration.lab.support import newer_git

@@ -8,8 +8,9 @@ import pytest
 
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec
-from handoff.core.states import Event, Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Event, Phase
+from handoff.core.records import HandoffSpec
 from handoff.laptop.handoffs import workers
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.remote import cancel

@@ -13,7 +13,7 @@ import pytest
 
 from handoff.core import messages
 from handoff.core.errors import Failure, LinkLost
-from handoff.core.states import Stage
+from handoff.core.phases import Stage
 from handoff.link import client, hostkey, ssh, wire
 from handoff.link.client import Link
 from handoff.store.workstations import Workstation

@@ -7,8 +7,8 @@ import pytest
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
+from handoff.core.phases import Act, Stage
 from handoff.core.records import HandoffSpec
-from handoff.core.states import Act, Stage
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs
 from handoff.workstation.requests import gc

@@ -15,9 +15,10 @@ from handoff.core import lookup, messages, usage_limits
 from handoff.core.conversation import Delivery, LogEntry, LogKind, Question
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase, Stage
+from handoff.core.records import HandoffSpec, Worktree
 from handoff.core.session import Activity, Profile, SessionState
-from handoff.core.states import Phase, Stage
 from handoff.core.status import STALLED_AFTER
 from handoff.core.text import as_lines
 from handoff.shipment.folder import ShipmentFolder

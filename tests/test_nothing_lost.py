@@ -8,7 +8,8 @@ import pytest
 
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.records import HandoffSpec, Worktree
 from handoff.git import apply, update
 from handoff.laptop.inbound import conflicts
 from handoff.system import dirs

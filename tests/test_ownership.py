@@ -14,8 +14,10 @@ import pytest
 from handoff.core import messages, states, status
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Report
-from handoff.core.states import AT_REST, MAY_RUN, Act, Event, Move, Pending, Phase, Stage
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import AT_REST, MAY_RUN, Act, Event, Pending, Phase, Stage
+from handoff.core.records import HandoffSpec, Report
+from handoff.core.states import Move
 from handoff.laptop.handoffs import step_context
 from handoff.laptop.outbound.steps import Outbound
 from handoff.laptop.worker import driver

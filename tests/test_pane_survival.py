@@ -7,8 +7,8 @@ import pytest
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
+from handoff.core.phases import Stage
 from handoff.core.records import HandoffSpec
-from handoff.core.states import Stage
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build
 from handoff.workstation.host import logout_probe

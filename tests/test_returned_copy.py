@@ -4,10 +4,10 @@ import json
 import tomllib
 
 import pytest
+from handoff.laptop.inbound.steps import Inbound
 
 from handoff.adapters import registry
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.inbound.steps import Inbound
 from handoff.system import dirs
 from tests.repos import sh
 from tests.test_damaged_work import ID, RoundTrip

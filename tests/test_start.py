@@ -4,8 +4,8 @@ import pytest
 
 from handoff.cli.commands import start as command
 from handoff.core.errors import Failure
+from handoff.core.phases import Phase
 from handoff.core.session import Session
-from handoff.core.states import Phase
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound import begin
 from handoff.store import settings, workstations

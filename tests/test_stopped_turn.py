@@ -7,9 +7,10 @@ import pytest
 from handoff.core import status
 from handoff.core.errors import Notice
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Event, Pending, Phase
+from handoff.core.records import HandoffSpec
 from handoff.core.session import Activity, SessionState
-from handoff.core.states import Event, Pending, Phase
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound import stopped_turn
 from handoff.store import board

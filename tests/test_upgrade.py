@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from handoff.core import codec, status
-from handoff.core.states import Event, Phase, Stage
+from handoff.core.phases import Event, Phase, Stage
 from handoff.shipment.folder import ShipmentFolder
 from handoff.store import board, settings, workstations
 from handoff.store.laptop_journal import LaptopJournal

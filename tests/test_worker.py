@@ -8,7 +8,8 @@ import pytest
 
 from handoff.adapters import registry
 from handoff.core.groups import Group
-from handoff.core.records import Handoff, HandoffSpec, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.records import HandoffSpec, Worktree
 from handoff.core.session import Activity, SessionState
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.inbound import history, steps

@@ -1,4 +1,4 @@
-"""The one error type that users see."""
+"""The errors and warnings that users see. Each has a stable code, a message, and a hint at the next step."""
 
 from __future__ import annotations
 
@@ -22,17 +22,20 @@ CLOSED_THERE = Notice("out_of_turn", "The workstation has closed this handoff.",
 
 
 class Failure(Exception):
+    """An error that is no bug of ours, and that the user is shown without a traceback."""
+
     def __init__(self, code: str, message: str, hint: str) -> None:
         super().__init__(message)
         self.notice = Notice(code, message, hint)
 
     @classmethod
     def of(cls, notice: Notice) -> Failure:
+        """Return the failure that carries this notice."""
         return cls(notice.code, notice.message, notice.hint)
 
 
 class LinkLost(Failure):
-    """The request may or may not have arrived. Asking again is always safe."""
+    """The link failed. The request may or may not have arrived. Asking again is always safe."""
 
 
 def explain(error: BaseException, machine: str) -> Notice:
@@ -53,9 +56,11 @@ def explain(error: BaseException, machine: str) -> Notice:
 
 
 def taken_over(id: str, host: str) -> Notice:
+    """Return the notice for a laptop from which another has taken the handoff over."""
     message = f"{host} has taken handoff {id} over, and may run the session now. So it stays fenced here."
     return Notice("taken_over", message, f"Go on there. `handoff cancel {id} --force` frees this older copy.")
 
 
 def disk_full(machine: str) -> Notice:
+    """Return the notice that this machine has no space left."""
     return Notice("disk_full", f"The disk of {machine} is full.", "Free some space there (`handoff gc`), then retry.")

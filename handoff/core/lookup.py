@@ -1,31 +1,37 @@
-"""Which handoff a user means."""
+"""Finding the handoff that a user means by an id, its start, part of a title, or the current folder."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import OVER
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import OVER
 from handoff.core.text import one_line, some
 
 
 def matching(handoffs: list[Handoff], words: str) -> list[Handoff]:
-    """By the start of an id, or else as `start` finds a session. One that is away hides those that are over."""
-    found = [each for each in handoffs if words and each.id.startswith(words)]
-    if words and not found:
-        named = [h for h in handoffs if h.spec.session.startswith(words) or words.casefold() in h.spec.title.casefold()]
-        # Of a session's trips, the last.
-        found = list({each.spec.session: each for each in named}.values())
-    return [each for each in found if each.phase not in OVER] or found
+    """List the handoffs whose id starts so, or else whose session fits. One that is open hides those that are over."""
+    if not words:
+        return []
+    matches = [handoff for handoff in handoffs if handoff.id.startswith(words)]
+    if not matches:
+        last_of_each_session = {handoff.spec.session: handoff for handoff in handoffs if _names_session(words, handoff)}
+        matches = list(last_of_each_session.values())
+    return [handoff for handoff in matches if handoff.phase not in OVER] or matches
+
+
+def _names_session(words: str, handoff: Handoff) -> bool:
+    return handoff.spec.session.startswith(words) or words.casefold() in handoff.spec.title.casefold()
 
 
 def from_here(handoffs: list[Handoff]) -> list[Handoff]:
-    """Those that left from a checkout around the current folder."""
+    """List the handoffs that left from a checkout around the current folder."""
     return [each for each in handoffs if any(Path.cwd().is_relative_to(tree.source) for tree in each.spec.worktrees)]
 
 
 def one(handoffs: list[Handoff], words: str) -> Handoff:
+    """Return the only handoff that matches."""
     found = matching(handoffs, words)
     if not found:
         raise Failure("unknown_handoff", f"No handoff has the id or title {words!r}.", "`handoff status` lists them.")
@@ -35,5 +41,6 @@ def one(handoffs: list[Handoff], words: str) -> Handoff:
 
 
 def several(opening: str, found: list[Handoff]) -> Failure:
+    """Return the error that asks the user to choose among these."""
     listed = some([f"{handoff.id} ({one_line(handoff.spec.title, 30)})" for handoff in found])
     return Failure("which_handoff", f"{opening}: {listed}.", "Give one of these ids.")

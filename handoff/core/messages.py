@@ -1,13 +1,12 @@
 """What the laptop may ask of the workstation. Every request can be repeated.
 
-Both ends always run the same build, so these are no stored format, except `Gathered`. They go without `==` and `repr`,
-which would take most of the time that this module needs to load.
+Both ends always run the same build, so these are no stored format, except `Gathered`.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Protocol, TypeVar, get_args
 
 from handoff.core.conversation import LogEntry, Prompt
 from handoff.core.errors import Notice
@@ -19,13 +18,34 @@ from handoff.core.session import Profile, SessionState
 R = TypeVar("R")
 
 
+# A handoff's folders of shipments have the same names on both machines.
+OUT = "out"
+# The commits that follow a `--shallow` start.
+OLDER = "older"
+
+
+def back_folder(attempt: int) -> str:
+    """Return the name of the folder of shipments for an attempt of `back`."""
+    return f"back-{attempt}"
+
+
 class Request(Generic[R]):
+    """A request whose reply has the type `R`."""
+
     @classmethod
     def reply_type(cls) -> Any:
+        """Return the `R` that the request's class names."""
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-@dataclass(eq=False, repr=False)
+class Endpoint(Protocol):
+    """What answers requests: a workstation over SSH, or this machine itself."""
+
+    def call(self, request: Request[R]) -> R:
+        """Return the reply to a request."""
+
+
+@dataclass
 class InstallProblem:
     """Why an agent's bridge could not be installed in full."""
 
@@ -34,8 +54,10 @@ class InstallProblem:
     additions: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class AgentFacts:
+    """How one agent stands on a machine."""
+
     name: str
     label: str
     version: str
@@ -44,15 +66,17 @@ class AgentFacts:
     signed_in: bool | None
     # Why the bridge cannot run.
     fault: str = ""
-    # Whether a running process has the bridge; those with none, and with an older one.
+    # Whether a running process has the bridge.
     loaded: bool = False
+    # The pids of those that run without it.
     unbridged: list[int] = field(default_factory=list)
+    # The pids of those that run with an older one.
     outdated: list[int] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Facts:
-    """One machine, for `enroll` and `doctor`."""
+    """How one machine stands, for `enroll` and `doctor`."""
 
     identity: str
     build: str
@@ -70,8 +94,10 @@ class Facts:
     install_problems: dict[str, InstallProblem] = field(default_factory=dict)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Survey(Request[Facts]):
+    """Describe the machine, and for `enroll` install the bridges first."""
+
     multiplexer: str
     asked_by: str
     install_bridges: bool = False
@@ -79,7 +105,7 @@ class Survey(Request[Facts]):
     reopen_at_boot: bool = False
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class RepoHint:
     """Enough for the workstation to find objects that it already has."""
 
@@ -90,78 +116,93 @@ class RepoHint:
     commits: list[str]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Admitted:
+    """What the workstation has of a handoff so far."""
+
+    # The folder of its worktrees.
     root: str
+    # By place: commits that need not be sent.
     have: dict[str, list[str]]
+    # The size of each file of the shipments.
     held: dict[str, int]
+    # The number of the newest shipment that is written to the worktrees, or zero.
+    unpacked: int
     free_bytes: int
+    # The folder of its overlay.
     overlay: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Admit(Request[Admitted]):
+    """Record the handoff, check that the machine is fit for it, and make its repos."""
+
     spec: HandoffSpec
     repos: list[RepoHint]
     # The laptop's clock, if the session may still add to its history; else 0.
     time: float
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class OpenPane(Request[None]):
     """Start the launcher, which warms the agent up and waits for the grant."""
 
     spec: HandoffSpec
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class OverlayCheck:
+    """The programs that the workstation lacks, the hashes that it holds, and the items that it has of its own."""
+
     missing: list[str]
     held: list[str]
     installed: list[str]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class CheckOverlay(Request[OverlayCheck]):
-    """Which of these programs the workstation lacks, which bytes it has, and its own MCP servers and packages."""
+    """Say what of a set-up the workstation has already. Nothing is changed."""
 
     agent: str
     needs: list[str]
     hashes: list[str]
 
 
-@dataclass(eq=False, repr=False)
-class PutOverlay(Request[None]):
-    """The files that the workstation lacks follow the request, end to end."""
+@dataclass
+class PutOverlay(Request[bool]):
+    """Take a set-up. The files that the workstation lacks follow the request, end to end.
+
+    The reply is False if a file that it had for `CheckOverlay` has since been freed.
+    """
 
     spec: HandoffSpec
     manifest: Manifest
     sizes: list[int]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Held(Request[dict[str, int]]):
-    """How much of each file has arrived. `older` is the folder of the commits that follow the verdict."""
+    """Give the size of each file in a folder of shipments."""
 
     id: str
-    older: bool = False
+    folder: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Put(Request[None]):
-    """The bytes follow the request."""
+    """Write the bytes that follow the request to a file in a folder of shipments."""
 
     id: str
+    folder: str
     name: str
     offset: int
-    older: bool = False
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Unpack(Request[str]):
     """Write a shipment and verify it. The last one holds the history, and comes with the final profile.
 
-    Gives the folder of stored tool output, if there is one.
+    The reply is the folder of stored tool output, if there is one.
     """
 
     id: str
@@ -169,7 +210,7 @@ class Unpack(Request[str]):
     profile: Profile | None = None
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Ready(Request[Readback]):
     """Wait until the agent could start, and has said afresh what it loads with the overlay as it now is."""
 
@@ -178,9 +219,9 @@ class Ready(Request[Readback]):
     busy: bool
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Inspect(Request[list[Notice]]):
-    """Warn of what will not work there."""
+    """List what will not work on the workstation once the laptop is gone."""
 
     id: str
     filters: list[str]
@@ -189,7 +230,7 @@ class Inspect(Request[list[Notice]]):
     signed: list[str] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Launch(Request[Report]):
     """Hand over the grant. The reply waits a moment for a report that differs from `known`."""
 
@@ -201,22 +242,24 @@ class Launch(Request[Report]):
     known: Report | None = None
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Observe(Request[dict[str, Report]]):
+    """Report on each of these handoffs."""
+
     ids: list[str]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Revoke(Request[None]):
-    """Answered only when the tombstone is written and the agent's processes are gone."""
+    """End the handoff. The reply comes only when the tombstone is written and the agent's processes are gone."""
 
     id: str
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Pause(Request[SessionState | None]):
-    """Fence the session there. Gives what it is still doing, or None once it has stopped."""
+    """Fence the session there. The reply is what it is still doing, or None once it has stopped."""
 
     id: str
     attempt: int
@@ -225,22 +268,32 @@ class Pause(Request[SessionState | None]):
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Resume(Request[None]):
+    """Give up an attempt of `back`, and let the session go on."""
+
     id: str
     attempt: int
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Gathered:
+    """What the workstation has packed for the way home."""
+
+    # The size of each file of the shipment.
     files: dict[str, int]
+    # The folder of stored tool output.
     outputs: str
+    # Further sessions that come back too.
     companions: list[str]
+    # Of all the sessions, the one that was worked in last.
     current: str
+    # The agent's question that was open.
     question: str
-    # What stays, and the command there that writes it all out as an archive.
+    # The files that stay.
     leftovers: list[str]
+    # The command there that writes those out as an archive.
     packing: list[str]
     # By place: where each worktree is.
     paths: dict[str, str]
@@ -249,7 +302,7 @@ class Gathered:
     unsent: list[str] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Gather(Request[Gathered]):
     """Pack the work for the way home."""
 
@@ -259,70 +312,79 @@ class Gather(Request[Gathered]):
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Get(Request[None]):
-    """The bytes follow the reply. Attempt 0 stands for what the laptop sent, and one below for a preview."""
+    """Read a chunk of a file in a folder of shipments. The bytes follow the reply."""
 
     id: str
-    attempt: int
+    folder: str
     name: str
     offset: int
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Attach(Request[list[str]]):
-    """Reopen the pane if need be, and give the command that shows it."""
+    """Reopen the pane if need be. The reply is the command that shows it."""
 
     id: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class GcItem:
+    """Something that `gc` frees or keeps."""
+
     what: str
     size: int
     # Why it stays; empty if it goes.
     kept: str = ""
     id: str = ""
+    # The work in it that the laptop lacks.
     only_there: list[str] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Collect(Request[list[GcItem]]):
-    """`over` gives, for each handoff that is over, the attempt that brought its work home, or 0."""
+    """Free what finished handoffs have left, except work that exists only there."""
 
+    # For each handoff that is over: the attempt that brought its work home, or zero.
     over: dict[str, int]
     dry_run: bool
-    # Only this handoff, and whether to delete it with whatever exists only there.
+    # The id of the only handoff to consider.
     only: str = ""
+    # Whether to delete it with whatever exists only there.
     force: bool = False
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class BeginProbe(Request[None]):
     """Start a process that is to outlive this login."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class AwaitProbe(Request[bool]):
-    """Whether it did."""
+    """Say whether that process has outlived its login."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class HostedSummary:
+    """A handoff as the workstation knows it."""
+
     spec: HandoffSpec
     report: Report
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class ListHosted(Request[list[HostedSummary]]):
-    """The handoffs that run there, and those in `also` whatever has become of them, less those `known`."""
+    """List the handoffs that run there, and those in `also` whatever has become of them, less those `known`."""
 
     known: list[str]
     also: list[str]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class TakenOver:
+    """What a laptop needs to make its own record of a handoff."""
+
     root: str
     granted: bool
     attempt: int
@@ -332,15 +394,19 @@ class TakenOver:
     sent: dict[str, int]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class TakeOver(Request[TakenOver]):
+    """From now on, obey only the laptop with this claim."""
+
     id: str
     claim: str
     host: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class LogPage:
+    """A part of a session's conversation."""
+
     entries: list[LogEntry]
     # By session: a mark in its history, and how many entries after that have been given.
     cursor: dict[str, list[int]]
@@ -348,23 +414,23 @@ class LogPage:
     over: bool
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class ReadLog(Request[LogPage]):
-    """The conversation from the cursor on, or with an empty one since the handoff."""
+    """Read the conversation from the cursor on, or with an empty cursor since the handoff."""
 
     id: str
     cursor: dict[str, list[int]]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Diff(Request[str]):
-    """A patch, or with a width the count of changes for each file."""
+    """Show the changes since the handoff: as a patch, or given a width as a count for each file."""
 
     id: str
     stat_width: int = 0
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Send(Request[Prompt]):
     """Put the prompt in the outbox, unless it is there. The reply waits a moment for it to arrive."""
 
@@ -373,9 +439,9 @@ class Send(Request[Prompt]):
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class AnswerQuestion(Request[None]):
-    """`token` tells a repeated request from a second answer."""
+    """Answer the agent's open question. `token` tells a repeated request from a second answer."""
 
     id: str
     question: str
@@ -384,14 +450,16 @@ class AnswerQuestion(Request[None]):
     claim: str
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Previewed:
-    attempt: int
+    """What was packed for a dry run, and into which folder of shipments."""
+
+    folder: str
     files: dict[str, int]
     summary: Summary
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Preview(Request[Previewed]):
     """Pack the checkouts as they are now, while the session goes on."""
 
@@ -399,23 +467,24 @@ class Preview(Request[Previewed]):
     have: dict[str, list[str]]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Uninstall(Request[list[GcItem]]):
     """Free what `Collect` would, and then take out handoff itself if nothing else needs it."""
 
     over: dict[str, int]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Renew(Request[bool]):
-    """Keep a standby, with the spec as it is now and only these files of its history. True if its agent is ready."""
+    """Keep a standby, with the spec as it is now. The reply says whether its agent is ready."""
 
     spec: HandoffSpec
+    # The files of its history that were sent ahead and are still wanted.
     ahead: list[str]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Deepen(Request[bool]):
-    """Add the older commits to their repos. False if they have not all arrived."""
+    """Add the older commits to their repos. The reply is False if they have not all arrived."""
 
     id: str

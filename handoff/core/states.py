@@ -1,6 +1,7 @@
-"""Every legal move of a handoff, on both machines. A move that is not listed is refused.
+"""Every rule by which a handoff moves, on both machines. A move that is not listed raises `IllegalMove`.
 
-The laptop walks through phases and the workstation through stages. One owner follows from four rules:
+The laptop walks through phases and the workstation through stages, which phases.py names. The functions here change a
+record in memory, and each journal calls them inside a transaction. One owner follows from four rules:
 
 - The laptop is fenced before it sends, and records the grant (entering STARTING) before it asks for the launch.
 - After the grant, only the workstation's answer to a revoke, or `--force`, leads to a phase that lifts the fence.
@@ -10,45 +11,28 @@ The laptop walks through phases and the workstation through stages. One owner fo
 
 from __future__ import annotations
 
-from enum import StrEnum, auto
 from typing import NamedTuple
 
-
-class Phase(StrEnum):
-    STANDBY = auto()
-    PREPARING = auto()
-    FENCING = auto()
-    SENDING = auto()
-    STARTING = auto()
-    RUNNING = auto()
-    FETCHING = auto()
-    RELEASING = auto()
-    APPLYING = auto()
-    RETURNED = auto()
-    REVOKING = auto()
-    UNDOING = auto()
-    ENDED = auto()
-    RESCUING = auto()
+from handoff.core.errors import Failure, Notice
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import AT_REST, OWNS, Act, Event, Pending, Phase, Stage
+from handoff.core.records import HandoffSpec
+from handoff.core.workstation_record import WorkstationRecord
 
 
-class Event(StrEnum):
-    DONE = auto()
-    ERROR = auto()
-    CANCEL = auto()
-    FORCE = auto()
-    BACK = auto()
-    START = auto()
+class IllegalMove(Failure):
+    """The handoff is in no state for what was asked of it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("out_of_turn", message, "Run `handoff status`, then start again if the handoff is over.")
 
 
-class Pending(StrEnum):
-    """What the laptop still has to tell the workstation, at the next contact."""
-
-    REVOKE = auto()
-    RESUME = auto()
+# The laptop
 
 
 class Move(NamedTuple):
     to: Phase
+    # What the workstation must be told because of the move, if it has been contacted at all.
     pending: Pending | None = None
 
 
@@ -57,7 +41,7 @@ _BEFORE_GRANT = {Event.ERROR: _UNDO, Event.CANCEL: _UNDO, Event.FORCE: _UNDO}
 _AFTER_GRANT = {Event.CANCEL: Move(Phase.REVOKING), Event.FORCE: _UNDO}
 
 LAPTOP: dict[Phase, dict[Event, Move]] = {
-    # With no fence to lift.
+    # A standby has no fence to lift, so it ends at once. It is done when it has been idle for too long.
     Phase.STANDBY: {
         Event.START: Move(Phase.PREPARING),
         **dict.fromkeys((Event.DONE, *_BEFORE_GRANT), Move(Phase.ENDED, Pending.REVOKE)),
@@ -84,37 +68,106 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     },
 }
 
-GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
-COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
+# Commands that ask for what is already under way or done. They are allowed, and the phase stays.
+REPEATED: dict[Event, set[Phase]] = {
+    Event.CANCEL: {Phase.REVOKING, Phase.UNDOING, Phase.ENDED},
+    Event.FORCE: {Phase.UNDOING, Phase.ENDED, Phase.RETURNED},
+    Event.BACK: {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING},
+}
+
 # These write to the user's checkouts, so no command cuts them short. `--force` counts only once the step is stuck.
 UNINTERRUPTIBLE = {Phase.APPLYING}
-OVER = {Phase.RETURNED, Phase.ENDED}
-AT_REST = OVER | {Phase.RUNNING}
-GRANTED_AWAY = {Phase.STARTING, Phase.RUNNING, Phase.FETCHING, Phase.RELEASING, Phase.REVOKING}
+# In these only the workstation's answer will do, however long the link is down.
+NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
+
+# After the grant, a login that fails says nothing about the agent, which may be hard at work.
+_LOCKED_OUT = ("login_failed", "host_key_changed")
+# Errors that a second handoff would meet just the same.
+_NO_WAY_THERE = (*_LOCKED_OUT, "unreachable")
+# After the grant: errors that a copy which was made ready long ago may have, and a fresh one not.
+# With any other, the model may already have acted on the prompt.
+_MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")
 
 
-class Stage(StrEnum):
-    ABSENT = auto()
-    RECEIVING = auto()
-    VERIFIED = auto()
-    GRANTED = auto()
-    LAUNCHED = auto()
-    ACCEPTED = auto()
-    PAUSED = auto()
-    CLOSED = auto()
+def gets_stuck(phase: Phase, error: Notice) -> bool:
+    """Return whether a step's error leaves the handoff in its phase, until the user acts."""
+    return Event.ERROR not in LAPTOP[phase] or (phase is Phase.STARTING and error.code in _LOCKED_OUT)
 
 
-class Act(StrEnum):
-    ADMIT = auto()
-    WRITE = auto()
-    VERIFY = auto()
-    GRANT = auto()
-    LAUNCH = auto()
-    ACCEPT = auto()
-    PAUSE = auto()
-    RESUME = auto()
-    REVOKE = auto()
+def advance(handoff: Handoff, event: Event, now: float, error: Notice | None = None) -> None:
+    """Move the laptop's record by an event. `error` goes with `Event.ERROR`."""
+    before = handoff.phase
+    move = LAPTOP[before].get(event)
+    is_repeated = before in REPEATED.get(event, ())
+    is_too_early = event is Event.FORCE and before in UNINTERRUPTIBLE and handoff.obstacle is None
+    if (move is None and not is_repeated) or is_too_early:
+        raise IllegalMove(f"Handoff {handoff.id} is {before}, so `{event}` does not fit.")
+    if event in (Event.CANCEL, Event.FORCE) and before is not Phase.ENDED and not handoff.back.rescued:
+        # The user wants no second try.
+        handoff.standby.fallback = ""
+    if move is None:
+        return
+    _record_error(handoff, error)
+    if move.pending and handoff.contacted:
+        handoff.pending = move.pending
+    handoff.phase = move.to
+    if move.to in AT_REST:
+        handoff.at_rest_since = now
+    _enter(handoff, before, event)
 
+
+def _record_error(handoff: Handoff, error: Notice | None) -> None:
+    """Keep a step's error. That of a fetch fails only this `back`, and any other fails the handoff."""
+    if handoff.phase in (Phase.FETCHING, Phase.RESCUING):
+        handoff.obstacle = error
+    else:
+        handoff.obstacle = None
+        handoff.error = handoff.error or error
+
+
+def _enter(handoff: Handoff, before: Phase, event: Event) -> None:
+    """Change what entering the handoff's new phase changes."""
+    match handoff.phase:
+        case Phase.STARTING:
+            handoff.granted = True
+        case Phase.RUNNING:
+            handoff.standby.fallback = ""
+            handoff.turn.mark = None
+        case Phase.FETCHING | Phase.RESCUING:
+            handoff.back.attempt += 1
+            handoff.back.rescued = handoff.phase is Phase.RESCUING
+            handoff.back.result = None
+            handoff.last_report.report = None
+            if handoff.pending is Pending.RESUME:
+                handoff.pending = None
+        case Phase.RETURNED:
+            handoff.error = None
+        case Phase.UNDOING:
+            handoff.back.result = None
+            if before in UNINTERRUPTIBLE:
+                handoff.warnings.append(_unfinished_return(handoff))
+        case Phase.ENDED if before is Phase.STANDBY and event is Event.DONE:
+            handoff.standby.lapsed = True
+
+
+def _unfinished_return(handoff: Handoff) -> Notice:
+    message = "`handoff back` did not finish, so your checkout may have only part of the session's work."
+    return Notice("back_unfinished", message, f"`handoff back {handoff.id}` brings the rest.")
+
+
+def will_begin_afresh(failed: Handoff) -> bool:
+    """Return whether a second handoff takes this one's place, because its standby may be why it failed.
+
+    It needs an id of its own, since the workstation keeps a tombstone for the first.
+    """
+    if not failed.standby.fallback or failed.error is None or failed.back.rescued:
+        return False
+    if failed.granted:
+        return failed.error.code in _MAY_BE_STALE
+    return failed.error.code not in _NO_WAY_THERE
+
+
+# The workstation
 
 _REVOKE = {Act.REVOKE: Stage.CLOSED}
 
@@ -129,5 +182,77 @@ WORKSTATION: dict[Stage, dict[Act, Stage]] = {
     Stage.CLOSED: _REVOKE,
 }
 
-MAY_RUN = {Stage.GRANTED, Stage.LAUNCHED, Stage.ACCEPTED}
-OWNS = MAY_RUN | {Stage.PAUSED}
+
+def out_of_turn(record: WorkstationRecord) -> IllegalMove:
+    """Return the error for a request that does not fit the record, most often because it comes late."""
+    return IllegalMove(
+        f"The workstation has handoff {record.id} as {record.stage}, and refused a request that does not fit."
+    )
+
+
+def allows(record: WorkstationRecord, act: Act) -> bool:
+    """Return whether the table lists this act for the record's stage."""
+    return act in WORKSTATION[record.stage]
+
+
+def apply(record: WorkstationRecord, act: Act) -> None:
+    """Move the workstation's record by an act."""
+    if not allows(record, act):
+        raise out_of_turn(record)
+    record.stage = WORKSTATION[record.stage][act]
+
+
+def require_only_owner(spec: HandoffSpec, others: list[WorkstationRecord]) -> None:
+    """Refuse a handoff if another of the same session owns it here, or is newer and still open."""
+    for other in others:
+        is_newer = other.spec is not None and other.spec.epoch > spec.epoch
+        if other.id != spec.id and (other.stage in OWNS or (is_newer and other.stage is not Stage.CLOSED)):
+            message = f"The workstation already has this session, as handoff {other.id}."
+            hint = f"Run `handoff back {other.id}` or `handoff cancel {other.id}` on the laptop that sent it."
+            raise Failure("session_away", message, hint)
+
+
+def begin_writing(record: WorkstationRecord, shipment: int) -> None:
+    """Begin to write a shipment, unless a newer one has been begun."""
+    if shipment < record.arrival.writing:
+        raise out_of_turn(record)
+    apply(record, Act.WRITE)
+    record.arrival.writing = shipment
+
+
+def finish_writing(record: WorkstationRecord, shipment: int, is_last: bool) -> None:
+    """Record that a shipment is whole on the disk, unless a newer one has been begun meanwhile."""
+    if shipment != record.arrival.writing:
+        raise out_of_turn(record)
+    apply(record, Act.VERIFY if is_last else Act.WRITE)
+    record.arrival.unpacked = shipment
+
+
+def grant(record: WorkstationRecord, shipment: int, prompt: str) -> None:
+    """Take the grant, if it is for the shipment that was verified."""
+    if shipment != record.arrival.unpacked:
+        raise out_of_turn(record)
+    apply(record, Act.GRANT)
+    record.arrival.prompt = prompt
+
+
+def pause(record: WorkstationRecord, attempt: int) -> None:
+    """Pause for an attempt of `back`, unless that attempt has been given up or a later one has come."""
+    if attempt <= record.back.resumed or attempt < record.back.paused:
+        raise out_of_turn(record)
+    apply(record, Act.PAUSE)
+    record.back.paused = attempt
+
+
+def resume(record: WorkstationRecord, attempt: int) -> None:
+    """Give up an attempt of `back`. The session goes on, unless a later attempt has paused it or it is over."""
+    record.back.resumed = max(record.back.resumed, attempt)
+    if attempt >= record.back.paused and allows(record, Act.RESUME):
+        apply(record, Act.RESUME)
+
+
+def revoke(record: WorkstationRecord, error: Notice | None) -> None:
+    """Make the record a tombstone. One that is a tombstone already keeps its error."""
+    if record.stage is not Stage.CLOSED:
+        record.error = error
+    apply(record, Act.REVOKE)

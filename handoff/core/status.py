@@ -1,4 +1,4 @@
-"""The public view of a handoff."""
+"""How a handoff stands, as users see it: its state, the verdict, its warnings and its JSON."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 
 from handoff.core import codec
 from handoff.core.errors import AGENT_GONE, CLOSED_THERE, Notice, taken_over
-from handoff.core.records import Handoff, Progress, Report
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import COMING_HOME, GRANTED_AWAY, OVER, Pending, Phase, Stage
+from handoff.core.records import Progress, Report
 from handoff.core.session import Activity
-from handoff.core.states import COMING_HOME, GRANTED_AWAY, OVER, Pending, Phase, Stage
 
 SCHEMA = 1
 NO_HANDOFFS = "No handoffs. `handoff start` makes one."
@@ -20,11 +21,13 @@ FENCE_OPENING = "This session went to"
 
 @dataclass
 class View:
+    """A handoff's record, with what is known of it only at this moment."""
+
     handoff: Handoff
     progress: Progress = field(default_factory=Progress)
     # The workstation could not be asked, so this is its last known answer.
     stale: bool = False
-    # Of the old commits that follow the verdict.
+    # The progress of the old commits that follow the verdict.
     older: Progress | None = None
     # Seen on the workstation itself, which knows nothing of the lid.
     hosted: bool = False
@@ -33,6 +36,7 @@ class View:
 
 
 def state(handoff: Handoff) -> str:
+    """Return the word for a handoff's phase that users see."""
     if handoff.phase in COMING_HOME:
         return "returning"
     if handoff.phase in (Phase.REVOKING, Phase.UNDOING):
@@ -43,71 +47,85 @@ def state(handoff: Handoff) -> str:
 
 
 def fence_message(handoff: Handoff) -> str:
+    """Return what the bridge says when it refuses a session that is away."""
     ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
     return f"{FENCE_OPENING} {handoff.workstation}. {ways}"
 
 
 def accepted(report: Report) -> bool:
-    """ACCEPTED can only be reached through verified files and a real answer."""
+    """Return whether the session runs there and will go on. ACCEPTED takes verified files and a real answer."""
     return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login
 
 
 def refusal(report: Report) -> Notice | None:
-    """Why a handoff that is starting will never be safe."""
+    """Return why a handoff that is starting will never be safe, if that is so."""
     if report.stage is Stage.CLOSED:
         return report.error or CLOSED_THERE
     return AGENT_GONE if report.stage is Stage.ACCEPTED and not report.alive else None
 
 
 def safe_to_close(view: View) -> bool:
-    """RUNNING can only be reached through the fence. An answer from some time ago says nothing of now."""
+    """Return the verdict. RUNNING can only be reached through the fence, and an old answer says nothing of now."""
     handoff = view.handoff
     known = not (view.stale or view.hosted or view.unfenced)
     return known and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
 
 
 def activity(handoff: Handoff) -> Activity:
+    """Return what the agent on the workstation was last known to be doing."""
     if handoff.phase in OVER:
         return Activity.EXITED
     return handoff.report.state.activity if handoff.report else Activity.UNAVAILABLE
 
 
 def stalled(handoff: Handoff) -> bool:
-    """Waiting for the model, with nothing heard for a long time. A long tool call is shown as that."""
+    """Return whether the agent has waited long for the model, with nothing heard. A long tool call is no stall."""
     report = handoff.report
     return report is not None and activity(handoff) is Activity.ACTIVE and report.quiet_for > STALLED_AFTER
 
 
 def warnings(view: View) -> list[Notice]:
+    """List the warnings of both machines, and those that follow from how the handoff stands."""
     handoff = view.handoff
     found = handoff.warnings + (handoff.report.warnings if handoff.report else [])
-    name, id = handoff.workstation, handoff.id
-    if handoff.phase is Phase.RUNNING and handoff.report and handoff.report.claim != handoff.claim:
-        found.append(taken_over(id, handoff.report.claimed_by))
-    elif handoff.phase is Phase.RUNNING and handoff.report and not handoff.report.alive:
-        hint = f"`handoff send {id} TEXT` or `handoff open {id}` reopens it; `handoff back {id}` brings its work home."
-        message = f"The agent on {name} is no longer running."
-        message = f"The workstation {name} restarted, which ended the agent." if handoff.report.restarted else message
-        found.append(Notice("agent_exited", message, hint))
+    name = handoff.workstation
+    report = handoff.report if handoff.phase is Phase.RUNNING else None
+    if report and report.claim != handoff.takeover.claim:
+        found.append(taken_over(handoff.id, report.claimed_by))
+    elif report and not report.alive:
+        found.append(_agent_exited(handoff, report))
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
     return found + list(filter(None, (view.unfenced, view.progress.advice, view.progress.trouble)))
 
 
+def _agent_exited(handoff: Handoff, report: Report) -> Notice:
+    id = handoff.id
+    hint = f"`handoff send {id} TEXT` or `handoff open {id}` reopens it; `handoff back {id}` brings its work home."
+    if report.restarted:
+        return Notice("agent_exited", f"The workstation {handoff.workstation} restarted, which ended the agent.", hint)
+    return Notice("agent_exited", f"The agent on {handoff.workstation} is no longer running.", hint)
+
+
 def behind(view: View, now: float) -> float | None:
-    """For how many seconds a standby has not been known to be level. None until it first is."""
+    """Return for how many seconds a standby has not been known to be up to date, or None until it first is."""
     progress = view.progress
-    if view.handoff.phase is not Phase.STANDBY or not progress.level:
+    if view.handoff.phase is not Phase.STANDBY or not progress.synced_at:
         return None
-    return max(1, round(now - progress.level)) if progress.behind or progress.trouble else 0
+    return max(1, round(now - progress.synced_at)) if progress.behind or progress.trouble else 0
 
 
 def public(view: View) -> dict[str, Any]:
-    handoff, progress = view.handoff, view.progress
-    spec, home, report = handoff.spec, handoff.result, handoff.report
-    news = report if report and handoff.phase is Phase.RUNNING else Report(Stage.ABSENT)
-    summary = handoff.summary if home else None
+    """Return the status that `--json` prints. docs/commands.md describes its fields, which are released."""
+    handoff = view.handoff
+    progress = view.progress
+    spec = handoff.spec
+    result = handoff.back.result
+    report = handoff.report or Report(Stage.ABSENT)
+    # What a report says of the night is out of date once the session has stopped.
+    news = report if handoff.phase is Phase.RUNNING else Report(Stage.ABSENT)
+    summary = handoff.back.fetched.summary if result else None
     return {
         "schema": SCHEMA,
         "id": spec.id,
@@ -116,16 +134,16 @@ def public(view: View) -> dict[str, Any]:
         "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
         "stale": view.stale,
         "agent": spec.agent,
-        "session": home.session if home else spec.session,
+        "session": result.session if result else spec.session,
         "title": spec.title,
         "workstation": handoff.workstation,
         "sent_by": spec.sender,
         "group": codec.dump(spec.group),
         "worktrees": [{"role": tree.role, "source": tree.source, "path": tree.path} for tree in spec.worktrees],
-        "cwd": home.cwd if home else handoff.cwd,
+        "cwd": result.cwd if result else handoff.remote.cwd,
         "activity": activity(handoff).value,
-        "detail": report.state.detail if report else "",
-        "since": report.state.since if report and report.state.since else None,
+        "detail": report.state.detail,
+        "since": report.state.since or None,
         "stalled": stalled(handoff),
         "question": codec.dump(news.question),
         "resets": news.resets or None,
@@ -133,21 +151,21 @@ def public(view: View) -> dict[str, Any]:
         "queued": news.queued,
         "ports": news.ports,
         "restarted": news.restarted,
-        "said": summary.said if summary else report.said if report else "",
-        "commits": len(summary.commits) if summary else report.commits if report else 0,
-        "files_changed": len(summary.files) if summary else report.files_changed if report else 0,
+        "said": summary.said if summary else report.said,
+        "commits": len(summary.commits) if summary else report.commits,
+        "files_changed": len(summary.files) if summary else report.files_changed,
         "progress": {"step": progress.step, "sent": progress.sent, "total": progress.total},
         "behind": behind(view, time.time()),
         "older_commits": view.older and {"sent": view.older.sent, "total": view.older.total},
-        "included": handoff.included,
-        "operations": handoff.operations,
-        "resume": home.resume if home else None,
-        "advice": home.advice if home else [],
+        "included": handoff.sent.included,
+        "operations": handoff.sent.operations,
+        "resume": result.resume if result else None,
+        "advice": result.advice if result else [],
         "warnings": codec.dump(warnings(view)),
         "error": codec.dump(handoff.obstacle or handoff.error),
     }
 
 
 def public_unrecorded(handoff: Handoff) -> dict[str, Any]:
-    """Of a handoff that only the workstation has a record of. Nothing here vouches for its fence."""
+    """Return the status of a handoff that only the workstation has a record of. Nothing vouches for its fence."""
     return public(View(handoff)) | {"state": "unrecorded", "safe_to_close": False, "warnings": []}

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from handoff.git.checkout import FOLDER
+from handoff.system import deadlines
 
 CHUNK = 1 << 20
 # A file written this recently may be written again within the same tick of the file system's clock.
@@ -22,10 +23,12 @@ class Changed(Exception):
 
 
 def _stamp(status: os.stat_result) -> int:
+    """Return a number that changes whenever the file does."""
     return hash((status.st_ino, status.st_size, status.st_mode, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _unsettled_ns(status: os.stat_result) -> int:
+    """Return for how much longer a write to the file might leave its times as they are."""
     settle = SETTLE_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_SETTLE_NS
     return min(settle, status.st_ctime_ns + settle - time.time_ns())
 
@@ -36,16 +39,19 @@ def blob_hash(content: bytes, algorithm: str) -> str:
 
 
 def read(path: str, status: os.stat_result, algorithm: str, sink: Callable[[bytes], object] | None = None) -> str:
-    """The blob hash of a file or link. Its bytes also go to `sink`."""
+    """Return the blob hash of a file or link, or raise `Changed`. Its bytes also go to `sink`."""
     if stat.S_ISLNK(status.st_mode):
         target = os.fsencode(os.readlink(path))
         if sink:
             sink(target)
         return blob_hash(target, algorithm)
-    digest, left = hashlib.new(algorithm, b"blob %d\0" % status.st_size), status.st_size
+    digest = hashlib.new(algorithm, b"blob %d\0" % status.st_size)
+    left = status.st_size
+    deadline = deadlines.current()
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         while left and (chunk := os.read(descriptor, min(left, CHUNK))):
+            deadline.check()
             digest.update(chunk)
             left -= len(chunk)
             if sink:
@@ -69,12 +75,19 @@ def copy_settled(path: str, expected: str, algorithm: str, sink: Callable[[bytes
 
 
 class Hasher:
+    """Hashes the files of one folder, and remembers each hash until its file changes."""
+
     def __init__(self, folder: Path, algorithm: str) -> None:
-        self.folder, self._prefix, self.algorithm = folder, f"{folder}/", algorithm
+        self.folder = folder
+        self.algorithm = algorithm
+        self._prefix = f"{folder}/"
+        # The stamp and the description of each file, by name.
         self._known: dict[str, tuple[int, str]] = {}
 
     def describe(self, name: str, status: os.stat_result) -> str:
-        known, stamp = self._known.get(name), _stamp(status)
+        """Return a file's mode and hash, as a checkout's listing has them."""
+        known = self._known.get(name)
+        stamp = _stamp(status)
         if known and known[0] == stamp:
             return known[1]
         if stat.S_ISDIR(status.st_mode):

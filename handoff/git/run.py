@@ -10,6 +10,7 @@ from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
+from handoff.system import deadlines
 
 # No command of the user's runs, nothing is fetched, and git's memory stays bounded.
 _SETTINGS = (
@@ -43,6 +44,7 @@ AS_HANDOFF = {
 
 
 def start(root: Path, *arguments: str, env: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[bytes]:
+    """Start git in a checkout. Its three streams are pipes, unless the `options` for `Popen` say otherwise."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
     command = ["git", "-C", str(root), *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -60,15 +62,20 @@ def git(
     env: dict[str, str] | None = None,
     **options: Any,
 ) -> str:
-    """The output, as text that keeps every byte. `allow` lists further exit codes that are no failure."""
+    """Run git and return its output, as text that keeps every byte.
+
+    `feed` is its input, and `allow` lists further exit codes that are no failure.
+    """
     process = start(root, *arguments, env=env, **options)
-    output, complaint = process.communicate(None if "stdin" in options else os.fsencode(feed))
+    with deadlines.current().interrupting(process.terminate):
+        output, complaint = process.communicate(None if "stdin" in options else os.fsencode(feed))
     if process.returncode and process.returncode not in allow:
         raise failure(root, next(word for word in arguments if word[0] != "-" and "=" not in word), complaint)
     return os.fsdecode(output or b"")
 
 
 def failure(root: Path, command: str, complaint: bytes) -> Exception:
+    """Return the error for a git command that failed with this complaint."""
     said = one_line(os.fsdecode(complaint), 400)
     if any(words in said for words in ("No space left", "Disk quota exceeded", "File too large")):
         return OSError(28, said)
@@ -76,7 +83,7 @@ def failure(root: Path, command: str, complaint: bytes) -> Exception:
 
 
 def fields(output: str) -> list[str]:
-    """The records of a `-z` listing."""
+    """Return the records of a `-z` listing."""
     return output.split("\0")[:-1]
 
 
@@ -86,16 +93,18 @@ def revisions(wanted: Iterable[str], have: Iterable[str]) -> str:
 
 
 def top_level(folder: Path) -> Path | None:
+    """Return the top of the checkout that holds this folder, if one does."""
     output = git(folder, "rev-parse", "--show-toplevel", allow=[128])
     return Path(output[:-1]) if output else None
 
 
 def is_checkout(folder: Path) -> bool:
+    """Return whether this folder is the top of a checkout."""
     return folder.is_dir() and top_level(folder) == folder
 
 
 def present(root: Path, ids: Iterable[str]) -> dict[str, str]:
-    """The type of each of these objects that the repo has."""
+    """Return the type of each of these objects that the repo has."""
     feed = "".join(f"{id}\n" for id in ids)
     # A partial clone ends the batch at an object that it would have to fetch.
     rows = git(root, "cat-file", "--batch-check", feed=feed, allow=[128]).splitlines() if feed else []

@@ -1,10 +1,12 @@
-"""The laptop's end of the link: many requests in flight over one `ssh`."""
+"""The laptop's end of the link: many requests in flight over one `ssh` process."""
 
 from __future__ import annotations
 
+import io
 import itertools
 import os
-import signal
+import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -16,58 +18,80 @@ from handoff.core import codec
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
 from handoff.core.text import one_line
-from handoff.link import bootstrap, ssh, wire
-from handoff.link.dial import Dial
+from handoff.link import bootstrap, shared_login, ssh, wire
 from handoff.store.workstations import Workstation
-from handoff.system import dirs, files
+from handoff.system import deadlines, dirs, files
 
 # The endpoint sends a frame every few seconds. ssh's own keepalive would miss an endpoint that hangs.
 SILENCE_SECONDS = 12.0
 LOGIN_SECONDS = 60.0
+# For sending a build that the workstation lacks.
+_INSTALL_SECONDS = 600.0
 
 
 def last_login_seconds(name: str) -> int:
-    """A proxy, or a key that asks for a touch, makes every login slow."""
+    """Return how long the last login to this workstation took. A proxy, or a key that asks for a touch, is slow."""
     path = dirs.cache() / f"login-{name}"
     return int(path.read_text()) if path.exists() else 0
 
 
 class PendingReply(Generic[R]):
+    """The reply to a request that has been sent."""
+
     def __init__(self, request: Request[R]) -> None:
         self._type = request.reply_type()
         self.future: Future[tuple[Any, bytes]] = Future()
 
     def result(self) -> R:
+        """Wait for the reply and return it, or raise the workstation's error or `LinkLost`."""
         return cast(R, codec.load(self._type, self.future.result()[0]))
 
     def body(self) -> bytes:
+        """Wait for the reply, and return the bytes that follow it."""
         return self.future.result()[1]
 
 
 class Link:
-    def __init__(
-        self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS, dial: Dial | None = None
-    ) -> None:
-        """Returns at once. Requests wait for the login, and fail with it."""
+    """One login to a workstation. It is cut when it stays silent, or when the deadline in force passes."""
+
+    def __init__(self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS) -> None:
+        """Begin to log in, and return at once. Requests wait for the login, and fail with it."""
         self.workstation = workstation
-        self._dial = dial or Dial.start(workstation)
-        for descriptor in self._dial.descriptors:
-            os.set_inheritable(descriptor, False)
-        self._to, self._from = os.fdopen(self._dial.requests, "wb"), os.fdopen(self._dial.replies, "rb")
-        self._complaints = os.fdopen(self._dial.complaints, "rb")
+        shared_login.ensure(workstation)
+        self._began = time.monotonic()
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        self._ssh = subprocess.Popen(
+            ssh.command(workstation, bootstrap.REMOTE_COMMAND),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
+            start_new_session=True,
+        )
+        self._requests = cast(io.BufferedWriter, self._ssh.stdin)
+        self._replies = cast(io.BufferedReader, self._ssh.stdout)
         self._numbers = itertools.count(1)
         self._waiting: dict[int, PendingReply[Any]] = {}
-        self._guard, self._writing = threading.Lock(), threading.Lock()
-        self._ready, self._ended = threading.Event(), threading.Event()
+        self._waiting_guard = threading.Lock()
+        self._writing = threading.Lock()
+        # Set when the login has succeeded or failed.
+        self._login_is_over = threading.Event()
+        self._ended = threading.Event()
         self._failure: Failure | None = None
-        self._deadline = time.monotonic() + login_seconds
-        self._silent = False
+        self._silent_after = time.monotonic() + login_seconds
+        self._was_silent = False
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def broken(self) -> bool:
+        """Whether the login has failed, or the link has ended since."""
         return self._failure is not None
+
+    @property
+    def is_up(self) -> bool:
+        """Whether it has logged in, and has heard from the workstation within the last few heartbeats."""
+        has_heard = self._silent_after - time.monotonic() > SILENCE_SECONDS / 2
+        return self._login_is_over.is_set() and not self.broken and has_heard
 
     def connected(self, show: Callable[[str], object] | None = None) -> None:
         """Wait for the login. If it fails, no request has left this machine.
@@ -75,18 +99,21 @@ class Link:
         `show` is given what a server says as it holds the login, such as a link to sign in at.
         """
         shown = ""
-        while not self._ready.wait(1 if show else None):
+        while not self._login_is_over.wait(1 if show else None):
             with suppress(ValueError, OSError):
                 said = one_line(" ".join(os.fsdecode(os.pread(self._complaints.fileno(), 2000, 0)).split()))
                 if show and said != shown:
-                    show(shown := said)
+                    show(said)
+                    shown = said
         if self._failure:
             raise self._failure
 
     def send(self, request: Request[R], body: bytes = b"") -> PendingReply[R]:
+        """Send a request, and return without waiting for its reply."""
         self.connected()
-        pending, number = PendingReply(request), next(self._numbers)
-        with self._guard:
+        pending = PendingReply(request)
+        number = next(self._numbers)
+        with self._waiting_guard:
             if self._failure:
                 raise self._failure
             self._waiting[number] = pending
@@ -94,10 +121,12 @@ class Link:
         return pending
 
     def call(self, request: Request[R]) -> R:
+        """Send a request, and return its reply."""
         return self.send(request).result()
 
     def close(self) -> None:
-        self._dial.end()
+        """Log out. Requests that are still in flight fail."""
+        self._ssh.terminate()
 
     def __enter__(self) -> Link:
         return self
@@ -108,31 +137,37 @@ class Link:
     def _write(self, data: bytes) -> None:
         # The reader notices a broken pipe too, and knows why it broke.
         with self._writing, suppress(OSError, ValueError):
-            self._to.write(data)
-            self._to.flush()
+            self._requests.write(data)
+            self._requests.flush()
 
-    def _greet(self) -> None:
+    def _start_endpoint(self) -> None:
+        """Have this build run on the workstation, and send it first if it is missing there."""
         self._write(bootstrap.first_line())
-        installed = False
-        while (line := self._from.readline()) != bootstrap.READY:
+        has_installed = False
+        while (line := self._replies.readline()) != bootstrap.READY:
             if not line:
                 raise EOFError
             if line.startswith(bootstrap.MISSING):
-                self._deadline = time.monotonic() + 600
+                self._silent_after = time.monotonic() + _INSTALL_SECONDS
                 self._write(bootstrap.archive(line))
-                installed = True
-        self._ready.set()
+                has_installed = True
+        self._heard()
+        self._login_is_over.set()
         with suppress(OSError):
-            if not installed or not last_login_seconds(self.workstation.name):
-                seconds = min(LOGIN_SECONDS, max(0, time.time() - self._dial.began))
+            if not has_installed or not last_login_seconds(self.workstation.name):
+                seconds = min(LOGIN_SECONDS, time.monotonic() - self._began)
                 files.write(dirs.cache() / f"login-{self.workstation.name}", f"{seconds + 0.5:.0f}")
 
+    def _heard(self) -> None:
+        self._silent_after = time.monotonic() + SILENCE_SECONDS
+
     def _read(self) -> None:
+        """Give each reply to whoever waits for it, until the link ends."""
         try:
-            self._greet()
+            self._start_endpoint()
             while True:
-                self._deadline = time.monotonic() + SILENCE_SECONDS
-                header, body = wire.receive(self._from)
+                # A large reply may take long on a slow link, which is not silent for that.
+                header, body = wire.receive(self._replies, self._heard)
                 if pending := self._waiting.pop(header["n"], None):
                     if "error" in header:
                         pending.future.set_exception(Failure.of(codec.load(Notice, header["error"])))
@@ -143,32 +178,34 @@ class Link:
         except Failure as failure:
             self._failure = failure
         finally:
-            self._fail()
+            self._fail_everything()
 
     def _watch(self) -> None:
-        while not self._ended.wait(0.25):
-            if time.monotonic() > self._deadline:
-                self._silent = True
-                self._dial.end(signal.SIGKILL)
+        while not self._ended.wait(0.1):
+            self._was_silent = self._was_silent or time.monotonic() > self._silent_after
+            if self._was_silent or deadlines.current().has_passed:
+                self._ssh.kill()
 
-    def _fail(self) -> None:
+    def _fail_everything(self) -> None:
+        """Find out why the link has ended, and fail every request with that."""
         # ssh says why only after it has closed its output.
-        patient_until = time.monotonic() + 1
-        while self._dial.running() and time.monotonic() < patient_until:
-            time.sleep(0.01)
-        self._dial.end(signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(1)
+        self._ssh.kill()
+        self._ssh.wait()
         self._complaints.seek(0)
-        failure = ssh.failure(self.workstation, self._complaints.read() + b"\nno answer" * self._silent)
-        if self._ready.is_set():
-            message = f"The link to {self.workstation.name} {'stalled' if self._silent else 'was cut'}."
+        complaint = self._complaints.read() + (b"\nno answer" if self._was_silent else b"")
+        failure = ssh.failure(self.workstation, complaint)
+        if self._login_is_over.is_set():
+            message = f"The link to {self.workstation.name} {'stalled' if self._was_silent else 'was cut'}."
             failure = LinkLost("link_lost", message, failure.notice.hint)
-        with self._guard:
-            self._failure = failure = self._failure or failure
+        with self._waiting_guard:
+            self._failure = self._failure or failure
             for pending in self._waiting.values():
-                pending.future.set_exception(failure)
-        self._ready.set()
+                pending.future.set_exception(self._failure)
+        self._login_is_over.set()
         self._ended.set()
         with self._writing, suppress(OSError):
-            self._to.close()
-        self._from.close()
+            self._requests.close()
+        self._replies.close()
         self._complaints.close()

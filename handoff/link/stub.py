@@ -29,7 +29,7 @@ def start(build: str, libraries: "list[str]", source: str) -> None:
     # The first request can be on its way while the endpoint loads.
     os.write(1, b"\nhandoff:ready\n")
     sys.path.extend(os.path.join(top, part) for part in parts)
-    from handoff.workstation.requests.entry import main
+    from handoff.workstation.requests.endpoint import main
 
     main()
 

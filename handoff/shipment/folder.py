@@ -1,4 +1,4 @@
-"""A folder of shipments, the same on the sender and the receiver. docs/formats.md describes it."""
+"""Shipments, and the folder that holds them. It is the same on sender and receiver: see docs/formats.md."""
 
 from __future__ import annotations
 
@@ -29,8 +29,10 @@ _NAME = re.compile(r"(\d+)\.(json|blobs|\d+\.(pack|ahead))")
 
 @dataclass
 class Shipment:
+    """The manifest of one shipment: what the receiver must end up with, and where the bytes for that are."""
+
     number: int
-    # Short checkouts by place, a repo before those nested in it.
+    # Each checkout in its short form (see git/checkout.py), by place, a repo before those nested in it.
     repos: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The place whose objects each pack file holds.
     packs: dict[str, str] = field(default_factory=dict)
@@ -48,8 +50,9 @@ class Shipment:
     links: dict[str, str] = field(default_factory=dict)
     # By place: the fields of the `Cut` at which its history ends for now.
     cuts: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # Hashes in earlier shipments' blobs that are no longer needed, and the places for which that is so of git objects.
+    # Hashes in earlier shipments' blobs that are no longer needed.
     dropped: list[str] = field(default_factory=list)
+    # The places whose earlier packs hold git objects that are no longer needed.
     dropped_objects: list[str] = field(default_factory=list)
     # On the way home, by place: the names of the repo's git settings that do not travel.
     staying_settings: dict[str, list[str]] = field(default_factory=dict)
@@ -60,14 +63,16 @@ class Shipment:
     version: int = VERSION
 
     def cut(self, place: str) -> Cut | None:
+        """Return where the history of this place's repo ends for now, if old commits were left for later."""
         fields = self.cuts.get(self.links.get(place, place))
         return Cut(**fields) if fields else None
 
     def older_tips(self, place: str) -> list[str]:
+        """List the commits of the refs that were left for later."""
         return (self.cut(place) or Cut()).tips
 
     def levels(self) -> list[list[str]]:
-        """The places, each after those that it lies in or is linked to."""
+        """Group the places so that each comes in a later group than those that it lies in or is linked to."""
 
         def level(place: str) -> int:
             above = [other for other in self.repos if place.startswith(f"{other}/")]
@@ -78,28 +83,33 @@ class Shipment:
 
 
 def rest_of(hash: str) -> str:
+    """Return the key of the blob that completes a history file whose start was sent ahead."""
     return f"rest of {hash}"
 
 
 class ShipmentFolder:
+    """The files of the shipments that go one way in one handoff. A later shipment builds on the earlier ones."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = dirs.private(folder)
         self._shipments: dict[int, Shipment] = {}
 
     def path(self, name: str) -> Path:
+        """Return the path of one of its files. A name that no shipment has is refused."""
         if not _NAME.fullmatch(name):
             raise Failure("unsafe_path", f"{name!r} is no part of a shipment.", "Try again.")
         return self.folder / name
 
     def sizes(self) -> dict[str, int]:
+        """Return the size of each file, by name."""
         return {path.name: path.stat().st_size for path in sorted(self.folder.iterdir()) if _NAME.fullmatch(path.name)}
 
     def numbers(self) -> list[int]:
-        """A shipment exists once its manifest does, which is written last."""
+        """List the shipments. One exists once its manifest does, which is written last."""
         return sorted(int(name.partition(".")[0]) for name in self.sizes() if name.endswith(".json"))
 
     def is_whole(self, number: int) -> bool:
-        """A long manifest may itself have been cut."""
+        """Return whether a shipment's manifest can be read. A long one may itself have been cut."""
         with suppress(FileNotFoundError, ValueError):
             return bool(self.shipment(number))
         return False
@@ -108,7 +118,8 @@ class ShipmentFolder:
         """Return whether this shipment and the earlier ones that it builds on are whole, but for their git objects."""
         if not all(map(self.is_whole, {*self.numbers(), number})):
             return False
-        sizes, shipments = self.sizes(), self.manifests(number)
+        sizes = self.sizes()
+        shipments = self.manifests(number)
         for shipment in shipments:
             end = max((offset + size for offset, size in shipment.blobs.values()), default=0)
             if sizes.get(f"{shipment.number}.blobs", 0) < end:
@@ -118,17 +129,19 @@ class ShipmentFolder:
         return len(shipments) == number - first.number + 1 and (first.number == 1 or bool(first.cuts))
 
     def drop(self, number: int) -> None:
-        """The manifest first, which says that the rest is there."""
+        """Delete a shipment. Its manifest goes first, since that says that the rest is there."""
         for path in (self.path(f"{number}.json"), *self.folder.glob(f"{number}.*")):
             path.unlink(missing_ok=True)
 
     def sealed_sizes(self) -> dict[str, int]:
-        """The files of every shipment, and those sent ahead that one of them builds on."""
-        numbers, starts = self.numbers(), {name for sent in self.manifests() for name in sent.starts.values()}
+        """Return the sizes of every shipment's files, and of those sent ahead that one of them builds on."""
+        numbers = self.numbers()
+        starts = {name for sent in self.manifests() for name in sent.starts.values()}
         sizes = self.sizes().items()
         return {name: size for name, size in sizes if int(name.partition(".")[0]) in numbers or name in starts}
 
     def shipment(self, number: int) -> Shipment:
+        """Return a shipment's manifest."""
         if number not in self._shipments:
             stored = json.loads(self.path(f"{number}.json").read_bytes())
             if stored["version"] > VERSION:
@@ -137,9 +150,11 @@ class ShipmentFolder:
         return self._shipments[number]
 
     def manifests(self, up_to: int | None = None) -> list[Shipment]:
+        """List the manifests in order: all, or up to a number."""
         return [self.shipment(number) for number in self.numbers() if up_to is None or number <= up_to]
 
     def seal(self, shipment: Shipment) -> None:
+        """Write a manifest, which makes its shipment exist."""
         files.write(self.path(f"{shipment.number}.json"), json.dumps(vars(shipment), separators=(",", ":")))
 
     def holders(self, up_to: int | None = None) -> dict[str, int]:
@@ -152,6 +167,7 @@ class ShipmentFolder:
         return found
 
     def contents(self, up_to: int | None = None) -> dict[str, Source]:
+        """Return what copies the bytes of each hash that has not been dropped."""
         found: dict[str, Source] = {}
         for shipment in self.manifests(up_to):
             for hash in shipment.dropped:
@@ -172,14 +188,19 @@ class ShipmentFolder:
         rest(sink)
 
     def chunks(self, name: str, start: int, end: int) -> Iterator[bytes]:
+        """Yield the bytes of a file between two offsets."""
         with open(self.path(name), "rb") as file:
             file.seek(start)
             while start < end and (chunk := file.read(min(CHUNK, end - start))):
                 start += len(chunk)
                 yield chunk
 
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        """Return up to `length` bytes of a file."""
+        return b"".join(self.chunks(name, offset, offset + length))
+
     def put(self, name: str, offset: int, chunk: bytes) -> None:
-        """A file only grows from its end, so its size says how much has arrived."""
+        """Write a chunk. A file only grows from its end, so its size says how much has arrived."""
         with open(os.open(self.path(name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             if offset > os.fstat(file.fileno()).st_size:
                 raise Failure("out_of_turn", f"A part of {name} arrived before its turn.", "Try again.")

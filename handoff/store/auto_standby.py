@@ -10,13 +10,17 @@ from handoff.system import dirs, files
 
 
 def lock() -> Path:
+    """Return the lock that the watcher holds."""
     return dirs.state() / "auto-standby.lock"
 
 
 def ensure_watcher(environment: Mapping[str, str]) -> None:
-    """Called as every session starts, so the settings are only searched."""
+    """Start the watcher with this environment, if the settings mention `standby` and none runs."""
     path = dirs.config() / "config.toml"
-    if path.is_file() and re.search(rb"(?m)^[^#\n]*\bstandby[\"' ]*=", path.read_bytes()) and not files.claimed(lock()):
+    # Every session's start hook calls this, so the settings are only searched, and not parsed.
+    may_ask = path.is_file() and re.search(rb"(?m)^[^#\n]*\bstandby[\"' ]*=", path.read_bytes())
+    if may_ask and not files.claimed(lock()):
+        # That hook is quicker without these.
         from handoff.system import build, processes
 
         processes.detach(build.role_command("watcher"), environment, dirs.state() / "auto-standby.log")

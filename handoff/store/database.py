@@ -1,4 +1,4 @@
-"""One SQLite table of JSON records, with durable transactions."""
+"""One SQLite table of JSON records, with durable transactions. Each journal is such a table."""
 
 from __future__ import annotations
 
@@ -21,21 +21,34 @@ T = TypeVar("T")
 
 
 def too_new(what: object) -> Failure:
+    """Return the error for a file whose format this build does not know."""
     return Failure("format_too_new", f"{what} was written by a newer handoff.", "Upgrade handoff on this machine.")
 
 
 class Damaged(Failure):
+    """The file is no sound database."""
+
     def __init__(self, path: object) -> None:
         super().__init__("io_error", f"{path} is damaged.", "Restore it from a backup, or move it away.")
 
 
+def key(name: str) -> str:
+    """Return the SQL for a stored key of a record, such as `visit.standby`."""
+    return f"json_extract(data, '$.{name}')"
+
+
 class Table(Generic[T]):
+    """Records of one type, each with an id and a session. Threads may share one table."""
+
     def __init__(self, path: Path | None, kind: type[T]) -> None:
-        """With no path, the table lives in memory."""
+        """Open the table, or make it. With no path, it lives in memory."""
         if path and not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        self._path, self._kind = path, kind
-        self._guard, self._seen = threading.RLock(), threading.local()
+        self._path = path
+        self._kind = kind
+        self._guard = threading.RLock()
+        # The table's version when each thread last waited.
+        self._seen = threading.local()
         self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
         try:
             # A kept rollback journal needs no new blocks, so a tombstone can still be written on a full disk.
@@ -58,6 +71,7 @@ class Table(Generic[T]):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Make all that is put inside the block durable at once, or none of it, and wake those who wait."""
         with self._guard:
             self._db.execute("BEGIN IMMEDIATE")
             before = self._db.total_changes
@@ -67,27 +81,35 @@ class Table(Generic[T]):
                 wakeups.announce(self._path)
 
     def select(self, condition: str = "1", *values: Any) -> list[T]:
-        """Oldest first."""
+        """Return the records that meet an SQL condition, oldest first."""
         with self._guard:
             rows = self._db.execute(f"SELECT data FROM records WHERE {condition} ORDER BY rowid", values).fetchall()
-        return [codec.load(self._kind, json.loads(data)) for (data,) in rows]
+        try:
+            return [codec.load(self._kind, json.loads(data)) for (data,) in rows]
+        except codec.UnknownValue:
+            raise too_new(f"A record in {self._path}") from None
+
+    def exists(self, condition: str, *values: Any) -> bool:
+        """Return whether a record meets an SQL condition. It is not read, so a newer build may have written it."""
+        with self._guard:
+            return bool(self._db.execute(f"SELECT 1 FROM records WHERE {condition} LIMIT 1", values).fetchall())
 
     def wait(self, seconds: float) -> None:
-        """Until the table may have changed since the last wait. Far cheaper than reading it again and again."""
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            with wakeups.listening(self._path) as sleep:
+        """Wait until the table may have changed since this thread last waited, or until the time is up."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            with wakeups.listening(self._path, seconds) as sleep:
                 with self._guard:
-                    now = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
-                if now != getattr(self._seen, "version", None):
-                    self._seen.version = now
+                    version = (self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes)
+                if version != getattr(self._seen, "version", None):
+                    self._seen.version = version
                     return
                 sleep(left)
 
     def put(self, id: str, session: str, record: T) -> None:
-        """Fields that only a newer build knows are kept."""
+        """Write a record, inside a transaction. Fields that only a newer build knows are kept."""
         row = self._db.execute("SELECT data FROM records WHERE id = ?", (id,)).fetchone()
-        data = json.dumps((json.loads(row[0]) if row else {}) | codec.dump(record))
+        data = json.dumps(codec.dump(record, json.loads(row[0]) if row else None))
         if not row or data != row[0]:
             self._db.execute(
                 "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET session = ?2, data = ?3",

@@ -1,4 +1,7 @@
-"""The laptop's journal. Every change of phase goes through the state table, in one transaction."""
+"""The laptop's journal: its record of every handoff, and each change that can be made to one.
+
+Every change is one transaction. A change of phase goes through core/states.py.
+"""
 
 from __future__ import annotations
 
@@ -8,107 +11,114 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.core import lookup
+from handoff.core import lookup, states
 from handoff.core.errors import Failure, Notice
-from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, LAPTOP, OVER, UNINTERRUPTIBLE, Event, Pending, Phase
-from handoff.store.database import Damaged, Table
+from handoff.core.groups import Group
+from handoff.core.laptop_record import Fetched, Handoff, RefusedLimit, ReturnResult, Sent, StoppedTurn
+from handoff.core.phases import OVER, Event, Phase
+from handoff.core.records import Report
+from handoff.core.session import Profile
+from handoff.store.database import Damaged, Table, key
 from handoff.system import dirs, files
 
-# After the grant: errors that a copy which was made ready long ago may have, and a fresh one not.
-# With any other, the model may already have acted on the prompt.
-_MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")
+_PHASE = key("phase")
+_HAS_PENDING = f"{key('owes')} IS NOT NULL"
 
 
-def _as_asked(handoff: Handoff, asked: Handoff) -> Handoff:
-    """With what the user gave to `start`."""
-    for name in ("environment", "prompt", "interrupt", "announce", "batch", "created", "shallow"):
-        setattr(handoff, name, getattr(asked, name))
-    handoff.without = list(dict.fromkeys(handoff.without + asked.without))
-    handoff.warnings = list({notice.code: notice for notice in handoff.warnings + asked.warnings}.values())
-    return handoff
+def _has_same_layout(one: Handoff, other: Handoff) -> bool:
+    """Return whether what was made ready for one handoff would serve the other."""
 
-
-def _is_laid_out_alike(one: Handoff, other: Handoff) -> bool:
     def layout(handoff: Handoff) -> object:
-        spec, trees = handoff.spec, [replace(tree, path=None) for tree in handoff.spec.worktrees]
-        return handoff.workstation, trees, spec.cwd_place, spec.multiplexer
+        trees = [replace(tree, path=None) for tree in handoff.spec.worktrees]
+        return handoff.workstation, trees, handoff.spec.cwd_place, handoff.spec.multiplexer
 
     return layout(one) == layout(other)
 
 
-def will_begin_afresh(failed: Handoff) -> bool:
-    """Return whether a second handoff takes this one's place, because its standby may be why it failed."""
-    if not failed.fallback or failed.error is None:
-        return False
-    return not failed.granted or failed.error.code in _MAY_BE_STALE
-
-
-def _unfinished_return(handoff: Handoff) -> Notice:
-    message = "`handoff back` did not finish, so your checkout may have only part of the session's work."
-    return Notice("back_unfinished", message, f"`handoff back {handoff.id}` brings the rest.")
+def _without_repeats(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 class LaptopJournal:
+    """The handoffs that this machine has sent."""
+
     def __init__(self, path: Path | None) -> None:
+        """Open the journal at this path. With none, it lives in memory."""
         self._table = Table(path, Handoff)
 
     @classmethod
     def open(cls) -> LaptopJournal:
-        """A journal that is damaged is put aside: the workstations know what is away, and the fences stand."""
+        """Open this user's journal. A damaged one is put aside: the workstations know what is away."""
         path = dirs.state() / "laptop.db"
         with suppress(Damaged):
             return cls(path)
         with files.locked(path.with_suffix(".lock")):
+            # Another process may have put it aside meanwhile.
             with suppress(Damaged):
                 return cls(path)
             path.rename(path.with_name(f"laptop.db.damaged-{int(time.time())}"))
             path.with_name("laptop.db-journal").unlink(missing_ok=True)
             return cls(path)
 
+    # Reading
+
     def wait(self, seconds: float) -> None:
+        """Wait until a record may have changed, or until the time is up."""
         self._table.wait(seconds)
 
     def all(self) -> list[Handoff]:
+        """List every handoff, oldest first."""
         return self._table.select()
 
     def current(self, since: float) -> list[Handoff]:
-        """Those that are open, owe the workstation something, or began after `since`."""
-        condition = "json_extract(data, '$.phase') NOT IN (?, ?) OR json_extract(data, '$.owes') IS NOT NULL"
-        return self._table.select(f"{condition} OR json_extract(data, '$.created') > ?", *OVER, since)
+        """List the handoffs that are open, have something pending, or began after `since`."""
+        return self._table.select(f"{_PHASE} NOT IN (?, ?) OR {_HAS_PENDING} OR {key('created')} > ?", *OVER, since)
 
     def unfinished(self) -> list[Handoff]:
-        """Those whose session is away, or on its way."""
-        return self._table.select("json_extract(data, '$.phase') NOT IN (?, ?, ?)", *OVER, Phase.STANDBY)
+        """List the handoffs whose session is away, or on its way."""
+        return self._table.select(f"{_PHASE} NOT IN (?, ?, ?)", *OVER, Phase.STANDBY)
 
     def standbys(self) -> list[Handoff]:
-        return self._table.select("json_extract(data, '$.phase') = ?", Phase.STANDBY)
+        """List the handoffs that are on standby."""
+        return self._table.select(f"{_PHASE} = ?", Phase.STANDBY)
 
     def with_pending(self) -> list[Handoff]:
-        return self._table.select("json_extract(data, '$.owes') IS NOT NULL")
+        """List the handoffs about which a workstation has yet to be told something."""
+        return self._table.select(_HAS_PENDING)
 
     def of_session(self, agent: str, session: str) -> list[Handoff]:
+        """List the handoffs of one session, oldest first."""
         return self._table.select("session = ?", f"{agent}/{session}")
 
     def has(self, id: str) -> bool:
-        return bool(self._table.select("id = ?", id))
+        """Return whether a handoff has this id."""
+        return self._table.exists("id = ?", id)
 
     def get(self, id: str) -> Handoff:
+        """Return the handoff with this id."""
         for handoff in self._table.select("id = ?", id):
             return handoff
         raise Failure("unknown_handoff", f"No handoff has the id {id!r}.", "`handoff status` lists them.")
 
     def find(self, words: str) -> Handoff:
-        """By what a user gives for an ID."""
+        """Return the handoff that a user means by an id, its start, or part of a title."""
         return self.latest(words if self.has(words) else lookup.one(self.all(), words).id)
 
     def latest(self, id: str) -> Handoff:
-        """One that was prepared and failed is begun afresh under another id, for which the first then stands."""
+        """Return the handoff with this id, or the one that has begun afresh in its place."""
         handoff = self.get(id)
-        return self.get(handoff.fallback) if handoff.fallback and self.has(handoff.fallback) else handoff
+        return self.get(handoff.standby.fallback) if self.has(handoff.standby.fallback) else handoff
+
+    def returned_to(self, cwd: Path) -> Handoff | None:
+        """Return the handoff whose copy in `returned/` holds this folder."""
+        top = dirs.returned("")
+        id = cwd.relative_to(top).parts[0] if top in cwd.parents else ""
+        return self.get(id) if self.has(id) else None
+
+    # Beginning
 
     def begin(self, *handoffs: Handoff) -> list[Handoff]:
-        """Record new handoffs, all at once. For a session that has one open, that one is given in its place."""
+        """Record new handoffs, all at once. For a session that has one open, that one is returned in its place."""
         with self._table.transaction():
             return [self._begin(handoff) for handoff in handoffs]
 
@@ -118,104 +128,179 @@ class LaptopJournal:
         for other in (other for other in earlier if other.phase not in OVER):
             if other.phase is not Phase.STANDBY or handoff.phase is Phase.STANDBY:
                 return other
-            if handoff.phase is Phase.PREPARING and _is_laid_out_alike(other, handoff):
-                return self._leave_standby(other, handoff)
+            if handoff.phase is Phase.PREPARING and _has_same_layout(other, handoff):
+                return self._start_standby(other, handoff)
             self._move(other, Event.CANCEL)
         # Starting from the clock keeps epochs rising even if this journal is ever lost.
         spec.epoch = max([int(handoff.created * 1000), *(other.spec.epoch + 1 for other in earlier)])
         self._put(handoff)
         return handoff
 
-    def _leave_standby(self, standby: Handoff, asked: Handoff) -> Handoff:
-        """It keeps its id, and what it has sent."""
-        kept = {name: getattr(standby.spec, name) for name in ("id", "epoch", "worktrees", "profile")}
-        standby.spec, standby.fallback = replace(asked.spec, **kept), asked.id
-        self._move(_as_asked(standby, asked), Event.START)
+    def _start_standby(self, standby: Handoff, asked: Handoff) -> Handoff:
+        """Turn a standby into the handoff that was asked for. It keeps its id, and what it has sent."""
+        kept = standby.spec
+        standby.spec = replace(asked.spec, id=kept.id, epoch=kept.epoch, worktrees=kept.worktrees, profile=kept.profile)
+        standby.request = replace(
+            asked.request, without=_without_repeats(standby.request.without + asked.request.without)
+        )
+        standby.environment = asked.environment
+        standby.created = asked.created
+        # Every check is made again, so the standby's own warnings are out of date.
+        standby.warnings = asked.warnings
+        standby.standby.fallback = asked.id
+        self._move(standby, Event.START)
         return standby
 
+    def _begin_afresh(self, failed: Handoff) -> None:
+        """Begin the handoff that takes the place of one whose standby may have gone bad."""
+        trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
+        spec = replace(failed.spec, id=failed.standby.fallback, worktrees=trees)
+        fresh = Handoff(spec, failed.workstation, failed.source_cwd, failed.environment, failed.created)
+        fresh.request = failed.request
+        fresh.turn = failed.turn
+        fresh.warnings = failed.warnings
+        self._begin(fresh)
+
     def adopt(self, handoff: Handoff) -> None:
-        """Record one that only a workstation knew of."""
+        """Record a handoff that only a workstation knew of."""
         with self._table.transaction():
             self._put(handoff)
 
-    @contextmanager
-    def edit(self, id: str) -> Iterator[Handoff]:
-        with self._table.transaction():
-            handoff = self.get(id)
-            yield handoff
-            self._put(handoff)
+    def join(self, id: str, batch: str, prompt: str | None, *, interrupt: bool, shallow: bool) -> Handoff:
+        """Add what a second `start` asks for to a handoff that is under way. Its prompt comes too late."""
+        with self._edit(id) as handoff:
+            handoff.request.interrupt |= interrupt
+            handoff.request.shallow |= shallow
+            handoff.request.batch = batch
+            handoff.withdraw_warning("prompt_dropped")
+            if prompt not in (None, handoff.request.prompt):
+                message = f"The session had already left as {id}, so your --prompt was not given to it."
+                handoff.warn(Notice("prompt_dropped", message, f"Give it with `handoff send {id} TEXT`."))
+        return handoff
+
+    def join_standby(self, id: str, batch: str, without: list[str]) -> None:
+        """Add what a second `prepare` asks for to a standby."""
+        with self._edit(id) as handoff:
+            handoff.request.batch = batch
+            handoff.request.without = _without_repeats(handoff.request.without + without)
+
+    def regroup_standby(self, id: str, group: Group) -> None:
+        """Give a standby another space and tab, unless it has been started meanwhile."""
+        with self._edit(id) as handoff:
+            if handoff.phase is Phase.STANDBY:
+                handoff.spec.group = group
+
+    # Moving
 
     def move(self, id: str, event: Event, seen: Handoff | None = None, error: Notice | None = None) -> Handoff:
-        """Apply the event if the table allows it and, given `seen`, if the handoff has not moved on since."""
+        """Apply an event, or raise `IllegalMove`. Given `seen`, a handoff that has moved on since is left as it is."""
         with self._table.transaction():
             handoff = self.get(id)
-            if not seen or (seen.phase, seen.attempt) == (handoff.phase, handoff.attempt):
+            if seen is None or seen.step == handoff.step:
                 self._move(handoff, event, error)
         return handoff
 
     def _move(self, handoff: Handoff, event: Event, error: Notice | None = None) -> None:
-        if event in (Event.CANCEL, Event.FORCE) and handoff.fallback and not self.has(handoff.fallback):
-            handoff.fallback = ""
-            self._put(handoff)
-        if (move := LAPTOP[handoff.phase].get(event)) is None:
-            return
-        if event is Event.FORCE and handoff.phase in UNINTERRUPTIBLE:
-            if handoff.obstacle is None:
-                return
-            handoff.warnings.append(_unfinished_return(handoff))
-        if event is Event.BACK:
-            self._begin_return(handoff, move.to)
-        if move.to is Phase.RUNNING:
-            handoff.fallback = ""
-            handoff.turn_mark = None
-        coming_home = handoff.phase in (Phase.FETCHING, Phase.RESCUING)
-        handoff.obstacle = error if coming_home else None
-        handoff.error = handoff.error or (None if coming_home else error)
-        if move.to is Phase.RETURNED:
-            handoff.error = None
-        if move.to is Phase.UNDOING:
-            handoff.result = None
-        handoff.lapsed |= (handoff.phase, event) == (Phase.STANDBY, Event.DONE)
-        handoff.granted |= move.to is Phase.STARTING
-        handoff.pending = (move.pending if handoff.contacted else None) or handoff.pending
-        handoff.phase = move.to
-        handoff.rested = time.time() if move.to in AT_REST else handoff.rested
+        before = handoff.phase
+        states.advance(handoff, event, time.time(), error)
         self._put(handoff)
-        if handoff.phase is Phase.ENDED and will_begin_afresh(handoff) and not coming_home:
-            self._fall_back(handoff)
+        # In the same transaction, so that no watcher sees the gap.
+        if before is not Phase.ENDED and handoff.phase is Phase.ENDED and states.will_begin_afresh(handoff):
+            self._begin_afresh(handoff)
 
-    def _fall_back(self, failed: Handoff) -> None:
-        """What a standby had made ready may have gone bad. In the same transaction, so that no watcher sees the gap."""
-        trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
-        spec = replace(failed.spec, id=failed.fallback, worktrees=trees)
-        fresh = Handoff(spec, failed.workstation, failed.source_cwd)
-        fresh.turn_mark, fresh.tool_interrupted = failed.turn_mark, failed.tool_interrupted
-        self._begin(_as_asked(fresh, failed))
-
-    def returned_to(self, cwd: Path) -> Handoff | None:
-        """The handoff whose returned copy holds this folder."""
-        top = dirs.returned("")
-        id = cwd.relative_to(top).parts[0] if top in cwd.parents else ""
-        return self.get(id) if self.has(id) else None
+    def begin_return(self, id: str, interrupt: bool = False) -> Handoff:
+        """Begin an attempt of `back`, or join the one under way. A standby of the same session is ended."""
+        with self._table.transaction():
+            handoff = self.get(id)
+            handoff.back.interrupt = interrupt
+            self._move(handoff, Event.BACK)
+            for other in self.of_session(handoff.spec.agent, handoff.spec.session):
+                if other.phase is Phase.STANDBY:
+                    self._move(other, Event.CANCEL)
+                elif other.id != id and other.phase not in OVER:
+                    message = f"The session is in handoff {other.id} now."
+                    raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
+        return handoff
 
     def settle(self, seen: Handoff) -> None:
-        """The workstation has answered what `seen` owed it."""
-        with self.edit(seen.id) as handoff:
-            if (handoff.pending, handoff.attempt) == (seen.pending, seen.attempt):
+        """Record that the workstation has been told what was pending in `seen`."""
+        with self._edit(seen.id) as handoff:
+            if handoff.pending == seen.pending and handoff.back.attempt == seen.back.attempt:
                 handoff.pending = None
 
-    def _begin_return(self, handoff: Handoff, to: Phase) -> None:
-        for other in self.of_session(handoff.spec.agent, handoff.spec.session):
-            if other.phase is Phase.STANDBY:
-                self._move(other, Event.CANCEL)
-            elif other.id != handoff.id and other.phase not in OVER:
-                message = f"The session is in handoff {other.id} now."
-                raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
-        handoff.attempt += 1
-        handoff.rescued = to is Phase.RESCUING
-        handoff.report = handoff.result = None
-        if handoff.pending is Pending.RESUME:
-            handoff.pending = None
+    def set_obstacle(self, id: str, obstacle: Notice | None) -> None:
+        """Record why a step is stuck, or with None that it is being tried again."""
+        with self._edit(id) as handoff:
+            handoff.obstacle = obstacle
+
+    # What the steps find out
+
+    def warn(self, id: str, *notices: Notice, in_place_of: str = "") -> None:
+        """Add warnings. Each replaces one with the same code, and all replace one with the code `in_place_of`."""
+        with self._edit(id) as handoff:
+            handoff.withdraw_warning(in_place_of)
+            handoff.warn(*notices)
+
+    def record_contact(self, id: str) -> None:
+        """Record that the workstation may from now on hold something that a rollback must clear."""
+        with self._edit(id) as handoff:
+            handoff.contacted = True
+
+    def record_remote_paths(self, id: str, root: str, memory: str) -> None:
+        """Record the handoff's folder on the workstation, and that of the agent's memory."""
+        with self._edit(id) as handoff:
+            handoff.place_below(root)
+            handoff.remote.memory = memory
+
+    def record_refused(self, id: str, limits: list[RefusedLimit]) -> None:
+        """Record the limits that cannot hold, so that `start` can ask the user about each."""
+        with self._edit(id) as handoff:
+            handoff.refused = limits
+
+    def record_stopped_turn(self, id: str, turn: StoppedTurn, *warnings: Notice) -> None:
+        """Record what the fence has interrupted, and what the user is told about that."""
+        with self._edit(id) as handoff:
+            handoff.turn = turn
+            handoff.warn(*warnings)
+
+    def record_sent(self, id: str, sent: Sent, profile: Profile) -> None:
+        """Record what the workstation has verified, and the session's settings at the fence."""
+        with self._edit(id) as handoff:
+            handoff.sent = sent
+            handoff.spec.profile = profile
+
+    def record_older_commits_sent(self, id: str) -> None:
+        """Record that the commits which follow a `--shallow` start have all arrived."""
+        with self._edit(id) as handoff:
+            handoff.sent.owes_commits = False
+
+    def record_report(self, seen: Handoff, report: Report) -> None:
+        """Record the workstation's answer, unless the handoff has moved on since it was asked for."""
+        with self._edit(seen.id) as handoff:
+            if handoff.step == seen.step:
+                handoff.last_report.report = report
+                handoff.last_report.time = time.time()
+                if handoff.phase is Phase.STARTING:
+                    handoff.last_report.took = time.time() - handoff.created
+
+    def record_fetched(self, id: str, fetched: Fetched, warnings: list[Notice]) -> None:
+        """Record the work that has been verified here. Its warnings replace those of the way out."""
+        with self._edit(id) as handoff:
+            handoff.back.fetched = fetched
+            handoff.warnings = warnings
+
+    def record_result(self, id: str, result: ReturnResult) -> Handoff:
+        """Record where the work has landed."""
+        with self._edit(id) as handoff:
+            handoff.back.result = result
+        return handoff
+
+    @contextmanager
+    def _edit(self, id: str) -> Iterator[Handoff]:
+        with self._table.transaction():
+            handoff = self.get(id)
+            yield handoff
+            self._put(handoff)
 
     def _put(self, handoff: Handoff) -> None:
         self._table.put(handoff.id, f"{handoff.spec.agent}/{handoff.spec.session}", handoff)

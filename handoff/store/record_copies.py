@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.core import codec
-from handoff.core.records import WorkstationRecord
+from handoff.core.workstation_record import WorkstationRecord
 from handoff.store.database import too_new
 from handoff.system import dirs, files
 
@@ -29,6 +29,7 @@ def ids() -> list[str]:
 
 
 def exists(id: str) -> bool:
+    """Return whether this handoff has a copy of its record."""
     return _path(id).exists()
 
 

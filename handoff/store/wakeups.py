@@ -1,4 +1,4 @@
-"""Waking every process that waits for a journal to change."""
+"""Waking every process that waits for a journal to change, through a named pipe. Without one, they poll."""
 
 from __future__ import annotations
 
@@ -13,34 +13,37 @@ from pathlib import Path
 
 from handoff.system import dirs
 
-_POLL_SECONDS = 0.008
+# With no pipe, a wait checks this often. A long wait, such as a standby's, so costs no more than a short one.
+_POLLS_PER_WAIT = 12
 
 
-def _pipe(path: Path) -> Path:
-    """Not beside the file, where a backup would trip over it."""
-    return dirs.cache() / f"{path.stem}.changes"
+def _pipe(journal: Path) -> Path:
+    """Return the pipe's path. It is not beside the journal, where a backup would trip over it."""
+    return dirs.cache() / f"{journal.stem}.changes"
 
 
-def announce(path: Path) -> None:
-    """Nothing is written: every reader of a named pipe sees its writer leave."""
+def announce(journal: Path) -> None:
+    """Wake all who listen. Nothing is written: every reader of a named pipe sees its writer leave."""
     with suppress(OSError):
-        os.close(os.open(_pipe(path), os.O_WRONLY | os.O_NONBLOCK))
+        os.close(os.open(_pipe(journal), os.O_WRONLY | os.O_NONBLOCK))
 
 
 @contextmanager
-def listening(path: Path | None) -> Iterator[Callable[[float], object]]:
-    """Gives a sleep that ends early at an announcement, also one made before it. With no pipe, it is short."""
-    sleep: Callable[[float], object] = _short_sleep
+def listening(journal: Path | None, wait_seconds: float) -> Iterator[Callable[[float], object]]:
+    """Give a sleep that ends early at any announcement since the block began. With no pipe, the sleep is short."""
+
+    def short_sleep(seconds: float) -> None:
+        time.sleep(min(seconds, wait_seconds / _POLLS_PER_WAIT, 0.1))
+
+    sleep: Callable[[float], object] = short_sleep
     with ExitStack() as stack:
         # Other systems differ in what a reader sees before the first writer.
-        if path and sys.platform == "linux":
+        if journal and sys.platform == "linux":
             with suppress(OSError):
-                if not (name := _pipe(path)).is_fifo():
-                    os.mkfifo(name, 0o600)
-                stack.callback(os.close, pipe := os.open(name, os.O_RDONLY | os.O_NONBLOCK))
+                path = _pipe(journal)
+                if not path.is_fifo():
+                    os.mkfifo(path, 0o600)
+                pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                stack.callback(os.close, pipe)
                 sleep = partial(select.select, [pipe], [], [])
         yield sleep
-
-
-def _short_sleep(seconds: float) -> None:
-    time.sleep(min(seconds, _POLL_SECONDS))

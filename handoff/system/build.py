@@ -1,4 +1,4 @@
-"""This build: its files, its identity, and how to start it again."""
+"""This build of handoff: its files, its identity, and how to start it again."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ AGENTS = PACKAGE / "agents" if (PACKAGE / "agents").is_dir() else PACKAGE.parent
 
 
 def files() -> dict[str, Path]:
-    """Every file of the build, by its name in a wheel."""
+    """Return every file of the build, by its name in a wheel."""
     code = {f"handoff/{path.relative_to(PACKAGE)}": path for path in PACKAGE.rglob("*.py")}
     bridges = {f"handoff/agents/{path.relative_to(AGENTS)}": path for path in AGENTS.rglob("*") if path.is_file()}
     return dict(sorted((code | bridges).items()))
@@ -25,6 +25,7 @@ def files() -> dict[str, Path]:
 
 @functools.cache
 def identity() -> str:
+    """Return a short hash of the build's files. Both machines must run the same."""
     digest = hashlib.sha256()
     for name, path in files().items():
         digest.update(name.encode() + b"\0" + path.read_bytes() + b"\0")
@@ -32,14 +33,15 @@ def identity() -> str:
 
 
 def stamp() -> int:
-    """Changes when handoff is installed again. A process that lives long must not load two builds' code."""
+    """Return a number that changes when handoff is installed again, so that a long-lived process can restart."""
     with suppress(FileNotFoundError):
         return (PACKAGE / "__main__.py").stat().st_ctime_ns
     return 0
 
 
 def command(*arguments: str) -> list[str]:
-    """A workstation's libraries are in no site folder, and Python starts faster without looking for one."""
+    """Return the command that runs this build, whatever is on the PATH."""
+    # A workstation's libraries are in no site folder, and Python starts faster without looking for one.
     path = os.pathsep.join(libraries.search_path())
     # A hook needs none itself, so its bridge may have named none.
     site = ["-S", "-X", f"libraries={path}"] if path else []
@@ -47,4 +49,5 @@ def command(*arguments: str) -> list[str]:
 
 
 def role_command(role: str, *arguments: str) -> list[str]:
+    """Return the command that runs this build as a worker, a launcher or another role of `__main__`."""
     return command(f"--as-{role}", *arguments)

@@ -21,38 +21,48 @@ Selection = Callable[[], set[int]]
 
 @dataclass(frozen=True)
 class Process:
+    """One of this user's processes. What cannot be read of it is empty."""
+
     pid: int
     parent: int
 
     @cached_property
     def argv(self) -> list[str]:
+        """Its command line."""
         return table().argv(self.pid) or [""]
 
     def options(self) -> list[str]:
+        """Return its arguments, without the program and any interpreter."""
         return options(self.argv)
 
     def environment(self) -> dict[str, str]:
+        """Return the variables that it was started with."""
         return table().environment(self.pid)
 
     def cwd(self) -> str:
+        """Return its current folder."""
         return table().cwd(self.pid)
 
 
 def find(pid: int) -> Process | None:
+    """Return the process with this pid, if it runs."""
     return next((Process(*each) for each in table().parents([pid]).items()), None)
 
 
 def own() -> list[Process]:
+    """List all of this user's processes."""
     return [Process(*each) for each in table().parents().items()]
 
 
 def marked(variable: str, value: str) -> list[Process]:
-    """Processes that inherited the variable, wherever they have moved in the tree since."""
+    """List the processes that inherited the variable, wherever they have moved in the tree since."""
     return [process for process in own() if process.environment().get(variable) == value]
 
 
 def descendants(pids: Iterable[int]) -> list[Process]:
-    everyone, parents = own(), set(pids)
+    """List the children of these processes, their children, and so on."""
+    everyone = own()
+    parents = set(pids)
     found: list[Process] = []
     while children := [process for process in everyone if process.parent in parents]:
         found += children
@@ -66,7 +76,7 @@ def with_descendants(pids: set[int]) -> set[int]:
 
 
 def ancestors() -> list[int]:
-    """This process's parents, nearest first."""
+    """List this process's parents, nearest first."""
     chain = [os.getppid()]
     while (process := find(chain[-1])) and process.parent > 1:
         chain.append(process.parent)
@@ -74,12 +84,19 @@ def ancestors() -> list[int]:
 
 
 def end(select: Selection, grace: float = 2.0) -> bool:
-    """End what `select` gives, until it gives nothing: a dying process may still fork. False if some survive."""
+    """End the processes that `select` returns, and return whether all are gone.
+
+    It is asked until it returns none, since a dying process may still fork. After `grace` seconds they are killed.
+    """
     started = time.monotonic()
+    # The start time of each process that has been signalled.
     asked: dict[int, str | None] = {}
-    while pids := (select() | {pid for pid, born in asked.items() if born and birth.birth(pid) == born}) - {
-        os.getpid()
-    }:
+
+    def remaining() -> set[int]:
+        still_dying = {pid for pid, born in asked.items() if born and birth.birth(pid) == born}
+        return (select() | still_dying) - {os.getpid()}
+
+    while pids := remaining():
         waited = time.monotonic() - started
         if waited > grace + 10:
             return False

@@ -1,15 +1,20 @@
-"""Trying again. The first try nearly always works, and is made before tenacity is loaded."""
+"""Trying something again until it works, under the deadline in force.
+
+tenacity is loaded only for a second try, because hooks use this module and may load no library.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TypeVar
 
+from handoff.system import deadlines
+
 T = TypeVar("T")
 
 
 def until(attempt: Callable[[], T], seconds: float, pause: float) -> T:
-    """The first result that is true, or else the last."""
+    """Return the first result of `attempt` that is true, or the last one once the time is up."""
     if result := attempt():
         return result
     import tenacity
@@ -18,12 +23,16 @@ def until(attempt: Callable[[], T], seconds: float, pause: float) -> T:
         retry=tenacity.retry_if_result(lambda result: not result),
         stop=tenacity.stop_after_delay(seconds),
         wait=tenacity.wait_fixed(pause),
+        sleep=deadlines.sleep,
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )(attempt)
 
 
 def despite(error: type[Exception], attempt: Callable[[int], T], tries: int, pause: float = 0.0) -> T:
-    """`attempt` is told how many went before it. The pause grows with each, and the last error is raised."""
+    """Return the result of `attempt`, trying again after this kind of error. The last error is raised.
+
+    `attempt` is told how many tries went before it. The pause grows with each.
+    """
     try:
         return attempt(0)
     except error:
@@ -33,6 +42,7 @@ def despite(error: type[Exception], attempt: Callable[[int], T], tries: int, pau
         retry=tenacity.retry_if_exception_type(error),
         stop=tenacity.stop_after_attempt(tries - 1),
         wait=tenacity.wait_incrementing(pause, pause),
+        sleep=deadlines.sleep,
         reraise=True,
     )
     return retrying(lambda: attempt(retrying.statistics["attempt_number"]))

@@ -1,72 +1,114 @@
-"""Moving shipments over the link, from wherever an earlier try stopped."""
+"""Copying shipments from a folder on one machine to a folder on the other, from wherever an earlier try stopped."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Protocol
 
 from handoff.core import messages
-from handoff.core.messages import R, Request
-from handoff.laptop.handoffs.progress import Reporter
-from handoff.link.client import Link, PendingReply
+from handoff.link.client import Link
 from handoff.link.wire import CHUNK
 from handoff.shipment.folder import ShipmentFolder
 
-# Enough to fill a fast link, and little enough that what is counted has really arrived.
+# Enough chunks to fill a fast link, and few enough that what is counted has really arrived.
 _IN_FLIGHT = 16
 
 
-def _missing(sizes: dict[str, int], held: dict[str, int]) -> Iterator[tuple[str, int]]:
-    """A manifest goes last, since it says that its shipment is whole."""
+class Folder(Protocol):
+    """A folder of shipments on either machine. A read or write is only begun, so that many can be in flight."""
+
+    def sizes(self) -> dict[str, int]:
+        """Return the size of each file."""
+
+    def read(self, name: str, offset: int) -> Callable[[], bytes]:
+        """Begin to read a chunk, and return the function that waits for it."""
+
+    def write(self, name: str, offset: int, chunk: bytes) -> Callable[[], object]:
+        """Begin to write a chunk, and return the function that waits until it is written."""
+
+
+class LocalFolder:
+    """A folder of shipments on this machine."""
+
+    def __init__(self, shipments: ShipmentFolder) -> None:
+        self._shipments = shipments
+
+    def sizes(self) -> dict[str, int]:
+        return self._shipments.sizes()
+
+    def read(self, name: str, offset: int) -> Callable[[], bytes]:
+        return partial(self._shipments.read, name, offset, CHUNK)
+
+    def write(self, name: str, offset: int, chunk: bytes) -> Callable[[], object]:
+        self._shipments.put(name, offset, chunk)
+        return lambda: None
+
+
+class RemoteFolder:
+    """A folder of shipments on the workstation, over one link."""
+
+    def __init__(self, link: Link, id: str, name: str, sizes: dict[str, int] | None = None) -> None:
+        """Give `sizes` if the workstation has just said them."""
+        self.link = link
+        self._id = id
+        self._name = name
+        self._sizes = sizes
+
+    def sizes(self) -> dict[str, int]:
+        if self._sizes is None:
+            self._sizes = self.link.call(messages.Held(self._id, self._name))
+        return dict(self._sizes)
+
+    def read(self, name: str, offset: int) -> Callable[[], bytes]:
+        return self.link.send(messages.Get(self._id, self._name, name, offset)).body
+
+    def write(self, name: str, offset: int, chunk: bytes) -> Callable[[], object]:
+        receipt = self.link.send(messages.Put(self._id, self._name, name, offset), chunk)
+
+        def wait() -> None:
+            receipt.result()
+            if self._sizes is not None:
+                self._sizes[name] = offset + len(chunk)
+
+        return wait
+
+
+def copy(source: Folder, destination: Folder, sizes: dict[str, int], show: Callable[[int, int], None]) -> None:
+    """Copy what the destination lacks of the files with these sizes. `show` is given the bytes it has, and all."""
+    held = destination.sizes()
+    total = sum(sizes.values())
+    arrived = sum(min(held.get(name, 0), size) for name, size in sizes.items())
+    reads: deque[tuple[str, int, Callable[[], bytes]]] = deque()
+    writes: deque[tuple[int, Callable[[], object]]] = deque()
+
+    def finish_writes(leave: int) -> None:
+        nonlocal arrived
+        while len(writes) > leave:
+            length, wait_until_written = writes.popleft()
+            wait_until_written()
+            arrived += length
+            show(arrived, total)
+
+    def finish_reads(leave: int) -> None:
+        while len(reads) > leave:
+            name, offset, wait_for_chunk = reads.popleft()
+            chunk = wait_for_chunk()
+            writes.append((len(chunk), destination.write(name, offset, chunk)))
+            finish_writes(leave=_IN_FLIGHT)
+
+    for name, offset in _missing_chunks(sizes, held):
+        reads.append((name, offset, source.read(name, offset)))
+        finish_reads(leave=_IN_FLIGHT)
+    finish_reads(leave=0)
+    finish_writes(leave=0)
+
+
+def _missing_chunks(sizes: dict[str, int], held: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """Yield the file and offset of each chunk to copy."""
+    # A manifest goes last, since it says that its shipment is whole.
     for name in sorted(sizes, key=lambda name: name.endswith(".json")):
         yield from ((name, offset) for offset in range(held.get(name, 0), sizes[name], CHUNK))
         if name not in held and not sizes[name]:
             yield name, 0
-
-
-def upload(
-    link: Link,
-    id: str,
-    shipments: ShipmentFolder,
-    sizes: dict[str, int],
-    held: dict[str, int],
-    reporter: Reporter,
-    then: Request[R],
-    older: bool = False,
-) -> PendingReply[R]:
-    """`then` follows the last bytes without waiting for their receipt. `held` is kept up to date."""
-    flying: deque[tuple[PendingReply[None], str, int]] = deque()
-
-    def land(down_to: int) -> None:
-        while len(flying) > down_to:
-            pending, name, end = flying.popleft()
-            pending.result()
-            held[name] = end
-            reporter.bytes(sum(held.get(name, 0) for name in sizes), sum(sizes.values()))
-
-    for name, offset in _missing(sizes, dict(held)):
-        chunk = b"".join(shipments.chunks(name, offset, offset + CHUNK))
-        flying.append((link.send(messages.Put(id, name, offset, older), chunk), name, offset + len(chunk)))
-        land(_IN_FLIGHT)
-    pending = link.send(then)
-    land(0)
-    return pending
-
-
-def download(
-    link: Link, id: str, attempt: int, shipments: ShipmentFolder, sizes: dict[str, int], reporter: Reporter
-) -> None:
-    held = shipments.sizes()
-    flying: deque[tuple[PendingReply[None], str, int]] = deque()
-
-    def land(down_to: int) -> None:
-        while len(flying) > down_to:
-            pending, name, offset = flying.popleft()
-            shipments.put(name, offset, pending.body())
-            held[name] = offset + len(pending.body())
-            reporter.bytes(sum(held.values()), sum(sizes.values()))
-
-    for name, offset in _missing(sizes, dict(held)):
-        flying.append((link.send(messages.Get(id, attempt, name, offset)), name, offset))
-        land(_IN_FLIGHT)
-    land(0)

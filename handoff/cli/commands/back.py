@@ -1,30 +1,31 @@
-"""`handoff back` and `handoff cancel`."""
+"""`handoff back`: bring sessions and their work home."""
 
-from __future__ import annotations
+from dataclasses import dataclass
+from typing import Annotated
 
-import time
-from collections.abc import Iterator
+from typer import Option
 
-from handoff.cli.commands import target
-from handoff.cli.commands.status import show
 from handoff.cli.render import conversation, handoffs, lines, terminal
+from handoff.cli.render.terminal import cell, paragraph, say
+from handoff.cli.support import target, watching
+from handoff.cli.support.options import (
+    AwayId,
+    Json,
+    Now,
+    refuse_both,
+)
 from handoff.core.errors import Failure, Notice
-from handoff.core.states import AT_REST, OVER, Phase
-from handoff.core.status import View
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.text import one_line, some
 from handoff.laptop.handoffs import selection, workers
-from handoff.laptop.inbound import begin as returning
-from handoff.laptop.remote import cancel as cancelling
-from handoff.laptop.remote import follow, takeover
+from handoff.laptop.inbound import dry_run, leftovers
+from handoff.laptop.inbound.begin import begin_return
+from handoff.laptop.remote import takeover
 from handoff.store.laptop_journal import LaptopJournal
 
-# How long they watch a workstation that does not answer. The worker goes on trying.
-_PATIENCE_SECONDS = 5.0
-_NOT_REVOKED = Notice(
-    "still_fenced",
-    "The agent may be running there, so the session stays fenced here until the workstation answers.",
-    "`handoff cancel ID --force` frees it now, at the risk that both machines run it until they next meet.",
-)
+EXAMPLES = ["back", "back k3f9x2", "back --all"]
+
 _NOT_RELEASED = Notice(
     "still_fenced",
     "The work is verified here. The session stays fenced until the workstation says that its agent has ended.",
@@ -32,103 +33,93 @@ _NOT_RELEASED = Notice(
 )
 
 
-def _patiently(journal: LaptopJournal, ids: list[str], phase: Phase, notice: Notice) -> Iterator[list[View]]:
-    """Follow, but give up on handoffs that are in `phase` with the workstation out of reach."""
-    since = None
-    for views in follow.follow(journal, ids, ask_first=False):
-        waiting = [view for view in views if view.handoff.phase not in AT_REST]
-        unanswered = [
-            view for view in waiting if view.handoff.phase is phase and (view.progress.trouble or view.handoff.obstacle)
-        ]
-        since = (since or time.monotonic()) if unanswered and len(unanswered) == len(waiting) else None
-        if since and (
-            time.monotonic() - since > _PATIENCE_SECONDS or all(view.handoff.obstacle for view in unanswered)
-        ):
-            for view in unanswered:
-                cause = view.handoff.obstacle or view.progress.trouble or notice
-                if cause.code != "taken_over":
-                    hint = notice.hint.replace("ID", view.handoff.id)
-                    view.handoff.obstacle = Notice(notice.code, f"{cause.message} {notice.message}", hint)
-                    view.progress.trouble = None
-            yield views
-            return
-        yield views
+@dataclass
+class Options:
+    id: AwayId = None
+    everything: Annotated[bool, Option("--all", help="Every session that is away.")] = False
+    now: Now = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be combined or overlap. Stop nothing.")] = False
+    leftovers: Annotated[bool, Option("--leftovers", help="Afterwards: fetch the files that stayed there.")] = False
+    as_json: Json = False
+
+    def __post_init__(self) -> None:
+        refuse_both(self.id, self.everything)
 
 
-def cancel(id: str, force: bool, as_json: bool) -> int:
-    target.require_laptop(id, "cancel")
+def run(options: Options) -> int:
+    """Bring the sessions home, try that without stopping them, or fetch what one has left behind."""
     journal = workers.open_journal()
-    if (known := takeover.recorded(journal, id)) is None:
-        terminal.say([] if as_json else ["No workstation has that handoff. The session is free on this laptop."])
-        return 0
-    handoff = cancelling.begin(journal, known.id, force)
-    (view,) = show(_patiently(journal, [handoff.id], Phase.REVOKING, _NOT_REVOKED), as_json)
-    if view.handoff.phase is Phase.ENDED and view.handoff.pending and view.handoff.granted:
-        (view,) = follow.ask(journal, [handoff.id])
-        if as_json:
-            print(lines.as_json(view))
-    if not as_json:
-        terminal.say(handoffs.notices(view) + handoffs.result(view))
-        if view.handoff.phase is Phase.ENDED:
-            kept = f" What it did on {handoff.workstation} is kept: `handoff back {handoff.id}` fetches it."
-            terminal.say(terminal.paragraph("The session is free on this laptop." + kept * handoff.granted, indent=0))
-    return 0 if view.handoff.phase in OVER else 1
+    if options.dry_run:
+        return _dry_run(journal, options)
+    if options.leftovers:
+        return _fetch_leftovers(journal, options)
+    return _bring_home(journal, options)
 
 
-def back(id: str | None, everything: bool, now: bool, as_json: bool) -> int:
-    if not everything:
-        target.require_laptop(id, "back")
-    journal = workers.open_journal()
-    if id is not None and takeover.recorded(journal, id) is None:
+def _chosen(journal: LaptopJournal, options: Options) -> list[Handoff]:
+    return journal.unfinished() if options.everything else [selection.the_one(journal, options.id)]
+
+
+def _bring_home(journal: LaptopJournal, options: Options) -> int:
+    if not options.everything:
+        target.require_laptop(options.id, "back")
+    if options.id is not None and takeover.find_or_take_over(journal, options.id) is None:
         hint = "The session is free: go on with it here."
-        raise Failure("nothing_to_bring", f"No workstation has handoff {id}.", hint)
-    wanted = journal.unfinished() if everything else [selection.the_one(journal, id)]
-    if not wanted:
-        terminal.say([] if as_json else ["No session is away."])
+        raise Failure("nothing_to_bring", f"No workstation has handoff {options.id}.", hint)
+    ids = [handoff.id for handoff in _chosen(journal, options)]
+    if not ids:
+        if not options.as_json:
+            say(["No session is away."])
         return 0
-    refused: dict[str, Notice] = {}
-    for handoff in wanted:
+    refusals: dict[str, Notice] = {}
+    for id in ids:
         try:
-            returning.begin(journal, handoff.id, now)
+            begin_return(journal, id, options.now)
         except Failure as failure:
-            if not everything:
+            # With --all, one that cannot come holds up no other.
+            if not options.everything:
                 raise
-            refused[handoff.id] = failure.notice
-    views = show(_patiently(journal, [handoff.id for handoff in wanted], Phase.RELEASING, _NOT_RELEASED), as_json)
-    for view in [] if as_json else views:
-        view.handoff.obstacle = refused.get(view.handoff.id, view.handoff.obstacle)
-        terminal.say(handoffs.headed(view, handoffs.notices(view) + handoffs.result(view), views))
+            refusals[id] = failure.notice
+    views = watching.show(watching.follow_with_patience(journal, ids, Phase.RELEASING, _NOT_RELEASED), options.as_json)
+    if not options.as_json:
+        for view in views:
+            view.handoff.obstacle = refusals.get(view.handoff.id, view.handoff.obstacle)
+            say(handoffs.headed(view, handoffs.notices(view) + handoffs.result(view), views))
     return 0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1
 
 
-def dry_run(id: str | None, everything: bool, as_json: bool) -> int:
-    from handoff.laptop.inbound import dry_run
-
-    journal, code = workers.open_journal(), 0
-    for handoff in journal.unfinished() if everything else [selection.the_one(journal, id)]:
-        found = dry_run.of(handoff)
-        code |= bool(found.overlaps)
-        if as_json:
+def _dry_run(journal: LaptopJournal, options: Options) -> int:
+    """Show what `back` would do. The exit code is 1 if any work would land beside its checkout."""
+    code = 0
+    for handoff in _chosen(journal, options):
+        trial = dry_run.try_return(handoff)
+        if trial.overlaps:
+            code = 1
+        if options.as_json:
             lines.emit(
-                {"id": handoff.id, **vars(found.summary), "combined": found.combined, "overlaps": found.overlaps}
+                {"id": handoff.id, **vars(trial.summary), "combined": trial.combined, "overlaps": trial.overlaps}
             )
-            continue
-        shown = [terminal.cell(f"{handoff.id}  {handoff.spec.title}", "bold", terminal.console().width - 1)]
-        shown += conversation.summary(found.summary, handoff.workstation)
-        if found.combined:
-            shown += terminal.paragraph(f"Both sides changed {some(found.combined, 20)}, which can be combined.")
-        if found.overlaps:
-            shown += terminal.paragraph("The work would land beside your checkout, because:")
-            shown += [line for overlap in found.overlaps for line in terminal.paragraph(overlap, "  ", 4)]
         else:
-            shown += terminal.paragraph("Nothing overlaps: the work would land in your checkout.")
-        terminal.say(shown)
+            _show_trial(handoff, trial)
     return code
 
 
-def fetch_leftovers(id: str | None, as_json: bool) -> int:
-    folder = returning.fetch_leftovers(selection.the_one(workers.open_journal(), id))
-    if as_json:
+def _show_trial(handoff: Handoff, trial: dry_run.Trial) -> None:
+    say([cell(f"{handoff.id}  {handoff.spec.title}", "bold", terminal.console().width - 1)])
+    say(conversation.summary(trial.summary, handoff.workstation))
+    if trial.combined:
+        say(paragraph(f"Both sides changed {some(trial.combined, 20)}, which can be combined."))
+    if not trial.overlaps:
+        say(paragraph("Nothing overlaps: the work would land in your checkout."))
+        return
+    say(paragraph("The work would land beside your checkout, because:"))
+    for overlap in trial.overlaps:
+        say(paragraph(overlap, "  ", 4))
+
+
+def _fetch_leftovers(journal: LaptopJournal, options: Options) -> int:
+    folder = leftovers.fetch(selection.the_one(journal, options.id))
+    if options.as_json:
         lines.emit({"leftovers": str(folder)})
     else:
         print(f"Fetched into {one_line(str(folder))}.")

@@ -1,25 +1,42 @@
-"""`handoff doctor`."""
+"""`handoff doctor`: check this machine and every workstation."""
 
-from __future__ import annotations
+from dataclasses import dataclass
+from itertools import groupby
 
 from rich.text import Text
 
 from handoff.cli.render import lines
 from handoff.cli.render.terminal import paragraph, say
+from handoff.cli.support.options import (
+    Json,
+)
 from handoff.laptop.handoffs import workers
-from handoff.laptop.upkeep.health import examine
+from handoff.laptop.upkeep.health import Check, examine
+
+EXAMPLES = ["doctor"]
 
 
-def doctor(as_json: bool) -> int:
-    checks, machine = examine(workers.open_journal()), None
-    for check in checks:
-        if as_json:
+@dataclass
+class Options:
+    as_json: Json = False
+
+
+def run(options: Options) -> int:
+    """Print each check, with the fix for one that fails. The exit code is 1 if any does."""
+    checks = examine(workers.open_journal())
+    if options.as_json:
+        for check in checks:
             lines.emit(vars(check))
-            continue
-        if check.machine != machine:
-            say([Text(machine := check.machine, "bold")])
-        mark = ("✓", "green") if check.ok else ("✗", "red")
-        say(paragraph(check.detail, Text.assemble("  ", mark, f" {check.check:<13}"), 17))
-        if check.fix:
-            say(paragraph(check.fix, " " * 17 + "Fix: ", 17))
+    else:
+        for machine, own in groupby(checks, lambda check: check.machine):
+            say([Text(machine, "bold")])
+            for check in own:
+                _show(check)
     return 0 if all(check.ok for check in checks) else 1
+
+
+def _show(check: Check) -> None:
+    mark = ("✓", "green") if check.ok else ("✗", "red")
+    say(paragraph(check.detail, Text.assemble("  ", mark, f" {check.check:<13}"), 17))
+    if check.fix:
+        say(paragraph(check.fix, " " * 17 + "Fix: ", 17))

@@ -1,49 +1,90 @@
-"""`handoff prepare`."""
+"""`handoff prepare`: put a session on standby, or with --stop take it off."""
 
-from __future__ import annotations
+from dataclasses import dataclass
+from typing import Annotated
 
-from handoff.cli.commands import start, status
-from handoff.cli.render import handoffs, lines, terminal
+from rich.text import Text
+from typer import Option
+
+from handoff.cli.render import handoffs, lines
+from handoff.cli.render.terminal import paragraph, say
+from handoff.cli.support import watching
+from handoff.cli.support.choosing import choose
+from handoff.cli.support.options import (
+    Json,
+    SessionName,
+    To,
+    Without,
+)
 from handoff.core import lookup
-from handoff.core.states import Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.text import duration
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.remote import follow
-from handoff.laptop.standby import control as standbys
+from handoff.laptop.standby import control
 from handoff.link import shared_login
 from handoff.store import settings, workstations
+from handoff.store.laptop_journal import LaptopJournal
+
+EXAMPLES = ["prepare", "prepare --stop"]
 
 
-def prepare(query: str | None, to: str | None, without: list[str], as_json: bool) -> int:
-    journal, options, ids = workers.open_journal(), StartOptions(to, without=without), []
-    for session in start.choose(query, as_json):
-        # The worker has no terminal in which to ask.
-        shared_login.ensure(workstations.choose(options.workstation(session)))
-        ids.append(standbys.prepare(journal, session, options).id)
-    views = status.show(follow.follow(journal, ids), as_json)
-    for view in [] if as_json else views:
-        handoff, shown = view.handoff, handoffs.notices(view)
-        if handoff.phase is Phase.STANDBY:
-            idle = duration(settings.load().at(handoff.workstation).standby_seconds)
-            shown += terminal.paragraph(
-                f"On standby on {handoff.workstation}. The session stays here, so it is not safe to close until "
-                f"`handoff start` says so. Standby ends then, with `handoff prepare --stop`, or after {idle} idle.",
-                indent=0,
-            )
-        terminal.say(handoffs.headed(view, shown, views))
+@dataclass
+class Options:
+    session: SessionName = None
+    to: To = None
+    without: Without = None
+    stop: Annotated[bool, Option("--stop", help="End the standby, and delete its copy there.")] = False
+    as_json: Json = False
+
+
+def run(options: Options) -> int:
+    """Begin or end the standby."""
+    journal = workers.open_journal()
+    return _stop(journal, options) if options.stop else _prepare(journal, options)
+
+
+def _prepare(journal: LaptopJournal, options: Options) -> int:
+    """Begin the standbys, and wait until each is up to date."""
+    start_options = StartOptions(options.to, without=options.without or [])
+    ids = []
+    for session in choose(options.session, options.as_json):
+        # The worker has no terminal in which to ask for a second factor.
+        shared_login.ensure(workstations.choose(start_options.workstation(session)))
+        ids.append(control.prepare(journal, session, start_options).id)
+    views = watching.show(follow.follow(journal, ids), options.as_json)
+    if not options.as_json:
+        for view in views:
+            say(handoffs.headed(view, handoffs.notices(view) + _what_standby_means(view.handoff), views))
     return 0 if all(view.handoff.phase is Phase.STANDBY for view in views) else 1
 
 
-def stop(query: str | None, as_json: bool) -> int:
-    """With no session named: those of this folder, or else all."""
-    journal = workers.open_journal()
-    found = journal.standbys()
-    here = lookup.from_here(found)
-    ended = standbys.stop(journal, (here or found) if query is None else lookup.matching(found, query))
-    if as_json:
-        lines.changes([list(map(follow.view, ended))], lines.as_json)
+def _what_standby_means(handoff: Handoff) -> list[Text]:
+    if handoff.phase is not Phase.STANDBY:
+        return []
+    idle = duration(settings.load().at(handoff.workstation).standby_seconds)
+    return paragraph(
+        f"On standby on {handoff.workstation}. The session stays here, so it is not safe to close until "
+        f"`handoff start` says so. Standby ends then, with `handoff prepare --stop`, or after {idle} idle.",
+        indent=0,
+    )
+
+
+def _stop(journal: LaptopJournal, options: Options) -> int:
+    """End the named standby. With none named, end those of this folder, or else all."""
+    standbys = journal.standbys()
+    if options.session is None:
+        chosen = lookup.from_here(standbys) or standbys
     else:
-        said = [f"Stopped the standby of {each.spec.title or each.spec.session}." for each in ended]
-        terminal.say(line for text in said or ["No such session is on standby."] for line in terminal.paragraph(text))
+        chosen = lookup.matching(standbys, options.session)
+    ended = control.stop(journal, chosen)
+    if options.as_json:
+        lines.changes([list(map(follow.view, ended))], lines.as_json)
+    elif not ended:
+        say(paragraph("No such session is on standby."))
+    else:
+        for handoff in ended:
+            say(paragraph(f"Stopped the standby of {handoff.spec.title or handoff.spec.session}."))
     return 0

@@ -1,86 +1,70 @@
-"""Sessions as a table, and as a choice."""
-
-from __future__ import annotations
+"""`handoff sessions`: list the agents' recent sessions on this machine."""
 
 import sys
 import time
+from dataclasses import dataclass
 
-from rich.text import Text
-
-from handoff.cli.render import lines, terminal
-from handoff.cli.render.terminal import PathCell, cell
-from handoff.core.errors import Failure
-from handoff.core.records import Handoff
+from handoff.cli.render import lines
+from handoff.cli.render import sessions as session_table
+from handoff.cli.render.terminal import say
+from handoff.cli.support.options import (
+    Json,
+)
+from handoff.core import status
+from handoff.core.phases import Phase
 from handoff.core.session import Session
-from handoff.core.states import Phase
-from handoff.core.status import behind
-from handoff.core.text import duration
+from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
 from handoff.laptop.sessions import discovery
-from handoff.system import dirs
+
+EXAMPLES = ["sessions"]
 
 
-def _shortest_ids(found: list[Session]) -> list[str]:
-    """`start` takes the start of an id."""
-    length = next((n for n in range(12, 40) if len({session.id[:n] for session in found}) == len(found)), 40)
-    return [session.id if not sys.stdout.isatty() else session.id[:length] for session in found]
+@dataclass
+class Options:
+    as_json: Json = False
 
 
-def _table(found: list[Session], firsts: list[str], heading: str, away: dict[str, Handoff]) -> list[Text]:
-    def doing(session: Session) -> str:
-        if session.id in away and away[session.id].phase is Phase.STANDBY:
-            return f"standby, {lines.lag(follow.view(away[session.id]))}"
-        if session.id in away:
-            return f"on {away[session.id].workstation}"
-        return (
-            session.state.activity.replace("_", " ")
-            if session.state.live
-            else f"{duration(time.time() - session.updated)} ago"
-        )
-
-    rows: list[list[Text | PathCell]] = [
-        [
-            cell(first),
-            cell(s.agent),
-            cell(s.title),
-            PathCell(dirs.short(s.cwd)),
-            cell(doing(s), "green" if s.state.live else "dim"),
-        ]
-        for first, s in zip(firsts, found, strict=True)
-    ]
-    return terminal.table([heading, "AGENT", "TITLE", "FOLDER", "ACTIVITY"], rows, ["TITLE", "FOLDER"])
-
-
-def show_sessions(as_json: bool) -> None:
+def run(options: Options) -> int:
+    """List the sessions, each with its open handoff if it has one."""
     journal = workers.open_journal()
-    away = {handoff.spec.session: handoff for handoff in journal.unfinished() + journal.standbys()}
-    found = discovery.recent(30)
-    if not as_json:
-        terminal.say(_table(found, _shortest_ids(found), "SESSION", away) if found else ["No sessions yet."])
-        return
-    for session in found:
-        fields = {"agent": session.agent, "session": session.id, "title": session.title, "cwd": session.cwd}
-        state = {"activity": session.state.activity, "detail": session.state.detail, "live": session.state.live}
-        view = follow.view(away[session.id]) if session.id in away else None
-        standby = view and view.handoff.phase is Phase.STANDBY
-        lines.emit(
-            {
-                **fields,
-                **state,
-                "updated": session.updated,
-                "handoff": view.handoff.id if view and not standby else None,
-                "standby": {"id": view.handoff.id, "behind": behind(view, time.time())} if view and standby else None,
-            }
-        )
+    views = {handoff.spec.session: follow.view(handoff) for handoff in journal.unfinished() + journal.standbys()}
+    sessions = discovery.recent(30)
+    if options.as_json:
+        for session in sessions:
+            lines.emit(_as_json(session, views.get(session.id)))
+    elif sessions:
+        say(session_table.table(sessions, "SESSION", _shortest_ids(sessions), views))
+    else:
+        say(["No sessions yet."])
+    return 0
 
 
-def pick(found: list[Session]) -> list[Session]:
-    numbers = [str(number + 1) for number in range(len(found))]
-    terminal.say(_table(found, numbers, "#", {}))
-    while True:
-        picked = terminal.ask("Hand off which? Numbers, or Enter for none: ").replace(",", " ").split()
-        if not picked:
-            raise Failure("ambiguous_session", "No session was chosen.", "Run `handoff start` again, or name one.")
-        if set(picked) <= set(numbers):
-            return [found[int(number) - 1] for number in dict.fromkeys(picked)]
+def _shortest_ids(sessions: list[Session]) -> list[str]:
+    """Return as much of each id as tells them apart, which is all that `start` needs. A pipe gets them whole."""
+    ids = [session.id for session in sessions]
+    if not sys.stdout.isatty():
+        return ids
+    length = next((length for length in range(12, 40) if len({id[:length] for id in ids}) == len(ids)), 40)
+    return [id[:length] for id in ids]
+
+
+def _as_json(session: Session, view: View | None) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "agent": session.agent,
+        "session": session.id,
+        "title": session.title,
+        "cwd": session.cwd,
+        "activity": session.state.activity,
+        "detail": session.state.detail,
+        "live": session.state.live,
+        "updated": session.updated,
+        "handoff": None,
+        "standby": None,
+    }
+    if view and view.handoff.phase is Phase.STANDBY:
+        fields["standby"] = {"id": view.handoff.id, "behind": status.behind(view, time.time())}
+    elif view:
+        fields["handoff"] = view.handoff.id
+    return fields

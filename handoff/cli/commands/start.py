@@ -1,188 +1,196 @@
-"""`handoff start` and `handoff new`. `start` dials first, and loads the rest of the code while ssh logs in."""
+"""`handoff start`: move sessions to the workstation, and say when it is safe to close."""
 
-from __future__ import annotations
-
-import os
-import sys
-from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
+from typer import Option
+
+from handoff.cli.render import handoffs, lines, terminal
+from handoff.cli.render.terminal import cell, paragraph, say
+from handoff.cli.support import progress_window, watching
+from handoff.cli.support.choosing import choose
+from handoff.cli.support.options import (
+    Grouped,
+    Json,
+    Now,
+    SessionName,
+    To,
+    Without,
+    refuse_both,
+    refuse_option_as_value,
+)
+from handoff.core import codec
 from handoff.core.errors import Failure
-from handoff.laptop.handoffs import wakeup
-from handoff.laptop.sessions import caller
-from handoff.link.dial import Dial
-from handoff.store import workstations
+from handoff.core.laptop_record import Handoff
+from handoff.core.session import Session
+from handoff.core.text import size, some
+from handoff.laptop.handoffs import workers
+from handoff.laptop.outbound import begin, dry_run
+from handoff.laptop.overlay import secret_lines
+from handoff.laptop.overlay.plan import REFUSED
+from handoff.laptop.remote import follow
+from handoff.laptop.sessions import caller, discovery
+from handoff.store import waivers, workstations
 
-if TYPE_CHECKING:
-    from handoff.core.records import Handoff
-    from handoff.core.session import Session
-
-# The options that leave the dial as it would be without them.
-_PLAIN = {"--all", "--now", "--shallow", "--detach", "--json"}
-_ahead: list[dict[str, list[Dial]]] = []
-
-
-def dial_ahead(words: list[str]) -> None:
-    """Before the parser is loaded, unless the login may ask something. `start` meets any failure again."""
-    named = [word for word in words if word not in _PLAIN]
-    if len(named) <= 1 and not "".join(named).startswith("-"):
-        with suppress(Exception):
-            if not any(workstation.asks for workstation in workstations.enrolled().values()):
-                _ahead.append(_dial_unless_prepared(None))
+EXAMPLES = ["start", 'start "login bug" --to ws', "start --all", 'start --prompt "Run the tests too."']
 
 
-def start(
-    query: str | None,
-    everything: bool,
-    to: str | None,
-    prompt: str | None,
-    group: str | None,
-    now: bool,
-    without: list[str],
-    shallow: bool,
-    detach: bool,
-    as_json: bool,
-) -> int:
-    dials = _ahead.pop() if _ahead else _dial_unless_prepared(to)
-    try:
-        from handoff.laptop.handoffs import workers
-        from handoff.laptop.outbound.begin import StartOptions, start_all, start_one, unseen
-        from handoff.laptop.sessions import discovery
+@dataclass
+class Options:
+    session: SessionName = None
+    everything: Annotated[bool, Option("--all", help="Every live session on this machine.")] = False
+    to: To = None
+    prompt: Annotated[
+        str | None,
+        Option(metavar="TEXT", callback=refuse_option_as_value, help='In place of "Continue where you left off."'),
+    ] = None
+    group: Grouped = None
+    now: Now = False
+    without: Without = None
+    not_secret: Annotated[
+        list[str] | None,
+        Option("--not-secret", metavar="FILE:LINE", help="From now on, this line is no secret. May be repeated."),
+    ] = None
+    shallow: Annotated[bool, Option("--shallow", help="Do not wait for old commits. They follow later.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False
+    detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False
+    as_json: Json = False
 
-        journal = workers.open_journal()
-        options = StartOptions(to, prompt, group, now, without, shallow=shallow, dials=dials)
-        if everything:
-            # In this order, so that a session which shows up meanwhile is in one of the two.
-            handoffs = unseen(options)
-            chosen = [session for session in discovery.recent(0) if session.state.live]
-        else:
-            chosen, handoffs = choose(query, as_json), []
-        if not chosen and not handoffs:
-            raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
-        inside = caller.is_one_of(*(session.id for session in chosen))
-        options.unwatched = inside or detach
-        if everything or len(chosen) > 1:
-            handoffs = start_all(journal, chosen, handoffs, options)
-        else:
-            handoffs.append(start_one(journal, chosen[0], options))
-    finally:
-        _hang_up(dials)
-    if options.unwatched:
-        return _leave_unwatched(handoffs, inside, as_json)
-    from handoff.cli.commands import status
-
-    code = status.to_verdict(journal, [handoff.id for handoff in handoffs], as_json)
-    refused = [record for handoff in handoffs if (record := journal.get(handoff.id)).refused] if code else []
-    if (
-        refused
-        and (everything or len(handoffs) == 1)
-        and not as_json
-        and sys.stdin.isatty()
-        and sys.stdout.isatty()
-        and not caller.is_an_agent()
-    ):
-        from handoff.cli.commands.preview import waive
-
-        if all(map(waive, refused)):
-            return start(
-                None if everything else chosen[0].id,
-                everything,
-                to,
-                prompt,
-                group,
-                now,
-                without,
-                shallow,
-                detach,
-                as_json,
-            )
-    return code
+    def __post_init__(self) -> None:
+        refuse_both(self.session, self.everything)
 
 
-def new(prompt: str, agent: str | None, to: str | None, group: str | None, without: list[str], as_json: bool) -> int:
-    from handoff.cli.commands import status
-    from handoff.laptop.handoffs import workers
-    from handoff.laptop.outbound import new_task
-    from handoff.laptop.outbound.begin import StartOptions
-
-    journal, options = workers.open_journal(), StartOptions(to, prompt, group, without=without)
-    options.dials = _dial(workstations.for_folder(to, Path.cwd()).name)
-    try:
-        id = new_task.begin(journal, agent, options).id
-    finally:
-        _hang_up(options.dials)
-    code = status.to_verdict(journal, [id], as_json)
-    new_task.tidy(journal.get(id))
-    return code
+def run(options: Options) -> int:
+    """Hand the sessions off, or with --dry-run show what would travel."""
+    if options.not_secret:
+        secret_lines.clear(options.not_secret)
+    return _dry_run(options) if options.dry_run else _start(options)
 
 
-def _dial_unless_prepared(to: str | None) -> dict[str, list[Dial]]:
-    """A standby has its link already."""
-    return {} if wakeup.any_standby() else _dial(to)
+def _chosen_sessions(options: Options) -> list[Session]:
+    if options.everything:
+        return [session for session in discovery.recent(0) if session.state.live]
+    return choose(options.session, options.as_json)
 
 
-def _dial(to: str | None) -> dict[str, list[Dial]]:
-    """To where a session in this folder would go. One from another folder may have a default of its own."""
-    try:
-        workstation = workstations.for_folder(to, Path(os.environ.get("PWD", "/")))
-    except Failure as failure:
-        if failure.notice.code == "which_workstation":
-            return {}
-        raise
-    return {workstation.name: [Dial.start(workstation, caller.outside_session()) for _ in ("main", "side")]}
-
-
-def _hang_up(dials: dict[str, list[Dial]]) -> None:
-    """Those that no worker has taken."""
-    for dial in (dial for unused in dials.values() for dial in unused):
-        dial.end()
-
-
-def dry_run(query: str | None, everything: bool, to: str | None, without: list[str], as_json: bool) -> int:
-    from handoff.cli.commands import preview
-    from handoff.laptop.sessions import discovery
-
-    chosen = (
-        [session for session in discovery.recent(0) if session.state.live] if everything else choose(query, as_json)
+def _start(options: Options) -> int:
+    """Record the handoffs and follow them. If the user then waives the limits that were refused, start again."""
+    journal = workers.open_journal()
+    wanted = begin.StartOptions(
+        options.to, options.prompt, options.group, options.now, options.without or [], shallow=options.shallow
     )
-    return preview.show(chosen, to, without, as_json)
+    _require_workstation(options.to)
+    # In this order, so that a session which shows up meanwhile is in one of the two.
+    unseen = begin.refuse_unseen(wanted) if options.everything else []
+    sessions = _chosen_sessions(options)
+    if not sessions and not unseen:
+        raise Failure("unknown_session", "No session is live.", "Name a closed one: `handoff sessions` lists them.")
+    is_inside = caller.is_one_of(*(session.id for session in sessions))
+    wanted.unwatched = is_inside or options.detach
+    if options.everything or len(sessions) > 1:
+        begun = begin.start_all(journal, sessions, unseen, wanted)
+    else:
+        begun = [begin.start_one(journal, sessions[0], wanted)]
+    if wanted.unwatched:
+        return _leave_unwatched(begun, is_inside, options.as_json)
+    ids = [handoff.id for handoff in begun]
+    code = watching.to_verdict(journal, ids, options.as_json)
+    can_repeat = options.everything or len(ids) == 1
+    if code and can_repeat and not options.as_json and _waive_refused_limits([journal.get(id) for id in ids]):
+        return _start(options if options.everything else replace(options, session=sessions[0].id))
+    return code
 
 
-def choose(query: str | None, as_json: bool) -> list[Session]:
-    from handoff.laptop.sessions import discovery
-
-    try:
-        return [discovery.choose(query)]
-    except discovery.Ambiguous as ambiguous:
-        if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-            raise
-        from handoff.cli.commands.sessions import pick
-
-        return pick(ambiguous.candidates[:15])
+def _require_workstation(to: str | None) -> None:
+    """Refuse a name that is not enrolled, or a laptop with no workstation, before a session is looked for."""
+    if to is not None or not workstations.enrolled():
+        workstations.choose(to)
 
 
-def _leave_unwatched(handoffs: list[Handoff], inside: bool, as_json: bool) -> int:
-    from handoff.cli.commands import progress_window
-    from handoff.cli.render import handoffs as render
-    from handoff.cli.render import lines, terminal
-    from handoff.laptop.remote import follow
-
-    ids = [handoff.id for handoff in handoffs]
-    if inside and progress_window.open_for(ids):
+def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> int:
+    """Say where the verdict will be, and return at once. From inside a session, a window is opened for it."""
+    ids = [handoff.id for handoff in begun]
+    if is_inside and progress_window.open_for(ids):
         where = "A separate window will say when it is safe to close."
     else:
         command = f"handoff status {ids[0]} --watch" if len(ids) == 1 else "handoff status --watch"
         where = f"For the verdict, run `{command}` in a terminal."
     # One that was joined has not been asked about.
-    views = [follow.view(handoff, stale=handoff.report is not None) for handoff in handoffs]
+    views = [follow.view(handoff, stale=handoff.report is not None) for handoff in begun]
     if as_json:
         lines.changes([views], lines.as_json)
     else:
-        terminal.say(
-            [line for view in views if view.handoff.error or view.handoff.warnings for line in render.notices(view)]
-        )
-        workstation = " and ".join(dict.fromkeys(handoff.workstation for handoff in handoffs))
-        text = f"Handing off to {workstation} as {', '.join(ids)}. Not safe to close yet. {where}"
-        terminal.say(terminal.paragraph(text, indent=0))
-    return 1 if any(handoff.error for handoff in handoffs) else 0
+        for view in views:
+            if view.handoff.error or view.handoff.warnings:
+                say(handoffs.notices(view))
+        names = " and ".join(dict.fromkeys(handoff.workstation for handoff in begun))
+        say(paragraph(f"Handing off to {names} as {', '.join(ids)}. Not safe to close yet. {where}", indent=0))
+    return 1 if any(handoff.error for handoff in begun) else 0
+
+
+def _can_ask_user() -> bool:
+    return terminal.is_interactive() and not caller.is_an_agent()
+
+
+def _waive_refused_limits(failed: list[Handoff]) -> bool:
+    """Ask about each refused limit. Return whether the user has left them all behind, or said they hold no secret."""
+    limits = [limit for handoff in failed for limit in handoff.refused]
+    if not limits or not _can_ask_user():
+        return False
+    for limit in limits:
+        if limit.secrets:
+            places = some(limit.secrets, len(limit.secrets))
+            say(paragraph(f"If there is no secret at {places}, answer `send`.", indent=0))
+        say(paragraph(f"Leave {limit.name} behind, now and until it changes?", indent=0))
+        answer = terminal.ask("[y/N] ").lower()
+        if answer == "send" and limit.secrets:
+            secret_lines.clear(limit.secrets)
+        elif answer in ("y", "yes"):
+            waivers.add(limit.name, limit.digest)
+        else:
+            return False
+    return True
+
+
+def _dry_run(options: Options) -> int:
+    """Show what would become of each part of the sessions. The exit code is 1 if `start` would refuse one."""
+    code = 0
+    for session in _chosen_sessions(options):
+        workstation = workstations.for_folder(options.to, Path(session.cwd))
+        findings, refusal = dry_run.findings(session, workstation.name, options.without or [])
+        if refusal:
+            code = 1
+        if options.as_json:
+            for finding in findings:
+                lines.emit({"session": session.id, **codec.dump(finding)})
+            continue
+        _show_findings(session, findings)
+        if refusal:
+            say(terminal.notice("error", refusal))
+        _offer_to_clear([place for finding in findings for place in finding.secrets])
+    return code
+
+
+def _show_findings(session: Session, findings: list[dry_run.Finding]) -> None:
+    rows = [
+        [cell(finding.verdict.replace("_", " ")), cell(finding.name), cell(size(finding.bytes)), cell(finding.source)]
+        for finding in findings
+    ]
+    header, *shown = terminal.table(["WOULD", "ITEM", "SIZE", "FROM"], rows, ["ITEM", "FROM"])
+    say([cell(session.title or session.id, "bold", 78), header])
+    for finding, line in zip(findings, shown, strict=True):
+        say([line])
+        # The error below gives the reasons for those that are refused.
+        if finding.reason and finding.verdict != REFUSED:
+            say(paragraph(finding.reason, "  "))
+
+
+def _offer_to_clear(places: list[str]) -> None:
+    """In a terminal, let the user say of each line that it holds no secret."""
+    if not places or not _can_ask_user():
+        return
+    for place in dict.fromkeys(places):
+        say(paragraph(f"{place} looks like a secret. Is it none, so that it may travel from now on?", indent=0))
+        if terminal.confirm(""):
+            secret_lines.clear([place])

@@ -1,112 +1,106 @@
-"""`handoff status`, and following handoffs to a verdict.
-
-rich is loaded only for what a person reads: a script that polls with --json does not pay for it.
-"""
-
-from __future__ import annotations
+"""`handoff status`: show how handoffs stand, on the laptop or on the workstation itself."""
 
 import json
-import sys
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated
 
-from handoff.cli.commands import target
-from handoff.cli.render import lines
-from handoff.core import status
-from handoff.core.records import Handoff
-from handoff.core.states import OWNS, Phase
+from typer import Option
+
+from handoff.cli.render import handoffs, lines
+from handoff.cli.render.terminal import say
+from handoff.cli.support import completion, target, watching
+from handoff.cli.support.options import (
+    Json,
+    id_argument,
+)
+from handoff.core import messages, status
+from handoff.core.laptop_record import Handoff, LastReport
+from handoff.core.phases import OWNS, Phase
+from handoff.core.records import Report
 from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
-from handoff.laptop.remote.listing import survey
+from handoff.laptop.remote.listing import list_handoffs
 from handoff.laptop.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.workstation.local import endpoint
+from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs
+
+EXAMPLES = ["status", "status k3f9x2 --watch"]
 
 
-def show(updates: Iterable[list[View]], as_json: bool, as_table: bool = False) -> list[View]:
-    """Gives the last update."""
-    try:
-        if as_json or not sys.stdout.isatty():
-            return lines.changes(updates, lines.as_json if as_json else lines.as_text)
-        from handoff.cli.render import handoffs, live, terminal
-
-        if terminal.console().is_dumb_terminal:
-            return lines.changes(updates, lines.as_text)
-        return live.redraw(updates, handoffs.overview if as_table else handoffs.moving)
-    except KeyboardInterrupt:
-        print("\nStopped watching. It goes on: see `handoff status`.", file=sys.stderr)
-        raise
+@dataclass
+class Options:
+    id: Annotated[
+        str | None, id_argument("A handoff's id, or part of its title. Default: all.", completion.handoffs)
+    ] = None
+    watch: Annotated[bool, Option("--watch", help="Follow changes; with an ID, to its verdict.")] = False
+    as_json: Json = False
 
 
-def _exit_code(views: list[View]) -> int:
-    return 0 if all(map(status.safe_to_close, views)) else 1
-
-
-def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool) -> int:
-    if as_json:
-        return _exit_code(show(follow.follow(journal, ids), as_json))
-    from handoff.cli.render import handoffs, terminal
-
-    views = show(follow.follow(journal, ids), as_json)
-    terminal.say(handoffs.verdict(views))
-    return _exit_code(views)
-
-
-def show_status(id: str | None, watching: bool, as_json: bool) -> int:
+def run(options: Options) -> int:
+    """Show the named handoff, or all."""
     journal = workers.open_journal()
-    if id is not None and (one := target.hosted(id)):
-        return _show_hosted([one], True, watching, as_json)
-    if id is None and (here := endpoint.handoffs()) and not journal.unfinished():
-        return _show_hosted(here, False, watching, as_json)
-    ids = [] if id is None else [journal.find(id).id]
-    if watching and ids:
-        if caller.is_one_of(journal.get(ids[0]).spec.session):
-            return _exit_code(show([follow.ask(journal, ids)], as_json))
-        return to_verdict(journal, ids, as_json)
-    if watching and not caller.inside_session():
-        show(follow.follow_all(journal), as_json, as_table=True)
-    views, unrecorded = (follow.ask(journal, ids), []) if ids else survey(journal)
-    if as_json:
-        for line in [*map(lines.as_json, views), *(json.dumps(status.public_unrecorded(each)) for each in unrecorded)]:
-            print(line)
-    elif not views and not unrecorded:
-        print(status.NO_HANDOFFS)
-    else:
-        from handoff.cli.render import handoffs, terminal
+    if options.id is not None:
+        hosted = target.hosted(options.id)
+        return _show_hosted([hosted], options) if hosted else _show_one(journal, journal.find(options.id), options)
+    here = hosted_handoffs()
+    return _show_hosted(here, options) if here and not journal.unfinished() else _show_all(journal, options)
 
-        own = handoffs.details(views[0]) if ids else handoffs.overview(views) if views else []
-        terminal.say(own + handoffs.unrecorded(unrecorded))
+
+def _show_one(journal: LaptopJournal, handoff: Handoff, options: Options) -> int:
+    if options.watch and caller.is_one_of(handoff.spec.session):
+        # The handoff waits for this very command to end, so it is shown only once.
+        return watching.exit_code(watching.show([follow.ask(journal, [handoff.id])], options.as_json))
+    if options.watch:
+        return watching.to_verdict(journal, [handoff.id], options.as_json)
+    (view,) = follow.ask(journal, [handoff.id])
+    if options.as_json:
+        print(lines.as_json(view))
+    else:
+        say(handoffs.details(view))
     return 0
 
 
-def _show_hosted(here: list[Handoff], in_full: bool, watching: bool, as_json: bool) -> int:
-    """On the workstation itself."""
-    from handoff.cli.render import handoffs, terminal
-    from handoff.core import messages
+def _show_all(journal: LaptopJournal, options: Options) -> int:
+    # An agent would wait for ever for a command that watches.
+    if options.watch and not caller.inside_session():
+        watching.show(follow.follow_all(journal), options.as_json, as_table=True)
+    views, unrecorded = list_handoffs(journal)
+    if options.as_json:
+        for view in views:
+            print(lines.as_json(view))
+        for handoff in unrecorded:
+            print(json.dumps(status.public_unrecorded(handoff)))
+    elif views or unrecorded:
+        say(handoffs.overview(views) if views else [])
+        say(handoffs.unrecorded(unrecorded))
+    else:
+        print(status.NO_HANDOFFS)
+    return 0
 
-    local = endpoint.LocalEndpoint()
+
+def _show_hosted(here: list[Handoff], options: Options) -> int:
+    """Show sessions that this machine runs for a laptop."""
+    endpoint = LocalEndpoint()
 
     def updates() -> Iterator[list[View]]:
         while True:
-            reports = local.call(messages.Observe([each.id for each in here]))
-            phases = {id: Phase.RUNNING if report.stage in OWNS else Phase.ENDED for id, report in reports.items()}
-            yield [View(replace(each, phase=phases[each.id], report=reports[each.id]), hosted=True) for each in here]
+            reports = endpoint.call(messages.Observe([handoff.id for handoff in here]))
+            yield [_hosted_view(handoff, reports[handoff.id]) for handoff in here]
             time.sleep(1)
 
-    if watching and not caller.inside_session():
-        show(updates(), as_json, as_table=True)
+    if options.watch and not caller.inside_session():
+        watching.show(updates(), options.as_json, as_table=True)
     views = next(updates())
-    if as_json:
+    if options.as_json:
         lines.changes([views], lines.as_json)
     else:
-        terminal.say(handoffs.details(views[0]) if in_full else handoffs.overview(views))
+        say(handoffs.overview(views) if options.id is None else handoffs.details(views[0]))
     return 0
 
 
-def window(ids: list[str]) -> None:
-    from handoff.cli.render import banner, terminal
-
-    terminal.say(banner.banner(to_verdict(workers.open_journal(), ids, as_json=False) == 0))
-    terminal.ask("Press Enter to close this window.")
+def _hosted_view(handoff: Handoff, report: Report) -> View:
+    phase = Phase.RUNNING if report.stage in OWNS else Phase.ENDED
+    return View(replace(handoff, phase=phase, last_report=LastReport(report)), hosted=True)

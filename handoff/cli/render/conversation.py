@@ -22,7 +22,7 @@ _LAST_COMMITS = 10
 
 
 def block(text: str, indent: int, style: str = "") -> list[Text]:
-    """All of it, with its own lines. The indent keeps it from passing for ours."""
+    """Return a session's text whole, with its own lines. The indent keeps it from passing for ours."""
     whole = Text(as_lines(text.strip()).replace("\r", ""), style)
     lines = whole.wrap(terminal.console(), terminal.console().width - 1 - indent, overflow="fold")
     for line in lines:
@@ -32,6 +32,7 @@ def block(text: str, indent: int, style: str = "") -> list[Text]:
 
 
 def entry(said: LogEntry) -> list[Text]:
+    """Return one entry of the log. A tool call takes one line."""
     clock = (time.strftime("%H:%M ", time.localtime(said.time)), "dim")
     if said.kind is LogKind.TOOL:
         return [Text.assemble(clock, cell(said.text, "dim", terminal.console().width - 7))]
@@ -39,13 +40,16 @@ def entry(said: LogEntry) -> list[Text]:
 
 
 def question(id: str, asked: Question, indent: int) -> list[Text]:
+    """Return an open question, and the command that answers it."""
     return [*block(asked.text, indent, "yellow"), Text(f"  handoff answer {id} yes|no --question {asked.id}")]
 
 
 def summary(done: Summary, workstation: str) -> list[Text]:
+    """Return a session's last commits, its changed files and its last words."""
     work = f"{counted(len(done.commits), 'commit')}, {counted(len(done.files), 'file')} changed"
     shown = paragraph(f"On {workstation}: {work}.")
-    shown += [Text("  …")] * (len(done.commits) > _LAST_COMMITS)
+    if len(done.commits) > _LAST_COMMITS:
+        shown.append(Text("  …"))
     width = terminal.console().width - 3
     shown += [Text.assemble("  ", cell(commit, width=width)) for commit in done.commits[-_LAST_COMMITS:]]
     shown += paragraph(some(done.files, 10), "  ") if done.files else []

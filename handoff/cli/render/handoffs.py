@@ -1,8 +1,9 @@
-"""Handoffs in words."""
+"""Handoffs as a person reads them: the table and the details of `status`, live progress, and the verdict."""
 
 from __future__ import annotations
 
 import time
+from typing import NamedTuple
 
 from rich.text import Text
 
@@ -10,9 +11,10 @@ from handoff.cli.render import conversation, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph
 from handoff.core import status
 from handoff.core.groups import alis_place
-from handoff.core.records import Handoff, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import AT_REST, OVER, Phase
+from handoff.core.records import Report, Worktree
 from handoff.core.session import Activity
-from handoff.core.states import AT_REST, OVER, Phase
 from handoff.core.status import View
 from handoff.core.text import counted, duration, one_line, size, some
 
@@ -34,59 +36,81 @@ _AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resume
 _IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken")
 
 
+class _Doing(NamedTuple):
+    """What a handoff is doing."""
+
+    # In a word or two.
+    word: str
+    detail: str
+    colour: str
+
+
 def _title(view: View) -> str:
     return one_line(view.handoff.spec.title) or view.handoff.spec.session
 
 
-def _doing(view: View) -> tuple[str, str, str]:
-    """What a handoff is doing in a word or two, the detail, and their colour."""
-    handoff, report = view.handoff, view.handoff.report
+def _night_report(view: View) -> Report | None:
+    """Return the workstation's report, if the session is running there."""
+    return view.handoff.report if view.handoff.phase is Phase.RUNNING else None
+
+
+def _doing(view: View) -> _Doing:
+    handoff = view.handoff
+    state = status.state(handoff)
     if handoff.phase in OVER:
-        return status.state(handoff), "", "red" if handoff.error else "dim"
+        return _Doing(state, "", "red" if handoff.error else "dim")
     if handoff.phase is Phase.STANDBY:
-        trouble = view.progress.trouble
-        return f"standby, {lines.lag(view)}", trouble.message if trouble else "", "yellow" if trouble else ""
-    if handoff.phase is not Phase.RUNNING or report is None:
+        word = f"standby, {lines.lag(view)}"
+        return _Doing(word, view.progress.trouble.message, "yellow") if view.progress.trouble else _Doing(word, "", "")
+    report = _night_report(view)
+    if report is None:
         step = lines.step(view)
-        return status.state(handoff), "" if step == status.state(handoff) else step, ""
+        return _Doing(state, "" if step == state else step, "")
+    if report.restarted:
+        return _Doing("stopped", "the workstation restarted", "red")
     activity = report.state.activity
     word = "stalled" if status.stalled(handoff) else _DOING.get(activity, activity.value)
-    word += f" {duration(report.lasted)}" if report.lasted else ""
-    if report.restarted:
-        return "stopped", "the workstation restarted", "red"
-    troubled = status.stalled(handoff) or activity in (Activity.WAITING_INPUT, Activity.RETRYING, Activity.LIMITED)
-    colour = "red" if not report.alive or activity is Activity.FAILED else "yellow" if troubled else "green"
-    return word, "" if report.question else one_line(report.state.detail), colour
+    if report.lasted:
+        word += f" {duration(report.lasted)}"
+    if not report.alive or activity is Activity.FAILED:
+        colour = "red"
+    elif status.stalled(handoff) or activity in (Activity.WAITING_INPUT, Activity.RETRYING, Activity.LIMITED):
+        colour = "yellow"
+    else:
+        colour = "green"
+    return _Doing(word, "" if report.question else one_line(report.state.detail), colour)
 
 
 def _doing_in_full(view: View) -> str:
-    return ": ".join(filter(None, _doing(view)[:2]))
+    doing = _doing(view)
+    return f"{doing.word}: {doing.detail}" if doing.detail else doing.word
 
 
 def _work(view: View) -> str:
-    report = view.handoff.report
-    if report is None or view.handoff.phase is not Phase.RUNNING:
+    report = _night_report(view)
+    if report is None:
         return ""
     return f"{counted(report.commits, 'commit')}, {counted(report.files_changed, 'file')}"
 
 
 def _age(view: View) -> str:
+    """Return how old the report is, if the workstation could not be asked."""
     if not view.stale or view.handoff.phase is not Phase.RUNNING:
         return ""
-    age = duration(time.time() - view.handoff.reported)
+    age = duration(time.time() - view.handoff.last_report.time)
     return f"{view.handoff.workstation} cannot be reached; this is as of {age} ago"
 
 
 def _now(view: View) -> Text:
-    word, _, colour = _doing(view)
-    return cell(word, colour)
+    doing = _doing(view)
+    return cell(doing.word, doing.colour)
 
 
 def overview(views: list[View]) -> list[Text]:
-    """Handoffs that are over take one line together, unless something is left to do about them."""
+    """Return the table of `status`. Handoffs that are over share one line, unless something is left to do."""
     last = {view.handoff.spec.session: view for view in views}
     shown = [view for view in views if _matters(view.handoff, last[view.handoff.spec.session] is view)]
-    ended = [view.handoff for view in reversed(views) if view not in shown and not view.handoff.spec.standby]
+    ended = [view.handoff for view in reversed(views) if view not in shown and not view.handoff.spec.is_standby]
     over = [f"{handoff.id} ({status.state(handoff)})" for handoff in ended]
     finished = paragraph(some(over), "Finished: ") if over else []
     if not shown:
@@ -100,22 +124,30 @@ def overview(views: list[View]) -> list[Text]:
 
 
 def _matters(handoff: Handoff, is_last: bool) -> bool:
-    just_failed = is_last and handoff.error is not None and time.time() - handoff.rested < 3600
+    """Return whether a handoff gets a row. `is_last` says that it is its session's newest."""
+    just_failed = is_last and handoff.error is not None and time.time() - handoff.at_rest_since < 3600
     return handoff.phase not in OVER or just_failed or (handoff.granted and handoff.pending is not None)
 
 
 def _stacked(view: View) -> list[Text]:
+    """Return a row as two lines, for a narrow terminal."""
     heading = Text.assemble((view.handoff.id, "bold"), "  ", cell(_title(view), width=terminal.console().width - 9))
-    return [heading, Text.assemble("  ", _now(view), f"; {_work(view)}" * bool(_work(view)))]
+    return [heading, Text.assemble("  ", _now(view), f"; {_work(view)}" if _work(view) else "")]
 
 
 def _remarks(view: View, indent: int) -> list[Text]:
-    handoff, report = view.handoff, view.handoff.report if view.handoff.phase is Phase.RUNNING else None
-    problem, detail = handoff.obstacle or handoff.error, _doing(view)[1]
-    said = report.said if report and report.state.activity not in (Activity.LIMITED, Activity.FAILED) else ""
-    # Its end says when the session goes on.
+    """Return the lines below a handoff's row: its detail, its last words or its error, and its open question."""
+    handoff = view.handoff
+    report = _night_report(view)
+    problem = handoff.obstacle or handoff.error
+    detail = _doing(view).detail
+    # The detail of a usage limit is never cut, since its end says when the session goes on.
     whole = report is not None and report.state.activity is Activity.LIMITED
-    remarks = ["" if whole else detail, _age(view), problem.message if problem else said and f"“{said}”"]
+    remarks = ["" if whole else detail, _age(view)]
+    if problem:
+        remarks.append(problem.message)
+    elif report and report.said and report.state.activity not in (Activity.LIMITED, Activity.FAILED):
+        remarks.append(f"“{report.said}”")
     remarks += [f"{name}: {text}" for name, text in _extras(view) if text]
     remarks += [each.message for each in status.warnings(view) if each.code in _IN_THE_TABLE]
     room = terminal.console().width - 1 - indent
@@ -132,22 +164,22 @@ def _older(view: View) -> str:
 
 
 def _extras(view: View) -> list[tuple[str, str]]:
-    report = view.handoff.report
-    if report is None or view.handoff.phase is not Phase.RUNNING:
+    report = _night_report(view)
+    if report is None:
         return []
+    queued = counted(report.queued, "prompt")
+    if report.queued_behind:
+        queued += f", behind {report.queued_behind}"
     return [
         ("ports", ", ".join(map(str, report.ports))),
-        (
-            "queued",
-            ", behind ".join(filter(None, [counted(report.queued, "prompt"), report.queued_behind]))
-            * bool(report.queued),
-        ),
+        ("queued", queued if report.queued else ""),
         ("history", _older(view)),
         ("went on", f"{counted(report.continued, 'time')} after a usage limit" if report.continued else ""),
     ]
 
 
 def unrecorded(handoffs: list[Handoff]) -> list[Text]:
+    """Return the table of the handoffs that only a workstation has a record of."""
     if not handoffs:
         return []
     rows = [
@@ -160,6 +192,7 @@ def unrecorded(handoffs: list[Handoff]) -> list[Text]:
 
 
 def notices(view: View) -> list[Text]:
+    """Return a handoff's warnings that still matter, and its error."""
     handoff = view.handoff
     problem = handoff.obstacle or handoff.error
     shown = [w for w in status.warnings(view) if handoff.phase is not Phase.ENDED or w.code in _AFTER_THE_END]
@@ -168,9 +201,11 @@ def notices(view: View) -> list[Text]:
 
 
 def details(view: View) -> list[Text]:
-    handoff, spec, report = view.handoff, view.handoff.spec, view.handoff.report
-    rows = [("session", f"{spec.agent} {handoff.result.session if handoff.result else spec.session}")]
-    running = report if handoff.phase is Phase.RUNNING else None
+    """Return all that `status ID` shows."""
+    handoff = view.handoff
+    spec = handoff.spec
+    rows = [("session", f"{spec.agent} {handoff.back.result.session if handoff.back.result else spec.session}")]
+    running = _night_report(view)
     gone = running is not None and not running.alive
     heading = Text.assemble((handoff.id, "bold"), "  ", ("stopped", "red") if gone else status.state(handoff))
     if handoff.phase not in OVER:
@@ -184,8 +219,8 @@ def details(view: View) -> list[Text]:
         ("changed", _work(view)),
         ("said", running.said if running else ""),
         *_extras(view),
-        ("included", some(handoff.included)),
-        ("operations", ", ".join(handoff.operations)),
+        ("included", some(handoff.sent.included)),
+        ("operations", ", ".join(handoff.sent.operations)),
         ("stale", _age(view)),
     ]
     body = [line for name, text in rows if text for line in paragraph(text, f"  {one_line(name):<11}", 13)]
@@ -199,13 +234,15 @@ def _label(tree: Worktree) -> str:
 
 
 def result(view: View) -> list[Text]:
-    """What `back` did, and how to go on. Commands are never wrapped."""
-    home = view.handoff.result
+    """Return what `back` did, and how to go on. Commands are never wrapped."""
+    home = view.handoff.back.result
     if home is None or view.handoff.phase is not Phase.RETURNED:
         return []
-    advice = home.advice + ["The session has a new id, since the old one is still in use here."] * home.forked
+    advice = list(home.advice)
+    if home.forked:
+        advice.append("The session has a new id, since the old one is still in use here.")
     shown = [[Text(f"  {one_line(each)}")] if each.startswith(" ") else paragraph(each) for each in advice]
-    if summary := view.handoff.summary:
+    if summary := view.handoff.back.fetched.summary:
         shown.append(conversation.summary(summary, view.handoff.workstation))
     return [*(line for each in shown for line in each), Text("Resume it with:"), Text(f"  {one_line(home.resume)}")]
 
@@ -219,10 +256,13 @@ def _mark(view: View, spinner: str) -> tuple[str, str]:
 
 
 def moving(views: list[View]) -> list[Text]:
-    spinner, found = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)], []
+    """Return a line for each handoff on its way, with a spinner or its outcome."""
+    spinner = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
+    found = []
     names = [cell(_title(view), width=24) for view in views]
     for view, name in zip(views, names, strict=True):
-        handoff, safe = view.handoff, status.safe_to_close(view)
+        handoff = view.handoff
+        safe = status.safe_to_close(view)
         mark = _mark(view, spinner)
         doing = _doing_in_full(view) if handoff.phase in AT_REST else lines.step(view)
         name.align("left", max(each.cell_len for each in names))
@@ -234,30 +274,35 @@ def moving(views: list[View]) -> list[Text]:
 
 
 def headed(view: View, shown: list[Text], among: list[View]) -> list[Text]:
-    """Where several handoffs are shown, say which one the lines are about."""
+    """Return the lines about one handoff, with its name above them if several are shown."""
     return [cell(f"{view.handoff.id}  {_title(view)}", "bold", 68), *shown] if shown and len(among) > 1 else shown
 
 
 def verdict(views: list[View]) -> list[Text]:
-    """The last word of `start`."""
+    """Return the last words of `start`: its warnings, and whether it is safe to close."""
     shown = []
     for view in views:
-        included = view.handoff.included
+        included = view.handoff.sent.included
         travelled = paragraph(f"Ignored files that travelled: {some(included)}.") if included else []
         shown += headed(view, notices(view) + travelled, views)
-    first, unsafe = views[0].handoff, [view for view in views if not status.safe_to_close(view)]
+    first = views[0].handoff
+    unsafe = [view for view in views if not status.safe_to_close(view)]
     if unsafe:
         return shown + paragraph(_why_not(views, unsafe), Text.assemble(("Not safe to close.", "bold red"), " "))
     safe = Text.assemble(("Safe to close.", "bold green"))
     if len(views) > 1:
         return [*shown, safe.append(f" All {len(views)} sessions are running.")]
-    group, ways = first.spec.group, (("Follow it:", "log"), ("See it:", "open"), ("Get it back:", "back"))
-    where = paragraph(f"Running on {first.workstation} in {group.space} / {group.tab} ({first.took:.1f} s).", "  ")
+    group = first.spec.group
+    ways = (("Follow it:", "log"), ("See it:", "open"), ("Get it back:", "back"))
+    where = paragraph(
+        f"Running on {first.workstation} in {group.space} / {group.tab} ({first.last_report.took:.1f} s).", "  "
+    )
     where += paragraph("Old commits follow whenever the laptop is online.", "  ") if views[0].older else []
     return [*shown, safe, *where, *(Text(f"  {how:<13}handoff {command} {first.id}") for how, command in ways)]
 
 
 def _why_not(views: list[View], unsafe: list[View]) -> str:
+    """Return why it is not safe to close, and where the session is."""
     first = views[0].handoff
     if len(views) > 1:
         how = "could not be asked about" if all(view.stale for view in unsafe) else "did not make it"
@@ -270,12 +315,13 @@ def _why_not(views: list[View], unsafe: list[View]) -> str:
         return f"The session is on {first.workstation}, but its agent is not running."
     if first.phase is Phase.STANDBY:
         return "The session is only on standby. `handoff start` moves it."
-    if first.new and first.phase is Phase.ENDED and not first.granted:
+    if first.request.new and first.phase is Phase.ENDED and not first.granted:
         return "The task has not begun."
     if first.phase not in OVER:
         return (
             f"The session stays fenced here until {first.workstation} answers, or `handoff cancel {first.id} --force`."
         )
     cut_short = first.error is None or first.error.code == "agent_exited"
-    worked = first.granted and first.phase is Phase.ENDED and cut_short
-    return "The session is on this laptop." + f" `handoff back {first.id}` fetches whatever it did there." * worked
+    if first.granted and first.phase is Phase.ENDED and cut_short:
+        return f"The session is on this laptop. `handoff back {first.id}` fetches whatever it did there."
+    return "The session is on this laptop."

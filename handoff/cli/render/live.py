@@ -17,7 +17,7 @@ _LONG_BYTES = 2_000_000
 
 
 def redraw(updates: Iterable[list[View]], draw: Callable[[list[View]], list[Text]]) -> list[View]:
-    """Gives the last update."""
+    """Draw each update in place of the last, with a bar for each long transfer. Return the last update."""
     views: list[View] = []
     columns = (
         TextColumn("  {task.description}"),
@@ -25,13 +25,15 @@ def redraw(updates: Iterable[list[View]], draw: Callable[[list[View]], list[Text
         TransferSpeedColumn(),
         TimeRemainingColumn(compact=True),
     )
-    bars, tasks = Progress(*columns, console=terminal.console()), dict[str, TaskID]()
+    bars = Progress(*columns, console=terminal.console())
+    tasks: dict[str, TaskID] = {}
     with Live(console=terminal.console(), auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
         # A signal that ends us would leave it hidden.
         live.console.show_cursor()
         for views in updates:
             for view in views:
-                id, progress = view.handoff.id, view.progress
+                id = view.handoff.id
+                progress = view.progress
                 if lines.is_transferring(view) and progress.total > _LONG_BYTES and progress.sent < progress.total:
                     if id not in tasks:
                         tasks[id] = bars.add_task(id, completed=progress.sent)

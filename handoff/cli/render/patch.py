@@ -1,4 +1,4 @@
-"""A patch from the workstation, in the colours and the pager that the user has set for git.
+"""Showing a patch from the workstation, in the colours and the pager that the user has set for git.
 
 It is coloured here, since no escape sequence from there may reach the terminal.
 """
@@ -41,11 +41,14 @@ def _coloured(lines: list[str]) -> Iterator[str]:
             yield _painted({"@": "frag", "-": "old", "+": "new"}.get(line[:1], ""), line)
         elif part == "stat" and (graph := re.fullmatch(r"( .*\| +\d+ )(\+*)(-*)", line)):
             yield graph[1] + _painted("new", graph[2]) + _painted("old", graph[3])
+        elif part == "meta":
+            yield _painted("meta", line)
         else:
-            yield _painted("meta" if part == "meta" else "commit" * line.startswith("#"), line)
+            yield _painted("commit", line) if line.startswith("#") else line
 
 
 def _pager() -> str:
+    """Return the pager that `git diff` would use, or nothing."""
     own = _git("config", "pager.diff")
     if own.lower() in ("false", "no", "off", "0"):
         return ""
@@ -54,7 +57,9 @@ def _pager() -> str:
 
 
 def show(patch: str) -> None:
-    text, is_terminal = as_lines(patch), sys.stdout.isatty()
+    """Print a patch, or page it in a terminal."""
+    text = as_lines(patch)
+    is_terminal = sys.stdout.isatty()
     wanted = _git("config", "--get-colorbool", "color.diff", str(is_terminal and "NO_COLOR" not in os.environ))
     text = "\n".join(_coloured(text.split("\n"))) if wanted == "true" else text
     if is_terminal and (pager := _pager()) not in ("", "cat"):

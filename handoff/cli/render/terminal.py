@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.measure import Measurement
+from rich.table import Table
 from rich.text import Text, divide_line  # type: ignore[attr-defined]
 
 from handoff.core.errors import Notice
@@ -21,34 +22,42 @@ _GLUE = "\N{BRAILLE PATTERN BLANK}"
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1."""
+        """Let the error through. rich would exit with 1, which means "not safe to close"."""
         raise BrokenPipeError
 
 
 @functools.cache
 def console(stderr: bool = False) -> Console:
-    """A pipe gets whole lines, and no colour."""
+    """Return the console of one of the two outputs. A pipe gets whole lines, and no colour."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else 10_000
     return _Console(stderr=stderr, force_terminal=is_terminal, width=width, markup=False, emoji=False, highlight=False)
 
 
 def say(lines: Iterable[Text | str], stderr: bool = False) -> None:
+    """Print lines as they are, with no further wrapping."""
     for line in lines:
         console(stderr).print(line, soft_wrap=True)
 
 
+def is_interactive() -> bool:
+    """Return whether a person can be asked something."""
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def ask(question: str) -> str:
+    """Print a question, and return the line that the user types."""
     print(question, end="", flush=True)
     return sys.stdin.readline().strip()
 
 
 def confirm(question: str) -> bool:
+    """Ask a question whose default is no, and return whether the user says yes."""
     return ask(f"{question} [y/N] ".lstrip()).lower() in ("y", "yes")
 
 
 def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
-    """A path, or a command in backticks, is never broken, so that it can be copied."""
+    """Wrap text to the terminal, after the label `first`. A path or a command in backticks is never broken."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
     whole = Text.assemble(first, glued)
     # As much of its start as later lines are indented takes none of their room.
@@ -63,11 +72,13 @@ def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
 
 
 def notice(kind: str, found: Notice) -> list[Text]:
+    """Return an error or a warning, with its hint below it."""
     label = Text.assemble((f"{kind}:", "red" if kind == "error" else "yellow"), " ")
     return paragraph(found.message, label) + paragraph(found.hint, "  ")
 
 
 def cell(text: str, style: str = "", width: int | None = None) -> Text:
+    """Return users' text as one line that is cut, and never wrapped."""
     made = Text(one_line(text), style, no_wrap=True, overflow="ellipsis")
     if width:
         made.truncate(width)
@@ -75,7 +86,7 @@ def cell(text: str, style: str = "", width: int | None = None) -> Text:
 
 
 class PathCell:
-    """Where there is too little room, a path loses its start."""
+    """A table's cell for a path, which loses its start where there is too little room."""
 
     def __init__(self, path: str) -> None:
         self._path = one_line(path)
@@ -88,10 +99,7 @@ class PathCell:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Text | PathCell]], gives_way: Sequence[str]) -> list[Text]:
-    """A line for the header and for each row. Only the named columns are ever cut."""
-    # Most of what is printed has none, and `status` may be in a shell's prompt.
-    from rich.table import Table
-
+    """Return a line for the header and for each row. Only the columns that give way are ever cut."""
     made = Table(box=None, pad_edge=False, header_style="dim")
     for name in header:
         made.add_column(cell(name), no_wrap=name not in gives_way)

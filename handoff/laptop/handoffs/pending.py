@@ -1,24 +1,37 @@
-"""Telling the workstation what it could not be told at the time."""
+"""Telling a workstation what it could not be told at the time: that a handoff is over, or that `back` gave up."""
 
 from __future__ import annotations
 
+import logging
+
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.states import Pending
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Pending
 from handoff.link.client import Link
 from handoff.store.laptop_journal import LaptopJournal
 
+_log = logging.getLogger(__name__)
+
 
 def settle(journal: LaptopJournal, link: Link) -> None:
+    """Send all that is pending for the link's workstation, and record each answer."""
     for handoff in journal.with_pending():
-        if handoff.workstation == link.workstation.name:
-            id, claim, revoke = handoff.id, handoff.claim, handoff.pending is Pending.REVOKE
-            try:
-                link.call(messages.Revoke(id, claim) if revoke else messages.Resume(id, handoff.attempt, claim))
-            except Failure as failure:
-                if link.broken:
-                    raise
-                # It stays owed, and holds up no other handoff.
-                if failure.notice.code != "taken_over":
-                    continue
-            journal.settle(handoff)
+        if handoff.workstation != link.workstation.name:
+            continue
+        try:
+            link.call(_request(handoff))
+        except Failure as failure:
+            if link.broken:
+                raise
+            if failure.notice.code != "taken_over":
+                # It stays pending, and holds up no other handoff.
+                _log.warning("%s is still pending for %s: %s", handoff.pending, handoff.id, failure)
+                continue
+        journal.settle(handoff)
+
+
+def _request(handoff: Handoff) -> messages.Request[None]:
+    if handoff.pending is Pending.REVOKE:
+        return messages.Revoke(handoff.id, handoff.takeover.claim)
+    return messages.Resume(handoff.id, handoff.back.attempt, handoff.takeover.claim)

@@ -1,19 +1,16 @@
-"""What the commands about a session that is away have in common."""
+"""Selecting the handoff that a command about an absent session means."""
 
 from __future__ import annotations
 
 from handoff.core import lookup, status
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import GRANTED_AWAY, OVER, Phase
-from handoff.laptop.handoffs import workers
-from handoff.link import shared_login
-from handoff.store import workstations
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import GRANTED_AWAY, Phase
 from handoff.store.laptop_journal import LaptopJournal
 
 
 def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
-    """With no id: the only handoff that is open, or the only one from this folder."""
+    """Return the handoff with this id. With none, return the only one that is open, or the only one from here."""
     if id is not None:
         return journal.find(id)
     found = journal.unfinished()
@@ -26,25 +23,13 @@ def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
 
 
 def require_away(handoff: Handoff) -> None:
+    """Refuse a handoff whose session is not on the workstation."""
     if handoff.phase is Phase.STANDBY:
         message = f"Handoff {handoff.id} is only on standby: the session is on this laptop."
         raise Failure("not_away", message, "`handoff start` moves it.")
     if handoff.phase not in GRANTED_AWAY:
         message = f"Handoff {handoff.id} is {status.state(handoff)}, and has no session on the workstation."
-        kept = f"`handoff diff {handoff.id}` shows what it did there, and `handoff back {handoff.id}` fetches that."
-        hint = (
-            kept
-            if handoff.phase is Phase.ENDED and handoff.granted
-            else f"`handoff status {handoff.id}` says where it is."
-        )
+        hint = f"`handoff status {handoff.id}` says where it is."
+        if handoff.phase is Phase.ENDED and handoff.granted:
+            hint = f"`handoff diff {handoff.id}` shows what it did there, and `handoff back {handoff.id}` fetches that."
         raise Failure("not_away", message, hint)
-
-
-def push(journal: LaptopJournal, id: str) -> Handoff:
-    """After a command has moved it in the journal."""
-    handoff = journal.get(id)
-    # The worker has no terminal in which to ask.
-    if handoff.phase not in (*OVER, Phase.UNDOING) and handoff.workstation in (known := workstations.enrolled()):
-        shared_login.ensure(known[handoff.workstation])
-    workers.revive(journal, handoff)
-    return journal.get(id)

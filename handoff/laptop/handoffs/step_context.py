@@ -1,105 +1,119 @@
-"""What every step of the worker has to hand."""
+"""What every step of a worker has to hand: the journal, the agent, the links and the progress file."""
 
 from __future__ import annotations
 
-import os
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from handoff.adapters import registry
 from handoff.adapters.base.agent import Agent
-from handoff.core.records import Handoff
-from handoff.core.states import Phase
-from handoff.laptop.handoffs import pending, wakeup
+from handoff.core.errors import Failure
+from handoff.core.laptop_record import Handoff
+from handoff.core.session import Session
+from handoff.laptop.handoffs import pending
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.link.client import Link
-from handoff.link.dial import Dial
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import build, dirs
+from handoff.system import deadlines, dirs
 
-_DIAL_KEEPS_SECONDS = 3
+
+def _dial(workstation: str) -> Link:
+    return Link(workstations.choose(workstation))
 
 
 class StepContext:
-    def __init__(self, journal: LaptopJournal, id: str, dials: list[Dial]) -> None:
-        self.journal, self.id, self._dials = journal, id, dials
-        self.folder, self.reporter = dirs.handoff(id), Reporter(id)
+    """One worker's belongings, which last from step to step."""
+
+    def __init__(
+        self, journal: LaptopJournal, id: str, reporter: Reporter, dial: Callable[[str], Link] = _dial
+    ) -> None:
+        """`dial` begins a login to the workstation of that name."""
+        self.journal = journal
+        self.id = id
+        self.reporter = reporter
+        self.folder = dirs.handoff(id)
+        self._dial = dial
         self._links: list[Link] = []
         self._main: Link | None = None
-        self._side: Link | None = None
-        self._settled = False
-        # Whether the workstation has answered this worker at all.
+        # The link over which all that was pending has been sent.
+        self._settled: Link | None = None
+        # Whether the workstation has answered since the user began to wait.
         self.reached = False
+        # Whether the first shipment is crossing, which `start --shallow` could cut short.
+        self.is_sending_bulk = False
 
     def handoff(self) -> Handoff:
+        """Return the handoff as the journal has it now."""
         return self.journal.get(self.id)
 
     @cached_property
     def agent(self) -> Agent:
+        """The session's agent, in the home that the session uses."""
         handoff = self.handoff()
         return registry.agent(handoff.spec.agent, handoff.environment)
 
-    def _dial(self) -> Link:
-        """A connection of its own. It logs in while the caller gets on with something else."""
-        dial = self._dials.pop(0) if self._dials else None
-        # The user may have been choosing a session meanwhile, and the network may have changed.
-        if dial and time.time() > dial.began + _DIAL_KEEPS_SECONDS:
-            dial.end()
-            dial = None
-        self._links.append(Link(workstations.choose(self.handoff().workstation), dial=dial))
-        return self._links[-1]
+    def session(self, handoff: Handoff) -> Session:
+        """Return the session as its agent has it now, in the folder that it leaves from."""
+        session = self.agent.sessions.find(handoff.spec.session)
+        if session is None:
+            message = f"{self.agent.label} no longer has the session {handoff.spec.session}."
+            raise Failure("unknown_session", message, "Run `handoff sessions`.")
+        return replace(session, cwd=handoff.source_cwd)
+
+    def dial(self) -> Link:
+        """Begin a login of its own, and return while it is under way."""
+        deadlines.current().check()
+        link = self._dial(self.handoff().workstation)
+        self._links = [*(other for other in self._links if not other.broken), link]
+        return link
 
     def dial_main(self) -> Link:
+        """Return the main link, and begin its login if there is none."""
         if self._main is None or self._main.broken:
-            self._main, self._settled = self._dial(), False
+            self._main = self.dial()
         return self._main
 
-    def dial_side(self) -> Link:
-        if self._side is None or self._side.broken:
-            self._side = self._dial()
-        return self._side
-
     def link(self) -> Link:
-        """The main connection, logged in, with nothing owed to the workstation."""
+        """Return the main link, logged in, and with nothing pending for the workstation."""
         link = self.dial_main()
-        if not self._settled:
+        if link is not self._settled:
             self.make_contact(link)
-            self._settled = True
+            self._settled = link
         self.reporter.trouble(None)
         return link
 
     def make_contact(self, link: Link) -> None:
+        """Wait for a login, and send what is pending over it."""
         link.connected(lambda said: self.reporter.step(f"{link.workstation.name} says: {said}"))
         self.reached = True
-        # Intent first: from here on the workstation may hold something that a rollback must clear.
-        with self.journal.edit(self.id) as handoff:
-            handoff.contacted = True
+        # The record comes first: from here on the workstation may hold something that a rollback must clear.
+        self.journal.record_contact(self.id)
         pending.settle(self.journal, link)
 
-    def is_connected(self, link: Link | None) -> bool:
+    def is_main(self, link: Link | None) -> bool:
+        """Return whether this is the main link, and has not ended."""
         return link is not None and link is self._main and not link.broken
 
-    @cached_property
-    def _sleeper(self) -> wakeup.Sleeper:
-        return wakeup.Sleeper(self.id)
+    def is_online(self) -> bool:
+        """Return whether the main link is up."""
+        return self._main is not None and self._main.is_up
 
-    def sleep(self, seconds: float) -> None:
-        """A command wakes a standby early."""
-        if self.handoff().phase is Phase.STANDBY:
-            self._sleeper.wait(seconds)
-        else:
-            time.sleep(seconds)
-
-    def start_afresh(self) -> None:
-        """In place of this process. That drops the step under way, wherever it is stuck."""
-        self.hang_up()
-        command = build.role_command("worker", self.id)
-        os.execv(command[0], command)
+    def sleep(self, seconds: float, seen: Handoff) -> None:
+        """Sleep, but wake as soon as a command has moved the handoff on from `seen`, or asked for it again."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            handoff = self.handoff()
+            if handoff.step != seen.step or handoff.request != seen.request:
+                return
+            deadlines.current().check()
+            self.journal.wait(min(left, 1))
 
     def hang_up(self) -> None:
+        """End every login."""
         for link in self._links:
             link.close()
-        while self._dials:
-            self._dials.pop().end()
-        self._links, self._main, self._side = [], None, None
+        self._links = []
+        self._main = None

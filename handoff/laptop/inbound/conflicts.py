@@ -5,28 +5,21 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from handoff.core.records import Handoff, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.records import Worktree
 from handoff.core.text import some
 from handoff.git import backup
 from handoff.git.checkout import changes, outline
 from handoff.git.run import git, is_checkout, present
 from handoff.git.snapshot import Repo
+from handoff.laptop.handoffs import shipments
 from handoff.shipment.backup_refs import Keeper
-from handoff.shipment.checkout_paths import Homes
-from handoff.shipment.folder import Shipment, ShipmentFolder
+from handoff.shipment.folder import Shipment
 from handoff.system import dirs
 
 
-def homes(handoff: Handoff) -> Homes:
-    return Homes({tree.place: Path(tree.source) for tree in handoff.spec.worktrees})
-
-
-def sent(handoff: Handoff) -> Shipment:
-    """The last that left."""
-    return ShipmentFolder(dirs.handoff(handoff.id) / "out").shipment(handoff.shipment)
-
-
 def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment) -> list[str]:
+    """Return the lines that say where the work is, and the commands that merge it. Commands are indented."""
     id = handoff.id
     lines = [
         f"Your checkout is untouched, because {some(overlaps, 3)}. The session and its work are in "
@@ -35,7 +28,8 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
     ]
     apart = []
     for place in reversed(back.repos):
-        copy, home = dirs.returned(id) / place, homes(handoff).of(place)
+        copy = dirs.returned(id) / place
+        home = shipments.homes(handoff).of(place)
         if place in sent.repos and is_checkout(home):
             lines += [f"  {line}" for line in _recipe(id, place, home, sent, back)]
             edited = changes(sent.repos[place]["files"], back.repos[place]["files"])
@@ -50,8 +44,13 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
 
 
 def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> list[str]:
-    copy, old, new = dirs.returned(id) / place, outline(sent.repos[place]), outline(back.repos[place])
-    there, here, lines = shlex.quote(str(copy)), shlex.quote(str(home)), []
+    """List the commands that merge one copy into its checkout."""
+    copy = dirs.returned(id) / place
+    old = outline(sent.repos[place])
+    new = outline(back.repos[place])
+    there = shlex.quote(str(copy))
+    here = shlex.quote(str(home))
+    lines = []
     if place not in back.links:
         moved = [name for name in changes(old.refs, new.refs) if name.startswith(("refs/heads/", "refs/tags/"))]
         if set(moved) - {new.branch}:
@@ -65,7 +64,7 @@ def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> 
     if unfinished:
         lines.append(f"# First finish or abort the merge or rebase in {there}.")
     if _is_dirty(copy):
-        guard = f'test -z "$(git -C {there} ls-files -u)" && ' * unfinished
+        guard = f'test -z "$(git -C {there} ls-files -u)" && ' if unfinished else ""
         lines.append(f"{guard}git -C {there} add -A && git -C {there} commit -m 'The work of handoff {id}'")
     elif new.head == old.head and not bases:
         return lines
@@ -74,7 +73,7 @@ def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> 
         # A pull would ask the remote for them.
         source, target = (shlex.quote(str(store)) for store in stores)
         lines.append(f"mkdir -p {source}/objects {target} && cp -Rf {source}/objects {target}")
-    unrelated = " --allow-unrelated-histories" * (old.head is None)
+    unrelated = " --allow-unrelated-histories" if old.head is None else ""
     pull = f"git -C {here} pull --no-rebase --no-edit{unrelated}"
     # With what travelled as an ancestor of both sides, only what each did to it can conflict.
     for base in bases:
@@ -89,10 +88,11 @@ def _is_dirty(copy: Path) -> bool:
 
 
 def unmerged(handoff: Handoff) -> list[Path]:
-    """The copies with work that their checkout lacks. A worktree that the user has removed has no checkout."""
+    """List the copies with work that their checkout lacks. A worktree that the user has removed needs none."""
     found = []
     for tree in handoff.spec.worktrees:
-        copy, home = dirs.returned(handoff.id) / tree.place, Path(tree.source)
+        copy = dirs.returned(handoff.id) / tree.place
+        home = Path(tree.source)
         if is_checkout(copy) and (is_checkout(home) or (copy / ".git").is_dir()):
             head = git(copy, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip()
             known = is_checkout(home) and present(home, [head])
@@ -102,20 +102,22 @@ def unmerged(handoff: Handoff) -> list[Path]:
 
 
 def was_pulled(handoff: Handoff) -> bool:
+    """Return whether the user has merged any of the session's work into a checkout."""
     return any(_was_pulled(handoff, tree) for tree in handoff.spec.worktrees if is_checkout(Path(tree.source)))
 
 
 def _was_pulled(handoff: Handoff, tree: Worktree) -> bool:
-    """The checkout has a commit of the session's own, or a merge whose message git has made from the copy's name."""
-    copy, home = dirs.returned(handoff.id) / tree.place, Path(tree.source)
+    """Return whether the checkout has a commit of the session's, or a merge that git has named after the copy."""
+    copy = dirs.returned(handoff.id) / tree.place
+    home = Path(tree.source)
     named = f"--grep=returned/{handoff.id}/"
     if git(home, "log", "-n1", "--merges", "--fixed-strings", named, "--format=%H", allow=[128]):
         return True
     # Once the session has rejoined, `gc` frees the record of what was sent. It may also have been lost.
-    has_record = ShipmentFolder(dirs.handoff(handoff.id) / "out").is_whole(handoff.shipment)
-    if not is_checkout(copy) or not has_record or (handoff.result and handoff.result.rejoined):
+    has_record = shipments.folder(handoff.id).is_whole(handoff.sent.shipment)
+    if not is_checkout(copy) or not has_record or (handoff.back.result and handoff.back.result.rejoined):
         return False
     # Both sides may have taken the same commits from a remote.
-    old = present(copy, outline(sent(handoff).repos[tree.place]).tips)
+    old = present(copy, outline(shipments.last_sent(handoff).repos[tree.place]).tips)
     own = git(copy, "rev-list", "--first-parent", "HEAD", "--not", "--remotes", *old, "--", allow=[128]).split()
     return any(git(home, "merge-base", id, "HEAD", allow=[1, 128]).strip() == id for id in present(home, own[-1:]))

@@ -10,52 +10,62 @@ from pathlib import Path
 
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff, ReturnResult
+from handoff.core.laptop_record import Handoff, ReturnResult
 from handoff.core.text import some
-from handoff.laptop.inbound import conflicts, memory
+from handoff.laptop.handoffs import shipments
+from handoff.laptop.inbound import fetch, memory
 from handoff.laptop.sessions import briefing
-from handoff.shipment.folder import COMPANIONS, NEW_MEMORY
 from handoff.store import board, fences
 from handoff.store.fences import Fence, FenceKind
 from handoff.system import dirs, files
 
 
-def restore(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
-    """Can be repeated. It fills in the session and how to resume it."""
-    old, folder, cwd = handoff.spec.session, dirs.handoff(handoff.id), Path(home.cwd)
-    before, typed = folder / f"history-before-{handoff.attempt}", dirs.kept(handoff.id) / "history" / "typed.txt"
-    if not before.exists() and agent.sessions.find(old):
-        lines = [] if handoff.rescued and home.forked else agent.history.typed(old, handoff.mark)
-        if lines:
-            export(agent, old, typed.with_name(old))
-            files.write(typed, "".join(f"{line}\n" for line in lines))
-        if not home.forked:
-            export(agent, old, before)
+def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
+    """Import the histories that came home, and fill in the result's session and how to resume it. Can be repeated."""
+    old_id = handoff.spec.session
+    cwd = Path(result.cwd)
+    destination = fetch.destination(handoff)
+    backup = dirs.handoff(handoff.id) / f"history-before-{handoff.back.attempt}"
+    typed = dirs.kept(handoff.id) / "history" / "typed.txt"
+    if not backup.exists() and agent.sessions.find(old_id):
+        if not (handoff.back.rescued and result.forked):
+            _keep_typed(agent, handoff, typed)
+        if not result.forked:
+            export(agent, old_id, backup)
     try:
-        ids = {old: agent.transfer.receive(folder / "history", old, cwd, home.forked)}
+        new_ids = {old_id: destination.import_session(agent, old_id, cwd, result.forked)}
     except Failure:
         # So that `cancel --force` frees a session that is whole.
-        if before.exists():
-            agent.transfer.receive(before, old, Path(handoff.source_cwd))
+        if backup.exists():
+            agent.transfer.receive(backup, old_id, Path(handoff.source_cwd))
         raise
-    ids |= {id: agent.transfer.receive(folder / COMPANIONS / id, id, cwd) for id in handoff.companions}
-    if own := agent.settings.memory(Path(handoff.source_cwd)):
-        memory.add(folder / NEW_MEMORY, own, agent.settings.memory_index, handoff.id)
-    home.session = ids.get(handoff.current, ids[old])
-    home.others = [id for id in ids.values() if id != home.session]
-    settle(agent, handoff, home)
-    if home.others:
-        commands = [f"  {shlex.join(agent.resume_command(id))}" for id in home.others]
-        home.advice += ["The work went on under more than one id. These came home too:", *commands]
+    for companion in handoff.back.fetched.companions:
+        new_ids[companion] = destination.import_companion(agent, companion, cwd)
+    if own_memory := agent.settings.memory(Path(handoff.source_cwd)):
+        memory.add(destination.new_memory, own_memory, agent.settings.memory_index, handoff.id)
+    result.session = new_ids.get(handoff.back.fetched.current, new_ids[old_id])
+    result.others = [id for id in new_ids.values() if id != result.session]
+    make_resumable(agent, handoff, result)
+    if result.others:
+        commands = [f"  {shlex.join(agent.resume_command(id))}" for id in result.others]
+        result.advice += ["The work went on under more than one id. These came home too:", *commands]
     if typed.exists():
-        home.advice.append(
+        result.advice.append(
             f"While the session was away, this reached its history here: {some(typed.read_text().splitlines())}. "
             f"It is not in the workstation's history, and is kept in {dirs.short(typed.parent)}."
         )
 
 
+def _keep_typed(agent: Agent, handoff: Handoff, typed: Path) -> None:
+    """Keep the prompts that reached the laptop's history behind the fence, and beside them that history."""
+    session = handoff.spec.session
+    if prompts := agent.history.typed(session, handoff.sent.mark):
+        export(agent, session, typed.with_name(session))
+        files.write(typed, "".join(f"{prompt}\n" for prompt in prompts))
+
+
 def export(agent: Agent, session: str, folder: Path) -> None:
-    """The folder is there whole, or not at all."""
+    """Export a history into a folder, unless that exists. The folder is there whole, or not at all."""
     if not folder.exists():
         draft = folder.with_name(f"{folder.name}.draft")
         shutil.rmtree(draft, ignore_errors=True)
@@ -63,39 +73,43 @@ def export(agent: Agent, session: str, folder: Path) -> None:
         draft.rename(folder)
 
 
-def settle(agent: Agent, handoff: Handoff, home: ReturnResult) -> None:
+def make_resumable(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
     """Tell each session where it is now, and make the one to go on with the agent's latest."""
-    for session in [*home.others, home.session]:
-        agent.transfer.make_latest(session, Path(home.cwd))
-        note = _note(agent, handoff, home, session, apart=bool(home.overlaps) and not home.rejoined)
-        if home.overlaps and not home.rejoined:
+    is_apart = bool(result.overlaps) and not result.rejoined
+    for session in [*result.others, result.session]:
+        agent.transfer.make_latest(session, Path(result.cwd))
+        note = _note(agent, handoff, result, session, is_apart)
+        if is_apart:
+            # The user may merge the work, and resume the session in the real checkout.
             roots = [tree.source for tree in handoff.spec.worktrees]
-            note["merged"] = _note(agent, handoff, home, session, apart=False) | {"roots": roots}
+            note["merged"] = _note(agent, handoff, result, session, is_apart=False) | {"roots": roots}
         board.write(board.NOTES, agent.name, session, note | {"at": time.time()}, durable=True)
-    home.resume = f"cd {shlex.quote(home.cwd)} && {shlex.join(agent.resume_command(home.session))}"
+    result.resume = f"cd {shlex.quote(result.cwd)} && {shlex.join(agent.resume_command(result.session))}"
     files.flush(Path.home())
-    files.flush(Path(home.cwd))
+    files.flush(Path(result.cwd))
 
 
-def supersede(handoff: Handoff, home: ReturnResult) -> None:
-    """For a session that came back under a new id."""
-    message = f"This is the history from before the handoff. Go on with: {home.resume}"
-    fence = Fence(FenceKind.SUPERSEDED, message=message, successor=home.session)
+def supersede(handoff: Handoff, result: ReturnResult) -> None:
+    """Fence the old history for good, for a session that came back under a new id."""
+    message = f"This is the history from before the handoff. Go on with: {result.resume}"
+    fence = Fence(FenceKind.SUPERSEDED, message=message, successor=result.session)
     fences.put(handoff.spec.agent, handoff.spec.session, fence)
 
 
-def _note(agent: Agent, handoff: Handoff, home: ReturnResult, session: str, apart: bool) -> dict[str, object]:
-    homes, returned = conflicts.homes(handoff), dirs.returned(handoff.id)
-    far = {tree.place: tree.path or "" for tree in handoff.spec.worktrees} | handoff.far_paths
-    paths = {path: str(returned / place if apart else homes.of(place)) for place, path in far.items()}
-    if not apart and home.overlaps:
-        paths |= {str(returned / place): str(homes.of(place)) for place in far}
-    outputs = {handoff.far_outputs: os.fspath(agent.history.outputs(session) or "")}
+def _note(agent: Agent, handoff: Handoff, result: ReturnResult, session: str, is_apart: bool) -> dict[str, object]:
+    """Return what the agent is told, and the paths that have changed. `is_apart` means beside the checkouts."""
+    homes = shipments.homes(handoff)
+    returned = dirs.returned(handoff.id)
+    remote = {tree.place: tree.path or "" for tree in handoff.spec.worktrees} | handoff.back.fetched.paths
+    paths = {path: str(returned / place if is_apart else homes.of(place)) for place, path in remote.items()}
+    if result.overlaps and not is_apart:
+        paths |= {str(returned / place): str(homes.of(place)) for place in remote}
+    agent_paths = {handoff.back.fetched.outputs: os.fspath(agent.history.outputs(session) or "")}
     # The paths of earlier trips led to the workstation's, and now lead here. The laptop's own are valid again.
     valid = [tree.source for tree in handoff.spec.worktrees]
-    if notes := agent.settings.memory(Path(handoff.source_cwd)):
-        valid.append(str(notes))
-        outputs[handoff.far_memory] = str(notes)
-    own = briefing.with_home_forms(dict.fromkeys(valid, ""))
-    moves = briefing.followed({old: new for old, new in handoff.moves.items() if old not in own}, paths | outputs)
-    return {"text": briefing.on_return(handoff, paths), "moves": moves}
+    if own_memory := agent.settings.memory(Path(handoff.source_cwd)):
+        valid.append(str(own_memory))
+        agent_paths[handoff.remote.memory] = str(own_memory)
+    spellings = briefing.with_home_forms(dict.fromkeys(valid, ""))
+    earlier = {old: new for old, new in handoff.sent.moves.items() if old not in spellings}
+    return {"text": briefing.on_return(handoff, paths), "moves": briefing.followed(earlier, paths | agent_paths)}

@@ -1,4 +1,4 @@
-"""Bringing home what the agent has noted on the workstation. Nothing of the laptop's is overwritten."""
+"""Bringing home what the agent has noted in its memory on the workstation. Nothing of the laptop's is overwritten."""
 
 from __future__ import annotations
 
@@ -8,13 +8,24 @@ from handoff.system import files
 
 
 def add(returned: Path, memory: Path, index: str, id: str) -> None:
-    """Can be repeated."""
+    """Add the returned notes to the memory folder. Can be repeated.
+
+    The `index` file gains the lines that it lacks. A note that both sides changed is kept twice, once under the id.
+    """
     for name, path in files.below(returned).items():
-        target, text = memory / name, path.read_text(errors="surrogateescape")
+        target = memory / name
+        text = path.read_text(errors="surrogateescape")
         own = target.read_text(errors="surrogateescape") if target.exists() else ""
         if name == index:
-            new = [line for line in text.splitlines() if line not in own.splitlines()]
-            text = own + "\n" * (bool(new) and own[-1:] not in "\n") + "".join(f"{line}\n" for line in new)
+            text = _with_new_lines(own, text)
         elif not text.startswith(own):
             target = target.with_stem(f"{target.stem}.{id}")
         files.write(target.resolve(), text)
+
+
+def _with_new_lines(own: str, theirs: str) -> str:
+    known = own.splitlines()
+    new = [line for line in theirs.splitlines() if line not in known]
+    if new and own and not own.endswith("\n"):
+        own += "\n"
+    return own + "".join(f"{line}\n" for line in new)

@@ -1,4 +1,7 @@
-"""`back` again, for work that came back beside the checkouts: move the session into them once they have its work."""
+"""Moving a session that came back beside the user's checkouts into them, once they have its work.
+
+A repeated `back` does this, in the command's own process.
+"""
 
 from __future__ import annotations
 
@@ -6,85 +9,104 @@ import shutil
 from pathlib import Path
 
 from handoff.adapters import registry
+from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import OVER, Phase
+from handoff.core.laptop_record import Handoff, ReturnResult
+from handoff.core.phases import OVER, Phase
 from handoff.git import objects
 from handoff.git.combine import Plan
 from handoff.git.run import is_checkout
 from handoff.git.snapshot import Repo
-from handoff.laptop.inbound import conflicts, history, steps
+from handoff.laptop.handoffs import shipments
+from handoff.laptop.inbound import apply, conflicts, fetch, history
 from handoff.shipment.apply import Outcome
 from handoff.shipment.backup_refs import Keeper
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Checkouts
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import dirs, files
+from handoff.system import dirs
 
 
-def rejoin(journal: LaptopJournal, handoff: Handoff) -> Handoff:
-    home, copy = handoff.result, dirs.returned(handoff.id)
-    if home is None or not home.overlaps or home.rejoined:
-        return handoff
-    agent, saved = registry.agent(handoff.spec.agent, handoff.environment), dirs.handoff(handoff.id) / "rejoining"
-    if any(other.phase not in (*OVER, Phase.STANDBY) for other in journal.of_session(agent.name, home.session)):
-        return handoff
-    agent.sessions.unload(home.session)
-    session = agent.sessions.find(home.session)
+def move_into_checkout(journal: LaptopJournal, handoff: Handoff) -> None:
+    """Move the session, if it lies beside the checkouts and its work has been merged or no longer overlaps."""
+    result = handoff.back.result
+    if result is None or not result.overlaps or result.rejoined:
+        return
+    agent = registry.agent(handoff.spec.agent, handoff.environment)
+    if any(other.phase not in (*OVER, Phase.STANDBY) for other in journal.of_session(agent.name, result.session)):
+        return
+    copy = dirs.returned(handoff.id)
+    agent.sessions.unload(result.session)
+    session = agent.sessions.find(result.session)
     if session and session.state.live and Path(session.cwd).is_relative_to(copy):
         message = f"The session is open in {dirs.short(session.cwd)}."
         raise Failure("session_open", message, f"Quit {agent.label} there, then run `handoff back {handoff.id}` again.")
-    with files.locked(dirs.state() / "landing.lock"):
-        found = _snapshots(handoff)
-        # The user may have cleared the overlap instead, as by going back to their branch.
-        if not conflicts.was_pulled(handoff) and _is_as_it_came(handoff, found):
-            outcome = steps.apply_work(handoff)
+    with apply.checkouts_lock():
+        copies = _read_copies(handoff)
+        # The user may have cleared the overlap instead of merging, as by going back to their branch.
+        if not conflicts.was_pulled(handoff) and _is_as_it_came(handoff, copies):
+            outcome = apply.apply_work(handoff)
         else:
-            outcome = Outcome(home.overlaps)
+            outcome = Outcome(result.overlaps)
         if outcome.overlaps and conflicts.unmerged(handoff):
-            return handoff
-        home.cwd, home.rejoined = handoff.source_cwd, True
-        home.advice = _keep_the_rest(handoff, found) if outcome.overlaps else outcome.remarks
-        home.advice.append(f"The session is in your checkout again. Its copy stays in {dirs.short(copy)}.")
-        # A cut run may have deleted the session to import it again.
-        if saved.exists() and session:
-            shutil.rmtree(saved)
-        for id in [*home.others, home.session]:
-            if (saved / id).exists() or ((each := agent.sessions.find(id)) and not each.state.live):
-                history.export(agent, id, saved / id)
-                agent.transfer.receive(saved / id, id, Path(home.cwd))
-        history.settle(agent, handoff, home)
-        if home.forked and not handoff.rescued:
-            history.supersede(handoff, home)
-        with journal.edit(handoff.id) as record:
-            record.result = home
-        shutil.rmtree(saved, ignore_errors=True)
-    return record
+            return
+        result.cwd = handoff.source_cwd
+        result.rejoined = True
+        result.advice = _keep_the_rest(handoff, copies) if outcome.overlaps else outcome.remarks
+        result.advice.append(f"The session is in your checkout again. Its copy stays in {dirs.short(copy)}.")
+        exports = dirs.handoff(handoff.id) / "rejoining"
+        # A run that was cut may have deleted the session to import it again. Only then are its exports needed.
+        if session:
+            shutil.rmtree(exports, ignore_errors=True)
+        _import_in_checkout(agent, result, exports)
+        history.make_resumable(agent, handoff, result)
+        if result.forked and not handoff.back.rescued:
+            history.supersede(handoff, result)
+        journal.record_result(handoff.id, result)
+        shutil.rmtree(exports, ignore_errors=True)
 
 
-def _snapshots(handoff: Handoff) -> Checkouts:
-    root = dirs.returned(handoff.id)
-    came = next(iter(steps.staged(handoff).shipments.manifests()), Shipment(1))
-    found = Checkouts.arrived(root, [tree.place for tree in handoff.spec.worktrees], came)
-    found.snapshots()
-    return found
+def _import_in_checkout(agent: Agent, result: ReturnResult, exports: Path) -> None:
+    """Export each of the sessions that is not open, and import it again for its new folder."""
+    for id in [*result.others, result.session]:
+        session = agent.sessions.find(id)
+        if (exports / id).exists() or (session and not session.state.live):
+            history.export(agent, id, exports / id)
+            agent.transfer.receive(exports / id, id, Path(result.cwd))
 
 
-def _is_as_it_came(handoff: Handoff, found: Checkouts) -> bool:
-    digests = {place: checkout.digest() for place, _, checkout in found.last}
-    return any(came.digests == digests for came in steps.staged(handoff).shipments.manifests())
+def _shipments_home(handoff: Handoff) -> list[Shipment]:
+    return fetch.destination(handoff).unpacker.shipments.manifests()
 
 
-def _keep_the_rest(handoff: Handoff, found: Checkouts) -> list[str]:
-    """What a merge does not bring: other branches, stashes, ignored files, and worktrees of the session's own."""
-    links, homes, remarks = found.links(), conflicts.homes(handoff), []
+def _read_copies(handoff: Handoff) -> Checkouts:
+    """Return the checkouts in `returned/ID`, as they are now."""
+    came = next(iter(_shipments_home(handoff)), Shipment(1))
+    copies = Checkouts.arrived(dirs.returned(handoff.id), [tree.place for tree in handoff.spec.worktrees], came)
+    copies.snapshots()
+    return copies
+
+
+def _is_as_it_came(handoff: Handoff, copies: Checkouts) -> bool:
+    digests = {place: checkout.digest() for place, _, checkout in copies.last}
+    return any(came.digests == digests for came in _shipments_home(handoff))
+
+
+def _keep_the_rest(handoff: Handoff, copies: Checkouts) -> list[str]:
+    """Keep what a merge does not bring: other branches, stashes, ignored files, and the session's own worktrees."""
+    links = copies.links()
+    homes = shipments.homes(handoff)
     keeper = Keeper(handoff.id, dirs.kept(handoff.id), links)
-    for place, copy, theirs in found.last:
-        for home in filter(is_checkout, (homes.of(place), homes.of(links.get(place, place)))):
-            mine = Repo(home)
-            ours = mine.snapshot(theirs.files, lenient=True)
-            objects.link(mine.common, copy.common)
-            keeper.session(place, copy, theirs, mine, ours, Plan(ours, ours))
-            remarks += keeper.remarks(place, mine, Plan(ours, ours), len(found.last) > 1)
-            break
+    remarks = []
+    for place, copy, theirs in copies.last:
+        # A worktree that the session made has no home yet, so its repo keeps it.
+        home = next(filter(is_checkout, (homes.of(place), homes.of(links.get(place, place)))), None)
+        if home is None:
+            continue
+        repo = Repo(home)
+        ours = repo.snapshot(theirs.files, lenient=True)
+        objects.link(repo.common, copy.common)
+        unchanged = Plan(ours, ours)
+        keeper.session(place, copy, theirs, repo, ours, unchanged)
+        remarks += keeper.remarks(place, repo, unchanged, len(copies.last) > 1)
     return remarks + keeper.folder_remarks()

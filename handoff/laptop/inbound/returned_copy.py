@@ -19,21 +19,22 @@ from handoff.adapters import registry
 from handoff.adapters.base.agent import Agent
 from handoff.adapters.base.folders import main_checkout_of
 from handoff.core.errors import Failure, explain
+from handoff.core.laptop_record import Handoff
 from handoff.core.overlay import merged, with_paths
-from handoff.core.records import Handoff
 from handoff.core.text import some
 from handoff.git import backup, objects
 from handoff.git.run import is_checkout
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
-from handoff.laptop.inbound import conflicts
+from handoff.laptop.handoffs import shipments
 from handoff.shipment.folder import Shipment
 from handoff.system import dirs, files
 
 
 def set_up(agent: Agent, handoff: Handoff, back: Shipment) -> list[str]:
     """Copy the local files of every agent, and then this agent's trust. Return what the user should know of it."""
-    homes, top = conflicts.homes(handoff), dirs.returned(handoff.id)
+    homes = shipments.homes(handoff)
+    top = dirs.returned(handoff.id)
     originals = {}
     for place in back.repos:
         # A worktree that the session added is set up like the checkout that it belongs to.

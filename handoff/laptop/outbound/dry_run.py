@@ -1,4 +1,4 @@
-"""What a handoff would take, leave and refuse. Nothing is fenced or sent."""
+"""Finding out what a handoff would take, leave and refuse. Nothing is fenced or sent."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from handoff.system import dirs
 
 @dataclass(frozen=True)
 class Finding:
+    """One row of `start --dry-run`: a history, a repo, a file or an item of the set-up."""
+
     kind: str
     name: str
     source: str
@@ -31,14 +33,17 @@ class Finding:
 
 
 def findings(session: Session, workstation: str, without: list[str]) -> tuple[list[Finding], Notice | None]:
-    agent, chosen = registry.agent(session.agent, session.environment), settings.load()
-    placed = layout.with_worktrees(layout.of(Path(session.cwd).resolve(), chosen, None, None), agent, session.id)
+    """List what would become of each part of a session, and return the error that `start` would end in."""
+    agent = registry.agent(session.agent, session.environment)
+    chosen = settings.load()
+    placed = layout.with_worktrees(layout.around(Path(session.cwd).resolve(), chosen, None, None), agent, session.id)
     plan = Plan(agent, replace(session, cwd=placed.cwd), placed.worktrees, without + chosen.at(workstation).without)
     with Link(workstations.choose(workstation)) as link:
         plan.ask(link)
     found = [Finding("history", f"history:{session.id}", agent.label, TRAVELS, agent.history.size(session.id))]
     for tree in placed.worktrees:
-        (repo := Repo(Path(tree.source))).snapshot(lenient=True)
+        repo = Repo(Path(tree.source))
+        repo.snapshot(lenient=True)
         found.append(Finding("repo", f"repo:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes))
         for name in warnings.ignored_but_needed([repo], agent.settings.carried + plan.carried()):
             found.append(Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it"))
@@ -47,4 +52,5 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
         found.append(
             Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays, entry.secrets)
         )
-    return found, refusal.notice if (refusal := plan.refusal()) else None
+    refusal = plan.refusal()
+    return found, refusal.notice if refusal else None

@@ -1,4 +1,4 @@
-"""`handoff new`: a session with no turn yet is made here, and leaves as any other does."""
+"""Beginning a task on the workstation: a session with no turn yet is made here, and leaves as any other does."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from pathlib import Path
 from handoff.adapters import installed, registry
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.text import one_line
 from handoff.git.run import top_level
 from handoff.laptop.outbound.begin import StartOptions, start_one
@@ -20,13 +20,16 @@ from handoff.store.laptop_journal import LaptopJournal
 
 
 def begin(journal: LaptopJournal, name: str | None, options: StartOptions) -> Handoff:
+    """Make a session of the named agent in the current folder, and begin its handoff."""
     caller.require_user("begin a task on the workstation")
-    cwd, title = Path.cwd().resolve(), one_line((options.prompt or "").strip().partition("\n")[0], 80)
+    cwd = Path.cwd().resolve()
+    title = one_line((options.prompt or "").strip().partition("\n")[0], 80)
     # So that a folder which cannot travel gets no session.
-    layout.of(cwd, settings.load(), options.group, None)
+    layout.around(cwd, settings.load(), options.group, None)
     agent = _named(name) if name else _last_used(cwd)
     agent.program.require()
-    session = agent.sessions.find(id := agent.transfer.create(cwd, title))
+    id = agent.transfer.create(cwd, title)
+    session = agent.sessions.find(id)
     try:
         if session is None:
             raise Failure("agent_failed", f"{agent.label} did not take a new session.", "Begin it in the agent itself.")
@@ -36,7 +39,7 @@ def begin(journal: LaptopJournal, name: str | None, options: StartOptions) -> Ha
         raise
 
 
-def tidy(handoff: Handoff) -> None:
+def erase_if_unused(handoff: Handoff) -> None:
     """Take the empty session out again if it never ran anywhere."""
     if handoff.phase is Phase.ENDED and not handoff.granted:
         with suppress(Failure):
@@ -44,7 +47,7 @@ def tidy(handoff: Handoff) -> None:
 
 
 def _named(name: str) -> Agent:
-    """Two major versions may share a program's name, which then stands for the one that is installed."""
+    """Return the agent of this name. Two major versions may share a program's name, which means the installed one."""
     named = [agent for agent in reversed(registry.agents()) if name in (agent.name, agent.program.word)]
     if not named:
         names = ", ".join(sorted(info.name for info in registry.INFOS))
@@ -53,6 +56,7 @@ def _named(name: str) -> Agent:
 
 
 def _last_used(cwd: Path) -> Agent:
+    """Return the agent that was last used in this folder, or else in its repo."""
     root = top_level(cwd) or cwd
     here = [each for each in discovery.recent(200) if Path(each.cwd).resolve().is_relative_to(root)]
     if not here:

@@ -1,23 +1,24 @@
-"""The process that sends old commits after the verdict. If it is cut, the next command starts it again."""
+"""The process that sends old commits after a `--shallow` verdict. If it is cut, the next command starts it again."""
 
 from __future__ import annotations
 
 import shutil
 import time
+from collections.abc import Callable
 
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import GOING_OUT, Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import GOING_OUT, Phase
 from handoff.git import shallow
-from handoff.laptop.handoffs import progress, workers
-from handoff.laptop.inbound import conflicts
+from handoff.laptop.handoffs import shipments, workers
+from handoff.laptop.handoffs.progress import Reporter
 from handoff.link.client import Link
 from handoff.shipment.folder import Shipment, ShipmentFolder
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import dirs, files, retry
-from handoff.transfer import copying
+from handoff.system import files, logs, retry
+from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 
 _TRIES = 6
 
@@ -27,48 +28,61 @@ class _NotWanted(Exception):
 
 
 def main(id: str) -> None:
+    """Send a handoff's old commits, unless another process does."""
+    logs.to_output()
     journal = LaptopJournal.open()
-    if files.claim(workers.older_lock(id)) is None or not (handoff := journal.get(id)).owes_commits:
+    if files.claim(workers.older_lock(id)) is None:
         return
-    reporter, older = progress.Reporter(id, "older"), ShipmentFolder(dirs.handoff(id) / "older")
+    handoff = journal.get(id)
+    if not handoff.sent.owes_commits:
+        return
+    reporter = Reporter(id, "older")
+    older = shipments.folder(id, messages.OLDER)
 
-    def give_way(*_: int) -> None:
-        """To handoffs that the user is waiting for."""
-        while any(other.phase in GOING_OUT for other in journal.unfinished()):
-            time.sleep(0.5)
-        if journal.get(id).phase is not Phase.RUNNING:
-            raise _NotWanted
+    def show(sent: int, total: int) -> None:
+        reporter.trouble(None)
+        reporter.bytes(sent, total)
+        _give_way(journal, id)
 
-    reporter.watch = give_way
     try:
-        give_way()
+        _give_way(journal, id)
         _pack(handoff, older)
-        retry.despite(Failure, lambda _: _send(handoff, older, reporter), _TRIES, 1)
+        retry.despite(Failure, lambda _: _send(handoff, older, show), _TRIES, 1)
     except Failure as failure:
         reporter.trouble(failure.notice)
     except _NotWanted:
         pass
     else:
-        with journal.edit(id) as record:
-            record.owes_commits = False
+        journal.record_older_commits_sent(id)
         shutil.rmtree(older.folder)
 
 
+def _give_way(journal: LaptopJournal, id: str) -> None:
+    """Leave the link to the handoffs that the user is waiting for, and stop if this one is no longer away."""
+    while any(other.phase in GOING_OUT for other in journal.unfinished()):
+        time.sleep(0.5)
+    if journal.get(id).phase is not Phase.RUNNING:
+        raise _NotWanted
+
+
 def _pack(handoff: Handoff, older: ShipmentFolder) -> None:
+    """Pack the commits below each cut, unless an earlier process has."""
     if older.numbers():
         return
-    sent, shipment = conflicts.sent(handoff), Shipment(1)
+    sent = shipments.last_sent(handoff)
+    shipment = Shipment(1)
     for place in sent.cuts:
         if (cut := sent.cut(place)) and place in sent.repos:
-            shipment.packs[name := f"1.{len(shipment.packs)}.pack"] = place
+            name = f"1.{len(shipment.packs)}.pack"
+            shipment.packs[name] = place
             with files.replacing(older.path(name)) as output:
-                shallow.pack_rest(conflicts.homes(handoff).of(place), cut, sent.have[place], output)
+                shallow.pack_rest(shipments.homes(handoff).of(place), cut, sent.have[place], output)
     older.seal(shipment)
 
 
-def _send(handoff: Handoff, older: ShipmentFolder, reporter: progress.Reporter) -> None:
+def _send(handoff: Handoff, older: ShipmentFolder, show: Callable[[int, int], None]) -> None:
     with Link(workstations.choose(handoff.workstation)) as link:
-        held, last = link.send(messages.Held(handoff.id, older=True)), messages.Deepen(handoff.id)
-        if not link.call(last):
-            reporter.trouble(None)
-            copying.upload(link, handoff.id, older, older.sealed_sizes(), held.result(), reporter, last, True).result()
+        # An earlier try may have lost only the last reply.
+        if not link.call(messages.Deepen(handoff.id)):
+            copy(LocalFolder(older), RemoteFolder(link, handoff.id, messages.OLDER), older.sealed_sizes(), show)
+            link.call(messages.Deepen(handoff.id))

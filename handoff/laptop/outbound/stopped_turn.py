@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 
 from handoff.adapters.base.agent import Agent
 from handoff.core import status
 from handoff.core.conversation import LogKind
 from handoff.core.errors import Failure, Notice
-from handoff.core.records import DEFAULT_PROMPT, Handoff
-from handoff.core.states import Pending
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Pending
+from handoff.core.records import DEFAULT_PROMPT
+from handoff.core.states import will_begin_afresh
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.store import board
-from handoff.store.laptop_journal import will_begin_afresh
 from handoff.system import retry
 
 # A turn that the fence has just cut short may take a moment to end.
@@ -37,27 +39,25 @@ _RESUMED = Notice(
 
 def go_on(context: StepContext, handoff: Handoff) -> None:
     """Once the fence is lifted: continue the turn that it ended, or warn that the turn was stopped."""
-    if handoff.turn_mark is None or will_begin_afresh(handoff):
+    if handoff.turn.mark is None or will_begin_afresh(handoff):
         return
-    agent, session = context.agent, handoff.spec.session
+    agent = context.agent
+    session = handoff.spec.session
     is_idle = retry.until(lambda: not agent.sessions.state(session).busy, SETTLE_SECONDS, 0.1)
-    was_stopped = is_idle and not _ended_by_itself(agent, handoff, handoff.turn_mark)
+    was_stopped = is_idle and not _ended_by_itself(agent, handoff, handoff.turn.mark)
+    warnings = [_stopped(agent, handoff)] if was_stopped else []
     # Recorded before the prompt is given, so that a worker which is revived does not give it again.
-    with context.journal.edit(handoff.id) as record:
-        record.turn_mark = None
-        if was_stopped:
-            record.warnings.append(stopped := _stopped(agent, handoff))
+    context.journal.record_stopped_turn(handoff.id, replace(handoff.turn, mark=None), *warnings)
     # After `cancel --force` the workstation may still be running the session.
     may_run_there = handoff.granted and handoff.pending is Pending.REVOKE
     if was_stopped and not may_run_there and _give_prompt(agent, session):
-        with context.journal.edit(handoff.id) as record:
-            record.warnings = [_RESUMED if warning == stopped else warning for warning in record.warnings]
+        context.journal.warn(handoff.id, _RESUMED, in_place_of="turn_stopped")
 
 
 def _ended_by_itself(agent: Agent, handoff: Handoff, mark: int) -> bool:
     """Return whether the model gave its final answer, and had no call ended or refused by the fence since `mark`."""
     session = handoff.spec.session
-    if handoff.tool_interrupted:
+    if handoff.turn.tool_interrupted:
         return False
     # A history that cannot be read shows no final answer.
     with suppress(Failure, OSError):
@@ -65,17 +65,19 @@ def _ended_by_itself(agent: Agent, handoff: Handoff, mark: int) -> bool:
         # A prompt that the fence blocked leaves the same words in the history, and stops no turn.
         if LogKind.TOOL in since and any(agent.history.texts(session, status.FENCE_OPENING, mark)):
             return False
-        last_kind, last_start, start = None, 0, 0
+        last_kind = None
+        last_start = start = 0
         for entries, end in agent.history.log(session, 0):
             if entries:
-                last_kind, last_start = entries[-1].kind, start
+                last_kind = entries[-1].kind
+                last_start = start
             start = end or start
         return last_kind is LogKind.ANSWER and agent.history.answer(session, last_start).finished
     return False
 
 
 def _give_prompt(agent: Agent, session: str) -> bool:
-    """Return whether a new turn has begun."""
+    """Give the session the prompt to go on, and return whether a new turn has begun."""
     try:
         if not agent.sessions.state(session).live:
             return False
@@ -97,6 +99,7 @@ def _give_prompt(agent: Agent, session: str) -> bool:
 
 
 def _stopped(agent: Agent, handoff: Handoff) -> Notice:
+    """Return the warning that says how to go on by hand."""
     session = handoff.spec.session
     hint = f'To go on, type "continue" in {agent.label}.'
     if not agent.sessions.state(session).live:

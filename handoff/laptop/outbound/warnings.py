@@ -1,20 +1,23 @@
-"""What the laptop can tell will be missed once it is gone."""
+"""Finding what a session will miss on the workstation, as far as the laptop can tell, and warning of it."""
 
 from __future__ import annotations
 
 import fnmatch
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Notice
-from handoff.core.records import Handoff, HandoffSpec, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.records import HandoffSpec, Worktree
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
 from handoff.git import config, signing
 from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
+from handoff.laptop.overlay.plan import Plan
 from handoff.shipment.packer import Snapshot
 from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
@@ -32,6 +35,7 @@ _LOOKS_NEEDED = (
     "secrets.*",
     "*.pem",
 )
+# A folder of dependencies, the file that shows which installer made it, and the command that makes it again.
 _INSTALLERS = (
     ("node_modules", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
     ("node_modules", "yarn.lock", "yarn install"),
@@ -47,7 +51,23 @@ _SEARCHED_HISTORY_BYTES = 20_000_000
 _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{2,5})")
 
 
+@dataclass(frozen=True)
+class Staying:
+    """What a session may need, and does not take along."""
+
+    ignored_files: list[str]
+    # Its jobs, and whatever else its agent cannot move.
+    work: list[str]
+
+
+def find_staying(agent: Agent, session: str, repos: list[Repo], plan: Plan) -> Staying:
+    """Return what a fenced session leaves on the laptop."""
+    ignored = ignored_but_needed(repos, agent.settings.carried + plan.carried())
+    return Staying(ignored, jobs(agent, session) + agent.sessions.left_behind(session))
+
+
 def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]:
+    """List the ignored files that look like settings or secrets. Those that the set-up has `carried` are left out."""
     found = []
     for repo in repos:
         for name in repo.ignored():
@@ -58,6 +78,7 @@ def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]
 
 
 def filters_in_use(snapshots: list[Snapshot]) -> list[str]:
+    """List the configured git filters that a repo's attributes name."""
     found: set[str] = set()
     for _, repo, checkout in snapshots:
         if configured := config.filters(repo.settings):
@@ -73,6 +94,7 @@ def signed_repos(snapshots: list[Snapshot]) -> list[str]:
 
 
 def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
+    """Return the port of each service on the laptop that the agent's settings name, by a description of it."""
     texts = {dirs.short(path): path.read_bytes() for path in agent.settings.config_files(cwd) if path.is_file()}
     texts |= {
         name: os.fsencode(value) for name, value in agent.program.environment.items() if name.endswith("_BASE_URL")
@@ -84,6 +106,7 @@ def local_services(agent: Agent, cwd: Path) -> dict[str, int]:
 
 
 def jobs(agent: Agent, session: str) -> list[str]:
+    """List the commands that the session's tools have left running, without handoff's own."""
     found = agent.sessions.jobs(session)
     ours = {
         process.pid
@@ -96,12 +119,13 @@ def jobs(agent: Agent, session: str) -> list[str]:
     return [one_line(" ".join(process.argv), 80) for process in found if process.pid not in {*ours, *parents}]
 
 
-def dropped_question(question: str) -> Notice:
-    message = f"The agent was waiting for your answer, and the question was withdrawn: {one_line(question, 300)}"
-    return Notice("question_dropped", message, "Nothing was approved. The agent has been told, and may ask again.")
+def before_fence(agent: Agent, handoff: Handoff, repos: list[Repo]) -> list[Notice]:
+    """List the warnings that the repos and the prompts give, which need no fence."""
+    return unmatched_includes(repos) + no_setup(handoff.spec.worktrees) + named_files(agent, handoff)
 
 
 def unmatched_includes(repos: list[Repo]) -> list[Notice]:
+    """Warn of the lines in the repos' include files that match nothing."""
     lines = [f"{line!r} in {repo.root.name}" for repo in repos for line in repo.unmatched_includes()]
     message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
     hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
@@ -109,13 +133,14 @@ def unmatched_includes(repos: list[Repo]) -> list[Notice]:
 
 
 def named_files(agent: Agent, handoff: Handoff) -> list[Notice]:
-    """Files outside the repos that the user's prompts name."""
-    session, roots = handoff.spec.session, [tree.source for tree in handoff.spec.worktrees]
+    """Warn of files outside the repos that the user's prompts name."""
+    session = handoff.spec.session
+    roots = [tree.source for tree in handoff.spec.worktrees]
     typed = agent.history.typed(session, 0) if agent.history.size(session) < _SEARCHED_HISTORY_BYTES else []
     pattern = rf"(?:~|{re.escape(str(Path.home()))})/[^.\s](?:\\ |[^\s'\"`,;)])*"
     named = {
         name.rstrip(".:?!").replace("\\ ", " ")
-        for text in (*typed, handoff.prompt)
+        for text in (*typed, handoff.request.prompt)
         for name in re.findall(pattern, text)
     }
     paths = [path for path in map(os.path.expanduser, sorted(named)) if os.path.isfile(path)]
@@ -125,7 +150,7 @@ def named_files(agent: Agent, handoff: Handoff) -> list[Notice]:
 
 
 def no_setup(worktrees: list[Worktree]) -> list[Notice]:
-    """Dependencies that stay, with nothing to make them there."""
+    """Warn of a folder of dependencies that stays, if no `setup` makes it on the workstation."""
     for root in (Path(tree.source) for tree in worktrees if not tree.setup):
         for folder, lock, command in _INSTALLERS:
             if (root / folder).is_dir() and (root / lock).exists() and git(root, "check-ignore", folder, allow=[1]):
@@ -137,27 +162,26 @@ def no_setup(worktrees: list[Worktree]) -> list[Notice]:
     return []
 
 
-def before_leaving(
-    agent: Agent, spec: HandoffSpec, profile: Profile, ignored: list[str], left: list[str]
-) -> list[Notice]:
+def before_leaving(agent: Agent, spec: HandoffSpec, profile: Profile, staying: Staying) -> list[Notice]:
+    """List the warnings about a fenced session: that it will stop to ask, and what it leaves behind."""
     found = []
     if mode := agent.settings.will_ask(profile):
         message = f"The session's permission mode ({mode}) will stop and ask, with nobody there to answer."
         hears = "`notify` will tell you of it." if spec.notify else "Set `notify` to hear of it."
         found.append(Notice("will_ask", message, f"{hears} `handoff answer` answers it."))
-    if ignored:
-        message = f"Ignored files that look needed stay on the laptop: {some(ignored)}."
+    if staying.ignored_files:
+        message = f"Ignored files that look needed stay on the laptop: {some(staying.ignored_files)}."
         found.append(Notice("ignored_files_stay", message, f"To take them along, name them in {INCLUDE_FILE}."))
-    if left:
-        message = f"This stays on the laptop: {some(left)}."
+    if staying.work:
+        message = f"This stays on the laptop: {some(staying.work)}."
         found.append(
             Notice("jobs_left_behind", message, "The agent has been told. Start it again there if it is needed.")
         )
     return found
 
 
-def sharing(journal: LaptopJournal, handoff: Handoff) -> Notice | None:
-    """Other sessions that worked in the same checkout, and from now on will not see this one's edits."""
+def shared_checkout(journal: LaptopJournal, handoff: Handoff) -> Notice | None:
+    """Warn if other sessions worked in the same checkout, and from now on will not see this one's edits."""
     sources = {tree.source for tree in handoff.spec.worktrees}
     others = [
         other.spec.title or other.spec.session

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.laptop_record import Handoff, RefusedLimit
 from handoff.core.overlay import Manifest
 from handoff.core.readback import Readback
-from handoff.core.records import Handoff
-from handoff.core.session import Session
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.overlay.verification import Verification
@@ -18,50 +16,61 @@ from handoff.link.client import Link
 class Delivery:
     """What one worker knows of its handoff's overlay."""
 
-    def __init__(self, context: StepContext, session_of: Callable[[Handoff], Session]) -> None:
-        self._context, self._session_of = context, session_of
-        # As the workstation has it, if this worker knows, and as it was when it was last read back.
+    def __init__(self, context: StepContext) -> None:
+        self._context = context
+        # What the workstation has, if this worker knows.
         self._manifest: Manifest | None = None
-        self._verified: tuple[Manifest | None, Verification] | None = None
+        # The last readback, and what the workstation had then.
+        self._verification: Verification | None = None
+        self._verified_manifest: Manifest | None = None
         # Limits that turned out not to hold, and that the user had waived.
         self._waived: list[str] = []
 
     def begin(self, handoff: Handoff) -> None:
-        """A standby may have left an overlay there. Any other handoff starts with none."""
-        self._manifest = None if handoff.prepared else Manifest()
+        """Forget what was sent. A standby may have left an overlay there, and any other handoff starts with none."""
+        self._manifest = None if handoff.standby.prepared else Manifest()
 
     def plan(self, handoff: Handoff) -> Plan:
-        agent, session = self._context.agent, self._session_of(handoff)
-        return Plan(agent, session, handoff.spec.worktrees, handoff.without + self._waived)
+        """Return what of the session's set-up would travel now."""
+        without = handoff.request.without + self._waived
+        return Plan(self._context.agent, self._context.session(handoff), handoff.spec.worktrees, without)
 
     def send(self, link: Link, handoff: Handoff, plan: Plan) -> None:
         """Send what has changed, or refuse a limit that cannot travel."""
+        # Until the handoff is admitted, the workstation may free a file that it has just said it holds.
+        if not (self._try_to_send(link, handoff, plan) or self._try_to_send(link, handoff, plan)):
+            message = f"Files of the session's set-up keep disappearing on {handoff.workstation}."
+            raise Failure("io_error", message, "Check what deletes ~/.local/state/handoff/overlay-files there.")
+
+    def _try_to_send(self, link: Link, handoff: Handoff, plan: Plan) -> bool:
         plan.ask(link)
         self._require_limits(plan)
         manifest, blobs = plan.pack()
         if manifest != self._manifest:
             request = messages.PutOverlay(handoff.spec, manifest, list(map(len, blobs.values())))
-            link.send(request, b"".join(blobs.values())).result()
+            if not link.send(request, b"".join(blobs.values())).result():
+                return False
             self._manifest = manifest
+        return True
 
     def verify(self, link: Link, handoff: Handoff, plan: Plan, readback: Readback | None = None) -> None:
         """Judge a plan that was sent by a readback, and refuse a limit that does not hold.
 
         Without one, the last serves if the overlay has not changed since.
         """
-        if readback is None and (self._verified is None or self._verified[0] != self._manifest):
-            readback = link.call(messages.Ready(handoff.id, busy=False))
-        if readback is not None:
-            self._verified = (self._manifest, Verification(self._context.agent, self._session_of(handoff), readback))
-        assert self._verified
-        waived = plan.judge(self._verified[1].fault)
+        if readback is not None or self._verification is None or self._verified_manifest != self._manifest:
+            readback = readback or link.call(messages.Ready(handoff.id, busy=False))
+            self._verification = Verification(self._context.agent, self._context.session(handoff), readback)
+            self._verified_manifest = self._manifest
+        waived = plan.judge(self._verification.fault)
         self._require_limits(plan)
         if waived:
             self._waived += waived
             self.send(link, handoff, plan)
 
     def _require_limits(self, plan: Plan) -> None:
+        """Refuse the handoff if a limit cannot hold, and record which."""
         if refusal := plan.refusal():
-            with self._context.journal.edit(self._context.id) as record:
-                record.refused = [[entry.item.name, entry.digest, *entry.secrets] for entry in plan.of(REFUSED)]
+            limits = [RefusedLimit(entry.item.name, entry.digest, entry.secrets) for entry in plan.of(REFUSED)]
+            self._context.journal.record_refused(self._context.id, limits)
             raise refusal

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import tenacity
+
 from handoff.core.errors import LinkLost
 from handoff.core.messages import R, Request
 from handoff.link.client import Link
 from handoff.store import settings, workstations
 
 
-class Contact:
+class RemoteEndpoint:
+    """Answers requests by sending them to the workstation of this name."""
+
     def __init__(self, name: str) -> None:
         self._workstation = workstations.choose(name)
-        self._link, self._reached = Link(self._workstation), False
+        self._link = Link(self._workstation)
+        self._reached = False
 
     def call(self, request: Request[R]) -> R:
+        """Return the reply to a request, and wait `link_seconds` for a lost link to come back."""
         try:
             return self._try(request)
         except LinkLost:
             # A workstation that has never answered is most likely not there.
             if not self._reached:
                 raise
-        import tenacity
-
         reply: R = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(LinkLost),
             wait=tenacity.wait_exponential(0.2, max=3),
@@ -38,4 +42,5 @@ class Contact:
         return self._link.call(request)
 
     def close(self) -> None:
+        """Log out."""
         self._link.close()

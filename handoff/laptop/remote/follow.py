@@ -1,116 +1,114 @@
-"""Reading how handoffs stand. Nothing here decides anything: closing a watcher changes nothing."""
+"""Reading how handoffs stand, once or as they move. It only reads, so closing a watcher changes nothing."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from handoff.core.errors import Failure, Notice
-from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import AT_REST, Phase
 from handoff.core.status import View
 from handoff.laptop.handoffs import progress, workers
+from handoff.laptop.remote.status_poll import StatusPoll
+from handoff.laptop.sessions import fence_health
 from handoff.store.laptop_journal import LaptopJournal
-
-if TYPE_CHECKING:
-    from handoff.laptop.remote.status_poll import Inquiry
 
 _REVIVE_SECONDS = 1.0
 _ASK_SECONDS = 0.7
+# An older report is too old for a verdict.
+_FRESH_SECONDS = 10
 
 
 def view(handoff: Handoff, stale: bool = False) -> View:
+    """Return a handoff with its worker's progress, without asking the workstation."""
     shown = progress.read(handoff.id)
     if handoff.phase in AT_REST:
-        shown.step, shown.trouble, shown.advice = "", None, None
-    older = progress.read(handoff.id, "older") if handoff.owes_commits and handoff.phase is Phase.RUNNING else None
+        shown.step = ""
+        shown.trouble = shown.advice = None
+    is_owing = handoff.sent.owes_commits and handoff.phase is Phase.RUNNING
+    older = progress.read(handoff.id, "older") if is_owing else None
     return View(handoff, shown, stale or shown.trouble is not None, older)
 
 
-def _has_settled(view: View) -> bool:
-    is_level = view.handoff.phase is Phase.STANDBY and not view.progress.behind and view.progress.level
-    return bool(is_level) or view.handoff.phase in AT_REST or stuck(view.handoff)
+def ask(journal: LaptopJournal, ids: list[str], poll: StatusPoll | None = None) -> list[View]:
+    """Return the handoffs with the workstations' answers of now, where they can be had, and check their fences."""
+    if poll is None:
+        with StatusPoll(journal) as own_poll:
+            return ask(journal, ids, own_poll)
+    handoffs = [journal.get(id) for id in ids]
+    to_ask = [handoff for handoff in handoffs if _needs_asking(handoff)]
+    # The logins go on while the fences are checked.
+    poll.links([handoff.workstation for handoff in to_ask])
+    unfenced = {handoff.id: fence_health.problem(handoff) for handoff in handoffs if handoff.phase is Phase.RUNNING}
+    failures = poll.refresh(to_ask)
+    views = [view(journal.get(id), stale=id in failures) for id in ids]
+    for each in views:
+        if each.handoff.phase is Phase.RUNNING:
+            each.unfenced = unfenced.get(each.handoff.id)
+        if each.handoff.id in failures:
+            each.progress.trouble = failures[each.handoff.id].notice
+    return views
 
 
 def _needs_asking(handoff: Handoff) -> bool:
     # The end of a standby is not worth a wait for the workstation, which also gives it up by itself.
-    return handoff.phase is Phase.RUNNING or (handoff.pending is not None and not handoff.spec.standby)
-
-
-def _inquiry(journal: LaptopJournal) -> Inquiry:
-    from handoff.laptop.remote.status_poll import Inquiry
-
-    return Inquiry(journal)
-
-
-def _fence_problem(handoff: Handoff) -> Notice | None:
-    # With nothing away, `status` loads no adapter.
-    from handoff.laptop.sessions import fence_health
-
-    return fence_health.problem(handoff)
-
-
-def ask(journal: LaptopJournal, ids: list[str], inquiry: Inquiry | None = None) -> list[View]:
-    """With the workstations' answers of now, where they can be had."""
-    handoffs = [journal.get(id) for id in ids]
-    stale: dict[str, Failure] = {}
-    unfenced = {handoff.id: _fence_problem(handoff) for handoff in handoffs if handoff.phase is Phase.RUNNING}
-    if asked := [handoff for handoff in handoffs if _needs_asking(handoff)]:
-        with inquiry or _inquiry(journal) as asking:
-            stale = asking.refresh(asked)
-    views = [view(journal.get(id), id in stale) for id in ids]
-    for each in views:
-        if each.handoff.phase is Phase.RUNNING:
-            each.unfenced = unfenced.get(each.handoff.id)
-        if each.handoff.id in stale:
-            each.progress.trouble = stale[each.handoff.id].notice
-    return views
+    return handoff.phase is Phase.RUNNING or (handoff.pending is not None and not handoff.spec.is_standby)
 
 
 def follow(journal: LaptopJournal, ids: list[str], ask_first: bool = True) -> Iterator[list[View]]:
-    """The handoffs as they move, until all are at rest or stuck. One found running is first asked about."""
+    """Yield the handoffs as they move, until each is at rest, stuck, or on standby and up to date.
+
+    With `ask_first`, the workstation is asked about one that is running already.
+    """
     ids = [journal.latest(id).id for id in ids]
     views = ask(journal, ids) if ask_first else [view(journal.get(id)) for id in ids]
     resting = {each.handoff.id: each for each in views if each.handoff.phase in AT_REST}
     revived = time.monotonic()
-    while True:
-        yield views
-        if all(map(_has_settled, views)):
-            break
+    yield views
+    while not all(map(_has_settled, views)):
         journal.wait(0.1)
         views = [resting.get(id) or view(journal.latest(id)) for id in ids]
         ids = [each.handoff.id for each in views]
         if time.monotonic() > revived + _REVIVE_SECONDS:
             revived = time.monotonic()
             _revive(journal, views)
+        yield views
     # One verdict covers them all, so it may not rest on an answer from before the slowest was done.
-    if ask_first and any(
-        each.handoff.phase is Phase.RUNNING and time.time() - each.handoff.reported > 10 and not each.stale
-        for each in views
-    ):
+    if ask_first and any(map(_has_old_report, views)):
         yield ask(journal, ids)
 
 
-def _revive(journal: LaptopJournal, views: list[View]) -> None:
-    for each in views:
-        if not stuck(each.handoff):
-            workers.revive(journal, each.handoff)
+def follow_all(journal: LaptopJournal) -> Iterator[list[View]]:
+    """Yield the recent handoffs again and again, for ever."""
+    with StatusPoll(journal) as poll:
+        while True:
+            views = ask(journal, recent_ids(journal), poll)
+            yield views
+            _revive(journal, views)
+            time.sleep(_ASK_SECONDS)
 
 
-def stuck(handoff: Handoff) -> bool:
-    return handoff.phase not in AT_REST and handoff.obstacle is not None
-
-
-def overview(journal: LaptopJournal) -> list[str]:
-    """Every open handoff, and those of the last day."""
+def recent_ids(journal: LaptopJournal) -> list[str]:
+    """List every open handoff, and those of the last day."""
     return [handoff.id for handoff in journal.current(time.time() - 86400)]
 
 
-def follow_all(journal: LaptopJournal) -> Iterator[list[View]]:
-    inquiry = _inquiry(journal)
-    with inquiry:
-        while True:
-            yield (views := ask(journal, overview(journal), inquiry))
-            _revive(journal, views)
-            time.sleep(_ASK_SECONDS)
+def _has_settled(view: View) -> bool:
+    is_up_to_date = view.handoff.phase is Phase.STANDBY and not view.progress.behind and view.progress.synced_at > 0
+    return is_up_to_date or view.handoff.phase in AT_REST or _is_stuck(view.handoff)
+
+
+def _has_old_report(view: View) -> bool:
+    age = time.time() - view.handoff.last_report.time
+    return view.handoff.phase is Phase.RUNNING and age > _FRESH_SECONDS and not view.stale
+
+
+def _is_stuck(handoff: Handoff) -> bool:
+    return handoff.phase not in AT_REST and handoff.obstacle is not None
+
+
+def _revive(journal: LaptopJournal, views: list[View]) -> None:
+    """Start again each worker that has died. One that is stuck waits for the user's next command."""
+    for each in views:
+        if not _is_stuck(each.handoff):
+            workers.ensure_worker(journal, each.handoff)

@@ -15,7 +15,10 @@ from handoff.system import login
 def describe(
     workstation: Workstation, survey: messages.Survey, show: Callable[[str], None], may_log_out: bool = True
 ) -> messages.Facts:
-    """No login of ours is open while the probe runs: some servers end a user's processes only with the last."""
+    """Return the workstation's facts. If we `may_log_out`, first test that a process there outlives its login.
+
+    No login of ours is open during that test: some servers end a user's processes only with the last.
+    """
     if may_log_out:
         with Link(workstation) as link:
             link.connected(show)
@@ -24,6 +27,8 @@ def describe(
         time.sleep(login.PROOF_SECONDS - 0.5)
     with Link(workstation) as link:
         link.connected(show)
-        probe, facts = link.send(messages.AwaitProbe()), link.call(survey)
-        facts.logout_problem = facts.logout_problem or (None if probe.result() else login.ended_at_logout())
+        probe = link.send(messages.AwaitProbe())
+        facts = link.call(survey)
+        if facts.logout_problem is None and not probe.result():
+            facts.logout_problem = login.ended_at_logout()
     return facts

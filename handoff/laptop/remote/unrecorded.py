@@ -1,4 +1,4 @@
-"""Handoffs that a workstation has and this laptop's journal lacks."""
+"""Finding handoffs that a workstation has and this laptop's journal lacks: it was lost, or another laptop sent them."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from handoff.adapters import registry
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
-from handoff.core.states import OWNS, Phase
+from handoff.core.laptop_record import Handoff, LastReport
+from handoff.core.phases import OWNS, Phase
 from handoff.core.status import fence_message
-from handoff.laptop.remote.status_poll import Inquiry
+from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.store import fences, workstations
 from handoff.store.fences import Fence, FenceKind
 from handoff.store.laptop_journal import LaptopJournal
@@ -20,33 +20,55 @@ from handoff.store.laptop_journal import LaptopJournal
 
 @dataclass(frozen=True)
 class Unrecorded:
+    """A workstation's account of a handoff that the journal lacks."""
+
     workstation: str
     summary: messages.HostedSummary
 
     def handoff(self) -> Handoff:
-        spec, report = self.summary.spec, self.summary.report
-        phase = Phase.RUNNING if report.stage in OWNS else Phase.ENDED
+        """Return as much of the laptop's record as follows from that."""
+        spec = self.summary.spec
+        report = self.summary.report
         return Handoff(
-            spec, self.workstation, spec.source_cwd, created=time.time(), phase=phase, contacted=True, report=report
+            spec,
+            self.workstation,
+            spec.source_cwd,
+            created=time.time(),
+            phase=Phase.RUNNING if report.stage in OWNS else Phase.ENDED,
+            contacted=True,
+            last_report=LastReport(report),
         )
 
 
-def find(journal: LaptopJournal, inquiry: Inquiry, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:
-    """Those that run, and those named in `also`. With the reason for each workstation that could not be asked."""
-    found, failures = [], []
+def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
+    """Return the agent and session of each handoff that a fence names, and that the journal lacks."""
+    return {
+        fence.handoff: names
+        for names, fence in fences.every().items()
+        if fence.kind is FenceKind.AWAY and fence.handoff and not journal.has(fence.handoff)
+    }
+
+
+def find_and_fence(journal: LaptopJournal, poll: StatusPoll, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:
+    """List the unrecorded handoffs that run or are named in `also`, and fence their sessions here.
+
+    The second list has the reason for each workstation that could not be asked.
+    """
+    unknown = []
+    failures = []
     request = messages.ListHosted([handoff.id for handoff in journal.unfinished()], also)
-    for name, link in inquiry.links(list(workstations.enrolled())).items():
+    for name, link in poll.links(list(workstations.enrolled())).items():
         try:
-            found += [Unrecorded(name, each) for each in link.call(request) if not journal.has(each.spec.id)]
+            unknown += [Unrecorded(name, each) for each in link.call(request) if not journal.has(each.spec.id)]
         except Failure as failure:
             failures.append(failure)
-    for each in found:
+    for each in unknown:
         _fence_again(each.handoff())
-    return found, failures
+    return unknown, failures
 
 
 def _fence_again(handoff: Handoff) -> None:
-    """The fence was lost with the rest of the state."""
+    """Fence a session that is away, if its fence was lost with the rest of the state."""
     spec = handoff.spec
     if handoff.phase is Phase.RUNNING and fences.read(spec.agent, spec.session) is None:
         with suppress(Failure):

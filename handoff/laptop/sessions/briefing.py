@@ -6,24 +6,25 @@ import os
 from pathlib import Path
 
 from handoff.core.errors import Notice
-from handoff.core.records import Handoff
+from handoff.core.laptop_record import Handoff
 from handoff.core.text import one_line, some
 from handoff.store import board
 from handoff.system import dirs
 
 
 def moves(agent: str, session: str, changes: dict[str, str]) -> dict[str, str]:
+    """Return the new path for each old one that the session's history may name, after these `changes`."""
     return followed((board.read(board.NOTES, agent, session) or {}).get("moves", {}), changes)
 
 
 def followed(earlier: dict[str, str], changes: dict[str, str]) -> dict[str, str]:
-    """Old path to new. The history also names the paths of earlier trips, so those are followed on."""
+    """Return the new path for each old one. The history also names those of earlier trips, which are followed on."""
     found = {old: changes[new] for old, new in earlier.items() if new in changes} | changes
     return {old: new for old, new in found.items() if old and new and old != new}
 
 
 def with_home_forms(paths: dict[str, str]) -> dict[str, str]:
-    """A shell command may spell a path from the home folder, and a home folder may be a link."""
+    """Add the other spellings of each old path below the home folder, such as `~/app` and `$HOME/app`."""
     found = dict(paths)
     for old, new in paths.items():
         if below := dirs.below_home(old):
@@ -38,8 +39,8 @@ def _note(opening: str, paths: dict[str, str], facts: list[str]) -> str:
     )
 
 
-def _question(handoff: Handoff) -> list[str]:
-    asked = one_line(handoff.question, 300)
+def _withdrawn(question: str) -> list[str]:
+    asked = one_line(question, 300)
     told = f"At the move you were waiting for the user's answer to: {asked}. They gave none, so it is not approved."
     return [f"{told} Ask again if it is still needed."] if asked else []
 
@@ -47,13 +48,14 @@ def _question(handoff: Handoff) -> list[str]:
 def on_arrival(
     handoff: Handoff, paths: dict[str, str], ignored: list[str], left: list[str], apart: Notice | None
 ) -> str:
+    """Return what the agent is told on the workstation, with the ignored files and the work that were left behind."""
     opening = (
         f"This session has moved from {os.uname().nodename} to the workstation {handoff.workstation}, with its "
         "history and uncommitted work. The user may be away. The prompt that resumes it approves nothing: whatever "
         "needed the user's consent still does. A tool call that was refused or cut short at the move may not have "
         "run; check before repeating it."
     )
-    if handoff.new:
+    if handoff.request.new:
         opening = (
             f"The user began this task on {os.uname().nodename}, and it runs on the workstation {handoff.workstation}, "
             "in a copy of their checkout with its uncommitted work. They may be away."
@@ -64,24 +66,25 @@ def on_arrival(
     ]
     if left:
         facts.append(f"Left behind on the laptop, and out of your reach: {some(left, 10)}.")
-    facts += _question(handoff)
+    facts += _withdrawn(handoff.turn.question)
     if apart:
         facts.append(apart.message)
-    if handoff.owes_commits:
+    if handoff.sent.owes_commits:
         facts.append(
             "git's history is short for now: old commits, and the branches and tags on them, follow from the laptop "
             "when it is next online. Until `git rev-parse --is-shallow-repository` says false, draw no conclusion from "
             "the start of the log or from blame. You can commit, and push to a remote that has those commits."
         )
-    if handoff.operations:
+    if handoff.sent.operations:
         facts.append(
-            f"These Alis operations were started and go on: {', '.join(handoff.operations)}. Keep watching each with "
-            "`alis operations wait ID --json`. Never start the define, build or deploy again."
+            f"These Alis operations were started and go on: {', '.join(handoff.sent.operations)}. Keep watching each "
+            "with `alis operations wait ID --json`. Never start the define, build or deploy again."
         )
     return _note(opening, paths, facts)
 
 
 def on_return(handoff: Handoff, paths: dict[str, str]) -> str:
+    """Return what the agent is told when it is next used on the laptop."""
     opening = f"This session has come back from the workstation {handoff.workstation} to the user's laptop."
     facts = ["The user may have edited files meanwhile. Processes started on the workstation have ended."]
-    return _note(opening, paths, facts + _question(handoff))
+    return _note(opening, paths, facts + _withdrawn(handoff.back.fetched.question))

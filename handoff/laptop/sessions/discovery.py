@@ -1,4 +1,4 @@
-"""Finding sessions, of every agent."""
+"""Finding the sessions of every agent on the laptop, and the one that a user means."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _SEARCHED = 200
 
 
 class Ambiguous(Failure):
+    """The user must choose among several sessions."""
+
     def __init__(self, message: str, candidates: list[Session]) -> None:
         listed = some([f"{session.id} ({one_line(session.title, 40)})" for session in candidates])
         super().__init__("ambiguous_session", f"{message}: {listed}.", "Give one of these ids to `handoff start`.")
@@ -28,13 +30,13 @@ class Ambiguous(Failure):
 
 
 def superseded(session: Session) -> str | None:
-    """What to do instead, if the session came back under another id."""
+    """Return what to do instead, if the session came back under another id."""
     fence = fences.read(session.agent, session.id)
     return fence.message if fence and fence.kind is FenceKind.SUPERSEDED else None
 
 
 def _best_first(sessions: list[Session]) -> list[Session]:
-    """A major version may copy the sessions of the one before, so an id can come twice."""
+    """Sort live sessions first and then the newest, each id once. A major version may copy the last one's."""
     ordered = sorted(sessions, key=lambda session: (not session.state.live, -session.updated))
     best: dict[str, Session] = {}
     return [session for session in ordered if best.setdefault(session.id, session) is session]
@@ -65,15 +67,13 @@ def recent(limit: int) -> list[Session]:
 
 
 def by_id(id: str) -> Session | None:
-    """A live one comes first anyway, so the other adapters are not loaded if a bridge has it open."""
+    """Return the session with this id, of any agent and in any home."""
     names = [info.name for info in registry.INFOS]
     bridged = _found(id, [name for name in names if presence.open_records(name, [id])])
-    found = (
-        [session for session in bridged if session.state.live]
-        or _found(id, names)
-        or _found_in(id, other_homes.others())
-    )
-    return next(iter(found), None)
+    # A live one comes first anyway, so the other adapters are not loaded if a bridge has it open.
+    live = [session for session in bridged if session.state.live]
+    sessions = live or _found(id, names) or _found_in(id, other_homes.others())
+    return sessions[0] if sessions else None
 
 
 def _found(id: str, agents: list[str]) -> list[Session]:
@@ -85,7 +85,7 @@ def _found_in(id: str, agents: list[Agent]) -> list[Session]:
 
 
 def calling() -> Session | None:
-    """The session that this command runs in. If one agent runs inside another, the nearer."""
+    """Return the session that this command runs in. If one agent runs inside another, return the nearer."""
     if "HANDOFF_CALLER" in os.environ:
         return by_id(os.environ["HANDOFF_CALLER"])
     named = [(info.name, os.environ.get(info.session_variable)) for info in registry.INFOS]
@@ -97,18 +97,18 @@ def calling() -> Session | None:
 
 
 def choose(query: str | None) -> Session:
+    """Return the session with this id, start of an id or part of a title. With none, the obvious one."""
     if query is None:
         return calling() or _in_this_folder()
     if exact := by_id(query):
+        if superseded(exact):
+            return exact
         # The agent may have moved it to another id, as /bg does.
-        successor = (
-            None if superseded(exact) else registry.agent(exact.agent, exact.environment).history.successor(exact.id)
-        )
+        successor = registry.agent(exact.agent, exact.environment).history.successor(exact.id)
         return choose(successor) if successor and by_id(successor) else exact
     known = recent(_SEARCHED) if query else []
-    matches = [s for s in known if s.id.startswith(query)] or [
-        s for s in known if query.casefold() in s.title.casefold()
-    ]
+    matches = [session for session in known if session.id.startswith(query)]
+    matches = matches or [session for session in known if query.casefold() in session.title.casefold()]
     if not matches:
         raise Failure("unknown_session", f"No session matches {query!r}.", "`handoff sessions` lists them.")
     if len(matches) > 1:
@@ -117,11 +117,13 @@ def choose(query: str | None) -> Session:
 
 
 def _in_this_folder() -> Session:
-    here, known = Path.cwd(), recent(_SEARCHED)
+    """Return the only session of the current folder, or else of its repo."""
+    here = Path.cwd()
     root = top_level(here) or here
-    nearby = [s for s in known if Path(s.cwd) == here] or [
-        s for s in known if root != Path.home() and Path(s.cwd).is_relative_to(root)
-    ]
+    known = recent(_SEARCHED)
+    nearby = [session for session in known if Path(session.cwd) == here]
+    if not nearby and root != Path.home():
+        nearby = [session for session in known if Path(session.cwd).is_relative_to(root)]
     # Yesterday's closed sessions are no rivals to the one that is open.
     candidates = [session for session in nearby if session.state.live] or nearby
     if len(candidates) == 1:

@@ -7,7 +7,7 @@ from pathlib import Path
 from handoff.adapters import registry
 from handoff.adapters.support import fence_check
 from handoff.core.errors import Notice, explain
-from handoff.core.records import Handoff
+from handoff.core.laptop_record import Handoff
 from handoff.store import fences
 
 

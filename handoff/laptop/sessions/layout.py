@@ -10,7 +10,8 @@ from pathlib import Path
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
-from handoff.core.records import Handoff, Worktree
+from handoff.core.laptop_record import Handoff
+from handoff.core.records import Worktree
 from handoff.core.text import one_line
 from handoff.git import limits, worktrees
 from handoff.git.run import git, is_checkout, top_level
@@ -22,14 +23,20 @@ from handoff.system import dirs
 
 @dataclass(frozen=True)
 class Layout:
+    """The checkouts of one handoff."""
+
     worktrees: list[Worktree]
+    # The session's folder, as a path on the laptop and as a place.
     cwd: str
     cwd_place: str
     group: Group
 
 
-def of(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | None) -> Layout:
-    """`earlier` is the handoff that came back into this folder, beside its checkouts."""
+def around(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | None) -> Layout:
+    """Return the layout of a session in this folder: its repo, and those that are paired with it.
+
+    `earlier` is the handoff that came back into this folder, beside its checkouts.
+    """
     if not cwd.is_dir():
         raise Failure("not_a_repo", f"The session's folder {cwd} no longer exists.", "Restore it, then try again.")
     root = top_level(cwd)
@@ -40,7 +47,8 @@ def of(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | None
         trees = [replace(t, source=str(top / t.place), path=None) for t in earlier.spec.worktrees]
         trees = [tree for tree in trees if is_checkout(Path(tree.source))]
         return Layout(trees, str(cwd), str(cwd.relative_to(top)), dotted(group) if group else earlier.spec.group)
-    own, alis = settings.repo(str(root)), alis_place(str(cwd))
+    own = settings.repo(str(root))
+    alis = alis_place(str(cwd))
     roles = {Path(folder): role for role, folder in alis.repos.items() if is_checkout(Path(folder))} if alis else {}
     roles.setdefault(root, alis.role if alis else "build")
     for paired in map(Path, own.paired):
@@ -66,7 +74,7 @@ def of(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | None
 
 
 def with_worktrees(layout: Layout, agent: Agent, session: str) -> Layout:
-    """With the linked worktrees that the session's history names."""
+    """Return the layout with the linked worktrees that the session's history names."""
     roots = [Path(tree.source) for tree in layout.worktrees]
     # Most repos have none, and this is on the way to the lid.
     candidates = [Repo(root) for root in roots if (root / ".git/worktrees").exists() or (root / ".git").is_file()]
@@ -82,6 +90,7 @@ def with_worktrees(layout: Layout, agent: Agent, session: str) -> Layout:
 
 
 def _is_named(folder: Path, starts: list[Path], agent: Agent, session: str) -> bool:
+    """Return whether the history names this folder: in full, or relative to one of `starts`."""
     if str(folder) in (board.read(board.NOTES, agent.name, session) or {}).get("moves", {}).values():
         return True
     spellings = {str(folder), dirs.short(folder), *(os.path.relpath(folder, start) for start in starts)}
@@ -92,5 +101,6 @@ def _is_named(folder: Path, starts: list[Path], agent: Agent, session: str) -> b
 
 
 def by_branch(root: Path) -> Group:
+    """Return the default group: the repo as the space, and its branch as the tab."""
     branch = git(root, "symbolic-ref", "-q", "--short", "HEAD", allow=[1]).strip()
     return Group(one_line(root.name) or "repo", one_line(branch) or "detached")

@@ -1,47 +1,62 @@
-"""The process that puts a repo's live sessions on standby, where the settings say so. It ends with the last agent."""
+"""The watcher: the process that puts a repo's live sessions on standby, where the settings say so.
+
+A session's start hook begins it, and it ends a minute after the last agent.
+"""
 
 from __future__ import annotations
 
+import logging
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from handoff.adapters import registry
 from handoff.adapters.base import presence
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import OVER, Event, Phase
 from handoff.core.session import Session
-from handoff.core.states import OVER, Event, Phase
-from handoff.laptop.handoffs import progress, workers
+from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.standby import control
 from handoff.store import auto_standby, board, fences, settings
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import build, files
+from handoff.store.settings import Settings
+from handoff.system import build, files, logs
 
-_LOOK_SECONDS, _LINGER_SECONDS = 5, 60
+_log = logging.getLogger(__name__)
+_CHECK_SECONDS = 5
+_LINGER_SECONDS = 60
 
 
 def main() -> None:
+    """Watch the live sessions, unless another watcher does. An upgrade ends it too."""
     if files.claim(auto_standby.lock()) is None:
         return
-    journal, installed, seen, last = LaptopJournal.open(), build.stamp(), time.monotonic(), object()
-    while time.monotonic() < seen + _LINGER_SECONDS and build.stamp() == installed:
+    logs.to_output()
+    journal = LaptopJournal.open()
+    installed = build.stamp()
+    agent_last_seen = time.monotonic()
+    last_inputs: object = None
+    while time.monotonic() < agent_last_seen + _LINGER_SECONDS and build.stamp() == installed:
         records = [record for info in registry.INFOS for record in presence.open_records(info.name)]
-        seen = time.monotonic() if records or _an_agent_runs() else seen
-        with suppress(Failure):
+        if records or _an_agent_runs():
+            agent_last_seen = time.monotonic()
+        try:
             chosen = settings.load()
             # Finding sessions costs more than this, and only a turn's start or end can change the choice.
-            if (signs := (chosen, {(record["session"], record["activity"] == "idle") for record in records})) != last:
-                last = signs
-                _choose(journal, chosen)
+            inputs = (chosen, {(record["session"], record["activity"] == "idle") for record in records})
+            if inputs != last_inputs:
+                last_inputs = inputs
+                _update_standbys(journal, chosen)
             if not any(repo.standby for repo in chosen.repos.values()):
                 return
-        time.sleep(_LOOK_SECONDS)
+        except Failure as failure:
+            _log.warning(failure.notice.message)
+        time.sleep(_CHECK_SECONDS)
 
 
 def _an_agent_runs() -> bool:
-    """One may have no session yet."""
+    """Return whether any agent runs with the bridge. One may have no session yet."""
     return any(
         presence.bridge_of(name, int(pid))
         for name in board.agents(board.PROCESSES)
@@ -49,32 +64,43 @@ def _an_agent_runs() -> bool:
     )
 
 
-def _choose(journal: LaptopJournal, chosen: settings.Settings) -> None:
-    live = [each for agent in registry.agents() for each in agent.sessions.recent(0) if each.state.live]
+def _update_standbys(journal: LaptopJournal, chosen: Settings) -> None:
+    live = [session for agent in registry.agents() for session in agent.sessions.recent(0) if session.state.live]
     live.sort(key=lambda session: -session.updated)
-    allowed = {root: repo.standby for root, repo in chosen.repos.items() if repo.standby}
-    for standby in (each for each in journal.standbys() if each.automatic):
-        root = next((root for root in allowed if allowed[root] and Path(standby.source_cwd).is_relative_to(root)), "")
-        if root and any(session.id == standby.spec.session for session in live):
-            allowed[root] -= 1
-        else:
-            workers.revive(journal, journal.move(standby.id, Event.DONE, standby))
+    _end_surplus(journal, chosen, {session.id for session in live})
     for root, repo in chosen.repos.items():
-        room = repo.standby - sum(Path(each.source_cwd).is_relative_to(root) for each in journal.standbys())
-        inside = [session for session in live if Path(session.cwd).resolve().is_relative_to(root)]
-        for session in inside:
-            if room > 0 and _is_wanted(session, journal.of_session(session.agent, session.id), chosen):
+        room = repo.standby - sum(Path(standby.source_cwd).is_relative_to(root) for standby in journal.standbys())
+        for session in live:
+            is_inside = Path(session.cwd).resolve().is_relative_to(root)
+            if room > 0 and is_inside and should_begin(session, journal.of_session(session.agent, session.id), chosen):
                 try:
                     control.prepare(journal, session, StartOptions(None), automatic=True)
                     room -= 1
                 except Failure as failure:
-                    progress.log(failure.notice.message)
+                    _log.warning(failure.notice.message)
 
 
-def _is_wanted(session: Session, handoffs: list[Handoff], chosen: settings.Settings) -> bool:
-    """Not again after the user has stopped it or it has failed, nor after it has lapsed until the session goes on."""
-    if fences.read(session.agent, session.id) or any(h.phase not in OVER for h in handoffs):
+def _end_surplus(journal: LaptopJournal, chosen: Settings, live: set[str]) -> None:
+    """End each automatic standby whose session has closed, or for which its repo's setting has no room."""
+    room = {root: repo.standby for root, repo in chosen.repos.items()}
+    for standby in journal.standbys():
+        if not standby.standby.automatic:
+            continue
+        roots = [root for root in room if room[root] and Path(standby.source_cwd).is_relative_to(root)]
+        if roots and standby.spec.session in live:
+            room[roots[0]] -= 1
+        else:
+            workers.ensure_worker(journal, journal.move(standby.id, Event.DONE, seen=standby))
+
+
+def should_begin(session: Session, handoffs: list[Handoff], chosen: Settings) -> bool:
+    """Return whether this session should be put on standby automatically.
+
+    A standby that failed, or that the user stopped, is not begun again. One that lapsed is, once the session is used.
+    """
+    if fences.read(session.agent, session.id) or any(handoff.phase not in OVER for handoff in handoffs):
         return False
-    if handoffs and (last := handoffs[-1]).phase is Phase.ENDED and last.spec.standby:
-        return last.lapsed and session.updated > last.rested
+    last = handoffs[-1] if handoffs else None
+    if last and last.phase is Phase.ENDED and last.spec.is_standby:
+        return last.standby.lapsed and session.updated > last.at_rest_since
     return session.updated > time.time() - chosen.standby_seconds

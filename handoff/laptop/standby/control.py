@@ -1,26 +1,29 @@
-"""`handoff prepare`: putting a session on standby, and taking it off."""
+"""Putting a session on standby, and taking it off."""
 
 from __future__ import annotations
 
 from handoff.core.errors import Failure
-from handoff.core.records import Handoff
+from handoff.core.laptop_record import Handoff, StandbyInfo
+from handoff.core.phases import Event, Phase
 from handoff.core.session import Session
-from handoff.core.states import Event, Phase
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound import begin
 from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import retry
 
-# So that the laptop's own clock runs out first.
+# The workstation keeps a standby this much longer than the laptop, so that the laptop's clock runs out first.
 _GRACE = 1.1
 _STOP_SECONDS = 10
 
 
 def prepare(journal: LaptopJournal, session: Session, options: begin.StartOptions, automatic: bool = False) -> Handoff:
-    wanted = begin.checked(journal, session, options)
-    wanted.phase, wanted.prepared, wanted.automatic, wanted.shallow = Phase.STANDBY, True, automatic, False
-    wanted.spec.standby = settings.load().at(wanted.workstation).standby_seconds * _GRACE
+    """Record a standby and start its worker, or return the one that the session has."""
+    wanted = begin.checked_handoff(journal, session, options)
+    wanted.phase = Phase.STANDBY
+    wanted.standby = StandbyInfo(prepared=True, automatic=automatic)
+    wanted.request.shallow = False
+    wanted.spec.standby_seconds = settings.load().at(wanted.workstation).standby_seconds * _GRACE
     (handoff,) = journal.begin(wanted)
     if handoff.phase is not Phase.STANDBY:
         message = f"The session is in handoff {handoff.id}, with {handoff.workstation}."
@@ -28,16 +31,18 @@ def prepare(journal: LaptopJournal, session: Session, options: begin.StartOption
     if (handoff.workstation, handoff.source_cwd) != (wanted.workstation, wanted.source_cwd):
         stop(journal, [handoff])
         return prepare(journal, session, options, automatic)
-    with journal.edit(handoff.id) as record:
-        record.without = list(dict.fromkeys(record.without + wanted.without))
-    workers.revive(journal, handoff, options.dials.get(handoff.workstation))
+    journal.join_standby(handoff.id, wanted.request.batch, wanted.request.without)
+    workers.ensure_worker(journal, handoff)
     return handoff
 
 
 def stop(journal: LaptopJournal, standbys: list[Handoff]) -> list[Handoff]:
-    """Their workers tell the workstation. One that cannot be reached gives its copy up by itself."""
+    """End these standbys, and return their records.
+
+    Their workers tell the workstation. One that cannot be reached gives its copy up by itself.
+    """
     for standby in standbys:
-        journal.move(standby.id, Event.CANCEL, standby)
-        workers.revive(journal, standby)
+        journal.move(standby.id, Event.CANCEL, seen=standby)
+        workers.ensure_worker(journal, standby)
     retry.until(lambda: not any(workers.has_worker(standby.id) for standby in standbys), _STOP_SECONDS, 0.05)
     return [journal.get(standby.id) for standby in standbys]

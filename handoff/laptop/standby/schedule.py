@@ -1,14 +1,19 @@
-"""Keeping a standby level while the session goes on here, at next to no cost while nothing happens."""
+"""When a standby is brought up to date: soon after the session has worked, and at next to no cost while it rests.
+
+The history is checked each second. Reading the files costs more, so that is done no more often than keeps the standby
+at a small share of a core. File events would cost less, but they differ by system and are limited in number.
+"""
 
 from __future__ import annotations
 
 import os
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from handoff.core.groups import Group
-from handoff.core.records import Handoff
-from handoff.core.states import Phase
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.git.run import top_level
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound.steps import Outbound
@@ -16,84 +21,148 @@ from handoff.laptop.sessions import layout
 from handoff.store import settings
 from handoff.system import build, files
 
-_LOOK_SECONDS, _RENEW_SECONDS = 1.0, 60
-# Files are looked through again after this many times the CPU that it took: as the session works, and at rest.
-_WORKING, _RESTING = (15.0, 20), (20.0, 400)
+_CHECK_SECONDS = 1.0
+_RENEW_SECONDS = 60
 # A file that never stops changing must not keep the link and both disks busy.
 _BYTES_PER_SECOND = 50_000
 
 
+@dataclass(frozen=True)
+class _Gap:
+    """The least time between two syncs."""
+
+    seconds: float
+    # It is also at least this many times the CPU time that the last sync took.
+    cost_factor: float
+
+
+_AFTER_A_TURN = _Gap(0, 0)
+_DURING_A_TURN = _Gap(15, 20)
+_AT_REST = _Gap(20, 400)
+
+
+class Pace:
+    """Decides when the next sync is due, from what the last one cost."""
+
+    def __init__(self) -> None:
+        self._time = 0.0
+        self._cpu_seconds = 0.0
+        self._sent_bytes = 0
+
+    def record(self, now: float, cpu_seconds: float, sent_bytes: int) -> None:
+        """Take note of a sync that has just ended."""
+        self._time = now
+        self._cpu_seconds = cpu_seconds
+        self._sent_bytes = sent_bytes
+
+    def is_due(self, now: float, has_gone_on: bool, is_busy: bool) -> bool:
+        """Return whether to sync, given whether the session has gone on since the last and is in a turn."""
+        if not has_gone_on:
+            gap = _AT_REST
+        elif is_busy:
+            gap = _DURING_A_TURN
+        else:
+            gap = _AFTER_A_TURN
+        least = max(gap.seconds, gap.cost_factor * self._cpu_seconds, self._sent_bytes / _BYTES_PER_SECOND)
+        return now - self._time > least
+
+
 def _cpu_seconds() -> float:
+    """Return the CPU time of this process and of those that it has waited for."""
     return sum(os.times()[:4])
 
 
-class Standby:
-    def __init__(self, context: StepContext, outbound: Outbound) -> None:
-        self._context, self._outbound = context, outbound
-        self._levelled, self._renewed, self._cost, self._pause = 0.0, 0.0, 0.0, 0.0
-        self._signs: object = None
-        self._by_branch: Group | None = None
+class Schedule:
+    """The step of a handoff that is on standby."""
 
-    def keep(self, handoff: Handoff) -> None:
-        """Until it has been idle for too long, or a command moves it on."""
-        context, used = self._context, self._context.folder / "used"
-        idle_seconds, installed = settings.load().at(handoff.workstation).standby_seconds, build.stamp()
+    def __init__(self, context: StepContext, outbound: Outbound) -> None:
+        self._context = context
+        self._outbound = outbound
+        self._pace = Pace()
+        self._build = build.stamp()
+        self._renewed = 0.0
+        # Where the history ended and when the bridge last spoke, at the last sync.
+        self._synced_position: tuple[int, float] | None = None
+        # The group that the branch gave at the last sync.
+        self._group_of_branch: Group | None = None
+
+    def keep_up_to_date(self, handoff: Handoff) -> None:
+        """Sync as it falls due, until the session has been idle for too long or a command moves the handoff on."""
+        context = self._context
+        idle_seconds = settings.load().at(handoff.workstation).standby_seconds
+        # Its time is that of the session's last work, and outlasts this worker.
+        used = context.folder / "used"
         if not used.exists():
             files.write(used, "")
-        while (
-            handoff := context.handoff()
-        ).phase is Phase.STANDBY and time.time() < used.stat().st_mtime + idle_seconds:
-            if self._step(handoff):
+        while handoff.phase is Phase.STANDBY and time.time() < used.stat().st_mtime + idle_seconds:
+            if self._sync_if_due(handoff):
                 used.touch()
-            slept = time.time()
-            context.sleep(_LOOK_SECONDS)
-            if build.stamp() != installed:
-                context.start_afresh()
-            # The laptop has slept, and its link is dead, however long ssh would take to see that.
-            if time.time() > slept + 10 * _LOOK_SECONDS:
+            fell_asleep = time.time()
+            context.sleep(_CHECK_SECONDS, handoff)
+            self._restart_if_upgraded()
+            # The laptop has slept, or the workstation is silent. ssh would take long to see that the link is dead.
+            if time.time() > fell_asleep + 10 * _CHECK_SECONDS or not context.is_online():
                 context.hang_up()
+            handoff = context.handoff()
 
-    def _step(self, handoff: Handoff) -> bool:
-        """True if the session or its files have changed."""
-        agent, session, now = self._context.agent, handoff.spec.session, time.time()
-        signs = (agent.history.mark(session), agent.sessions.heard(session))
-        changed, waited = signs != self._signs, now - self._levelled
-        if not self._outbound.is_prepared():
-            due = True
-        elif changed:
-            self._context.reporter.level(False)
-            at_work = agent.sessions.state(session).busy
-            due = waited > max(_WORKING[0] * at_work, _WORKING[1] * self._cost * at_work, self._pause)
-        else:
-            due = waited > max(_RESTING[0], _RESTING[1] * self._cost, self._pause)
-        if due:
-            used = changed and self._signs is not None
-            return self._level(handoff, signs) or used
-        if now > self._renewed + min(_RENEW_SECONDS, handoff.spec.standby / 3):
+    def _restart_if_upgraded(self) -> None:
+        """Replace this process by a worker of the new build. Between two syncs, it has nothing under way."""
+        if build.stamp() != self._build:
+            self._context.hang_up()
+            command = build.role_command("worker", self._context.id)
+            os.execv(command[0], command)
+
+    def _sync_if_due(self, handoff: Handoff) -> bool:
+        """Sync or renew the standby if it is time to. Return whether the session or its files have changed."""
+        agent = self._context.agent
+        session = handoff.spec.session
+        position = (agent.history.mark(session), agent.sessions.heard(session))
+        is_first = self._synced_position is None
+        has_gone_on = position != self._synced_position
+        if has_gone_on:
+            self._context.reporter.behind()
+        is_busy = has_gone_on and agent.sessions.state(session).busy
+        if not self._outbound.sync.is_connected() or self._pace.is_due(time.time(), has_gone_on, is_busy):
+            sent_bytes = self._sync(handoff, with_history=has_gone_on)
+            self._synced_position = position
+            return sent_bytes > 0 or (has_gone_on and not is_first)
+        if time.time() > self._renewed + min(_RENEW_SECONDS, handoff.spec.standby_seconds / 3):
             self._renew(handoff)
-        return changed
+        return has_gone_on
 
-    def _level(self, handoff: Handoff, signs: object) -> bool:
-        """True if files were sent."""
-        before, first = _cpu_seconds(), not self._outbound.is_prepared()
+    def _sync(self, handoff: Handoff, with_history: bool) -> int:
+        """Bring the standby up to date. Return the bytes of files and commits sent, beyond those of a new link."""
+        sync = self._outbound.sync
         self._follow_branch(handoff)
-        sent = self._outbound.catch_up(handoff, history=signs != self._signs)
+        is_new_link = not sync.is_connected()
+        if is_new_link:
+            self._prepare(handoff)
+        cpu_before = _cpu_seconds()
+        bytes_before = sync.packed_bytes()
+        sync.run(handoff, with_history)
         self._renew(handoff)
-        self._signs, self._levelled = signs, time.time()
-        self._cost, self._pause = 0 if first else _cpu_seconds() - before, 0 if first else sent / _BYTES_PER_SECOND
+        sent_bytes = 0 if is_new_link else sync.packed_bytes() - bytes_before
+        self._pace.record(time.time(), _cpu_seconds() - cpu_before, sent_bytes)
         self._context.reporter.step("")
-        self._context.reporter.level(True)
-        return bool(sent) and not first
+        self._context.reporter.up_to_date()
+        return sent_bytes
 
-    def _follow_branch(self, handoff: Handoff) -> None:
-        """A tab is named after the branch, and `start` would have to wait for a new pane."""
-        cwd = Path(handoff.source_cwd)
-        before, self._by_branch = self._by_branch, layout.by_branch(top_level(cwd) or cwd)
-        if handoff.spec.group == before != self._by_branch:
-            with self._context.journal.edit(handoff.id) as record:
-                if record.phase is Phase.STANDBY:
-                    record.spec.group = handoff.spec.group = self._by_branch
+    def _prepare(self, handoff: Handoff) -> None:
+        """Do all that `start` would before the fence, so that `prepare` can show the same refusals and warnings."""
+        self._outbound.prepare(handoff)
+        self._outbound.inspection.finish(handoff)
 
     def _renew(self, handoff: Handoff) -> None:
-        self._outbound.make_ready(handoff)
+        """Ask the workstation to keep the standby, and see that its agent is ready for the session as it now is."""
+        if not self._outbound.sync.renew(handoff):
+            self._prepare(handoff)
         self._renewed = time.time()
+
+    def _follow_branch(self, handoff: Handoff) -> None:
+        """Move a pane whose tab is named after the branch, if that has changed. `start` would have to wait for it."""
+        cwd = Path(handoff.source_cwd)
+        before = self._group_of_branch
+        group = self._group_of_branch = layout.by_branch(top_level(cwd) or cwd)
+        if handoff.spec.group == before and group != before:
+            self._context.journal.regroup_standby(handoff.id, group)
+            handoff.spec.group = group

@@ -1,4 +1,4 @@
-"""`handoff install` and `handoff uninstall`."""
+"""Installing the bridges into the agents on this machine, and taking them out again."""
 
 from __future__ import annotations
 
@@ -18,13 +18,17 @@ from handoff.store.workstation_journal import WorkstationJournal
 
 @dataclass(frozen=True)
 class Installed:
+    """What `install` did for one agent."""
+
     agent: Agent
     changed: bool
+    # Whether a running process must be restarted to load the bridge.
     needs_reload: bool
     problem: InstallProblem | None
 
 
 def install(skipped: set[str]) -> list[Installed]:
+    """Install the bridge into every agent and home that is in use here, but for the `skipped` programs."""
     forget_answers()
     remember_path()
     found = []
@@ -42,15 +46,16 @@ def install(skipped: set[str]) -> list[Installed]:
     return found
 
 
-def require_none_away(journal: LaptopJournal, name: str | None = None) -> None:
-    """Standbys are stopped."""
+def end_standbys_or_refuse(journal: LaptopJournal, name: str | None = None) -> None:
+    """Raise if a session is away, and otherwise stop all standbys. Given a name, only that workstation counts."""
     if away := [handoff.id for handoff in journal.unfinished() if name in (None, handoff.workstation)]:
         raise Failure("session_away", f"A session is still away: {some(away)}.", "Run `handoff back --all` first.")
     control.stop(journal, [handoff for handoff in journal.standbys() if name in (None, handoff.workstation)])
 
 
 def uninstall(journal: LaptopJournal, shared_too: bool) -> installer.Removal:
-    require_none_away(journal)
+    """Take the bridges out, unless a fence may still be needed. Files that are shared stay, unless `shared_too`."""
+    end_standbys_or_refuse(journal)
     if records := [record.id for record in WorkstationJournal.hosted_here()]:
         message = f"This machine runs a session that was handed to it: {some(records)}."
         raise Failure("session_away", message, "Run `handoff back` on its laptop first.")

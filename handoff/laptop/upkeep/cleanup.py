@@ -1,4 +1,4 @@
-"""`handoff gc`: each workstation decides about its own disk, and the laptop then drops what only served it."""
+"""Freeing what finished handoffs have left. Each workstation goes first, and the laptop drops what only served it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ from handoff.adapters import registry
 from handoff.adapters.base import presence
 from handoff.core import messages
 from handoff.core.errors import Failure
+from handoff.core.laptop_record import Handoff
 from handoff.core.messages import GcItem
-from handoff.core.records import Handoff
-from handoff.core.states import OVER, Phase
+from handoff.core.phases import OVER, Phase
 from handoff.core.text import some
-from handoff.laptop.handoffs import pending, workers
-from handoff.laptop.inbound import conflicts
+from handoff.laptop.handoffs import pending, shipments, workers
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -26,11 +25,11 @@ from handoff.system import dirs, files
 def collect(
     journal: LaptopJournal, dry_run: bool, only: Handoff | None = None, force: bool = False
 ) -> dict[str, list[GcItem] | Failure]:
-    """By machine: what goes and what stays, or why it could not be asked."""
+    """Free what is spare on every machine. Return, by machine, what goes and stays, or why it could not be asked."""
     found: dict[str, list[GcItem] | Failure] = {}
     over = [handoff for handoff in _over(journal) if only is None or handoff.id == only.id]
     # A later rescue compares with what was sent, so that stays while the workstation has the work.
-    still_there = {h.id for h in over if h.granted and h.workstation not in workstations.enrolled()}
+    still_there = {each.id for each in over if each.granted and each.workstation not in workstations.enrolled()}
     for name, workstation in workstations.enrolled().items():
         if only and only.workstation != name:
             continue
@@ -51,28 +50,37 @@ def collect(
 
 
 def _over(journal: LaptopJournal) -> list[Handoff]:
+    """List the handoffs that are over, and whose worker has ended."""
     return [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
 
 
 def _attempts(over: list[Handoff], workstation: str) -> dict[str, int]:
-    return {h.id: h.attempt if h.phase is Phase.RETURNED else 0 for h in over if h.workstation == workstation}
+    """Return the attempt that brought each of its handoffs home, or zero for one whose work did not come."""
+    return {
+        handoff.id: handoff.back.attempt if handoff.phase is Phase.RETURNED else 0
+        for handoff in over
+        if handoff.workstation == workstation
+    }
 
 
 def uninstall_from(journal: LaptopJournal, name: str) -> list[GcItem]:
+    """Take handoff off a workstation, and return what was freed and kept."""
     with Link(workstations.choose(name)) as link:
         pending.settle(journal, link)
         return link.call(messages.Uninstall(_attempts(_over(journal), name)))
 
 
 def _collect_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[GcItem]:
-    folder, returned = dirs.state() / "handoffs" / handoff.id, dirs.returned(handoff.id)
-    apart = handoff.result is not None and bool(handoff.result.overlaps)
+    """Free the laptop's copies for one handoff. `still_there` says that the workstation has kept its work."""
+    folder = dirs.state() / "handoffs" / handoff.id
+    returned = dirs.returned(handoff.id)
+    apart = handoff.back.result is not None and bool(handoff.back.result.overlaps)
     found = _collect_kept(handoff, dry_run)
     if apart and returned.exists():
         kept = f"it came back beside your checkout; delete {dirs.short(returned)} once you have all that you need"
         found.append(GcItem(f"the work of {handoff.id}", files.disk_usage(returned), kept))
     # While the work lies beside the checkouts, `back` can try again to put it in them.
-    waiting = apart and returned.exists() and not (handoff.result and handoff.result.rejoined)
+    waiting = apart and returned.exists() and not (handoff.back.result and handoff.back.result.rejoined)
     if folder.exists() and not waiting and (handoff.phase is Phase.RETURNED or not still_there):
         spare = [folder] if apart else [folder, returned]
         found.append(GcItem(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
@@ -83,12 +91,14 @@ def _collect_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[Gc
 
 
 def _collect_kept(handoff: Handoff, dry_run: bool) -> list[GcItem]:
-    """What `back` kept stays, unless the same bytes are in the checkout."""
-    folder, same, only = dirs.kept(handoff.id), list[Path](), list[Path]()
+    """Free the files that `back` kept, where the same bytes are in the checkout."""
+    folder = dirs.kept(handoff.id)
+    same: list[Path] = []
+    only: list[Path] = []
     for top, folders, names in os.walk(folder):
         for path in (Path(top, name) for name in names + folders if name in names or Path(top, name).is_symlink()):
             side, _, place = str(path.relative_to(folder)).partition("/")
-            home = conflicts.homes(handoff).of(place) if side in ("before", "session") else path
+            home = shipments.homes(handoff).of(place) if side in ("before", "session") else path
             plain = home != path and home.is_file() and not home.is_symlink() and not path.is_symlink()
             (same if plain and filecmp.cmp(path, home, shallow=False) else only).append(path)
     found = [GcItem(f"spare files of {handoff.id}", sum(path.stat().st_size for path in same))] if same else []

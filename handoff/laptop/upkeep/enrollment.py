@@ -1,4 +1,4 @@
-"""`handoff enroll` and `handoff unenroll`."""
+"""Enrolling a workstation, which pins its host key and puts this build on it, and forgetting one."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.states import Pending
+from handoff.core.phases import Pending
 from handoff.laptop.handoffs import pending
 from handoff.laptop.remote.probe import describe
-from handoff.laptop.upkeep.bridges import require_none_away
+from handoff.laptop.upkeep.bridges import end_standbys_or_refuse
 from handoff.link import shared_login
 from handoff.link.client import Link
 from handoff.store import settings, workstations
@@ -28,11 +28,14 @@ Trust = Callable[[str, bool, bool], bool]
 def enroll(
     journal: LaptopJournal, workstation: Workstation, trust: Trust, show: Callable[[str], None]
 ) -> tuple[Workstation, messages.Facts]:
-    """`show` is given what the server says as it holds a login."""
+    """Pin the key, install this build and its bridges there, and save the workstation. Return it and its facts.
+
+    `show` is given what the server says as it holds a login.
+    """
     chosen = settings.load().at(workstation.name)
     earlier = workstations.enrolled().get(workstation.name)
     if earlier and replace(earlier, host_key="", asks=False) != workstation:
-        require_none_away(journal, workstation.name)
+        end_standbys_or_refuse(journal, workstation.name)
     workstation = replace(workstation, host_key=_trusted_key(workstation, earlier, trust))
     survey = messages.Survey(chosen.multiplexer, machine.identity(), True, chosen.reopen_at_boot)
     try:
@@ -40,7 +43,9 @@ def enroll(
     except Failure as failure:
         if failure.notice.code != "login_failed" or not sys.stdin.isatty():
             raise
-        facts = describe(workstation := replace(workstation, asks=True), survey, show)
+        # It may want a second factor.
+        workstation = replace(workstation, asks=True)
+        facts = describe(workstation, survey, show)
     if facts.identity == machine.identity():
         raise Failure("bad_address", f"{workstation.host} is this same account.", "Enroll another machine.")
     workstations.save(workstation)
@@ -48,9 +53,11 @@ def enroll(
 
 
 def _trusted_key(workstation: Workstation, earlier: Workstation | None, trust: Trust) -> str:
+    """Fetch the workstation's host key, and return it if the user trusts it."""
     if not importlib.util.find_spec("asyncssh"):
         message = "This copy of handoff came from a laptop, without the library that reads host keys."
         raise Failure("ssh_missing", message, "Install handoff on this machine too, to enroll from it.")
+    # It needs asyncssh, which does not travel to a workstation.
     from handoff.link import hostkey
 
     key = hostkey.fetch(workstation)
@@ -67,9 +74,14 @@ def _trusted_key(workstation: Workstation, earlier: Workstation | None, trust: T
 
 
 def unenroll(journal: LaptopJournal, name: str) -> None:
+    """Forget a workstation, after a last try to stop what may still run there."""
     workstation = workstations.choose(name)
-    require_none_away(journal, name)
-    owed = [h for h in journal.with_pending() if h.workstation == name and h.granted and h.pending is Pending.REVOKE]
+    end_standbys_or_refuse(journal, name)
+    owed = [
+        handoff
+        for handoff in journal.with_pending()
+        if handoff.workstation == name and handoff.granted and handoff.pending is Pending.REVOKE
+    ]
     if owed:
         with suppress(Failure), Link(workstation) as link:
             pending.settle(journal, link)

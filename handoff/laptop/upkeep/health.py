@@ -1,4 +1,4 @@
-"""`handoff doctor`: how both machines stand, and the fix for whatever is wrong."""
+"""Checking how both machines stand, with the fix for whatever is wrong. `handoff doctor` prints it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from handoff.adapters.support import releases
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
-from handoff.core.states import AT_REST, Phase
+from handoff.core.phases import AT_REST, Phase
 from handoff.core.text import size, some
 from handoff.git.run import top_level
 from handoff.laptop.handoffs import pending
@@ -37,6 +37,8 @@ _MOST_CLOCK_SECONDS = 10
 
 @dataclass(frozen=True)
 class Check:
+    """One line of the report."""
+
     machine: str
     check: str
     ok: bool
@@ -49,10 +51,12 @@ def _check(where: str, name: str, ok: bool, detail: str, fix: str) -> Check:
 
 
 def _of_notice(where: str, name: str, problem: Notice | None, fine: str) -> Check:
+    """Return a check that fails with this problem, or passes with the words `fine`."""
     return Check(where, name, False, problem.message, problem.hint) if problem else Check(where, name, True, fine)
 
 
 def examine(journal: LaptopJournal) -> list[Check]:
+    """Check the laptop and every workstation."""
     enrolled = list(workstations.enrolled().values())
     checks = [Check(LAPTOP, "build", True, f"{build.identity()} on {machine.description()}")]
     try:
@@ -72,8 +76,8 @@ def examine(journal: LaptopJournal) -> list[Check]:
         checks.append(Check(LAPTOP, "workstation", False, "none is enrolled", "Run `handoff enroll HOST`."))
     with ThreadPoolExecutor() as pool:
         # One that asks for a second factor needs the terminal to itself.
-        each = map if any(workstation.asks for workstation in enrolled) else pool.map
-        found = each(lambda workstation: _examine_workstation(journal, workstation, chosen, own), enrolled)
+        run_each = map if any(workstation.asks for workstation in enrolled) else pool.map
+        found = run_each(lambda workstation: _examine_workstation(journal, workstation, chosen, own), enrolled)
         return checks + [check for checks in found for check in checks]
 
 
@@ -81,24 +85,29 @@ def _examine_workstation(
     journal: LaptopJournal, workstation: Workstation, chosen: settings.Settings, own: list[AgentFacts]
 ) -> list[Check]:
     name = workstation.name
+    is_at_rest = all(handoff.phase in AT_REST for handoff in journal.unfinished())
     # Logging out would cut a shared login from under a handoff, or for good where nobody can answer.
-    may_log_out = not workstation.asks or (sys.stdin.isatty() and all(h.phase in AT_REST for h in journal.unfinished()))
+    may_log_out = not workstation.asks or (sys.stdin.isatty() and is_at_rest)
     try:
         if any(handoff.workstation == name for handoff in journal.with_pending()):
             with Link(workstation) as link:
                 pending.settle(journal, link)
         asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
         facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
-        detail = "reopens sessions at boot" if facts.has_service else "`reopen_at_boot` is set, but it is not installed"
-        service = [_check(name, "service", facts.has_service, detail, f"Enroll {name} again.")]
-        return _workstation(name, facts, own) + service * chosen.at(name).reopen_at_boot + _set_up(name)
+        checks = _workstation(name, facts, own)
+        if chosen.at(name).reopen_at_boot:
+            missing = "`reopen_at_boot` is set, but it is not installed"
+            detail = "reopens sessions at boot" if facts.has_service else missing
+            checks.append(_check(name, "service", facts.has_service, detail, f"Enroll {name} again."))
+        return checks + _set_up(name)
     except Failure as failure:
         return [_of_notice(name, "login", failure.notice, "")]
 
 
 def _set_up(workstation: str) -> list[Check]:
-    """Of each agent's latest session in the repo that `doctor` is run in."""
-    root, checks = top_level(Path.cwd()), []
+    """Check what would travel of each agent's latest session in the repo that `doctor` is run in."""
+    root = top_level(Path.cwd())
+    checks = []
     here = [each for each in discovery.recent(50) if Path(each.cwd).is_relative_to(root)] if root else []
     for session in {session.agent: session for session in reversed(here)}.values():
         name = f"set-up of {registry.agent(session.agent).label}"
@@ -112,7 +121,7 @@ def _set_up(workstation: str) -> list[Check]:
 
 
 def _as_on_disk(path: Path) -> str:
-    """The path with the capitals that its folders really have."""
+    """Return the path with the capitals that its folders really have."""
     if path == path.parent:
         return str(path)
     parent = Path(_as_on_disk(path.parent))
@@ -131,11 +140,13 @@ def _basics(where: str, git: str, free: int) -> list[Check]:
 
 
 def _release(facts: AgentFacts) -> str:
+    """Return the agent's version, and whether it is a tested one."""
     tested = releases.tested(facts.name)
     return f"{facts.version} ({'tested' if facts.version in tested else f'not tested; {tested[0]} is'})"
 
 
 def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
+    """Return a failed check if this release is known to break a promise, alone or with the laptop's."""
     notice = releases.refusal(
         facts.name, facts.label, facts.version, f"the {where}" if where == LAPTOP else where, laptops
     )
@@ -143,6 +154,7 @@ def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
 
 
 def _own_agent(facts: AgentFacts) -> Check:
+    """Check one agent on the laptop."""
     agent = registry.agent(facts.name)
     if not facts.bridge and (reason := installer.why_missing(agent)):
         return Check(LAPTOP, facts.label, False, f"{_release(facts)}, {reason}", "Run `handoff install`.")
@@ -162,10 +174,12 @@ def _own_agent(facts: AgentFacts) -> Check:
     if facts.outdated:
         detail = f"pid {some([*map(str, facts.outdated)])} has loaded an older bridge"
         return Check(LAPTOP, facts.label, False, detail, f"Run `handoff install`. {restart}")
-    return Check(LAPTOP, facts.label, True, f"{_release(facts)}, bridge installed{' and loaded' * facts.loaded}")
+    bridge = "bridge installed and loaded" if facts.loaded else "bridge installed"
+    return Check(LAPTOP, facts.label, True, f"{_release(facts)}, {bridge}")
 
 
 def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
+    """Judge a workstation's facts, with its agents held against the laptop's `own`."""
     difference = facts.time - time.time()
     checks = [
         _check(

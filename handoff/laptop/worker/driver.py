@@ -1,197 +1,173 @@
-"""The worker's decisions: which step is next, and whether a failure means another try, a rollback or a halt."""
+"""The worker's decisions: which step is next, and whether a failure means another try, a rollback or a halt.
+
+A command moves the handoff in the journal, and never talks to the worker. If that makes the step under way pointless,
+the step's deadline is cancelled, and the driver goes on with the phase that it then finds.
+"""
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
-from handoff.core import messages
+import tenacity
+
+from handoff.core import states
 from handoff.core.errors import LinkLost, Notice, explain
-from handoff.core.records import Handoff
-from handoff.core.states import AT_REST, GOING_OUT, LAPTOP, UNINTERRUPTIBLE, Event, Phase
-from handoff.laptop.handoffs import progress
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import AT_REST, GOING_OUT, Event, Phase
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.store import board, settings
+from handoff.store import settings
+from handoff.system import deadlines
+from handoff.system.deadlines import Cancelled, Deadline
 
-if TYPE_CHECKING:
-    from handoff.laptop.inbound.steps import Inbound
-    from handoff.laptop.outbound.steps import Outbound
-    from handoff.laptop.standby.schedule import Standby
+# The work of one phase. It can be run again from its start, by this worker or a later one.
+Step = Callable[[Handoff], None]
 
-# In these phases only the workstation's answer will do, however long it takes.
-_NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
+_log = logging.getLogger(__name__)
+# The pause between two logins grows to 3 s, and to 20 s once the link has been down for five minutes.
+_BRISK = tenacity.wait_exponential(0.2, max=3)
+_SLOW = tenacity.wait_exponential(0.2, max=20)
+_BRISK_SECONDS = 300
 
 
 class Driver:
-    def __init__(self, context: StepContext, sleep: Callable[[float], None] | None = None) -> None:
-        self._context, self._journal, self._id = context, context.journal, context.id
-        self._sleep = sleep or context.sleep
-        # Held while the driver itself moves the handoff. `at` is the phase and attempt of the step under way.
-        self.moving = threading.Lock()
-        self.at: tuple[Phase, int] | None = None
-        self.went_out = self._shallow = False
+    """Runs one handoff's steps until it is at rest."""
 
-    # The logins take longest, so they start before the steps' code is loaded.
-    @cached_property
-    def outbound(self) -> Outbound:
-        from handoff.laptop.outbound.steps import Outbound
-
-        return Outbound(self._context)
-
-    @cached_property
-    def inbound(self) -> Inbound:
-        from handoff.laptop.inbound.steps import Inbound
-
-        return Inbound(self._context)
-
-    @cached_property
-    def standby(self) -> Standby:
-        from handoff.laptop.standby.schedule import Standby
-
-        return Standby(self._context, self.outbound)
-
-    def is_overtaken(self, handoff: Handoff) -> bool:
-        """Whether a command has made the step under way pointless. A standby ends its own when it is started."""
-        if self.at is None or self.at[0] in UNINTERRUPTIBLE:
-            return False
-        leaving = self.at[0] in (Phase.STANDBY, Phase.PREPARING) and handoff.phase is Phase.PREPARING
-        return (
-            (handoff.shallow and not self._shallow and self.outbound.is_sending_bulk)
-            if leaving
-            else self.at != (handoff.phase, handoff.attempt)
-        )
+    def __init__(
+        self, context: StepContext, steps: Mapping[Phase, Step], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._context = context
+        self._steps = steps
+        self._clock = clock
+        # The handoff as it was when the step under way began, and that step's deadline.
+        self._under_way: tuple[Handoff, Deadline] | None = None
+        self._guard = threading.Lock()
+        # Whether this worker has run a step of the way out, and so owes the verdict.
+        self.went_out = False
 
     def drive(self) -> bool:
-        """Until the handoff is at rest. True if it is stuck on something that only the user can mend."""
-        while (handoff := self._take()).phase not in AT_REST:
+        """Run steps until the handoff is at rest. Return True if it is instead stuck until the user acts."""
+        is_stuck = False
+        while not is_stuck and (handoff := self._context.handoff()).phase not in AT_REST:
             self.went_out |= handoff.phase in GOING_OUT
-            notice = self._persist(handoff)
-            if self._has_moved(handoff):
+            try:
+                error = self._run_step(handoff)
+            except Cancelled:
+                _log.info("%s was cancelled", handoff.phase)
+                self._context.hang_up()
                 continue
-            # After the grant, a login that fails says nothing about the agent, which may be hard at work.
-            locked_out = notice and notice.code in ("login_failed", "host_key_changed")
-            if notice is None:
-                self._move(handoff, Event.DONE)
-            elif Event.ERROR in LAPTOP[handoff.phase] and not (handoff.phase is Phase.STARTING and locked_out):
-                self._move(handoff, Event.ERROR, notice)
-            else:
-                with self._journal.edit(self._id) as record:
-                    way_out = f"Any command tries again; `handoff cancel {self._id} --force` frees the session."
-                    record.obstacle = replace(notice, hint=f"{notice.hint} {way_out}")
-                break
-        self.at = None
+            is_stuck = self._conclude(handoff, error)
         self._context.reporter.trouble(None)
-        return handoff.phase not in AT_REST
+        return is_stuck
 
-    def _step(self, handoff: Handoff) -> None:
-        match handoff.phase:
-            case Phase.STANDBY:
-                self.standby.keep(handoff)
-            case Phase.PREPARING if handoff.prepared:
-                self.outbound.leave_standby(handoff)
-            case Phase.PREPARING:
-                self._context.dial_main()
-                self._context.dial_side()
-                self.outbound.prepare(handoff)
-            case Phase.FENCING:
-                self.outbound.fence(handoff)
-            case Phase.SENDING:
-                self.outbound.send(handoff)
-            case Phase.STARTING:
-                self.outbound.start(handoff)
-            case Phase.FETCHING | Phase.RESCUING:
-                self.inbound.fetch(handoff)
-            case Phase.RELEASING | Phase.REVOKING:
-                self._context.reporter.step(f"ending the agent on {handoff.workstation}")
-                self._context.link().call(messages.Revoke(self._id, handoff.claim))
-            case Phase.APPLYING:
-                self.inbound.apply(handoff)
-            case Phase.UNDOING:
-                board.lift(handoff.spec.agent, handoff.spec.session, self._id)
-                if handoff.error and handoff.error.code == "session_away":
-                    self._fence_unrecorded()
-                elif handoff.turn_mark is not None:
-                    self.outbound.continue_turn(handoff)
+    def cancel_if_overtaken(self) -> None:
+        """Cancel the step under way if a command has made it pointless. Another thread calls this."""
+        with self._guard:
+            if self._under_way and self._is_overtaken(self._under_way[0], self._context.handoff()):
+                self._under_way[1].cancel()
 
-    def _fence_unrecorded(self) -> None:
-        """The workstation runs the session under a handoff whose record and fence this laptop has lost."""
-        from handoff.laptop.remote import unrecorded
-        from handoff.laptop.remote.status_poll import Inquiry
+    def _is_overtaken(self, began: Handoff, now: Handoff) -> bool:
+        if began.phase in states.UNINTERRUPTIBLE:
+            return False
+        if now.phase is not Phase.PREPARING:
+            return now.step != began.step
+        if now.request.shallow and not began.request.shallow and self._context.is_sending_bulk:
+            return True
+        # What a standby is sending, `start` needs too. Only its wait for a workstation that is gone is cut short.
+        return began.phase is Phase.STANDBY and not self._context.is_online()
 
-        with Inquiry(self._journal, patient=True) as inquiry:
-            unrecorded.find(self._journal, inquiry, [])
-
-    def _try(self, handoff: Handoff) -> Exception | None:
+    def _run_step(self, handoff: Handoff) -> Notice | None:
+        """Run the step of the handoff's phase under a deadline of its own. Return the error that it ends in."""
+        deadline = Deadline()
+        with self._guard:
+            self._under_way = (handoff, deadline)
         try:
-            self._step(handoff)
+            with deadlines.in_force(deadline):
+                error = self._try_while_link_may_return(handoff)
+        finally:
+            with self._guard:
+                self._under_way = None
+            if handoff.phase is Phase.STANDBY:
+                # Answers to the standby say nothing of whether the workstation is there for `start`.
+                self._context.reached = False
+        # A step that was cancelled may have ended in any error, such as that of a link which was cut for it.
+        deadline.check()
+        return explain(error, "this laptop") if error else None
+
+    def _conclude(self, handoff: Handoff, error: Notice | None) -> bool:
+        """Move the handoff on after its step, unless a command has. Return whether it is stuck."""
+        context = self._context
+        if self._has_moved(handoff):
+            return False
+        if error and states.gets_stuck(handoff.phase, error):
+            way_out = f"Any command tries again; `handoff cancel {handoff.id} --force` frees the session."
+            context.journal.set_obstacle(handoff.id, replace(error, hint=f"{error.hint} {way_out}"))
+            return True
+        event = Event.ERROR if error else Event.DONE
+        _log.info("%s %s", handoff.phase, event)
+        context.reporter.step("")
+        context.journal.move(handoff.id, event, seen=handoff, error=error)
+        return False
+
+    def _try_while_link_may_return(self, handoff: Handoff) -> Exception | None:
+        """Run a step, and again after each lost link that is worth waiting for. Return its last error."""
+        first_failure: float | None = None
+
+        def down_for() -> float:
+            return self._clock() - max(first_failure or 0, self._context.reporter.advanced)
+
+        def should_retry(error: Exception | None) -> bool:
+            nonlocal first_failure
+            first_failure = self._clock() if first_failure is None else first_failure
+            if not isinstance(error, LinkLost) or not self._is_worth_waiting(handoff, error.notice, down_for()):
+                return False
+            self._context.reporter.trouble(error.notice)
+            return True
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_result(should_retry),
+            wait=lambda state: _BRISK(state) if down_for() < _BRISK_SECONDS else _SLOW(state),
+            sleep=lambda seconds: self._pause(handoff, seconds),
+        )(self._try_once, handoff)
+
+    def _pause(self, began: Handoff, seconds: float) -> None:
+        now = self._context.handoff()
+        if now.step == began.step:
+            self._context.sleep(seconds, now)
+
+    def _try_once(self, began: Handoff) -> Exception | None:
+        """Reload the record and run the step, unless a command has changed its phase. Return the step's error."""
+        handoff = self._context.handoff()
+        if handoff.step != began.step:
+            return None
+        try:
+            self._steps[handoff.phase](handoff)
         except Exception as error:
             notice = explain(error, "this laptop")
-            progress.log(traceback.format_exc() if notice.code == "internal_error" else notice.message)
+            _log.error(notice.message, exc_info=notice.code == "internal_error")
             self._context.hang_up()
+            deadlines.current().check()
             return error
         return None
 
-    def _persist(self, handoff: Handoff) -> Notice | None:
-        """Run the step, again and again while a lost link may come back. Gives the error that it ends in."""
-        error, failed = self._try(handoff), time.monotonic()
+    def _has_moved(self, began: Handoff) -> bool:
+        """Return whether a command has moved the handoff since its step began."""
+        return self._context.handoff().step != began.step
 
-        def lost_for() -> float:
-            return time.monotonic() - max(failed, self._context.reporter.advanced)
-
-        def goes_on(error: Exception | None) -> bool:
-            if isinstance(error, LinkLost) and self._worth_another_try(handoff, error.notice, lost_for()):
-                self._context.reporter.trouble(error.notice)
-                return True
-            return False
-
-        if goes_on(error):
-            import tenacity
-
-            brisk, slow = (tenacity.wait_exponential(0.2, max=most) for most in (3, 20))
-            error = tenacity.Retrying(
-                retry=tenacity.retry_if_result(goes_on),
-                wait=lambda state: (brisk if lost_for() < 300 else slow)(state),
-                sleep=self._sleep,
-            )(self._try_again, handoff)
-        return explain(error, "this laptop") if error else None
-
-    def _try_again(self, handoff: Handoff) -> Exception | None:
-        """With what the last try has noted."""
-        now = self._context.handoff()
-        return self._try(now) if (now.phase, now.attempt) == (handoff.phase, handoff.attempt) else None
-
-    def _has_moved(self, handoff: Handoff) -> bool:
-        """By a command, since the step began."""
-        now = self._context.handoff()
-        return (now.phase, now.attempt) != (handoff.phase, handoff.attempt)
-
-    def _worth_another_try(self, handoff: Handoff, notice: Notice, waited: float) -> bool:
+    def _is_worth_waiting(self, handoff: Handoff, trouble: Notice, waited: float) -> bool:
+        """Return whether to log in again, after the link has been down for so long."""
         if self._has_moved(handoff):
             return False
-        # A standby that nobody is waiting for tries until it lapses.
-        if handoff.phase in _NO_GIVING_UP or (
-            handoff.phase is Phase.STANDBY and (handoff.automatic or self._context.handoff().contacted)
-        ):
+        if handoff.phase in states.NO_GIVING_UP:
             return True
+        # A standby that nobody is waiting for tries until it lapses.
+        if handoff.phase is Phase.STANDBY and (handoff.standby.automatic or self._context.handoff().contacted):
+            return True
+        was_there = self._context.reached or trouble.code == "link_lost"
+        if was_there or handoff.phase in (Phase.FENCING, Phase.SENDING):
+            return waited < settings.load().at(handoff.workstation).link_seconds
         # A workstation that has never answered is most likely not there. A busy sshd drops a login now and then.
-        if not self._context.reached and handoff.phase not in (Phase.FENCING, Phase.SENDING):
-            return waited < 2 and ("reset" in notice.message or "closed" in notice.message.lower())
-        return waited < settings.load().at(handoff.workstation).link_seconds
-
-    def _take(self) -> Handoff:
-        with self.moving:
-            handoff = self._context.handoff()
-            self.at, self._shallow = (handoff.phase, handoff.attempt), handoff.shallow
-        return handoff
-
-    def _move(self, handoff: Handoff, event: Event, error: Notice | None = None) -> None:
-        with self.moving:
-            self.at = None
-            progress.log(f"{handoff.phase} {event}")
-            self._context.reporter.step("")
-            self._journal.move(self._id, event, handoff, error)
+        return waited < 2 and ("reset" in trouble.message or "closed" in trouble.message.lower())

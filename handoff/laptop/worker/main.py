@@ -2,83 +2,102 @@
 
 from __future__ import annotations
 
-import json
+import logging
 import os
 import shutil
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.states import AT_REST, Phase
-from handoff.laptop.handoffs import wakeup, workers
+from handoff.core.phases import AT_REST, Phase
+from handoff.laptop.handoffs import workers
+from handoff.laptop.handoffs.progress import Reporter
 from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.inbound import apply
+from handoff.laptop.worker import steps
 from handoff.laptop.worker.announce import announce
 from handoff.laptop.worker.driver import Driver
-from handoff.link.dial import Dial
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import desktop, dirs, files
+from handoff.system import desktop, dirs, files, logs
 
+_log = logging.getLogger(__name__)
+# A handoff that takes longer no longer keeps the laptop awake.
 _AWAKE_SECONDS = 1800
 _RESERVE_BYTES = 256_000
 
 
-def main(id: str, handed: str = "[]") -> None:
-    journal, dials = LaptopJournal.open(), [Dial(*fields) for fields in json.loads(handed)]
+def main(id: str) -> None:
+    """Drive a handoff until it is at rest, unless another worker does."""
+    logs.to_output()
+    journal = LaptopJournal.open()
     while (lock := files.claim(dirs.handoff(id) / "worker.lock")) is not None:
-        driver = Driver(context := StepContext(journal, id, dials))
+        context = StepContext(journal, id, Reporter(id))
+        driver = Driver(context, steps.table(context))
         threading.Thread(target=_watch_journal, args=(driver, context), daemon=True).start()
-        # If the disk fills and the journal cannot even record that, this leaves the next worker room to.
-        reserve = context.folder / "reserve"
         try:
-            if shutil.disk_usage(context.folder).free > 10 * _RESERVE_BYTES:
-                with open(reserve, "wb", opener=files.private_opener) as file:
-                    file.write(bytes(_RESERVE_BYTES))
-            stuck = driver.drive()
+            with _disk_reserve(context):
+                is_stuck = driver.drive()
         finally:
-            reserve.unlink(missing_ok=True)
             os.close(lock)
         # A command may have moved the handoff on, and found the lock still held.
-        if stuck or journal.get(id).phase in AT_REST:
+        if is_stuck or journal.get(id).phase in AT_REST:
             _finish(driver, context)
             return
+        context.hang_up()
+
+
+@contextmanager
+def _disk_reserve(context: StepContext) -> Iterator[None]:
+    """Hold some disk space. If the disk fills and the journal cannot even record that, the next worker has room to."""
+    reserve = context.folder / "reserve"
+    try:
+        if shutil.disk_usage(context.folder).free > 10 * _RESERVE_BYTES:
+            with open(reserve, "wb", opener=files.private_opener) as file:
+                file.write(bytes(_RESERVE_BYTES))
+        yield
+    finally:
+        reserve.unlink(missing_ok=True)
 
 
 def _watch_journal(driver: Driver, context: StepContext) -> None:
-    """`cancel` moves the handoff in the journal. Starting afresh drops the step under way, wherever it is stuck."""
-    awake, started, phase = None, 0.0, context.handoff().phase
-    while True:
+    """Cancel a step that a command has overtaken, and keep the laptop awake while the session is on its way."""
+    inhibitor = None
+    awake_since: float | None = None
+    while context.folder.exists():
         # A standby lets the laptop sleep.
-        if not started and phase is not Phase.STANDBY:
-            awake, started = desktop.stay_awake(), time.monotonic()
-        time.sleep(0.2 if started else 0.5)
-        if awake and awake.stdin and time.monotonic() - started > _AWAKE_SECONDS:
-            awake.stdin.close()
-        with driver.moving:
-            if not context.folder.exists():
-                context.hang_up()
-                os._exit(1)
-            phase = (handoff := context.handoff()).phase
-            if driver.is_overtaken(handoff):
-                context.start_afresh()
+        if awake_since is None and context.handoff().phase is not Phase.STANDBY:
+            inhibitor = desktop.stay_awake()
+            awake_since = time.monotonic()
+        if inhibitor and inhibitor.stdin and awake_since and time.monotonic() > awake_since + _AWAKE_SECONDS:
+            inhibitor.stdin.close()
+        driver.cancel_if_overtaken()
+        context.journal.wait(1 if awake_since is None else 0.25)
+    # The user has deleted handoff's state, lock and all. A later worker could not tell that this one still runs.
+    context.hang_up()
+    os._exit(1)
 
 
 def _finish(driver: Driver, context: StepContext) -> None:
-    """What nobody waits for."""
+    """Clean up after the verdict: notify, delete temporary copies, and send what is pending."""
     handoff = context.handoff()
-    wakeup.remove(handoff.id)
-    if handoff.fallback and context.journal.has(handoff.fallback):
-        workers.revive(context.journal, context.journal.get(handoff.fallback))
+    successor = context.journal.latest(handoff.id)
+    if successor.id != handoff.id:
+        workers.ensure_worker(context.journal, successor)
     elif driver.went_out:
         announce(context.journal, handoff)
     if handoff.phase is Phase.RETURNED:
-        driver.inbound.tidy(handoff)
+        apply.remove_verified_copy(handoff)
     context.hang_up()
-    workers.send_older_commits(handoff)
-    if handoff.phase is Phase.ENDED and handoff.spec.standby:
-        for copies in ("out", "ahead"):
+    workers.ensure_older_commits_follow(handoff)
+    if handoff.phase is Phase.ENDED and handoff.spec.is_standby:
+        for copies in (messages.OUT, "ahead"):
             shutil.rmtree(context.folder / copies, ignore_errors=True)
     if handoff.pending:
-        with suppress(Failure):
+        try:
             context.link()
+        except Failure as failure:
+            _log.warning("%s is left for the next contact: %s", handoff.pending, failure)
         context.hang_up()

@@ -16,6 +16,7 @@ from handoff.system import build
 
 
 def install(root: Path, name: str) -> None:
+    """Configure the stand-in for a filter in this checkout, unless the real one is here and is no encryption."""
     if name in NOT_ENCRYPTING and name in config.filters(config.read(root)):
         return
     clean = shlex.join(build.role_command("filter", name, str(time.time()))).replace("%", "%%")
@@ -24,6 +25,7 @@ def install(root: Path, name: str) -> None:
 
 
 def main(name: str, arrived: str, path: str) -> None:
+    """Act as the clean filter: give git what it has stored for an unchanged file, and fail for any other."""
     content = sys.stdin.buffer.read()
     stored = subprocess.run(["git", "cat-file", "blob", f":0:{path}"], capture_output=True)
     untouched = os.path.exists(path) and os.path.getmtime(path) < float(arrived)

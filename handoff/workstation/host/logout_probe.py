@@ -6,14 +6,11 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from handoff.core import messages
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, login, processes
 from handoff.system.birth import birth
-
-if TYPE_CHECKING:
-    from handoff.core import messages
 
 _GLANCE_SECONDS = 0.15
 _LOGIN_SECONDS = 60
@@ -24,11 +21,12 @@ def _proof() -> Path:
 
 
 def is_proved() -> bool:
+    """Return whether a probe has outlived its login on this machine."""
     return _proof().exists()
 
 
 def seconds_to_survive() -> float:
-    """How long a pane must outlive the login that made it."""
+    """Return how long a pane must outlive the login that made it."""
     return _GLANCE_SECONDS if is_proved() else login.PROOF_SECONDS
 
 
@@ -41,7 +39,7 @@ def begin(_: WorkstationJournal, __: messages.BeginProbe) -> None:
 
 
 def main(pid: str, born: str) -> None:
-    """The probe. It holds the lock for as long as it lives."""
+    """Be the probe: wait for the login to end, live on, and write the proof. The lock is held meanwhile."""
     deadline = time.monotonic() + _LOGIN_SECONDS
     while birth(int(pid)) == born:
         if time.monotonic() > deadline:
@@ -52,5 +50,6 @@ def main(pid: str, born: str) -> None:
 
 
 def survived(_: WorkstationJournal, __: messages.AwaitProbe) -> bool:
+    """Wait for the probe to end, and return whether it has outlived its login."""
     with files.locked(dirs.state() / "probe.lock"):
         return is_proved()

@@ -2,40 +2,45 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import traceback
 
 from handoff.core.errors import explain
+from handoff.core.phases import Stage
 from handoff.core.records import DEFAULT_PROMPT
-from handoff.core.states import Stage
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import login, machine
+from handoff.system import login, logs, machine
 from handoff.workstation.pane import outbox
 from handoff.workstation.requests import control
 from handoff.workstation.session.hosted import HostedHandoff
 from handoff.workstation.session.notify import notify
 
+_log = logging.getLogger(__name__)
 _PROMPT = f"The machine restarted, which ended every process that you had started. {DEFAULT_PROMPT}"
 
 
 def main() -> None:
+    """Reopen every session that last ran in an earlier boot, and tell the user."""
+    logs.to_output()
     os.environ.setdefault("SHELL", login.shell())
     login.adopt(login.interactive_environment())
     for record in WorkstationJournal.hosted_here():
-        if record.stage is Stage.ACCEPTED and record.boot not in ("", machine.boot()):
+        if record.stage is Stage.ACCEPTED and record.night.boot not in ("", machine.boot()):
             hosted = HostedHandoff(WorkstationJournal.open(), record.id)
             try:
                 how = _reopen(hosted)
             except Exception as error:
-                traceback.print_exc()
+                _log.exception("%s could not be reopened", record.id)
                 how = f"The session could not be reopened: {explain(error, 'the workstation').message}"
-            hosted.note(text := f"The workstation restarted. {how}")
+            text = f"The workstation restarted. {how}"
+            hosted.note(text)
             notify(hosted, "restarted", text)
 
 
 def _reopen(hosted: HostedHandoff) -> str:
-    record = hosted.record()
-    if record.working and not any(prompt.text == _PROMPT for prompt in outbox.pending(record.outbox)):
+    """Reopen one session, with a prompt if it was at work. Return what the user is told."""
+    night = hosted.record().night
+    if night.working and all(prompt.text != _PROMPT for prompt in night.waiting_prompts):
         outbox.add(hosted, _PROMPT, first=True)
     control.reopen(hosted)
-    return "The session goes on." if record.working else "The session is open again."
+    return "The session goes on." if night.working else "The session is open again."

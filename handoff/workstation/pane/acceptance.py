@@ -9,83 +9,106 @@ from collections.abc import Callable
 
 from handoff.adapters.base.agent import Runner
 from handoff.core.errors import CLOSED_THERE, Failure
-from handoff.core.states import Stage
+from handoff.core.phases import Stage
 from handoff.core.text import duration
-from handoff.mux import registry as multiplexers
 from handoff.system import processes, sockets
+from handoff.system.deadlines import Clock
 from handoff.workstation.pane import diagnosis
 from handoff.workstation.session.hosted import HostedHandoff
 
 # However lively a model is, the user cannot wait for ever.
 CAP_SECONDS = 1800
+_DIAGNOSE_SECONDS = 0.5
 
 
 class Acceptance:
-    def __init__(self, hosted: HostedHandoff, runner: Runner, mark: int) -> None:
+    """The wait for an answer to the prompt that was given where the history had this `mark`."""
+
+    def __init__(self, hosted: HostedHandoff, runner: Runner, mark: int, clock: Clock = time) -> None:
+        self._hosted = hosted
         self._runner = runner
-        self._hosted, self._agent, self._mark = hosted, hosted.agent, mark
-        self._session, self._multiplexer = hosted.spec().session, multiplexers.named(hosted.record().multiplexer)
-        self._started = self._heard = time.monotonic()
-        self._signs: set[object] = {mark}
+        self._mark = mark
+        self._clock = clock
+        self._agent = hosted.agent
+        self._session = hosted.spec().session
+        self._started = clock.monotonic()
+        # When there last was a sign of life, and all such signs as they then stood.
+        self._heard = self._started
+        self._counters: set[object] = {mark}
 
     def wait(self, require_running: Callable[[], None]) -> None:
-        due = self._started + self._runner.start_seconds
+        """Return once the model has finished an answer, or raise why it will not."""
+        clock = self._clock
+        next_diagnosis = self._started + self._runner.start_seconds
         while True:
             answer = self._agent.history.answer(self._session, self._mark)
             require_running()
             if answer.error:
                 raise diagnosis.model_failure(answer.error)
             if answer.finished:
-                self._show("", "")
+                self._hosted.journal.show_step(self._hosted.id, "")
                 return
-            if time.monotonic() > due:
-                self._look(answer.retrying)
-                due = time.monotonic() + 0.5
-            time.sleep(0.015 if time.monotonic() < self._started + 10 else 0.1)
+            if clock.monotonic() > next_diagnosis:
+                self._diagnose(answer.retrying)
+                next_diagnosis = clock.monotonic() + _DIAGNOSE_SECONDS
+            clock.sleep(0.015 if clock.monotonic() < self._started + 10 else 0.1)
 
-    def _look(self, retrying: str) -> None:
-        agent, record, screen = self._agent, self._hosted.record(), self._multiplexer.screen(self._hosted.id)
+    def _diagnose(self, retrying: str) -> None:
+        """Show what the agent is doing, and raise if it is hopeless. `retrying` is the error of its last try."""
+        hosted = self._hosted
+        record = hosted.record()
         if record.stage is Stage.CLOSED:
             raise Failure.of(CLOSED_THERE)
-        if not agent.sessions.state(self._session).live:
+        screen = hosted.pane.screen()
+        state = self._agent.sessions.state(self._session)
+        if not state.live:
             self._runner.dismiss()
-        trouble = re.search(self._runner.trouble, diagnosis.after_prompt(screen, record.prompt))
-        if retrying := retrying or (trouble[0] if trouble else ""):
-            # A busy server may well answer the next try. A wrong key, a limit or a dead address will not.
-            if not diagnosis.is_passing(retrying):
-                raise diagnosis.model_failure(retrying)
-            self._heard = time.monotonic()
-        compacting = self._runner.is_compacting("\n".join(screen.rstrip().splitlines()[-15:]))
-        if self._has_new_signs() or compacting:
-            self._heard = time.monotonic()
-        dialog = (
-            diagnosis.dialog(screen, self._runner.dialogs)
-            if not agent.sessions.state(self._session).pid or record.dialog
-            else ""
-        )
-        waited, silent = (time.monotonic() - since for since in (self._started, self._heard))
-        doing = "the model is answering" if silent < 3 else f"the model has been silent for {duration(silent)}"
-        doing = "the agent is trying again" if retrying else "the agent is compacting" if compacting else doing
-        self._show(dialog, f"{doing} ({duration(waited)} since the prompt)" if waited > 3 else "")
-        seconds = self._hosted.spec().deadline
-        if silent > seconds or waited > max(CAP_SECONDS, seconds):
-            how = f"was silent for {seconds:g} s" if silent > seconds else f"finished no answer in {duration(waited)}"
-            message = f"The model {how} on the workstation.{dialog and f' The agent was asking: {dialog}'}"
-            raise Failure(
-                "no_answer", message, f"Check that `{agent.program.word}` works there, or raise `accept_seconds`."
-            )
+        if not retrying:
+            trouble = re.search(self._runner.trouble, diagnosis.after_prompt(screen, record.arrival.prompt))
+            retrying = trouble[0] if trouble else ""
+        # A busy server may well answer the next try. A wrong key, a limit or a dead address will not.
+        if retrying and not diagnosis.is_passing(retrying):
+            raise diagnosis.model_failure(retrying)
+        is_compacting = self._runner.is_compacting("\n".join(screen.rstrip().splitlines()[-15:]))
+        if self._has_advanced() or retrying or is_compacting:
+            self._heard = self._clock.monotonic()
+        may_ask = not state.pid or record.pane.dialog
+        dialog = diagnosis.dialog(screen, self._runner.dialogs) if may_ask else ""
+        waited = self._clock.monotonic() - self._started
+        silent = self._clock.monotonic() - self._heard
+        step = f"{_doing(bool(retrying), is_compacting, silent)} ({duration(waited)} since the prompt)"
+        hosted.journal.show_step(hosted.id, step if waited > 3 else "", dialog)
+        self._require_hope(waited, silent, dialog)
 
-    def _has_new_signs(self) -> bool:
-        """Bytes from the network, a longer history, or an event at the bridge."""
+    def _require_hope(self, waited: float, silent: float, dialog: str) -> None:
+        seconds = self._hosted.spec().accept_seconds
+        if silent > seconds:
+            message = f"The model was silent for {seconds:g} s on the workstation."
+        elif waited > max(CAP_SECONDS, seconds):
+            message = f"The model finished no answer in {duration(waited)} on the workstation."
+        else:
+            return
+        if dialog:
+            message += f" The agent was asking: {dialog}"
+        hint = f"Check that `{self._agent.program.word}` works there, or raise `accept_seconds`."
+        raise Failure("no_answer", message, hint)
+
+    def _has_advanced(self) -> bool:
+        """Return whether bytes have come from the network, the history has grown, or the bridge has seen an event."""
         pids = [process.pid for process in processes.descendants([os.getpid()])]
-        signs = {
+        counters = {
             *sockets.received(pids).items(),
             self._agent.history.mark(self._session),
             self._agent.sessions.heard(self._session),
         }
-        new, self._signs = signs - self._signs, signs
-        return bool(new)
+        has_advanced = not counters <= self._counters
+        self._counters = counters
+        return has_advanced
 
-    def _show(self, dialog: str, step: str) -> None:
-        with self._hosted.journal.edit(self._hosted.id) as record:
-            record.dialog, record.step = dialog, step
+
+def _doing(is_retrying: bool, is_compacting: bool, silent: float) -> str:
+    if is_retrying:
+        return "the agent is trying again"
+    if is_compacting:
+        return "the agent is compacting"
+    return "the model is answering" if silent < 3 else f"the model has been silent for {duration(silent)}"

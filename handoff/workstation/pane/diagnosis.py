@@ -10,12 +10,13 @@ from handoff.core.text import one_line
 
 
 def after_prompt(screen: str, prompt: str) -> str:
-    """The history above our prompt may say anything."""
+    """Return the part of the screen below our prompt. The history above it may say anything."""
     start = re.escape(prompt.strip().partition("\n")[0][:30])
     return re.split(rf"^\W{{0,6}}{start}", screen, flags=re.M)[-1] if re.search(start, screen) else ""
 
 
 def dialog(screen: str, phrases: tuple[str, ...]) -> str:
+    """Return the text of a dialog on the screen: one with a known phrase, or one that asks for Enter."""
     found = next((phrase for phrase in phrases if phrase in screen), None)
     if found:
         return one_line(" ".join(screen[screen.index(found) :].split()), 200)
@@ -25,10 +26,12 @@ def dialog(screen: str, phrases: tuple[str, ...]) -> str:
 
 
 def is_passing(text: str) -> bool:
+    """Return whether an error is that of a busy server, which may answer the next try."""
     return bool(re.search(r"\b5\d\d\b|overloaded|unavailable|server error", text, re.I))
 
 
 def model_failure(text: str) -> Failure:
+    """Return the failure for a model's error, with the code and hint of its kind."""
     kinds = (
         (
             "invalid_encrypted_content|another account",

@@ -1,16 +1,16 @@
-"""Telling the user, and the multiplexer, how an accepted session is doing, and having it go on after a limit."""
+"""Telling the user, and the multiplexer, how an accepted session is doing, and having it go on after a usage limit."""
 
 from __future__ import annotations
 
 import time
+from typing import NamedTuple
 
 from handoff.core.errors import Notice
+from handoff.core.phases import Stage
 from handoff.core.records import DEFAULT_PROMPT
 from handoff.core.session import Activity, SessionState
-from handoff.core.states import Stage
 from handoff.core.status import STALLED_AFTER
 from handoff.core.text import duration
-from handoff.mux import registry as multiplexers
 from handoff.workstation.pane import outbox
 from handoff.workstation.session import activity
 from handoff.workstation.session.activity import MOST_CONTINUATIONS, Condition
@@ -20,7 +20,6 @@ from handoff.workstation.session.notify import notify
 
 _EVENTS = {
     Activity.WAITING_INPUT: "needs_input",
-    Activity.IDLE: "finished",
     Activity.LIMITED: "limited",
     Activity.FAILED: "failed",
 }
@@ -30,73 +29,108 @@ _FRESH_SECONDS = 3
 _AFTER_RESET_SECONDS = 5
 
 
-class Monitor:
-    def __init__(self, hosted: HostedHandoff, prompts: outbox.Outbox, working: bool) -> None:
-        """Unless it is `working`, the session stands as it did when it was last announced."""
-        self._hosted, self._outbox = hosted, prompts
-        self._multiplexer = multiplexers.named(hosted.record().multiplexer)
-        self._seen: tuple[str, object] | None = None
-        self._announced: tuple[str, object] | None = ("", None) if working else None
-        self._shown: Activity | None = None
-        self._last: tuple[object, float, Condition] | None = None
+class _News(NamedTuple):
+    """Something to notify the user of. While the session works, there is none and its event is empty."""
 
-    def look(self, stage: Stage) -> None:
-        hosted, state = self._hosted, self._hosted.state()
+    event: str = ""
+    # The question or the answer. Between two checks, another may have taken the place of one of the same kind.
+    subject: object = None
+
+
+class _Cached(NamedTuple):
+    inputs: object
+    time: float
+    condition: Condition
+
+
+class Monitor:
+    """Checks one session, twice a second."""
+
+    def __init__(self, hosted: HostedHandoff, prompts: outbox.Outbox, working: bool) -> None:
+        """Unless it is `working`, the session stands as it did when the user was last told."""
+        self._hosted = hosted
+        self._outbox = prompts
+        self._seen: _News | None = None
+        self._announced = _News() if working else None
+        self._shown: Activity | None = None
+        self._cached: _Cached | None = None
+
+    def check(self, stage: Stage) -> None:
+        """Do whatever the session's state now calls for. One that is paused for `back` is only shown."""
+        hosted = self._hosted
+        state = hosted.state()
         now = self._condition(state)
         if stage is Stage.ACCEPTED:
             self._announce_crashed_guards()
-            delivering = self._outbox.deliver(state)
-            self._announce(now, delivering)
-            if not delivering and 0 < now.continues < time.time() - _AFTER_RESET_SECONDS:
+            is_delivering = self._outbox.deliver(state)
+            self._announce(now, is_delivering)
+            if not is_delivering and 0 < now.continues < time.time() - _AFTER_RESET_SECONDS:
                 self._continue(state)
-            if state.live and (working := now.state.activity in _WORKING) != hosted.record().working:
-                with hosted.journal.edit(hosted.id) as record:
-                    record.working = working
-            if now.state.activity is Activity.LIMITED and now.limit != hosted.record().limit:
-                with hosted.journal.edit(hosted.id) as record:
-                    record.limit = now.limit
+            self._record(now, state)
         if now.state.activity is not self._shown:
-            self._multiplexer.report(hosted.id, hosted.agent.program.word, now.state.activity)
+            hosted.multiplexer.report(hosted.id, hosted.agent.program.word, now.state.activity)
             self._shown = now.state.activity
+
+    def _record(self, now: Condition, state: SessionState) -> None:
+        """Keep in the journal what must outlast a restart of the agent or the machine."""
+        hosted = self._hosted
+        night = hosted.record().night
+        is_working = now.state.activity in _WORKING
+        if state.live and is_working != night.working:
+            hosted.journal.record_working(hosted.id, is_working)
+        if now.limit and now.limit != night.last_limit:
+            hosted.journal.record_limit(hosted.id, now.limit)
 
     def _announce_crashed_guards(self) -> None:
         hosted = self._hosted
         for message in GuardRecords(hosted.folder).take_new_crashes():
-            hosted.warn(Notice("guard_failed", message, f"Fix it on the workstation: `handoff open {hosted.id}`."))
+            hint = f"Fix it on the workstation: `handoff open {hosted.id}`."
+            hosted.journal.warn(hosted.id, Notice("guard_failed", message, hint))
             hosted.note(message)
             notify(hosted, "guard_failed", message)
 
     def _condition(self, state: SessionState) -> Condition:
-        """It reads the history, so it is kept while nothing changes."""
-        signs = (state, self._hosted.agent.history.mark(self._hosted.current()))
-        if not self._last or self._last[0] != signs or time.monotonic() > self._last[1] + _FRESH_SECONDS:
-            self._last = (signs, time.monotonic(), activity.of(self._hosted, state))
-        return self._last[2]
+        """Return how the session stands. That reads the history, so it is kept for a while if nothing changes."""
+        inputs = (state, self._hosted.agent.history.mark(self._hosted.current()))
+        cached = self._cached
+        if cached is None or cached.inputs != inputs or time.monotonic() > cached.time + _FRESH_SECONDS:
+            cached = self._cached = _Cached(inputs, time.monotonic(), activity.condition(self._hosted, state))
+        return cached.condition
 
-    def _announce(self, now: Condition, delivering: bool) -> None:
-        state, event = now.state, _EVENTS.get(now.state.activity, "")
-        text = (now.answer.error or now.answer.said) if event == "finished" else state.detail
-        if state.activity is Activity.ACTIVE and (quiet := activity.quiet_for(self._hosted, state)) > STALLED_AFTER:
-            event, text = "stalled", f"Nothing has come from the model for {duration(quiet)}."
-        if not state.live:
+    def _announce(self, now: Condition, is_delivering: bool) -> None:
+        """Notify the user of what is new, once."""
+        if not now.state.live:
             return
+        event, text = self._event(now)
         # A turn that a queued prompt follows is not the end.
-        event = "" if delivering and event == "finished" else event
-        # Between two looks, another turn or question may have begun and ended.
-        seen = (event, now.question or (now.answer if event not in ("", "stalled") else None))
-        # Seen twice: an agent that approves by itself asks for a moment too.
-        if (seen == self._seen or not event) and seen != self._announced:
-            if event and (self._announced or now.question):
+        if is_delivering and event == "finished":
+            event = ""
+        news = _News(event, now.question or (None if event in ("", "stalled") else now.answer))
+        # It must be seen twice: an agent that approves by itself asks for a moment too.
+        is_steady = news == self._seen or not event
+        if is_steady and news != self._announced:
+            if event and (self._announced is not None or now.question):
                 notify(self._hosted, event, text, now.question)
-            self._announced = seen
-        self._seen = seen
+            self._announced = news
+        self._seen = news
+
+    def _event(self, now: Condition) -> tuple[str, str]:
+        """Return the event for `notify` that the session's state stands for, and its text."""
+        if now.state.activity is Activity.ACTIVE:
+            quiet = activity.quiet_for(self._hosted, now.state)
+            if quiet > STALLED_AFTER:
+                return "stalled", f"Nothing has come from the model for {duration(quiet)}."
+        if now.state.activity is Activity.IDLE:
+            return "finished", now.answer.error or now.answer.said
+        return _EVENTS.get(now.state.activity, ""), now.state.detail
 
     def _continue(self, state: SessionState) -> None:
-        """Only if the user has not gone on meanwhile."""
-        hosted, self._last = self._hosted, None
-        if (now := self._condition(state)).continues and self._outbox.is_free(state):
-            with hosted.journal.edit(hosted.id) as record:
-                record.continued.append(now.answer.at)
-            hosted.note(f"Going on after the usage limit ({len(record.continued)} of at most {MOST_CONTINUATIONS}).")
+        """Have the session go on after a usage limit, unless the user has gone on meanwhile."""
+        hosted = self._hosted
+        self._cached = None
+        now = self._condition(state)
+        if now.continues and self._outbox.is_free(state):
+            count = hosted.journal.record_continued(hosted.id, now.answer.at)
+            hosted.note(f"Going on after the usage limit ({count} of at most {MOST_CONTINUATIONS}).")
             outbox.add(hosted, DEFAULT_PROMPT)
             self._outbox.deliver(state)

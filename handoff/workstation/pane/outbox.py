@@ -13,7 +13,10 @@ from handoff.core.session import Activity, Profile, SessionState
 from handoff.workstation.session.hosted import HostedHandoff
 from handoff.workstation.session.notify import notify
 
-TURN, QUESTION, EARLIER = "the running turn", "an open question", "an earlier prompt"
+# What a prompt may be queued behind.
+TURN = "the running turn"
+QUESTION = "an open question"
+EARLIER = "an earlier prompt"
 # From when the agent has been given a prompt, and runs no turn, until the prompt counts as lost.
 _ARRIVAL_SECONDS = 30
 # Some agents take a second Escape for another command.
@@ -23,16 +26,12 @@ _DRAWING_SECONDS = 5
 
 
 def add(hosted: HostedHandoff, text: str, first: bool = False) -> None:
-    with hosted.journal.edit(hosted.id) as record:
-        record.outbox.insert(0 if first else len(record.outbox), Prompt(os.urandom(8).hex(), text))
-
-
-def pending(prompts: list[Prompt]) -> list[Prompt]:
-    return [prompt for prompt in prompts if prompt.delivery in (Delivery.QUEUED, Delivery.GIVEN)]
+    """Queue a prompt of handoff's own."""
+    hosted.journal.queue_prompt(hosted.id, Prompt(os.urandom(8).hex(), text), first)
 
 
 def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
-    """By its letters and digits, since an agent may change spaces and take out what cannot be seen."""
+    """Return whether a prompt is in the history. Only letters and digits count: an agent may change the rest."""
     wanted = re.sub(r"\W", "", prompt.text)
     entries = (entry for record in hosted.agent.history.log(prompt.session, prompt.mark) for entry in record.entries)
     said = [entry.text for entry in entries if entry.kind is LogKind.PROMPT]
@@ -43,15 +42,25 @@ def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
 
 
 class Outbox:
+    """Delivers one session's prompts. That a prompt is given is recorded first, so it is never given twice."""
+
     def __init__(self, hosted: HostedHandoff, runner: Runner, profile: Profile) -> None:
-        self._hosted, self._runner, self._profile = hosted, runner, profile
+        self._hosted = hosted
+        self._runner = runner
+        self._profile = profile
+        # When a turn was last interrupted, a turn last ran, a prompt last arrived, and the agent came up.
         self._interrupted = self._busy = self._arrived = self._came_up = 0.0
 
     def deliver(self, state: SessionState) -> bool:
-        """One step. False if nothing is left to do."""
-        prompts, busy = pending(self._hosted.record().outbox), state.busy
-        self._busy = time.time() if busy else self._busy
-        self._came_up = (self._came_up or time.time()) if state.live else 0.0
+        """Take the next step with the waiting prompts. Return whether there are any."""
+        prompts = self._hosted.record().night.waiting_prompts
+        busy = state.busy
+        if busy:
+            self._busy = time.time()
+        if not state.live:
+            self._came_up = 0.0
+        elif not self._came_up:
+            self._came_up = time.time()
         if not prompts:
             return False
         if given := [prompt for prompt in prompts if prompt.delivery is Delivery.GIVEN]:
@@ -67,6 +76,7 @@ class Outbox:
         return True
 
     def is_free(self, state: SessionState) -> bool:
+        """Return whether the agent could take a prompt now."""
         return not self._runner.obstacle(self._hosted.current(), state)
 
     def _interrupt(self) -> None:
@@ -75,6 +85,7 @@ class Outbox:
             self._runner.interrupt(self._hosted.current())
 
     def _give(self, prompt: Prompt, state: SessionState) -> None:
+        """Give a prompt, or record what keeps the agent from taking it."""
         session = self._hosted.current()
         if behind := self._runner.obstacle(session, state):
             is_drawing = time.time() < self._came_up + _DRAWING_SECONDS
@@ -85,14 +96,15 @@ class Outbox:
         self._runner.send(session, self._profile, prompt.text)
 
     def _follow(self, prompt: Prompt) -> None:
+        """Look for a given prompt in the history, and give it up if it does not come."""
         if has_arrived(self._hosted, prompt):
             self._arrived = time.time()
             self._save(replace(prompt, delivery=Delivery.ARRIVED, text=""))
         elif time.time() > max(prompt.given + len(prompt.text) / 1000, self._busy) + _ARRIVAL_SECONDS:
             self._save(replace(prompt, delivery=Delivery.LOST))
-            self._hosted.note(text := f"This prompt did not reach the history: {prompt.text}")
+            text = f"This prompt did not reach the history: {prompt.text}"
+            self._hosted.note(text)
             notify(self._hosted, "failed", text)
 
     def _save(self, prompt: Prompt) -> None:
-        with self._hosted.journal.edit(self._hosted.id) as record:
-            record.outbox = [prompt if each.id == prompt.id else each for each in record.outbox]
+        self._hosted.journal.update_prompt(self._hosted.id, prompt)

@@ -46,7 +46,7 @@ def _lacking(checks: dict[str, Check]) -> dict[str, str]:
 
 
 def _may_need_setup(outcome: Outcome) -> bool:
-    """Many a guard ends with a `grep` that finds nothing, which gives status 1 and no word."""
+    """Return whether a guard seems to lack something. Status 1 and no word is only a `grep` that found nothing."""
     return not outcome.is_clean and (outcome.status != 1 or bool(outcome.said))
 
 

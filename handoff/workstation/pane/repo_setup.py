@@ -1,4 +1,8 @@
-"""The user's set-up command for a repo, run in the pane before the prompt."""
+"""Running the user's `setup` command for each repo, before the prompt.
+
+A standby runs it early. That run still counts at `start` if the files that the command may read have not changed: for a
+known installer only its manifests, and for any other command every file.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +16,17 @@ from contextlib import suppress
 
 from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.core.errors import Failure
+from handoff.core.phases import Stage
 from handoff.core.records import Worktree
-from handoff.core.states import Stage
 from handoff.core.text import one_line
+from handoff.core.workstation_record import SetupRun
 from handoff.git.run import git
+from handoff.git.snapshot import Repo
 from handoff.system import dirs, files
 from handoff.workstation.session.hosted import HostedHandoff
 
 SETUP_SECONDS = 1800
+# The commands that are known to do nothing but install.
 _INSTALL = (
     r"((npm|pnpm|bun|yarn|poetry|bundle) (ci|i|install)|yarn|uv sync|go mod download|cargo fetch|python3? -m venv \S+"
     r"|\S*pip3? install( -[re] (\S*requirements\S*|\.))+)( --[\w=-]+)*"
@@ -34,35 +41,35 @@ _SCRIPTS = r'"((pre|post)?install|prepare)" *: *"([^h]|h[^u])'
 
 
 def run_all(hosted: HostedHandoff, show: Callable[[str], None]) -> None:
-    """Each repo's, unless a standby has run it and nothing that it goes by has changed since."""
+    """Run each repo's command, unless an early run has succeeded on the same files."""
     for tree in (tree for tree in hosted.spec().worktrees if tree.setup):
-        done = hosted.record().set_up.get(tree.place)
-        if not done or done != _inputs(hosted, tree):
+        last = hosted.record().setup.last_runs.get(tree.place)
+        if last is None or last != SetupRun(_inputs(hosted, tree), succeeded=True):
             show(f"running `{one_line(tree.setup, 60)}`")
-            _take_back(hosted, tree)
+            _delete_early_output(hosted, tree)
             run(hosted, tree)
             show("")
 
 
 def run_ahead(hosted: HostedHandoff) -> None:
-    """For a standby: once, and again whenever an installer has something new to install."""
+    """Run each repo's command before the grant: once, and again whenever an installer has something new to install."""
     for tree in (tree for tree in hosted.spec().worktrees if tree.setup):
         with hosted.lock("files"):
-            record, inputs = hosted.record(), _inputs(hosted, tree)
-            done = record.set_up.get(tree.place)
-            again = _only_installs(hosted, tree) and inputs not in (done, (done or "").removeprefix("!"))
-            if (done is None or again) and record.writing == record.unpacked and not record.imported:
+            record = hosted.record()
+            inputs = _inputs(hosted, tree)
+            last = record.setup.last_runs.get(tree.place)
+            is_due = last is None or (last.inputs != inputs and _only_installs(hosted, tree))
+            is_whole = record.arrival.writing == record.arrival.unpacked
+            if is_due and is_whole and not record.history.imported:
                 before = _ignored(hosted, tree)
-                # The next shipment takes out what it writes among the repo's own files.
-                counts = _ran_well(hosted, tree) and _is_as_sent(hosted, tree)
+                # A run that writes among the repo's own files does not count: the next shipment undoes that.
+                succeeded = _ran_well(hosted, tree) and _is_as_sent(hosted, tree)
                 made = _ignored(hosted, tree) - before
-                with hosted.journal.edit(hosted.id) as record:
-                    record.made_ahead[tree.place] = sorted(made.union(record.made_ahead.get(tree.place, ())))
-                    record.set_up[tree.place] = inputs if counts else f"!{inputs}"
+                hosted.journal.record_early_setup(hosted.id, tree.place, SetupRun(inputs, succeeded), made)
 
 
 def _ran_well(hosted: HostedHandoff, tree: Worktree) -> bool:
-    """One that fails is run again before the prompt, and reported then."""
+    """Run the command, and return whether it succeeded. One that fails is reported when it is run again."""
     with suppress(Failure):
         run(hosted, tree)
         return True
@@ -70,44 +77,46 @@ def _ran_well(hosted: HostedHandoff, tree: Worktree) -> bool:
 
 
 def _only_installs(hosted: HostedHandoff, tree: Worktree) -> bool:
+    """Return whether the command is a known installer, and no package has scripts of its own."""
     return all(re.fullmatch(_INSTALL, part.strip()) for part in tree.setup.split("&&")) and not git(
         hosted.root / tree.place, "grep", "-lE", "--untracked", _SCRIPTS, "--", "*package.json", allow=[1]
     )
 
 
 def _inputs(hosted: HostedHandoff, tree: Worktree) -> str:
-    """A digest of what the command may read: for any but a known installer, every repo."""
+    """Return a digest of what the command may read."""
     if _only_installs(hosted, tree):
         return hosted.digest_of_sent(tree.place, _MANIFEST)
     return "".join(hosted.sent().digests.values())
 
 
 def _ignored(hosted: HostedHandoff, tree: Worktree) -> set[str]:
-    from handoff.git.snapshot import Repo
-
     return set(Repo(hosted.root / tree.place).ignored())
 
 
-def _take_back(hosted: HostedHandoff, tree: Worktree) -> None:
-    """What an early run made. Only an installer is known to bring its own output up to date."""
-    made = hosted.record().made_ahead.get(tree.place)
+def _delete_early_output(hosted: HostedHandoff, tree: Worktree) -> None:
+    """Delete what an early run made. Only an installer is known to bring its own output up to date."""
+    made = hosted.record().setup.made.get(tree.place)
     if made and not _only_installs(hosted, tree):
         root = hosted.root / tree.place
         ours = [root / name for name in hosted.sent().repos[tree.place]["files"]] + [*hosted.overlay.copies()]
         for path in (root / name for name in made):
-            if not any(each.is_relative_to(path) for each in ours):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+            if any(each.is_relative_to(path) for each in ours):
+                continue
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
 
 
 def _is_as_sent(hosted: HostedHandoff, tree: Worktree) -> bool:
-    from handoff.git.snapshot import Repo
-
     sent = hosted.sent()
     found = Repo(hosted.root / tree.place).snapshot(sent.repos[tree.place]["files"], lenient=True)
     return found.digest() == sent.digests[tree.place]
 
 
 def run(hosted: HostedHandoff, tree: Worktree) -> None:
+    """Run a repo's command, with its output in the pane and in a log. Raise if it fails or takes too long."""
     log = hosted.folder / "setup.log"
     print(f"$ {one_line(tree.setup)}", flush=True)
     with hosted.lock("spawn"), open(log, "ab", opener=files.private_opener) as output:

@@ -1,4 +1,4 @@
-"""What both of the laptop's connections need first: the session admitted, and this machine found fit for it."""
+"""Admitting a handoff, once this machine has been found fit for it. Each of the laptop's logins asks for that first."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ from handoff.adapters import installer, registry
 from handoff.adapters.support import releases
 from handoff.core import messages
 from handoff.core.errors import Failure
+from handoff.core.phases import Stage
 from handoff.core.records import HandoffSpec
-from handoff.core.states import Stage
 from handoff.mux import registry as multiplexers
 from handoff.store import fences
 from handoff.system import dirs, files, login
 from handoff.workstation.host import logout_probe
-from handoff.workstation.requests import panes
+from handoff.workstation.requests import closing, panes
 from handoff.workstation.session.hosted import HostedHandoff
 
 
 def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
+    """Record the handoff, check the agent and the multiplexer, and close the session's earlier handoffs."""
     with hosted.lock("welcome"):
         record = hosted.journal.admit(spec)
         if record.multiplexer:
@@ -31,10 +32,8 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
             message = "Nothing has shown that the workstation's processes outlive a logout, and this login stays open."
             raise Failure("ended_at_logout", message, "Run `handoff doctor` in a terminal.")
         for other in hosted.journal.of_session(spec.agent, spec.session):
-            if other.id != spec.id and (other.stage is not Stage.CLOSED or (other.imported and not other.shelved)):
-                from handoff.workstation.requests import control
-
-                control.close(HostedHandoff(hosted.journal, other.id))
+            if other.id != spec.id and (other.stage is not Stage.CLOSED or other.history.is_with_agent):
+                closing.close(HostedHandoff(hosted.journal, other.id))
         fence = fences.read(spec.agent, spec.session)
         # A fork that came earlier has brought the start of this session along.
         if hosted.agent.history.mark(spec.session) and not (fence and fence.is_handoffs_copy):
@@ -42,11 +41,11 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
             raise Failure("session_exists", message, "Resume that one there, or delete it there and try again.")
         with files.locked(dirs.state() / "install.lock"):
             installer.refresh(agent)
-        with hosted.journal.edit(hosted.id) as record:
-            record.multiplexer = multiplexer.name
+        hosted.journal.record_multiplexer(hosted.id, multiplexer.name)
 
 
 def open_pane(hosted: HostedHandoff, request: messages.OpenPane) -> None:
+    """Admit the handoff, and see that it has a pane with a launcher of this build."""
     admit(hosted, request.spec)
     panes.close_if_outdated(hosted, request.spec.group)
     panes.ensure_launcher(hosted)

@@ -1,4 +1,4 @@
-"""Admitting a session, and receiving its files, its history and the old commits that follow."""
+"""Requests that bring a session here: its files and history, a standby's renewals, and the old commits that follow."""
 
 from __future__ import annotations
 
@@ -11,29 +11,32 @@ from pathlib import Path
 
 from handoff.core import messages
 from handoff.core.errors import CLOSED_THERE, Failure
+from handoff.core.phases import Stage
 from handoff.core.readback import Readback
-from handoff.core.states import Stage
+from handoff.core.session import Profile
 from handoff.git import local_clones, shallow
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
-from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
+from handoff.transfer.destination import Destination
 from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 from handoff.workstation.session.hosted import HostedHandoff
 
+# The launcher waits for a clock that is behind by less than this.
 CLOCK_WAIT_SECONDS = 10
 
 
 @cache
-def _unpacker(hosted: HostedHandoff) -> Unpacker:
-    return Unpacker(ShipmentFolder(hosted.folder / "out"), hosted.root)
+def _destination(hosted: HostedHandoff) -> Destination:
+    """Return the handoff's destination. It is kept for the login, since it remembers the files' hashes."""
+    return Destination(Unpacker(hosted.shipments(), hosted.root), hosted.folder)
 
 
 def require_clock(newest: float) -> None:
-    """An agent that orders its history by the clock never answers a prompt dated before it, and shows no error."""
+    """Refuse a history from this machine's future. An agent that orders it by the clock would never answer."""
     behind = newest - time.time()
     if behind > CLOCK_WAIT_SECONDS:
         message = f"The workstation's clock is {behind:.0f} s behind the session's history."
@@ -41,92 +44,87 @@ def require_clock(newest: float) -> None:
 
 
 def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
+    """Admit the handoff, make its repos from whatever clones this machine has, and say what it holds so far."""
     if request.spec.profile.newest:
         require_clock(max(request.spec.profile.newest, request.time))
     admit(hosted, request.spec)
     have = {}
     with hosted.lock("files"):
-        for hint in request.repos:
-            earlier = [
-                dirs.worktrees(record.id) / tree.place
-                for record in reversed(hosted.journal.all())
-                for tree in (
-                    record.spec.worktrees if record.spec and record.unpacked and record.id != hosted.id else []
-                )
-                if tree.source == hint.source and (dirs.worktrees(record.id) / tree.place).exists()
-            ]
-            seed, have[hint.place] = local_clones.find(hint, earlier)
+        unpacked = hosted.record().arrival.unpacked
+        # Once a shipment has been written, every later one builds on that.
+        for hint in [] if unpacked else request.repos:
+            seed, have[hint.place] = local_clones.find(hint, _earlier_worktrees(hosted, hint.source))
             init_repo(hosted.root, hint.place, hint.object_format, seed)
-    return messages.Admitted(
-        str(hosted.root), have, held(hosted, None), machine.free_bytes(), str(hosted.overlay.folder)
-    )
+    held = hosted.shipments().sizes()
+    return messages.Admitted(str(hosted.root), have, held, unpacked, machine.free_bytes(), str(hosted.overlay.folder))
 
 
-def _folder(hosted: HostedHandoff, older: bool) -> ShipmentFolder:
-    return ShipmentFolder(hosted.folder / "older") if older else _unpacker(hosted).shipments
-
-
-def held(hosted: HostedHandoff, request: messages.Held | None) -> dict[str, int]:
-    return _folder(hosted, bool(request and request.older)).sizes()
-
-
-def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
-    _folder(hosted, request.older).put(request.name, request.offset, chunk)
+def _earlier_worktrees(hosted: HostedHandoff, source: str) -> list[Path]:
+    """List the worktrees that other handoffs have made of this checkout of the laptop's, newest first."""
+    folders = [
+        dirs.worktrees(record.id) / tree.place
+        for record in reversed(hosted.journal.all())
+        if record.spec and record.arrival.unpacked and record.id != hosted.id
+        for tree in record.spec.worktrees
+        if tree.source == source
+    ]
+    return [folder for folder in folders if folder.exists()]
 
 
 def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
-    spec, unpacker = hosted.spec(), _unpacker(hosted)
+    """Write and verify a shipment, and import the history of the last. Return the folder of stored tool output."""
+    spec = hosted.spec()
+    destination = _destination(hosted)
+    is_last = request.profile is not None
     with hosted.lock("files"):
         hosted.journal.begin_writing(hosted.id, request.shipment)
-        unpacker.unpack(request.shipment)
+        destination.verify(request.shipment, with_history=is_last)
         # The session may have worked in a folder that git does not see.
         Writer(hosted.root).folder(spec.cwd_place)
         if request.profile:
-            require_clock(request.profile.newest)
-            _import_history(hosted, request)
-            for folder in {
-                folder.stat().st_dev: folder for folder in (hosted.root, hosted.folder, Path.home())
-            }.values():
-                files.flush(folder)
-        hosted.journal.finish_writing(hosted.id, request.shipment, final=request.profile is not None)
-        if request.profile is None:
+            _import_history(hosted, destination, request.profile)
+        hosted.journal.finish_writing(hosted.id, request.shipment, final=is_last)
+        if not is_last:
             hosted.agent.transfer.warm_up(hosted.cwd)
             # So that the flush after the fence has little left to write.
             threading.Thread(target=files.flush, args=(hosted.root,), daemon=True).start()
-    if request.profile and not hosted.record().outlived_login:
-        _await_pane(hosted, outlived=True)
+    if is_last and not hosted.record().pane.outlived_login:
+        _await_pane(hosted, must_outlive_login=True)
     return os.fspath(hosted.agent.history.outputs(spec.session) or "")
 
 
-def _import_history(hosted: HostedHandoff, request: messages.Unpack) -> None:
+def _import_history(hosted: HostedHandoff, destination: Destination, profile: Profile) -> None:
+    """Give the verified history to the agent, fenced until the grant, and put everything on the disk."""
     session = hosted.spec().session
-    with hosted.journal.edit(hosted.id) as record:
-        assert record.spec and request.profile
-        record.imported, record.spec.profile = True, request.profile
+    require_clock(profile.newest)
+    hosted.journal.begin_import(hosted.id, profile)
     hosted.sync_fence()
-    _unpacker(hosted).history(request.shipment, hosted.folder / "history")
     hosted.agent.transfer.warm_up()
-    hosted.agent.transfer.receive(hosted.folder / "history", session, hosted.cwd)
-    with hosted.journal.edit(hosted.id) as record:
-        record.marks["arrived"] = hosted.agent.history.mark(session)
+    destination.import_session(hosted.agent, session, hosted.cwd)
+    hosted.journal.record_arrived(hosted.id, hosted.agent.history.mark(session))
+    destination.flush()
 
 
 def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
+    """Keep a standby, and return whether its pane is in place with an agent that is ready."""
     record = hosted.journal.renew(request.spec)
-    for path in (path for path in _folder(hosted, False).folder.glob("0.*") if path.name not in request.ahead):
-        path.unlink(missing_ok=True)
-    if record.unpacked:
+    for path in hosted.shipments().folder.glob("0.*"):
+        if path.name not in request.ahead:
+            path.unlink(missing_ok=True)
+    if record.arrival.unpacked:
         # What it starts ends with this login.
         hosted.agent.transfer.warm_up(hosted.cwd)
     # This login stays open, so a pane that it made could prove nothing. The laptop has another one move the pane.
     is_in_place = hosted.spec().group == request.spec.group
-    return is_in_place and record.ready and record.outlived_login and hosted.launcher_runs()
+    return is_in_place and record.pane.ready and record.pane.outlived_login and hosted.launcher_runs()
 
 
 def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
+    """Add the old commits to their repos. Return False if they have not all arrived."""
     with hosted.lock("files"):
         hosted.require_running_here()
-        sent, older = hosted.sent(), _folder(hosted, True)
+        sent = hosted.sent()
+        older = hosted.shipments(messages.OLDER)
         if not (hosted.folder / "deepened").exists():
             if not older.is_whole(1):
                 return False
@@ -140,26 +138,30 @@ def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
 
 
 def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
-    # The laptop was upgraded in the middle of this handoff.
-    replaced = panes.replace_outdated_launcher(hosted)
-    with hosted.journal.edit(hosted.id) as record:
-        record.readbacks_asked += 1
-    # An idle session loses nothing by a fence, so the last look at a proven machine's pane can go on beside it.
-    # A pane that this login has made is proved later, by ending the login.
-    _await_pane(hosted, outlived=not replaced and (request.busy or not logout_probe.is_proved()))
-    return hosted.record().readback
+    """Wait until the agent could start, and return what it has read back of the set-up."""
+    # The laptop may have been upgraded in the middle of this handoff. A pane that this login then makes is proved
+    # later, by ending the login.
+    is_replaced = panes.replace_outdated_launcher(hosted)
+    hosted.journal.ask_for_readback(hosted.id)
+    # If the session is idle and this machine has passed the logout test, do not wait for the pane's own test here.
+    # `unpack` waits for it before the grant.
+    may_test_later = not request.busy and logout_probe.is_proved()
+    _await_pane(hosted, must_outlive_login=not (is_replaced or may_test_later))
+    return hosted.record().readback.answer
 
 
-def _await_pane(hosted: HostedHandoff, outlived: bool) -> None:
-    """Until its agent is ready and, if asked for, it has outlived the login that made it."""
+def _await_pane(hosted: HostedHandoff, must_outlive_login: bool) -> None:
+    """Wait until the pane's agent is ready and has been read back, and if it must, has outlived its login."""
     while True:
-        running, record = hosted.launcher_runs(), hosted.record()
+        # In this order: a launcher that fails closes the handoff before it ends.
+        is_running = hosted.launcher_runs()
+        record = hosted.record()
         if record.stage is Stage.CLOSED:
             raise Failure.of(record.error or CLOSED_THERE)
-        if not running:
+        if not is_running:
             # It was there when the other connection ended, and this one has not been cut since.
             raise Failure.of(login.ended_at_logout())
-        answered = record.readback.number == record.readbacks_asked
-        if record.ready and answered and (record.outlived_login or not outlived):
+        has_survived = record.pane.outlived_login or not must_outlive_login
+        if record.pane.ready and not record.readback.is_owed and has_survived:
             return
         hosted.journal.wait(0.25)

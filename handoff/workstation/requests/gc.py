@@ -10,56 +10,59 @@ from pathlib import Path
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.messages import GcItem
-from handoff.core.states import Stage
+from handoff.core.phases import Stage
 from handoff.core.text import some
+from handoff.core.workstation_record import Moment
 from handoff.git.checkout import Checkout, changes, restore, without_folders
 from handoff.git.hashing import Changed
 from handoff.git.run import git, present
 from handoff.git.snapshot import Repo
-from handoff.mux import registry as multiplexers
 from handoff.shipment.folder import Shipment
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
-from handoff.workstation.requests import control, departure, leftovers
+from handoff.workstation.requests import closing, departure, leftovers
 from handoff.workstation.session import orphans, overlay
 from handoff.workstation.session.hosted import HostedHandoff
 
 
 def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:
-    found = []
+    """Free what is spare, and list what goes and what stays."""
     records = [record for record in journal.all() if request.only in ("", record.id)]
     # Measured first, as a dry run would: handoffs share files by hard links, so deleting one makes another larger.
     sizes = {record.id: sum(map(files.disk_usage, held)) for record in records if (held := _folders(record.id))}
-    for record in (record for record in records if record.id in sizes):
-        hosted = HostedHandoff(journal, record.id)
-        item = GcItem(f"worktrees and history of {record.id}", sizes[record.id], id=record.id)
-        found.append(item)
-        if record.stage is not Stage.CLOSED:
-            item.kept = "it is on standby" if record.spec and record.spec.standby else "its session is still here"
-        elif record.id not in request.over:
-            item.kept = "the laptop has not finished with it, or another laptop sent it"
-        else:
-            if not request.dry_run:
-                control.close(hosted)
-            with hosted.lock("files"):
-                item.only_there = list(_only_here(hosted, attempt := request.over[record.id]))
-                if item.only_there and not request.force:
-                    can_fetch = not attempt and record.spec is not None
-                    where = (
-                        f"`handoff back {hosted.id}` brings it home" if can_fetch else f"see {dirs.short(hosted.root)}"
-                    )
-                    way = f"{where}, and `handoff gc {hosted.id} --force` deletes it"
-                    item.kept = f"only there: {some(item.only_there)}; {way}"
-                if not item.kept and not request.dry_run:
-                    _delete(hosted)
+    items = [_collect_handoff(HostedHandoff(journal, id), size, request) for id, size in sizes.items()]
     if request.only:
-        return found
-    if overlay.blobs().exists() and all(record.stage is Stage.CLOSED for record in journal.all()):
-        found.append(GcItem("copies of agents' set-up", files.disk_usage(overlay.blobs())))
+        return items
+    if overlay.blobs().exists() and not journal.any_open():
+        items.append(GcItem("copies of agents' set-up", files.disk_usage(overlay.blobs())))
         if not request.dry_run:
-            shutil.rmtree(overlay.blobs())
-    return found + _builds(request.dry_run)
+            overlay.free_blobs(journal)
+    return items + _builds(request.dry_run)
+
+
+def _collect_handoff(hosted: HostedHandoff, size: int, request: messages.Collect) -> GcItem:
+    record = hosted.record()
+    item = GcItem(f"worktrees and history of {hosted.id}", size, id=hosted.id)
+    if record.stage is not Stage.CLOSED:
+        item.kept = "it is on standby" if record.is_standby else "its session is still here"
+        return item
+    if hosted.id not in request.over:
+        item.kept = "the laptop has not finished with it, or another laptop sent it"
+        return item
+    attempt = request.over[hosted.id]
+    if not request.dry_run:
+        closing.close(hosted)
+    with hosted.lock("files"):
+        item.only_there = list(_only_here(hosted, attempt))
+        if item.only_there and not request.force:
+            can_fetch = not attempt and record.spec is not None
+            where = f"`handoff back {hosted.id}` brings it home" if can_fetch else f"see {dirs.short(hosted.root)}"
+            way = f"{where}, and `handoff gc {hosted.id} --force` deletes it"
+            item.kept = f"only there: {some(item.only_there)}; {way}"
+        elif not request.dry_run:
+            _delete(hosted)
+    return item
 
 
 def _folders(id: str) -> list[Path]:
@@ -67,22 +70,24 @@ def _folders(id: str) -> list[Path]:
 
 
 def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
+    """Yield each piece of work that the laptop lacks. `attempt` is that of the `back` which fetched it, or zero."""
     record = hosted.record()
     if orphans.is_orphan(hosted):
         yield "all that is in its worktrees, since its record is lost"
         return
     # Before the prompt nothing ran here, so all is a copy.
-    if not record.prompt or (hosted.folder / "spare").exists():
+    if not record.was_granted or (hosted.folder / "spare").exists():
         return
-    if ("gathered" if attempt else "arrived") in record.outgrown or not record.shelved:
+    history = record.history
+    if (Moment.GATHERED if attempt else Moment.ARRIVED) in history.answered_since or not history.moved_out:
         yield "turns of its history"
-    others = {*record.companions, *hosted.agent.history.other_sessions(hosted.spec().session)}
-    yield from (f"the history of {id}" for id in sorted(others.difference(record.gathered if attempt else [])))
+    others = {*history.companions, *hosted.agent.history.other_sessions(hosted.spec().session)}
+    yield from (f"the history of {id}" for id in sorted(others.difference(history.gathered if attempt else [])))
     yield from map(dirs.short, hosted.overlay.work())
     if not hosted.root.exists():
         return
-    shipments = departure.shipments_of(hosted, attempt)
-    home = shipments.shipment(1 if attempt else record.unpacked)
+    shipments = hosted.shipments(messages.back_folder(attempt) if attempt else messages.OUT)
+    home = shipments.shipment(1 if attempt else record.arrival.unpacked)
     try:
         found = departure.checkouts(hosted)
         snapshots = found.snapshots()
@@ -94,7 +99,8 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
         yield "whatever is in its worktrees, which cannot be read whole"
         return
     for path in dict.fromkeys(leftovers.in_folder(hosted, snapshots, home) + leftovers.named_patches(hosted)):
-        yield "refs in " * (path.name == ".git") + os.path.relpath(path, hosted.root)
+        name = os.path.relpath(path, hosted.root)
+        yield f"refs in {name}" if path.name == ".git" else name
 
 
 def _differences(place: str, repo: Repo, checkout: Checkout, home: Shipment) -> list[str]:
@@ -113,7 +119,7 @@ def _differences(place: str, repo: Repo, checkout: Checkout, home: Shipment) -> 
 def _delete(hosted: HostedHandoff) -> None:
     record = hosted.record()
     if record.spec and record.multiplexer:
-        multiplexers.named(record.multiplexer).close(hosted.id)
+        hosted.multiplexer.close(hosted.id)
         if all(
             other.stage is Stage.CLOSED for other in hosted.journal.of_session(record.spec.agent, record.spec.session)
         ):
@@ -126,10 +132,13 @@ def _delete(hosted: HostedHandoff) -> None:
 
 
 def _builds(dry_run: bool) -> list[GcItem]:
-    """A build or library stays while a launcher runs from it. The bridges have been levelled to this build."""
-    current, found = build.PACKAGE.parent, []
+    """Free the old builds and libraries that no launcher runs from. The bridges already use this build."""
+    current = build.PACKAGE.parent
+    if current.parent.name != "builds":
+        return []
+    found = []
     in_use = " ".join(word for process in processes.own() for word in process.argv)
-    for kind, name in (("builds", "build"), ("libraries", "library")) if current.parent.name == "builds" else ():
+    for kind, name in (("builds", "build"), ("libraries", "library")):
         for folder in sorted(
             set(current.parent.with_name(kind).iterdir()) - {current, *map(Path, libraries.search_path())}
         ):

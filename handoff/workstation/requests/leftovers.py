@@ -1,4 +1,4 @@
-"""What a session has made on the workstation that no shipment holds."""
+"""Finding what a session has made on the workstation that no shipment holds. `back` names it, and `gc` keeps it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from handoff.git.checkout import outline
 from handoff.git.run import git, present
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Snapshot
+from handoff.system import files
 from handoff.workstation.session.hosted import HostedHandoff
 
 # Ignored folders that a package manager or compiler makes again.
@@ -27,9 +28,11 @@ _INSTALL_SECONDS = 2
 
 
 def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipment) -> list[Path]:
-    """Ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel."""
+    """List ignored files, files beside the worktrees, and git folders with refs of a kind that does not travel."""
+    root = hosted.root
+    arrived = hosted.sent()
     # The laptop has the overlay's files.
-    root, copies, arrived = hosted.root, hosted.overlay.copies(), hosted.sent()
+    copies = hosted.overlay.copies()
     roots = [repo.root for _, repo, _ in snapshots]
     found = _beside(root, [folder for folder in roots if folder.is_relative_to(root)])
     for place, repo, checkout in snapshots:
@@ -47,7 +50,7 @@ def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipme
 
 
 def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[Path]:
-    """A folder stands for its files if none of them was sent."""
+    """List what was not sent of an ignored file or folder. A folder stands for its files if none of them was."""
     path = root / name
     if path.name in _REBUILT or path in repos:
         return []
@@ -63,14 +66,16 @@ def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[
 
 
 def _beside(root: Path, repos: list[Path]) -> list[Path]:
+    """List what lies in the handoff's folder and in no repo."""
     on_the_way = {up for repo in repos for up in repo.parents if up.is_relative_to(root)} | {root}
     between = [folder for folder in on_the_way if not any(folder.is_relative_to(repo) for repo in repos)]
     return sorted(entry for folder in between for entry in folder.iterdir() if entry not in {*on_the_way, *repos})
 
 
 def in_history(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
-    """What only the history that was made here leads to."""
-    packaged, paths = set[str](), set[str]()
+    """List the session's files that only its history leads to: patched packages, and files elsewhere."""
+    packaged: set[str] = set()
+    paths: set[str] = set()
     for id in hosted.sessions():
         for text in hosted.agent.history.texts(id, "/", hosted.mark_of_arrival(id)):
             packaged.update(name.rstrip(".,") for name in _IN_A_PACKAGE.findall(text))
@@ -79,8 +84,9 @@ def in_history(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:
 
 
 def _elsewhere(hosted: HostedHandoff, repos: list[Path], named: list[str]) -> list[Path]:
-    """What was written outside the handoff's folder since it began, if the history names it or a folder of it."""
-    arrived, skipped = hosted.arrival_time(), (hosted.root, *repos, Path("/proc"), Path("/sys"), Path("/dev"))
+    """List what was written outside the handoff's folder since it began, if the history names it or its folder."""
+    arrived = hosted.arrival_time()
+    skipped = (hosted.root, *repos, Path("/proc"), Path("/sys"), Path("/dev"))
 
     def written(path: Path) -> list[Path]:
         # Dot files, which may hold a sign-in, and an agent's own scratch files are the programs' business.
@@ -108,7 +114,7 @@ def _elsewhere(hosted: HostedHandoff, repos: list[Path], named: list[str]) -> li
 
 
 def _patched(hosted: HostedHandoff, repos: list[Path], names: list[str]) -> list[Path]:
-    """Files of installed packages that the history names, and that are newer than their install."""
+    """List the named files of installed packages that are newer than their install."""
 
     @functools.cache
     def installed(folder: Path) -> float:
@@ -122,8 +128,19 @@ def _patched(hosted: HostedHandoff, repos: list[Path], names: list[str]) -> list
     return found
 
 
+def write_listing(hosted: HostedHandoff, paths: list[Path]) -> tuple[list[str], list[str]]:
+    """Keep the list of what stays. Return its names, and the command that writes it all out as an archive."""
+    root = hosted.root
+    # tar starts in the handoff's folder, and takes the first slash off a full path.
+    names = [f"./{path.relative_to(root)}" if path.is_relative_to(root) else str(path) for path in paths]
+    listing = hosted.folder / "leftovers"
+    files.write(listing, "".join(f"{name}\0" for name in names))
+    command = ["tar", "-cf", "-", "-C", str(root), "--null", "-T", str(listing)]
+    return [name.removeprefix("./") for name in names], command
+
+
 def named_patches(hosted: HostedHandoff) -> list[Path]:
-    """The patched files that `back` has named. By now the history is shelved."""
+    """List the patched files that `back` has named. By now the history has been moved out."""
     listing = hosted.folder / "leftovers"
     names = os.fsdecode(listing.read_bytes()).split("\0") if listing.exists() else []
     return [

@@ -1,4 +1,4 @@
-"""Keeping the workstation level with the laptop's build, and describing it."""
+"""Setting the workstation up for the laptop's build, and describing it for `enroll` and `doctor`."""
 
 from __future__ import annotations
 
@@ -37,13 +37,14 @@ def install_build() -> None:
 
 
 def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
+    """Return how this machine stands. For `enroll`, first install the bridges and the boot service."""
     forget_answers()
     agents = installed.present()
-    late = None
+    service_problem = None
     install_problems = {}
     if request.install_bridges and request.asked_by != machine.identity():
         if request.reopen_at_boot:
-            late = service.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
+            service_problem = service.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
         else:
             service.remove()
         with files.locked(dirs.state() / "install.lock"):
@@ -53,9 +54,11 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
                 sharing.claim(agent.bridge.file)
                 agent.transfer.warm_up()
     try:
-        multiplexer, problem = multiplexers.choose(request.multiplexer).name, None
+        multiplexer = multiplexers.choose(request.multiplexer).name
+        problem = None
     except Failure as failure:
-        multiplexer, problem = "", failure.notice
+        multiplexer = ""
+        problem = failure.notice
     return messages.Facts(
         machine.identity(),
         build.identity(),
@@ -68,6 +71,6 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         machine.free_bytes(),
         time.time(),
         service.installed(),
-        late,
+        service_problem,
         install_problems,
     )

@@ -7,9 +7,8 @@ import os
 import time
 
 from handoff.core.groups import Group
-from handoff.core.records import WorkstationRecord
-from handoff.core.states import Stage
-from handoff.mux import registry as multiplexers
+from handoff.core.phases import Stage
+from handoff.core.workstation_record import WorkstationRecord
 from handoff.system import build, files, retry
 from handoff.system.birth import birth
 from handoff.workstation.session import termination
@@ -19,18 +18,16 @@ _LAUNCHER_SECONDS = 20
 
 
 def ensure_launcher(hosted: HostedHandoff) -> None:
+    """Make a pane with a launcher, unless one runs, and return once that has started."""
     with hosted.lock("pane"):
         if hosted.launcher_runs():
             return
-        spec, multiplexer = hosted.spec(), multiplexers.named(hosted.record().multiplexer)
+        spec = hosted.spec()
+        multiplexer = hosted.multiplexer
         # What a killed launcher left running would be a second copy.
         termination.end_agent(hosted)
         multiplexer.close(hosted.id)
-        with hosted.journal.edit(hosted.id) as record:
-            record.processes, record.ready, record.dialog = {}, False, ""
-            # An earlier pane was made by another login, so its survival says nothing about this one.
-            record.outlived_login = False
-            record.launcher_build = str(build.PACKAGE)
+        hosted.journal.record_new_pane(hosted.id, str(build.PACKAGE))
         # Not on the command line, which herdr saves. The launcher deletes the file as it reads it.
         orders = hosted.folder / "orders.json"
         files.write(orders, json.dumps({"environment": dict(os.environ), "opener": [os.getpid(), birth(os.getpid())]}))
@@ -50,17 +47,20 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
 def close_if_outdated(hosted: HostedHandoff, group: Group) -> None:
     """Close the pane of a standby whose group has changed, or whose launcher is from before an upgrade."""
     with hosted.lock("pane"):
-        with hosted.journal.edit(hosted.id) as record:
-            if record.spec is None or (record.spec.group == group and not _is_outdated(hosted, record)):
-                return
-            if record.stage is not Stage.RECEIVING or record.imported:
-                return
-            record.spec.group = group
+        record = hosted.record()
+        if record.spec is None or not record.is_before_fence:
+            return
+        if record.spec.group == group and not _is_outdated(hosted, record):
+            return
+        hosted.journal.regroup(hosted.id, group)
         _close(hosted)
 
 
 def replace_outdated_launcher(hosted: HostedHandoff) -> bool:
-    """Before the grant, replace a launcher of another build, which could not write or verify this build's overlay."""
+    """Replace a launcher of another build before the grant, and return whether there was one.
+
+    It could not write or verify this build's overlay.
+    """
     with hosted.lock("pane"):
         record = hosted.record()
         if record.stage not in (Stage.RECEIVING, Stage.VERIFIED) or not _is_outdated(hosted, record):
@@ -71,9 +71,9 @@ def replace_outdated_launcher(hosted: HostedHandoff) -> bool:
 
 
 def _is_outdated(hosted: HostedHandoff, record: WorkstationRecord) -> bool:
-    return record.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
+    return record.pane.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
 
 
 def _close(hosted: HostedHandoff) -> None:
-    multiplexers.named(hosted.record().multiplexer).close(hosted.id)
+    hosted.multiplexer.close(hosted.id)
     retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)

@@ -1,4 +1,4 @@
-"""Whether a push over SSH will work from the workstation, which has none of the laptop's keys."""
+"""Finding out whether a push over SSH will work from the workstation, which has none of the laptop's keys."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _TRY_SECONDS = 3
 
 
 def problem(repo: Path) -> Notice | None:
+    """Return a warning if this repo's remote is reached over SSH, and refuses this machine."""
     urls = {key: value for _, key, value in config.read(repo) if re.fullmatch(r"remote\..+\.(push)?url", key)}
     url = urls.get("remote.origin.pushurl") or urls.get("remote.origin.url") or next(iter(urls.values()), "")
     if not re.match(r"ssh://|[\w.@-]+:(?!//|:)", url):
@@ -33,7 +34,7 @@ def problem(repo: Path) -> Notice | None:
 
 
 def _keys() -> list[Path]:
-    """The files that say which keys this machine has."""
+    """List the files that say which keys this machine has."""
     folder = Path.home() / ".ssh"
     settings = (folder / "config").read_bytes() if (folder / "config").is_file() else b""
     named = [folder / "config"] if re.search(rb"(?im)^\s*Identity(File|Agent)", settings) else []
@@ -41,7 +42,7 @@ def _keys() -> list[Path]:
 
 
 def _try(repo: Path, url: str) -> str:
-    """With no terminal, so that ssh asks nothing. A dry run of no ref logs in for a push, and sends nothing."""
+    """Log in for a push of no ref, which sends nothing. There is no terminal, so ssh asks nothing."""
     variables = {name: value for name, value in os.environ.items() if name.startswith("GIT_SSH")}
     variables |= {"GIT_ALLOW_PROTOCOL": "ssh", "SSH_ASKPASS_REQUIRE": "never"}
     words = ("push", "--dry-run", "--no-recurse-submodules", "--", url, "refs/handoff-none/*:refs/handoff-none/*")

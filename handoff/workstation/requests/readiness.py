@@ -1,4 +1,4 @@
-"""What will not work on the workstation once the laptop is gone."""
+"""Finding what will not work on the workstation once the laptop is gone."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from handoff.workstation.session.hosted import HostedHandoff
 
 
 def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
-    found, repos = [], [hosted.root / tree.place for tree in hosted.spec().worktrees]
+    """Warn of commits, pushes, git filters and local services that will not work as on the laptop."""
+    found = []
+    repos = [hosted.root / tree.place for tree in hosted.spec().worktrees]
     identity = [git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", allow=[128]) for repo in repos]
     if not all(identity) and not _identity_in_environment():
         hint = "Run `git config --global user.name …` and `user.email …` there."

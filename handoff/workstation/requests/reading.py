@@ -5,17 +5,20 @@ from __future__ import annotations
 from handoff.core import messages
 from handoff.core.conversation import LogEntry
 from handoff.core.errors import Failure
-from handoff.core.states import OWNS
+from handoff.core.phases import OWNS
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
 
 _PAGE_CHARACTERS = 1_000_000
-# In a cursor, in place of a session.
+# The key in a cursor that counts handoff's own notes, in place of a session's id.
 _NOTES = ""
 
 
 def log(hosted: HostedHandoff, request: messages.ReadLog) -> messages.LogPage:
-    record, cursor, more = hosted.record(), dict(request.cursor), False
+    """Return the next page of the conversation, with handoff's own notes in their places."""
+    record = hosted.record()
+    cursor = dict(request.cursor)
+    more = False
     if record.stage not in OWNS:
         return messages.LogPage([], cursor, more=False, over=True)
     entries: list[LogEntry] = []
@@ -27,26 +30,29 @@ def log(hosted: HostedHandoff, request: messages.ReadLog) -> messages.LogPage:
         if more:
             break
     told = cursor.get(_NOTES, [0])[0]
-    notes = [note for note in record.notes[told:] if not more or (entries and note.time < entries[-1].time)]
+    notes = [note for note in record.night.notes[told:] if not more or (entries and note.time < entries[-1].time)]
     cursor[_NOTES] = [told + len(notes)]
     return messages.LogPage(sorted(entries + notes, key=lambda entry: entry.time), cursor, more, over=False)
 
 
 def _read(hosted: HostedHandoff, session: str, mark: int, given: int) -> tuple[list[LogEntry], list[int], bool]:
-    """The new entries, the cursor after them, and whether the page was full."""
+    """Return a session's new entries, the cursor after them, and whether the page was full."""
     found: list[LogEntry] = []
     room = _PAGE_CHARACTERS
     for entries, end in hosted.agent.history.log(session, mark):
         found += entries[given:]
         if end is None:
             return found, [mark, max(given, len(entries))], False
-        mark, given, room = end, 0, room - sum(len(entry.text) + 50 for entry in entries)
+        mark = end
+        given = 0
+        room -= sum(len(entry.text) + 50 for entry in entries)
         if room < 0:
             break
     return found, [mark, given], room < 0
 
 
 def diff(hosted: HostedHandoff, request: messages.Diff) -> str:
-    if "arrived" not in hosted.record().marks or not hosted.root.exists():
+    """Return the changes since the handoff."""
+    if not hosted.has_work():
         raise Failure("not_away", f"The workstation has no work of {hosted.id}.", "`handoff status` says where it is.")
     return work_diff.diff(hosted, request.stat_width)

@@ -8,7 +8,7 @@ from pathlib import Path
 from handoff.adapters import installer
 from handoff.core import messages
 from handoff.core.messages import GcItem
-from handoff.core.states import Stage
+from handoff.core.phases import Stage
 from handoff.store import board, workstations
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, service
@@ -16,7 +16,7 @@ from handoff.workstation.requests import gc
 
 
 def uninstall(journal: WorkstationJournal, request: messages.Uninstall) -> list[GcItem]:
-    """The journal stays: its tombstones refuse a late request."""
+    """Free what is spare, then remove handoff if nothing needs it. The journal stays, for its tombstones."""
     found = gc.collect(journal, messages.Collect(request.over, dry_run=False))
     folders = [dirs.cache(), *(dirs.data() / name for name in ("bin", "builds", "libraries"))]
     found.append(own := GcItem("handoff, its hooks and its service", sum(map(files.disk_usage, folders))))

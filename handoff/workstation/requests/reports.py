@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -9,78 +10,100 @@ from dataclasses import replace
 from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.core.records import Report, WorkstationRecord
+from handoff.core.phases import OWNS, Stage
+from handoff.core.records import Report
 from handoff.core.session import Activity, SessionState
-from handoff.core.states import OWNS, Stage
 from handoff.core.text import one_line
+from handoff.core.workstation_record import WorkstationRecord
 from handoff.mux import registry as multiplexers
 from handoff.store.workstation_journal import WorkstationJournal, record_lost
 from handoff.system import machine, processes, sockets
-from handoff.workstation.pane import outbox
 from handoff.workstation.session import activity, orphans, work_diff
 from handoff.workstation.session.hosted import HostedHandoff
 
+_log = logging.getLogger(__name__)
+
 
 def reports(journal: WorkstationJournal, request: messages.Observe) -> dict[str, Report]:
+    """Return a detailed report for each id."""
     return {id: report(HostedHandoff(journal, id), detailed=True) for id in request.ids}
 
 
 def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
+    """Return how a handoff stands. The details need its history and its repos, which the verdict does not."""
     record = hosted.record()
     if record.stage is Stage.ABSENT and orphans.is_orphan(hosted):
         return Report(record.stage, alive=bool(orphans.running(hosted)), warnings=[record_lost(hosted.id)])
+    found = Report(record.stage, error=record.error, claim=record.claim.token, claimed_by=record.claim.host)
     if record.spec is None or record.stage not in OWNS:
-        return Report(
-            record.stage,
-            state=SessionState(Activity.EXITED),
-            error=record.error,
-            claim=record.claim,
-            claimed_by=record.claimed_by,
-        )
-    started, state = hosted.agent_runs(), hosted.state()
-    alive = started or state.live
-    survives = record.outlived_login and (started or not state.live or _needs_no_terminal(hosted, state))
-    state = replace(state, pid=None)
-    if record.dialog and alive:
-        state = SessionState(Activity.WAITING_INPUT, record.dialog)
-    elif hosted.launcher_runs() and not state.live:
-        state = SessionState(Activity.UNAVAILABLE)
-    found = Report(record.stage, alive, survives, state, record.step, record.error)
-    found.claim, found.claimed_by, found.warnings = record.claim, record.claimed_by, record.warnings
-    if detailed:
-        _add_details(found, hosted, record)
+        found.state = SessionState(Activity.EXITED)
+        return found
+    found.step = record.pane.step
+    found.warnings = list(record.warnings)
+    is_unwatched = record.pane.watch_fault is not None and hosted.launcher_runs()
+    if is_unwatched and record.pane.watch_fault:
+        found.warnings.append(record.pane.watch_fault)
+    found.alive = hosted.agent_runs()
+    found.outlived_login = record.pane.outlived_login
+    try:
+        _add_state(found, hosted, record)
+        if detailed:
+            _add_details(found, hosted, record)
+    except Exception:
+        # The fault that stops the launcher's watch stops this too. Its warning must still reach the user.
+        if not is_unwatched:
+            raise
+        _log.exception("the report on %s is incomplete", hosted.id)
+        found.state = SessionState(Activity.UNAVAILABLE)
     return found
 
 
+def _add_state(found: Report, hosted: HostedHandoff, record: WorkstationRecord) -> None:
+    """Add what the agent is doing. It may be one that the user has resumed by hand."""
+    state = hosted.state()
+    if state.live and not found.alive:
+        found.alive = True
+        found.outlived_login = found.outlived_login and _needs_no_terminal(hosted, state)
+    if record.pane.dialog and found.alive:
+        found.state = SessionState(Activity.WAITING_INPUT, record.pane.dialog)
+    elif hosted.launcher_runs() and not state.live:
+        found.state = SessionState(Activity.UNAVAILABLE)
+    else:
+        found.state = replace(state, pid=None)
+
+
 def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord) -> None:
-    now = activity.of(hosted, found.state)
-    found.state, found.question, found.resets = now.state, now.question, now.resets
+    now = activity.condition(hosted, found.state)
+    waiting = record.night.waiting_prompts
+    found.state = now.state
+    found.question = now.question
+    found.resets = now.limit.resets if now.limit else 0.0
     found.lasted = time.time() - now.state.since if now.state.since else 0
     found.quiet_for = activity.quiet_for(hosted, now.state)
     found.said = one_line(now.answer.error or now.answer.said, 300)
-    found.continued, found.queued = len(record.continued), len(outbox.pending(record.outbox))
-    found.queued_behind = next((prompt.behind for prompt in outbox.pending(record.outbox)), "")
-    found.restarted = not found.alive and record.boot not in ("", machine.boot())
+    found.continued = len(record.night.continued)
+    found.queued = len(waiting)
+    found.queued_behind = waiting[0].behind if waiting else ""
+    found.restarted = not found.alive and record.night.boot not in ("", machine.boot())
     found.ports = _ports(hosted, record) if found.alive else []
+    # The session may have broken its repo, or be in the middle of a git command.
     with suppress(Failure, OSError):
         commits, files = work_diff.touched(hosted)
-        found.commits, found.files_changed = len(commits), len(files)
+        found.commits = len(commits)
+        found.files_changed = len(files)
 
 
 def _ports(hosted: HostedHandoff, record: WorkstationRecord) -> list[int]:
-    """Of what the session has started, and not of its agent."""
-    own = {*map(int, record.processes), hosted.state().pid or 0}
+    """List the ports of what the session has started, without those of its agent."""
+    own = {*map(int, record.pane.processes), hosted.state().pid or 0}
     started = {*processes.marked(RUN_VARIABLE, hosted.id), *processes.descendants(own - {0})}
     return sockets.listening([process.pid for process in started if process.pid not in own])
 
 
 def _needs_no_terminal(hosted: HostedHandoff, state: SessionState) -> bool:
-    """Of an agent that the launcher did not start. In a plain SSH login it would end with that."""
+    """Return whether an agent that the launcher did not start would outlive the SSH login that did."""
     holder = processes.find(state.pid) if state.pid else None
-    if (
-        holder is None
-        or hosted.agent.program.is_shared(holder)
-        or hosted.agent.sessions.attach_command(hosted.current())
-    ):
+    if holder is None or hosted.agent.program.is_shared(holder):
         return True
-    return multiplexers.holding(holder.environment()) is not None
+    is_detached = bool(hosted.agent.sessions.attach_command(hosted.current()))
+    return is_detached or multiplexers.holding(holder.environment()) is not None

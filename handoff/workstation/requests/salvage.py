@@ -34,7 +34,8 @@ def can_be_read(folder: Path) -> bool:
 
 def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool]) -> bool:
     """Give an empty repo to each checkout that is not sound. Return whether there was one."""
-    sent, replaced = hosted.sent(), False
+    sent = hosted.sent()
+    replaced = False
     for place in (place for level in sent.levels() for place in level):
         folder = hosted.root / place
         has_files = folder.is_dir() and not folder.is_symlink() and any(folder.iterdir())

@@ -16,18 +16,18 @@ from handoff.workstation.requests import control
 from handoff.workstation.session import activity
 from handoff.workstation.session.hosted import HostedHandoff
 
-_REPLY_SECONDS, _ANSWER_SECONDS = 2, 10
+_REPLY_SECONDS = 2
+_ANSWER_SECONDS = 10
 
 
 def send(hosted: HostedHandoff, request: messages.Send) -> Prompt:
+    """Queue a prompt unless it is queued already, wait a moment for it to arrive, and return how it stands."""
     hosted.journal.require_claim(hosted.id, request.claim)
-    if not any(prompt.id == request.prompt.id for prompt in hosted.record().outbox):
+    if all(prompt.id != request.prompt.id for prompt in hosted.record().night.outbox):
         _require_pane(hosted)
-        with hosted.journal.edit(hosted.id) as record:
-            if not any(prompt.id == request.prompt.id for prompt in record.outbox):
-                record.outbox.append(request.prompt)
-    deadline = time.monotonic() + _REPLY_SECONDS
-    while not _is_settled(prompt := _standing(hosted, request.prompt.id)) and time.monotonic() < deadline:
+        hosted.journal.queue_prompt(hosted.id, request.prompt)
+    end = time.monotonic() + _REPLY_SECONDS
+    while not _is_settled(prompt := _standing(hosted, request.prompt.id)) and time.monotonic() < end:
         hosted.journal.wait(0.25)
     if not _is_settled(prompt):
         hosted.require_running_here()
@@ -38,6 +38,7 @@ def send(hosted: HostedHandoff, request: messages.Send) -> Prompt:
 
 
 def _require_pane(hosted: HostedHandoff) -> None:
+    """See that a launcher runs to deliver a prompt, and reopen the session if need be."""
     hosted.require_running_here()
     # The launcher outlives its agent by a moment.
     retry.until(lambda: not hosted.launcher_runs() or hosted.agent_runs() or hosted.state().live, 3, 0.1)
@@ -47,27 +48,30 @@ def _require_pane(hosted: HostedHandoff) -> None:
 
 
 def _standing(hosted: HostedHandoff, id: str) -> Prompt:
-    """The launcher says only of the next one what it waits for."""
-    prompts = hosted.record().outbox
-    prompt = next(each for each in prompts if each.id == id)
-    if prompt.delivery is Delivery.QUEUED and not prompt.interrupts:
-        earlier = outbox.pending(prompts[: prompts.index(prompt)])
-        prompt.behind = outbox.EARLIER if earlier else prompt.behind
+    """Return a prompt of the outbox, with what it is queued behind."""
+    night = hosted.record().night
+    prompt = next(each for each in night.outbox if each.id == id)
+    # The launcher says only of the next one what it waits for.
+    if prompt.delivery is Delivery.QUEUED and not prompt.interrupts and night.waiting_prompts[0].id != id:
+        prompt.behind = outbox.EARLIER
     return replace(prompt, behind="") if prompt.behind == STARTING else prompt
 
 
 def _is_settled(prompt: Prompt) -> bool:
+    """Return whether the user can be told what has become of a prompt."""
     return prompt.delivery in (Delivery.ARRIVED, Delivery.LOST) or bool(prompt.behind)
 
 
 def answer(hosted: HostedHandoff, request: messages.AnswerQuestion) -> None:
+    """Answer the agent's question if it is still the open one, and wait until the agent has taken that."""
+
     def still_open() -> Question | None:
-        question = activity.of(hosted, hosted.state()).question
+        question = activity.condition(hosted, hosted.state()).question
         return question if question and question.id == request.question else None
 
     hosted.journal.require_claim(hosted.id, request.claim)
     with hosted.lock("answer"):
-        repeated = request.token in hosted.record().answers
+        repeated = request.token in hosted.record().night.answers
         if not (question := still_open()):
             if repeated:
                 return
@@ -75,8 +79,7 @@ def answer(hosted: HostedHandoff, request: messages.AnswerQuestion) -> None:
             raise Failure("question_gone", message, f"`handoff status {hosted.id}` shows what the session asks now.")
         hosted.require_running_here()
         if not repeated:
-            with hosted.journal.edit(hosted.id) as record:
-                record.answers.append(request.token)
+            hosted.journal.record_answer(hosted.id, request.token)
             hosted.note(f"You said {'yes' if request.yes else 'no'} to {one_line(question.text, 200)}")
         for session in hosted.sessions():
             hosted.agent.sessions.answer(session, question, request.yes, hosted.pane)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from handoff.core import messages
-from handoff.core.states import OWNS
-from handoff.shipment.folder import ShipmentFolder
+from handoff.core.phases import OWNS
+from handoff.core.workstation_record import Claim
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.workstation.requests import reports
@@ -12,6 +12,7 @@ from handoff.workstation.session.hosted import HostedHandoff
 
 
 def summaries(journal: WorkstationJournal, request: messages.ListHosted) -> list[messages.HostedSummary]:
+    """List the handoffs that the laptop asks about and does not know, each with a report."""
     wanted = [record for record in journal.all() if record.stage in OWNS or record.id in request.also]
     return [
         messages.HostedSummary(record.spec, reports.report(HostedHandoff(journal, record.id)))
@@ -21,24 +22,19 @@ def summaries(journal: WorkstationJournal, request: messages.ListHosted) -> list
 
 
 def take_over(hosted: HostedHandoff, request: messages.TakeOver) -> messages.TakenOver:
-    """From here on, only requests with this claim can stop the session or fetch its work."""
+    """Record the claim, and return what the laptop needs for a record of its own."""
     with hosted.lock("files"):
-        with hosted.journal.edit(hosted.id) as record:
-            record.claim, record.claimed_by = request.claim, request.host
+        record = hosted.journal.take_over(hosted.id, Claim(request.claim, request.host))
         spec = hosted.spec()
-        tried = [int(path.name.removeprefix("back-")) for path in hosted.folder.glob("back-*")]
+        attempts = [int(path.name.removeprefix("back-")) for path in hosted.folder.glob("back-*")]
         # The objects are not needed: they come with the work.
-        sent = {
-            name: size
-            for name, size in ShipmentFolder(hosted.folder / "out").sizes().items()
-            if not name.endswith(".pack")
-        }
+        sent = {name: size for name, size in hosted.shipments().sizes().items() if not name.endswith(".pack")}
     return messages.TakenOver(
-        str(hosted.root),
-        bool(record.prompt),
-        max([record.paused, record.resumed, *tried]),
-        record.unpacked,
-        record.marks.get("arrived", 0),
-        (board.read(board.NOTES, spec.agent, spec.session) or {}).get("moves", {}),
-        sent if record.prompt else {},
+        root=str(hosted.root),
+        granted=record.was_granted,
+        attempt=max([record.back.paused, record.back.resumed, *attempts]),
+        shipment=record.arrival.unpacked,
+        mark=hosted.mark_of_arrival(spec.session),
+        moves=(board.read(board.NOTES, spec.agent, spec.session) or {}).get("moves", {}),
+        sent=sent if record.was_granted else {},
     )

@@ -28,6 +28,7 @@ class GuardRecords:
         self._folder = hosted / "guards"
 
     def note_trial(self, key: str, name: str, outcome: Outcome) -> None:
+        """Keep the guard's name, and how it took the harmless call before the fence."""
         files.write(
             self._folder / f"{key}.json", json.dumps({"version": VERSION, "name": name, "outcome": codec.dump(outcome)})
         )

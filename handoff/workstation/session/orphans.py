@@ -17,6 +17,7 @@ from handoff.workstation.session.hosted import HAS_LEFT, HostedHandoff
 
 
 def is_orphan(hosted: HostedHandoff) -> bool:
+    """Return whether this handoff has worktrees and no record."""
     return hosted.record().spec is None and hosted.root.exists()
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +21,41 @@ from handoff.core.text import some
 from handoff.git import config, worktrees
 from handoff.git.writer import Writer
 from handoff.store.database import too_new
+from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files
 
 VERSION = 1
 
 
 def blobs() -> Path:
-    """By hash, so that what has not changed crosses once. `gc` empties it."""
+    """Return the folder that has the files of all overlays by hash, so that what has not changed crosses once."""
     return dirs.state() / "overlay-files"
 
 
+def blobs_lock() -> AbstractContextManager[int]:
+    """Return the lock that keeps those files from being freed while a handoff comes to rely on them."""
+    return files.locked(dirs.state() / "overlay-files.lock")
+
+
+def free_blobs(journal: WorkstationJournal) -> None:
+    """Delete those files, unless any handoff is open."""
+    with blobs_lock():
+        if not journal.any_open():
+            shutil.rmtree(blobs(), ignore_errors=True)
+
+
 def is_here(need: str) -> bool:
+    """Return whether this machine has a program of this name, or a file at this path."""
     return os.path.exists(os.path.expanduser(need)) if "/" in need else shutil.which(need) is not None
 
 
 class Overlay:
+    """One handoff's set-up: the manifest that the laptop sent, and the files that were written from it."""
+
     def __init__(self, hosted: Path, worktrees: Path) -> None:
-        self.folder, self._worktrees, self._record = hosted / "overlay", worktrees, hosted / "overlay.json"
+        self.folder = hosted / "overlay"
+        self._worktrees = worktrees
+        self._record = hosted / "overlay.json"
 
     def _read(self) -> dict[str, Any]:
         record: dict[str, Any] = {"version": VERSION, "manifest": {}, "written": {}} | read_json(self._record)
@@ -46,18 +64,21 @@ class Overlay:
         return record
 
     def manifest(self) -> Manifest:
+        """Return the manifest that the laptop last sent."""
         return codec.load(Manifest, self._read()["manifest"])
 
     def receive(self, manifest: Manifest) -> None:
+        """Keep a new manifest. The launcher writes its files."""
         if manifest.moves and re.search(r"[^\w/.@+-]", str(self.folder)) and "scripts/" in "".join(manifest.files):
             message = f"The hooks' commands would break on the workstation's path {self.folder}."
             raise Failure("limit_cannot_hold", message, "Set XDG_STATE_HOME there to a path without spaces or quotes.")
         files.write(self._record, json.dumps(self._read() | {"manifest": codec.dump(manifest)}))
 
     def _place(self, name: str) -> tuple[Path, str]:
-        return (
-            (self._worktrees, name.removeprefix(IN_WORKTREES)) if name.startswith(IN_WORKTREES) else (self.folder, name)
-        )
+        """Return the folder that a manifest's name belongs in, and the name within it."""
+        if name.startswith(IN_WORKTREES):
+            return self._worktrees, name.removeprefix(IN_WORKTREES)
+        return self.folder, name
 
     def _path(self, name: str) -> Path:
         return Path(*self._place(name))
@@ -80,8 +101,9 @@ class Overlay:
         return checks
 
     def write(self, in_worktrees: bool) -> None:
-        """What is missing. A file that came with the checkout, or that the session has changed, stays."""
-        record, manifest = self._read(), self.manifest()
+        """Write the missing files: those in the worktrees, or the others. A file that is there already stays."""
+        record = self._read()
+        manifest = self.manifest()
         moves = self._moves(manifest)
         written = {}
         for name, hash in manifest.files.items():
@@ -92,25 +114,27 @@ class Overlay:
                 content = os.fsencode(with_paths(os.fsdecode(content), moves, name.endswith(".json")))
             top, relative = self._place(name)
             folder, _, last = relative.rpartition("/")
-            with files.replacing(
-                Writer(dirs.private(top)).folder(folder) / last, 0o700 if "+" in hash else 0o600
-            ) as file:
+            # A plus after the hash marks a program.
+            mode = 0o700 if hash.endswith("+") else 0o600
+            with files.replacing(Writer(dirs.private(top)).folder(folder) / last, mode) as file:
                 file.write(content)
             written[name] = hashlib.sha256(content).hexdigest()
         if written:
             files.write(self._record, json.dumps(record | {"written": record["written"] | written}))
 
     def copies(self) -> set[Path]:
-        """The files that are still as they were written."""
+        """Return the files that are still as they were written."""
         written = {self._path(name): hash for name, hash in self._read()["written"].items()}
         return {p for p, hash in written.items() if p.is_file() and hashlib.sha256(p.read_bytes()).hexdigest() == hash}
 
     def new_memory(self) -> dict[str, Path]:
-        copies, found = self.copies(), files.below(self.folder / MEMORY)
+        """Return the notes that the agent has added or changed in its memory, by name."""
+        copies = self.copies()
+        found = files.below(self.folder / MEMORY)
         return {name: path for name, path in found.items() if path not in copies and not path.is_symlink()}
 
     def work(self) -> list[Path]:
-        """What the session has changed or added in a skill or the like. It never comes home by itself."""
+        """List what the session has changed or added in a skill or the like. That never comes home by itself."""
         tops = {self._path(name) for name in self.manifest().moves.values() if not name.startswith(IN_WORKTREES)}
         found = {path for top in tops for path in (top, *files.below(top).values()) if path.is_file()}
         return sorted(
@@ -118,7 +142,7 @@ class Overlay:
         )
 
     def clear(self) -> None:
-        """All but what the session has written."""
+        """Delete all but what the session has written."""
         kept = {*self.work(), *self.new_memory().values()}
         for path in self.copies():
             path.unlink()
@@ -133,13 +157,17 @@ class Overlay:
                     path.rmdir()
 
     def filters(self) -> list[tuple[Path, str]]:
-        """Each checkout with each filter that it requires."""
+        """List each checkout with each git filter that it requires."""
         settings = read_json(self.folder / GIT)
         return [(self._worktrees / place, name) for place in settings for name in settings[place].get(FILTERS, [])]
 
     def drop_broken_git_hooks(self) -> list[Notice]:
-        """After `setup`, which may have installed what they need. One that cannot run would stop every commit."""
-        settings, found = read_json(self.folder / GIT), []
+        """Turn off the git hooks that lack a program, since they would stop every commit, and warn of them.
+
+        Call it after `setup`, which may install what they need.
+        """
+        settings = read_json(self.folder / GIT)
+        found = []
         for place, own in settings.items():
             if lacking := [need for need in own.pop(NEEDS, []) if not is_here(need)]:
                 own["core.hooksPath"] = os.devnull

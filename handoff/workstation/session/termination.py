@@ -11,18 +11,19 @@ from handoff.system.birth import birth
 from handoff.workstation.session.hosted import HostedHandoff
 
 
+def _started_by_launcher(hosted: HostedHandoff) -> set[int]:
+    return {int(pid) for pid, born in hosted.record().pane.processes.items() if birth(int(pid)) == born}
+
+
 def end_agent(hosted: HostedHandoff) -> None:
-    """What the launcher started."""
-    recorded = hosted.record().processes
-    _end(
-        hosted,
-        lambda: processes.with_descendants({int(pid) for pid, born in recorded.items() if birth(int(pid)) == born}),
-    )
+    """End what the launcher has started."""
+    _end(hosted, lambda: processes.with_descendants(_started_by_launcher(hosted)))
 
 
 def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
-    """Also whatever else runs these sessions, and what their tools left running."""
-    agent, recorded, home = hosted.agent, hosted.record().processes, os.environ["HOME"]
+    """End the agent, whatever else runs these sessions, and what their tools have left running."""
+    agent = hosted.agent
+    home = os.environ["HOME"]
     ids = {member for session in sessions for member in agent.history.family(session)}
 
     def select() -> set[int]:
@@ -31,7 +32,7 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
         # A server that the agent started has passed our variable on to every session that it runs.
         shared = processes.with_descendants(servers)
         holders = {pid for session in sessions if (pid := agent.sessions.state(session).pid) and pid not in servers}
-        found = {int(pid) for pid, born in recorded.items() if birth(int(pid)) == born} | holders
+        found = _started_by_launcher(hosted) | holders
         for pid, process in running.items():
             variables = process.environment()
             if pid in servers:

@@ -1,4 +1,4 @@
-"""What has changed in a handoff's checkouts since they arrived. Nothing is written to them."""
+"""Finding what has changed in a handoff's checkouts since they arrived. Nothing is written to them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from handoff.git.hashing import Changed
 from handoff.git.run import fields, git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
-from handoff.shipment.folder import Shipment, ShipmentFolder
+from handoff.shipment.folder import Shipment
 from handoff.workstation.session.hosted import HostedHandoff
 
 MAX_DIFF_BYTES = 20_000_000
@@ -45,33 +45,36 @@ def _is_as_sent(path: Path, file: str | None, algorithm: str) -> bool:
 
 def touched(hosted: HostedHandoff) -> tuple[list[str], list[str]]:
     """List the session's commits and the files that it changed, in every checkout."""
-    sent, arrived = hosted.sent(), hosted.arrival_time()
+    sent = hosted.sent()
+    arrived = hosted.arrival_time()
     tops = [hosted.root / tree.place for tree in hosted.spec().worktrees]
-    commits, files = [], []
-    for root, short in _checkouts(hosted, sent).items():
+    commits = []
+    files = []
+    for root, as_sent in _checkouts(hosted, sent).items():
         commits += _commits(hosted, root, sent)
         top = next((top for top in tops if root.is_relative_to(top)), root)
         start = top if tops == [top] else top.parent
-        files += [str((root / name).relative_to(start)) for name in _changed_files(root, short, arrived)]
+        files += [str((root / name).relative_to(start)) for name in _changed_files(root, as_sent, arrived)]
     return commits, files
 
 
-def _changed_files(root: Path, short: dict[str, Any], arrived: float) -> Iterator[str]:
+def _changed_files(root: Path, as_sent: dict[str, Any], arrived: float) -> Iterator[str]:
     """Yield what git's cached view and the files' times show to have changed. Only files that came edited are read."""
-    has_start = short["head"] and present(root, [short["head"]])
-    listing = ("diff-index", "-z", "--name-only", short["head"]) if has_start else ("ls-files", "-z")
+    has_start = as_sent["head"] and present(root, [as_sent["head"]])
+    listing = ("diff-index", "-z", "--name-only", as_sent["head"]) if has_start else ("ls-files", "-z")
     names = {*fields(git(root, *listing)), *fields(git(root, "ls-files", "-zo", "--exclude-standard"))}
-    for name in sorted(names.union(short["files"])):
+    for name in sorted(names.union(as_sent["files"])):
         if os.path.lexists(path := root / name):
             changed = not path.is_dir() and path.lstat().st_ctime > arrived
-            changed = changed and not _is_as_sent(path, short["files"].get(name), short["object_format"])
+            changed = changed and not _is_as_sent(path, as_sent["files"].get(name), as_sent["object_format"])
         else:
-            changed = short["files"].get(name, short["index"].get(name, "")) is not None
+            changed = as_sent["files"].get(name, as_sent["index"].get(name, "")) is not None
         if changed:
             yield name
 
 
 def summary(hosted: HostedHandoff) -> Summary:
+    """Return the session's commits, changed files and last words. If git fails, only the last."""
     session = hosted.current()
     answer = hosted.agent.history.answer(session, hosted.mark_of_arrival(session))
     said = (answer.said or answer.error)[:4000]
@@ -83,16 +86,19 @@ def summary(hosted: HostedHandoff) -> Summary:
 
 
 def diff(hosted: HostedHandoff, stat_width: int) -> str:
-    sent, found = hosted.sent(), ""
-    contents, checkouts = ShipmentFolder(hosted.folder / "out").contents(sent.number), _checkouts(hosted, sent)
-    for root, short in checkouts.items():
+    """Return the commits and the patch of every checkout. Given a width, return counts in place of the patch."""
+    sent = hosted.sent()
+    contents = hosted.shipments().contents(sent.number)
+    checkouts = _checkouts(hosted, sent)
+    found = ""
+    for root, as_sent in checkouts.items():
         place = os.path.relpath(root, hosted.root) if root.is_relative_to(hosted.root) else root.name
-        prefix = f"{place}/" * (len(checkouts) > 1)
+        prefix = f"{place}/" if len(checkouts) > 1 else ""
         inner = [str(other.relative_to(root)) for other in checkouts if root in other.parents]
         form = [f"--stat={stat_width}"] if stat_width else [f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"]
         with tempfile.TemporaryDirectory(dir=hosted.folder) as folder:
             scratch = _Scratch(Repo(root), Path(folder))
-            patch = scratch.diff(scratch.tree_as_sent(short, contents), form, inner, MAX_DIFF_BYTES - len(found))
+            patch = scratch.diff(scratch.tree_as_sent(as_sent, contents), form, inner, MAX_DIFF_BYTES - len(found))
         if (commits := _commits(hosted, root, sent)) or patch:
             listed = "".join(f"#   {commit}\n" for commit in commits)
             found += f"# {place}: {counted(len(commits), 'commit')}\n{listed}{patch}"
@@ -101,7 +107,7 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
 
 def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, Any]]:
     """Find every checkout, with the short form of the state that the session's work in it started from."""
-    found = {hosted.root / place: short for place, short in sent.repos.items() if is_checkout(hosted.root / place)}
+    found = {hosted.root / place: as_sent for place, as_sent in sent.repos.items() if is_checkout(hosted.root / place)}
     unvisited = list(found)
     while unvisited:
         root = unvisited.pop()
@@ -113,7 +119,7 @@ def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, An
             if folder not in found and folder not in made:
                 made[folder] = unedited | {"head": _start_of_clone(folder)}
         unvisited += [folder for folder in made if folder not in found]
-        found |= {folder: short for folder, short in made.items() if folder not in found}
+        found |= {folder: as_sent for folder, as_sent in made.items() if folder not in found}
     return found
 
 
@@ -127,45 +133,53 @@ class _Scratch:
     """An index and a store of objects beside the repo's own, which git then only reads."""
 
     def __init__(self, repo: Repo, folder: Path) -> None:
-        self._repo, self._folder = repo, folder
+        self._repo = repo
+        self._folder = folder
         (folder / "objects/info").mkdir(parents=True)
         (folder / "objects/info/alternates").write_bytes(os.fsencode(f"{repo.common}/objects\n"))
         self._variables = {"GIT_OBJECT_DIRECTORY": f"{folder}/objects", "GIT_INDEX_FILE": f"{folder}/index"}
         self._options = ("-c", "core.compression=0", "-c", f"lfs.storage={folder}/lfs", "-c", "core.safecrlf=false")
 
     def _git(self, *words: str, folder: Path | None = None, feed: str = "") -> str:
-        """A file that cannot be added, as for want of its filter, is passed over."""
+        """Run git on the scratch index. A file that cannot be added, as for want of its filter, is passed over."""
         where = {"GIT_DIR": str(self._repo.git_dir), "GIT_WORK_TREE": str(folder or self._repo.root)}
         allow = [1, 128] if words[0] == "add" else []
         return git(
             folder or self._repo.root, *self._options, *words, feed=feed, allow=allow, env=self._variables | where
         )
 
-    def tree_as_sent(self, short: dict[str, Any], contents: dict[str, Source]) -> str:
-        """The commit with the laptop's uncommitted work on it, less ignored files."""
-        repo, edited = self._repo, {*short["index"], *short["files"]}
-        sent, feed = restore(short, repo.tree(short["head"])), "".join(f"{name}\0" for name in short["files"])
+    def tree_as_sent(self, as_sent: dict[str, Any], contents: dict[str, Source]) -> str:
+        """Write the tree of the commit with the laptop's uncommitted work on it, less ignored files. Return its id."""
+        repo = self._repo
+        edited = {*as_sent["index"], *as_sent["files"]}
+        sent = restore(as_sent, repo.tree(as_sent["head"]))
+        feed = "".join(f"{name}\0" for name in as_sent["files"])
         ignored = (
             set(fields(git(repo.root, "check-ignore", "-z", "--stdin", feed=feed, allow=[1, 128]))) if feed else ()
         )
-        (work := self._folder / "work").mkdir()
-        writer, entries = Writer(work), list[str]()
+        work = self._folder / "work"
+        work.mkdir()
+        writer = Writer(work)
+        entries: list[str] = []
         for name in sorted(edited.difference(ignored)):
-            file, entry = sent.files.get(name), sent.index.get(name, "")
+            file = sent.files.get(name)
+            entry = sent.index.get(name, "")
             if file is None and not (entry.startswith("S ") or f" {GITLINK} " in entry):
-                entries.insert(0, f"0 {'0' * len(short['head'] or '')}\t{name}\0" * bool(short["head"]))
+                if as_sent["head"]:
+                    # Mode zero deletes the entry. It goes first, since a folder may have taken the file's place.
+                    entries.insert(0, f"0 {'0' * len(as_sent['head'])}\t{name}\0")
             elif file and file != FOLDER and hash_of(file) in contents:
                 # As a file, so that git converts it as it will today's.
                 writer.write(name, file, contents[hash_of(file)])
             elif file and file != FOLDER:
                 entries.append(f"{git_mode(file)} {hash_of(file)}\t{name}\0")
-        self._git("read-tree", short["head"] or "--empty")
+        self._git("read-tree", as_sent["head"] or "--empty")
         self._git("update-index", "-z", "--replace", "--index-info", feed="".join(entries))
         self._git("add", "--force", "--ignore-removal", "--ignore-errors", ".", folder=work)
         return self._git("write-tree", "--missing-ok").strip()
 
     def diff(self, tree: str, form: list[str], inner: list[str], room: int) -> str:
-        """From that tree to the files as they are, but for those of the `inner` checkouts."""
+        """Return the changes from that tree to the files as they are, but for those of the `inner` checkouts."""
         (self._folder / "index").unlink(missing_ok=True)
         if (self._repo.git_dir / "index").exists():
             shutil.copy2(self._repo.git_dir / "index", self._folder / "index")
@@ -181,6 +195,7 @@ class _Scratch:
                 process.kill()
                 message = f"The changes are larger than {size(MAX_DIFF_BYTES)}."
                 raise Failure("too_large", message, "Add --stat to see which files they are in.")
-            if complaint := process.stderr.read() if process.wait() else b"":
+            complaint = process.stderr.read() if process.wait() else b""
+            if complaint:
                 raise run.failure(self._repo.root, "diff-index", complaint)
         return os.fsdecode(patch)

@@ -1,4 +1,4 @@
-"""A progress window that outlives the agent from which the handoff was started."""
+"""Opening a progress window that outlives the agent from which the handoff was started."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from handoff.system import build, desktop, dirs
 
 
 def open_for(ids: list[str]) -> bool:
+    """Open `handoff window` in a pane beside this one, or in a new terminal. Return whether one was opened."""
     # A new pane gets its server's environment, which may name other folders or another SSH agent.
     outside = caller.outside_session()
     kept = dirs.variables() | {name: outside[name] for name in ("PATH", "SSH_AUTH_SOCK") if name in outside}

@@ -11,6 +11,7 @@ from handoff.core.errors import Notice, explain
 
 
 def report(error: Exception, as_json: bool) -> None:
+    """Print an error: as JSON, or in words on the error output."""
     notice = explain(error, "this machine")
     if notice.code == "io_error" and any(info.sandbox_variable in os.environ for info in INFOS):
         hint = "Run it outside the sandbox, or have the user type the agent's handoff command."

@@ -1,0 +1,47 @@
+"""`handoff new`: begin a task on the workstation, from this checkout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from handoff.cli.support import completion, watching
+from handoff.cli.support.options import (
+    Grouped,
+    Json,
+    To,
+    Without,
+    refuse_option_as_value,
+)
+from handoff.laptop.handoffs import workers
+from handoff.laptop.outbound import new_task
+from handoff.laptop.outbound.begin import StartOptions
+from handoff.store import workstations
+
+EXAMPLES = ['new --prompt "Port the CLI to v2."']
+
+
+@dataclass
+class Options:
+    prompt: Annotated[str, Option(metavar="TEXT", callback=refuse_option_as_value, help="The task.")]
+    agent: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Default: the one last used in this repo.", autocompletion=completion.agents),
+    ] = None
+    to: To = None
+    group: Grouped = None
+    without: Without = None
+    as_json: Json = False
+
+
+def run(options: Options) -> int:
+    """Make a session, hand it off with the task as its prompt, and follow it to the verdict."""
+    journal = workers.open_journal()
+    wanted = StartOptions(options.to, options.prompt, options.group, without=options.without or [])
+    # So that no session is made which has nowhere to go.
+    workstations.for_folder(options.to, Path.cwd())
+    id = new_task.begin(journal, options.agent, wanted).id
+    code = watching.to_verdict(journal, [id], options.as_json)
+    new_task.erase_if_unused(journal.get(id))
+    return code

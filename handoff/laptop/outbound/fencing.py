@@ -1,0 +1,55 @@
+"""The step that fences the session on the laptop, and waits for a running tool to finish."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from handoff.core import status
+from handoff.core.laptop_record import Handoff
+from handoff.core.session import Activity, SessionState
+from handoff.laptop.handoffs.step_context import StepContext
+from handoff.store.fences import Fence, FenceKind
+from handoff.transfer.source import Source, dropped_question, wait_until_stopped
+
+
+def fence(context: StepContext, handoff: Handoff) -> None:
+    """Fence the session and its forks, and return once they have stopped."""
+    session = handoff.spec.session
+    source = Source(context.agent, [session])
+    away = Fence(FenceKind.AWAY, handoff.id, status.fence_message(handoff))
+    # Whether the fence that stands interrupts a tool. None until one stands.
+    interrupts: bool | None = None
+
+    def stop(waited: float) -> SessionState | None:
+        nonlocal interrupts
+        # A second `start --now` may come while we wait.
+        requested = context.handoff().request.interrupt
+        if requested != interrupts:
+            source.fence(away, requested, since=handoff.created)
+            interrupts = requested
+        forks = source.fence_forks(since=handoff.created)
+        state = Source(context.agent, [session, *forks]).stop(requested, waited)
+        # An adapter also reports an idle session as active, while it waits for its history to settle.
+        if state and state.activity is not Activity.ACTIVE:
+            _record_interrupted(context, state)
+        return state
+
+    context.reporter.step("fencing the session")
+    _record_interrupted(context, context.agent.sessions.state(session))
+    wait_until_stopped(stop, context.reporter.step)
+
+
+def _record_interrupted(context: StepContext, state: SessionState) -> None:
+    """Record the turn, tool or question that the fence meets. A rollback must continue that turn."""
+    handoff = context.handoff()
+    turn = replace(handoff.turn)
+    warnings = []
+    if state.busy and turn.mark is None:
+        turn.mark = context.agent.history.mark(handoff.spec.session)
+    if state.activity is Activity.RUNNING_TOOL and handoff.request.interrupt:
+        turn.tool_interrupted = True
+    if state.activity is Activity.WAITING_INPUT and not turn.question:
+        turn.question = state.detail or "a permission"
+        warnings.append(dropped_question(turn.question))
+    if turn != handoff.turn:
+        context.journal.record_stopped_turn(handoff.id, turn, *warnings)

@@ -1,0 +1,22 @@
+"""Requests that copy the files of shipments, in either direction."""
+
+from __future__ import annotations
+
+from handoff.core import messages
+from handoff.link.wire import CHUNK
+from handoff.workstation.session.hosted import HostedHandoff
+
+
+def held(hosted: HostedHandoff, request: messages.Held) -> dict[str, int]:
+    """Return the size of each file in a folder of shipments."""
+    return hosted.shipments(request.folder).sizes()
+
+
+def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
+    """Write a chunk that the laptop has sent."""
+    hosted.shipments(request.folder).put(request.name, request.offset, chunk)
+
+
+def get(hosted: HostedHandoff, request: messages.Get) -> bytes:
+    """Return a chunk for the laptop."""
+    return hosted.shipments(request.folder).read(request.name, request.offset, CHUNK)
