@@ -1,8 +1,9 @@
-// The bridge for OMP. Its subagents run in the same process, and each calls the function below again.
+// The bridge for OMP: an extension that reports what each session does, and refuses prompts and tools while it is fenced.
+// Its subagents run in the same process, and each calls the function below again.
 import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
-import { commandLine, watchQuestions } from "../shared/dialogs.js"
+import { commandLine, sessionOfFile, watchQuestions } from "../shared/pi-family.js"
 
-/** @type {Map<string, {omp: any, ctx: any}>} By session. */
+/** @type {Map<string, {omp: Pi.OmpApi, ctx: Pi.Context}>} By session. */
 const open = new Map()
 /** @type {Bridge} */
 let bridge
@@ -10,58 +11,61 @@ let bridge
 // The settings that decide what runs unasked.
 const RULES = ["tools.approvalMode", "tools.approval", "bash.patterns", "disabledExtensions"]
 
-/** Those of them that are set, from whichever file or variable. @param {any} settings @returns {Record<string, any>} */
+/** Return those of the RULES that are set, by whichever file or variable. @param {Pi.OmpSettings} settings */
 function rulesOf(settings) {
   return Object.fromEntries(RULES.filter((name) => settings.isConfigured(name)).map((name) => [name, settings.get(name)]))
 }
 
-/** @param {string} id @param {string} message @param {boolean} good */
+/** Show a message in the session's UI. @param {string} id @param {string} message @param {boolean} good */
 function toast(id, message, good) {
   open.get(id)?.ctx.ui.notify(message, good ? "info" : "warning")
 }
 
-/** @param {string} id */
+/** End the session's turn. @param {string} id */
 function interrupt(id) {
   open.get(id)?.ctx.abort()
   bridge.withdraw(id)
 }
 
-/** @param {string} id @param {string} text */
+/** Give the session a prompt, after its turn if one is under way. @param {string} id @param {string} text */
 function prompt(id, text) {
-  const { omp, ctx } = open.get(id) ?? {}
-  omp.sendUserMessage(text, ctx.isIdle() ? undefined : { deliverAs: "followUp" })
+  const session = open.get(id)
+  session?.omp.sendUserMessage(text, session.ctx.isIdle() ? undefined : { deliverAs: "followUp" })
 }
 
-/** @param {any} omp */
+/** Subscribe to the events of one session, and add `/workstation`. @param {Pi.OmpApi} omp */
 export default function (omp) {
   // Pi may share OMP's folder.
   if (!omp.arktype || answerTrial("omp")) return
   // For an OMP that is one executable: see preload.js.
   if (process.env.HANDOFF_RUN) quietly(() => omp.pi.warmHighlighter())
   let id = ""
-  /** @type {Map<string, any>} The input of each call under way. */
+  /** @type {Map<string, ToolInput>} The input of each call under way. */
   const calls = new Map()
-  /** @type {any[]} Requests for approval whose dialog is about to open. */
+  /** @type {(Pi.Call & {reason?: string})[]} Requests for approval whose dialog is about to open. */
   const requests = []
-  /** The agent of `/tan` begins with no `session_start`. @param {string} event @param {(event: any, ctx: any) => unknown} handle */
-  function on(event, handle) {
-    omp.on(event, (/** @type {any} */ fields, /** @type {any} */ ctx) => {
+  /** @type {Pi.On<string[]>} Subscribe to an event, and keep the handler's failures from OMP. */
+  const on = (event, handle) => {
+    omp.on(event, (fields, ctx) => {
+      // The agent of `/tan` begins with no `session_start`.
       if (!id && !event.startsWith("session_")) quietly(() => begin(fields, ctx))
       return quietly(() => handle(fields, ctx))
     })
   }
 
-  /** OMP's own dialog cuts a long command short. @param {string} title */
+  /** Return the whole question behind a dialog, since OMP's own cuts a long command short. @param {string} title */
   function about(title) {
-    const { toolCallId, toolName, reason } = (title.startsWith("Allow tool:") && requests.shift()) || {}
-    const input = calls.get(toolCallId)
-    if (!input) return {}
-    const plain = toolName === "bash" && !reason && !input.env && /^ *handoff /.test(input.command)
-    const text = toolName === "bash" && !input.env ? questionText(toolName, [], input) : questionText(toolName, [], { ...input, command: undefined, runs: input.command })
-    return { text, call: toolCallId, harmless: plain ? bridge.ask({ ask: "approval", command: input.command }) : undefined }
+    const request = title.startsWith("Allow tool:") ? requests.shift() : undefined
+    const input = request && calls.get(request.toolCallId)
+    if (!request || !input) return {}
+    const isPlainCommand = request.toolName === "bash" && !input.env
+    // Under another name, the command does not hide the call's other arguments.
+    const shown = isPlainCommand ? input : { ...input, command: undefined, runs: input.command }
+    const harmless = isPlainCommand && !request.reason ? bridge.isHarmless(input.command) : undefined
+    return { text: questionText(request.toolName, [], shown), call: request.toolCallId, harmless }
   }
 
-  /** @param {any} _ @param {any} ctx */
+  /** Record the session that has just opened, and close the one before it. @param {unknown} _ @param {Pi.Context} ctx */
   function begin(_, ctx) {
     bridge ??= new Bridge("omp", { toast, interrupt, prompt })
     const sessions = ctx.sessionManager
@@ -73,12 +77,12 @@ export default function (omp) {
     const parent = [...open].find(([, each]) => each.ctx.sessionManager.getSessionFile() === `${path.dirname(file)}.jsonl`)?.[0]
     const starter = parent ?? (!ctx.hasUI && [...open.keys()].find((each) => each !== id && !bridge.sessions.get(each)?.record.closed))
     open.set(id, { omp, ctx })
-    if (starter && bridge.sessions.get(starter)) return bridge.update(id, { parent: starter, root: bridge.lineage(starter).at(-1), closed: false })
+    if (starter && bridge.sessions.get(starter)) return bridge.update(id, { parent: starter, root: bridge.root(starter), closed: false })
     bridge.update(id, { cwd: ctx.cwd, file, arguments: commandLine(), closed: false })
     bridge.update(id, { rules: quietly(() => rulesOf(omp.pi.settings)), config_files: process.env.PI_CONFIG_FILES ?? "" })
     bridge.primer(ctx.cwd)
     if (ctx.hasUI) quietly(() => watchQuestions(ctx.ui, bridge, () => id, about))
-    if (parentSession) bridge.inherit(id, path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)
+    if (parentSession) bridge.inherit(id, sessionOfFile(parentSession), Date.parse(timestamp) / 1000)
   }
   for (const event of ["session_start", "session_switch", "session_branch"]) on(event, begin)
   on("session_shutdown", (_, { sessionManager }) => {
@@ -102,14 +106,15 @@ export default function (omp) {
   on("session_before_compact", () => (bridge.fence(id) ? { cancel: true } : undefined))
 
   on("before_agent_start", async ({ systemPrompt }, ctx) => {
-    const reason = bridge.lineage(id).length === 1 && !ctx.hasUI && refusal()
+    const reason = bridge.root(id) === id && !ctx.hasUI && refusal()
     if (reason) {
       // `omp -p` passes no `input`, and would go on to print the answer before this one.
       fs.writeSync(2, `${reason}\n`)
       bridge.close()
       process.reallyExit(1)
     }
-    const [primer, content] = [await bridge.context(id, ctx.cwd), refusal() ? undefined : bridge.takeNote(id)]
+    const primer = await bridge.context(id, ctx.cwd)
+    const content = refusal() ? undefined : bridge.takeNote(id)
     return {
       systemPrompt: primer && [...systemPrompt, primer],
       message: content && { customType: "handoff", content, display: false },
@@ -131,19 +136,24 @@ export default function (omp) {
   on("agent_end", ({ willContinue }, ctx) => {
     const settle = () => bridge.update(id, { busy: false })
     if (!willContinue) return settle()
-    // It says so too when it only waits for a job, and does not if that is cancelled.
-    const timer = setInterval(() => quietly(() => ctx.isIdle() && !bridge.sessions.get(id)?.record.retry && (settle(), clearInterval(timer))), 200)
+    // OMP also sets `willContinue` when it only waits for a job, and sends no further event if that job is cancelled.
+    const settleIfIdle = () => {
+      if (!ctx.isIdle() || bridge.sessions.get(id)?.record.retry) return
+      settle()
+      clearInterval(timer)
+    }
+    const timer = setInterval(() => quietly(settleIfIdle), 200)
     timer.unref?.()
   })
 
   on("tool_call", async ({ toolCallId, toolName, input }) => {
     // Its shell is given a copy of the environment that was made earlier. An `env` in the call would stay in the history.
-    quietly(() => (omp.pi.settings.getShellConfig().env.HANDOFF_SESSION = bridge.lineage(id).at(-1)))
+    quietly(() => (omp.pi.settings.getShellConfig().env.HANDOFF_SESSION = bridge.root(id)))
     calls.set(toolCallId, input)
     const reason = await bridge.refusal(id, input)
     if (reason) return { block: true, reason }
   })
-  // It passes a whole batch above before it runs any, and an interrupt drops those that have not begun.
+  // OMP sends `tool_call` for a whole batch before it runs any, and an interrupt drops those that have not begun.
   on("tool_execution_start", ({ toolCallId, toolName, args }) => ["task", "hub"].includes(toolName) || bridge.toolBegins(id, toolCallId, toolName, args))
   on("tool_approval_requested", (request) => void requests.push(request))
   on("tool_execution_end", ({ toolCallId }) => {
@@ -154,7 +164,7 @@ export default function (omp) {
   // /handoff is OMP's own.
   omp.registerCommand("workstation", {
     description: "Move this session to your workstation",
-    async handler(/** @type {string} */ words) {
+    async handler(words) {
       const { message, good } = await bridge.start(id, words)
       toast(id, message, good)
     },

@@ -1,13 +1,13 @@
 // What a running opencode has loaded, for the session's record: see handoff/adapters/support/opencode/readback.py.
-import { quietly } from "../shared/board.js"
+import { Bridge, quietly } from "../shared/board.js"
 
 // These add to its settings. The first may hold a key, so only its presence is noted.
 const CONTENT = "OPENCODE_CONFIG_CONTENT"
 const VARIABLES = ["OPENCODE_PERMISSION", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_DISABLE_PROJECT_CONFIG"]
 
 /**
- * Ask, and add the answer to every later record. On the workstation the launcher asks the server itself.
- * @param {any} bridge @param {() => Promise<{plugins: string[], skills: string[][]}>} ask  Each skill is a name and a path.
+ * Ask opencode what it has loaded, and add the answer to every later record. On the workstation the launcher asks the server itself.
+ * @param {Bridge} bridge @param {() => Promise<{plugins: string[], skills: string[][]}>} ask  Each skill is a name and a path.
  */
 function noteLoaded(bridge, ask) {
   if (process.env.HANDOFF_RUN) return

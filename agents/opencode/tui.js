@@ -3,7 +3,7 @@
 import { Bridge, quietly } from "../shared/board.js"
 import { followChoices } from "./choices.js"
 
-/** The model of 1.x that these labels name. @param {any[]} providers @param {string[]} labels */
+/** Return the model of 1.x that these labels name. @param {Ui.Provider[]} providers @param {string[]} labels */
 function modelNamed(providers, labels) {
   for (const provider of providers) {
     const at = labels.lastIndexOf(provider.name)
@@ -14,16 +14,16 @@ function modelNamed(providers, labels) {
 
 export default {
   id: "handoff-tui",
-  /** @param {any} api */
+  /** Start in the UI of 1.x. @param {Ui.V1Api} api */
   async tui(api) {
-    /** @type {{id: string, name: string}[]} */
+    /** @type {Ui.Agent[]} */
     let agents = []
-    quietly(async () => (agents = (await api.client.app.agents()).data.map((/** @type {any} */ { name }) => ({ id: name, name }))))
+    quietly(async () => (agents = (await api.client.app.agents()).data.map(({ name }) => ({ id: name, name }))))
     const session = () => api.route.current.params?.sessionID
     const model = (/** @type {string[]} */ labels) => modelNamed(api.state.provider, labels)
     api.lifecycle.onDispose(followChoices("opencode", { renderer: api.renderer, session, agents: () => agents, model }))
   },
-  /** @param {any} ctx @returns {() => void} */
+  /** Start in the UI of OpenCode 2. @param {Ui.V2Context} ctx @returns {() => void} Stops it. */
   setup(ctx) {
     const bridge = new Bridge(
       "opencode2",

@@ -1,4 +1,4 @@
-// The bridge for opencode 1.x.
+// The bridge for opencode 1.x: a plugin that reports what each session does, and refuses prompts and tools while it is fenced.
 import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
 import { noteLoaded } from "./loaded.js"
 
@@ -6,14 +6,16 @@ import { noteLoaded } from "./loaded.js"
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
 
 // On the workstation the server starts before the files arrive. Plugins expect the session's folder, as under the UI.
-if (process.env.HANDOFF_CWD) quietly(() => process.chdir(process.env.HANDOFF_CWD))
+const SESSION_FOLDER = process.env.HANDOFF_CWD
+if (SESSION_FOLDER) quietly(() => process.chdir(SESSION_FOLDER))
 
 /**
- * On the workstation: the laptop's permission rules, and after them what this machine denies by name.
- * @param {any} theirs @param {any} ours @returns {Record<string, any>}
+ * Return the rules for the workstation: the laptop's permission rules, and after them what this machine denies by name.
+ * @param {V1.Rules} theirs @param {V1.Rules} ours @returns {V1.RuleTable}
  */
 function narrowed(theirs, ours) {
-  const table = (/** @type {any} */ rules) => (typeof rules === "string" ? { "*": rules } : { ...rules })
+  /** @param {V1.Rules} rules @returns {V1.RuleTable} */
+  const table = (rules) => (typeof rules === "string" ? { "*": rules } : { ...rules })
   const rules = table(theirs)
   for (const [tool, patterns] of Object.entries(table(ours))) {
     const denied = Object.entries(table(patterns)).filter(([, effect]) => effect === "deny")
@@ -27,7 +29,7 @@ function narrowed(theirs, ours) {
   return rules
 }
 
-/** @param {{client: any, directory: string}} input @returns {Promise<Record<string, Function>>} */
+/** Return the plugin's hooks for one folder. @param {{client: V1.Client, directory: string}} input @returns {Promise<V1.Hooks>} */
 async function server({ client, directory }) {
   if (answerTrial("opencode")) return {}
   /** @param {string} message @param {boolean} good */
@@ -40,7 +42,8 @@ async function server({ client, directory }) {
       interrupt: (id) => client.session.abort({ path: { id } }),
       // The agent and model are named, or `plan` would become `build`.
       async prompt(id, text) {
-        const { info } = (await client.session.messages({ path: { id } })).data.findLast((/** @type {any} */ each) => each.info.role === "user")
+        const info = (await client.session.messages({ path: { id } })).data.findLast((each) => each.info.role === "user")?.info
+        if (!info) return
         const { providerID, modelID, variant = info.variant } = info.model
         await client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text }], agent: info.agent, model: { providerID, modelID }, variant } })
       },
@@ -58,38 +61,39 @@ async function server({ client, directory }) {
   )
   bridge.primer(directory)
   const inTerminalUi = process.argv.some((word) => word.endsWith("tui/worker.js"))
-  /** @type {Map<string, any>} The arguments of running calls. */
+  /** @type {Map<string, ToolInput>} The arguments of running calls. */
   const calls = new Map()
   let ownsCommand = false
   /** @type {string[]} */
   let plugins = []
   const askLoaded = async () => {
     const skills = (await quietly(() => client._client.get({ url: "/skill" })))?.data ?? []
-    return { plugins, skills: skills.map((/** @type {any} */ { name, location }) => [name, location]) }
+    return { plugins, skills: skills.map(({ name, location }) => [name, location]) }
   }
 
-  /** @param {any} info */
+  /** Record a session's parent, folder and title. @param {V1.Session} info */
   const learn = (info) => bridge.update(info.id, { parent: info.parentID, cwd: info.directory, title: info.title })
-  /** @param {string} id */
+  /** Make sure that the session and those that started it are recorded. @param {string} id */
   const know = async (id) => {
     if (bridge.sessions.get(id)?.record.cwd) return
     const info = (await quietly(() => client.session.get({ path: { id } })))?.data
     if (info) learn(info)
     if (info?.parentID) await know(info.parentID)
   }
-  /** Nothing names a fork's origin, but its messages keep their times. @param {string} id */
+  /** Fence a fork of a session that is away. Nothing names a fork's origin, but its messages keep their times. @param {string} id */
   const inherit = async (id) => {
-    if (!/ \(fork #\d+\)$/.test(bridge.sessions.get(id)?.record.title)) return
+    if (!/ \(fork #\d+\)$/.test(bridge.sessions.get(id)?.record.title ?? "")) return
     /** @param {string} id */
     const began = async (id) => (await client.session.messages({ path: { id } })).data?.[0]?.info.time.created
     const away = bridge.names("fences").filter((other) => other !== id && bridge.read("fences", other)?.since)
-    const first = away.length && (await began(id))
-    for (const other of first ? away : []) {
+    const first = away.length ? await began(id) : undefined
+    if (!first) return
+    for (const other of away) {
       if ((await began(other)) === first) bridge.inherit(id, other, (await client.session.get({ path: { id } })).data.time.created / 1000)
     }
   }
 
-  /** @param {any} asked */
+  /** Record a permission prompt, and approve it if it needs no user. @param {ServerEventData} asked */
   async function onPermission({ id, sessionID, permission, patterns, tool }) {
     const text = questionText(permission, patterns ?? [], calls.get(tool?.callID))
     const reply = (/** @type {boolean} */ yes) =>
@@ -97,11 +101,11 @@ async function server({ client, directory }) {
     bridge.update(sessionID, {}, ({ asks }) => asks.set(id, { call: tool?.callID, text, reply }))
     const command = permission === "bash" ? calls.get(tool?.callID)?.command : undefined
     // `opencode attach` has no --auto, so on the workstation the bridge does what that flag does in the laptop's UI.
-    const approved = process.env.HANDOFF_AUTO || (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command })))
+    const approved = process.env.HANDOFF_AUTO || (await bridge.isHarmless(command))
     if (approved && !bridge.fence(sessionID)) await reply(true)
   }
 
-  /** @param {string} type @param {any} data */
+  /** Bring the session's record up to date with an event. @param {string} type @param {ServerEventData} data */
   function onEvent(type, data) {
     const id = data.sessionID
     if (type === "session.created" || type === "session.updated") learn(data.info)
@@ -134,12 +138,13 @@ async function server({ client, directory }) {
           const theirs = JSON.parse(process.env.HANDOFF_RULES)
           config.permission = narrowed(theirs.permission, config.permission)
           for (const name of new Set([...agents.map(([name]) => name), ...Object.keys(theirs.agent)])) {
-            const agent = ((config.agent ??= {})[name] ??= {})
+            config.agent ??= {}
+            const agent = (config.agent[name] ??= {})
             agent.permission = narrowed(theirs.agent[name], agent.permission)
           }
         }
         const agent = Object.fromEntries(agents.filter(([, each]) => each.permission).map(([name, each]) => [name, each.permission]))
-        plugins = (config.plugin ?? []).map((/** @type {any} */ each) => (Array.isArray(each) ? each[0] : each))
+        plugins = (config.plugin ?? []).map((each) => (Array.isArray(each) ? each[0] : each))
         bridge.common.rules = { permission: config.permission ?? {}, agent }
         // Alis Build's plugin has a /handoff too. Ours takes the name, whichever loads first.
         config.command = { ...config.command, handoff: { template: "Run `handoff start`.", description: "Move this session to your workstation" } }
@@ -171,10 +176,10 @@ async function server({ client, directory }) {
       bridge.update(sessionID, { error: undefined, attempts: 0 })
       const text = parts.length && bridge.takeNote(sessionID)
       // Parts are ordered by id, which begins with the time.
-      if (text) parts.push({ id: `${parts.at(-1).id.slice(0, -8)}zzzzzzzz`, messageID: message.id, sessionID, type: "text", text, synthetic: true })
+      if (text) parts.push({ id: `${parts[parts.length - 1].id.slice(0, -8)}zzzzzzzz`, messageID: message.id, sessionID, type: "text", text, synthetic: true })
       // A message that asks for no reply starts no turn, and no event would say so.
       if (!busy) setTimeout(() => quietly(() => settle(sessionID)), 2000).unref?.()
-      if (!inTerminalUi || bridge.lineage(sessionID).length > 1) return
+      if (!inTerminalUi || bridge.root(sessionID) !== sessionID) return
       // The UI shows one session: those that it left idle are no longer live.
       for (const [id, other] of bridge.sessions) {
         if (id !== sessionID && !other.busy && !other.record.closed) bridge.update(id, { closed: true })
@@ -202,13 +207,13 @@ async function server({ client, directory }) {
       await know(sessionID)
       // A call that we have not seen is the user's own `!command`.
       if (!calls.has(callID) && bridge.fence(sessionID)) throw new Error(STOPPED)
-      env.HANDOFF_SESSION = bridge.lineage(sessionID).at(-1)
+      env.HANDOFF_SESSION = bridge.root(sessionID)
       if (!process.env.HANDOFF_RUN) return
       for (const name of ["OPENCODE_DB", "OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD", "HANDOFF_AUTO", "HANDOFF_RULES", "HANDOFF_CWD"]) env[name] = ""
     },
   }
 
-  /** @param {string} id */
+  /** Record the session as idle if the server runs no turn for it. @param {string} id */
   async function settle(id) {
     const asked = Date.now()
     const running = (await client.session.status()).data

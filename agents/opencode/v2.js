@@ -1,8 +1,12 @@
-// The bridge for OpenCode 2, in its server. tui.js does what only the terminal UI can.
+// The bridge for OpenCode 2: a plugin in its server that reports what each session does, and refuses prompts and tools
+// while it is fenced. tui.js does what only the terminal UI can.
 import { answerTrial, Bridge, questionText, quietly } from "../shared/board.js"
 import { noteLoaded } from "./loaded.js"
 
-/** The last rule that matches decides, as in OpenCode. @param {string[][]} rules @param {string} action @param {string} resource */
+/**
+ * Return what the rules say to an action on a resource. The last rule that matches decides, as in OpenCode.
+ * @param {string[][]} rules @param {string} action @param {string} resource
+ */
 function effectOf(rules, action, resource) {
   /** @param {string} pattern @param {string} text */
   const matches = (pattern, text) => {
@@ -13,18 +17,20 @@ function effectOf(rules, action, resource) {
 }
 
 /**
- * In a server that runs only for this: see handoff/adapters/opencode2/sign_ins.py.
+ * Have OpenCode renew a provider's token, in a server that runs only for this: see handoff/adapters/opencode2/sign_ins.py.
  * The plugin that knows how to renew may load after ours, and until then the old token comes back.
- * @param {any} connections @param {string} provider
+ * @param {V2.Connections} connections @param {string} provider
  */
 async function renew(connections, provider) {
-  for (const until = Date.now() + 4000; Date.now() < until; await new Promise((resolve) => setTimeout(resolve, 100))) {
+  const deadline = Date.now() + 4000
+  while (Date.now() < deadline) {
     const token = await quietly(async () => connections.resolve(await connections.active(provider)))
     if (!token || token.expires > Date.now() + 300_000) return
+    await new Promise((resolve) => setTimeout(resolve, 100))
   }
 }
 
-/** @param {any} ctx @returns {Promise<(() => void) | undefined>} */
+/** Add the plugin's hooks for one folder. @param {V2.Context} ctx @returns {Promise<(() => void) | undefined>} Stops the plugin. */
 async function setup(ctx) {
   // 1.x calls this too, with a smaller context.
   if (!ctx.session || answerTrial("opencode2")) return
@@ -37,33 +43,36 @@ async function setup(ctx) {
   // The user's server outlives its UIs, so there an idle session is live only if a UI says that it shows it.
   const bridge = new Bridge("opencode2", host, { database: process.env.OPENCODE_DB, background: !process.env.HANDOFF_RUN })
   bridge.primer(directory)
+  /** @type {Record<string, string[][]> | undefined} By agent. Only a handoff's server has them. */
   const laptopRules = quietly(() => JSON.parse(process.env.HANDOFF_RULES ?? ""))
-  /** @type {Map<string, any>} */
+  /** @type {Map<string | undefined, ToolInput>} The arguments of running calls. */
   const calls = new Map()
 
   const askLoaded = async () => {
-    const [plugins, skills] = (await Promise.all([ctx.plugin.list(), ctx.skill.list()])).map(({ data }) => data)
+    const [plugins, skills] = await Promise.all([ctx.plugin.list(), ctx.skill.list()])
     return {
-      plugins: plugins.filter(({ source, state }) => source.path && state.status === "active").map(({ source }) => source.path),
-      skills: skills.map(({ name, path }) => [name, path]),
+      plugins: plugins.data.filter(({ state }) => state.status === "active").flatMap(({ source }) => source.path || []),
+      skills: skills.data.map(({ name, path }) => [name, path]),
     }
   }
 
-  /** @param {string} sessionID */
+  /** Make sure that the session and those that started it are recorded. @param {string} sessionID */
   const know = async (sessionID) => {
     if (bridge.sessions.get(sessionID)?.record.cwd) return
     const info = await quietly(() => ctx.session.get({ sessionID }))
     if (info) bridge.update(sessionID, { parent: info.parentID, cwd: info.location.directory, title: info.title })
     if (info?.parentID) await know(info.parentID)
-    if (info?.fork) quietly(() => bridge.inherit(sessionID, info.fork.sessionID, new Date(info.time.created).getTime() / 1000))
+    const origin = info?.fork?.sessionID
+    if (origin) quietly(() => bridge.inherit(sessionID, origin, new Date(info.time.created).getTime() / 1000))
     quietly(async () => {
-      const agents = await ctx.agent.list()
-      const rulesOf = (/** @type {any} */ agent) => agent.permissions.map((/** @type {any} */ r) => [r.action, r.resource, r.effect])
-      bridge.common.rules = Object.fromEntries((agents.data ?? agents).map((/** @type {any} */ agent) => [agent.id, rulesOf(agent)]))
+      const listed = await ctx.agent.list()
+      const agents = Array.isArray(listed) ? listed : listed.data
+      const rulesOf = (/** @type {V2.Agent} */ agent) => agent.permissions.map((r) => [r.action, r.resource, r.effect])
+      bridge.common.rules = Object.fromEntries(agents.map((agent) => [agent.id, rulesOf(agent)]))
     })
   }
 
-  await ctx.session.hook("prompt", async (/** @type {any} */ { sessionID }) => {
+  await ctx.session.hook("prompt", async ({ sessionID }) => {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
     if (!refusal) {
@@ -80,7 +89,7 @@ async function setup(ctx) {
     throw new Error(refusal)
   })
 
-  await ctx.session.hook("context", async (/** @type {any} */ { sessionID, system }) => {
+  await ctx.session.hook("context", async ({ sessionID, system }) => {
     await know(sessionID)
     const refusal = bridge.enter(sessionID)
     if (refusal) throw new Error(refusal)
@@ -88,34 +97,34 @@ async function setup(ctx) {
     if (text) system.push({ type: "text", text })
   })
 
-  await ctx.tool.hook("execute.before", async (/** @type {any} */ { sessionID, id, tool, input }) => {
+  await ctx.tool.hook("execute.before", async ({ sessionID, id, tool, input }) => {
     calls.set(id, input)
     const refusal = await bridge.beforeTool(sessionID, id, tool, input, tool === "subagent")
     if (refusal) throw new Error(refusal)
   })
 
   // An `opencode` that the agent runs would otherwise start the user's service on the dedicated database.
-  await ctx.shell.hook("create.before", (/** @type {any} */ { env }) =>
+  await ctx.shell.hook("create.before", ({ env }) =>
     quietly(() => process.env.HANDOFF_RUN && ["OPENCODE_DB", "HANDOFF_AUTO", "HANDOFF_RULES", "HANDOFF_CWD"].forEach((name) => delete env[name])),
   )
 
-  await ctx.permission.hook("evaluate", (/** @type {any} */ request) =>
+  await ctx.permission.hook("evaluate", (request) =>
     quietly(async () => {
       const rules = laptopRules?.[request.agent] ?? laptopRules?.build
-      const effects = rules ? request.resources.map((/** @type {string} */ each) => effectOf(rules, request.action, each)) : []
+      const effects = rules ? request.resources.map((each) => effectOf(rules, request.action, each)) : []
       request.effect = ["deny", "ask"].find((effect) => effect === request.effect || effects.includes(effect)) ?? request.effect
       // --auto lives in the UI, which on the workstation attaches only once the turn is under way.
       if (process.env.HANDOFF_AUTO && request.effect === "ask") request.effect = "allow"
       const command = request.action === "shell" && request.effect === "ask" ? calls.get(request.source?.id)?.command : undefined
-      if (command?.includes("handoff") && (await bridge.ask({ ask: "approval", command }))) request.effect = "allow"
+      if (command && (await bridge.isHarmless(command))) request.effect = "allow"
     }),
   )
 
-  await ctx.command.transform((/** @type {any} */ commands) =>
+  await ctx.command.transform((commands) =>
     commands.add({
       name: "handoff",
       description: "Move this session to your workstation",
-      async execute(/** @type {any} */ { sessionID, prompt }) {
+      async execute({ sessionID, prompt }) {
         await know(sessionID)
         const answer = await bridge.start(sessionID, prompt.text)
         bridge.write("signals", `${sessionID}.toast`, { session: sessionID, kind: "toast", at: Date.now() / 1000, ...answer })
@@ -123,7 +132,7 @@ async function setup(ctx) {
     }),
   )
 
-  /** @param {string} type @param {any} data */
+  /** Bring the session's record up to date with an event. @param {string} type @param {ServerEventData} data */
   function onEvent(type, data) {
     const id = data.sessionID ?? data.form?.sessionID
     // Events of every folder arrive here; hooks, only those of ours.

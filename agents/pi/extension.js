@@ -1,12 +1,12 @@
-// The bridge for Pi.
-import { answerTrial, Bridge, fs, path, quietly } from "../shared/board.js"
-import { commandLine, watchQuestions } from "../shared/dialogs.js"
+// The bridge for Pi: an extension that reports what the session does, and refuses prompts and tools while it is fenced.
+import { answerTrial, Bridge, fs, quietly } from "../shared/board.js"
+import { commandLine, sessionOfFile, watchQuestions } from "../shared/pi-family.js"
 
-/** @param {any} pi */
+/** Subscribe to Pi's events, and add `/handoff`. @param {Pi.Api} pi */
 export default function (pi) {
   // OMP may share Pi's folder, and has a bridge of its own.
   if (pi.arktype || answerTrial("pi")) return
-  /** @type {any} The context of the open session. */
+  /** @type {Pi.Context} The context of the open session. */
   let current
   /** @type {Bridge} */
   let bridge
@@ -19,7 +19,7 @@ export default function (pi) {
     bridge.withdraw(id())
   }
 
-  pi.on("session_start", (/** @type {any} */ _, /** @type {any} */ ctx) =>
+  pi.on("session_start", (_, ctx) =>
     quietly(() => {
       current = ctx
       bridge?.close()
@@ -32,7 +32,7 @@ export default function (pi) {
       bridge.update(id(), { cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile(), arguments: commandLine(), trust })
       process.env.HANDOFF_SESSION = id()
       const { parentSession, timestamp } = ctx.sessionManager.getHeader() ?? {}
-      if (parentSession) bridge.inherit(id(), path.basename(parentSession, ".jsonl").split("_").at(-1), Date.parse(timestamp) / 1000)
+      if (parentSession) bridge.inherit(id(), sessionOfFile(parentSession), Date.parse(timestamp) / 1000)
     }),
   )
   pi.on("session_shutdown", () =>
@@ -63,9 +63,10 @@ export default function (pi) {
     if (refusal) return { result: { output: refusal, exitCode: 1, cancelled: false, truncated: false } }
   })
 
-  pi.on("before_agent_start", (/** @type {any} */ { systemPrompt }, /** @type {any} */ ctx) =>
+  pi.on("before_agent_start", ({ systemPrompt }, ctx) =>
     quietly(async () => {
-      const [primer, content] = [await bridge.context(id(), ctx.cwd), bridge.takeNote(id())]
+      const primer = await bridge.context(id(), ctx.cwd)
+      const content = bridge.takeNote(id())
       return {
         systemPrompt: primer && `${systemPrompt}\n\n${primer}`,
         message: content && { customType: "handoff", content, display: false },
@@ -73,7 +74,7 @@ export default function (pi) {
     }),
   )
   for (const event of ["agent_start", "turn_end"]) {
-    pi.on(event, (/** @type {any} */ _, /** @type {any} */ ctx) =>
+    pi.on(event, (_, ctx) =>
       quietly(() => {
         bridge.update(id(), { busy: true })
         if (bridge.fence(id())) ctx.abort()
@@ -83,15 +84,15 @@ export default function (pi) {
   pi.on("message_update", () => quietly(() => bridge.heard(id())))
   pi.on("agent_end", () => quietly(() => bridge.update(id(), { busy: false })))
 
-  pi.on("tool_call", async (/** @type {any} */ { toolCallId, toolName, input }) => {
+  pi.on("tool_call", async ({ toolCallId, toolName, input }) => {
     const reason = await quietly(() => bridge.beforeTool(id(), toolCallId, toolName, input))
     if (reason) return { block: true, reason }
   })
-  pi.on("tool_execution_end", (/** @type {any} */ { toolCallId }) => quietly(() => bridge.afterTool(id(), toolCallId)))
+  pi.on("tool_execution_end", ({ toolCallId }) => quietly(() => bridge.afterTool(id(), toolCallId)))
 
   pi.registerCommand("handoff", {
     description: "Move this session to your workstation",
-    async handler(/** @type {string} */ words) {
+    async handler(words) {
       const { message, good } = await bridge.start(id(), words)
       toast(message, good)
     },

@@ -6,8 +6,9 @@ export @ENVIRONMENT@
 [ "$1" = query ] && exec @COMMAND@ query
 event=$(cat)
 printf '%s' "$event" | @COMMAND@ "$1" 2>/dev/null && exit 0
+# With this status, the hook asks for an idle session to be woken.
 if [ $? = 42 ]; then
-    echo 'handoff is looking where this conversation stands.' >&2
+    echo 'handoff is checking the state of this conversation.' >&2
     exit 2
 fi
 

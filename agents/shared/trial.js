@@ -6,18 +6,27 @@ import path from "node:path"
 
 const COMMAND = { command: "pwd", description: "Print the working directory" }
 
-/** Stands for any part of an agent that a guard may reach for: each property is there, and each call does nothing. */
+/** @typedef {(...given: object[]) => Promise<{block?: boolean} | undefined>} Handler */
+
+/**
+ * Stands for any part of an agent that a guard may reach for: each property is there, and each call does nothing.
+ * @type {object}
+ */
 const anything = new Proxy(() => {}, {
-  get: (_, name) => (name === "then" ? undefined : name === Symbol.toPrimitive ? () => "" : anything),
+  get(_, name) {
+    // With a `then`, an `await` of it would never end.
+    if (name === "then") return undefined
+    return name === Symbol.toPrimitive ? () => "" : anything
+  },
   apply: () => anything,
 })
 
-/** An object with these properties, and those of `rest` for any other. @param {object} own @param {any} [rest] */
+/** Return an object with these properties, and those of `rest` for any other. @param {object} own @param {object} [rest] */
 function withRest(own, rest = anything) {
-  return new Proxy(own, { get: (_, name) => (name in own ? own[name] : rest[name]) })
+  return new Proxy(own, { get: (_, name) => Reflect.get(name in own ? own : rest, name) })
 }
 
-/** The files to import. A workstation that has the same plugin keeps only its own copy. @returns {string[]} */
+/** List the guard's files to import. A workstation that has the same plugin keeps only its own copy. @returns {string[]} */
 function entryPoints() {
   const named = process.env.HANDOFF_GUARD ?? ""
   const guard = fs.existsSync(named) ? named : path.join(process.env.HANDOFF_PLUGINS ?? path.dirname(named), path.basename(named))
@@ -28,10 +37,14 @@ function entryPoints() {
   return names.map((/** @type {string} */ name) => path.join(guard, name)).filter((/** @type {string} */ file) => fs.existsSync(file))
 }
 
-/** Whether an extension of Pi or OMP refuses the call. @param {any} module @param {any} agent */
+/**
+ * Return whether an extension of Pi or OMP refuses the call.
+ * @param {any} module  The user's code, which may export anything. @param {Pi.Api} agent
+ */
 async function extensionRefuses(module, agent) {
+  /** @type {Handler[]} */
   const handlers = []
-  const on = (/** @type {string} */ event, /** @type {Function} */ handler) => void (event === "tool_call" && handlers.push(handler))
+  const on = (/** @type {string} */ event, /** @type {Handler} */ handler) => void (event === "tool_call" && handlers.push(handler))
   await (module.default ?? module)(withRest({ on }, agent))
   const context = withRest({ cwd: process.cwd(), hasUI: false })
   for (const handler of handlers) {
@@ -40,12 +53,16 @@ async function extensionRefuses(module, agent) {
   return false
 }
 
-/** Give the call to a plugin of opencode, which refuses one by throwing. @param {any} module @param {string} major */
+/**
+ * Give the call to a plugin of opencode, which refuses one by throwing.
+ * @param {any} module  The user's code, which may export anything. @param {string} major
+ */
 async function callPlugin(module, major) {
   const directory = process.cwd()
   if (major === "2") {
+    /** @type {Handler[]} */
     const handlers = []
-    const hook = (/** @type {string} */ event, /** @type {Function} */ handler) => void (event === "execute.before" && handlers.push(handler))
+    const hook = (/** @type {string} */ event, /** @type {Handler} */ handler) => void (event === "execute.before" && handlers.push(handler))
     await module.default?.setup?.(withRest({ tool: withRest({ hook }), location: { directory } }))
     for (const handler of handlers) await handler({ tool: "shell", sessionID: "trial", id: "trial", input: { ...COMMAND } })
     return false
@@ -58,13 +75,13 @@ async function callPlugin(module, major) {
   return false
 }
 
-/** Try each file of the guard, and end the process with the answer. @param {(module: any) => Promise<boolean>} refuses */
+/** Try each file of the guard, and end the process with the answer. @param {(module: unknown) => Promise<boolean>} refuses */
 async function tryGuard(refuses) {
   let status = 0
   try {
     for (const file of entryPoints()) if (await refuses(await import(file))) status = 2
   } catch (error) {
-    fs.writeSync(2, `${String(error?.message ?? error).split("\n")[0]}\n`)
+    fs.writeSync(2, `${String(Object(error).message ?? error).split("\n")[0]}\n`)
     status = 1
   }
   // OMP puts a function of its own in the place of `exit` while it loads extensions.
@@ -74,5 +91,5 @@ async function tryGuard(refuses) {
 const major = process.env.HANDOFF_OPENCODE
 if (major) tryGuard((module) => callPlugin(module, major))
 
-/** @param {any} agent */
+/** The entry point for Pi and OMP. @param {Pi.Api} agent */
 export default (agent) => tryGuard((module) => extensionRefuses(module, agent))

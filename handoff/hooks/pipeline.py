@@ -35,6 +35,8 @@ _PATIENCE_SECONDS = 3
 _SIGNAL_SECONDS = 60
 # hook.sh turns this exit code into the one that wakes a session.
 _WAKE = 42
+# For a fence that is damaged, or has no message of its own.
+_HANDED_OFF = "This session was handed off. `handoff status` says where."
 
 
 def decide(agent: str, event: Dialect) -> Reply | None:
@@ -51,6 +53,8 @@ def decide(agent: str, event: Dialect) -> Reply | None:
     _signal.alarm(0)
     if fence is not None and event.kind in (PROMPT, TURN_OVER):
         event.hold_next_turn()
+    if event.kind == TURN_OVER and fence is None:
+        _mark_note_as_told(agent, event.session, record)
     if event.kind == START:
         from handoff.hooks.context import session_starts
 
@@ -100,22 +104,37 @@ def _note(agent: str, session: str, cwd: str) -> str | None:
     note = board.read(board.NOTES, agent, session) or {}
     if any(f"{cwd}/".startswith(f"{root}/") for root in note.get("merged", {}).get("roots", [])):
         board.write(board.NOTES, agent, session, note := {"at": note["at"]} | note["merged"])
-    return note.get("text")
+    return None if note.get("told") else note.get("text")
+
+
+def _mark_note_as_told(agent: str, session: str, record: dict[str, Any]) -> None:
+    """Keep the note from being given again, once a turn has put it into the history.
+
+    A session that is opened and closed without a turn may drop it, so giving it at the start is not enough.
+    """
+    note = board.read(board.NOTES, agent, session) or {}
+    if note.get("text") and not note.get("told") and record.get("started", 0) > note.get("at", 0):
+        board.write(board.NOTES, agent, session, note | {"told": True})
 
 
 def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
     """On the workstation: a session that was resumed by hand while its pane still has it."""
     for name in (name for name in board.names(board.SESSIONS, agent) if name.startswith(f"{event.session}@")):
         other = board.read(board.SESSIONS, agent, name) or {}
-        is_a_panes = other.get("run") not in (None, os.environ.get(RUN_VARIABLE))
-        if is_a_panes and not other["closed"] and birth(other["pid"]) == other["birth"]:
+        is_in_another_pane = other.get("run") and other["run"] != os.environ.get(RUN_VARIABLE)
+        if (
+            is_in_another_pane
+            and not other.get("closed")
+            and other.get("birth")
+            and birth(other["pid"]) == other["birth"]
+        ):
             return f"This session is open in its pane. Go on there: `handoff open {other['run']}`."
     return None
 
 
 def _fence(agent: str, event: Dialect) -> str | None:
     marker = board.read(board.FENCES, agent, event.session)
-    return None if marker is None else marker.get("message", "This session was handed off.")
+    return None if marker is None else marker.get("message") or _HANDED_OFF
 
 
 def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:

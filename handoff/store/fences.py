@@ -85,7 +85,7 @@ def put(
     interrupt: bool = False,
     since: float | None = None,
 ) -> None:
-    """Fence a session, durably.
+    """Fence a session. Unless it is a throwaway, the fence is on the disk when this returns.
 
     With `interrupt`, its bridge also ends a running tool. A fork that is made after `since` inherits the fence.
     """
@@ -101,7 +101,9 @@ def put(
             handoff = "base"
             fields["base"] = True
         case FenceKind.REHEARSAL:
-            fields["rehearsal"] = True
+            # It has no message, since a bridge of a released build would take an empty one for no refusal.
+            board.write(board.FENCES, agent, session, {"rehearsal": True})
+            return
         case FenceKind.INHERITED:
             raise ValueError("a fence is inherited through board.inherit")
     board.fence(agent, session, handoff, fence.message, interrupt, **fields)

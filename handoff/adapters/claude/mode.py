@@ -10,7 +10,7 @@ from handoff.adapters.base import presence
 from handoff.adapters.claude.layers import SetUp
 from handoff.adapters.support import launches
 from handoff.core.session import Activity, Session
-from handoff.store import board
+from handoff.store import board, fences
 from handoff.system import birth
 
 BYPASS, ASKS = "bypassPermissions", "default"
@@ -30,7 +30,7 @@ def of(session: Session, last_written: str) -> str:
         # A process that resumes a session does not inherit the bypass.
         mode = ASKS if written == BYPASS and not _BYPASSING.intersection(options or []) else written
     elif session.state.live:
-        is_fenced = board.read(board.FENCES, session.agent, session.id) is not None
+        is_fenced = fences.read(session.agent, session.id) is not None
         in_request = is_fenced and session.state.activity is Activity.ACTIVE
         mode = ASKS if in_request and heard != "plan" and may_have_changed(record) else heard
     else:

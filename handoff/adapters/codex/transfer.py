@@ -15,7 +15,8 @@ from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, 
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support.rows import Row, append_rows, rows_backwards
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
-from handoff.store import board
+from handoff.store import fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import files
 
 
@@ -162,9 +163,9 @@ class CodexTransfer(TranscriptTransfer):
         self._delete(id)
         for path in bases:
             thread = thread_of(path.name)
-            marker = board.read(board.FENCES, self.program.name, thread) or {}
+            fence = fences.read(self.program.name, thread)
             # A handoff of that thread itself fences it too, from the moment that its history arrives.
-            if marker.get("base") and not self.history.is_loaded(thread):
+            if fence and fence.kind is FenceKind.BASE and not self.history.is_loaded(thread):
                 self._delete(thread)
 
     def _delete(self, id: str) -> None:
@@ -192,4 +193,4 @@ class CodexTransfer(TranscriptTransfer):
 
     def _mark_as_base(self, path: Path) -> None:
         message = "This is only the start of a session that a laptop has. A fork of it needs it here."
-        board.fence(self.program.name, thread_of(path.name), "base", message, base=True)
+        fences.put(self.program.name, thread_of(path.name), Fence(FenceKind.BASE, message=message))

@@ -16,7 +16,8 @@ from handoff.adapters.support.opencode.runner import SharedRunner
 from handoff.core.errors import Failure
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 from handoff.system import files
 
 
@@ -57,7 +58,7 @@ class OpenCodeRunner(SharedRunner):
         # It may lose the database to the import. Any other cause will fail the real turn too.
         with suppress(Failure):
             id = self._ask("POST", "/session", {"title": REHEARSAL_TITLE})["id"]
-            board.write(board.FENCES, self.program.name, id, {"rehearsal": True})
+            fences.put(self.program.name, id, Fence(FenceKind.REHEARSAL))
             self._ask("POST", f"/session/{id}/message", _prompt(profile, "warm-up"))
             self._ask("DELETE", f"/session/{id}")
             board.lift(self.program.name, id)

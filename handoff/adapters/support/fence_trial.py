@@ -13,7 +13,8 @@ from pathlib import Path
 from handoff.adapters.base.info import ASKING_VARIABLE
 from handoff.adapters.base.program import Program
 from handoff.adapters.support import hook_command
-from handoff.store import board
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
 
 # Holds the id of the throwaway session. agents/shared/board.js looks for it.
 _TRIAL_VARIABLE = "HANDOFF_TRIAL"
@@ -23,11 +24,11 @@ _PATIENCE_SECONDS = 20
 @contextmanager
 def _throwaway_fence(agent: str) -> Iterator[str]:
     session = board.TRIAL + os.urandom(8).hex()
-    board.write(board.FENCES, agent, session, {"rehearsal": True})
+    fences.put(agent, session, Fence(FenceKind.REHEARSAL))
     try:
         yield session
     finally:
-        board.remove(board.FENCES, agent, session)
+        board.lift(agent, session)
         board.remove(board.SIGNALS, agent, f"{session}.refused")
 
 

@@ -28,6 +28,8 @@ NUDGE_PATIENCE_SECONDS = 2.0
 CHANGED = "changed"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.
 HOLD_SECONDS = 20 * 86400
+# The arguments that say what a tool call acts on, the most telling first.
+_SUBJECTS = ("command", "file_path", "filePath", "path", "description")
 
 
 class Dialect:
@@ -59,8 +61,11 @@ class Dialect:
         return self.input.get("command") if self.tool == "Bash" else None
 
     def label(self) -> str:
-        subject = self.input.get("command") or self.input.get("file_path") if isinstance(self.input, dict) else None
-        return f"{self.tool}: {subject}"[:200] if subject else self.tool
+        arguments = self.input if isinstance(self.input, dict) else {}
+        for name in _SUBJECTS:
+            if arguments.get(name) and isinstance(arguments[name], str):
+                return f"{self.tool}: {arguments[name]}"[:200]
+        return self.tool
 
     def pid(self) -> int:
         """The agent is the nearest ancestor that is not a shell."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from handoff.adapters.base import presence
 from handoff.core.session import Session
-from handoff.store import board
+from handoff.store import fences
 from handoff.system import processes
 
 
@@ -15,12 +15,19 @@ def last_record(agent: str, session: str, having: str = "session") -> presence.R
     """
     seen = [session]
     while not (records := [record for record in presence.records(agent, seen[-1:]) if having in record]):
-        fences = ((name, board.read(board.FENCES, agent, name) or {}) for name in board.names(board.FENCES, agent))
-        earlier = next((name for name, fence in fences if fence.get("successor") == seen[-1]), None)
+        earlier = _predecessor(agent, seen[-1])
         if earlier is None or earlier in seen:
             return {}
         seen.append(earlier)
     return max(reversed(records), key=lambda record: presence.alive(record) and not record.get("closed"))
+
+
+def _predecessor(agent: str, session: str) -> str | None:
+    """Return the id that the session had before it came back under this one."""
+    for (fenced_agent, name), fence in fences.every().items():
+        if fenced_agent == agent and fence.successor == session:
+            return name
+    return None
 
 
 def options(session: Session) -> list[str] | None:
