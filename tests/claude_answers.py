@@ -5,7 +5,7 @@ What the real program loads is tested in integration/test_verified_set_up.py.
 
 from functools import reduce
 
-from handoff.adapters.claude.ask import Answers
+from handoff.adapters.claude.set_up_query import Answers
 from handoff.adapters.support.documents import read_json
 from handoff.core.overlay import merged
 

@@ -4,7 +4,7 @@ import pytest
 
 from handoff.adapters import registry
 from handoff.adapters.codex import config
-from handoff.adapters.codex import home as codex_home
+from handoff.adapters.codex import handoff_home as codex_home
 from handoff.core.errors import Failure
 from integration.lab.support import write
 

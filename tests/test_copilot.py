@@ -7,10 +7,10 @@ import time
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.copilot import discovery, turn
-from handoff.adapters.copilot import home as own_home
+from handoff.adapters.copilot import current_turn, discovery
+from handoff.adapters.copilot import handoff_home as own_home
 from handoff.adapters.copilot.hooks import CopilotDialect
-from handoff.adapters.support.rows import append_rows
+from handoff.adapters.support.json_lines import append_rows
 from handoff.adapters.support.transcripts import timestamp
 from handoff.core.errors import Failure
 from handoff.store import board
@@ -126,7 +126,7 @@ def test_a_second_process_that_resumes_and_quits_hides_no_running_tool(tmp_path,
         {"type": kind, "data": data, "timestamp": f"1970-01-01T00:00:0{n}Z"} for n, (kind, data) in enumerate(events, 1)
     ]
     (path := tmp_path / "events.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    assert [row["data"]["arguments"]["command"] for row in turn.read(path, lambda: opened).calls] == running
+    assert [row["data"]["arguments"]["command"] for row in current_turn.read(path, lambda: opened).calls] == running
 
 
 def installed(home, version, script, *builds):

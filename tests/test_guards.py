@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.claude import ask
+from handoff.adapters.claude import set_up_query
 from handoff.adapters.support import guard_hooks, guards
 from handoff.core.readback import Readback
 from handoff.core.records import Worktree
@@ -27,7 +27,7 @@ BLOCKS = "grep -q 'rm -rf' && exit 2"
 
 @pytest.fixture
 def repo(home, monkeypatch):
-    monkeypatch.setattr(ask, "ask", answers_from_files)
+    monkeypatch.setattr(set_up_query, "ask", answers_from_files)
     monkeypatch.setattr(type(registry.agent("claude").program), "require", lambda *_: "claude")
     (home / "work/app").mkdir(parents=True)
     return make_repo(home / "code/app")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.support.rows import append_rows, rows
+from handoff.adapters.support.json_lines import append_rows, rows
 from handoff.core.errors import Failure
 from integration.lab.support import write
 from tests.repos import make_repo

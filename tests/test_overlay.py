@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
-from handoff.adapters.claude import ask, layers
+from handoff.adapters.claude import effective_settings, set_up_query
 from handoff.adapters.codex import rules
 from handoff.core import secrets
 from handoff.core.errors import Failure
@@ -29,7 +29,7 @@ TOKEN = "ghp_" + "a1" * 18
 
 @pytest.fixture
 def repo(home, monkeypatch):
-    monkeypatch.setattr(ask, "ask", answers_from_files)
+    monkeypatch.setattr(set_up_query, "ask", answers_from_files)
     return make_repo(home / "code/app")
 
 
@@ -111,7 +111,7 @@ def test_a_secret_in_a_file(text, secret):
     ],
 )
 def test_a_rule_s_path_is_tied_to_the_checkout(repo, rule, expected):
-    found = layers.anchored(rule, layers.Layer("", {}, repo), [repo])
+    found = effective_settings.anchored(rule, effective_settings.Layer("", {}, repo), [repo])
     assert {each.replace(str(repo), "REPO") for each in found} == expected
 
 

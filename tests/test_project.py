@@ -103,7 +103,7 @@ def test_no_hook_loads_a_library_and_one_on_a_tool_call_nothing_heavy(home, agen
 def test_a_start_in_a_pane_gets_no_primer_and_loads_nothing_heavy(home, agent):
     payload = {"session_id": "s", "hook_event_name": "SessionStart", "cwd": "/h/alis.build/alis/build/os/cli/v1"}
     result, loaded = traced_hook(home, agent, payload, HANDOFF_RUN="abcdef")
-    assert (result.returncode, result.stdout) == (0, "") and "handoff.hooks.context" in loaded
+    assert (result.returncode, result.stdout) == (0, "") and "handoff.hooks.primer" in loaded
     assert not loaded & {"dataclasses", "pathlib", "subprocess"}
 
 

@@ -6,7 +6,7 @@ from handoff.core import alis_operations
 from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
 from handoff.core.text import one_line
-from handoff.hooks import approval, context, paths
+from handoff.hooks import approval, moved_paths, primer
 from handoff.laptop.sessions import layout
 from handoff.store.settings import Repo, Settings
 from tests.repos import make_repo, sh
@@ -112,19 +112,21 @@ def test_other_commands_are_not(command):
     ],
 )
 def test_only_an_old_path_that_says_where_to_act_is_turned_back(arguments, refused):
-    refusal = paths.turned_back({"/u/app": "/w/u/app", "~/app": "/w/u/app"}, arguments)
+    refusal = moved_paths.turned_back({"/u/app": "/w/u/app", "~/app": "/w/u/app"}, arguments)
     assert ("is now /w/u/app" in (refusal or "")) is refused
 
 
 def test_the_primer_fits_the_place(home, monkeypatch):
     service = "/h/alis.build/alis/build/os/cli/v1"
-    assert context.primer("/plain") == ""
-    assert "alis.os.cli.v1. Its definitions are in /h/alis.build/alis/define/alis/os/cli/v1" in context.primer(service)
+    assert primer.for_folder("/plain") == ""
+    assert "alis.os.cli.v1. Its definitions are in /h/alis.build/alis/define/alis/os/cli/v1" in primer.for_folder(
+        service
+    )
     sh(home, "mkdir -p .config/handoff/workstations; touch .config/handoff/workstations/ws.json")
-    digest = context.primer("/plain")
+    digest = primer.for_folder("/plain")
     assert "handoff start" in digest and len(digest.splitlines()) <= 6
     for kind, expected in (("off", ""), ("digest", digest)):
         monkeypatch.setenv("HANDOFF_PRIMER", kind)
-        assert context.primer(service) == expected
+        assert primer.for_folder(service) == expected
     monkeypatch.setenv("HANDOFF_PRIMER", "full")
-    assert len(context.primer("/plain")) > len(digest)
+    assert len(primer.for_folder("/plain")) > len(digest)

@@ -7,7 +7,7 @@ import pytest
 from handoff.adapters import registry
 from handoff.adapters.base.agent import EMPTY_REPLY
 from handoff.adapters.claude.history import project_key
-from handoff.adapters.support import rows as row_files
+from handoff.adapters.support import json_lines as row_files
 from handoff.adapters.support import transcripts
 from handoff.adapters.support.transcripts import Entry, EntryKind
 from handoff.core.session import Profile

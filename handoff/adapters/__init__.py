@@ -1,1 +1,4 @@
-"""One adapter per agent. registry.py lists them, and base.py says what each must do."""
+"""One adapter for each agent: all that handoff knows of it.
+
+registry.py lists them, base/ says what each must do, and support/ has what several share.
+"""

@@ -1,4 +1,4 @@
-"""Which agents this machine has, and how they stand."""
+"""Which agents this machine has, and whether each is signed in and has a working bridge."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from handoff.core.messages import AgentFacts
 
 
 def present() -> list[Agent]:
-    """An agent whose program does not even start counts as absent."""
+    """List the agents that are installed. One whose program does not even start counts as absent."""
 
     def found(agent: Agent) -> bool:
         try:
@@ -26,7 +26,10 @@ def present() -> list[Agent]:
 
 
 def facts(agents: list[Agent], ask_sign_in: bool, cwd: Path | None = None) -> list[AgentFacts]:
-    """Return how each agent stands. Given a folder, each is also asked whether it would obey a fence there."""
+    """Return each agent's version, sign-in and bridge, asking them all at once.
+
+    Given a folder, each is also asked whether it would obey a fence there.
+    """
 
     def one(agent: Agent) -> AgentFacts:
         try:
@@ -55,7 +58,8 @@ def facts(agents: list[Agent], ask_sign_in: bool, cwd: Path | None = None) -> li
 
 def _fault(agent: Agent, cwd: Path | None) -> str:
     """Return why the bridge cannot run, or would be skipped in this folder or by a running process."""
-    if (found := bridges.hook_script_fault()) or cwd is None:
+    found = bridges.hook_script_fault()
+    if found or cwd is None:
         return found
     if found := fence_check.fault(agent, cwd):
         return f"would not obey a fence: {found}"

@@ -1,4 +1,4 @@
-"""Finding every home folder that this user's running agents have, such as a second account's, and what runs in them."""
+"""Finding the further home folders that this user's running agents have, such as a second account's."""
 
 from __future__ import annotations
 
@@ -17,9 +17,8 @@ def others() -> list[Agent]:
     for agent in registry.agents():
         program = agent.program
         running = program.agents_among(everyone)
-        homes = {
-            tuple(home.items()) for process in running if (home := program.home_of(process)) != program.home_of(None)
-        }
+        homes = {tuple(program.home_of(process).items()) for process in running}
+        homes.discard(tuple(program.home_of(None).items()))
         found += [registry.agent(agent.name, dict(home)) for home in sorted(homes)]
     return found
 

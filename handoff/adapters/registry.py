@@ -1,4 +1,7 @@
-"""The agents that handoff knows. Each is imported late: a hook needs no adapter, and most commands need one."""
+"""The agents that handoff knows, and the way to get each one's adapter.
+
+An adapter is imported only when it is asked for: a hook needs none, and most commands need one.
+"""
 
 from __future__ import annotations
 
@@ -6,54 +9,42 @@ from handoff.adapters import claude, codex, copilot, omp, opencode, opencode2, p
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from pathlib import Path
+    from typing import Any
 
     from handoff.adapters.base.agent import Agent
     from handoff.adapters.support.hook_events import Dialect
 
 INFOS = (opencode2.INFO, opencode.INFO, claude.INFO, codex.INFO, copilot.INFO, omp.INFO, pi.INFO)
+# For each agent whose bridge is a command: the class in its hooks.py.
+_DIALECTS = {"claude": "ClaudeDialect", "codex": "CodexDialect", "copilot": "CopilotDialect"}
 
 
 def agent(name: str, variables: Mapping[str, str] | None = None, hosted: Path | None = None) -> Agent:
-    """`hosted` is the folder of a handoff on the workstation, for what the agent keeps apart from the user's."""
-    match name:
-        case "opencode2":
-            from handoff.adapters.opencode2.agent import build
-        case "opencode":
-            from handoff.adapters.opencode.agent import build
-        case "claude":
-            from handoff.adapters.claude.agent import build
-        case "codex":
-            from handoff.adapters.codex.agent import build
-        case "copilot":
-            from handoff.adapters.copilot.agent import build
-        case "omp":
-            from handoff.adapters.omp.agent import build
-        case "pi":
-            from handoff.adapters.pi.agent import build
-        case _:
-            raise KeyError(name)
+    """Return the adapter of the agent with this name.
+
+    `variables` are laid over our environment, and may select another home of the agent. `hosted` is the folder of a
+    handoff on the workstation, for what the agent keeps apart from the user's.
+    """
+    build: Callable[[Mapping[str, str], Path | None], Agent] = _load(name, "agent", "build")
     return build(variables or {}, hosted)
 
 
+def _load(name: str, module: str, member: str) -> Any:
+    """Import a module from an agent's folder, which has the agent's name, and return one of its members."""
+    if name not in (info.name for info in INFOS):
+        raise KeyError(name)
+    # Unlike importlib, this needs no further module at a hook's start.
+    return getattr(__import__(f"handoff.adapters.{name}.{module}", fromlist=[member]), member)
+
+
 def agents() -> list[Agent]:
+    """Return the adapter of every agent, installed or not."""
     return [agent(info.name) for info in INFOS]
 
 
 def dialect(name: str) -> type[Dialect]:
-    """Of an agent whose bridge is a command."""
-    match name:
-        case "claude":
-            from handoff.adapters.claude.hooks import ClaudeDialect
-
-            return ClaudeDialect
-        case "codex":
-            from handoff.adapters.codex.hooks import CodexDialect
-
-            return CodexDialect
-        case "copilot":
-            from handoff.adapters.copilot.hooks import CopilotDialect
-
-            return CopilotDialect
-    raise KeyError(name)
+    """Return the class that reads the hook events of an agent whose bridge is a command."""
+    found: type[Dialect] = _load(name, "hooks", _DIALECTS[name])
+    return found

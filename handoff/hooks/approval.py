@@ -1,4 +1,4 @@
-"""Which commands may run without a prompt."""
+"""Which of handoff's own commands an agent may run without a permission prompt."""
 
 import re
 
@@ -7,4 +7,5 @@ _HARMLESS = r" *handoff +(status|sessions|doctor)( +[A-Za-z0-9-]+)* *"
 
 
 def is_harmless(command: object) -> bool:
+    """Return whether the command is one of handoff's that only read."""
     return isinstance(command, str) and "handoff" in command and re.fullmatch(_HARMLESS, command) is not None

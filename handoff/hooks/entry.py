@@ -1,4 +1,7 @@
-"""One JSON value in, one out. Any failure here is the bridge's cue to fall back on the fence marker alone."""
+"""Where a hook's process starts: it reads one JSON value, and prints at most one.
+
+If anything here fails, the bridge decides from the fence's file alone.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,10 @@ from handoff.adapters import registry
 
 
 def main(caller: str) -> None:
-    """`caller` is an agent whose hook this is, or "query" for a question from a JavaScript bridge."""
+    """Answer one hook event or query.
+
+    `caller` is an agent whose hook this is, or "query" for a question from a JavaScript bridge.
+    """
     os.umask(0o077)
     payload = json.loads(sys.stdin.buffer.read())
     if caller == "query":

@@ -1,4 +1,8 @@
-"""One hook event in, one decision out."""
+"""What handoff does with each event from an agent whose bridge is a command.
+
+It brings the session's record up to date, reads the fence, and decides whether a prompt or tool call may go ahead.
+agents/shared/board.js has the same rules for the other agents, and tests/board-cases.json holds both to them.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from handoff.adapters.support.hook_events import (
     TOOLS_DONE,
     TURN_OVER,
 )
-from handoff.hooks import approval, paths
+from handoff.hooks import approval, moved_paths
 from handoff.store import board
 from handoff.system.birth import birth
 
@@ -35,12 +39,16 @@ _PATIENCE_SECONDS = 3
 _SIGNAL_SECONDS = 60
 # hook.sh turns this exit code into the one that wakes a session.
 _WAKE = 42
+# Besides the kinds of event, a record is changed for a prompt that was blocked, and a call that is held.
+_BLOCKED = "blocked"
+_HELD = "held"
 # For a fence that is damaged, or has no message of its own.
 _HANDED_OFF = "This session was handed off. `handoff status` says where."
 
 
 def decide(agent: str, event: Dialect) -> Reply | None:
-    # A hook that hangs is ended, and the bridge decides from the marker.
+    """Record the event, and return the reply for the agent. None lets the agent go on."""
+    # A hook that hangs is ended, and the bridge decides from the fence's file.
     _signal.alarm(_PATIENCE_SECONDS)
     if event.kind == NUDGE:
         _on_nudge(agent, event)
@@ -56,14 +64,16 @@ def decide(agent: str, event: Dialect) -> Reply | None:
     if event.kind == TURN_OVER and fence is None:
         _mark_note_as_told(agent, event.session, record)
     if event.kind == START:
-        from handoff.hooks.context import session_starts
+        from handoff.hooks.primer import session_starts
 
         text = "\n".join(filter(None, [session_starts(event.cwd), _note(agent, event.session, record["cwd"])]))
         return event.started(text)
     if event.kind == PROMPT:
         return _on_prompt(agent, event, fence or _runs_elsewhere(agent, event))
-    if event.kind == END and (successor := (board.read(board.FENCES, agent, event.session) or {}).get("successor")):
-        event.end_superseded(successor)
+    if event.kind == END:
+        successor = (board.read(board.FENCES, agent, event.session) or {}).get("successor")
+        if successor:
+            event.end_superseded(successor)
     if event.kind == TOOL:
         return _on_tool(agent, event, fence)
     if event.kind == ASKING and event.stays_with_question:
@@ -72,11 +82,16 @@ def decide(agent: str, event: Dialect) -> Reply | None:
 
 
 def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | None:
-    """Stay for `handoff answer`, and for a fence: a yes that was given after the handoff would run the tool here."""
+    """Wait beside a permission prompt until `handoff answer` answers it, a fence comes, or it closes.
+
+    A fence withdraws the prompt, since a yes that was given after the handoff would run the tool here.
+    """
     own = [id for id, asked in record["questions"].items() if asked.get("pid") == os.getpid()]
-    patient_until, name = time.monotonic() + 2, f"{event.session}.answer"
+    patient_until = time.monotonic() + 2
+    name = f"{event.session}.answer"
     while (fence := _fence(agent, event)) is None:
-        if (signal := board.read(board.SIGNALS, agent, name) or {}).get("question") in own:
+        signal = board.read(board.SIGNALS, agent, name) or {}
+        if signal.get("question") in own:
             board.remove(board.SIGNALS, agent, name)
             return event.answered(signal["yes"])
         if not event.still_asking() and time.monotonic() > patient_until:
@@ -87,7 +102,8 @@ def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | 
 
 def _on_nudge(agent: str, event: Dialect) -> None:
     """Wake the session once it is fenced or has a prompt waiting. Only the hook that takes the signal does so."""
-    name, deadline = f"{event.session}.nudge", time.monotonic() + NUDGE_PATIENCE_SECONDS
+    name = f"{event.session}.nudge"
+    deadline = time.monotonic() + NUDGE_PATIENCE_SECONDS
     while board.read(board.SIGNALS, agent, name) is not None and time.monotonic() < deadline:
         has_prompt = board.read(board.SIGNALS, agent, f"{event.session}.prompt") is not None
         if has_prompt or _fence(agent, event) is not None:
@@ -100,10 +116,14 @@ def _on_nudge(agent: str, event: Dialect) -> None:
 
 
 def _note(agent: str, session: str, cwd: str) -> str | None:
-    """Work that came back beside a checkout has a second note, for a session that is resumed in that checkout."""
+    """Return what the model has yet to be told of a move.
+
+    Work that came back beside a checkout has a second note, for a session that is resumed in that checkout.
+    """
     note = board.read(board.NOTES, agent, session) or {}
     if any(f"{cwd}/".startswith(f"{root}/") for root in note.get("merged", {}).get("roots", [])):
-        board.write(board.NOTES, agent, session, note := {"at": note["at"]} | note["merged"])
+        note = {"at": note["at"]} | note["merged"]
+        board.write(board.NOTES, agent, session, note)
     return None if note.get("told") else note.get("text")
 
 
@@ -118,7 +138,7 @@ def _mark_note_as_told(agent: str, session: str, record: dict[str, Any]) -> None
 
 
 def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
-    """On the workstation: a session that was resumed by hand while its pane still has it."""
+    """Return the refusal for a session that was resumed by hand while a handoff's pane still has it."""
     for name in (name for name in board.names(board.SESSIONS, agent) if name.startswith(f"{event.session}@")):
         other = board.read(board.SESSIONS, agent, name) or {}
         is_in_another_pane = other.get("run") and other["run"] != os.environ.get(RUN_VARIABLE)
@@ -133,21 +153,23 @@ def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
 
 
 def _fence(agent: str, event: Dialect) -> str | None:
+    """Return the message of the session's fence, or None if it has no fence."""
     marker = board.read(board.FENCES, agent, event.session)
     return None if marker is None else marker.get("message") or _HANDED_OFF
 
 
 def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
+    """Block a refused prompt, run `/handoff`, or add the text that handoff has woken the session for."""
     first, _, words = event.prompt.strip().partition(" ")
     if refusal is None and first == event.command:
-        from handoff.hooks.command import start
+        from handoff.hooks.slash_command import start
 
-        _record(agent, event, "blocked")
+        _record(agent, event, _BLOCKED)
         return event.block_prompt(start(event.session, words)[0])
     if refusal is None:
         text = _take_prompt(agent, event.session)
         return event.context(text) if text else None
-    _record(agent, event, "blocked")
+    _record(agent, event, _BLOCKED)
     return event.block_prompt(refusal)
 
 
@@ -161,6 +183,10 @@ def _take_prompt(agent: str, session: str) -> str | None:
 
 
 def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
+    """Return the decision on a tool call.
+
+    Where no reply can end a fenced turn, the call is held until the fence is lifted or the agent ends.
+    """
     if fence is not None:
         if reply := event.stop(fence):
             _record(agent, event, TOOLS_DONE)
@@ -168,8 +194,9 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
         if event.session.startswith(board.TRIAL):
             # A trial of the fence cannot wait for a call to be released.
             return event.refuse_tool(fence)
-        _record(agent, event, "held")
-        pid, give_up = event.pid(), time.time() + HOLD_SECONDS - 3600
+        _record(agent, event, _HELD)
+        pid = event.pid()
+        give_up = time.time() + HOLD_SECONDS - 3600
         born = birth(pid)
         while fence is not None and time.time() < give_up and birth(pid) == born:
             time.sleep(0.25)
@@ -178,15 +205,17 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
             return event.refuse_tool(fence)
         # The handoff was cancelled, so the call goes ahead.
         return decide(agent, event)
-    if refusal := paths.refusal(agent, event.session, event.input):
+    if refusal := moved_paths.refusal(agent, event.session, event.input):
         _record(agent, event, TOOLS_DONE)
         return event.refuse_tool(refusal)
     return event.approve_tool() if approval.is_harmless(event.shell_command()) else None
 
 
 def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
+    """Apply the event to the record of this session and process, and return the new record."""
     pid = event.pid()
-    name, now = f"{event.session}@{pid}", time.time()
+    name = f"{event.session}@{pid}"
+    now = time.time()
     # Tools that run side by side have hooks that do too.
     with open(board.lock_file(agent), "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -203,41 +232,57 @@ def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:
 
 
 def _changed(old: dict[str, Any], event: Dialect, kind: str, now: float) -> dict[str, Any]:
-    record = (
-        old
-        | event.facts()
-        | {"closed": kind == END, "held": kind == "held" or (kind == TOOLS_DONE and old.get("held"))}
-    )
-    tools, busy = dict(old.get("tools", {})), old.get("activity", "idle") != "idle"
-    label, own = event.label(), event.subagent is None
+    """Return the record as it is after an event of this kind.
+
+    Each of its `tools` is a list: the call's label, its start, and the id of the subagent that made it, if one did.
+    """
+    is_held = kind == _HELD or (kind == TOOLS_DONE and old.get("held"))
+    record = old | event.facts() | {"closed": kind == END, "held": is_held}
+    tools = dict(old.get("tools", {}))
+    busy = old.get("activity", "idle") != "idle"
+    label = event.label()
+    own = event.subagent is None
     if kind == START:
         # A compaction starts the session anew, wherever its shell has gone meanwhile.
         if not event.compacted or "cwd" not in old:
             record |= {"cwd": os.path.realpath(event.cwd), "started": now}
             record.setdefault("resumed", event.resumes)
     elif kind == PROMPT:
-        record["was_busy"], busy = busy, True
-        tools = tools if record["was_busy"] else {}
-    elif kind == "blocked":
+        record["was_busy"] = busy
+        if not busy:
+            tools = {}
+        busy = True
+    elif kind == _BLOCKED:
         busy = bool(old.get("was_busy"))
     elif kind == TOOL:
         busy = True
         if event.tool not in event.containers:
             tools[event.call] = [label, now, *([] if own else [event.subagent])]
-    elif kind in (TOOLS_DONE, "held"):
+    elif kind in (TOOLS_DONE, _HELD):
         tools = {call: tool for call, tool in tools.items() if call not in event.finished_calls()}
     elif kind in (TURN_OVER, END) and own:
         # A subagent in the background outlives its parent's turn.
         running = event.running_subagents() if kind == TURN_OVER else []
         tools = {call: tool for call, tool in tools.items() if tool[2:] and (running is None or tool[2] in running)}
         busy = False
-    activity = "waiting_input" if kind == ASKING else "running_tool" if tools else "active" if busy else "idle"
-    detail = label if kind == ASKING else next(reversed(tools.values()))[0] if tools else ""
+    if kind == ASKING:
+        activity = "waiting_input"
+        detail = label
+    elif tools:
+        newest = list(tools.values())[-1]
+        activity = "running_tool"
+        detail = newest[0]
+    else:
+        activity = "active" if busy else "idle"
+        detail = ""
     return record | {"tools": tools, "activity": activity, "detail": detail, "questions": _questions(old, event, kind)}
 
 
 def _questions(old: dict[str, Any], event: Dialect, kind: str) -> dict[str, Any]:
-    """No event says that one was answered. It counts while its hook runs, or else until its tool or turn has ended."""
+    """Return the permission prompts that are open after the event, by id.
+
+    No event says that one was answered. It counts while its hook runs, or else until its tool or turn has ended.
+    """
     found = dict(old.get("questions", {}))
     if kind == ASKING and (text := event.question()):
         hook = {"pid": os.getpid(), "birth": birth(os.getpid())} if event.stays_with_question else {}

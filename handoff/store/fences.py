@@ -14,6 +14,8 @@ from handoff.store import board
 
 
 class FenceKind(Enum):
+    """Why a session is fenced."""
+
     # The user's own session is in a handoff. A fence that cannot be read counts as this kind.
     AWAY = auto()
     # The session was forked from one that is away.
@@ -30,6 +32,8 @@ class FenceKind(Enum):
 
 @dataclass(frozen=True)
 class Fence:
+    """What one fence's file says."""
+
     kind: FenceKind
     # The id of the handoff that set it, if one did.
     handoff: str = ""
@@ -40,16 +44,17 @@ class Fence:
 
     @property
     def is_users_session(self) -> bool:
-        """Whether it guards work of the user's own that a handoff has taken."""
+        """Return whether it guards work of the user's own that a handoff has taken."""
         return self.kind in (FenceKind.AWAY, FenceKind.INHERITED) and bool(self.handoff)
 
     @property
     def is_handoffs_copy(self) -> bool:
-        """Whether handoff put the history on this machine, and so may replace it."""
+        """Return whether handoff put the history on this machine, and so may replace it."""
         return self.kind in (FenceKind.COPY, FenceKind.BASE)
 
 
 def _kind_of(stored: dict[str, Any]) -> FenceKind:
+    """Return a stored fence's kind. The file has no field for it, so the keys that are present decide."""
     if stored.get("handoff") == board.SUPERSEDED:
         return FenceKind.SUPERSEDED
     keys = {

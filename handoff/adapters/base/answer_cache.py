@@ -20,19 +20,24 @@ T = TypeVar("T")
 
 
 def remembered(question: str, sources: list[Path], ask: Callable[[], str], max_age: float = DAY_SECONDS) -> str:
-    """Kept while its sources stay the same. It expires too, since a version manager's shim never changes."""
+    """Return the answer that is stored for this question, or else `ask` and store that.
+
+    An answer is kept while its `sources` stay the same. It expires too, since a version manager's shim never changes.
+    """
     found = [(path, path.stat()) for path in sources if path.exists()]
     stamps = [(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode) for path, status in found]
     cache = dirs.cache() / f"answer-{hashlib.sha256(ascii([question, stamps]).encode()).hexdigest()[:16]}"
     with suppress(FileNotFoundError):
         if 0 <= time.time() - cache.stat().st_mtime < max_age:
             return cache.read_text()
-    files.write(cache, answer := ask())
+    answer = ask()
+    files.write(cache, answer)
     cache.touch()
     return answer
 
 
 def forget_answers() -> None:
+    """Delete every stored answer."""
     for cache in dirs.cache().glob("answer-*"):
         cache.unlink(missing_ok=True)
 
@@ -58,5 +63,6 @@ class Recent:
         return self.shared((question, stamps), ask, math.inf)
 
     def forget(self) -> None:
+        """Drop the last answer."""
         with self._lock:
             self._last = None

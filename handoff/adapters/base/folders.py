@@ -1,4 +1,4 @@
-"""Finding things on the disk as agents find them."""
+"""Finding a session's checkout and project files as the agents do: from the disk, without running git."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def checkout_of(cwd: Path) -> Path:
-    """The top of the folder's checkout, found as agents find it."""
+    """Return the top of the folder's checkout, or the folder itself if it is in none."""
     return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
 
 
@@ -18,7 +18,7 @@ def project_files(cwd: Path, *names: str) -> list[Path]:
 
 
 def main_checkout_of(cwd: Path) -> Path:
-    """The same, but for a linked worktree the checkout that it belongs to."""
+    """Return the top of the folder's checkout or, for a linked worktree, of the checkout that it belongs to."""
     link = checkout_of(cwd) / ".git"
     linked = re.match(r"gitdir: (.+?)(/\.git)?/worktrees/[^/]+$", link.read_text()) if link.is_file() else None
     return Path(linked[1]) if linked else link.parent

@@ -7,11 +7,18 @@ ASKING_VARIABLE = "HANDOFF_ASKING"
 
 
 class AgentInfo:
+    """The names by which handoff, the user and a shell know one agent."""
+
     def __init__(
         self, name: str, label: str, word: str, session_variable: str = "HANDOFF_SESSION", sandbox_variable: str = ""
     ) -> None:
-        self.name, self.label = name, label
+        # In records and JSON.
+        self.name = name
+        # As the user reads it.
+        self.label = label
         # The program's name, and the word in `install --no-WORD`.
         self.word = word
-        # In the agent's shell: the variable with the session's id, and one that is set inside its sandbox.
-        self.session_variable, self.sandbox_variable = session_variable, sandbox_variable
+        # The variable that has the session's id in the agent's shell.
+        self.session_variable = session_variable
+        # A variable that is set inside the agent's sandbox.
+        self.sandbox_variable = sandbox_variable

@@ -9,7 +9,7 @@ from handoff.adapters.base.folders import checkout_of, main_checkout_of
 
 
 class LocalSetup:
-    """It lets a copy of a checkout on the same machine limit and instruct the agent as the original does."""
+    """Lets a copy of a checkout on the same machine limit and instruct the agent as the original does."""
 
     # The names of the files and folders that the agent reads, at any depth of a checkout.
     names: ClassVar[tuple[str, ...]] = ()
@@ -23,7 +23,8 @@ class LocalSetup:
 
 def counterparts(original: Path, copy: Path) -> list[tuple[str, str]]:
     """List the folders whose answers count in `original`, each with its counterpart. The nearest comes last."""
-    top, copy_top = checkout_of(original), checkout_of(copy)
+    top = checkout_of(original)
+    copy_top = checkout_of(copy)
     inside = [folder for folder in reversed((original, *original.parents)) if folder.is_relative_to(top)]
     pairs = [(main_checkout_of(original), copy_top), *((each, copy_top / each.relative_to(top)) for each in inside)]
     return [(str(folder), str(counterpart)) for folder, counterpart in dict.fromkeys(pairs)]

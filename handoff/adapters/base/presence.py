@@ -1,4 +1,7 @@
-"""Reading the records that the bridges keep. A record counts only while the process that wrote it lives."""
+"""Which sessions are open and what they are doing, from the records that the bridges keep on the board.
+
+A record counts only while the process that wrote it lives.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,12 @@ _MOST_TELLING_FIRST = [Activity.WAITING_INPUT, Activity.RUNNING_TOOL, Activity.R
 
 
 def alive(record: Record) -> bool:
+    """Return whether the process that wrote the record still runs."""
     return "pid" in record and record.get("birth") is not None and birth(record["pid"]) == record["birth"]
 
 
 def records(agent: str, sessions: list[str] | None = None) -> list[Record]:
-    """Of live and dead processes, oldest first."""
+    """List the records of these sessions, or of all, oldest first. Those of ended processes are included."""
     names = [
         name for name in board.names(board.SESSIONS, agent) if sessions is None or name.rpartition("@")[0] in sessions
     ]
@@ -27,6 +31,7 @@ def records(agent: str, sessions: list[str] | None = None) -> list[Record]:
 
 
 def open_records(agent: str, sessions: list[str] | None = None) -> list[Record]:
+    """List the records of sessions that a running process is working on, or shows to the user."""
     return [
         record
         for record in records(agent, sessions)
@@ -36,11 +41,15 @@ def open_records(agent: str, sessions: list[str] | None = None) -> list[Record]:
 
 
 def latest(agent: str, session: str, field: str) -> Any:
+    """Return the newest value that any record of the session has for this field, or None."""
     return next((record[field] for record in reversed(records(agent, [session])) if record.get(field)), None)
 
 
 def state(agent: str, family: list[str]) -> SessionState:
-    """A subagent's tool or question speaks for the whole session; its idleness does not keep the session live."""
+    """Return what a session is doing, given its id and then those of its subagents.
+
+    A subagent's tool or question speaks for the whole session; its idleness does not keep the session live.
+    """
     found = [r for r in open_records(agent, family) if r["session"] == family[0] or r["activity"] != Activity.IDLE]
     return most_telling(
         [SessionState(Activity(r["activity"]), r.get("detail", ""), r.get("since", 0), r["pid"]) for r in found]
@@ -48,6 +57,7 @@ def state(agent: str, family: list[str]) -> SessionState:
 
 
 def most_telling(states: list[SessionState]) -> SessionState:
+    """Return the live state that matters most to the user, or that of an ended session if none is live."""
     live = [state for state in states if state.live]
     return min(live, key=lambda state: _MOST_TELLING_FIRST.index(state.activity), default=SessionState(Activity.EXITED))
 
@@ -60,13 +70,16 @@ def choices(agent: str, session: str) -> Record:
 
 
 def bridge_of(agent: str, pid: int) -> str | None:
-    """The version of the bridge that this process has loaded."""
+    """Return the version of the bridge that this process has loaded, or None if it has loaded none."""
     record = board.read(board.PROCESSES, agent, str(pid))
     return str(record.get("bridge")) if record and alive(record) else None
 
 
 def prune(agent: str) -> None:
-    """Drop signals that no bridge took. Of dead processes, keep each session's last record: it says how it ran."""
+    """Delete signals that no bridge took, and the records of ended processes.
+
+    Each session's last record stays, since it says how the session ran.
+    """
     for name in board.names(board.SIGNALS, agent):
         if (board.read(board.SIGNALS, agent, name) or {}).get("at", 0) < time.time() - 3600:
             board.remove(board.SIGNALS, agent, name)

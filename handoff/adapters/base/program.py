@@ -1,4 +1,4 @@
-"""An agent's program on this machine."""
+"""The base class for an agent's program: finding it, running it, and recognising its processes."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from handoff.system.processes import Process
 
 
 class Program(ABC):
+    """An agent's program on this machine, with the environment that selects one of its home folders."""
+
     info: ClassVar[AgentInfo]
     # How to sign in with no Keychain, for a program that keeps its sign-in there on a Mac.
     without_keychain: ClassVar[str] = ""
@@ -29,30 +31,42 @@ class Program(ABC):
     home_variables: ClassVar[tuple[str, ...]]
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        """`variables` are laid over our own environment. An empty one is unset."""
-        self.name, self.label, self.word = self.info.name, self.info.label, self.info.word
+        """Lay `variables` over our own environment. An empty one is unset."""
+        self.name = self.info.name
+        self.label = self.info.label
+        self.word = self.info.word
         self.session_variable = self.info.session_variable
         self.recent = Recent()
         self.environment = {
             name: value for name, value in {**os.environ, **variables}.items() if variables.get(name) != ""
         }
-        if (known := dirs.cache() / "path").exists():
+        known = dirs.cache() / "path"
+        if known.exists():
             self.environment["PATH"] = f"{self.environment.get('PATH', os.defpath)}:{os.fsdecode(known.read_bytes())}"
         self.user_home = Path(self.environment.get("HOME") or Path.home())
 
     def path(self) -> str | None:
+        """Return where the program is, or None if it is not installed."""
         return shutil.which(self.word, path=self.environment.get("PATH"))
 
     def require(self, machine: str = "this machine") -> str:
+        """Return where the program is, or fail if it is not installed."""
         if program := self.path():
             return program
         hint = f"Install it on {machine}, so that `{self.word}` works in a terminal there."
         raise Failure("agent_missing", f"{self.label} is not installed on {machine}.", hint)
 
+    def executable(self) -> str:
+        """Return the file to start, which an adapter may know to be behind the command on the PATH."""
+        return self.require()
+
     def version(self) -> str:
+        """Return the installed release."""
         return self.version_of(self.require())
 
     def version_of(self, program: str) -> str:
+        """Return the release of the program at this path. The answer is remembered."""
+
         def ask() -> str:
             answer = self.run(program, "--version", check=False)
             found = re.search(r"\d+\.\d+([\w.+-]*\w)?", answer.stdout + answer.stderr)
@@ -71,6 +85,7 @@ class Program(ABC):
         env: dict[str, str] | None = None,
         stdout: IO[bytes] | int = subprocess.PIPE,
     ) -> subprocess.CompletedProcess[str]:
+        """Run a command in the agent's environment. Fail if it takes too long or, with `check`, if it fails."""
         try:
             result = subprocess.run(
                 argv,
@@ -91,9 +106,10 @@ class Program(ABC):
 
     @abstractmethod
     def signed_in(self) -> bool:
-        """Without a request to any model, so a wrong key passes."""
+        """Return whether the agent has a sign-in. No model is asked, so a wrong key passes."""
 
     def signed_out(self, what: str = "") -> Failure:
+        """Return the failure for a workstation whose agent is not signed in. `what` names the provider."""
         message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."
         if self.without_keychain and login.keychain_is_locked():
             message += " If it is in a terminal there, the cause is the Keychain, which is locked in an SSH login."
@@ -101,6 +117,7 @@ class Program(ABC):
         return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
 
     def no_sandbox(self, hint: str) -> Failure:
+        """Return the failure for a workstation on which the agent's sandbox cannot start."""
         return Failure("sandbox_unavailable", f"The sandbox of {self.label} cannot start on the workstation.", hint)
 
     def guard_variables(self) -> dict[str, str]:
@@ -112,7 +129,7 @@ class Program(ABC):
         return bool(outcome.decision) or outcome.status is None
 
     def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
-        """`usable` are the providers and models that the agent lists here."""
+        """Fail unless the session's model is among the `usable` pairs of provider and model."""
         models = [model for provider, model in usable if provider == profile.provider]
         if profile.provider and not models:
             raise self.signed_out(profile.provider)
@@ -122,10 +139,10 @@ class Program(ABC):
 
     @abstractmethod
     def runs_sessions(self, process: Process) -> bool:
-        """Whether this is a process of the agent that can run a turn."""
+        """Return whether this is a process of the agent that can run a turn."""
 
     def is_shared(self, process: Process) -> bool:
-        """Whether this is a server that runs other sessions too, and so is never ended for one."""
+        """Return whether this is a server that runs other sessions too, and so is never ended for one."""
         return False
 
     def is_agent(self, process: Process) -> bool:
@@ -165,11 +182,15 @@ class Program(ABC):
         return ["env", *words, *command] if words else command
 
     def processes(self) -> list[Process]:
+        """List the user's processes of the agent that can run a turn."""
         return [process for process in processes.own() if self.runs_sessions(process) and self.is_users(process)]
 
 
 def remember_path() -> None:
-    """An agent's own shell, from which a handoff may be started, can have a PATH that does not find the agent."""
+    """Store our PATH, for later searches for an agent.
+
+    An agent's own shell, from which a handoff may be started, can have a PATH that does not find the agent.
+    """
     files.write(dirs.cache() / "path", os.environ.get("PATH", os.defpath))
 
 

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The adapter for Claude Code. Hooks load this file, so it holds only the agent's names."""
 
 from handoff.adapters.base.info import AgentInfo
 

@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for Claude Code together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,10 +18,13 @@ from handoff.adapters.claude.transfer import ClaudeTransfer
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = ClaudeProgram(variables)
     history = ClaudeHistory(program)
-    sessions, settings = ClaudeSessions(program, history), ClaudeSettings(program, history)
-    bridge, runner = ClaudeBridge(program, sessions), partial(ClaudeRunner, program, settings)
+    sessions = ClaudeSessions(program, history)
+    settings = ClaudeSettings(program, history)
+    bridge = ClaudeBridge(program, sessions)
+    runner = partial(ClaudeRunner, program, settings)
     return Agent(
         program,
         history,

@@ -1,4 +1,4 @@
-"""Our hooks and skill in Claude Code's settings."""
+"""Installing and checking Claude Code's bridge: our hooks in its settings, and the `/handoff` skill."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.bridge import Bridge, Launch
 from handoff.adapters.base.folders import project_files
-from handoff.adapters.claude import INFO, ask, hooks, reserve
+from handoff.adapters.claude import INFO, fallback_fence, hooks, set_up_query
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.claude.sessions import ClaudeSessions
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings
@@ -29,6 +29,8 @@ _SOURCE_FLAGS: dict[str, int | None] = {"--setting-sources": 1, "--settings": 1,
 
 
 class ClaudeBridge(Bridge):
+    """The hooks through which Claude Code reports its sessions and obeys a fence."""
+
     program: ClaudeProgram
     switches = _SWITCHES
     is_checked_by_runner = True
@@ -52,12 +54,12 @@ class ClaudeBridge(Bridge):
         return bridges.install_all(
             lambda: hook_settings.add(self.file, name, handlers),
             lambda: bridges.place_skill(self.program.home / "skills/handoff/SKILL.md", "claude/SKILL.md"),
-            lambda: reserve.install(self.program.home),
+            lambda: fallback_fence.install(self.program.home),
         )
 
     def uninstall(self) -> None:
         hook_settings.remove(self.program.settings_file, self.program.name)
-        reserve.uninstall(self.program.home)
+        fallback_fence.uninstall(self.program.home)
         bridges.take_out_skill(self.program.home / "skills/handoff/SKILL.md")
 
     def installed(self) -> bool:
@@ -76,11 +78,16 @@ class ClaudeBridge(Bridge):
         flags = dict(arguments.given(launch.words, _SOURCE_FLAGS))
         given = _flag_settings("".join(flags.pop("--settings", [])), cwd)
         words = arguments.as_words(flags.items())
-        answers = self.program.recent.shared((cwd, words, given), lambda: ask.ask(self.program, cwd, words, given))
+        answers = self.program.recent.shared(
+            (cwd, words, given), lambda: set_up_query.ask(self.program, cwd, words, given)
+        )
         return fault_in(self.program, answers, cwd, Launch(words, launch.variables))
 
     def unbridged(self) -> list[Process]:
-        """Hooks in the settings reach a running process, unless it was told to skip them."""
+        """List the processes that run no hook of ours.
+
+        Hooks in the settings reach a running process, unless it was told to skip them.
+        """
         running = filter(None, map(processes.find, self.sessions.running()))
         return [
             process
@@ -92,13 +99,15 @@ class ClaudeBridge(Bridge):
 
     def unseen(self) -> list[Process]:
         """Return the processes of this home that keep no record of themselves, or work without a transcript."""
-        program, running = self.program, self.sessions.running()
+        program = self.program
+        running = self.sessions.running()
         found = program.agents_among(processes.own())
         # A wrapper that starts it has the same name, and so has a child until it has started its own program.
         parents = {process.parent for process in found}
         unseen = []
         for process in (each for each in found if program.home_of(each) == program.home_of(None)):
-            if (record := running.get(process.pid)) is None:
+            record = running.get(process.pid)
+            if record is None:
                 is_seen = process.pid in parents or process.parent in running
             else:
                 is_seen = record.get("status") == "idle" or self.sessions.find(record.get("sessionId", "")) is not None
@@ -118,7 +127,7 @@ class ClaudeBridge(Bridge):
         return [process for process in self.unbridged() if running.get(process.pid, {}).get("sessionId") == session.id]
 
 
-def fault_in(program: ClaudeProgram, answers: ask.Answers, cwd: Path, launch: Launch) -> str:
+def fault_in(program: ClaudeProgram, answers: set_up_query.Answers, cwd: Path, launch: Launch) -> str:
     """Return why a session that loads this would not obey a fence, or nothing if it would."""
     variables = launch.variables | answers.variables
     if switch := _switch_in(variables):

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support.rows import Row, rows_backwards, text_of
+from handoff.adapters.support.json_lines import Row, rows_backwards, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
@@ -18,7 +18,10 @@ _NOT_TYPED = re.compile(
 
 
 def project_key(cwd: Path) -> str:
-    """The folder of a project's transcripts. Claude Code counts in UTF-16 units."""
+    """Return the name of the folder that has a project's transcripts, as Claude Code makes it.
+
+    It counts in UTF-16 units. A long name is cut, and ends in a hash in base 36.
+    """
     encoded = str(cwd).encode("utf-16-le", "surrogatepass")
     units = [int.from_bytes(encoded[at : at + 2], "little") for at in range(0, len(encoded), 2)]
     key = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
@@ -27,7 +30,8 @@ def project_key(cwd: Path) -> str:
     hash = 0
     for unit in units:
         hash = (hash * 31 + unit) % 2**32
-    hash, digits = min(hash, 2**32 - hash), ""
+    hash = min(hash, 2**32 - hash)
+    digits = ""
     while hash:
         hash, digit = divmod(hash, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
@@ -35,10 +39,13 @@ def project_key(cwd: Path) -> str:
 
 
 class ClaudeHistory(TranscriptHistory):
+    """A Claude Code session's transcript, with its subagents, tasks, plan and copies of edited files."""
+
     program: ClaudeProgram
     result_mark = b'"type":"tool_result"'
 
     def transcripts(self, pattern: str) -> list[Path]:
+        """List the transcripts of all projects whose ids match the pattern, the newest first."""
         return sorted(
             self.program.home.glob(f"projects/*/{pattern}.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True
         )
@@ -47,10 +54,12 @@ class ClaudeHistory(TranscriptHistory):
         return next(iter(self.transcripts(id)), None) if re.fullmatch(r"[\w-]+", id) else None
 
     def last_value(self, id: str, field: str) -> str:
+        """Return the last text that any row of the transcript has in this field."""
         found = rows_backwards(self.require_transcript(id), containing=f'"{field}"')
         return next((row[field] for row in found if isinstance(row.get(field), str)), "")
 
     def folders(self, id: str, project: Path) -> dict[str, Path]:
+        """Return the folders with the session's further files, by their names in an export."""
         return {
             "session": project / id,
             "tasks": self.program.home / "tasks" / id,
@@ -65,7 +74,8 @@ class ClaudeHistory(TranscriptHistory):
         for name, folder in self.folders(id, path.parent).items():
             found |= {f"{name}/{below}": file for below, file in files.below(folder).items()}
         slugs = (row.get("slug") for row in rows_backwards(path, containing='"slug"'))
-        plan = self.program.home / "plans" / f"{os.path.basename(next(filter(None, slugs), ''))}.md"
+        slug = next((slug for slug in slugs if slug), "")
+        plan = self.program.home / "plans" / f"{os.path.basename(slug)}.md"
         return found | ({f"plans/{plan.name}": plan} if plan.is_file() else {})
 
     def outputs(self, id: str) -> Path | None:
@@ -79,28 +89,33 @@ class ClaudeHistory(TranscriptHistory):
             return [Entry(EntryKind.LIMIT_NOTE, row["content"])]
         if row.get("type") != "assistant" or row.get("isSidechain"):
             return []
-        content, goes_on = row["message"].get("content"), row["message"].get("stop_reason") == "tool_use"
+        content = row["message"].get("content")
+        goes_on = row["message"].get("stop_reason") == "tool_use"
         if row["message"].get("model") == "<synthetic>":
             error = Entry(EntryKind.ERROR, text_of(content), resets=(row.get("quotaLimits") or {}).get("resetsAt", 0))
             return [error] if row.get("isApiErrorMessage") and not goes_on else []
         # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
-        return entries_of(content) + [Entry(EntryKind.STEP_END)] * goes_on
+        entries = entries_of(content)
+        return [*entries, Entry(EntryKind.STEP_END)] if goes_on else entries
 
     def entries(self, row: Row) -> list[Entry]:
-        """A prompt that a hook blocked is no part of the conversation."""
+        """Return a row's entries. A prompt that a hook blocked has none, since it is no part of the conversation."""
         return [] if row.get("promptSubmitEnding") else super().entries(row)
 
     def typed_in(self, row: Row) -> str:
+        queued = row.get("attachment") or {}
         if row.get("promptSubmitEnding"):
             text = str(row.get("content")).partition("Original prompt: ")[2]
-        elif (queued := row.get("attachment") or {}).get("type") == "queued_command":
+        elif queued.get("type") == "queued_command":
             text = text_of(queued.get("prompt"))
         elif row.get("type") == "user" and not (row.get("isMeta") or row.get("isCompactSummary")):
             text = text_of(row["message"].get("content"))
         else:
             return ""
         command = re.fullmatch("<bash-input>(.*)</bash-input>", text, re.S)
-        return f"!{command[1]}" if command else "" if _NOT_TYPED.match(text) else text
+        if command:
+            return f"!{command[1]}"
+        return "" if _NOT_TYPED.match(text) else text
 
     def successor(self, id: str) -> str | None:
         path = self.transcript(id)

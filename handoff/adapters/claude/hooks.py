@@ -1,4 +1,4 @@
-"""Claude Code's hook events."""
+"""Reading Claude Code's hook events, and replying to them. Loaded on every tool call, so it imports little."""
 
 from __future__ import annotations
 
@@ -45,7 +45,10 @@ TIMEOUTS = {event: HOLD_SECONDS if kind == ASKING else 60 for event, kind in EVE
 
 
 def continued_in(id: str, successor: str) -> dict[str, Any]:
-    """The row that /bg leaves. `--continue` and the picker pass over a transcript that ends in it."""
+    """Return the row with which /bg says that a session goes on under another id.
+
+    `--continue` and the picker pass over a transcript that ends in it.
+    """
     now = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
     return {"type": "continued-in", "timestamp": now, "sessionId": id, "continuedInSessionId": successor}
 
@@ -59,7 +62,11 @@ def _read(path: str) -> dict[str, Any]:
 
 
 class ClaudeDialect(hook_events.Dialect):
-    events, command, containers = EVENTS, "/handoff", ("Task", "Agent")
+    """One hook event of Claude Code."""
+
+    events = EVENTS
+    command = "/handoff"
+    containers = ("Task", "Agent")
     stays_with_question = True
 
     def pid(self) -> int:
@@ -69,25 +76,29 @@ class ClaudeDialect(hook_events.Dialect):
         payload = self.payload
         if "agent_id" in payload:
             return {}
-        found: dict[str, Any] = {"copied": payload.get("source") == "fork"}
-        found |= {
+        found = {
+            "copied": payload.get("source") == "fork",
             "permissions": payload.get("permission_mode"),
             "model": payload.get("to_model") or payload.get("model"),
+            "mode_at": time.time() if "permission_mode" in payload else None,
+            "watching": self._watches_for_nudge(),
+            "launch": self.launch(),
+            "effort": payload.get("effort", {}).get("level"),
         }
-        found |= {"mode_at": "permission_mode" in payload and time.time(), "watching": self._watches_for_nudge()}
-        found |= {"launch": self.launch()}
-        found |= {"effort": payload.get("effort", {}).get("level")}
-        crons = payload.get("session_crons")
-        scheduled = (
-            {} if crons is None else {"scheduled": [f"a scheduled prompt: {cron.get('prompt')}" for cron in crons]}
-        )
-        return {key: value for key, value in found.items() if value} | scheduled
+        # What this event does not say keeps its value in the record.
+        found = {key: value for key, value in found.items() if value}
+        if payload.get("session_crons") is not None:
+            found["scheduled"] = [f"a scheduled prompt: {cron.get('prompt')}" for cron in payload["session_crons"]]
+        return found
 
     def _watches_for_nudge(self) -> bool:
         return self.kind == START and RUN_VARIABLE not in os.environ
 
     def started(self, context: str) -> Reply | None:
-        """Claude Code notices a file that it watches three times as fast as a change to its settings."""
+        """Return the reply to a start, which on the laptop also has Claude Code watch the file of our nudge.
+
+        Claude Code notices a file that it watches three times as fast as a change to its settings.
+        """
         if not self._watches_for_nudge():
             return super().started(context)
         signal = board.path(board.SIGNALS, "claude", f"{self.session}.nudge")
@@ -95,7 +106,7 @@ class ClaudeDialect(hook_events.Dialect):
         return self._specific(watchPaths=[signal], **({"additionalContext": context} if context else {}))
 
     def approve_tool(self) -> Reply:
-        """This skips the ordinary prompt, and loses to a deny rule."""
+        """Return the reply that skips the ordinary permission prompt. A deny rule still wins."""
         return self._specific(permissionDecision="allow")
 
     def stop(self, reason: str) -> Reply:
@@ -105,7 +116,7 @@ class ClaudeDialect(hook_events.Dialect):
         return {"continue": False, "stopReason": reason} | (self.refuse_tool(reason) if self.kind == TOOL else {})
 
     def question(self) -> str:
-        """These two ask for more than a yes."""
+        """Return the text of the permission prompt, or nothing for the two tools that ask for more than a yes."""
         return "" if self.tool in ("AskUserQuestion", "ExitPlanMode") else super().question()
 
     def answered(self, yes: bool) -> Reply:
@@ -113,24 +124,34 @@ class ClaudeDialect(hook_events.Dialect):
         return self._specific(decision={"behavior": "allow"} if yes else no)
 
     def still_asking(self) -> bool:
-        """The dialog shows while the hook runs, so the hook can stay and withdraw it when a fence comes."""
+        """Return whether the dialog is still open.
+
+        The dialog shows while the hook runs, so the hook can stay and withdraw it when a fence comes.
+        """
         return self._process().get("status") == "waiting"
 
     def _process(self) -> dict[str, Any]:
+        """Return Claude Code's own record of this process."""
         home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         return _read(f"{home}/sessions/{self.pid()}.json")
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
-        """No event names it. /bg and /fork keep it with their job, and during /branch the process still has it."""
+        """Return the session that this one is a copy of, and when the copy was made.
+
+        No event names it. /bg and /fork keep it with their job, and during /branch the process still has it.
+        """
         if not record.get("copied"):
             return None
         job = _read(f"{os.environ['CLAUDE_JOB_DIR']}/state.json") if "CLAUDE_JOB_DIR" in os.environ else {}
-        named = [job.get("forkParentSessionId"), job.get("movedFromSessionId"), self._process().get("sessionId")]
-        named += [self._resumed(), self._copied_from() if self.kind == TOOL and not any(named[:2]) else None]
+        from_job = [job.get("forkParentSessionId"), job.get("movedFromSessionId")]
+        named = [*from_job, self._process().get("sessionId"), self._resumed()]
+        if self.kind == TOOL and not any(from_job):
+            named.append(self._copied_from())
         origin = next((id for id in named if id and id != self.session), "")
         return (origin, record["started"]) if origin or self.kind == TOOL else None
 
     def _resumed(self) -> str | None:
+        """Return the id that the process was given with --resume, if any."""
         from handoff.system.process_table import native, options
 
         given = options(native().argv(self.pid()))
@@ -139,8 +160,12 @@ class ClaudeDialect(hook_events.Dialect):
         return next((id for id in ids if len(id) == len(self.session)), None)
 
     def _copied_from(self) -> str | None:
-        """After `--continue --fork-session` only the copied rows say, which are written about now."""
-        path, deadline = self.payload["transcript_path"], time.monotonic() + 1.5
+        """Return the origin that the copied rows name, waiting briefly for them.
+
+        After `--continue --fork-session` nothing else names it, and they are written about now.
+        """
+        path = self.payload["transcript_path"]
+        deadline = time.monotonic() + 1.5
         while time.monotonic() < deadline:
             if os.path.exists(path):
                 with open(path, "rb") as rows:

@@ -5,35 +5,54 @@ from __future__ import annotations
 import re
 import time
 
-from handoff.adapters.base.agent import Pane
+from handoff.adapters.base.runner import Pane
 from handoff.adapters.support import keyboard
 from handoff.system import retry
 
 # Between two rules at the foot of the screen: its marker, unless that has scrolled away, and its text.
 _BOX = re.compile(r"(?s)(?:─[^\n]*\n(\u276f|!)|─ ↑ \d+ more[^\n]*\n)((?:(?!\n─).)*)\n─[^\n]*(?:\n[^\n─]*){0,12}\Z")
-# Ctrl-S puts a draft aside until the next prompt has been sent. Ctrl-J breaks a line, and Ctrl-C empties the box.
-_STASH, _NEW_LINE, _CLEAR, _BACKSPACE = "\x13", "\n", "\x03", "\x7f"
+# Ctrl-S puts a draft aside until the next prompt has been sent.
+_STASH = "\x13"
+# Ctrl-J breaks a line.
+_NEW_LINE = "\n"
+# Ctrl-C empties the box.
+_CLEAR = "\x03"
+_BACKSPACE = "\x7f"
 # A longer paste, or one of several lines, reaches the model as quoted material.
 _PIECE = 400
 _SHOW_SECONDS = 3
 
 
 def content(pane: Pane) -> str | None:
-    """Without spaces, and with `!` first in shell mode. It may be a hint. None if a dialog has the box's place."""
+    """Return what the input box shows, or None if a dialog has its place.
+
+    The text has no spaces, has `!` first in shell mode, and may be only a hint.
+    """
     box = _BOX.search(pane.screen().rstrip())
-    return "!" * (box[1] == "!") + "".join(box[2].split()) if box else None
+    if box is None:
+        return None
+    text = "".join(box[2].split())
+    return f"!{text}" if box[1] == "!" else text
 
 
 def obstacle(pane: Pane) -> str:
-    if (shown := content(pane)) is None:
+    """Return what on the screen keeps a prompt from being typed, or nothing."""
+    shown = content(pane)
+    if shown is None:
         return "a dialog in the pane"
     return "a half-typed line in the pane" if shown and "draft stashed" in pane.screen() else ""
 
 
 def submit(pane: Pane, prompt: str, after_draft: bool) -> None:
-    """Enter is pressed only once the box shows the text, as a prompt."""
-    text = "\n\n" * after_draft + keyboard.as_text(prompt)
-    if (before := content(pane)) and not after_draft:
+    """Type a prompt and send it. Enter is pressed only once the box shows the text, as a prompt.
+
+    With `after_draft` it follows what is in the box. Otherwise that is put aside.
+    """
+    text = keyboard.as_text(prompt)
+    if after_draft:
+        text = f"\n\n{text}"
+    before = content(pane)
+    if before and not after_draft:
         pane.press(_STASH)
         retry.until(lambda: content(pane) != before, 1, 0.05)
     if (content(pane) or "").startswith("!"):

@@ -1,4 +1,7 @@
-"""A Claude Code session's set-up. What it knows goes into a folder that the workstation's is given with --add-dir."""
+"""Collecting a Claude Code session's set-up as items.
+
+Its instructions, skills and subagents go into one folder, which the workstation's Claude Code gets with --add-dir.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.claude import layers, preferences, readback
-from handoff.adapters.claude.ask import Answers
-from handoff.adapters.claude.layers import SetUp
+from handoff.adapters.claude import effective_settings, preferences, readback
+from handoff.adapters.claude.effective_settings import SetUp
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
-from handoff.adapters.support import guard_hooks, items, scripts, signs
+from handoff.adapters.claude.set_up_query import Answers
+from handoff.adapters.support import guard_hooks, items, readback_signs, user_hooks
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
@@ -35,10 +38,11 @@ _STYLE_PLUGIN = "style"
 _LIMITING = ("tools", "restricted", "strict-mcp-config", "disable-slash-commands", "agent", "setting-sources")
 
 
-def of(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path]) -> list[Item]:
+def collect(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path]) -> list[Item]:
     """Return the items, each with the signs by which the workstation's Claude Code shows that it has loaded it."""
-    answers, settings = set_up.answers, set_up.answers.effective
-    found = [*_rules(set_up), *_hooks(set_up, cwd), *preferences.of(set_up), *_servers(program, settings, cwd)]
+    answers = set_up.answers
+    settings = set_up.answers.effective
+    found = [*_rules(set_up), *_hooks(set_up, cwd), *preferences.collect(set_up), *_servers(program, settings, cwd)]
     found += [*_instructions(program, answers, cwd), *_knowledge(program, set_up, cwd)]
     found += _output_style(program, answers, cwd)
     installed = read_json(program.home / "plugins/installed_plugins.json").get("plugins", {})
@@ -48,17 +52,21 @@ def of(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path]) -> l
             found += _plugin(name.partition("@")[0], Path(copy["installPath"]), cwd)
     folders = list(settings.get("permissions", {}).get("additionalDirectories", []))
     for flag, values in set_up.flags:
-        folders += values if flag == "--add-dir" else []
+        if flag == "--add-dir":
+            folders += values
         found += _flag(flag, values, cwd)
     for folder in dict.fromkeys((cwd / os.path.expanduser(folder)).resolve() for folder in folders):
         found.append(items.added_folder(folder, roots))
-    signs.attach(found, readback.skills_and_subagents(answers))
+    readback_signs.attach(found, readback.skills_and_subagents(answers))
     _attach_plugin_hooks(found, answers)
     return found + list(_unloaded(set_up))
 
 
 def _rules(set_up: SetUp) -> Iterator[Item]:
-    """The rules and the sandbox travel in the profile. These items verify them, and name a rule that must stay."""
+    """Yield the items that verify the rules and the sandbox, and name a rule that must stay.
+
+    The rules and the sandbox themselves travel in the profile.
+    """
     limits = []
     for effect, rule, layer in set_up.rules():
         if secret := items.secret_rule(effect, rule, layer.source, layer.shared):
@@ -71,14 +79,15 @@ def _rules(set_up: SetUp) -> Iterator[Item]:
                 yield Item("rule", items.fingerprint(rule), layer.source, True, settings=table)
     if limits:
         yield Item("rules", "permissions", "the settings", True, text=repr(limits), check=Check([readback.RULES]))
-    if (sandbox := set_up.answers.effective.get("sandbox", {})).get("enabled"):
+    sandbox = set_up.answers.effective.get("sandbox", {})
+    if sandbox.get("enabled"):
         yield Item("setting", "sandbox", "the settings", True, text=repr(sandbox), check=Check([readback.SANDBOX]))
 
 
 def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
     for layer in set_up.layers.values():
-        for event, _, group, handler in scripts.handlers(layer.settings):
-            yield replace(scripts.hook(event, group, handler, layer.source, cwd), shared=layer.shared)
+        for event, _, group, handler in user_hooks.handlers(layer.settings):
+            yield replace(user_hooks.hook(event, group, handler, layer.source, cwd), shared=layer.shared)
 
 
 def _unloaded(set_up: SetUp) -> Iterator[Item]:
@@ -93,8 +102,9 @@ def _unloaded(set_up: SetUp) -> Iterator[Item]:
 
 
 def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
+    """Yield the MCP servers, and the user's answers about a project's own."""
     state = read_json(program.state_file)
-    projects = layers.project_state(state, cwd)
+    projects = effective_settings.project_state(state, cwd)
     yield from items.mcp_servers(
         [n for each in (state, *projects) for n in each.get("mcpServers", {})], program.state_file
     )
@@ -105,7 +115,8 @@ def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Ite
 
 def _instructions(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
     """Yield the files that a session is given as it starts, with those that they import."""
-    top, listed = checkout_of(cwd), answers.context.get("memoryFiles", [])
+    top = checkout_of(cwd)
+    listed = answers.context.get("memoryFiles", [])
     memory = [Path(file["path"]) for file in listed if file["type"] in _INSTRUCTION_TYPES]
     for number, path in enumerate(path for path in memory if not path.is_relative_to(top)):
         if not path.is_relative_to(program.home / "rules"):
@@ -115,10 +126,10 @@ def _instructions(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterat
     names = (*_NAMES, "AGENTS.md", ".claude/rules/*")
     own = list(items.in_checkout(cwd, instructions=names))
     for path in (path for path in memory if path.is_relative_to(top)):
-        if (owner := next((item for item in own if str(path) in item.files), None)) is None:
-            own.append(
-                owner := Item("instructions", str(path.relative_to(top)), dirs.short(path), files={str(path): path})
-            )
+        owner = next((item for item in own if str(path) in item.files), None)
+        if owner is None:
+            owner = Item("instructions", str(path.relative_to(top)), dirs.short(path), files={str(path): path})
+            own.append(owner)
         owner.check.signs.append(f"instructions {path}")
     yield from own
 
@@ -141,6 +152,7 @@ def _knowledge(program: ClaudeProgram, set_up: SetUp, cwd: Path) -> Iterator[Ite
 
 
 def _output_style(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
+    """Yield the chosen output style, with its file if it is the user's own."""
     style = str(answers.session["output_style"])
     if style == "default" or style not in answers.session["available_output_styles"]:
         return
@@ -153,7 +165,8 @@ def _output_style(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterat
     for path in (path for folder in folders for path in sorted(folder.glob("output-styles/*.md"))):
         named = re.search(r"""(?m)^name: *["']?(.*?)["']? *$""", items.text_of(path))
         if style == (named[1] if named else path.stem):
-            style, item.files = f"{_STYLE_PLUGIN}:{style}", {f"{_STYLE_PLUGIN}/output-styles/{path.name}": path}
+            style = f"{_STYLE_PLUGIN}:{style}"
+            item.files = {f"{_STYLE_PLUGIN}/output-styles/{path.name}": path}
             item.arguments = ["--plugin-dir", f"{OVERLAY}/{_STYLE_PLUGIN}"]
             break
     yield replace(item, settings={"outputStyle": style}, check=Check([f"output style {style}"]))
@@ -162,24 +175,28 @@ def _output_style(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterat
 def _attach_plugin_hooks(found: list[Item], answers: Answers) -> None:
     """Have each plugin show the hooks that can block. One that was not found gets an item, and so a refusal."""
     for name, sign, hook in readback.plugin_hooks(answers):
-        if scripts.can_block(hook["event"]):
+        if user_hooks.can_block(hook["event"]):
             owner = next((item for item in found if item.kind == "plugin" and name in _plugin_names(item)), None)
             if owner is None:
-                found.append(owner := Item("plugin", name, "the plugins"))
+                owner = Item("plugin", name, "the plugins")
+                found.append(owner)
             owner.limit = True
             owner.check.signs.append(sign)
 
 
 def _plugin_names(item: Item) -> list[str]:
-    """A plugin that is given by its folder goes by the name in its manifest."""
+    """List the names that a plugin may have. One that is given by its folder has the name in its manifest."""
     manifest = read_json(Path(os.path.expanduser(item.source), ".claude-plugin/plugin.json"))
     return [item.label, manifest.get("name", "")]
 
 
 def _plugin(name: str, folder: Path, cwd: Path) -> Iterator[Item]:
-    top, manifest = f"plugins/{name}", read_json(folder / ".claude-plugin/plugin.json")
-    item = items.of_entry("plugin", folder, top)
-    item.label, item.arguments = name, ["--plugin-dir", f"{OVERLAY}/{top}"]
+    """Yield a plugin with its guards, and an item that names its MCP servers, which stay."""
+    top = f"plugins/{name}"
+    manifest = read_json(folder / ".claude-plugin/plugin.json")
+    item = items.from_path("plugin", folder, top)
+    item.label = name
+    item.arguments = ["--plugin-dir", f"{OVERLAY}/{top}"]
     unused = re.compile(r"(?i)(\.mcp\.json|(readme|changelog)\.md|(tests?|docs|examples|\.github)/.*)")
     item.files = {file: path for file, path in item.files.items() if not unused.fullmatch(file[len(top) + 1 :])}
     servers = manifest.pop("mcpServers", None)
@@ -188,22 +205,23 @@ def _plugin(name: str, folder: Path, cwd: Path) -> Iterator[Item]:
     if servers:
         item.files[f"{top}/.claude-plugin/plugin.json"] = json.dumps(manifest).encode()
     own = manifest.get("hooks", {})
-    own = (
-        read_json(folder / own)
-        if isinstance(own, str)
-        else {"hooks": own.get("hooks", own)}
-        if isinstance(own, dict)
-        else {}
-    )
-    for event, _, group, handler in (*scripts.handlers(read_json(folder / "hooks/hooks.json")), *scripts.handlers(own)):
+    if isinstance(own, str):
+        own = read_json(folder / own)
+    elif isinstance(own, dict):
+        own = {"hooks": own.get("hooks", own)}
+    else:
+        own = {}
+    for event, _, group, handler in (
+        *user_hooks.handlers(read_json(folder / "hooks/hooks.json")),
+        *user_hooks.handlers(own),
+    ):
         command = re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: str(folder), handler.get("command", ""))
-        hook = scripts.hook(event, group, handler | {"command": command}, "", folder)
+        hook = user_hooks.hook(event, group, handler | {"command": command}, "", folder)
         item.limit |= hook.limit
         variables = {"CLAUDE_PROJECT_DIR": str(cwd), "CLAUDE_PLUGIN_ROOT": str(folder)}
-        for guard in (
-            guard_hooks.guard(event, str(group.get("matcher", "")), handler, cwd, variables) if hook.limit else []
-        ):
-            item.check.guards.append(replace(guard, command=_with_data_folder(guard.command, name)))
+        if hook.limit:
+            for guard in guard_hooks.guard(event, str(group.get("matcher", "")), handler, cwd, variables):
+                item.check.guards.append(replace(guard, command=_with_data_folder(guard.command, name)))
         item.needs += [need for need in hook.needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
     yield item
 
@@ -216,13 +234,16 @@ def _with_data_folder(command: str, plugin: str) -> str:
 
 
 def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
+    """Yield the items for one flag of the session's command line."""
     name = flag.removeprefix("--").removesuffix("-file")
     item = Item("flag", name, COMMAND_LINE, limit=True, arguments=[flag, *values])
     if name.endswith("system-prompt"):
-        item.limit, item.arguments = False, [f"--{name}-file", f"{OVERLAY}/{name}.md"]
+        item.limit = False
+        item.arguments = [f"--{name}-file", f"{OVERLAY}/{name}.md"]
         item.files = {f"{name}.md": cwd / values[0] if flag.endswith("-file") else os.fsencode(values[0])}
     elif name == "agents":
-        item.limit, item.arguments = False, []
+        item.limit = False
+        item.arguments = []
         for agent, fields in json.loads(values[0]).items():
             head = json.dumps({"name": agent} | {key: value for key, value in fields.items() if key != "prompt"})
             text = f"---\n{head}\n---\n{fields.get('prompt', '')}\n"
@@ -231,7 +252,8 @@ def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
         yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0], cwd)
         return
     elif name in ("plugin-url", "mcp-config"):
-        item.limit, item.stays = name == "plugin-url", "it may hold a sign-in"
+        item.limit = name == "plugin-url"
+        item.stays = "it may hold a sign-in"
     elif name not in _LIMITING:
         return
     yield item

@@ -20,6 +20,8 @@ _ANSWERS = (
 
 
 class ClaudeLocalSetup(LocalSetup):
+    """Gives a copy of a checkout the trust and the answers that Claude Code has for the original."""
+
     names = (".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
     inherited = (".claude/settings.local.json",)
 

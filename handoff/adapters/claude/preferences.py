@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.claude.layers import Layer, SetUp
-from handoff.adapters.support import items, signs
+from handoff.adapters.claude.effective_settings import Layer, SetUp
+from handoff.adapters.support import items, readback_signs
 from handoff.core.overlay import Item
 from handoff.core.readback import Check
 
@@ -42,12 +42,14 @@ _RULES = ("allow", "ask", "deny", "defaultMode", "additionalDirectories")
 _PERMITS = ("webFetchAllowRulesSkipAsk",)
 
 
-def of(set_up: SetUp) -> Iterator[Item]:
+def collect(set_up: SetUp) -> Iterator[Item]:
+    """Yield an item for each setting that travels, and for each that stays and must be named."""
     settings = set_up.answers.effective
     for key, value in settings.items():
         if _ELSEWHERE.fullmatch(key) or _OF_THE_MACHINE.fullmatch(key):
             continue
-        is_limit, layer = bool(_LIMIT.fullmatch(key)), _layer_of(set_up, key)
+        is_limit = bool(_LIMIT.fullmatch(key))
+        layer = _layer_of(set_up, key)
         if is_limit or _PREFERENCE.fullmatch(key):
             yield _travelling(key, {key: value}, is_limit)
         else:
@@ -66,4 +68,6 @@ def _layer_of(set_up: SetUp, key: str) -> Layer:
 
 
 def _travelling(label: str, table: dict[str, Any], is_limit: bool) -> Item:
-    return Item("setting", label, "the settings", is_limit, settings=table, check=Check(signs.of_settings(table)))
+    return Item(
+        "setting", label, "the settings", is_limit, settings=table, check=Check(readback_signs.for_settings(table))
+    )

@@ -25,6 +25,8 @@ _WITHOUT_SESSIONS = re.compile(
 
 
 class ClaudeProgram(Program):
+    """Claude Code on this machine, with one of its home folders."""
+
     info = INFO
     home_variables = ("CLAUDE_CONFIG_DIR",)
     without_keychain = (
@@ -40,7 +42,11 @@ class ClaudeProgram(Program):
         self.settings_file = self.home / "settings.json"
 
     def signed_in(self) -> bool:
-        """The program says yes to either of the first two without trying them, and knows of further ways."""
+        """Return whether Claude Code has a sign-in.
+
+        It accepts a key or a saved token without trying it, so it is asked only if there is neither: it knows of
+        further ways.
+        """
         saved = read_json(self.home / ".credentials.json").get("claudeAiOauth") or {}
         if self.environment.get("ANTHROPIC_API_KEY") or saved.get("accessToken"):
             return True
@@ -50,9 +56,13 @@ class ClaudeProgram(Program):
         return (self.home / f"sessions/{process.pid}.json").exists()
 
     def is_agent(self, process: Process) -> bool:
-        """It is one executable, which may be named for its version, or Node running its script."""
+        """Return whether this is a process of Claude Code that may have a session open.
+
+        It is one executable, which may be named for its version, or Node running its script.
+        """
         words = process.argv[1:] if Path(process.argv[0]).name in ("node", "bun") else process.argv
-        program, first = "".join(words[:1]).strip(), "".join(words[1:2])
+        program = "".join(words[:1]).strip()
+        first = "".join(words[1:2])
         is_claude = Path(program).name in ("claude", "claude.exe") or _INSTALLED.search(program)
         return bool(is_claude and not _WITHOUT_SESSIONS.fullmatch(first)) or self.runs_sessions(process)
 
@@ -69,5 +79,6 @@ class ClaudeProgram(Program):
         return [self.settings_file, *local]
 
     def managed_files(self) -> list[Path]:
+        """List the files of an administrator's settings that can be read."""
         found = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/*.json"))]
         return [path for path in found if os.access(path, os.R_OK)]

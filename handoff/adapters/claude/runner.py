@@ -1,4 +1,4 @@
-"""Claude Code in its pane on the workstation."""
+"""Running Claude Code in its pane on the workstation, with the laptop's set-up and no wider permissions."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base.agent import Launch, Runner, Spawn, option
+from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import main_checkout_of
-from handoff.adapters.claude import ask, bridge, input_box, readback
-from handoff.adapters.claude.mode import BYPASS
+from handoff.adapters.base.runner import Runner, Spawn, option
+from handoff.adapters.claude import bridge, input_box, readback, set_up_query
+from handoff.adapters.claude.permission_mode import BYPASS
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
-from handoff.adapters.support import fence_check, guard_hooks, hook_settings, keyboard, overlay, scripts
+from handoff.adapters.support import fence_check, guard_hooks, hook_settings, keyboard, overlay, user_hooks
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.keyboard import ESCAPE
 from handoff.core import secrets
@@ -35,6 +36,8 @@ _IMPORTS_DIALOG = re.compile(r"\u276fNo,disableexternalimportsYes,allowexternali
 
 
 class ClaudeRunner(Runner):
+    """Starts Claude Code's own UI, and steers it through the keyboard."""
+
     dialogs = (
         *("Trust this folder?", "Detected a custom API key", "Bypass Permissions mode"),
         *("New MCP server found", "Resume from summary", "Choose the text style", "Adding a new directory"),
@@ -45,8 +48,12 @@ class ClaudeRunner(Runner):
 
     def __init__(self, program: ClaudeProgram, settings: ClaudeSettings, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
-        self.program, self.settings = program, settings
-        self._was_empty, self._dismissed = False, 0
+        self.program = program
+        self.settings = settings
+        # Whether the input box was empty at an interrupt since the last prompt.
+        self._was_empty = False
+        # The history's mark when the menu of a usage limit was last closed.
+        self._dismissed = 0
         # Allow rules that the laptop lacks and that cannot be switched off. None until Claude Code has been asked.
         self._allowed_only_here: list[str] | None = None
         self._trusted: list[Path] = []
@@ -64,7 +71,7 @@ class ClaudeRunner(Runner):
 
     def read_back(self, profile: Profile) -> Loaded:
         words, settings, variables = self._launch(profile)
-        answers = ask.ask(self.program, self.cwd, words, settings, variables)
+        answers = set_up_query.ask(self.program, self.cwd, words, settings, variables)
         if fault := bridge.fault_in(self.program, answers, self.cwd, Launch([], dict(self.program.environment))):
             raise fence_check.refusal_on_workstation(self.program.label, fault)
         on_the_laptop = profile.options.get("allowed", "").split()
@@ -72,7 +79,7 @@ class ClaudeRunner(Runner):
             each["rule"]
             for each in answers.rules
             if each["behavior"] == "allow"
-            and each["source"] != ask.FLAG_SETTINGS
+            and each["source"] != set_up_query.FLAG_SETTINGS
             and fingerprint(each["rule"]) not in on_the_laptop
             and not secrets.in_command(each["rule"])
         ]
@@ -81,7 +88,9 @@ class ClaudeRunner(Runner):
 
     def _launch(self, profile: Profile) -> tuple[list[str], dict[str, Any], dict[str, str]]:
         """Return the flags, the settings and the variables that give the session its set-up, and trust its folders."""
-        folder, settings, variables = self.spawn.overlay, self._settings(profile), {}
+        folder = self.spawn.overlay
+        settings = self._settings(profile)
+        variables = {}
         words = overlay.arguments(folder)
         if (folder / KNOWN).exists():
             words += ["--add-dir", str(folder / KNOWN)]
@@ -89,17 +98,15 @@ class ClaudeRunner(Runner):
         # The user had added each of these, or it holds their own skills.
         trusted = [Path(value) for flag, value in pairwise(words) if flag == "--add-dir"]
         # It keeps its answers on a repo under the main checkout.
-        trusted += [self.cwd, main_checkout_of(self.cwd)] if profile.trusted else []
+        if profile.trusted:
+            trusted += [self.cwd, main_checkout_of(self.cwd)]
         self.settings.set_trust(*trusted)
         self._trusted = trusted
         # Rules only add up. So if this machine's own would allow more, they are not loaded, but copied without that.
         own = hook_settings.read(self.program.settings_file)
         sources = dict(pairwise(words)).get("--setting-sources", "user,project,local").split(",")
-        if (
-            (narrowed := _narrowed(own, profile, guard_hooks.keys_in(settings))) != own
-            or "user" not in sources
-            or self._is_shadowed()
-        ):
+        narrowed = _narrowed(own, profile, guard_hooks.keys_in(settings))
+        if narrowed != own or "user" not in sources or self._is_shadowed():
             words += ["--setting-sources", ",".join(source for source in sources if source != "user")]
             settings = merged(narrowed, settings)
         return words, settings, variables
@@ -116,7 +123,8 @@ class ClaudeRunner(Runner):
         # An ask rule counts for more than an allow rule. With the bypass, neither machine would have asked.
         if self._allowed_only_here and profile.permissions != BYPASS:
             settings = merged(settings, {"permissions": {"ask": self._allowed_only_here}})
-        folder, command = self.spawn.overlay, [self.program.require(), *words]
+        folder = self.spawn.overlay
+        command = [self.program.require(), *words]
         files.write(folder / "launch.json", json.dumps(settings))
         command += ["--resume", self.id, "--settings", f"{folder}/launch.json"]
         command += option("--permission-mode", profile.permissions)
@@ -131,7 +139,10 @@ class ClaudeRunner(Runner):
         return super().obstacle(id, state) or input_box.obstacle(self.spawn.pane)
 
     def send(self, id: str, profile: Profile, text: str) -> None:
-        """An interrupt before the model's first word takes the prompt back into the box. It then goes with this one."""
+        """Type a prompt into the input box.
+
+        An interrupt before the model's first word takes the last prompt back into the box. It then goes with this one.
+        """
         taken_back = self._was_empty and bool(retry.until(lambda: input_box.content(self.spawn.pane), 0.5, 0.1))
         self._was_empty = False
         input_box.submit(self.spawn.pane, text, taken_back)
@@ -145,7 +156,10 @@ class ClaudeRunner(Runner):
         self._repeat_answers(foot.replace(" ", ""))
         # A limit that resets in days opens a menu of things to buy. One that the user opens again stays.
         is_open = re.search(r"hit your .*What do you want to do\?", foot) and input_box.content(self.spawn.pane) is None
-        if is_open and self._dismissed != (mark := self.settings.history.mark(self.id)):
+        if not is_open:
+            return
+        mark = self.settings.history.mark(self.id)
+        if mark != self._dismissed:
             self._dismissed = mark
             self.spawn.pane.press(ESCAPE)
 
@@ -159,7 +173,9 @@ class ClaudeRunner(Runner):
             self.spawn.pane.press(keyboard.ENTER)
 
     def _settings(self, profile: Profile) -> dict[str, Any]:
-        sandbox, folder = json.loads(profile.options["sandbox"]), self.spawn.overlay
+        """Return the settings for --settings: the overlay's, with the profile's rules and sandbox."""
+        sandbox = json.loads(profile.options["sandbox"])
+        folder = self.spawn.overlay
         # A sandbox that only the workstation has would let commands run unasked.
         own = {"failIfUnavailable": True} if sandbox.get("enabled") else {"autoAllowBashIfSandboxed": False}
         settings: dict[str, Any] = {
@@ -179,17 +195,22 @@ class ClaudeRunner(Runner):
 def _narrowed(settings: dict[str, Any], profile: Profile, guards: set[str]) -> dict[str, Any]:
     """Return the workstation's settings without whatever could allow something, and without the overlay's `guards`."""
     found: dict[str, Any] = copy.deepcopy(settings)
-    sandbox, permissions = found.get("sandbox", {}), found.get("permissions", {})
+    sandbox = found.get("sandbox", {})
+    permissions = found.get("permissions", {})
+    network = sandbox.get("network", {})
+    widening = ["allow", "additionalDirectories"]
+    if not profile.permissions:
+        widening.append("defaultMode")
     for table, keys in (
         (found, ("enableAllProjectMcpServers", "enabledMcpjsonServers", "enabledPlugins")),
-        (permissions, ("allow", "additionalDirectories", *["defaultMode"] * (not profile.permissions))),
+        (permissions, widening),
         (sandbox, ("excludedCommands", "autoAllowBashIfSandboxed", "enableWeakerNestedSandbox")),
-        (network := sandbox.get("network", {}), [key for key in network if key.startswith("allow")]),
+        (network, [key for key in network if key.startswith("allow")]),
         (sandbox.get("filesystem", {}), ("allowWrite", "allowRead")),
     ):
         for key in filter(table.get, keys):
             del table[key]
-    for event, _, group, handler in list(scripts.handlers(found)):
+    for event, _, group, handler in list(user_hooks.handlers(found)):
         if (
             event == "PermissionRequest"
             or (event == "PreToolUse" and handler.get("type") == "http")
@@ -200,5 +221,5 @@ def _narrowed(settings: dict[str, Any], profile: Profile, guards: set[str]) -> d
             words = (
                 [handler["command"], *handler.pop("args")] if "args" in handler else ["bash", "-c", handler["command"]]
             )
-            handler["command"] = scripts.never_allowing(words)
+            handler["command"] = user_hooks.never_allowing(words)
     return found

@@ -1,4 +1,7 @@
-"""Claude Code's sessions, from its own record of each process and from our hooks."""
+"""Finding and stopping Claude Code's sessions, from its own record of each process and from our hooks.
+
+A nudge is a change to a file that Claude Code watches. It runs a hook of ours, which can wake an idle session.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Sessions
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.claude import mode
+from handoff.adapters.base.sessions import Sessions
+from handoff.adapters.claude import permission_mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.hook_events import NUDGE_PATIENCE_SECONDS
-from handoff.adapters.support.rows import rows, rows_backwards, text_of
+from handoff.adapters.support.json_lines import rows, rows_backwards, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.session import Activity, Session, SessionState
 from handoff.store import board
@@ -32,33 +35,40 @@ _WATCH_SECONDS = 1.5
 
 
 def _is_of_its_process(record: dict[str, Any]) -> bool:
-    """Not of an earlier one with the same pid."""
+    """Return whether a record is that of the process which has its pid now, and not of an earlier one."""
     if sys.platform == "linux":
         born = birth.birth(record["pid"])
         return born is not None and born.endswith(f":{record.get('procStart', born.partition(':')[2])}")
-    return (began := birth.started(record["pid"])) is not None and began <= record.get("startedAt", 0) / 1000 + 1
+    began = birth.started(record["pid"])
+    return began is not None and began <= record.get("startedAt", 0) / 1000 + 1
 
 
 class ClaudeSessions(Sessions):
+    """Claude Code's sessions in one home folder."""
+
     program: ClaudeProgram
     history: ClaudeHistory
 
     def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
         super().__init__(program, history)
+        # The running processes, kept for the length of one listing.
         self._listed: dict[int, dict[str, Any]] | None = None
+        # When `stop` began to wait for each session's nudge.
         self._nudged: dict[str, float] = {}
+        # When `expect_fence` nudged each session.
         self._expected: dict[str, float] = {}
+        # The sessions that were also nudged through the settings file.
         self._touched: set[str] = set()
 
     def running(self) -> dict[int, dict[str, Any]]:
-        """Claude Code's own record of each process. It knows of an Escape, which no hook is told."""
+        """Return Claude Code's own record of each process, by pid. It knows of an Escape, which no hook is told."""
         if self._listed is not None:
             return self._listed
         records = map(read_json, self.program.home.glob("sessions/*.json"))
         return {record["pid"]: record for record in records if "pid" in record and _is_of_its_process(record)}
 
     def recent(self, limit: int) -> list[Session]:
-        # Asked once for all: on macOS every look at a process starts `ps`.
+        # Asked once for all: on macOS every check of a process starts `ps`.
         self._listed = self.running()
         live = [self.history.transcript(record.get("sessionId", "")) for record in self._listed.values()]
         try:
@@ -74,7 +84,9 @@ class ClaudeSessions(Sessions):
         return self._session(path) if path else None
 
     def _session(self, path: Path) -> Session | None:
-        id, status = path.stem, path.stat()
+        """Return the session in this transcript, or None if nothing names its folder."""
+        id = path.stem
+        status = path.stat()
         opening = list(rows(path, limit=30))
         recent = list(rows_backwards(path, max(0, status.st_size - (1 << 18))))
         # The folder that it was started in, which is the one that its key stands for. A shell's `cd` moves the others.
@@ -90,7 +102,8 @@ class ClaudeSessions(Sessions):
             for row in opening
             if row.get("type") == "user" and not row.get("isMeta")
         ]
-        title = next(filter(None, titles + [text for text in asked if not text.startswith("<")]), "")
+        titles += [text for text in asked if not text.startswith("<")]
+        title = next((title for title in titles if title), "")
         variables = {
             name: self.program.environment[name] for name in ("CLAUDE_CONFIG_DIR",) if name in self.program.environment
         }
@@ -100,7 +113,10 @@ class ClaudeSessions(Sessions):
         return Session(self.program.name, id, str(title), cwd, status.st_mtime, self.state(id), variables)
 
     def _works_in(self, id: str, started: str) -> str:
-        """Resumed from another checkout, a session works in that, though its transcript stays under the old key."""
+        """Return the folder that the session works in.
+
+        Resumed from another checkout, a session works in that, though its transcript stays under the old key.
+        """
         moved = (board.read(board.NOTES, self.program.name, id) or {}).get("at", 0)
         records = [record for record in presence.records(self.program.name, [id]) if record.get("started", 0) > moved]
         last = Path(max(records, key=lambda record: record["started"])["cwd"] if records else started)
@@ -141,31 +157,35 @@ class ClaudeSessions(Sessions):
         hooked = presence.open_records(self.program.name, [id])
         if state and state.activity is Activity.ACTIVE and hooked:
             # The hook that ends the request will say whether a key has changed the mode.
-            if not interrupt and mode.may_have_changed(hooked[-1]):
+            if not interrupt and permission_mode.may_have_changed(hooked[-1]):
                 return state
-            return (
-                None
-                if min(waited, time.time() - hooked[-1]["heard"]) > (1 if interrupt else _REQUEST_SECONDS)
-                else state
-            )
+            quiet = min(waited, time.time() - hooked[-1]["heard"])
+            patience = 1 if interrupt else _REQUEST_SECONDS
+            return None if quiet > patience else state
         # The hook has answered, but its last rows reach the transcript a moment later.
         path = self.history.transcript(id)
         unsettled = hooked and path and time.time() - max(path.stat().st_mtime, hooked[-1]["heard"]) < 0.15
-        return state or (SessionState(Activity.ACTIVE) if unsettled or self._awaits_nudge(id, hooked, waited) else None)
+        if state is None and (unsettled or self._awaits_nudge(id, hooked, waited)):
+            return SessionState(Activity.ACTIVE)
+        return state
 
     def expect_fence(self, id: str) -> None:
-        """Claude Code takes half a second to notice a nudge, and our hook then waits for the fence."""
+        """Nudge an idle session early.
+
+        Claude Code takes half a second to notice a nudge, and our hook then waits for the fence.
+        """
         if self.state(id).activity is Activity.IDLE and presence.latest(self.program.name, id, "watching"):
             self._expected[id] = time.time()
             board.signal(self.program.name, id, "nudge")
 
     def _awaits_nudge(self, id: str, hooked: list[presence.Record], waited: float) -> bool:
-        """Have an idle UI say how it stands, and return whether it has yet to.
+        """Have an idle UI report its state, and return whether it has yet to.
 
         A rewind, and a mode that was chosen with Shift-Tab, are only in its memory until the next prompt. So it is
         given one, which the fence then blocks.
         """
-        last, now = hooked[-1] if hooked else {}, time.time()
+        last = hooked[-1] if hooked else {}
+        now = time.time()
         if id not in self._nudged:
             shown = [r.get("updatedAt", 0) / 1000 for r in self.running().values() if r.get("sessionId") == id]
             # All that shows of a rewind is that the process has changed its record, as it does for any dialog.

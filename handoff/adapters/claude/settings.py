@@ -1,4 +1,4 @@
-"""A Claude Code session's model, mode, rules and trust."""
+"""Reading a Claude Code session's model, mode and rules, and reading and setting its trust in folders."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Settings
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.claude import layers, mode
+from handoff.adapters.base.settings import Settings
+from handoff.adapters.claude import effective_settings, items, permission_mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support import hook_settings, launches
+from handoff.adapters.support import hook_settings, launch_options
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.items import fingerprint
-from handoff.adapters.support.rows import rows_backwards, text_of
+from handoff.adapters.support.json_lines import rows_backwards, text_of
 from handoff.core import secrets
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
@@ -35,24 +35,27 @@ _EFFORT_CHOSEN = re.compile(
 
 
 class ClaudeSettings(Settings):
+    """What a Claude Code session must keep when it moves."""
+
     carried = (".claude/settings.local.json",)
     memory_index = "MEMORY.md"
 
     def __init__(self, program: ClaudeProgram, history: ClaudeHistory) -> None:
-        self.program, self.history = program, history
+        self.program = program
+        self.history = history
         self._known = Recent()
 
     def forget(self) -> None:
         self._known.forget()
 
-    def _set_up(self, session: Session) -> layers.SetUp:
-        return layers.of(self.program, self._as_run(session), self._known)
+    def _set_up(self, session: Session) -> effective_settings.SetUp:
+        return effective_settings.read(self.program, self._as_run(session), self._known)
 
     def _as_run(self, session: Session) -> Session:
         """Return the session under the id that it last ran with. A copy of a transcript still has that in its rows."""
         if (
             session.state.live
-            or launches.last_record(session.agent, session.id)
+            or launch_options.last_record(session.agent, session.id)
             or not self.history.transcript(session.id)
         ):
             return session
@@ -62,16 +65,14 @@ class ClaudeSettings(Settings):
         return self._set_up(session).answers.variables
 
     def spellings(self, path: str) -> list[str]:
-        """In a rule, one slash starts at the settings file and two at the root."""
+        """List both forms of the path. In a rule, one slash starts at the settings file and two at the root."""
         return [path, f"/{path}"]
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        from handoff.adapters.claude import items
-
-        return iter(items.of(self.program, self._set_up(session), Path(session.cwd), roots))
+        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd), roots))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -88,17 +89,20 @@ class ClaudeSettings(Settings):
         allowed = []
         for effect, rule, layer in set_up.rules():
             if not secrets.in_command(rule):
-                rules[effect] += layers.anchored(rule, layer, roots)
-                allowed += [fingerprint(rule)] if effect == "allow" else []
+                rules[effect] += effective_settings.anchored(rule, layer, roots)
+                if effect == "allow":
+                    allowed.append(fingerprint(rule))
         answers = rows_backwards(self.history.require_transcript(session.id), containing='"assistant"')
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
 
-        permissions = mode.of(self._as_run(session), self.history.last_value(session.id, "permissionMode"))
+        permissions = permission_mode.current(
+            self._as_run(session), self.history.last_value(session.id, "permissionMode")
+        )
         if not answered_by and not presence.records(self.program.name, [session.id]):
             # It has never run, so it gets what a session that began here would.
             answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")
-            permissions = mode.of_new_session(set_up)
+            permissions = permission_mode.for_new_session(set_up)
         return Profile(
             version=self.program.version(),
             model=presence.latest(self.program.name, session.id, "model") or answered_by,
@@ -114,7 +118,10 @@ class ClaudeSettings(Settings):
         )
 
     def _effort(self, id: str) -> str:
-        """No hook hears of /effort, so what it printed since the last answer counts first."""
+        """Return the session's effort level.
+
+        No hook hears of /effort, so what it printed since the last answer counts first.
+        """
         for row in rows_backwards(self.history.require_transcript(id), containing='"message"'):
             if row.get("type") == "assistant":
                 break
@@ -126,7 +133,10 @@ class ClaudeSettings(Settings):
         return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""
 
     def _trusted(self, cwd: Path) -> bool:
-        """Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree."""
+        """Return whether the user trusts the folder.
+
+        Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree.
+        """
         projects = read_json(self.program.state_file).get("projects", {})
         folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
         return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
@@ -154,7 +164,7 @@ class ClaudeSettings(Settings):
 
     @contextmanager
     def _state_lock(self) -> Iterator[None]:
-        """The lock that Claude Code takes itself: a folder, stale after ten seconds."""
+        """Hold the lock that Claude Code takes on its state file: a folder, stale after ten seconds."""
         lock = Path(f"{self.program.state_file}.lock")
 
         def take() -> bool:

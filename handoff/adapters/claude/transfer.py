@@ -9,27 +9,32 @@ from pathlib import Path
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.hooks import continued_in
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support.rows import append_rows, rows_backwards
+from handoff.adapters.support.json_lines import append_rows, rows_backwards
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.system import files
 
 
 def _is_rewound_to_its_start(path: Path) -> bool:
-    """Whether the newest row is a blocked prompt with no message above it."""
+    """Return whether the newest row is a blocked prompt with no message above it."""
     wanted = ""
     for row in rows_backwards(path, containing='"uuid"') if path.exists() else []:
         if "parentUuid" in row and wanted in ("", row["uuid"]):
             if row.get("type") in ("user", "assistant") or not (wanted or row.get("promptSubmitEnding")):
                 return False
-            if (wanted := row["parentUuid"]) is None:
+            wanted = row["parentUuid"]
+            if wanted is None:
                 return True
     return False
 
 
 def _move_worktree(path: Path, id: str, cwd: Path) -> None:
-    """A resume goes back into the worktree that the session had entered, by the full path in the last such row."""
+    """Point the session's record of its worktree at the new place.
+
+    A resume goes back into the worktree that the session had entered, by the full path in the last such row.
+    """
     found = (row for row in rows_backwards(path, containing='"worktree-state"') if row.get("type") == "worktree-state")
-    if not (state := next(found, {}).get("worktreeSession")):
+    state = next(found, {}).get("worktreeSession")
+    if not state:
         return
     start = state["originalCwd"]
     moved = {
@@ -43,6 +48,8 @@ def _move_worktree(path: Path, id: str, cwd: Path) -> None:
 
 
 class ClaudeTransfer(TranscriptTransfer):
+    """Exports and imports a Claude Code session's files."""
+
     program: ClaudeProgram
     history: ClaudeHistory
 
@@ -54,11 +61,10 @@ class ClaudeTransfer(TranscriptTransfer):
             append_rows(folder / "transcript.jsonl", pin)
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
-        new_id, project = twin_id(id, folder) if fork else id, self.program.home / "projects" / project_key(cwd)
-        folders, replaced = (
-            self.history.folders(new_id, project) | {"plans": self.program.home / "plans"},
-            self.history.transcript(new_id),
-        )
+        new_id = twin_id(id, folder) if fork else id
+        project = self.program.home / "projects" / project_key(cwd)
+        folders = self.history.folders(new_id, project) | {"plans": self.program.home / "plans"}
+        replaced = self.history.transcript(new_id)
         for name, source in files.below(folder).items():
             kind, _, below = name.partition("/")
             self.put(source, folders[kind] / below if below else project / f"{new_id}.jsonl")
@@ -69,11 +75,13 @@ class ClaudeTransfer(TranscriptTransfer):
         return new_id
 
     def create(self, cwd: Path, title: str) -> str:
-        """Only a transcript with a message can be resumed."""
-        id, message = str(uuid.uuid4()), {"role": "user", "content": "<handoff>A new session begins.</handoff>"}
+        """Create a session with one hidden message, since only a transcript with a message can be resumed."""
+        id = str(uuid.uuid4())
+        message = {"role": "user", "content": "<handoff>A new session begins.</handoff>"}
         first = {"type": "user", "isMeta": True, "message": message, "uuid": str(uuid.uuid4()), "parentUuid": None}
         first |= {"isSidechain": False, "timestamp": timestamp(), "cwd": str(cwd), "sessionId": id}
-        files.write(path := self.program.home / "projects" / project_key(cwd) / f"{id}.jsonl", "")
+        path = self.program.home / "projects" / project_key(cwd) / f"{id}.jsonl"
+        files.write(path, "")
         append_rows(path, first, {"type": "ai-title", "aiTitle": title, "sessionId": id})
         return id
 

@@ -1,4 +1,4 @@
-"""Codex."""
+"""The adapter for Codex, which calls a session a thread. Hooks load this file, so it holds only the names."""
 
 from handoff.adapters.base.info import AgentInfo
 

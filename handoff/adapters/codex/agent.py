@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for Codex together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from handoff.adapters.codex.transfer import CodexTransfer
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = CodexProgram(variables)
     history = CodexHistory(program)
     transfer = CodexTransfer(program, history, hosting=hosted is not None)
-    sessions, bridge = CodexSessions(program, history, transfer), CodexBridge(program, history)
-    settings, runner = CodexSettings(program, history), partial(CodexRunner, history)
+    sessions = CodexSessions(program, history, transfer)
+    bridge = CodexBridge(program, history)
+    settings = CodexSettings(program, history)
+    runner = partial(CodexRunner, history)
     return Agent(program, history, transfer, sessions, bridge, settings, runner, CodexLocalSetup(program))

@@ -1,4 +1,4 @@
-"""Our hooks, their trust, a rule and a skill in Codex's home."""
+"""Installing and checking Codex's bridge: our hooks, their trust, a command rule and the `$handoff` skill."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.bridge import Bridge, Launch
 from handoff.adapters.base.folders import project_files
-from handoff.adapters.codex import ask, config, hooks
+from handoff.adapters.codex import config, hooks, set_up_query
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, bridges, fence_trial, hook_command, hook_settings, sharing
-from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.transcripts import time_of
 from handoff.core.errors import Failure
 from handoff.core.session import Session
@@ -26,6 +26,8 @@ _SYSTEM_FOLDER = Path("/etc/codex")
 
 
 class CodexBridge(Bridge):
+    """The hooks through which Codex reports its threads and obeys a fence. It runs only those that are trusted."""
+
     program: CodexProgram
     is_checked_by_runner = True
     reload_advice = "Restart each Codex that runs with --no-daemon."
@@ -65,7 +67,9 @@ class CodexBridge(Bridge):
 
     def _install_hooks(self) -> bool:
         """Write our hooks and their trust, or neither: Codex skips a hook that has changed since it was trusted."""
-        name, handlers, config_file = self.program.name, self._handlers(), self.program.config_file
+        name = self.program.name
+        handlers = self._handlers()
+        config_file = self.program.config_file
         keep_earlier = self._must_keep_earlier_hooks()
         text = hook_settings.with_hooks(self.file, name, handlers, keep_earlier)
         entries = self._trust_entries(hook_settings.parse(self.file, text))
@@ -115,6 +119,7 @@ class CodexBridge(Bridge):
         return has_several or bool(sharing.why_shared(self.file))
 
     def _reload(self) -> None:
+        """Have a running daemon read its settings again."""
         with self.program.daemon() as daemon:
             if daemon:
                 daemon.call("config/batchWrite", edits=[], reloadUserConfig=True)
@@ -134,7 +139,7 @@ class CodexBridge(Bridge):
         return bool(hook_settings.positions(self.file, self.program.name))
 
     def launch_of(self, process: Process | None) -> Launch:
-        flags = arguments.given(process.options(), dict.fromkeys(ask.OVERRIDES, 1)) if process else []
+        flags = arguments.given(process.options(), dict.fromkeys(set_up_query.OVERRIDES, 1)) if process else []
         return Launch(arguments.as_words((flag, values) for flag, values in flags if "hooks" in "".join(values)), {})
 
     def sources(self, cwd: Path, launch: Launch) -> list[Path]:
@@ -142,11 +147,16 @@ class CodexBridge(Bridge):
         return [self.file, self.program.config_file, *managed, *project_files(cwd, ".codex/config.toml")]
 
     def fault(self, cwd: Path, launch: Launch) -> str:
-        listed = self.program.recent.shared((cwd, launch.words), lambda: ask.ask(self.program, cwd, launch.words)).hooks
+        listed = self.program.recent.shared(
+            (cwd, launch.words), lambda: set_up_query.ask(self.program, cwd, launch.words)
+        ).hooks
         return fault_in(self.program, listed, cwd)
 
     def possible_holders(self, session: str, cwd: Path) -> list[Process]:
-        """A loaded thread names no process until a hook has run, and the flags of its UI can keep any from running."""
+        """List the processes in the thread's folder, or that name it, if the thread is loaded.
+
+        A loaded thread names no process until a hook has run, and the flags of its UI can keep any from running.
+        """
         if not self.history.is_loaded(session):
             return []
         running = self.program.agents_among(processes.own())
@@ -160,7 +170,10 @@ class CodexBridge(Bridge):
         return began > max(self.history.lock(session).stat().st_mtime, self._trusted_since(), self.file.stat().st_mtime)
 
     def unbridged(self) -> list[Process]:
-        """A process of its own reads its hooks once, so it needs a record, and must have started with them trusted."""
+        """List the processes that run without the daemon and may lack our hooks.
+
+        Such a process reads its hooks once, so it needs a record, and must have started with them trusted.
+        """
         hooked = {record["pid"] for record in presence.records(self.program.name) if presence.alive(record)}
         return [
             process
@@ -169,7 +182,7 @@ class CodexBridge(Bridge):
         ]
 
     def unseen(self) -> list[Process]:
-        """Any other thread shows by its lock and its rollout."""
+        """List the unbridged processes that keep no history. Any other thread shows by its lock and its rollout."""
         return [process for process in self.unbridged() if "--ephemeral" in process.options()]
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
@@ -198,9 +211,9 @@ def fault_in(program: CodexProgram, listed: list[dict[str, Any]], cwd: Path) -> 
     if not ours:
         return f"its hooks are turned off, or it skips {dirs.short(program.hooks_file)}"
     commands = {
-        ask.event_of(hook): hook["command"]
+        set_up_query.event_of(hook): hook["command"]
         for hook in ours
-        if ask.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
+        if set_up_query.runs(hook) and hook.get("matcher") in (None, "", "*") and not hook.get("async")
     }
     if not commands.keys() >= set(hook_command.REFUSING_EVENTS):
         return f"handoff's hooks are not trusted or not enabled in {dirs.short(program.config_file)}"

@@ -1,4 +1,4 @@
-"""Codex's config.toml: marking our hooks, and no others, as trusted."""
+"""Reading Codex's config.toml, and marking our hooks, and no others, as trusted in it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from handoff.adapters.support import bridges
 
 # Above the entries that release 0.1.0 wrote.
@@ -16,6 +18,7 @@ _OUR_COMMENT = "# Added by `handoff install`.*"
 
 
 def read(path: Path) -> dict[str, Any]:
+    """Return the settings in the file. A missing file has none."""
     return _parse(path, bridges.read_settings(path))
 
 
@@ -27,13 +30,14 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 
 def event_name(event: str) -> str:
+    """Return an event's name as the keys of trust spell it: `pre_tool_use` for `PreToolUse`."""
     return re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
 
 
 def trust_entry(
     hooks_file: Path, event: str, position: int, handler: dict[str, Any], matcher: dict[str, str] | None = None
 ) -> tuple[str, str]:
-    """The key and the hash by which Codex remembers that the user reviewed a hook."""
+    """Return the key and the hash by which Codex remembers that the user reviewed a hook."""
     name = event_name(event)
     identity = {"event_name": name, "hooks": [handler | {"async": False}], **(matcher or {})}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -41,6 +45,7 @@ def trust_entry(
 
 
 def trusts(path: Path, entries: dict[str, str]) -> bool:
+    """Return whether each of these hooks is enabled, and trusted with this hash."""
     state = read(path).get("hooks", {}).get("state", {})
     return all(
         state.get(key, {}).get("trusted_hash") == hash and state[key].get("enabled", True)
@@ -54,11 +59,11 @@ def _state(path: Path) -> dict[str, Any]:
 
 def _write_state(path: Path, wanted: dict[str, Any]) -> None:
     """Make this the table `hooks.state`. All else stays: settings, comments, and the way that the file ends."""
-    # Every handoff checks the trust, and hardly any has to change it.
-    import tomlkit
 
-    old, text = _state(path), bridges.read_settings(path)
-    mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
+    old = _state(path)
+    text = bridges.read_settings(path)
+    byte_order_mark = "\ufeff" if text.startswith("\ufeff") else ""
+    body = text.removeprefix(byte_order_mark)
     newline = "\r\n" if "\r\n" in body else "\n"
     document: Any = tomlkit.parse(body)
     for key in old:
@@ -84,21 +89,27 @@ def _write_state(path: Path, wanted: dict[str, Any]) -> None:
         else:
             # At the end: tomlkit would put them beside a dotted key, where they swallow the settings below it.
             tables = tomlkit.dumps({"hooks": {"state": added}}).rstrip().replace("\n", newline)
-            edited = (edited and edited + 2 * newline) + tables
-    edited = edited and mark + edited + (body[len(body.rstrip()) :] if body.strip() else "\n")
+            edited = f"{edited}{newline}{newline}{tables}" if edited else tables
+    if edited:
+        ending = body[len(body.rstrip()) :] if body.strip() else "\n"
+        edited = byte_order_mark + edited + ending
     if _apart(_parse(path, edited)) != (_apart(_parse(path, text))[0], wanted):
         raise bridges.unreadable(path, ValueError("its [hooks] are written in a way that cannot be edited safely"))
     bridges.rewrite(path, edited)
 
 
 def _apart(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """All else, and the table `hooks.state`."""
+    """Return the settings without the table `hooks.state`, and that table."""
     hooks = dict(settings.get("hooks", {}))
-    return settings | {"hooks": hooks}, hooks.pop("state", {})
+    state = hooks.pop("state", {})
+    return settings | {"hooks": hooks}, state
 
 
 def drop_trust(path: Path, keys: list[str]) -> None:
-    """Hooks that the user added after ours move up a place, and their trust must move with them."""
+    """Remove the trust of these hooks.
+
+    Hooks that the user added after ours move up a place, and their trust must move with them.
+    """
     state = _state(path)
     for key in keys:
         state.pop(key, None)
@@ -112,7 +123,8 @@ def drop_trust(path: Path, keys: list[str]) -> None:
 
 def has_entries(path: Path, entries: dict[str, dict[str, Any]]) -> bool:
     """Return whether `hooks.state` says this of each hook. A hook is enabled unless its entry says otherwise."""
-    state, default = _state(path), {"enabled": True}
+    state = _state(path)
+    default = {"enabled": True}
     return all((default | entry).items() <= (default | state.get(key, {})).items() for key, entry in entries.items())
 
 

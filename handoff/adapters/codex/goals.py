@@ -1,4 +1,7 @@
-"""A thread's `/goal`, which keeps it working turn after turn. Codex has it in a database, and not in the rollout."""
+"""Moving a thread's `/goal`, which keeps it working turn after turn.
+
+Codex has it in a database, and not in the rollout.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ from handoff.adapters.codex import hooks
 from handoff.adapters.codex.history import CodexHistory
 from handoff.system import files
 
-# In an export.
-FILE, _VERSION = "goal.json", 1
+# The goal's file in an export.
+FILE = "goal.json"
+_VERSION = 1
 _COLUMNS = (
     *("goal_id", "objective", "status", "token_budget", "tokens_used", "time_used_seconds"),
     *("created_at_ms", "updated_at_ms"),
@@ -20,13 +24,17 @@ _COLUMNS = (
 
 
 def export(history: CodexHistory, id: str, folder: Path) -> None:
+    """Write the thread's goal, if it has one, into an export."""
     query = f"SELECT {', '.join(_COLUMNS)} FROM thread_goals WHERE thread_id = ?"
     for row in history.query(query, id, database="goals"):
         files.write(folder / FILE, json.dumps({"version": _VERSION, **dict(zip(_COLUMNS, row, strict=True))}))
 
 
 def receive(history: CodexHistory, id: str, folder: Path) -> None:
-    """It rests until the next prompt. A goal that is only here was cleared on the other machine, and is paused."""
+    """Give the thread the goal in an export, held until the next prompt.
+
+    A goal that is only here was cleared on the other machine, and is paused.
+    """
     goal = json.loads((folder / FILE).read_bytes()) if (folder / FILE).exists() else None
     if goal and not history.databases("goals"):
         history.program.call("thread/read", id)

@@ -1,4 +1,7 @@
-"""Codex's rollouts: finding a thread's files, and reading them."""
+"""Finding and reading a Codex thread's history files, which Codex calls rollouts.
+
+A thread gets a new rollout, a segment, at each revert. A rollout may build on the start of another, its base.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from typing import Any
 
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import sqlite
-from handoff.adapters.support.rows import Row, rows, rows_backwards, text_of, tool_line
+from handoff.adapters.support.json_lines import Row, rows, rows_backwards, text_of, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 from handoff.system import files
 
@@ -27,34 +30,41 @@ _NOT_TYPED = re.compile(
 
 
 def thread_of(name: str) -> str:
-    """rollout-TIME-ID.jsonl, or rollout-TIME-ID_SEGMENT.jsonl after a revert."""
+    """Return the thread's id from a rollout's name.
+
+    That is rollout-TIME-ID.jsonl, or rollout-TIME-ID_SEGMENT.jsonl after a revert.
+    """
     return str(re.findall(UUID, name)[0])
 
 
 def key_of(name: str) -> str:
-    """What another rollout calls this one: the segment's id, or for the first the thread's."""
+    """Return what another rollout calls this one: the segment's id, or for the first segment the thread's."""
     return str(re.findall(UUID, name)[-1])
 
 
 def _age(path: Path) -> tuple[bool, str]:
+    """Return a key that sorts a thread's rollouts, the oldest first."""
     return "_" in path.name, path.name
 
 
 def meta_of(path: Path) -> dict[str, Any]:
+    """Return what a rollout's first row says of its thread."""
     return dict(next(rows(path, 1), {}).get("payload", {}))
 
 
 def needs_of(paths: Iterable[Path]) -> dict[str, int]:
-    """The rollouts that these build on, by key, and how many bytes of each."""
+    """Return how many bytes these rollouts need of each that they build on, by its key."""
     bases = [base for path in paths if (base := meta_of(path).get("history_base"))]
     return {base["thread_id"]: base["end_byte_offset"] for base in sorted(bases, key=lambda b: b["end_byte_offset"])}
 
 
 def _overlaid(context: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
+    """Return a turn's settings with the changes that the user has made since."""
     found = context | {
         key: changed[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in changed
     }
-    found |= {"effort": changed["reasoning_effort"]} if "reasoning_effort" in changed else {}
+    if "reasoning_effort" in changed:
+        found["effort"] = changed["reasoning_effort"]
     permissions = changed.get("permission_profile")
     if permissions and permissions != context.get("permission_profile"):
         narrow = "workspace-write" if '"write"' in json.dumps(permissions) else "read-only"
@@ -63,6 +73,8 @@ def _overlaid(context: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any
 
 
 class CodexHistory(TranscriptHistory):
+    """A Codex thread's rollouts, and what Codex's databases say of it."""
+
     program: CodexProgram
     result_mark = b'_call_output"'
 
@@ -73,18 +85,20 @@ class CodexHistory(TranscriptHistory):
         self._segments: dict[str, list[Path]] = {}
 
     def forget(self) -> None:
-        """After files were put in place."""
+        """Drop what is remembered of the files, after some were put in place."""
         self.children.clear()
         self._segments.clear()
 
     def lock(self, id: str) -> Path:
-        """Its time is when the thread was last loaded."""
+        """Return the thread's lock file. Its time is when the thread was last loaded."""
         return self.program.home / f"thread-writer-locks/{id}.lock"
 
     def is_loaded(self, id: str) -> bool:
+        """Return whether a process of Codex has the thread loaded."""
         return files.claimed(self.lock(id))
 
     def turn_is_over(self, id: str) -> bool:
+        """Return whether the thread's last turn has ended, or has died with its process."""
         path = self.transcript(id)
         for row in rows_backwards(path, containing='"event_msg"') if path else []:
             kind = row.get("payload", {}).get("type")
@@ -99,19 +113,22 @@ class CodexHistory(TranscriptHistory):
         return True
 
     def was_interrupted(self, id: str) -> bool:
-        """Whether the last turn did not come to its own end."""
+        """Return whether the last turn did not come to its own end."""
         events = (row for path in reversed(self.segments(id)) for row in rows_backwards(path, containing='"event_msg"'))
         kinds = (row.get("payload", {}).get("type") for row in events)
         last = next((kind for kind in kinds if kind in ("task_complete", "turn_aborted", "task_started")), None)
         return last != "task_complete"
 
     def databases(self, name: str) -> list[Path]:
-        """The one in use, if there is any."""
+        """Return a list of the database of this name that is in use, or an empty list if there is none."""
         found = Path(self.program.database_folder).glob(f"{name}_*.sqlite")
         return sorted(found, key=lambda path: (len(path.name), path.name))[-1:]
 
     def query(self, query: str, *values: object, database: str = "state") -> list[Any]:
-        """Codex fills its index from the rollouts, and may not have yet."""
+        """Return the rows of a query, or none if it cannot be run.
+
+        Codex fills its index from the rollouts, and may not have yet.
+        """
         for path in self.databases(database):
             with (
                 suppress(sqlite3.OperationalError),
@@ -121,12 +138,14 @@ class CodexHistory(TranscriptHistory):
         return []
 
     def rollouts(self, id: str) -> list[Path]:
+        """List the thread's own rollouts on the disk, the oldest first."""
         if not re.fullmatch(UUID, id):
             return []
         found = self.listed.get(id) or self.search(f"*{id}*")
         return sorted(found, key=_age)
 
     def search(self, pattern: str) -> list[Path]:
+        """List the rollouts whose names match the pattern, archived ones included."""
         return [
             path
             for folder in ("sessions/*/*/*", "archived_sessions")
@@ -134,8 +153,12 @@ class CodexHistory(TranscriptHistory):
         ]
 
     def segments(self, id: str) -> list[Path]:
-        """The index spares a second search. It cannot stand alone: while Codex fills it, it names the older ones."""
-        if not (known := self._segments.get(id)) or not all(path.exists() for path in known):
+        """List the thread's rollouts, the oldest first.
+
+        The index spares a second search. It cannot stand alone: while Codex fills it, it names the older ones.
+        """
+        known = self._segments.get(id)
+        if not known or not all(path.exists() for path in known):
             known = self.rollouts(id)
         indexed = [Path(path) for (path,) in self.query("SELECT rollout_path FROM threads WHERE id = ?", id)]
         # A handoff's own home links to the same files.
@@ -153,6 +176,7 @@ class CodexHistory(TranscriptHistory):
         return [id, *(member for child in sorted(known) for member in self.family(child))]
 
     def _arrived_children(self, id: str) -> list[str]:
+        """List the subagents that the thread's own rollout names."""
         if id not in self.children:
             path = self.transcript(id)
             texts = (json.dumps(row) for row in (rows(path, containing="agent_id") if path else []))
@@ -161,10 +185,14 @@ class CodexHistory(TranscriptHistory):
         return self.children[id]
 
     def meta(self, id: str) -> dict[str, Any]:
+        """Return what the thread's first row says of it."""
         return next(map(meta_of, self.rollouts(id)), {})
 
     def context(self, id: str) -> dict[str, Any]:
-        """The settings of the last turn, which a new segment may have to take from its base, and any change since."""
+        """Return the settings of the last turn, with any change since.
+
+        A new segment may have to take them from its base.
+        """
         changed: dict[str, Any] = {}
         for path in filter(None, [self.transcript(id), *reversed(self.rollouts(id))]):
             for row in rows_backwards(path, containing='"approval_policy"'):
@@ -174,23 +202,27 @@ class CodexHistory(TranscriptHistory):
         return {}
 
     def own_rollouts(self, id: str) -> list[Path]:
+        """List the rollouts of the thread and its subagents."""
         return [path for member in self.family(id) for path in self.rollouts(member)]
 
     def bases(self, own: list[Path]) -> list[Path]:
-        found, new = list(own), own
-        while new := [
-            p for key in needs_of(new) for p in self.rollouts(key) if key_of(p.name) == key and p not in found
-        ]:
+        """List the further rollouts that these build on, at any depth."""
+        found = list(own)
+        new = own
+        while new:
+            needed = [path for key in needs_of(new) for path in self.rollouts(key) if key_of(path.name) == key]
+            new = [path for path in needed if path not in found]
             found += new
         return found[len(own) :]
 
     def history_files(self, id: str) -> dict[str, Path]:
-        """A thread spans files: its segments, its subagents, and the threads that it was forked from."""
+        """Return the rollouts of the thread, of its subagents, and of the threads that it was forked from."""
         own = self.own_rollouts(id)
         return {path.name: path for path in own + self.bases(own)}
 
     def read_row(self, row: Row) -> list[Entry]:
-        payload, kind = row.get("payload", {}), row.get("payload", {}).get("type", "")
+        payload = row.get("payload", {})
+        kind = row.get("payload", {}).get("type", "")
         if row.get("type") == "event_msg" and kind == "task_complete":
             error = payload.get("error")
             return [Entry(EntryKind.ERROR, error.get("message", "error")) if error else Entry(EntryKind.TURN_END)]
@@ -211,4 +243,6 @@ class CodexHistory(TranscriptHistory):
         payload = row.get("payload", {})
         text = text_of(payload.get("content")) if payload.get("role") == "user" else ""
         command = re.match(r"<user_shell_command>\s*<command>\s*(.*?)\s*</command>", text, re.S)
-        return f"!{command[1]}" if command else "" if _NOT_TYPED.match(text) else text
+        if command:
+            return f"!{command[1]}"
+        return "" if _NOT_TYPED.match(text) else text

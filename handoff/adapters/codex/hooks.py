@@ -1,4 +1,7 @@
-"""Codex's hook events. No answer ends a turn: a fenced call is held, and the daemon is asked to interrupt."""
+"""Reading Codex's hook events. Loaded on every tool call, so it imports little.
+
+No reply ends a turn: a fenced call is held, and the daemon is asked to interrupt.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ TIMEOUTS = dict.fromkeys(EVENTS, 60) | {"PreToolUse": HOLD_SECONDS, "Interrupt":
 
 
 def database_folder(home: str, environment: Mapping[str, str]) -> str:
-    """Its setting counts before its variable."""
+    """Return the folder of Codex's databases. Its setting counts before its variable."""
     import tomllib
 
     try:
@@ -42,7 +45,10 @@ def database_folder(home: str, environment: Mapping[str, str]) -> str:
 
 
 def defer_goal(folder: str, id: str) -> bool:
-    """An active `/goal` begins turns by itself. Hold it until the next prompt. True if it was not held before."""
+    """Hold an active `/goal` until the next prompt, and return whether it was not held before.
+
+    Such a goal begins turns by itself.
+    """
     import glob
     import sqlite3
 
@@ -69,20 +75,27 @@ def options_of(pid: int, cwd: str) -> list[str]:
     found = options(table.argv(pid))
     for other in table.parents() if "app-server" in found else []:
         argv = table.argv(other)
-        if other != pid and argv and os.path.basename(argv[0]) == "codex" and table.cwd(other) == cwd:
-            found += [] if "app-server" in argv else options(argv)
+        is_ui = bool(argv) and os.path.basename(argv[0]) == "codex" and "app-server" not in argv
+        if other != pid and is_ui and table.cwd(other) == cwd:
+            found += options(argv)
     return found
 
 
 class CodexDialect(hook_events.Dialect):
-    events, command = EVENTS, "$handoff"
+    """One hook event of Codex."""
+
+    events = EVENTS
+    command = "$handoff"
     containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
 
     def facts(self) -> dict[str, Any]:
         return {"launch": {"options": options_of(self.pid(), os.path.realpath(self.cwd))}} if self.launch() else {}
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
-        """A fork fires no hook until its first prompt, which may come from a later process."""
+        """Return the thread that this one was forked from, and when.
+
+        A fork fires no hook until its first prompt, which may come from a later process.
+        """
         if self.kind != START or not os.path.exists(self.payload.get("transcript_path") or ""):
             return None
         with open(self.payload["transcript_path"], "rb") as rows:
@@ -91,7 +104,7 @@ class CodexDialect(hook_events.Dialect):
         return (origin, int(self.session.replace("-", "")[:12], 16) / 1000) if origin else None
 
     def end_superseded(self, successor: str) -> None:
-        """Only a thread that nothing has loaded can be archived from outside."""
+        """Archive the thread in a moment, since only one that nothing has loaded can be archived from outside."""
         from handoff.system import processes
 
         processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])

@@ -1,4 +1,4 @@
-"""A Codex thread's set-up. It goes into a home of its own: see home.py."""
+"""Collecting a Codex thread's set-up as items. On the workstation they form a home: see handoff_home.py."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.codex import ask, config, readback, rules
-from handoff.adapters.codex.home import HOME, INSTRUCTIONS, LIMITS
-from handoff.adapters.codex.layers import SetUp
+from handoff.adapters.codex import config, readback, rules, set_up_query
+from handoff.adapters.codex.effective_settings import SetUp
+from handoff.adapters.codex.handoff_home import HOME, INSTRUCTIONS, LIMITS
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import hook_settings, items, scripts, signs
+from handoff.adapters.support import hook_settings, items, readback_signs, user_hooks
 from handoff.core.overlay import Item
 from handoff.core.readback import Check
 from handoff.system import dirs
@@ -30,22 +30,25 @@ _PREFERENCES = (
 )
 
 
-def of(program: CodexProgram, set_up: SetUp, cwd: Path) -> list[Item]:
+def collect(program: CodexProgram, set_up: SetUp, cwd: Path) -> list[Item]:
     """Return the items, each with the signs by which the workstation's Codex shows that it has loaded it."""
     found = [*_settings(set_up), *_hooks(set_up, cwd), *_knowledge(program, set_up.settings, cwd)]
     for path in sorted(set(program.home.glob("rules/*.rules")) - {program.home / "rules/handoff.rules"}):
         found += _rules(path)
     if required := set_up.answers.requirements:
-        check = Check([readback.of_requirements(required)])
+        check = Check([readback.requirements_sign(required)])
         found.append(Item("setting", "requirements", "the managed settings", True, text=repr(required), check=check))
     skills = [each for each in set_up.answers.skills if each["scope"] != "system" and each["name"] != "handoff"]
     switched_off = {Path(skill["path"]).parent.resolve() for skill in skills if not skill["enabled"]}
     found = [item for item in found if Path(os.path.expanduser(item.source)).resolve() not in switched_off]
-    signs.attach(found, [("skill", skill["name"], Path(skill["path"])) for skill in skills if skill["enabled"]])
+    readback_signs.attach(
+        found, [("skill", skill["name"], Path(skill["path"])) for skill in skills if skill["enabled"]]
+    )
     return found
 
 
 def _knowledge(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> Iterator[Item]:
+    """Yield the instructions, skills, subagents and commands, and the checkout's own rules."""
     yield from items.instructions(items.first_file(program.home, *INSTRUCTIONS), f"{HOME}/AGENTS.md")
     yield from items.entries("skill", [program.home / "skills", program.user_home / ".agents/skills"], f"{HOME}/skills")
     yield from items.entries("subagent", [program.home / "agents"], f"{HOME}/agents")
@@ -59,6 +62,7 @@ def _knowledge(program: CodexProgram, settings: dict[str, Any], cwd: Path) -> It
 
 
 def _settings(set_up: SetUp) -> Iterator[Item]:
+    """Yield the settings that travel, and name the MCP servers, variables and permissions that cannot."""
     settings = set_up.settings
     settings |= {
         "shell_environment_policy": {
@@ -68,8 +72,9 @@ def _settings(set_up: SetUp) -> Iterator[Item]:
     }
     for key in (key for key in (*LIMITS, *_PREFERENCES) if settings.get(key, {}) != {}):
         layers = [layer for layer in set_up.layers if key in layer.settings]
-        table, shared = {key: settings[key]}, layers[0].shared if len(layers) == 1 else ""
-        check = Check(signs.of_settings(table))
+        table = {key: settings[key]}
+        shared = layers[0].shared if len(layers) == 1 else ""
+        check = Check(readback_signs.for_settings(table))
         yield Item("setting", key, layers[-1].source, key in LIMITS, settings=table, shared=shared, check=check)
     for layer in set_up.layers:
         for item in items.mcp_servers(layer.settings.get("mcp_servers", {}), Path(layer.source)):
@@ -83,12 +88,14 @@ def _settings(set_up: SetUp) -> Iterator[Item]:
 
 
 def _rules(path: Path) -> Iterator[Item]:
+    """Yield a file of command rules, and an item for each rule that is left out because it holds a secret."""
     kept = []
     for decision, text in rules.statements(items.text_of(path)):
         # A rule is a list of words, and a secret may be spread over two.
         secret = items.secret_rule(decision, re.sub(r"""["'],\s*["']""", " ", text), dirs.short(path))
         yield from secret
-        kept += [] if secret else [(decision, text)]
+        if not secret:
+            kept.append((decision, text))
     content = "".join(f"{text}\n" for _, text in kept).encode()
     limit = any(decision != "allow" for decision, _ in kept)
     yield Item("rules", path.stem, dirs.short(path), limit, files={f"{HOME}/rules/{path.name}": content})
@@ -97,13 +104,13 @@ def _rules(path: Path) -> Iterator[Item]:
 def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
     """Yield the hooks that Codex runs. For a project's, the user's review of it travels too."""
     for hook in set_up.answers.hooks:
-        if not (ask.runs(hook) or (hook["enabled"] and set_up.trusts_every_hook)):
+        if not (set_up_query.runs(hook) or (hook["enabled"] and set_up.trusts_every_hook)):
             continue
         event, position, group, handler = _as_written(hook)
         if "handoff/hook.sh" in str(handler.get("command")):
             continue
         path = Path(hook["sourcePath"])
-        item = scripts.hook(event, group, handler, dirs.short(path), cwd)
+        item = user_hooks.hook(event, group, handler, dirs.short(path), cwd)
         if hook["source"] == "project" and path.is_relative_to(checkout_of(cwd)):
             # A guard runs from the overlay, under watch, in place of the project's own.
             state = {"enabled": False} if item.check.guards else {"trusted_hash": hook["currentHash"]}
@@ -114,19 +121,20 @@ def _hooks(set_up: SetUp, cwd: Path) -> Iterator[Item]:
         yield item
     if set_up.profile:
         state = set_up.settings.get("hooks", {}).get("state", {})
-        for event, position, group, handler in scripts.handlers(config.read(set_up.profile)):
+        for event, position, group, handler in user_hooks.handlers(config.read(set_up.profile)):
             review = state.get(f"{set_up.profile}:{config.event_name(event)}:{position}", {})
             if review.get("trusted_hash") and review.get("enabled", True):
-                yield scripts.hook(event, group, handler, dirs.short(set_up.profile), cwd)
+                yield user_hooks.hook(event, group, handler, dirs.short(set_up.profile), cwd)
 
 
 def _as_written(hook: dict[str, Any]) -> tuple[str, str, dict[str, Any], dict[str, Any]]:
     """Return a listed hook's event, position, group and handler, from its file if it is the user's or a project's."""
-    path, event = Path(hook["sourcePath"]), ask.event_of(hook)
+    path = Path(hook["sourcePath"])
+    event = set_up_query.event_of(hook)
     position = ":".join(hook["key"].split(":")[-2:])
     if hook["source"] in ("user", "project"):
         table = config.read(path) if path.suffix == ".toml" else hook_settings.read(path)
-        for written in scripts.handlers(table):
+        for written in user_hooks.handlers(table):
             if written[:2] == (event, position):
                 return written
     command = re.sub(r"\$\{?(CLAUDE_)?PLUGIN_ROOT\}?", lambda _: str(path.parent.parent), hook.get("command") or "")

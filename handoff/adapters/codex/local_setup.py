@@ -13,13 +13,16 @@ from handoff.adapters.support import bridges
 
 
 class CodexLocalSetup(LocalSetup):
+    """Gives a copy of a checkout the trust and the reviews that Codex has for the original."""
+
     names = (".codex", ".agents", "AGENTS.md", "AGENTS.override.md")
 
     def __init__(self, program: CodexProgram) -> None:
         self._program = program
 
     def copy_trust(self, original: Path, copy: Path) -> None:
-        path, pairs = self._program.config_file, counterparts(original, copy)
+        path = self._program.config_file
+        pairs = counterparts(original, copy)
         settings = config.read(path)
         projects = settings.get("projects", {})
         levels = {

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base.program import Program
 from handoff.adapters.codex import INFO, config, hooks
-from handoff.adapters.codex.daemon import Daemon, call_once, connect
+from handoff.adapters.codex.daemon import OPENING, Daemon, connect
+from handoff.adapters.support.query_process import converse
+from handoff.core.errors import Failure
 from handoff.system.processes import Process
 
 # Built in, and local or signed in to by the cloud's own means.
@@ -19,6 +21,8 @@ _WITHOUT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtim
 
 
 class CodexProgram(Program):
+    """Codex on this machine, with one of its home folders."""
+
     info = INFO
     home_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
 
@@ -26,14 +30,19 @@ class CodexProgram(Program):
         super().__init__(variables)
         moved = self.environment.get("CODEX_HOME")
         self.home = Path(moved).resolve() if moved else self.user_home / ".codex"
-        self.hooks_file, self.config_file = self.home / "hooks.json", self.home / "config.toml"
+        self.hooks_file = self.home / "hooks.json"
+        self.config_file = self.home / "config.toml"
 
     @cached_property
     def database_folder(self) -> str:
+        """Return the folder of Codex's databases."""
         return hooks.database_folder(str(self.home), self.environment)
 
     def signed_in(self, provider: str = "") -> bool:
-        """`codex login status` speaks only for OpenAI's own sign-in."""
+        """Return whether Codex can use this provider, or else its default one.
+
+        `codex login status` speaks only for OpenAI's own sign-in.
+        """
         settings = config.read(self.config_file)
         provider = provider or settings.get("model_provider", "openai")
         table = settings.get("model_providers", {}).get(provider)
@@ -47,7 +56,7 @@ class CodexProgram(Program):
         return self.run(self.require(), "login", "status", check=False).returncode == 0
 
     def _has_variable(self, name: str) -> bool:
-        """Codex also reads a .env in its home."""
+        """Return whether Codex has this variable, from its environment or from the .env in its home."""
         saved = (self.home / ".env").read_text(errors="replace") if (self.home / ".env").is_file() else ""
         return bool(
             self.environment.get(name, "").strip() or re.search(rf"^(export +)?{re.escape(name)} *= *\S", saved, re.M)
@@ -63,19 +72,28 @@ class CodexProgram(Program):
         return "codex" in Path(process.argv[0]).name and "app-server" in process.argv
 
     def daemon(self) -> AbstractContextManager[Daemon | None]:
+        """Give a connection to the daemon for the length of a block, or None if none runs."""
         return connect(self.home)
 
     def status(self, id: str) -> dict[str, Any]:
-        """The daemon's word on a thread that it has loaded."""
+        """Return the daemon's status of a thread, or nothing unless a daemon has it loaded."""
         with self.daemon() as daemon:
             status = daemon.call("thread/read", threadId=id).get("thread", {}).get("status", {}) if daemon else {}
             if status.get("type") in ("active", "idle", "systemError"):
                 return dict(status)
         return {}
 
+    def _call_without_daemon(self, method: str, id: str) -> None:
+        """Call a method through a server of its own. As with the daemon, a refusal or no reply is ignored."""
+        with converse(self, ["app-server"], Path("/"), {}) as server, suppress(Failure):
+            for message in (*OPENING, {"id": 1, "method": method, "params": {"threadId": id}}):
+                server.send(message)
+            server.receive(lambda message: message.get("id") == 1)
+
     def call(self, method: str, id: str) -> None:
+        """Call a method on a thread, through the daemon or else through a server of its own."""
         with self.daemon() as daemon:
             if daemon:
                 daemon.call(method, threadId=id)
             else:
-                call_once(self.require(), self.environment, method, threadId=id)
+                self._call_without_daemon(method, id)

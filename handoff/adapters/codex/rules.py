@@ -1,4 +1,4 @@
-"""Codex's command rules. They are written in Starlark, which Python can parse."""
+"""Reading Codex's command rules. They are written in Starlark, which Python can parse."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ import ast
 
 
 def statements(text: str) -> list[tuple[str, str]]:
-    """Each with the decision that it makes: `allow`, `prompt` or `forbidden`. What is no plain rule has none."""
+    """List the decision and the text of each statement in a file of rules.
+
+    A decision is `allow`, `prompt` or `forbidden`. What is no plain rule has none.
+    """
     try:
         body = ast.parse(text).body
     except (SyntaxError, ValueError):

@@ -1,4 +1,4 @@
-"""Codex in its pane on the workstation."""
+"""Running Codex in its pane on the workstation, with the laptop's set-up and no wider permissions."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import json
 import re
 from pathlib import Path
 
-from handoff.adapters.base.agent import Runner, Spawn, option
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.codex import ask, bridge, home, readback
+from handoff.adapters.base.runner import Runner, Spawn, option
+from handoff.adapters.codex import bridge, handoff_home, readback, set_up_query
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.support import fence_check, keyboard, overlay
 from handoff.core.readback import Loaded
@@ -19,6 +19,8 @@ _EMPTY_BOX = re.compile(r"\u203a Ask Codex to do anything[^\u203a]*\Z")
 
 
 class CodexRunner(Runner):
+    """Starts Codex's own UI without the daemon, and gives it prompts."""
+
     dialogs = (
         "Sign in with ChatGPT",
         "Trust this folder?",
@@ -32,7 +34,8 @@ class CodexRunner(Runner):
 
     def __init__(self, history: CodexHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
-        self.program, self.history = history.program, history
+        self.program = history.program
+        self.history = history
         # The hooks that Codex would ask the user to review, each with its hash. None until it has been asked.
         self._unreviewed: dict[str, str] | None = None
 
@@ -41,20 +44,24 @@ class CodexRunner(Runner):
             raise self.program.signed_out(profile.provider)
 
     def prepare(self, profile: Profile) -> None:
-        self._variables, self._unreviewed = home.make(self.program, self.spawn.overlay), None
+        self._variables = handoff_home.make(self.program, self.spawn.overlay)
+        self._unreviewed = None
         proof = (self.program.require(), "sandbox", "-c", f'sandbox_mode="{profile.mode}"', "--", "true")
         if profile.mode != "danger-full-access" and self.program.run(*proof, cwd=self.cwd, check=False).returncode:
             raise self.program.no_sandbox("Run `codex sandbox true` there to see why. It needs user namespaces.")
 
     def read_back(self, profile: Profile) -> Loaded:
         self._unreviewed = None
-        answers = ask.ask(self.program, self.cwd, self._overrides(profile), self._variables)
+        answers = set_up_query.ask(self.program, self.cwd, self._overrides(profile), self._variables)
         if fault := bridge.fault_in(self.program, answers.hooks, self.cwd):
             raise fence_check.refusal_on_workstation(self.program.label, fault)
-        self._unreviewed = {hook["key"]: hook["currentHash"] for hook in answers.hooks if not ask.is_trusted(hook)}
+        self._unreviewed = {
+            hook["key"]: hook["currentHash"] for hook in answers.hooks if not set_up_query.is_trusted(hook)
+        }
         return readback.loaded(answers)
 
     def _overrides(self, profile: Profile) -> list[str]:
+        """Return the `-c` flags that give the thread its settings."""
         return [word for key, value in self._settings(profile).items() for word in ("-c", f"{key}={value}")]
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
@@ -66,12 +73,13 @@ class CodexRunner(Runner):
         command += [*self._overrides(profile), "--", self.id]
         if prompt is not None:
             # It would run what starts with `!` in a shell, outside the sandbox.
-            command.append(" " * prompt.startswith("!") + prompt)
+            command.append(f" {prompt}" if prompt.startswith("!") else prompt)
         self.spawn(command, self._variables)
 
     def dismiss(self) -> None:
         foot = "\n".join(self.spawn.pane.screen().rstrip().splitlines()[-6:])
-        if (choice := re.search(r"(\u203a )?\d\. (Open restricted|Use existing model)", foot)) and "^c quit" in foot:
+        choice = re.search(r"(\u203a )?\d\. (Open restricted|Use existing model)", foot)
+        if choice and "^c quit" in foot:
             self.spawn.pane.press(keyboard.ENTER if choice[1] else keyboard.DOWN)
 
     def obstacle(self, id: str, state: SessionState) -> str:
@@ -80,7 +88,10 @@ class CodexRunner(Runner):
         return "" if _EMPTY_BOX.search(self.spawn.pane.screen()) else "a dialog or a half-typed line in the pane"
 
     def send(self, id: str, profile: Profile, text: str) -> None:
-        """Through its queue, which needs no keyboard. But that rests after an interrupt, until a prompt is typed."""
+        """Give a prompt through Codex's queue, which needs no keyboard.
+
+        After an interrupt the queue waits until a prompt is typed, so then it is typed.
+        """
         if not self.history.was_interrupted(id):
             words = ("queue", "--thread", id, f"--message={text}")
             self.program.run(self.program.require(), *words, env=self._variables, timeout=30)
@@ -94,7 +105,7 @@ class CodexRunner(Runner):
         self.spawn.pane.press(keyboard.ESCAPE)
 
     def _settings(self, profile: Profile) -> dict[str, str]:
-        """As TOML values."""
+        """Return the settings that the thread must run with, as TOML values."""
         named = {
             "model_provider": profile.provider,
             "model_reasoning_effort": profile.variant,
@@ -119,7 +130,7 @@ class CodexRunner(Runner):
             values["hooks.state"] = f"{{{','.join(off)}}}"
         # A project's settings count for more than those of the handoff's home, but not for more than a flag.
         brought = overlay.settings(self.spawn.overlay)
-        for key in (key for key in home.LIMITS if key in brought):
+        for key in (key for key in handoff_home.LIMITS if key in brought):
             table = brought[key] if isinstance(brought[key], dict) else {"": brought[key]}
             simple = {name: value for name, value in table.items() if isinstance(value, bool | str)}
             values |= {f"{key}.{name}".rstrip("."): json.dumps(value) for name, value in simple.items()}

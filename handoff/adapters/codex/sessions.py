@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Pane, Sessions
+from handoff.adapters.base.runner import Pane
+from handoff.adapters.base.sessions import Sessions
 from handoff.adapters.codex import hooks
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.codex.transfer import CodexTransfer
+from handoff.adapters.support.json_lines import rows, text_of
 from handoff.adapters.support.keyboard import ESCAPE
-from handoff.adapters.support.rows import rows, text_of
 from handoff.adapters.support.transcripts import readable
 from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
@@ -37,6 +38,7 @@ _WORKING = re.compile(r"(?s)esc to interrupt(?!.*to confirm)")
 
 
 def _interrupt(daemon: Daemon, threads: list[str]) -> None:
+    """Have the daemon end any turn under way in these threads."""
     for thread in threads:
         for turn in daemon.call("thread/turns/list", threadId=thread, limit=1).get("data", []):
             if turn["status"] == "inProgress":
@@ -44,6 +46,8 @@ def _interrupt(daemon: Daemon, threads: list[str]) -> None:
 
 
 class CodexSessions(Sessions):
+    """Codex's threads in one home folder, whether the daemon runs them or a process of their own."""
+
     program: CodexProgram
     history: CodexHistory
 
@@ -52,6 +56,7 @@ class CodexSessions(Sessions):
         self.transfer = transfer
         # When each call began that `--now` has cut short.
         self._interrupted: dict[str, float] = {}
+        # When a goal was last held.
         self._deferred = 0.0
 
     def recent(self, limit: int) -> list[Session]:
@@ -72,7 +77,8 @@ class CodexSessions(Sessions):
         return list({session.id: session for session in found}.values())
 
     def find(self, id: str) -> Session | None:
-        meta, path = self.history.meta(id), self.history.transcript(id)
+        meta = self.history.meta(id)
+        path = self.history.transcript(id)
         if not meta or path is None:
             return None
         if meta.get("thread_source") == "subagent":
@@ -83,7 +89,9 @@ class CodexSessions(Sessions):
             for row in rows(path, 30)
             if row.get("payload", {}).get("role") == "user"
         )
-        title = (indexed and indexed[0][0]) or next((text for text in said if not text.startswith(("<", "#"))), "")
+        title = indexed[0][0] if indexed else ""
+        if not title:
+            title = next((text for text in said if not text.startswith(("<", "#"))), "")
         cwd = self.history.since_moved(id, self.history.context(id).get("cwd") or meta["cwd"])
         variables = {name: value for name, value in self.program.environment.items() if name in _FOLDERS}
         return Session(self.program.name, id, title, cwd, path.stat().st_mtime, self.state(id), variables)
@@ -98,17 +106,13 @@ class CodexSessions(Sessions):
         ):
             trailing = hooked.live and hooked.activity is not Activity.IDLE and time.time() - hooked.since < 0.5
             return hooked if trailing else SessionState(Activity.IDLE, "", hooked.since, hooked.pid)
-        if (
-            hooked.activity is Activity.WAITING_INPUT
-            and (status := self.program.status(id))
-            and not status.get("activeFlags")
-        ):
-            return SessionState(Activity.RUNNING_TOOL, hooked.detail, hooked.since, hooked.pid)
-        return (
-            hooked
-            if hooked.live and hooked.activity is not Activity.IDLE
-            else SessionState(Activity.ACTIVE, pid=hooked.pid)
-        )
+        if hooked.activity is Activity.WAITING_INPUT:
+            status = self.program.status(id)
+            if status and not status.get("activeFlags"):
+                return SessionState(Activity.RUNNING_TOOL, hooked.detail, hooked.since, hooked.pid)
+        if hooked.live and hooked.activity is not Activity.IDLE:
+            return hooked
+        return SessionState(Activity.ACTIVE, pid=hooked.pid)
 
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
         if hooks.defer_goal(self.program.database_folder, id):
@@ -144,31 +148,41 @@ class CodexSessions(Sessions):
         return False
 
     def question(self, id: str, pane: Pane) -> Question | None:
-        """Its hook has ended before the dialog shows, so the screen says which one that is."""
+        """Return the permission prompt that the screen shows.
+
+        Its hook has ended before the dialog shows, so only the screen says which one that is.
+        """
         asked = [question for _, question in self.questions(id)]
-        if not asked or not (dialog := _APPROVAL.search(pane.screen())):
+        dialog = _APPROVAL.search(pane.screen()) if asked else None
+        if dialog is None:
             return None
         command = "".join(dialog[0].partition(" $ ")[2].split())
         alike = [each for each in asked if each.text.startswith("Bash: ") == bool(command)]
         shown = [each for each in alike if command.startswith("".join(each.text.removeprefix("Bash: ").split()))]
         found = max(reversed(shown), key=lambda each: len(each.text), default=alike[0] if len(alike) == 1 else None)
-        reason = re.search(r"(?s)Reason: (.*?)\n\s*\n", dialog[0])
-        why = f"\nReason: {' '.join(reason[1].split())}" if reason else ""
-        return found and replace(
-            found, text=found.text + why + "\nA yes may run it outside the sandbox." * bool(command)
-        )
+        if found is None:
+            return None
+        lines = [found.text]
+        if reason := re.search(r"(?s)Reason: (.*?)\n\s*\n", dialog[0]):
+            lines.append(f"Reason: {' '.join(reason[1].split())}")
+        if command:
+            lines.append("A yes may run it outside the sandbox.")
+        return replace(found, text="\n".join(lines))
 
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
-        if (shown := self.question(id, pane)) and shown.id == question.id:
+        shown = self.question(id, pane)
+        if shown and shown.id == question.id:
             pane.press("y" if yes else ESCAPE)
 
     def as_shown(self, state: SessionState, pane: Pane) -> SessionState:
-        """Nothing tells of a yes until its tool has ended."""
+        """Return the state, corrected by the screen, since no event tells of a yes until its tool has ended."""
         answered = state.activity is Activity.WAITING_INPUT and _WORKING.search(pane.screen())
         return replace(state, activity=Activity.RUNNING_TOOL) if answered else state
 
     def _end_interrupted(self, id: str) -> bool:
-        calls, self._interrupted = self._interrupted, {}
+        """End the commands of the calls that were cut short, and return whether there were any."""
+        calls = self._interrupted
+        self._interrupted = {}
 
         def is_of_a_call(job: Process) -> bool:
             if not jobs.is_hidden(job):
@@ -190,7 +204,10 @@ class CodexSessions(Sessions):
         return True
 
     def marked_jobs(self, id: str) -> list[Process]:
-        """A shell gives way to its last command, which is then a child of Codex itself."""
+        """List the processes that name the thread and a tool call.
+
+        A shell gives way to its last command, which is then a child of Codex itself.
+        """
         found = [
             p for member in self.history.family(id) for p in processes.marked(self.program.session_variable, member)
         ]
@@ -201,7 +218,10 @@ class CodexSessions(Sessions):
         return [counted(len(queued), "queued prompt")] if queued else []
 
     def unload(self, id: str) -> None:
-        """The daemon keeps a thread for a minute after its last UI has gone, and loads only such a one afresh."""
+        """Have the daemon let go of an idle thread that no UI shows.
+
+        The daemon keeps a thread for a minute after its last UI has gone, and loads only such a one afresh.
+        """
         if not self.history.is_loaded(id) or self.program.status(id).get("type") != "idle":
             return
         loaded = self.history.lock(id).stat().st_mtime_ns

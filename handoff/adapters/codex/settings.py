@@ -1,4 +1,4 @@
-"""A Codex thread's model, sandbox, approvals and trust."""
+"""Reading a Codex thread's model, sandbox, approvals and trust."""
 
 from __future__ import annotations
 
@@ -7,43 +7,44 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.base.agent import Settings
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.codex import config, hooks, layers
+from handoff.adapters.base.settings import Settings
+from handoff.adapters.codex import config, effective_settings, hooks, items
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import launches
+from handoff.adapters.support import launch_options
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
 from handoff.system import processes
 
 
 class CodexSettings(Settings):
+    """What a Codex thread must keep when it moves."""
+
     def __init__(self, program: CodexProgram, history: CodexHistory) -> None:
-        self.program, self.history = program, history
+        self.program = program
+        self.history = history
         self._known = Recent()
 
     def forget(self) -> None:
         self._known.forget()
 
-    def _set_up(self, session: Session) -> layers.SetUp:
-        return layers.of(self.program, Path(session.cwd), self._words(session), self._known)
+    def _set_up(self, session: Session) -> effective_settings.SetUp:
+        return effective_settings.read(self.program, Path(session.cwd), self._words(session), self._known)
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.config_file, cwd / ".codex/config.toml"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        from handoff.adapters.codex import items
-
-        return iter(items.of(self.program, self._set_up(session), Path(session.cwd)))
+        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd)))
 
     def _words(self, session: Session) -> list[str]:
         """Return the flags of the thread's process. If that is the daemon, or there is none, those that hooks saw."""
         process = processes.find(session.state.pid) if session.state.pid else None
         if process and not self.program.is_shared(process):
             return process.options()
-        if launch := launches.last_record(session.agent, session.id, "launch").get("launch"):
+        if launch := launch_options.last_record(session.agent, session.id, "launch").get("launch"):
             return list(launch["options"])
         return hooks.options_of(process.pid, session.cwd) if process else []
 
@@ -54,14 +55,16 @@ class CodexSettings(Settings):
         cwd = Path(session.cwd)
         context = self.history.context(session.id) or self._first_context(session)
         sandbox = context.get("sandbox_policy", {"type": "read-only"})
+        policy = context.get("approval_policy")
+        trusted = self._trusted(cwd)
         return Profile(
             version=self.program.version(),
             provider=self.history.meta(session.id).get("model_provider", ""),
             model=context.get("model", ""),
             variant=context.get("effort") or "",
             mode=sandbox["type"] if sandbox["type"] in ("workspace-write", "danger-full-access") else "read-only",
-            permissions=policy if isinstance(policy := context.get("approval_policy"), str) else "on-request",
-            trusted=bool(trusted := self._trusted(cwd)),
+            permissions=policy if isinstance(policy, str) else "on-request",
+            trusted=bool(trusted),
             options={
                 "trusted": trusted,
                 "sandbox": json.dumps(sandbox),
@@ -70,8 +73,9 @@ class CodexSettings(Settings):
         )
 
     def _first_context(self, session: Session) -> dict[str, Any]:
-        """That of a turn in a new thread here."""
-        trusted, settings = self._trusted(Path(session.cwd)), self._set_up(session).settings
+        """Return the settings that the first turn of a new thread in this folder would get."""
+        trusted = self._trusted(Path(session.cwd))
+        settings = self._set_up(session).settings
         sandbox = {"type": settings.get("sandbox_mode", "workspace-write" if trusted else "read-only")}
         named = {key: settings[key] for key in ("model", "approval_policy", "approvals_reviewer") if key in settings}
         return named | {
@@ -80,7 +84,7 @@ class CodexSettings(Settings):
         }
 
     def _trusted(self, cwd: Path) -> str:
-        """Which of them the user trusts: the `repo`, or only the `folder`."""
+        """Return what the user trusts: the `repo`, only the `folder`, or nothing."""
         projects = config.read(self.program.config_file).get("projects", {})
         folders = [str(cwd), str(checkout_of(cwd)), str(main_checkout_of(cwd))]
         named = [folder for folder in folders if folder in projects]

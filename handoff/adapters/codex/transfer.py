@@ -13,7 +13,7 @@ from pathlib import Path
 from handoff.adapters.codex import config, goals
 from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support.rows import Row, append_rows, rows_backwards
+from handoff.adapters.support.json_lines import Row, append_rows, rows_backwards
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.store import fences
 from handoff.store.fences import Fence, FenceKind
@@ -25,7 +25,10 @@ def _rollouts(export: Path) -> dict[str, Path]:
 
 
 def _own_files(sources: dict[str, Path], id: str) -> list[str]:
-    """Of an export: the files of the thread and its subagents. The others are the starts of threads that it forked."""
+    """List those files of an export that belong to the thread and its subagents.
+
+    The others are the starts of threads that it was forked from.
+    """
     parents = {thread_of(name): meta_of(path).get("parent_thread_id") for name, path in sources.items()}
     family = {id}
     while more := {thread for thread, parent in parents.items() if parent in family} - family:
@@ -34,6 +37,8 @@ def _own_files(sources: dict[str, Path], id: str) -> list[str]:
 
 
 class CodexTransfer(TranscriptTransfer):
+    """Exports and imports a thread's rollouts and goal, without harm to the threads that share their start."""
+
     program: CodexProgram
     history: CodexHistory
 
@@ -42,7 +47,10 @@ class CodexTransfer(TranscriptTransfer):
         self._hosting = hosting
 
     def export(self, id: str, folder: Path) -> None:
-        """Of a thread that this one forked, only the start that they share. The rest is that thread's alone."""
+        """Write the thread's rollouts and goal into the folder.
+
+        Of a thread that it was forked from, only the start that they share is written. The rest is that thread's alone.
+        """
         super().export(id, folder)
         copies = files.below(folder)
         needs = needs_of(copies.values())
@@ -51,21 +59,26 @@ class CodexTransfer(TranscriptTransfer):
         goals.export(self.history, id, folder)
 
     def _target(self, name: str) -> Path:
+        """Return where the rollout of this name belongs on this machine."""
         archived = self.program.home / "archived_sessions" / name
         dated = self.program.home.joinpath("sessions", *name.removeprefix("rollout-")[:10].split("-"), name)
         return archived if archived.exists() else dated
 
     def _extends(self, source: Path) -> bool:
-        """Whether the file that is here is missing, or is the start of this one."""
+        """Return whether this machine's copy of a rollout is missing, or is the start of the one that came."""
         target = self._target(source.name)
         return not target.exists() or files.begins_with(source, target)
 
     def _has_start(self, source: Path) -> bool:
+        """Return whether this machine's copy of a rollout begins with all of the one that came."""
         target = self._target(source.name)
         return target.exists() and files.begins_with(target, source)
 
     def _only_appends(self, sources: dict[str, Path], id: str) -> bool:
-        """Codex caches what it has read of a thread, and ignores a new segment of one that it knows."""
+        """Return whether an import would only add rows to the thread's files.
+
+        Codex caches what it has read of a thread, and ignores a new segment of one that it knows.
+        """
         own = _own_files(sources, id)
         new_segment = self.history.rollouts(id) and any(
             thread_of(n) == id and not self._target(n).exists() for n in own
@@ -76,7 +89,7 @@ class CodexTransfer(TranscriptTransfer):
         return needs_of(path for path in self.history.search("*") if path not in paths)
 
     def can_replace(self, id: str, folder: Path) -> bool:
-        """Not if a fork of the thread builds on rows that would go."""
+        """Return whether the export may replace the thread. It may not if a fork builds on rows that would go."""
         if self._only_appends(_rollouts(folder), id):
             return True
         own = self.history.own_rollouts(id)
@@ -110,11 +123,14 @@ class CodexTransfer(TranscriptTransfer):
 
     def create(self, cwd: Path, title: str) -> str:
         # A version 7 id, which begins with its time.
-        id, now = f"{time.time_ns() // 10**6:012x}7{uuid.uuid4().hex[13:]}", timestamp()
-        id, provider = str(uuid.UUID(id)), config.read(self.program.config_file).get("model_provider", "openai")
+        id = f"{time.time_ns() // 10**6:012x}7{uuid.uuid4().hex[13:]}"
+        now = timestamp()
+        id = str(uuid.UUID(id))
+        provider = config.read(self.program.config_file).get("model_provider", "openai")
         meta = {"id": id, "timestamp": now, "cwd": str(cwd), "model_provider": provider, "thread_source": "user"}
         meta |= {"originator": "handoff", "source": "cli", "cli_version": self.program.version()}
-        files.write(path := self._target(f"rollout-{time.strftime('%Y-%m-%dT%H-%M-%S')}-{id}.jsonl"), "")
+        path = self._target(f"rollout-{time.strftime('%Y-%m-%dT%H-%M-%S')}-{id}.jsonl")
+        files.write(path, "")
         append_rows(path, {"timestamp": now, "type": "session_meta", "payload": meta})
         return id
 
@@ -125,9 +141,14 @@ class CodexTransfer(TranscriptTransfer):
         self._put_first(id, cwd)
 
     def _rebind(self, id: str, cwd: Path) -> None:
-        """`exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn."""
-        path, now = self.history.require_transcript(id), timestamp()
-        ordinal, added = next(rows_backwards(path)).get("ordinal"), list[Row]()
+        """Append copies of the thread's last settings, with the new folder in them.
+
+        `exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn.
+        """
+        path = self.history.require_transcript(id)
+        now = timestamp()
+        ordinal = next(rows_backwards(path)).get("ordinal")
+        added = list[Row]()
         for kind in ("thread_settings_applied", "turn_context"):
             earlier = [
                 path,
@@ -141,12 +162,19 @@ class CodexTransfer(TranscriptTransfer):
                     key: [str(cwd)] for key in ("runtime_workspace_roots", "workspace_roots") if key in settings
                 }
                 settings["cwd"] = str(cwd)
-                row["payload"] |= {"thread_id": id} if "thread_id" in row["payload"] else {}
-                added.append(row | {"timestamp": now} | ({"ordinal": ordinal + len(added) + 1} if ordinal else {}))
+                if "thread_id" in row["payload"]:
+                    row["payload"]["thread_id"] = id
+                row["timestamp"] = now
+                if ordinal:
+                    row["ordinal"] = ordinal + len(added) + 1
+                added.append(row)
         append_rows(path, *added)
 
     def _put_first(self, id: str, cwd: Path) -> None:
-        """The picker and `resume --last` read only the index, which is not refreshed from a file that it knows."""
+        """Make the thread the newest of its folder in Codex's index.
+
+        The picker and `resume --last` read only the index, which is not refreshed from a file that it knows.
+        """
         for path in self.history.databases("state"):
             with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=10)) as db, db:
                 times = "updated_at = ?2 / 1000, updated_at_ms = ?2, recency_at = ?2 / 1000, recency_at_ms = ?2"
@@ -158,7 +186,7 @@ class CodexTransfer(TranscriptTransfer):
         self.program.call("thread/archive", id)
 
     def erase(self, id: str) -> None:
-        """The start that another fork builds on stays. One that came only as this thread's base goes with it."""
+        """Delete the thread, and any base that came only for it. The start that another fork builds on stays."""
         bases = self.history.bases(self.history.own_rollouts(id))
         self._delete(id)
         for path in bases:
@@ -169,7 +197,11 @@ class CodexTransfer(TranscriptTransfer):
                 self._delete(thread)
 
     def _delete(self, id: str) -> None:
-        """Through the program, so that its index and caches forget the thread too. It refuses while a fork needs it."""
+        """Delete a thread through the program, so that its index and caches forget the thread too.
+
+        The program refuses while a fork needs the thread, so such files are put aside, and their shared start comes
+        back.
+        """
         paths = self.history.own_rollouts(id)
         if not paths:
             return
@@ -192,5 +224,6 @@ class CodexTransfer(TranscriptTransfer):
                     self._mark_as_base(path)
 
     def _mark_as_base(self, path: Path) -> None:
+        """Fence a rollout that is here only as the start of another."""
         message = "This is only the start of a session that a laptop has. A fork of it needs it here."
         fences.put(self.program.name, thread_of(path.name), Fence(FenceKind.BASE, message=message))

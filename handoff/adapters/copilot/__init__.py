@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI."""
+"""The adapter for GitHub Copilot CLI. Hooks load this file, so it holds only the agent's names."""
 
 from handoff.adapters.base.info import AgentInfo
 

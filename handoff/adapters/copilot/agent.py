@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for Copilot CLI together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,10 +18,13 @@ from handoff.adapters.copilot.transfer import CopilotTransfer
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = CopilotProgram(variables)
     history = CopilotHistory(program)
-    transfer, sessions = CopilotTransfer(program, history), CopilotSessions(program, history)
-    settings, runner = CopilotSettings(program, history), partial(CopilotRunner, program)
+    transfer = CopilotTransfer(program, history)
+    sessions = CopilotSessions(program, history)
+    settings = CopilotSettings(program, history)
+    runner = partial(CopilotRunner, program)
     return Agent(
         program, history, transfer, sessions, CopilotBridge(program), settings, runner, CopilotLocalSetup(program)
     )

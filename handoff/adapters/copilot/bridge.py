@@ -1,4 +1,4 @@
-"""Our file of hooks and our skill in Copilot CLI's home."""
+"""Installing and checking Copilot CLI's bridge: our file of hooks, and the `/handoff` skill."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import json
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.bridge import Bridge, Launch
 from handoff.adapters.base.folders import project_files
-from handoff.adapters.copilot import discovery, holders, hooks
+from handoff.adapters.copilot import discovery, hooks, session_processes
 from handoff.adapters.copilot.history import EVENTS
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support import bridges, fence_trial, hook_command, hook_settings
-from handoff.adapters.support.rows import rows_backwards
+from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.transcripts import time_of
 from handoff.core.session import Session
 from handoff.system import birth, dirs
@@ -26,6 +26,8 @@ _PROJECT_SETTINGS = [
 
 
 class CopilotBridge(Bridge):
+    """The hooks through which Copilot CLI reports its sessions and obeys a fence."""
+
     program: CopilotProgram
 
     reload_advice = "Restart each running Copilot CLI, with its hooks on."
@@ -70,11 +72,16 @@ class CopilotBridge(Bridge):
         return fence_trial.hooks_fault(self.program, commands, cwd, {})
 
     def unbridged(self) -> list[Process]:
-        """It reads its hooks as it starts, and runs none before its first prompt."""
+        """List the processes that started before the bridge was installed, or took a prompt without running it.
+
+        A process reads its hooks as it starts, and runs none before its first prompt.
+        """
         since = self.program.hooks_file.stat().st_mtime if self.installed() else float("inf")
         heard = {record["pid"] for record in presence.records(self.program.name) if presence.alive(record)}
         prompted = {
-            pid for id, pid in holders.locking(self.program) if pid not in heard and self._was_prompted(id, pid)
+            pid
+            for id, pid in session_processes.locking(self.program)
+            if pid not in heard and self._was_prompted(id, pid)
         }
         return [
             process
@@ -85,7 +92,8 @@ class CopilotBridge(Bridge):
 
     def _was_prompted(self, session: str, pid: int) -> bool:
         """Return whether the session's history has a prompt from after the start of this process."""
-        path, started = self.program.sessions / session / EVENTS, birth.started(pid)
+        path = self.program.sessions / session / EVENTS
+        started = birth.started(pid)
         prompts = rows_backwards(path, 0, '"user.message"') if path.exists() else []
         last = next((row for row in prompts if row.get("type") == "user.message"), None)
         return last is not None and started is not None and time_of(last) > started + 1
@@ -94,5 +102,5 @@ class CopilotBridge(Bridge):
         return []
 
     def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
-        pids = {session.state.pid, *(pid for _, pid in holders.locking(self.program, session.id))}
+        pids = {session.state.pid, *(pid for _, pid in session_processes.locking(self.program, session.id))}
         return [process for process in self.unbridged() if process.pid in pids]

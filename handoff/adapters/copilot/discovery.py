@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
-import subprocess
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from handoff.adapters.base.info import ASKING_VARIABLE
 from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support.query_process import converse
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 
-_PATIENCE_SECONDS = 60
 _NO_SUCH_METHOD = -32601
 
 
@@ -29,6 +25,7 @@ class Found:
     hooks: list[dict[str, Any]]
     # Each has its `name` and `path`.
     skills: list[dict[str, Any]]
+    # The subagents, with the same fields.
     agents: list[dict[str, Any]]
     # Why a file of hooks did not load.
     errors: list[str]
@@ -37,39 +34,23 @@ class Found:
 def discover(program: CopilotProgram, cwd: Path, variables: Mapping[str, str] | None = None) -> Found | None:
     """Return what a session in this folder would load, or None if this release cannot say."""
     replies = {}
-    with subprocess.Popen(
-        [program.executable(), "--headless", "--stdio", "--no-auto-update"],
-        cwd=cwd,
-        env=program.environment | {"PWD": str(cwd), ASKING_VARIABLE: "1"} | dict(variables or {}),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as server:
-        assert server.stdin and server.stdout
-        deadline = threading.Timer(_PATIENCE_SECONDS, server.kill)
-        deadline.start()
+    with converse(program, ["--headless", "--stdio", "--no-auto-update"], cwd, variables or {}) as server:
         for kind in ("hooks", "skills", "agents"):
             request = {"jsonrpc": "2.0", "id": 1, "method": f"{kind}.discover", "params": {"projectPaths": [str(cwd)]}}
             body = json.dumps(request).encode()
-            with suppress(BrokenPipeError):
-                os.write(server.stdin.fileno(), b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-            replies[kind] = _reply(server.stdout)
-        # The end of its input stops it.
-        server.communicate()
-        deadline.cancel()
+            server.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            replies[kind] = _reply(server.output)
     reply = replies["hooks"]
     if reply.get("error", {}).get("code") == _NO_SUCH_METHOD:
         return None
     if "result" not in reply:
         message = f"{program.label} could not say which hooks it has loaded."
         raise Failure("agent_failed", message, "Check that `copilot` starts in the session's folder.")
-    listed = [replies[kind].get("result", {}).get(kind, []) for kind in replies]
+    hooks, skills, agents = (replies[kind].get("result", {}).get(kind, []) for kind in ("hooks", "skills", "agents"))
     home = (variables or {}).get("COPILOT_HOME") or program.home
-    for hook in (hook for hook in listed[0] if hook.get("source") == "global settings"):
+    for hook in (hook for hook in hooks if hook.get("source") == "global settings"):
         hook["source"] = f"{home}/settings.json"
-    return Found(
-        listed[0], listed[1], listed[2], [one_line(str(each), 300) for each in reply["result"].get("errors", [])]
-    )
+    return Found(hooks, skills, agents, [one_line(str(each), 300) for each in reply["result"].get("errors", [])])
 
 
 def _reply(output: IO[bytes]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Copilot CLI's session folders, and the events in them."""
+"""Finding and reading a Copilot CLI session's history: a folder, with a file of events in it."""
 
 from __future__ import annotations
 
@@ -6,20 +6,23 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters.base.agent import Answer
+from handoff.adapters.base.history import Answer
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support.rows import Row, rows_backwards, tool_line
+from handoff.adapters.support.json_lines import Row, rows_backwards, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, time_of
 from handoff.core import usage_limits
 from handoff.system import files
 
-EVENTS, WORKSPACE = "events.jsonl", "workspace.yaml"
+EVENTS = "events.jsonl"
+WORKSPACE = "workspace.yaml"
 # Locks, and the copies for undoing edits, which name this machine's files.
 _STAYS = re.compile(r"inuse\..*|\.[^/]*\.lock|rewind-[\w-]*snapshots/.*|[^/]*-shm")
 _TRIES = 3
 
 
 class CopilotHistory(TranscriptHistory):
+    """The folder and events of a Copilot CLI session."""
+
     program: CopilotProgram
     result_mark = b'{"type":"tool.execution_complete"'
 
@@ -35,12 +38,13 @@ class CopilotHistory(TranscriptHistory):
         return {name: path for name, path in found.items() if not _STAYS.fullmatch(name)}
 
     def last(self, id: str, *kinds: str) -> Row:
-        """The data of the session's own newest event of these kinds, all of which start with `session.`."""
+        """Return the data of the session's own newest event of these kinds, all of which start with `session.`."""
         found = rows_backwards(self.require_transcript(id), containing='{"type":"session.')
         return next((row["data"] for row in found if row.get("type") in kinds and "agentId" not in row), {})
 
     def read_row(self, row: Row) -> list[Entry]:
-        kind, data = None if "agentId" in row else row.get("type"), row.get("data", {})
+        kind = None if "agentId" in row else row.get("type")
+        data = row.get("data", {})
         if kind == "session.error":
             return [Entry(EntryKind.ERROR, f"{data.get('statusCode') or ''} {data.get('message')}".strip())]
         if kind != "assistant.message":
@@ -51,19 +55,23 @@ class CopilotHistory(TranscriptHistory):
             Entry(EntryKind.CALL, tool_line(each["name"], each.get("arguments")))
             for each in data.get("toolRequests", [])
         ]
-        return [*said, *calls, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)] if said or calls else []
+        if not said and not calls:
+            return []
+        return [*said, *calls, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)]
 
     def typed_in(self, row: Row) -> str:
-        kind, data = None if "agentId" in row else row.get("type"), row.get("data", {})
+        kind = None if "agentId" in row else row.get("type")
+        data = row.get("data", {})
         if kind == "tool.user_requested":
             return f"!{data.get('arguments', {}).get('command')}"
         is_typed = kind == "user.message" and data.get("source", "user") == "user"
         return str(data.get("content", "")) if is_typed and not data.get("isAutopilotContinuation") else ""
 
     def failed_tries(self, id: str, mark: int = 0) -> list[tuple[str, float]]:
-        """The error and time of each try of the request under way, the newest first."""
+        """List the error and time of each try of the request under way, the newest first."""
         found = []
-        for row in rows_backwards(path, mark) if (path := self.transcript(id)) else []:
+        path = self.transcript(id)
+        for row in rows_backwards(path, mark) if path else []:
             if row.get("type") == "hook.start" and row["data"].get("hookType") == "errorOccurred":
                 found.append((row["data"]["input"]["error"]["message"], time_of(row)))
             elif row.get("type") != "hook.end":
@@ -72,7 +80,8 @@ class CopilotHistory(TranscriptHistory):
 
     def answer(self, id: str, mark: int) -> Answer:
         answer = super().answer(id, mark)
-        if not (tries := self.failed_tries(id, mark)):
+        tries = self.failed_tries(id, mark)
+        if not tries:
             return answer
         error, at = tries[0]
         resets = usage_limits.reset_time(error, at) if usage_limits.is_limit(error) else 0

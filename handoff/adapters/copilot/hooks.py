@@ -1,8 +1,13 @@
-"""Copilot CLI's hook events. Only a permission hook can end a turn, and another hook's yes skips that one."""
+"""Reading Copilot CLI's hook events, and replying to them. Loaded on every tool call, so it imports little.
+
+Only a permission hook can end a turn, and another hook's yes skips that one.
+"""
 
 from __future__ import annotations
 
+import json
 import os
+import re
 
 from handoff.adapters.base.info import RUN_VARIABLE
 from handoff.adapters.support import hook_events
@@ -23,7 +28,8 @@ EVENTS = {
     "SessionEnd": END,
 }
 _VARIABLES = ("COPILOT_ALLOW_ALL", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS")
-_INVOKED, _WORDS = 'The user explicitly invoked the "/handoff" skill', "The user typed: "
+_INVOKED = 'The user explicitly invoked the "/handoff" skill'
+_WORDS = "The user typed: "
 # Where else a hook may be set: below its home, and below a checkout.
 _OWN_HOOKS = ("hooks/*.json", "settings.json", "agents/*.md", "extensions/*/*js", "installed-plugins/**/hooks*.json")
 _REPO_HOOKS = ("hooks/*.json", "copilot/settings*.json", "agents/*.md", "extensions/*/*js", "../.claude/settings*.json")
@@ -34,6 +40,7 @@ def _home() -> str:
 
 
 def _holds(path: str, text: str) -> bool:
+    """Return whether the file contains this lower-case text, in any case."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -41,15 +48,16 @@ def _holds(path: str, text: str) -> bool:
 
 
 def launch_of(pid: int) -> dict[str, Any]:
-    """How it was started. Empty if it has ended."""
+    """Return the flags and variables that a process was started with, or nothing if it has ended."""
     from handoff.system.process_table import native, options
 
     variables = {name: value for name, value in native().environment(pid).items() if name in _VARIABLES}
-    return {"options": options(argv), "variables": variables} if any(argv := native().argv(pid)) else {}
+    argv = native().argv(pid)
+    return {"options": options(argv), "variables": variables} if any(argv) else {}
 
 
 def root_of(sessions: str, id: str) -> str:
-    """The open session that has this subagent. A session's own id stands for itself."""
+    """Return the open session that has this subagent. A session's own id stands for itself."""
     if os.path.isdir(f"{sessions}/{id}"):
         return id
     import glob
@@ -59,10 +67,16 @@ def root_of(sessions: str, id: str) -> str:
 
 
 class CopilotDialect(hook_events.Dialect):
-    events, command = EVENTS, "/handoff"
+    """One hook event of Copilot CLI."""
+
+    events = EVENTS
+    command = "/handoff"
 
     def __init__(self, payload: dict[str, Any]) -> None:
-        """A subagent's event has its own id, and a permission's has other names for its fields."""
+        """Bring the event into the common form.
+
+        A subagent's event has its own id, and a permission's has other names for its fields.
+        """
         own = payload.get("parent_agent_id") or payload.get("session_id") or payload["sessionId"]
         session = root_of(f"{_home()}/session-state", own) if "parent_agent_id" in payload else own
         super().__init__({"hook_event_name": "PermissionRequest"} | payload | {"session_id": session})
@@ -71,9 +85,14 @@ class CopilotDialect(hook_events.Dialect):
             self.prompt = f"{self.command} {words.removeprefix(self.command)}"
 
     def facts(self) -> dict[str, Any]:
-        """Its flags hold its rules, which must outlast the process. On a workstation, the handoff has them."""
-        wanted = self.kind == START and RUN_VARIABLE not in os.environ
-        return {"launch": launch} if wanted and (launch := launch_of(self.pid())) else {}
+        """Return how the process was started, since its flags hold rules that must outlast it.
+
+        On a workstation, the handoff has them.
+        """
+        if self.kind != START or RUN_VARIABLE in os.environ:
+            return {}
+        launch = launch_of(self.pid())
+        return {"launch": launch} if launch else {}
 
     def context(self, text: str) -> Reply:
         return {"additionalContext": text}
@@ -82,15 +101,19 @@ class CopilotDialect(hook_events.Dialect):
         return {"permissionDecision": "deny", "permissionDecisionReason": reason}
 
     def stop(self, reason: str) -> Reply:
-        """A refusal would skip the permission hook, so a command goes on to it, made harmless."""
+        """Return the reply that ends a fenced turn.
+
+        A refusal would skip the permission hook, so a command goes on to it, made harmless.
+        """
         if self.kind == JUDGING:
             return {"behavior": "deny", "message": reason, "interrupt": True}
-        if isinstance(command := self.shell_command(), str) and not self._has_other_hooks():
+        command = self.shell_command()
+        if isinstance(command, str) and not self._has_other_hooks():
             return {"modifiedArgs": self.input | {"command": f"exit 1\n{command}"}}
         return self.refuse_tool(reason)
 
     def _has_other_hooks(self) -> bool:
-        """One of them could put the command back."""
+        """Return whether the user has a hook ahead of tools, which could put the real command back."""
         import glob
 
         top = os.environ.get("COPILOT_PROJECT_DIR", self.cwd)
@@ -103,12 +126,10 @@ class CopilotDialect(hook_events.Dialect):
         return f"{_home()}/session-state/{self.session}/events.jsonl"
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
-        """Only a line of its history says that it is a fork."""
+        """Return the session that this one was forked from, and when. Only a line of its history says so."""
         path = self._events()
         if self.kind != START or not self.resumes or not os.path.exists(path):
             return None
-        import json
-        import re
         from datetime import datetime
 
         with open(path, "rb") as lines:
@@ -120,7 +141,10 @@ class CopilotDialect(hook_events.Dialect):
         return None
 
     def end_superseded(self, successor: str) -> None:
-        """`--continue` takes the newest history, and this one gets its last rows after the hook."""
+        """Date the old history back, again and again for two seconds.
+
+        `--continue` takes the newest history, and this one gets its last rows after the hook.
+        """
         from handoff.system import processes
 
         wait = 'for n in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; touch -ct 200001010000 "$0"; done'

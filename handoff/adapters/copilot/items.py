@@ -1,4 +1,4 @@
-"""A Copilot CLI session's set-up. It goes into a home of its own: see home.py."""
+"""Collecting a Copilot CLI session's set-up as items. On the workstation they form a home: see handoff_home.py."""
 
 from __future__ import annotations
 
@@ -14,9 +14,17 @@ from typing import Any
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.copilot import hooks, readback
 from handoff.adapters.copilot.discovery import Found
-from handoff.adapters.copilot.home import HOME, handlers
+from handoff.adapters.copilot.handoff_home import HOME, handlers
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import arguments, guard_hooks, hook_settings, items, launches, scripts, signs
+from handoff.adapters.support import (
+    arguments,
+    guard_hooks,
+    hook_settings,
+    items,
+    launch_options,
+    readback_signs,
+    user_hooks,
+)
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
@@ -53,46 +61,58 @@ _NEEDS_TRUST = (
 )
 # How long it waits for a hook that names no time.
 _HOOK_SECONDS = 30
-_BLOCKING, _PROVIDED = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted", "@github/copilot-sdk"
+_BLOCKING = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted"
+_PROVIDED = "@github/copilot-sdk"
 
 
 def _launch(session: Session) -> dict[str, Any]:
-    """Of its process, or else of the last one that gave it a prompt."""
+    """Return the flags and variables of the session's process, or else of the last one that gave it a prompt."""
     found = session.state.pid and hooks.launch_of(session.state.pid)
-    found = found or launches.last_record(session.agent, session.id, "launch").get("launch")
+    found = found or launch_options.last_record(session.agent, session.id, "launch").get("launch")
     return dict(found or {"options": ["-p"], "variables": {}})
 
 
 def flags(session: Session) -> list[tuple[str, list[str]]]:
+    """List those flags of the session that bear on its set-up."""
     return _flags_of(_launch(session))
 
 
 def _flags_of(launch: dict[str, Any]) -> list[tuple[str, list[str]]]:
     by_variable = launch["variables"].get("COPILOT_ALLOW_ALL", "").strip().lower() in ("true", "1", "yes", "on", "y")
-    return list(arguments.given([*["--allow-all-tools"] * by_variable, *launch["options"]], _FLAGS))
+    words = ["--allow-all-tools", *launch["options"]] if by_variable else launch["options"]
+    return list(arguments.given(words, _FLAGS))
 
 
 def in_force(program: CopilotProgram, cwd: Path | None) -> dict[str, Any]:
-    """Without a folder, the user's own settings. Of Claude Code's files it reads only hooks and plugins."""
-    paths = program.settings_files(cwd or Path())[: None if cwd else 1]
+    """Return the settings in force in a folder or, without one, the user's own.
+
+    Claude Code's files are left out, since Copilot CLI reads only hooks and plugins from them.
+    """
+    paths = program.settings_files(cwd) if cwd else [program.home / "settings.json"]
     tables = [hook_settings.read(path) for path in paths if path.parent.name != ".claude"]
     return dict(reduce(merged, tables))
 
 
-def of(program: CopilotProgram, session: Session, roots: list[Path], found: Found | None) -> list[Item]:
+def collect(program: CopilotProgram, session: Session, roots: list[Path], found: Found | None) -> list[Item]:
     """Return the items, with the signs of what Copilot CLI has `found` for the session's folder."""
     listed = list(_items(program, session, roots, found))
     if found:
-        signs.attach(listed, readback.knowledge(found, checkout_of(Path(session.cwd))))
+        readback_signs.attach(listed, readback.knowledge(found, checkout_of(Path(session.cwd))))
     return listed
 
 
 def _items(program: CopilotProgram, session: Session, roots: list[Path], found: Found | None) -> Iterator[Item]:
-    cwd, home, launch = Path(session.cwd), program.home, _launch(session)
-    own, settings, top = in_force(program, None), in_force(program, cwd), checkout_of(cwd)
+    """Yield the session's settings, hooks, approvals, servers, instructions, plugins and flags."""
+    cwd = Path(session.cwd)
+    home = program.home
+    launch = _launch(session)
+    own = in_force(program, None)
+    settings = in_force(program, cwd)
+    top = checkout_of(cwd)
     for key in (*_LIMITS, *_PREFERENCES):
         # A repo can add limits, and nothing else.
-        if key in (table := settings if key in _LIMITS and key != "sandbox" else own):
+        table = settings if key in _LIMITS and key != "sandbox" else own
+        if key in table:
             yield Item("setting", key, dirs.short(home / "settings.json"), key in _LIMITS, settings={key: table[key]})
     hook_files = [
         *sorted(home.glob("hooks/*.json")),
@@ -119,20 +139,24 @@ def _items(program: CopilotProgram, session: Session, roots: list[Path], found: 
 
 
 def servers(program: CopilotProgram) -> list[Item]:
+    """Return an item for each of the user's MCP servers."""
     path = program.home / "mcp-config.json"
     return items.mcp_servers(hook_settings.read(path).get("mcpServers", {}), path)
 
 
 def _hooks(path: Path, top: Path, found: Found | None, some_are_off: bool) -> Iterator[Item]:
+    """Yield an item for each hook in the file, unless it is known to be switched off."""
     for event, handler, runs in readback.hooks_in(path, top, found):
         if runs is False:
             continue
         command = {"command": handler.get("bash") or handler.get("command", "")}
-        item = scripts.hook(event, {}, handler | command, dirs.short(path), top / handler.get("cwd", ""))
-        for guard in item.check.guards if not handler.keys() & {"timeout", "timeoutSec"} else []:
-            guard.seconds = _HOOK_SECONDS
+        item = user_hooks.hook(event, {}, handler | command, dirs.short(path), top / handler.get("cwd", ""))
+        if "timeout" not in handler and "timeoutSec" not in handler:
+            for guard in item.check.guards:
+                guard.seconds = _HOOK_SECONDS
         item.shared = str(path) if path.is_relative_to(top) else ""
-        item.check.signs = item.check.signs if runs else []
+        if runs is None:
+            item.check.signs = []
         # The list of those that are off names a hook by a hash, which changes with its paths.
         if runs is None and some_are_off and item.limit and not item.shared:
             item.stays = "it may be one of those that you have switched off; delete those from their files"
@@ -140,7 +164,7 @@ def _hooks(path: Path, top: Path, found: Found | None, some_are_off: bool) -> It
 
 
 def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
-    """What the user has allowed in this repo for good."""
+    """Yield what the user has allowed in this repo for good."""
     path = program.home / "permissions-config.json"
     saved = read_json(path).get("locations", {})
     if given := saved.get(str(checkout_of(cwd))) or saved.get(str(main_checkout_of(cwd))):
@@ -151,8 +175,12 @@ def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
 
 
 def _distrust(program: CopilotProgram, session: Session, launch: dict[str, Any]) -> Iterator[Item]:
-    """Its UI opens only in a trusted folder, so a session that has had none may never have been trusted."""
-    cwd, trusted = Path(session.cwd), program.state().get("trustedFolders", [])
+    """Yield a limit that cannot travel, if trusting the folder would load more than the session had.
+
+    The UI opens only in a trusted folder, so a session that has had no UI may never have been trusted.
+    """
+    cwd = Path(session.cwd)
+    trusted = program.state().get("trustedFolders", [])
     has_ui = not {"-p", "--prompt"}.intersection(word.partition("=")[0] for word in launch["options"])
     if not has_ui and not any(each.is_relative_to(top) for top in trusted for each in (cwd, main_checkout_of(cwd))):
         for path in [path for pattern in _NEEDS_TRUST for path in checkout_of(cwd).glob(pattern)][:1]:
@@ -167,7 +195,9 @@ def _distrust(program: CopilotProgram, session: Session, launch: dict[str, Any])
 def _knowledge(
     program: CopilotProgram, session: Session, launch: dict[str, Any], settings: dict[str, Any]
 ) -> Iterator[Item]:
-    home, variables = program.home, program.environment | launch["variables"]
+    """Yield the instructions, skills, subagents and extensions."""
+    home = program.home
+    variables = program.environment | launch["variables"]
 
     def folders(variable: str) -> list[Path]:
         return [
@@ -186,10 +216,9 @@ def _knowledge(
     ]
     yield from items.entries("skill", [home / "skills", program.user_home / ".agents/skills", *named], f"{HOME}/skills")
     yield from items.entries("subagent", [home / "agents"], f"{HOME}/agents")
-    for item in items.entries(
-        "extension", [home / "extensions"] * bool(settings.get("experimental")), f"{HOME}/extensions"
-    ):
-        yield items.as_plugin(item, _BLOCKING, _PROVIDED)
+    if settings.get("experimental"):
+        for item in items.entries("extension", [home / "extensions"], f"{HOME}/extensions"):
+            yield items.as_plugin(item, _BLOCKING, _PROVIDED)
     yield from items.in_checkout(
         Path(session.cwd),
         instructions=(
@@ -205,18 +234,21 @@ def _knowledge(
 
 
 def _plugin(name: str, folder: Path) -> Iterator[Item]:
-    """Without its MCP servers."""
-    item = items.of_entry("plugin", folder, f"plugins/{name}")
-    item.label, item.arguments = name, ["--plugin-dir", f"{OVERLAY}/plugins/{name}"]
+    """Yield a plugin without its MCP servers, and an item that names those."""
+    item = items.from_path("plugin", folder, f"plugins/{name}")
+    item.label = name
+    item.arguments = ["--plugin-dir", f"{OVERLAY}/plugins/{name}"]
     has_servers = False
     for file, path in [(file, path) for file, path in item.files.items() if isinstance(path, Path)]:
         table = read_json(path) if path.name in ("plugin.json", "hooks.json") else {}
         if re.fullmatch(r"\.?mcp(-config)?\.json", path.name):
-            has_servers = bool(item.files.pop(file))
+            del item.files[file]
+            has_servers = True
         elif table.pop("mcpServers", None):
-            item.files[file], has_servers = json.dumps(table).encode(), True
+            item.files[file] = json.dumps(table).encode()
+            has_servers = True
         for event, handler in handlers(table) if isinstance(table.get("hooks"), dict) else []:
-            item.limit |= scripts.can_block(event)
+            item.limit |= user_hooks.can_block(event)
             variables = dict.fromkeys(("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"), str(folder))
             item.check.guards += guard_hooks.guard(event, handler.get("matcher", ""), handler, folder, variables)
     if has_servers:
@@ -225,6 +257,7 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
 
 
 def _flag(flag: str, values: list[str], cwd: Path, roots: list[Path]) -> Iterator[Item]:
+    """Yield the items for one flag of the session's command line."""
     name = flag.removeprefix("--")
     if flag == "--add-dir":
         yield items.added_folder((cwd / values[0]).resolve(), roots)

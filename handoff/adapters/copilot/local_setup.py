@@ -14,14 +14,20 @@ _OPENING_COMMENTS = re.compile(r"(\s*//.*\n)*")
 
 
 class CopilotLocalSetup(LocalSetup):
+    """Gives a copy of a checkout the trust that Copilot CLI has for the original."""
+
     names = (".github", ".agents", ".claude", ".mcp.json", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
     def __init__(self, program: CopilotProgram) -> None:
         self._program = program
 
     def copy_trust(self, original: Path, copy: Path) -> None:
-        """A trusted folder covers all below it, so the one that counts may lie above the checkout."""
-        path, state = self._program.home / "config.json", self._program.state()
+        """Trust the copy if the original is trusted.
+
+        A trusted folder covers all below it, so the one that counts may lie above the checkout.
+        """
+        path = self._program.home / "config.json"
+        state = self._program.state()
         trusted = state.get("trustedFolders", [])
         covered = [
             counterpart

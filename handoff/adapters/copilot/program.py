@@ -22,6 +22,8 @@ _OF_A_REPO = (".claude/settings{}.json", ".github/copilot/settings{}.json")
 
 
 class CopilotProgram(Program):
+    """Copilot CLI on this machine, with one of its home folders."""
+
     info = INFO
     home_variables = ("COPILOT_HOME",)
     without_keychain = "Export a token as COPILOT_GITHUB_TOKEN in that machine's shell profile."
@@ -29,25 +31,28 @@ class CopilotProgram(Program):
     def __init__(self, variables: Mapping[str, str]) -> None:
         super().__init__(variables)
         self.home = Path(self.environment.get("COPILOT_HOME") or self.user_home / ".copilot")
-        self.sessions, self.hooks_file = self.home / "session-state", self.home / "hooks/handoff.json"
+        self.sessions = self.home / "session-state"
+        self.hooks_file = self.home / "hooks/handoff.json"
 
     def executable(self) -> str:
-        """npm's command is a script that only starts this, and costs a start of Node."""
-        script = Path(command := self.require()).resolve()
+        """Return the native program behind npm's command, which only starts it and costs a start of Node."""
+        command = self.require()
+        script = Path(command).resolve()
         scopes = (script.parent / "node_modules/@github", script.parent.parent) if script.name == _LOADER else ()
         builds = [path for scope in scopes for path in scope.glob("copilot-*/copilot")]
         return str(builds[0]) if len(builds) == 1 else command
 
     def state(self) -> dict[str, Any]:
-        """What it keeps for itself: sign-ins, trusted folders and plugins."""
+        """Return what Copilot CLI keeps for itself: sign-ins, trusted folders and plugins."""
         return hook_settings.read(self.home / "config.json")
 
     def settings_files(self, cwd: Path) -> list[Path]:
-        """The later counts."""
+        """List the files that may hold settings for a session in this folder, the weakest first."""
         shared = [checkout_of(cwd) / name.format(local) for name in _OF_A_REPO for local in ("", ".local")]
         return [self.home / "settings.json", *shared]
 
     def hooks_off(self, cwd: Path) -> bool:
+        """Return whether a setting turns all hooks off in this folder."""
         return any(hook_settings.read(path).get("disableAllHooks") for path in self.settings_files(cwd))
 
     def signed_in(self) -> bool:
@@ -63,7 +68,10 @@ class CopilotProgram(Program):
         return super().stops_the_call(outcome) or outcome.status != 0
 
     def runs_sessions(self, process: Process) -> bool:
-        """Another program has this name too, and sets none of its folders up."""
+        """Return whether this is a process of Copilot CLI that can run a turn.
+
+        Another program has this name too, and sets none of its folders up.
+        """
         first = "".join(process.argv[1:2])
         if Path(process.argv[0]).name != "copilot" or first in _WITHOUT_SESSIONS or first.endswith("js"):
             return False

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.copilot.discovery import Found
-from handoff.adapters.copilot.home import handlers
+from handoff.adapters.copilot.handoff_home import handlers
 from handoff.adapters.support import guard_hooks, hook_settings
 from handoff.core.readback import Loaded
 
@@ -44,6 +44,7 @@ def knowledge(found: Found, top: Path) -> Iterator[tuple[str, str, Path]]:
 
 
 def loaded(found: Found, top: Path) -> Loaded:
+    """Return the signs of the skills, subagents and hooks that Copilot CLI has found."""
     signs = {f"{kind} {name}" for kind, name, _ in knowledge(found, top)}
     for path in {top / hook.get("source", "") for hook in found.hooks}:
         hooks = hooks_in(path, top, found) if path.suffix == ".json" else []

@@ -1,4 +1,4 @@
-"""Copilot CLI in its pane on the workstation. It takes prompts only from the keyboard."""
+"""Running Copilot CLI in its pane on the workstation. It takes prompts only from the keyboard."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from handoff.adapters.base.agent import STARTING, Runner, Spawn, option
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.copilot import discovery, home, readback
+from handoff.adapters.base.runner import STARTING, Runner, Spawn, option
+from handoff.adapters.copilot import discovery, handoff_home, readback
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.copilot.settings import ALLOW_ALL
 from handoff.adapters.support import keyboard, overlay, releases
@@ -21,15 +21,20 @@ from handoff.system import retry
 
 # Between two rules at the foot of the screen: its marker, its text, and then the status line.
 _BOX = re.compile(r"(?s)─ *\n[^\n─]*?(\u276f|!)([^─]*)─+ *((?:\n[^\n─]*){1,8})\Z")
-# Ctrl-S puts a draft aside until the next prompt has been sent. Ctrl-C ends a turn, and keeps the draft.
-_STASH, _INTERRUPT = "\x13", "\x03"
+# Ctrl-S puts a draft aside until the next prompt has been sent.
+_STASH = "\x13"
+# Ctrl-C ends a turn, and keeps the draft.
+_INTERRUPT = "\x03"
 # A longer paste would reach the model as the name of a file.
 _PIECE = 2000
+# The first release that takes -C.
 _FIRST_WITH_FOLDER = [1, 0, 42]
 _SANDBOX_NEEDS = ("bwrap", "slirp4netns", "unshare", "nsenter", "iptables")
 
 
 class CopilotRunner(Runner):
+    """Starts Copilot CLI's own UI, and steers it through the keyboard."""
+
     dialogs = ("Confirm folder trust", "Session in use")
     trouble = r".*You are not logged in.*"
     compacting = "Compacting conversation history"
@@ -40,7 +45,8 @@ class CopilotRunner(Runner):
         self.program = program
 
     def boot(self, profile: Profile) -> None:
-        if releases.order(version := self.program.version()) < _FIRST_WITH_FOLDER:
+        version = self.program.version()
+        if releases.order(version) < _FIRST_WITH_FOLDER:
             message = f"Copilot CLI {version} on the workstation cannot be told which folder to work in."
             raise Failure("version_refused", message, f"Install {releases.tested(self.program.name)[0]} there.")
         if not self.program.signed_in():
@@ -51,13 +57,12 @@ class CopilotRunner(Runner):
         if self.program.hooks_off(self.cwd):
             message = "Copilot CLI on the workstation has its hooks turned off, so it could not be fenced there."
             raise Failure("bridge_missing", message, 'Take "disableAllHooks" out of its settings.')
-        sandboxed = overlay.settings(folder).get("sandbox", {}).get("enabled") or "--sandbox" in overlay.arguments(
-            folder
-        )
+        in_settings = overlay.settings(folder).get("sandbox", {}).get("enabled")
+        sandboxed = in_settings or "--sandbox" in overlay.arguments(folder)
         if sandboxed and sys.platform == "linux" and not all(map(shutil.which, _SANDBOX_NEEDS)):
             raise self.program.no_sandbox("Run `copilot help sandbox` there, and install what it names.")
         # With plain rules around its input box, whatever terminal is attached.
-        self._variables = home.make(self.program, folder, self.cwd) | {"COPILOT_PROMPT_FRAME": "0"}
+        self._variables = handoff_home.make(self.program, folder, self.cwd) | {"COPILOT_PROMPT_FRAME": "0"}
 
     def read_back(self, profile: Profile) -> Loaded | None:
         found = discovery.discover(self.program, self.cwd, self._variables)
@@ -72,14 +77,25 @@ class CopilotRunner(Runner):
             str(self.cwd),
             *option("--model", profile.model),
         ]
-        command += ["--allow-all"] * (profile.permissions == ALLOW_ALL) + overlay.arguments(self.spawn.overlay)
-        command += [] if prompt is None else [f"--interactive={keyboard.as_text(prompt).strip()}"]
+        if profile.permissions == ALLOW_ALL:
+            command.append("--allow-all")
+        command += overlay.arguments(self.spawn.overlay)
+        if prompt is not None:
+            command.append(f"--interactive={keyboard.as_text(prompt).strip()}")
         self.spawn(command, self._variables)
 
     def _box(self) -> tuple[str, str] | None:
-        """What it holds, with `!` first in shell mode, and the status line. None if a dialog has its place."""
+        """Return the input box's text and the status line, or None if a dialog has their place.
+
+        The text has `!` first in shell mode.
+        """
         box = _BOX.search(self.spawn.pane.screen().rstrip())
-        return ("!" * (box[1] == "!") + box[2].strip(), box[3]) if box else None
+        if box is None:
+            return None
+        marker = box[1]
+        text = box[2].strip()
+        status = box[3]
+        return f"!{text}" if marker == "!" else text, status
 
     def obstacle(self, id: str, state: SessionState) -> str:
         if not state.live or (box := self._box()) is None:
@@ -89,11 +105,13 @@ class CopilotRunner(Runner):
         return "a half-typed line in the pane" if in_the_way else ""
 
     def send(self, id: str, profile: Profile, text: str) -> None:
-        """Enter is pressed only once the box has gone from empty to holding something."""
-        pane, text = self.spawn.pane, keyboard.as_text(text)
+        """Type a prompt and send it. Enter is pressed only once the box has gone from empty to holding something."""
+        pane = self.spawn.pane
+        text = keyboard.as_text(text)
 
         def holds() -> str | None:
-            return box[0] if (box := self._box()) else None
+            box = self._box()
+            return box[0] if box else None
 
         if holds():
             pane.press(_STASH)
@@ -107,8 +125,9 @@ class CopilotRunner(Runner):
             pane.press(keyboard.ENTER)
 
     def interrupt(self, id: str) -> None:
-        """With no turn under way, Ctrl-C would empty the box."""
-        if (box := self._box()) is None:
+        """Close a dialog, or end the turn if the screen shows one. With none, Ctrl-C would empty the box."""
+        box = self._box()
+        if box is None:
             self.spawn.pane.press(keyboard.ESCAPE)
         elif "esc" in box[1]:
             self.spawn.pane.press(_INTERRUPT)

@@ -1,4 +1,4 @@
-"""A Copilot CLI session's model and permission mode."""
+"""Reading a Copilot CLI session's model, permission mode and set-up."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters.base.agent import Settings
 from handoff.adapters.base.folders import checkout_of
+from handoff.adapters.base.settings import Settings
 from handoff.adapters.copilot import discovery, items
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
@@ -18,10 +18,13 @@ ALLOW_ALL = "allow-all"
 
 
 class CopilotSettings(Settings):
+    """What a Copilot CLI session must keep when it moves."""
+
     carried = (".github/copilot/settings.local.json",)
 
     def __init__(self, program: CopilotProgram, history: CopilotHistory) -> None:
-        self.program, self.history = program, history
+        self.program = program
+        self.history = history
         self._found: tuple[object, discovery.Found | None] | None = None
 
     def forget(self) -> None:
@@ -39,25 +42,27 @@ class CopilotSettings(Settings):
         if self._found is None or self._found[0] != stamps:
             ask = partial(discovery.discover, self.program, cwd)
             self._found = (stamps, ask() if self._found else self.program.recent.shared(cwd, ask))
-        return iter(items.of(self.program, session, roots, self._found[1]))
+        return iter(items.collect(self.program, session, roots, self._found[1]))
 
     def installed(self) -> list[str]:
         return [item.name for item in items.servers(self.program)]
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
         chosen = self.history.last(session.id, "session.model_change", "session.resume", "session.start")
-        model, changed = (
-            chosen.get("newModel") or chosen.get("selectedModel"),
-            self.history.last(session.id, "session.permissions_changed"),
-        )
+        model = chosen.get("newModel") or chosen.get("selectedModel")
+        changed = self.history.last(session.id, "session.permissions_changed")
         everything = changed.get("allowAllPermissions") or changed.get("mode") == ALLOW_ALL
         if chosen.get("producer") == "handoff":
             # It has never run, so it gets what a session that began here would.
             own = items.in_force(self.program, Path(session.cwd))
             model = self.program.environment.get("COPILOT_MODEL") or own.get("model")
             everything = items.in_force(self.program, None).get("defaultPermissionMode") == ALLOW_ALL
-        tools = "--allow-all-tools" in dict(items.flags(session))
-        mode = ALLOW_ALL if everything else "tools" if tools else "manual"
+        if everything:
+            mode = ALLOW_ALL
+        elif "--allow-all-tools" in dict(items.flags(session)):
+            mode = "tools"
+        else:
+            mode = "manual"
         return Profile(self.program.version(), model=model or "", permissions=mode)
 
     def will_ask(self, profile: Profile) -> str:

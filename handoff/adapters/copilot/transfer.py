@@ -11,26 +11,29 @@ from pathlib import Path
 from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.copilot.history import EVENTS, WORKSPACE, CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support.rows import append_rows
+from handoff.adapters.support.json_lines import append_rows
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.system import files
 
 
 def _field(name: str, value: object) -> bytes:
-    """JSON is YAML."""
+    """Return one line of workspace.yaml. Its value is written as JSON, which is valid YAML."""
     return os.fsencode(f"{name}: {json.dumps(str(value), ensure_ascii=False)}\n")
 
 
 class CopilotTransfer(TranscriptTransfer):
+    """Exports and imports a Copilot CLI session's folder."""
+
     program: CopilotProgram
     history: CopilotHistory
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         new_id = twin_id(id, folder) if fork else id
-        target, fields = self.program.sessions / new_id, {"id": new_id, "cwd": cwd, "git_root": checkout_of(cwd)}
+        target = self.program.sessions / new_id
+        fields = {"id": new_id, "cwd": cwd, "git_root": checkout_of(cwd)}
 
         def rebind(_: int, line: bytes) -> bytes:
-            """A resumed session's tools run in the folder that this file names."""
+            """Set the id and the folders in workspace.yaml, since a resumed session's tools run where it says."""
             name = line.partition(b": ")[0].decode(errors="replace")
             return _field(name, fields[name]) if name in fields else line
 
@@ -41,19 +44,24 @@ class CopilotTransfer(TranscriptTransfer):
         for stale in target.glob("*.db-*"):
             stale.unlink()
         for name, source in sorted(files.below(folder).items(), key=lambda each: each[0] == EVENTS):
-            self.put(
-                source, target / name, rebind if name == WORKSPACE else rename if name == EVENTS and fork else None
-            )
+            if name == WORKSPACE:
+                self.put(source, target / name, rebind)
+            elif name == EVENTS and fork:
+                self.put(source, target / name, rename)
+            else:
+                self.put(source, target / name)
         self.history.require_transcript(new_id)
         return new_id
 
     def create(self, cwd: Path, title: str) -> str:
-        id, now = str(uuid.uuid4()), timestamp()
+        id = str(uuid.uuid4())
+        now = timestamp()
         fields = {"id": id, "cwd": cwd, "name": title, "created_at": now, "updated_at": now}
         files.write(self.program.sessions / id / WORKSPACE, os.fsdecode(b"".join(map(_field, fields, fields.values()))))
         start = {"sessionId": id, "version": 1, "producer": "handoff", "startTime": now, "context": {"cwd": str(cwd)}}
         start |= {"copilotVersion": self.program.version()}
-        files.write(path := self.program.sessions / id / EVENTS, "")
+        path = self.program.sessions / id / EVENTS
+        files.write(path, "")
         append_rows(
             path, {"type": "session.start", "data": start, "id": str(uuid.uuid4()), "timestamp": now, "parentId": None}
         )

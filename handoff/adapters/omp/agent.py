@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for OMP together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ from handoff.adapters.omp.transfer import OmpTransfer
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = OmpProgram(variables)
     history = OmpHistory(program)
-    transfer, sessions = OmpTransfer(program, history), OmpSessions(program, history)
-    settings, runner = OmpSettings(program, history), partial(OmpRunner, program, history)
+    transfer = OmpTransfer(program, history)
+    sessions = OmpSessions(program, history)
+    settings = OmpSettings(program, history)
+    runner = partial(OmpRunner, program, history)
     return Agent(program, history, transfer, sessions, OmpBridge(program), settings, runner, OmpLocalSetup())

@@ -1,13 +1,15 @@
-"""Our extension in OMP's home."""
+"""Installing and checking OMP's bridge, which is an extension in its home."""
 
 from pathlib import Path
 
-from handoff.adapters.base.agent import Launch
+from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import project_files
 from handoff.adapters.support.pi.bridge import ExtensionBridge
 
 
 class OmpBridge(ExtensionBridge):
+    """The extension through which OMP reports its sessions and obeys a fence."""
+
     entry = "omp/extension.js"
     # One variable moves both Pi's home and OMP's, so the two may share a folder.
     file_name = "handoff-omp.js"

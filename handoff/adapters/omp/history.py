@@ -8,24 +8,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Answer
+from handoff.adapters.base.history import Answer
 from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support.json_lines import Row
 from handoff.adapters.support.pi.history import PiFamilyHistory
-from handoff.adapters.support.rows import Row
 from handoff.core import usage_limits
 from handoff.core.session import Activity
 from handoff.system import files
 
-# In an export.
-BESIDE, BLOBS = "session", "blobs"
+# In an export: the folder for the files that lie beside the session's own.
+BESIDE = "session"
+# The folder of images, in an export and in OMP's data.
+BLOBS = "blobs"
 _BLOB = re.compile(rb"blob:sha256:([0-9a-f]{64})")
 
 
 class OmpHistory(PiFamilyHistory):
+    """An OMP session's file, with its subagents, stored output and images."""
+
     program: OmpProgram
 
     def family(self, id: str) -> list[str]:
-        """Of the subagents, those that a running process knows."""
+        """List the session, and those of its subagents that a running process knows."""
         return [id, *(each["session"] for each in presence.open_records(self.program.name) if each.get("root") == id)]
 
     def outputs(self, id: str) -> Path | None:
@@ -33,11 +37,12 @@ class OmpHistory(PiFamilyHistory):
         return path.with_suffix("") if path else None
 
     def history_files(self, id: str) -> dict[str, Path]:
-        beside = files.below(folder) if (folder := self.outputs(id)) else {}
+        folder = self.outputs(id)
+        beside = files.below(folder) if folder else {}
         return super().history_files(id) | {f"{BESIDE}/{name}": path for name, path in beside.items()}
 
     def blobs(self, id: str) -> dict[str, Path]:
-        """Its images. Other sessions may name the same files."""
+        """Return the session's images, by hash. Other sessions may name the same files."""
         hashes = set()
         for path in (path for path in self.history_files(id).values() if path.suffix == ".jsonl"):
             with open(path, "rb") as lines:
@@ -51,8 +56,12 @@ class OmpHistory(PiFamilyHistory):
         return "" if message.get("attribution") == "agent" or message.get("synthetic") else super().typed_in(row)
 
     def answer(self, id: str, mark: int) -> Answer:
-        """An error is written before OMP has decided whether to try again."""
-        answer, state = super().answer(id, mark), presence.state(self.program.name, [id])
+        """Return the answer, without an error that OMP may yet try again after.
+
+        An error is written before OMP has decided whether to try again.
+        """
+        answer = super().answer(id, mark)
+        state = presence.state(self.program.name, [id])
         if state.activity is Activity.RETRYING:
             resets = presence.latest(self.program.name, id, "retry_at") if usage_limits.is_limit(state.detail) else 0
             return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)

@@ -1,4 +1,7 @@
-"""An OMP session's set-up. What it knows goes into one extension package, and its settings into one --config file."""
+"""Collecting an OMP session's set-up as items.
+
+What it knows goes into one extension package, and its settings into one --config file.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.omp import layers
+from handoff.adapters.omp import effective_settings
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import items
 from handoff.adapters.support.arguments import COMMAND_LINE
@@ -28,17 +31,23 @@ _STAY = ("patterns", "customDirectories", "agentModelOverrides")
 _CONTEXT = ("AGENTS.md", "CLAUDE.md")
 
 
-def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
-    cwd, home = Path(session.cwd), program.home
-    given, settings = layers.flags(program, session), layers.in_force(program, session)
+def collect(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
+    """Yield the session's settings, instructions, skills, extensions and flags."""
+    cwd = Path(session.cwd)
+    home = program.home
+    given = effective_settings.flags(program, session)
+    settings = effective_settings.in_force(program, session)
     yield from _settings(settings, dirs.short(program.settings_file()))
     yield from _knowledge(program, cwd, settings)
     yield from prompts(home, cwd / ".omp", given)
-    named = [*settings.get("extensions", []), *(values[0] for flag, values in given if flag in layers.EXTENSIONS)]
+    named = [
+        *settings.get("extensions", []),
+        *(values[0] for flag, values in given if flag in effective_settings.EXTENSIONS),
+    ]
     found = items.entries("extension", [home / "extensions"], "extensions")
     found += [each for when in ("pre", "post") for each in items.entries("extension", [home / "hooks" / when], when)]
     found += [
-        items.of_entry("extension", path, f"named/{path.name}")
+        items.from_path("extension", path, f"named/{path.name}")
         for name in named
         if (path := cwd / os.path.expanduser(name)).exists() and not path.is_relative_to(cwd / ".omp/extensions")
     ]
@@ -50,13 +59,13 @@ def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Ite
         disabled = {"disabledExtensions": [f"mcp:{name}" for name in off]}
         yield Item("setting", "disabledServers", dirs.short(home / "mcp.json"), True, settings=disabled)
     for flag, values in given:
-        if flag in (*layers.SWITCHES, *layers.LISTS):
+        if flag in (*effective_settings.SWITCHES, *effective_settings.LISTS):
             yield Item("flag", flag.lstrip("-"), COMMAND_LINE, True, arguments=[flag, *values])
         elif flag == "--add-dir":
             yield items.added_folder((cwd / values[0]).resolve(), roots)
         elif flag == "--plugin-dir":
             item = items.as_plugin(
-                items.of_entry("plugin", cwd / values[0], f"plugins/{Path(values[0]).name}"), BLOCKING, _PROVIDED
+                items.from_path("plugin", cwd / values[0], f"plugins/{Path(values[0]).name}"), BLOCKING, _PROVIDED
             )
             item.arguments = [flag, f"{OVERLAY}/plugins/{Path(values[0]).name}"]
             yield item
@@ -68,6 +77,7 @@ def of(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Ite
 
 
 def _settings(settings: dict[str, Any], source: str) -> Iterator[Item]:
+    """Yield the settings that travel, and name the rules and files that hold a secret."""
     for key, value in settings.items():
         if key in (*_LIMITS, *_PREFERENCES):
             kept = value
@@ -80,7 +90,8 @@ def _settings(settings: dict[str, Any], source: str) -> Iterator[Item]:
     for rule in settings.get("bash", {}).get("patterns", []):
         secret = items.secret_rule(str(rule.get("approval")), str(rule.get("match")), source)
         yield from secret
-        kept_rules += [] if secret else [rule]
+        if not secret:
+            kept_rules.append(rule)
     if kept_rules:
         yield Item("rules", "bash", source, True, settings={"bash": {"patterns": kept_rules}})
     if settings.get("secrets", {}).get("enabled"):
@@ -90,7 +101,9 @@ def _settings(settings: dict[str, Any], source: str) -> Iterator[Item]:
 
 
 def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iterator[Item]:
-    home, shared = program.home, [program.user_home / name for name in (".agent", ".agents")]
+    """Yield the user's instructions, skills, subagents, commands, rules and tools."""
+    home = program.home
+    shared = [program.user_home / name for name in (".agent", ".agents")]
     own = [folder / "AGENTS.md" for folder in (home, *shared) if (folder / "AGENTS.md").is_file()][:1]
     below_home = [folder for folder in items.above(cwd) if program.user_home in folder.parents]
     context = [*own, *(path for folder in below_home for path in items.first_file(folder, *_CONTEXT))]
@@ -101,7 +114,8 @@ def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iter
         yield Item("instructions", dirs.short(path), dirs.short(path), files={f"{PACKAGE}/rules/user-rules.md": rule})
     named = [Path(os.path.expanduser(folder)) for folder in settings.get("skills", {}).get("customDirectories", [])]
     folders = [*named, home / "skills", *(folder / "skills" for folder in shared), home / "managed-skills"]
-    folders += [program.user_home / ".claude/skills"] * ("claude" in settings.get("enabledProviders", []))
+    if "claude" in settings.get("enabledProviders", []):
+        folders.append(program.user_home / ".claude/skills")
     yield from items.entries("skill", folders, f"{PACKAGE}/skills")
     for kind, folder in _KINDS.items():
         for item in items.entries(kind, [home / folder], f"{PACKAGE}/{folder}"):
@@ -109,6 +123,7 @@ def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iter
 
 
 def installed(program: OmpProgram) -> Iterator[Item]:
+    """Yield the MCP servers and packages, which each machine must have installed for itself."""
     for path in (program.home / "mcp.json", program.home / ".mcp.json"):
         yield from items.mcp_servers(read_json(path).get("mcpServers", {}), path)
     plugins = program.root / "plugins"
@@ -118,5 +133,5 @@ def installed(program: OmpProgram) -> Iterator[Item]:
     for name, copies in read_json(plugins / "installed_plugins.json").get("plugins", {}).items():
         folders[name] = Path(copies[0]["installPath"]) if copies else plugins / name
     for name, folder in folders.items():
-        limit = not folder.exists() or items.as_plugin(items.of_entry("", folder, ""), BLOCKING, "").limit
+        limit = not folder.exists() or items.as_plugin(items.from_path("", folder, ""), BLOCKING, "").limit
         yield Item("package", name, dirs.short(plugins), limit, "the workstation has not installed it")

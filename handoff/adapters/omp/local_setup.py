@@ -4,4 +4,6 @@ from handoff.adapters.base.local_setup import LocalSetup
 
 
 class OmpLocalSetup(LocalSetup):
+    """The files that OMP reads in a checkout."""
+
     names = (".omp", ".agent", ".agents", ".claude", ".mcp.json", "AGENTS.md", "CLAUDE.md")

@@ -1,4 +1,4 @@
-"""OMP in its pane on the workstation."""
+"""Running OMP in its pane on the workstation, with the laptop's set-up and no wider permissions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 from functools import reduce
 from typing import Any
 
-from handoff.adapters.base.agent import option
+from handoff.adapters.base.runner import option
 from handoff.adapters.omp.items import OFF_LISTS, PACKAGE
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import overlay
@@ -18,13 +18,11 @@ from handoff.system import files
 
 
 class OmpRunner(PiFamilyRunner[OmpProgram]):
+    """Starts OMP's own UI with the overlay's settings and extensions."""
+
     dialogs = ("Setup step",)
     compacting = "Auto(-handoff|-shake|-snapcompact| context-full maintenance)(?! (completed|cancelled|failed))"
     start_seconds = 5
-
-    def rehearse(self, profile: Profile) -> None:
-        """The first reading loads a library."""
-        self.program.settings()
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
         folder = self.spawn.overlay
@@ -34,16 +32,23 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
         # Without this, a model that it does not know is replaced by another.
         command += option("--model", profile.model and f"{profile.provider}/{profile.model}")
         command += option("--thinking", profile.variant) + overlay_words(folder, self.program.home)
-        command += ["--extension", str(folder / PACKAGE)] * (folder / PACKAGE).exists()
+        if (folder / PACKAGE).exists():
+            command += ["--extension", str(folder / PACKAGE)]
         if prompt is not None:
             # Even after `--`, a slash at the start would make it a command, and it would answer to `--help` itself.
-            command += ["--", "\\" * prompt.startswith("/") + " " * (prompt in ("-h", "--help")) + prompt]
+            if prompt.startswith("/"):
+                prompt = f"\\{prompt}"
+            elif prompt in ("-h", "--help"):
+                prompt = f" {prompt}"
+            command += ["--", prompt]
         self.spawn(command, {"OMP_SKIP_SETUP": "1"})
 
     def _settings(self) -> dict[str, Any]:
-        """The laptop's, with what this machine denies, and nothing that it allows."""
-        own, brought = self.program.settings(), overlay.settings(self.spawn.overlay)
-        policies, patterns = own.get("tools", {}).get("approval", {}), own.get("bash", {}).get("patterns", [])
+        """Return the laptop's settings, with what this machine denies and nothing that it allows."""
+        own = self.program.settings()
+        brought = overlay.settings(self.spawn.overlay)
+        policies = own.get("tools", {}).get("approval", {})
+        patterns = own.get("bash", {}).get("patterns", [])
         denied = {tool: "deny" for tool, policy in policies.items() if str(policy).strip().lower() == "deny"}
         defaults = {
             # A policy that is none of its three words counts as not set.
@@ -52,9 +57,8 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
             "computer": {"enabled": False},
             "startup": {"checkUpdate": False},
         }
-        rules = [rule for rule in patterns if rule.get("approval") == "deny"] + brought.get("bash", {}).get(
-            "patterns", []
-        )
+        rules = [rule for rule in patterns if rule.get("approval") == "deny"]
+        rules += brought.get("bash", {}).get("patterns", [])
         binding = {
             "tools": {"approval": denied},
             "bash": {"patterns": rules},

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from handoff.adapters.support.json_lines import Row
 from handoff.adapters.support.pi.sessions import PiFamilySessions
-from handoff.adapters.support.rows import Row
 from handoff.system import processes
 from handoff.system.processes import Process
 
 
 class OmpSessions(PiFamilySessions):
+    """OMP's sessions in one profile."""
+
     variables = ("OMP_PROFILE", "PI_CONFIG_DIR")
     first_row = "title"
 
@@ -18,7 +20,7 @@ class OmpSessions(PiFamilySessions):
         return str(opening[0].get("title", ""))
 
     def marked_jobs(self, id: str) -> list[Process]:
-        """Its shell is built in, so a command is a child of OMP itself."""
+        """List every process that names the session. OMP's shell is built in, so a command is a child of OMP itself."""
         return processes.marked(self.program.session_variable, id)
 
     def resume_command(self, id: str) -> list[str]:

@@ -1,17 +1,17 @@
-"""An OMP session's model, thinking level and approval mode."""
+"""Reading an OMP session's model, thinking level, approval mode and set-up."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.base.agent import Settings
-from handoff.adapters.omp import items, layers
+from handoff.adapters.base.settings import Settings
+from handoff.adapters.omp import effective_settings, items
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support import guard_plugins
+from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.pi.items import TRIAL
-from handoff.adapters.support.rows import rows_backwards
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 
@@ -19,22 +19,26 @@ _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max", "auto")
 
 
 class OmpSettings(Settings):
+    """What an OMP session must keep when it moves."""
+
     carried = (".omp/config.yml", ".omp/settings.json")
 
     def __init__(self, program: OmpProgram, history: OmpHistory) -> None:
-        self.program, self.history = program, history
+        self.program = program
+        self.history = history
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.home / "models.yml", self.program.home / "mcp.json"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return guard_plugins.with_guards(items.of(self.program, session, roots), Path(session.cwd), TRIAL)
+        return guard_plugins.with_guards(items.collect(self.program, session, roots), Path(session.cwd), TRIAL)
 
     def installed(self) -> list[str]:
         return [item.name for item in items.installed(self.program)]
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        path, settings = self.history.require_transcript(session.id), layers.in_force(self.program, session)
+        path = self.history.require_transcript(session.id)
+        settings = effective_settings.in_force(self.program, session)
         changes = rows_backwards(path, containing='"type":"model_change"')
         chosen = next((row["model"] for row in changes if row.get("role") != "fallback" and "model" in row), "")
         levels = rows_backwards(path, containing='"type":"thinking_level_change"')
@@ -43,7 +47,11 @@ class OmpSettings(Settings):
             # It has never run, so it gets what a session that began here would.
             chosen = settings.get("modelRoles", {}).get("default", "")
             name, _, level = chosen.rpartition(":")
-            chosen, variant = (name, level) if level in _LEVELS else (chosen, settings.get("defaultThinkingLevel", ""))
+            if level in _LEVELS:
+                chosen = name
+                variant = level
+            else:
+                variant = settings.get("defaultThinkingLevel", "")
         provider, _, model = chosen.partition("/") if "/" in chosen else ("", "", "")
         mode = settings.get("tools", {}).get("approvalMode", "yolo")
         return Profile(self.program.version(), provider, model, variant, permissions=mode)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from handoff.adapters.omp.history import BESIDE, BLOBS, OmpHistory
 from handoff.adapters.omp.program import OmpProgram
+from handoff.adapters.support.json_lines import Row, rows
 from handoff.adapters.support.pi.transfer import PiFamilyTransfer, rebinding
-from handoff.adapters.support.rows import Row, rows
 from handoff.adapters.support.transcripts import timestamp
 from handoff.system import dirs, files
 
@@ -21,6 +21,8 @@ _TITLE_BYTES = 256
 
 
 class OmpTransfer(PiFamilyTransfer):
+    """Exports and imports an OMP session's files."""
+
     program: OmpProgram
     history: OmpHistory
 
@@ -28,7 +30,9 @@ class OmpTransfer(PiFamilyTransfer):
         def flat(path: Path) -> str:
             return re.sub(r"[/\\:]", "-", "/".join(path.parts))
 
-        cwd, home, temporary = cwd.resolve(), self.program.user_home.resolve(), Path(tempfile.gettempdir()).resolve()
+        cwd = cwd.resolve()
+        home = self.program.user_home.resolve()
+        temporary = Path(tempfile.gettempdir()).resolve()
         if cwd.is_relative_to(home):
             return f"-{flat(cwd.relative_to(home))}"
         if cwd.is_relative_to(temporary):
@@ -36,7 +40,7 @@ class OmpTransfer(PiFamilyTransfer):
         return f"--{flat(cwd.relative_to('/'))}--"
 
     def before_header(self) -> list[Row]:
-        """With no title of its own the session shows its first prompt."""
+        """Return the row that holds the title, empty and padded. The session then shows its first prompt."""
         slot = {"type": "title", "v": 1, "title": "", "updatedAt": timestamp(), "pad": ""}
         return [slot | {"pad": " " * (_TITLE_BYTES - 1 - len(json.dumps(slot, separators=(",", ":"))))}]
 
@@ -63,7 +67,10 @@ class OmpTransfer(PiFamilyTransfer):
         return new_id
 
     def make_latest(self, id: str, cwd: Path) -> None:
-        """`--continue` first takes the session that its terminal last had in this folder."""
+        """Make the session the newest, and the last one of each terminal in this folder.
+
+        `--continue` first takes the session that its terminal last had in this folder.
+        """
         super().make_latest(id, cwd)
         state = Path(self.program.environment.get("XDG_STATE_HOME") or os.devnull, "omp")
         for note in (note for top in (self.program.home, state) for note in top.glob("terminal-sessions/*")):

@@ -1,4 +1,4 @@
-"""opencode 1.x."""
+"""The adapter for opencode 1.x. Hooks load this file, so it holds only the agent's names."""
 
 from handoff.adapters.base.info import AgentInfo
 

@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for opencode 1.x together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ from handoff.adapters.support.opencode.local_setup import SharedLocalSetup
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = OpenCodeProgram(variables, hosted)
     history = OpenCodeHistory(program)
-    transfer, sessions = OpenCodeTransfer(program, history), OpenCodeSessions(program, history)
-    settings, runner = OpenCodeSettings(program, history, sessions), partial(OpenCodeRunner, transfer)
+    transfer = OpenCodeTransfer(program, history)
+    sessions = OpenCodeSessions(program, history)
+    settings = OpenCodeSettings(program, history, sessions)
+    runner = partial(OpenCodeRunner, transfer)
     return Agent(program, history, transfer, sessions, OpenCodeBridge(program), settings, runner, SharedLocalSetup())

@@ -1,4 +1,4 @@
-"""Our plugin in opencode 1.x."""
+"""Installing and checking the bridge of opencode 1.x, whose UI must be told of its part of the plugin."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _OUR_UI_SETTINGS = '{"plugin": ["./plugins/handoff-tui/tui.js"]}\n'
 
 
 class OpenCodeBridge(SharedBridge):
+    """The plugin through which opencode 1.x reports its sessions and obeys a fence."""
+
     reload_advice = "Restart opencode: a running one does not load a new plugin."
 
     def load(self, cwd: Path, variables: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""The tables of opencode 1.x."""
+"""Reading a session's history from the tables of opencode 1.x."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Answer, LogRecord
+from handoff.adapters.base.history import Answer, LogRecord
+from handoff.adapters.support.json_lines import tool_line
 from handoff.adapters.support.opencode.history import SharedHistory
-from handoff.adapters.support.rows import tool_line
 from handoff.core.conversation import LogEntry, LogKind
 
 TODO_COLUMNS = "session_id, content, status, priority, position, time_created, time_updated"
 
 
 class OpenCodeHistory(SharedHistory):
-    session_table, message_table, history_table, output_folder = "session", "message", "part", "tool-output"
+    """The messages of a session and their parts. A mark is the time of a message, in milliseconds."""
+
+    session_table = "session"
+    message_table = "message"
+    history_table = "part"
+    output_folder = "tool-output"
     after_mark = "time_created > ?2"
 
     def comparable(self, id: str) -> Iterator[Any]:
@@ -102,7 +107,7 @@ class OpenCodeHistory(SharedHistory):
 
 
 def _shown(message: dict[str, Any], parts: Iterable[dict[str, Any]], over: bool) -> Iterator[tuple[LogKind, str]]:
-    """Up to the first part that is still being written."""
+    """Yield what a message adds to the log, up to the first part that is still being written."""
     for part in () if message.get("summary") is True else parts:
         if message["role"] == "user":
             yield LogKind.PROMPT, "" if part.get("synthetic") else part["text"]
@@ -112,5 +117,6 @@ def _shown(message: dict[str, Any], parts: Iterable[dict[str, Any]], over: bool)
             yield LogKind.TOOL, tool_line(part["tool"], part["state"].get("input"))
         else:
             yield LogKind.ANSWER, part["text"]
-    if (error := message.get("error")) and error["name"] != "MessageAbortedError":
+    error = message.get("error")
+    if error and error["name"] != "MessageAbortedError":
         yield LogKind.ERROR, error.get("data", {}).get("message") or error["name"]

@@ -1,4 +1,4 @@
-"""The program of opencode 1.x."""
+"""The program of opencode 1.x, where it differs from that of OpenCode 2."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from handoff.adapters.support.opencode.program import SharedProgram
 
 
 class OpenCodeProgram(SharedProgram):
-    info, major = INFO, 1
+    """opencode 1.x on this machine."""
+
+    info = INFO
+    major = 1
 
     def signed_in(self) -> bool:
         listed = self.run(self.require(), "models", "--pure", check=False).stdout.split()

@@ -1,4 +1,4 @@
-"""opencode 1.x in its pane on the workstation."""
+"""Running opencode 1.x in its pane on the workstation, through the requests that its server takes."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from handoff.system import files
 
 
 class OpenCodeRunner(SharedRunner):
+    """Starts a private server of opencode 1.x, and gives the session its prompts."""
+
     _rehearsed = False
 
     def boot(self, profile: Profile) -> None:
@@ -34,6 +36,7 @@ class OpenCodeRunner(SharedRunner):
         self.serve(profile, "--port", str(port))
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
+        """Make a request about the session's folder, and return the reply."""
         return self.request(method, f"{path}?directory={quote(os.fsencode(self.cwd))}", body)
 
     def prepare(self, profile: Profile) -> None:
@@ -51,7 +54,10 @@ class OpenCodeRunner(SharedRunner):
         return readback.loaded(plugins, [skill["name"] for skill in self._ask("GET", "/skill")])
 
     def rehearse(self, profile: Profile) -> None:
-        """Take a throwaway session as far as the request, where a fence stops it. That loads all that a turn needs."""
+        """Take a throwaway session as far as the request, where a fence stops it.
+
+        That loads all that a turn needs, and halves the time of a start from standby.
+        """
         if self._rehearsed:
             return
         self._rehearsed = True
@@ -71,7 +77,7 @@ class OpenCodeRunner(SharedRunner):
             self.announce()
 
     def send(self, id: str, profile: Profile, text: str) -> None:
-        """With the model and agent of the last prompt, which the user may have changed in the UI."""
+        """Give a prompt with the model and agent of the last one, which the user may have changed in the UI."""
         self._ask(
             "POST", f"/session/{id}/prompt_async", _prompt(as_last_asked(self.transfer.history, id, profile), text)
         )
@@ -84,7 +90,10 @@ class OpenCodeRunner(SharedRunner):
 
 
 def _prompt(profile: Profile, text: str) -> dict[str, Any]:
-    """All three are named, or the variant is lost and `plan` becomes `build`."""
+    """Return the body of a prompt's request.
+
+    Agent, model and variant are all named, or the variant is lost and `plan` becomes `build`.
+    """
     model = {"providerID": profile.provider, "modelID": profile.model} if profile.model else None
     fields = {
         "parts": [{"type": "text", "text": text}],

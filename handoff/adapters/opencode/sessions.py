@@ -13,9 +13,14 @@ from handoff.system import processes
 
 
 class OpenCodeSessions(SharedSessions):
+    """The sessions of opencode 1.x, including those that are open but have had no prompt yet."""
+
     @cached_property
     def _opened(self) -> dict[str, int]:
-        """Sessions named on a command line. Until its first prompt, nothing tells the bridge that one is open."""
+        """Return the pid for each session that is named on a command line.
+
+        Until its first prompt, nothing tells the bridge that one is open.
+        """
         opened: dict[str, int] = {}
         busy = {record["pid"] for record in presence.open_records(self.program.name)}
         for pid in {int(name) for name in board.names(board.PROCESSES, self.program.name)} - busy:

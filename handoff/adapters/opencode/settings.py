@@ -1,4 +1,4 @@
-"""A session's model, agent and rules in opencode 1.x."""
+"""Reading a session's model, agent and permission rules in opencode 1.x."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from handoff.core.session import Profile, Session
 
 
 def as_last_asked(history: SharedHistory, id: str, profile: Profile) -> Profile:
-    """With the model and agent of the session's last prompt, if it has had one."""
+    """Return the profile with the model and agent of the session's last prompt, if it has had one."""
     query = """SELECT data FROM message WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
                ORDER BY time_created DESC LIMIT 1"""
     for (data,) in list(history.rows(query, id)):
-        model = (last := json.loads(data)).get("model", {})
+        last = json.loads(data)
+        model = last.get("model", {})
         return replace(
             profile,
             provider=model.get("providerID", ""),
@@ -30,9 +31,12 @@ def as_last_asked(history: SharedHistory, id: str, profile: Profile) -> Profile:
 
 
 class OpenCodeSettings(SharedSettings):
+    """What a session of opencode 1.x must keep when it moves."""
+
     def profile(self, session: Session, roots: list[Path]) -> Profile:
         provider, model, mode = self.defaults(Path(session.cwd))
-        newest, base = self.history.mark(session.id) / 1000, self.base_profile(session, auto=False)
+        newest = self.history.mark(session.id) / 1000
+        base = self.base_profile(session, auto=False)
         profile = Profile(provider=provider, model=model, mode=mode, newest=newest, **base)
         return self.as_chosen(session, as_last_asked(self.history, session.id, profile))
 

@@ -1,4 +1,4 @@
-"""The export and import of opencode 1.x."""
+"""Exporting and importing a session of opencode 1.x, whose program takes a second to start."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import history_mismatch
+from handoff.adapters.base.transfer import history_mismatch
 from handoff.adapters.opencode.history import TODO_COLUMNS
 from handoff.adapters.support.opencode.transfer import SharedTransfer
 from handoff.store import board
@@ -25,6 +25,8 @@ _SHORT_LIVED = {"BUN_JSC_useDFGJIT": "0"}
 
 
 class OpenCodeTransfer(SharedTransfer):
+    """Moves a session with `opencode export` and `opencode import`, and its todos beside them."""
+
     create_database_words = ("db", "--pure", "select 1")
     _importer: subprocess.Popen[bytes] | None = None
 
@@ -39,6 +41,7 @@ class OpenCodeTransfer(SharedTransfer):
             super().export_sessions(family, folder)
 
     def _export_in_place(self, family: list[str], folder: Path) -> bool:
+        """Have the bridge in the running process write the export. Return False if it does not in time."""
         with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as drafts:
             board.signal(self.program.name, family[0], "export", sessions=family, folder=drafts)
             deadline = time.monotonic() + 5
@@ -73,7 +76,9 @@ class OpenCodeTransfer(SharedTransfer):
             list(pool.map(lambda export: self._import_one(export, cwd), exports[1:]))
 
     def _import_one(self, export: Path, cwd: Path) -> None:
-        importer, self._importer = self._importer, None
+        """Import one file, through the importer that is waiting if there is one."""
+        importer = self._importer
+        self._importer = None
         if importer and importer.stdin and importer.poll() is None:
             with suppress(BrokenPipeError), open(export, "rb") as source, importer.stdin:
                 shutil.copyfileobj(source, importer.stdin)
@@ -95,15 +100,20 @@ class OpenCodeTransfer(SharedTransfer):
         self.history.write(f"INSERT OR REPLACE INTO todo ({TODO_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", index["todos"])
 
     def make_latest(self, id: str, cwd: Path) -> None:
-        """A prompt that is dated before the history is never answered, so turns from a clock ahead are dated back."""
+        """Make the session the newest, and date back any turns from a clock that was ahead.
+
+        A prompt that is dated before the history is never answered.
+        """
         super().make_latest(id, cwd)
         for member in self.history.family(id):
             query = "SELECT id, time_created FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC"
-            limit, changed = time.time_ns() // 10**6, []
+            limit = time.time_ns() // 10**6
+            changed = []
             for message, created in list(self.history.rows(query, member)):
                 if created < limit:
                     break
-                changed.append((limit := limit - 1, message))
+                limit -= 1
+                changed.append((limit, message))
             statement = """UPDATE message SET time_created = ?1,
                            data = json_replace(data, '$.time.created', ?1, '$.time.completed', ?1) WHERE id = ?2"""
             self.history.write(statement, changed)

@@ -1,4 +1,4 @@
-"""OpenCode 2."""
+"""The adapter for OpenCode 2. Hooks load this file, so it holds only the agent's names."""
 
 from handoff.adapters.base.info import AgentInfo
 

@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for OpenCode 2 together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ from handoff.adapters.support.opencode.local_setup import SharedLocalSetup
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = OpenCode2Program(variables, hosted)
     history = OpenCode2History(program)
-    transfer, sessions = OpenCode2Transfer(program, history), OpenCode2Sessions(program, history)
-    settings, runner = OpenCode2Settings(program, history, sessions), partial(OpenCode2Runner, transfer)
+    transfer = OpenCode2Transfer(program, history)
+    sessions = OpenCode2Sessions(program, history)
+    settings = OpenCode2Settings(program, history, sessions)
+    runner = partial(OpenCode2Runner, transfer)
     return Agent(program, history, transfer, sessions, OpenCode2Bridge(program), settings, runner, SharedLocalSetup())

@@ -1,4 +1,4 @@
-"""Our plugin in OpenCode 2."""
+"""Checking the bridge of OpenCode 2, whose plugin runs in a server that may have no UI."""
 
 from __future__ import annotations
 
@@ -15,10 +15,15 @@ _CONTENT = "OPENCODE_CONFIG_CONTENT"
 
 
 class OpenCode2Bridge(SharedBridge):
+    """The plugin through which OpenCode 2 reports its sessions and obeys a fence."""
+
     program: OpenCode2Program
 
     def unseen(self) -> list[Process]:
-        """Also return the servers of a home that has no plugin. With one, a server loads it before its first turn."""
+        """List the unbridged UIs, and the servers of a home that has no plugin.
+
+        Where there is one, a server loads it before its first turn.
+        """
         program = self.program
         found = [] if self.file.exists() else program.agents_among(processes.own())
         own = [each for each in found if program.home_of(each) == program.home_of(None)]

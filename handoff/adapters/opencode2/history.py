@@ -1,4 +1,4 @@
-"""The tables of OpenCode 2."""
+"""Reading a session's history from the tables of OpenCode 2."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handoff.adapters.base.agent import Answer, LogRecord
+from handoff.adapters.base.history import Answer, LogRecord
+from handoff.adapters.support.json_lines import tool_line
 from handoff.adapters.support.opencode.history import SharedHistory
-from handoff.adapters.support.rows import tool_line
 from handoff.core.conversation import LogEntry, LogKind
 
 # The program's export leaves out a step that has not ended.
@@ -17,7 +17,10 @@ _FINISHED = """NOT (type = 'assistant' AND json_extract(data, '$.time.completed'
 
 
 class OpenCode2History(SharedHistory):
-    session_table, output_folder = "session_v2", "shell"
+    """The messages of a session. A mark is a count of messages."""
+
+    session_table = "session_v2"
+    output_folder = "shell"
     message_table = history_table = "session_message"
     after_mark = "id IN (SELECT id FROM session_message WHERE session_id = ?1 ORDER BY seq LIMIT -1 OFFSET ?2)"
 
@@ -36,14 +39,17 @@ class OpenCode2History(SharedHistory):
                 ]
 
     def mark(self, id: str) -> int:
-        """A count, since an import numbers the messages anew. The next prompt deletes those that were undone."""
+        """Return the number of messages, since an import numbers them anew.
+
+        Those that were undone do not count: the next prompt deletes them.
+        """
         query = """SELECT count(*) FROM session_message WHERE session_id = ?1 AND seq < coalesce(
                    (SELECT seq FROM session_message JOIN session_v2 ON session_v2.id = ?1
                     WHERE session_message.id = json_extract(revert, '$.messageID')), 9e18)"""
         return next((count for (count,) in self.rows(query, id)), 0)
 
     def _since(self, id: str, mark: int, *kinds: str) -> list[dict[str, Any]]:
-        """Newest first."""
+        """List the latest messages of these kinds after the mark, newest first."""
         query = f"""SELECT data FROM session_message WHERE session_id = ?1 AND {self.after_mark}
                     AND type IN ({", ".join(map(repr, kinds))}) ORDER BY seq DESC LIMIT 50"""
         undone = any(self.rows("SELECT 1 FROM session_v2 WHERE id = ? AND revert IS NOT NULL", id))
@@ -52,7 +58,7 @@ class OpenCode2History(SharedHistory):
         return [json.loads(data) for (data,) in self.rows(query, id, mark)]
 
     def _running_parts(self, condition: str, *values: object) -> list[dict[str, Any]]:
-        """Of steps under way. Before 2.2 they are in the step's own row."""
+        """List the parts of steps under way. Before 2.2 there are none here, since they are in the step's own row."""
         if not any(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'session_part'")):
             return []
         query = f"SELECT data FROM session_part WHERE session_id = ?1 AND {condition} ORDER BY rowid"
@@ -92,7 +98,7 @@ class OpenCode2History(SharedHistory):
 
 
 def _shown(kind: str, message: dict[str, Any], over: bool) -> Iterator[tuple[LogKind, str]]:
-    """Of a step under way, up to its last whole call."""
+    """Yield what a message adds to the log. For a step under way, that is up to its last whole call."""
     if kind in ("user", "shell"):
         yield LogKind.PROMPT, message.get("text") or f"!{message.get('command')}"
     parts = list(message.get("content", [])) if kind == "assistant" else []

@@ -24,7 +24,7 @@ from handoff.system.processes import Process
 
 
 def credentials(database: Path) -> list[dict[str, Any]]:
-    """The rows of its sign-ins. A database that only 1.x has used has none."""
+    """List the rows of the sign-ins in a database. One that only 1.x has used has none."""
     if not database.exists():
         return []
     with closing(sqlite.read_only(database)) as db:
@@ -35,17 +35,26 @@ def credentials(database: Path) -> list[dict[str, Any]]:
 
 
 class OpenCode2Program(SharedProgram):
-    info, major = INFO, 2
+    """OpenCode 2 on this machine."""
+
+    info = INFO
+    major = 2
 
     def runs_sessions(self, process: Process) -> bool:
-        """A server loads the plugin before a folder's first turn, so only a UI can show that it is missing."""
+        """Return whether this is a UI of OpenCode 2.
+
+        A server loads the plugin before a folder's first turn, so only a UI can show that it is missing.
+        """
         return super().runs_sessions(process) and not {"serve", "run"}.intersection(process.argv[1:2])
 
     def is_agent(self, process: Process) -> bool:
         return super().runs_sessions(process) or self.is_shared(process)
 
     def signed_in(self) -> bool:
-        """`opencode models` answers before the plugins that supply the models have loaded."""
+        """Return whether a sign-in is stored, or a server lists a model that needs one.
+
+        `opencode models` answers before the plugins that supply the models have loaded.
+        """
         if credentials(self.data / "opencode.db"):
             return True
         with self.brief_server({"OPENCODE_DB": ":memory:"}) as ask:
@@ -53,7 +62,10 @@ class OpenCode2Program(SharedProgram):
 
     @contextmanager
     def brief_server(self, variables: dict[str, str], cwd: Path = Path("/")) -> Iterator[Callable[[str], Any]]:
-        """One whose plugins have loaded, and a way to ask it for a list."""
+        """Run a server for the length of the block, and give a way to ask it for a list.
+
+        The block begins once the server's plugins have loaded.
+        """
         password = os.urandom(24).hex()
         server = subprocess.Popen(
             [self.require(), "serve", "--hostname", "127.0.0.1", "--stdio", "--port", "0"],
@@ -86,10 +98,12 @@ class OpenCode2Program(SharedProgram):
             deadline.cancel()
 
     def accepts_everything(self) -> bool:
+        """Return whether the user's settings have the UI approve every permission prompt."""
         cli = self.config / "cli.json"
         return cli.exists() and b'"autoaccept"' in cli.read_bytes()
 
     def require_no_wider(self, profile: Profile) -> None:
+        """Fail if this machine would approve what the session had to ask for."""
         if profile.permissions != "auto" and self.accepts_everything():
             message = "OpenCode 2 on the workstation accepts every permission by itself, and this session does not."
             hint = f'Take "autoaccept" out of {self.config / "cli.json"} there, or run the session with --auto.'

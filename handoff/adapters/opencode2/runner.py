@@ -1,4 +1,7 @@
-"""OpenCode 2 in its pane on the workstation. One server answers the checks, takes the import and runs the turn."""
+"""Running OpenCode 2 in its pane on the workstation.
+
+One server answers the checks, takes the import and runs the turn.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,8 @@ from handoff.system import retry
 
 
 class OpenCode2Runner(SharedRunner):
+    """Starts a private server of OpenCode 2, and gives the session its prompts."""
+
     program: OpenCode2Program
     transfer: OpenCode2Transfer
 
@@ -35,6 +40,7 @@ class OpenCode2Runner(SharedRunner):
         self.transfer.note_server(self.server.pid, self.url, self.password)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
+        """Make a request about the session's folder, and return the reply's data."""
         answer = self.request(method, f"/api{path}?location%5Bdirectory%5D={quote(os.fsencode(self.cwd))}", body)
         return answer and answer["data"]
 

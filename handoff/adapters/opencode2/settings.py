@@ -1,4 +1,4 @@
-"""A session's model, agent and rules in OpenCode 2."""
+"""Reading a session's model, agent and permission rules in OpenCode 2."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from handoff.core.session import Profile, Session
 
 
 class OpenCode2Settings(SharedSettings):
+    """What a session of OpenCode 2 must keep when it moves."""
+
     program: OpenCode2Program
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:

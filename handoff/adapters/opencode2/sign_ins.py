@@ -17,40 +17,53 @@ from handoff.adapters.opencode2.program import OpenCode2Program, credentials
 from handoff.core.errors import Failure
 from handoff.system import retry
 
-# OpenCode renews a token that has less than five minutes left, and gives that 30 s.
-_RENEWS_BELOW_SECONDS, _RENEWAL_SECONDS = 300, 35
-_LOOK_SECONDS, _RETRY_SECONDS = 1, 120
+# OpenCode renews a token that has less than five minutes left.
+_RENEWS_BELOW_SECONDS = 300
+# OpenCode gives a renewal 30 s.
+_RENEWAL_SECONDS = 35
+_POLL_SECONDS = 1
+_RETRY_SECONDS = 120
 _NEVER = 2**50
 
 
 def _seconds_left(row: dict[str, Any]) -> float:
-    """Some providers have one token for good, which is then stored as both."""
+    """Return how long a sign-in's token stays valid, which is for ever unless it rotates.
+
+    Some providers have one token for good, which is then stored as both.
+    """
     value = json.loads(row["value"])
     rotates = value.get("type") == "oauth" and value.get("refresh") not in ("", value.get("access"))
     return float(value["expires"] / 1000 - time.time()) if rotates else float("inf")
 
 
 def _in_use(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """One for each provider. None is marked as active if they came from 1.x."""
+    """Return the sign-in that is in use for each provider. None is marked as active if they came from 1.x."""
     ordered = sorted(rows, key=lambda row: (bool(row["active"]), row["time_created"], row["id"]))
     return list({row["integration_id"]: row for row in ordered}.values())
 
 
 def _lent(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a sign-in as the handoff's database gets it: without a refresh token, and never due for renewal."""
     if _seconds_left(row) == float("inf"):
         return row
     return row | {"value": json.dumps(json.loads(row["value"]) | {"refresh": "", "expires": _NEVER})}
 
 
 class SignIns:
+    """Keeps the sign-ins in a handoff's database up to date with the everyday one."""
+
     def __init__(self, program: OpenCode2Program) -> None:
-        self._program, self._everyday = program, program.data / "opencode.db"
+        self._program = program
+        self._everyday = program.data / "opencode.db"
         self._given: list[dict[str, Any]] = []
         self._failed: dict[str, float] = {}
         self._keeper: threading.Thread | None = None
 
     def lend(self, provider: str) -> None:
-        """From now on, for as long as this process lives."""
+        """Copy the sign-ins, and keep them fresh for as long as this process lives.
+
+        Fail if this provider's has expired and cannot be renewed.
+        """
         if self._expired(provider):
             self._renew(provider)
             if self._expired(provider):
@@ -67,17 +80,24 @@ class SignIns:
         return any(_seconds_left(row) < 30 for row in self._active(provider))
 
     def _keep(self) -> None:
+        """Copy any change, and renew each token that is about to expire, without end."""
         while True:
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
             with suppress(Failure, OSError, sqlite3.Error):
-                self._copy(rows := credentials(self._everyday))
+                rows = credentials(self._everyday)
+                self._copy(rows)
                 for row in (row for row in _in_use(rows) if _seconds_left(row) < _RENEWS_BELOW_SECONDS):
                     if time.time() > self._failed.get(row["integration_id"], 0) + _RETRY_SECONDS:
                         self._renew(row["integration_id"])
 
     def _renew(self, provider: str) -> None:
-        """Our plugin asks for the token in a server on the everyday database. Only the service resumes turns there."""
-        before, self._failed[provider] = self._active(provider), time.time()
+        """Have OpenCode renew a provider's token.
+
+        Our plugin asks for the token in a server on the everyday database. That is safe: only the service resumes
+        turns.
+        """
+        before = self._active(provider)
+        self._failed[provider] = time.time()
 
         def is_renewed() -> bool:
             after = self._active(provider)
@@ -89,6 +109,7 @@ class SignIns:
                 del self._failed[provider]
 
     def _copy(self, rows: list[dict[str, Any]]) -> None:
+        """Replace the sign-ins that were lent with these."""
         if rows == self._given:
             return
         with closing(sqlite3.connect(f"{self._program.database.as_uri()}?mode=rw", uri=True, timeout=30)) as db, db:

@@ -1,4 +1,4 @@
-"""The export and import of OpenCode 2."""
+"""Exporting and importing a session of OpenCode 2, through a server that runs already if there is one."""
 
 from __future__ import annotations
 
@@ -15,17 +15,22 @@ from handoff.system.birth import birth
 
 
 class OpenCode2Transfer(SharedTransfer):
+    """Moves a session with `opencode session export` and `import`, and an open undo beside them."""
+
     program: OpenCode2Program
     create_database_words = ("session", "list", "--standalone")
 
     def export_command(self, id: str) -> list[str]:
-        """The background service is quicker, if it is the one that has the session."""
+        """Return the arguments of an export. The background service is quicker, if it has the session."""
         holders = [processes.find(r["pid"]) for r in presence.records(self.program.name, [id]) if presence.alive(r)]
         served = any(holder and "--service" in holder.argv for holder in holders)
         return ["session", "export", id] if served else ["session", "export", "--standalone", id]
 
     def export_extras(self, family: list[str]) -> dict[str, Any]:
-        """The import drops an /undo that no prompt has followed. Its snapshot of the files does not travel."""
+        """Return any /undo that no prompt has followed, which the import drops.
+
+        Its snapshot of the files does not travel.
+        """
         query = "SELECT json_extract(revert, '$.messageID'), id FROM session_v2 WHERE id = ? AND revert IS NOT NULL"
         return {"reverts": [row for member in family for row in self.history.rows(query, member)]}
 
@@ -45,12 +50,14 @@ class OpenCode2Transfer(SharedTransfer):
         self._session_command("delete", id, cwd)
 
     def _session_command(self, verb: str, subject: str, cwd: Path) -> None:
-        """Through the handoff's own server if one runs, which spares the start of another."""
+        """Run `opencode session VERB`, through the handoff's own server if one runs, which spares a start."""
         server = read_json(self._server_file)
         if presence.alive(server):
-            where, access = ["--server", server["url"]], {"OPENCODE_PASSWORD": server["password"]}
+            where = ["--server", server["url"]]
+            access = {"OPENCODE_PASSWORD": server["password"]}
         else:
-            where, access = ["--standalone"], {}
+            where = ["--standalone"]
+            access = {}
         self.program.run(
             self.program.require(), "session", verb, *where, subject, cwd=cwd, env=access | self.program.without_proxy()
         )
@@ -60,5 +67,6 @@ class OpenCode2Transfer(SharedTransfer):
         return self.program.database.with_name(f"{self.program.database.name}.server")
 
     def note_server(self, pid: int, url: str, password: str) -> None:
+        """Record how to reach the handoff's server, for the process that imports."""
         server = {"version": 1, "pid": pid, "birth": birth(pid), "url": url, "password": password}
         files.write(self._server_file, json.dumps(server))

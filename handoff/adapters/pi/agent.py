@@ -1,4 +1,4 @@
-"""The adapter, put together."""
+"""Putting the parts of the adapter for Pi together. The registry calls `build`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ from handoff.adapters.pi.transfer import PiTransfer
 
 
 def build(variables: Mapping[str, str], hosted: Path | None) -> Agent:
+    """Return the adapter for the home that `variables` select. `registry.agent` describes both arguments."""
     program = PiProgram(variables)
     history = PiHistory(program)
-    transfer, sessions = PiTransfer(program, history), PiSessions(program, history)
-    settings, runner = PiSettings(program, history), partial(PiRunner, program, history)
+    transfer = PiTransfer(program, history)
+    sessions = PiSessions(program, history)
+    settings = PiSettings(program, history)
+    runner = partial(PiRunner, program, history)
     return Agent(program, history, transfer, sessions, PiBridge(program), settings, runner, PiLocalSetup(program))

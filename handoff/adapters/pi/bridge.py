@@ -1,14 +1,17 @@
-"""Our extension in Pi's home."""
+"""Installing and checking Pi's bridge, which is an extension in its home."""
 
 from pathlib import Path
 
-from handoff.adapters.base.agent import Launch
+from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import project_files
 from handoff.adapters.support.pi.bridge import ExtensionBridge
 
 
 class PiBridge(ExtensionBridge):
-    entry, file_name = "pi/extension.js", "handoff.js"
+    """The extension through which Pi reports its sessions and obeys a fence."""
+
+    entry = "pi/extension.js"
+    file_name = "handoff.js"
     reload_advice = "Type /reload in each running Pi."
     loading_words = ("--list-models",)
 

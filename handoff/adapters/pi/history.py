@@ -1,4 +1,4 @@
-"""Pi's session files."""
+"""Reading Pi's session files, in which an error may be followed by another try."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 
-from handoff.adapters.base.agent import Answer
+from handoff.adapters.base.history import Answer
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.documents import read_json
+from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.pi.history import PiFamilyHistory
-from handoff.adapters.support.rows import rows_backwards
 from handoff.adapters.support.transcripts import EntryKind
 
 # Pi writes an error row for these, and then tries again: at once, or for a full context after it has compacted.
@@ -23,14 +23,19 @@ _PASSING = re.compile(
 
 
 class PiHistory(PiFamilyHistory):
+    """A Pi session's file."""
+
     program: PiProgram
 
     def answer(self, id: str, mark: int) -> Answer:
-        """No event says that Pi has given up, so count its tries."""
+        """Return the answer, without an error that Pi will try again after.
+
+        No event says that Pi has given up, so its tries are counted.
+        """
         answer = super().answer(id, mark)
-        retry = (
-            read_json(self.program.home / "settings.json").get("retry", {}) if _PASSING.search(answer.error) else None
-        )
+        if not _PASSING.search(answer.error):
+            return answer
+        retry = read_json(self.program.home / "settings.json").get("retry", {})
         if retry is None or not retry.get("enabled", True):
             return answer
         entries = (entry for row in rows_backwards(self.require_transcript(id), mark) for entry in self.entries(row))

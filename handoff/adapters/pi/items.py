@@ -1,4 +1,4 @@
-"""A Pi session's set-up. The workstation's Pi is given each item on its command line, by path."""
+"""Collecting a Pi session's set-up as items. The workstation's Pi is given each on its command line, by path."""
 
 from __future__ import annotations
 
@@ -32,40 +32,48 @@ _FLAGS: dict[str, int | None] = {
 
 
 def trust(program: PiProgram, session: Session) -> bool:
-    """Whether the project's own extensions are loaded."""
+    """Return whether the session loads the project's own extensions."""
     if given := [_TRUST[flag] for flag, _ in flags(program.name, session.id, _FLAGS) if flag in _TRUST]:
         return given[-1]
     if not program.asks_for_trust():
         return True
-    if (seen := presence.latest(program.name, session.id, "trust")) is not None:
+    seen = presence.latest(program.name, session.id, "trust")
+    if seen is not None:
         return bool(seen == "trusted")
-    if (saved := program.saved_trust(Path(session.cwd))) is not None:
+    saved = program.saved_trust(Path(session.cwd))
+    if saved is not None:
         return saved is True
     return read_json(program.home / "settings.json").get("defaultProjectTrust") == "always"
 
 
-def of(program: PiProgram, session: Session) -> Iterator[Item]:
-    cwd, home, given = Path(session.cwd), program.home, flags(program.name, session.id, _FLAGS)
+def collect(program: PiProgram, session: Session) -> Iterator[Item]:
+    """Yield the session's instructions, extensions, skills, commands, packages and limits on tools."""
+    cwd = Path(session.cwd)
+    home = program.home
+    given = flags(program.name, session.id, _FLAGS)
     settings = read_json(home / "settings.json")
     context = [path for folder in (home, *items.above(cwd)) for path in items.first_file(folder, *_CONTEXT)]
     # Pi reads one in each folder above its own.
     yield from items.instructions(context, f"{IN_WORKTREES}AGENTS.md")
     for kind, folder in _FOLDERS.items():
-        found = items.entries(
-            kind, [home / folder, *([program.user_home / ".agents/skills"] * (kind == "skill"))], folder
-        )
+        folders = [home / folder]
+        if kind == "skill":
+            folders.append(program.user_home / ".agents/skills")
+        found = items.entries(kind, folders, folder)
         named = [home / os.path.expanduser(each) for each in settings.get(folder, []) if isinstance(each, str)]
         named += [cwd / v[0] for flag, v in given if flag == _LOADS[kind] or (flag, kind) == ("-e", "extension")]
-        found += [items.of_entry(kind, path, f"{folder}/{path.name}") for path in named if path.exists()]
+        found += [items.from_path(kind, path, f"{folder}/{path.name}") for path in named if path.exists()]
         yield from map(_loaded, found)
     yield from map(partial(_judged_package, program), installed(home))
     yield from prompts(home, cwd / ".pi", given)
     for flag, values in (each for each in given if each[0] in (*_SWITCHES, *_TOOL_LISTS)):
         yield Item("flag", flag.lstrip("-"), COMMAND_LINE, True, arguments=[flag, *values])
-    if (tools := settings.get("defaultTools")) is not None and not {"--tools", "-t"}.intersection(dict(given)):
+    tools = settings.get("defaultTools")
+    if tools is not None and not {"--tools", "-t"}.intersection(dict(given)):
         words = ["--tools", ",".join(tools)] if tools else ["--no-builtin-tools"]
         yield Item("setting", "defaultTools", dirs.short(home / "settings.json"), True, arguments=words)
-    own = {kind: (f".pi/{folder}/*", *[".agents/skills/*"] * (kind == "skill")) for kind, folder in _FOLDERS.items()}
+    own: dict[str, tuple[str, ...]] = {kind: (f".pi/{folder}/*",) for kind, folder in _FOLDERS.items()}
+    own["skill"] += (".agents/skills/*",)
     for item in items.in_checkout(
         cwd, instructions=(*_CONTEXT, ".pi/*SYSTEM.md"), settings=(".pi/settings.json",), **own
     ):
@@ -73,6 +81,7 @@ def of(program: PiProgram, session: Session) -> Iterator[Item]:
 
 
 def installed(home: Path) -> Iterator[Item]:
+    """Yield the MCP servers and packages, which each machine must have installed for itself."""
     yield from items.mcp_servers(read_json(home / "mcp.json").get("mcpServers", {}), home / "mcp.json")
     for package in read_json(home / "settings.json").get("packages", []):
         given = str(package.get("source") if isinstance(package, dict) else package)
@@ -81,22 +90,21 @@ def installed(home: Path) -> Iterator[Item]:
 
 
 def _judged_package(program: PiProgram, item: Item) -> Item:
-    """One whose code is not found counts as a limit."""
+    """Return the item, marked as a limit if it is a package that can block, or whose code is not found."""
     if item.kind == "package":
         # An older Pi has npm's installed beside itself.
-        home, beside = (
-            program.home,
-            [up for up in Path(program.path() or "").resolve().parents if up.name == "node_modules"],
-        )
+        home = program.home
+        beside = [up for up in Path(program.path() or "").resolve().parents if up.name == "node_modules"]
         folders = [
             top / os.path.expanduser(item.label) for top in (home / "npm/node_modules", home / "git", home, *beside)
         ]
-        found = [items.of_entry("", folder, "") for folder in folders if folder.exists()]
+        found = [items.from_path("", folder, "") for folder in folders if folder.exists()]
         item.limit = not found or items.as_plugin(found[0], BLOCKING, "").limit
     return item
 
 
 def _loaded(item: Item) -> Item:
+    """Return the item with the arguments that have Pi load it."""
     if item.kind == "extension":
         return as_extension(item, _PROVIDED)
     (name,) = item.moves.values()

@@ -12,6 +12,8 @@ from handoff.adapters.support.documents import read_json
 
 
 class PiLocalSetup(LocalSetup):
+    """Gives a copy of a checkout the trust that Pi has for the original."""
+
     names = (".pi", ".agents", "AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 
     def __init__(self, program: PiProgram) -> None:
@@ -19,6 +21,7 @@ class PiLocalSetup(LocalSetup):
 
     def copy_trust(self, original: Path, copy: Path) -> None:
         path = self._program.trust_file
-        saved, answer = read_json(path), self._program.saved_trust(original)
+        saved = read_json(path)
+        answer = self._program.saved_trust(original)
         if answer is not None and str(copy) not in saved:
             bridges.rewrite(path, json.dumps(saved | {str(copy): answer}, indent=2) + "\n")

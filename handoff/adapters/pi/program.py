@@ -14,6 +14,8 @@ from handoff.system.processes import Process
 
 
 class PiProgram(PiFamilyProgram):
+    """Pi on this machine, with one of its home folders."""
+
     info = INFO
     model_files = ("auth.json", "models.json", "settings.json")
 
@@ -25,7 +27,7 @@ class PiProgram(PiFamilyProgram):
         self.sessions = self.home / "sessions"
 
     def asks_for_trust(self) -> bool:
-        """Before it loads a project's own extensions."""
+        """Return whether this release asks the user before it loads a project's own extensions."""
         return tuple(map(int, re.findall(r"\d+", self.version())[:2])) > (0, 78)
 
     def listing(self, cwd: Path) -> str:
@@ -35,12 +37,17 @@ class PiProgram(PiFamilyProgram):
         return "\n".join(" ".join(words[:2]) for words in table if len(words) > 1)
 
     def runs_sessions(self, process: Process) -> bool:
-        """It sets its title once it has loaded. Until then it is Node, running its script."""
-        program, script = Path(process.argv[0].strip()).name, "".join(process.argv[1:2])
+        """Return whether this is a process of Pi.
+
+        It sets its title once it has loaded. Until then it is Node, running its script.
+        """
+        program = Path(process.argv[0].strip()).name
+        script = "".join(process.argv[1:2])
         return program == "pi" or (program in ("node", "bun") and script.endswith("/bin/pi"))
 
     @property
     def trust_file(self) -> Path:
+        """Return the file in which Pi keeps the user's answers about folders."""
         return self.home / "trust.json"
 
     def saved_trust(self, cwd: Path) -> object:

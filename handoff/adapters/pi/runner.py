@@ -1,8 +1,8 @@
-"""Pi in its pane on the workstation."""
+"""Running Pi in its pane on the workstation."""
 
 from __future__ import annotations
 
-from handoff.adapters.base.agent import option
+from handoff.adapters.base.runner import option
 from handoff.adapters.pi.program import PiProgram
 from handoff.adapters.support.pi.items import overlay_words
 from handoff.adapters.support.pi.runner import PiFamilyRunner
@@ -10,6 +10,8 @@ from handoff.core.session import Profile
 
 
 class PiRunner(PiFamilyRunner[PiProgram]):
+    """Starts Pi's own UI, with the session's model, trust and overlay on its command line."""
+
     compacting = "Auto-compacting|Compacting context"
 
     def begin(self, profile: Profile, prompt: str | None) -> None:

@@ -1,1 +1,1 @@
-"""What several agents share."""
+"""Code that the adapters of several agents share."""

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-# As the source of an item.
+# What an item gives as its source if it came from a flag.
 COMMAND_LINE = "the command line"
 
 
 def given(words: list[str], flags: dict[str, int | None]) -> Iterator[tuple[str, list[str]]]:
-    """Each of these flags with its values. `flags` says how many it takes; None is all up to the next flag."""
+    """Yield each of these flags that the words have, with its values.
+
+    `flags` says how many values each takes. None means all up to the next flag.
+    """
     at = 0
     while at < len(words):
         flag, joined, value = words[at].partition("=")
@@ -18,7 +21,8 @@ def given(words: list[str], flags: dict[str, int | None]) -> Iterator[tuple[str,
             yield flag, [value]
         elif flag in flags:
             ahead = next((n for n, word in enumerate(words[at:]) if word.startswith("-")), len(words))
-            count = ahead if (wanted := flags[flag]) is None else wanted
+            wanted = flags[flag]
+            count = ahead if wanted is None else wanted
             yield flag, words[at : at + count]
             at += count
 

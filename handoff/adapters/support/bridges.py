@@ -1,4 +1,4 @@
-"""Making the files in agents/ ready to install, and editing the agents' own settings with care."""
+"""Installing the files in agents/ into an agent's folders, and editing the agent's own settings with care."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class ReadOnly(Failure):
     """Files of the agent's cannot be written, as when Nix generates them."""
 
     def __init__(self, additions: dict[str, str]) -> None:
-        """`additions` has, by file, what the user must add to it."""
+        """Take, by file, what the user must add to it."""
         message = f"{' and '.join(additions)} {'is' if len(additions) == 1 else 'are'} read-only."
         hint = "Add what `handoff install` prints, where you generate your settings."
         super().__init__("settings_read_only", message, hint)
@@ -41,12 +41,13 @@ def _our_folders() -> dict[str, str]:
 
 @functools.cache
 def version() -> str:
+    """Return a hash of the JavaScript bridges, by which a process that has an older one is recognised."""
     sources = [path.read_bytes() for path in sorted(build.AGENTS.rglob("*.js"))]
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def script(entry: str) -> str:
-    """A JavaScript bridge and what it imports from us, as one file."""
+    """Return a JavaScript bridge and what it imports from us, as the text of one file."""
     parts: dict[Path, str] = {}
 
     def include(path: Path) -> None:
@@ -67,7 +68,8 @@ def hook_script() -> Path:
 
 def _links() -> dict[Path, tuple[Path, Path]]:
     """Return the links by which a bridge finds what XDG variables have moved, each with its target and usual place."""
-    script, state = Path.home() / ".local/share/handoff/hook.sh", Path.home() / ".local/state/handoff"
+    script = Path.home() / ".local/share/handoff/hook.sh"
+    state = Path.home() / ".local/state/handoff"
     return {script: (hook_script(), script), state / "board-moved": (Path(board.root()), state / "board")}
 
 
@@ -108,6 +110,7 @@ def upgrade_hook_script() -> None:
 
 
 def remove_hook_script() -> None:
+    """Delete the hook script, and the links to it and to the board."""
     for path in (hook_script(), *_links()):
         path.unlink(missing_ok=True)
 
@@ -171,7 +174,8 @@ def place(path: Path, text: str) -> bool:
         if len(text) < 1000:
             raise
         # It is too long to copy from a screen.
-        files.write(copy := dirs.data() / "to-copy" / str(path).lstrip("/"), text)
+        copy = dirs.data() / "to-copy" / str(path).lstrip("/")
+        files.write(copy, text)
         raise ReadOnly({str(path): f"the whole of {copy}"}) from None
 
 
@@ -193,11 +197,15 @@ def take_out(path: Path, *folders: Path) -> None:
 
 
 def place_skill(path: Path, source: str) -> bool:
-    """A skill of the user's own with our name stays: the hook answers the command anyway."""
+    """Install our skill, and return whether it changed.
+
+    A skill of the user's own with our name stays: the hook answers the command anyway.
+    """
     return (not path.exists() or _is_our_skill(path)) and place(path, (build.AGENTS / source).read_text())
 
 
 def take_out_skill(path: Path) -> None:
+    """Remove our skill, and never one of the user's own with its name."""
     if path.exists() and _is_our_skill(path):
         take_out(path, path.parent, path.parent.parent)
 
@@ -207,6 +215,7 @@ def _is_our_skill(path: Path) -> bool:
 
 
 def read_settings(path: Path) -> str:
+    """Return the text of a settings file, or nothing if there is no such file."""
     try:
         return path.read_bytes().decode() if path.exists() else ""
     except UnicodeDecodeError as error:
@@ -241,6 +250,7 @@ def _back_up(path: Path) -> None:
 
 
 def unreadable(path: Path, error: Exception) -> Failure:
+    """Return the failure for a settings file that cannot be parsed."""
     return Failure(
         "bad_agent_settings", f"{path} cannot be read: {error}.", "Correct it, then run `handoff install` again."
     )

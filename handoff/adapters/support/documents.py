@@ -1,4 +1,4 @@
-"""Reading an agent's own files of JSON and YAML."""
+"""Reading an agent's own JSON files, where one that cannot be read does no harm."""
 
 from __future__ import annotations
 
@@ -6,34 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from handoff.core.errors import Failure
-from handoff.core.text import one_line
-
 
 def read_json(path: Path) -> dict[str, Any]:
-    """For files of the agent's that only inform: missing or half written is as good as empty."""
+    """Return the file's fields. One that is missing or half written reads as empty."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file. A key whose lines are all commented out counts as absent."""
-    if not path.is_file():
-        return {}
-    # Few commands meet one.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return dict(_without_nulls(YAML(typ="safe", pure=True).load(path) or {}))
-    except (YAMLError, ValueError, TypeError) as error:
-        message = f"{path} cannot be read: {one_line(str(error), 200)}."
-        raise Failure("bad_agent_settings", message, "Correct it, then try again.") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value if each is not None] if isinstance(value, list) else value

@@ -47,7 +47,10 @@ def fault_of_session(agent: Agent, id: str, cwd: Path, max_age: float = DAY_SECO
     if agent.bridge.was_loaded_by(id, cwd):
         return ""
     holders: list[Process | None] = [process] if process else [None, *agent.bridge.possible_holders(id, cwd)]
-    return next(filter(None, (fault(agent, cwd, holder, max_age) for holder in holders)), "")
+    for holder in holders:
+        if found := fault(agent, cwd, holder, max_age):
+            return found
+    return ""
 
 
 def require_on_laptop(agent: Agent, id: str, cwd: Path, max_age: float) -> None:
@@ -65,5 +68,6 @@ def require_on_workstation(agent: Agent, cwd: Path) -> None:
 
 
 def refusal_on_workstation(label: str, fault: str) -> Failure:
+    """Return the failure for a workstation whose agent would not obey a fence."""
     message = f"{label} would not obey handoff's fence on the workstation: {fault}."
     return Failure("bridge_missing", message, "Correct that there, then try again. `handoff doctor` checks it.")

@@ -23,6 +23,7 @@ _PATIENCE_SECONDS = 20
 
 @contextmanager
 def _throwaway_fence(agent: str) -> Iterator[str]:
+    """Fence a made-up session for the length of the block, and give its id."""
     session = board.TRIAL + os.urandom(8).hex()
     fences.put(agent, session, Fence(FenceKind.REHEARSAL))
     try:

@@ -1,4 +1,8 @@
-"""Command hooks that run ahead of a tool: a harmless call for each, and the watch that the overlay puts around it."""
+"""Guards that are command hooks: the user's own commands that an agent runs ahead of each tool call.
+
+This finds them in a table of settings, makes up a harmless call to try each with, and rewrites each to run under watch
+on the workstation, where a crash must not let a call through.
+"""
 
 from __future__ import annotations
 
@@ -28,12 +32,13 @@ _NOBODY = "00000000-0000-4000-8000-000000000000"
 
 
 def is_ahead_of_a_tool(event: str) -> bool:
+    """Return whether hooks for this event run before a tool call, however the agent spells it."""
     return event.lower() == "pretooluse"
 
 
 def command_of(handler: dict[str, Any]) -> str:
     """Return a hook's command as a shell would take it, or nothing if it has none."""
-    command = str(next(filter(None, map(handler.get, _COMMAND_KEYS)), ""))
+    command = str(handler.get("bash") or handler.get("command") or "")
     if "args" not in handler:
         return command
     # Without a shell, the agent still fills in its own variables.
@@ -96,24 +101,26 @@ def handlers_ahead(table: Any, is_ahead: bool = False) -> Iterator[dict[str, Any
 
 
 def keys_in(table: Any) -> set[str]:
+    """Return the key of each command hook ahead of a tool in a table of settings."""
     return set(map(key_of, handlers_ahead(table)))
 
 
 def under_watch(table: Any, guards: list[Guard]) -> Any:
     """Return a copy of the settings in which each of these guards runs under watch."""
-    watched, by_key = copy.deepcopy(table), {each.key.partition(".")[0]: each for each in guards if not each.has_copy}
+    watched = copy.deepcopy(table)
+    by_key = {each.key.partition(".")[0]: each for each in guards if not each.has_copy}
     for handler in handlers_ahead(watched):
         if found := by_key.get(key_of(handler)):
             command = f"{WATCH} {found.key} {found.seconds:g} {shlex.quote(command_of(handler))}"
             handler.pop("args", None)
             handler.update({key: command for key in _COMMAND_KEYS if key in handler})
-            is_copilot_s = "bash" in handler or "timeoutSec" in handler
-            handler["timeoutSec" if is_copilot_s else "timeout"] = int(found.seconds) + _MARGIN_SECONDS
+            is_for_copilot = "bash" in handler or "timeoutSec" in handler
+            handler["timeoutSec" if is_for_copilot else "timeout"] = int(found.seconds) + _MARGIN_SECONDS
     return watched
 
 
 def sign(event: str, handler: dict[str, Any]) -> str:
-    """Return the sign of a hook in a table of settings."""
+    """Return the sign that shows that an agent has loaded this hook."""
     if is_ahead_of_a_tool(event) and command_of(handler):
         return f"guard {key_of(handler)}"
     return f"hook {event.lower()} {command_of(handler) or handler.get('url') or handler.get('prompt')}"

@@ -1,4 +1,7 @@
-"""Plugins and extensions that run ahead of a tool, as guards that `agents/shared/trial.js` can try."""
+"""Guards that are plugins or extensions: the user's own code that an agent calls ahead of each tool call.
+
+`agents/shared/trial.js` tries one on a harmless call.
+"""
 
 from __future__ import annotations
 

@@ -27,6 +27,8 @@ _DECISION = re.compile(r'"(?:permissionDecision|decision|behavior)"\s*:\s*"(deny
 
 
 class Run(NamedTuple):
+    """How one run of a guard ended, and what it printed."""
+
     outcome: Outcome
     output: bytes
     errors: bytes
@@ -51,8 +53,14 @@ def run(command: str, call: bytes, seconds: float, cwd: str, environment: Mappin
 
 
 def _outcome(status: int, output: str, errors: str) -> Outcome:
+    """Return what a guard decided, and what it lacked if it crashed, in a form that two machines can compare."""
     named = _DECISION.search(output)
-    decision = "deny" if status == 2 else "" if named is None else "ask" if named[1] == "ask" else "deny"
+    if status == 2:
+        decision = "deny"
+    elif named is None:
+        decision = ""
+    else:
+        decision = "ask" if named[1] == "ask" else "deny"
     lines = [line for line in errors.splitlines() if line.strip()]
     lacking = [line for line in lines if _LACKS.search(line) and not line.startswith("Traceback")]
     said = "".join(lacking[:1] or lines[-1:])

@@ -17,7 +17,19 @@ if TYPE_CHECKING:
 
     Reply = dict[str, Any]
 
-START, PROMPT, TOOL, ASKING, TOOLS_DONE, TURN_OVER, END = "start", "prompt", "tool", "asking", "done", "over", "end"
+# The kinds of event. A session has opened.
+START = "start"
+# A prompt is about to go to the model.
+PROMPT = "prompt"
+# A tool is about to run.
+TOOL = "tool"
+# A permission prompt is about to show.
+ASKING = "asking"
+# One or more tool calls have ended.
+TOOLS_DONE = "done"
+TURN_OVER = "over"
+# The session is closing.
+END = "end"
 # A call is about to be judged by the rules, which may or may not ask the user.
 JUDGING = "judging"
 # An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
@@ -33,8 +45,12 @@ _SUBJECTS = ("command", "file_path", "filePath", "path", "description")
 
 
 class Dialect:
-    """The fields are Claude Code's, which others have adopted. They differ in what an answer can stop."""
+    """One hook event, and the replies that its agent understands. Each such agent has a subclass.
 
+    The fields are Claude Code's, which others have adopted. They differ in what a reply can stop.
+    """
+
+    # The kind of each event, by the agent's name for it.
     events: dict[str, str]
     # What a prompt starts with when it asks for a handoff.
     command: str
@@ -54,13 +70,17 @@ class Dialect:
         self.prompt: str = payload.get("prompt", "")
         self.cwd: str = payload.get("cwd", "/")
         self.subagent: str | None = payload.get("agent_id")
-        # Of a start: whether an earlier session was opened, and whether it is only the end of a compaction.
-        self.resumes, self.compacted = payload.get("source") == "resume", payload.get("source") == "compact"
+        # Whether a start has opened an earlier session.
+        self.resumes = payload.get("source") == "resume"
+        # Whether a start is only the end of a compaction.
+        self.compacted = payload.get("source") == "compact"
 
     def shell_command(self) -> object:
+        """Return the command of a shell call, or None for another tool."""
         return self.input.get("command") if self.tool == "Bash" else None
 
     def label(self) -> str:
+        """Return a short label for the tool call."""
         arguments = self.input if isinstance(self.input, dict) else {}
         for name in _SUBJECTS:
             if arguments.get(name) and isinstance(arguments[name], str):
@@ -68,12 +88,13 @@ class Dialect:
         return self.tool
 
     def pid(self) -> int:
-        """The agent is the nearest ancestor that is not a shell."""
+        """Return the agent's process: the nearest ancestor that is not a shell."""
         pid = os.getppid()
         while True:
             if sys.platform == "linux":
                 with open(f"/proc/{pid}/comm") as name:
-                    parent, program = birth.stat(pid)[1], name.read().strip()
+                    parent = birth.stat(pid)[1]
+                    program = name.read().strip()
             else:
                 parent, program = birth.ps("-o", "ppid=,ucomm=", "-p", str(pid)).split(None, 1)
             if not program.strip().endswith("sh"):
@@ -81,7 +102,7 @@ class Dialect:
             pid = int(parent)
 
     def facts(self) -> dict[str, Any]:
-        """Further fields for the session's record."""
+        """Return further fields for the session's record."""
         return {}
 
     def launch(self) -> dict[str, Any]:
@@ -97,12 +118,14 @@ class Dialect:
         return {"options": options(argv)} if any(argv) else {}
 
     def finished_calls(self) -> list[str]:
+        """List the ids of the tool calls whose end this event reports."""
         return [call.get("tool_use_id", "") for call in self.payload.get("tool_calls") or [self.payload]]
 
     def _specific(self, **fields: Any) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": self.event, **fields}}
 
     def context(self, text: str) -> Reply:
+        """Return the reply that adds this text to what the model is told."""
         return self._specific(additionalContext=text)
 
     def started(self, context: str) -> Reply | None:
@@ -110,46 +133,52 @@ class Dialect:
         return self.context(context) if context else None
 
     def block_prompt(self, reason: str) -> Reply:
+        """Return the reply that keeps a prompt from the model, and shows the reason."""
         return {"decision": "block", "reason": reason}
 
     def refuse_tool(self, reason: str) -> Reply:
-        """The turn goes on."""
+        """Return the reply that refuses a tool call. The turn goes on."""
         return self._specific(permissionDecision="deny", permissionDecisionReason=reason)
 
     def approve_tool(self) -> Reply | None:
+        """Return the reply that runs a tool call without a permission prompt, if the agent has one."""
         return None
 
     def stop(self, reason: str) -> Reply | None:
-        """The answer that ends a fenced turn at this event. With none, a tool call is held instead."""
+        """Return the reply that ends a fenced turn at this event. With None, a tool call is held instead."""
         return None
 
     def question(self) -> str:
-        """All that a permission prompt asks for."""
-        if isinstance(command := self.shell_command(), str):
+        """Return the text of a permission prompt, with all that it asks for."""
+        command = self.shell_command()
+        if isinstance(command, str):
             return f"{self.tool}: {command}"
         fields = self.input if isinstance(self.input, dict) else {"input": self.input}
         return "\n".join([self.tool, *(f"{name}: {value}" for name, value in fields.items())])
 
     def answered(self, yes: bool) -> Reply | None:
-        """The user's answer to it, for this once."""
+        """Return the reply that gives the user's answer to a permission prompt, for this once."""
         return None
 
     def still_asking(self) -> bool:
-        """Whether the user has yet to answer the permission prompt that this event announced."""
+        """Return whether the user has yet to answer the permission prompt that this event announced."""
         return False
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
-        """The session that this one is a copy of, and when the copy was made."""
+        """Return the session that this one is a copy of, and when the copy was made. None if it is no copy."""
         return None
 
     def running_subagents(self) -> list[str] | None:
-        """At the end of a turn: those that go on. None if the agent does not say."""
+        """List the subagents that go on after this turn's end, or return None if the agent does not say."""
         return None
 
     def hold_next_turn(self) -> None:
-        """A fenced session's turn is ending. Keep the agent from beginning one that no prompt hook would see."""
+        """Keep the agent from beginning a turn that no prompt hook would see, as a fenced session's turn ends."""
         return
 
     def end_superseded(self, successor: str) -> None:
-        """The UI of a session that came back under a new id is closing, which may have made the old id the latest."""
+        """Keep an old history from becoming the agent's latest.
+
+        It is called as the UI of a session that came back under a new id closes, which may write to that history.
+        """
         return

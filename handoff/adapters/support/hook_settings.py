@@ -29,10 +29,12 @@ class _Node:
     comma: int | None = None
 
     def child(self, key: str) -> _Node | None:
+        """Return the member with this key. Of several, the last counts."""
         return next((child for child in reversed(self.children) if child.key == key), None)
 
 
 def _parse(text: str) -> _Node:
+    """Parse a JSON object that may have comments and trailing commas, and keep where each value stands."""
     tokens = [(m[1] or m[2], m.start(), m.end()) for m in _TOKEN.finditer(text) if m[1] or m[2]][::-1]
 
     def value() -> _Node:
@@ -50,7 +52,8 @@ def _parse(text: str) -> _Node:
                 raise ValueError
             child = value()
             if name:
-                child.start, child.key = name.start, name.value
+                child.start = name.start
+                child.key = name.value
             if tokens[-1][0] == ",":
                 child.comma = tokens.pop()[1]
             node.children.append(child)
@@ -70,13 +73,17 @@ def _parse(text: str) -> _Node:
 
 
 def _append(text: str, parent: _Node, member: str, depth: int) -> str:
-    """After the last member: Codex trusts a hook by its position, so no other may move."""
+    """Return the text with a member added after the last.
+
+    Codex trusts a hook by its position, so no other may move.
+    """
     newline = "\r\n" if "\r\n" in text else "\n"
     at = parent.children[-1].end if parent.children else parent.inside
     return f"{text[:at]}{',' if parent.children else ''}{newline}{'  ' * depth}{member}{text[at:]}"
 
 
 def _remove(text: str, parent: _Node, node: _Node) -> str:
+    """Return the text without this member and its comma."""
     position = parent.children.index(node)
     start = len(text[: node.start].rstrip())
     if "//" in text[text.rfind("\n", 0, start) + 1 : start] and position:
@@ -101,6 +108,7 @@ def _is_ours(group: Any, agent: str) -> bool:
 
 
 def _root(path: Path, text: str) -> _Node:
+    """Parse a settings file, and fail unless its hooks have the expected shape."""
     try:
         root = _parse(text)
         events = root.value.get("hooks", {})
@@ -117,6 +125,7 @@ def _text(path: Path) -> str:
 
 
 def read(path: Path) -> dict[str, Any]:
+    """Return the settings in a file that may have comments. A missing file has none."""
     return parse(path, _text(path))
 
 
@@ -146,7 +155,8 @@ def with_hooks(path: Path, agent: str, handlers: dict[str, dict[str, Any]], keep
     A hook of an earlier build is replaced. With `keep_earlier` it stays, and the new one follows it.
     """
     text = _text(path)
-    if (root := _root(path, text)).child("hooks") is None:
+    root = _root(path, text)
+    if root.child("hooks") is None:
         text = _append(text, root, '"hooks": {\n  }', 1)
     for event, handler in handlers.items():
         while (edited := _next_edit(path, text, agent, event, {"hooks": [handler]}, keep_earlier)) != text:
@@ -186,6 +196,7 @@ def add(path: Path, agent: str, handlers: dict[str, dict[str, Any]], keep_earlie
 
 
 def remove(path: Path, agent: str) -> None:
+    """Take our hooks out of the file, with any table or file that is empty without them."""
     if not positions(path, agent):
         return
     text = bridges.read_settings(path)

@@ -1,4 +1,4 @@
-"""A handoff's overlay, as an agent's runner reads it."""
+"""Reading a handoff's overlay on the workstation, for the runner that starts the agent with it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from handoff.system import dirs
 
 
 def settings(overlay: Path) -> dict[str, Any]:
+    """Return the settings that came from the laptop."""
     return read_json(overlay / SETTINGS)
 
 
 def arguments(overlay: Path) -> list[str]:
+    """Return the command-line arguments that came from the laptop."""
     return list(json.loads((overlay / ARGUMENTS).read_bytes())) if (overlay / ARGUMENTS).exists() else []
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Bridge, Launch
+from handoff.adapters.base.bridge import Bridge, Launch
 from handoff.adapters.support import bridges, fence_trial
 from handoff.system import dirs
 
@@ -15,6 +15,8 @@ _EARLIER_BUILD = b'const SETUP = {"board"'
 
 
 class ScriptBridge(Bridge):
+    """Installs such a file, and checks it by starting the agent against a throwaway fence."""
+
     # Its source, below agents/.
     entry: ClassVar[str]
 

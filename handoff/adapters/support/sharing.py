@@ -15,7 +15,7 @@ from handoff.store.database import too_new
 from handoff.system import dirs, files, machine
 
 VERSION = 1
-_SIGNS_OF_A_BRIDGE = ("handoff/hook.sh", "Written by `handoff install`")
+_BRIDGE_MARKERS = ("handoff/hook.sh", "Written by `handoff install`")
 # What git, Syncthing, Dropbox and Resilio keep at the top of a folder that they carry.
 _SYNC_MARKERS = (".git", ".stfolder", ".dropbox", ".sync")
 _SYNCED_FOLDERS = ("Dropbox", "Mobile Documents", "CloudStorage", "Nextcloud", "OneDrive")
@@ -43,7 +43,7 @@ def note_uninstall(path: Path, for_all: bool) -> None:
 
 
 def claim(path: Path) -> None:
-    """Leave word beside the file that this machine hands off sessions, for any other machine that has the folder."""
+    """Write a marker beside the file, which tells any machine that shares the folder that this one relies on it."""
     # A folder that is known to be synced needs none, and may be a repo, to which a handoff writes nothing.
     if not _synced_folder(path):
         with suppress(OSError):
@@ -67,6 +67,7 @@ def _own_claim(path: Path) -> Path:
 
 
 def _synced_folder(path: Path) -> Path | None:
+    """Return the nearest folder above the file that git or a sync service may carry, if any."""
     home = Path.home().resolve()
     for folder in path.resolve().parents:
         if folder in home.parents:
@@ -83,7 +84,7 @@ def _text(path: Path) -> str:
 
 
 def _holds_bridge(path: Path) -> bool:
-    return any(sign in _text(path) for sign in _SIGNS_OF_A_BRIDGE)
+    return any(marker in _text(path) for marker in _BRIDGE_MARKERS)
 
 
 def _names_this_machine(path: Path) -> bool:

@@ -1,4 +1,7 @@
-"""What the agents that keep history in JSON-lines files have in common."""
+"""Reading and copying histories that are JSON-lines files, as those of most agents are.
+
+Each adapter turns its agent's rows into entries. From those, this works out the answer and the log.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,9 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from handoff.adapters.base.agent import EMPTY_REPLY, Answer, History, LogRecord, Transfer, history_mismatch
-from handoff.adapters.support.rows import (
+from handoff.adapters.base.history import EMPTY_REPLY, Answer, History, LogRecord
+from handoff.adapters.base.transfer import Transfer, history_mismatch
+from handoff.adapters.support.json_lines import (
     Row,
     drop_unfinished_row,
     rows,
@@ -38,6 +42,8 @@ _NEWS_ROWS = 200
 
 
 class EntryKind(Enum):
+    """What a row of a history can say."""
+
     TEXT = auto()
     CALL = auto()
     # The response that held the calls before it came to its proper end.
@@ -55,7 +61,7 @@ class Entry(NamedTuple):
     kind: EntryKind
     text: str = ""
     time: float = 0.0
-    # Of a usage limit.
+    # When a usage limit will have passed.
     resets: float = 0.0
 
 
@@ -69,7 +75,10 @@ _SHOWN = {
 
 
 def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[Session]:
-    """One transcript of a shape that we do not know must not hide every other session."""
+    """List the sessions that `find` can read at these places.
+
+    One transcript of a shape that we do not know must not hide every other session.
+    """
     found = []
     for place in dict.fromkeys(places):
         with suppress(KeyError, TypeError, AttributeError, OSError, Failure):
@@ -78,14 +87,19 @@ def readable(find: Callable[[T], Session | None], places: Iterable[T]) -> list[S
 
 
 def entries_of(content: Any) -> list[Entry]:
-    """Words and tool calls. Thinking alone may still end in an error."""
+    """Return the entries for a message's words and tool calls.
+
+    Thinking gives none, since thinking alone may still end in an error.
+    """
     calls = [part for part in content or [] if isinstance(part, dict) and part.get("type") in ("tool_use", "toolCall")]
     said = text_of(content)
     lines = [tool_line(call.get("name", ""), call.get("input", call.get("arguments"))) for call in calls]
-    return [Entry(EntryKind.TEXT, said)] * bool(said.strip()) + [Entry(EntryKind.CALL, line) for line in lines]
+    texts = [Entry(EntryKind.TEXT, said)] if said.strip() else []
+    return texts + [Entry(EntryKind.CALL, line) for line in lines]
 
 
 def _answer(entries: list[Entry]) -> Answer:
+    """Return the answer that these entries, oldest first, add up to."""
     waiting: set[EntryKind] = set()
     found = Answer()
     for kind, text, time, resets in entries:
@@ -95,60 +109,74 @@ def _answer(entries: list[Entry]) -> Answer:
         elif kind is EntryKind.PROMPT:
             found = replace(found, error="")
         elif kind is EntryKind.ERROR:
-            found, waiting = replace(found, error=text, at=time, resets=resets, goes_on=False), set()
+            found = replace(found, error=text, at=time, resets=resets, goes_on=False)
+            waiting = set()
         elif kind is EntryKind.LIMIT_NOTE:
             found = replace(found, goes_on=True)
         elif kind is EntryKind.STEP_END:
             found = replace(found, finished=found.finished or EntryKind.CALL in waiting)
         else:
             finished = found.finished or bool(waiting)
-            found = replace(found, finished=finished, error=found.error or ("" if finished else EMPTY_REPLY))
+            found = replace(found, finished=finished)
+            if not finished and not found.error:
+                found = replace(found, error=EMPTY_REPLY)
     return found
 
 
 def timestamp() -> str:
-    """Now, as the agents write it."""
+    """Return the present time as the agents write it."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def time_of(row: Row) -> float:
+    """Return a row's time in seconds since 1970, or 0 if it has none."""
     with suppress(KeyError, TypeError, ValueError):
         return datetime.fromisoformat(row["timestamp"]).timestamp()
     return 0.0
 
 
 def twin_id(id: str, folder: Path) -> str:
-    """A new id that keeps the old one's start, which in a version 7 UUID is the time."""
+    """Return the id for a fork, the same each time for this folder.
+
+    It keeps the old id's start, which in a version 7 UUID is the time.
+    """
     return id[:24] + uuid.uuid5(uuid.NAMESPACE_URL, f"{id}{folder}").hex[:12]
 
 
 class TranscriptHistory(History):
+    """A history in JSON-lines files. A mark is a count of bytes."""
+
     # Near the start of a row that holds a tool's result, which is most of a history and no part of the log.
     result_mark: ClassVar[bytes]
 
     @abstractmethod
     def transcript(self, id: str) -> Path | None:
-        """The file that the session appends to."""
+        """Return the file that the session appends to, or None if there is no such session."""
 
     @abstractmethod
     def history_files(self, id: str) -> dict[str, Path]:
-        """Every file of the session, by its name in an export."""
+        """Return every file of the session, by its name in an export."""
 
     @abstractmethod
-    def read_row(self, row: Row) -> list[Entry]: ...
+    def read_row(self, row: Row) -> list[Entry]:
+        """Return what a row says of the model's answer."""
 
     @abstractmethod
     def typed_in(self, row: Row) -> str:
-        """What the user typed, if the row holds that."""
+        """Return what the user typed, if the row holds that."""
 
     def since_moved(self, id: str, folder: str) -> str:
-        """Until its next turn, a session that has just come back names only the workstation's folder."""
+        """Return where a folder that the history names is now.
+
+        Until its next turn, a session that has just come back names only the workstation's folder.
+        """
         moves = (board.read(board.NOTES, self.program.name, id) or {}).get("moves", {})
         return next(
             (new + folder[len(old) :] for old, new in moves.items() if f"{folder}/".startswith(f"{old}/")), folder
         )
 
     def require_transcript(self, id: str) -> Path:
+        """Return the file that the session appends to, or fail if it is missing or empty."""
         path = self.transcript(id)
         if path is None or not path.stat().st_size:
             raise history_mismatch(self.program.label, "it is empty")
@@ -158,29 +186,33 @@ class TranscriptHistory(History):
         return sum(path.stat().st_size for path in self.history_files(id).values())
 
     def segments(self, id: str) -> list[Path]:
-        """The files that the session has appended to, in turn. A mark counts their bytes end to end."""
+        """List the files that the session has appended to, in turn. A mark counts their bytes end to end."""
         return list(filter(None, [self.transcript(id)]))
 
     def mark(self, id: str) -> int:
         return sum(path.stat().st_size for path in self.segments(id))
 
     def _since(self, id: str, mark: int) -> Iterator[tuple[Path, int, int]]:
-        """Each file with rows after the mark, where those start in it, and the mark of the file's own start."""
+        """Yield each file with rows after the mark, where those start in it, and the mark of the file's own start."""
         before = 0
         for path in self.segments(id):
-            if before + (size := path.stat().st_size) > mark:
+            size = path.stat().st_size
+            if before + size > mark:
                 yield path, max(0, mark - before), before
             before += size
 
     def entries(self, row: Row) -> list[Entry]:
-        found = [Entry(EntryKind.PROMPT, text)] if (text := self.typed_in(row)) else self.read_row(row)
+        """Return what a row says of the prompt or the answer, with the row's time."""
+        text = self.typed_in(row)
+        found = [Entry(EntryKind.PROMPT, text)] if text else self.read_row(row)
         return [entry._replace(time=time_of(row)) for entry in found]
 
     def answer(self, id: str, mark: int) -> Answer:
         found: list[Entry] = []
         later_first = reversed(list(self._since(id, mark)))
         for row in (row for path, start, _ in later_first for row in rows_backwards(path, start)):
-            found += reversed(entries := self.entries(row))
+            entries = self.entries(row)
+            found += reversed(entries)
             has_text = any(entry.kind is EntryKind.TEXT for entry in entries)
             if len(found) > _NEWS_ROWS or (has_text and _answer(found[::-1]).finished):
                 break
@@ -204,6 +236,8 @@ class TranscriptHistory(History):
 
 
 class TranscriptTransfer(Transfer):
+    """Moves a history by copying its files."""
+
     history: TranscriptHistory
 
     def export(self, id: str, folder: Path) -> None:

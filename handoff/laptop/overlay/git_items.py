@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters.support import items, scripts
+from handoff.adapters.support import items, user_hooks
 from handoff.core.overlay import EVERY_REPO, FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
 from handoff.core.records import Worktree
 from handoff.git import config, filters, worktrees
@@ -97,7 +97,7 @@ def _hooks(tree: Worktree, folder: Path, places: list[str]) -> Item | None:
 def _add_needs(item: Item, tree: Worktree, hooks: list[Path]) -> None:
     """Note the programs that these hooks need, since a hook that cannot run would stop every commit."""
     text = "\n".join(map(items.text_of, hooks))
-    item.needs = [need for path in hooks for need in scripts.needs_of(path)]
+    item.needs = [need for path in hooks for need in user_hooks.needs_of(path)]
     from_repo = re.search(r"\b(npx|npm|pnpm|yarn|node_modules|lint-staged|husky)\b|/\.venv/", text)
     if from_repo and not tree.setup:
         item.stays = "it needs the repo's dependencies, and the repo has no `setup`"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import http.client
 import json
 import re
 from contextlib import closing
@@ -18,14 +19,15 @@ _USER = "opencode"
 
 
 def variables(password: str) -> dict[str, str]:
-    """For the server and its clients. Other users of the machine can reach the port."""
+    """Return the variables that give the server and its clients a password.
+
+    Other users of the machine can reach the port.
+    """
     return {"OPENCODE_SERVER_USERNAME": _USER, "OPENCODE_SERVER_PASSWORD": password, "OPENCODE_PASSWORD": password}
 
 
 def request(port: int, password: str, method: str, url: str, body: object = None) -> Any:
-    """Every failure is an OSError."""
-    # Late: the server's start need not wait for it.
-    import http.client
+    """Make one request, and return the JSON of its reply. Every failure is an OSError."""
 
     token = base64.b64encode(f"{_USER}:{password}".encode()).decode()
     headers = {"Authorization": f"Basic {token}", "Content-Type": "application/json"}

@@ -1,11 +1,11 @@
-"""Our plugin in opencode's configuration."""
+"""Installing and checking the bridge of both opencodes: one plugin for the server, and one for the terminal UI."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Launch
+from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import project_files
 from handoff.adapters.support import bridges
 from handoff.adapters.support.opencode.program import SharedProgram
@@ -16,6 +16,8 @@ _SETTINGS = ("opencode.json", "opencode.jsonc")
 
 
 class SharedBridge(ScriptBridge):
+    """What the bridges of opencode 1.x and OpenCode 2 have in common."""
+
     program: SharedProgram
     entry = "opencode/plugin.js"
     switches = ("OPENCODE_PURE", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_CONFIG_CONTENT")
@@ -37,7 +39,7 @@ class SharedBridge(ScriptBridge):
 
     @property
     def ui_file(self) -> Path:
-        """The part that runs in the terminal UI."""
+        """Return the file of the part that runs in the terminal UI."""
         return self.program.config / "plugins/handoff-tui/tui.js"
 
     def _install_ui_part(self) -> bool:
@@ -48,7 +50,7 @@ class SharedBridge(ScriptBridge):
         super().uninstall()
 
     def unbridged(self) -> list[Process]:
-        """A process that has either major's bridge is not this adapter's worry."""
+        """List the processes that have loaded the bridge of neither major version."""
         found = [process for process in self.program.processes() if not self._bridged(process)]
         return found if found and not self.program.is_other_major() else []
 

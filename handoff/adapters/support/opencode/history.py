@@ -1,4 +1,4 @@
-"""Reading opencode's database."""
+"""Reading the history of either opencode from its SQLite database."""
 
 from __future__ import annotations
 
@@ -14,25 +14,29 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import EMPTY_REPLY, Answer, History
+from handoff.adapters.base.history import EMPTY_REPLY, Answer, History
 from handoff.adapters.support import sqlite
+from handoff.adapters.support.json_lines import strings
 from handoff.adapters.support.opencode.program import SharedProgram
-from handoff.adapters.support.rows import strings
 
+# The title of the throwaway session that warms a server up.
 REHEARSAL_TITLE = "handoff warm-up"
 _ID = re.compile(rb"\b((?:ses|msg|prt)_[0-9A-Za-z]{20})([0-9A-Za-z]{6})\b")
-_FAILED_TRIES, _LONG_WAIT_SECONDS = 3, 15
+# After this many tries, an error that opencode is retrying is reported.
+_FAILED_TRIES = 3
+# One that it waits longer than this to retry is reported at once.
+_LONG_WAIT_SECONDS = 15
 
 
 class Revision(NamedTuple):
-    """While this stays the same, so does an export."""
+    """A summary of a session's rows. While it stays the same, so does an export."""
 
     digests: dict[str, str]
     rows: list[Any]
 
 
 def renamed(text: bytes, suffix: bytes) -> bytes:
-    """Swap each id for its twin. Doing it twice gives the text back."""
+    """Return the text with each id swapped for its twin under `suffix`. Doing it twice gives the text back."""
     alphabet = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
     def twin(id: re.Match[bytes]) -> bytes:
@@ -44,6 +48,8 @@ def renamed(text: bytes, suffix: bytes) -> bytes:
 
 
 class SharedHistory(History):
+    """What the histories of both opencodes have in common. Each names its own tables."""
+
     program: SharedProgram
     _keeper: sqlite3.Connection | None = None
 
@@ -51,15 +57,16 @@ class SharedHistory(History):
 
     message_table: ClassVar[str]
 
-    # The table with the history's text, and the folder in the data folder that holds long output in full.
+    # The table with the history's text.
     history_table: ClassVar[str]
-
+    # The folder, in the data folder, that holds long output in full.
     output_folder: ClassVar[str]
 
-    # The condition for a row of that table of the session ?1 to be newer than the mark ?2.
+    # The condition for a row of the history table of the session ?1 to be newer than the mark ?2.
     after_mark: ClassVar[str]
 
     def rows(self, query: str, *values: object) -> Iterator[Any]:
+        """Yield the rows of a query. There are none if the database lacks this major version's tables."""
         if not self.program.database.exists():
             return
         # The first to open a database locks it for a moment, and opencode gives up if it starts just then. While one
@@ -72,6 +79,7 @@ class SharedHistory(History):
                 yield from db.execute(query, values)
 
     def write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Run a statement once for each row, in one transaction."""
         with closing(sqlite3.connect(self.program.database, timeout=30)) as db, db:
             db.executemany(statement, rows)
 
@@ -88,25 +96,33 @@ class SharedHistory(History):
                 yield from strings(json.loads(data))
 
     def with_errors(self, id: str, answer: Answer, turn_over: bool) -> Answer:
-        """Some failures are only events, and a retried one would take over a minute to become an error."""
+        """Return the answer with any error that only the bridge has seen.
+
+        Some failures are only events, and a retried one would take over a minute to become an error.
+        """
         for record in filter(presence.alive, presence.records(self.program.name, [id])):
             retrying = record.get("retry") if record.get("attempts", 0) >= _FAILED_TRIES else ""
             # It waits by itself for as long as the provider says.
             resets = record.get("retry_at", 0) if record.get("retry") else 0
             if record.get("error") or retrying or resets > record["since"] + _LONG_WAIT_SECONDS:
-                error, retrying = record.get("error") or "", record.get("retry") or ""
+                error = record.get("error") or ""
+                retrying = record.get("retry") or ""
                 return replace(answer, error=error, retrying=retrying, at=record["since"], resets=resets)
         return replace(answer, error=EMPTY_REPLY) if turn_over and not answer.answered else answer
 
     @abstractmethod
     def comparable(self, id: str) -> Iterator[Any]:
-        """What must be equal after an import, record by record. The program may drop fields that it no longer knows."""
+        """Yield what must be equal after an import, record by record.
+
+        That is not everything, since the program may drop fields that it no longer knows.
+        """
 
     def size(self, id: str) -> int:
         query = f"SELECT total(length(CAST(data AS BLOB))) FROM {self.history_table} WHERE session_id = ?"
         return int(sum(size for member in self.family(id) for (size,) in self.rows(query, member)))
 
     def digest(self, id: str, suffix: bytes = b"") -> str:
+        """Return a hash of what must be equal after an import. `suffix` undoes the renaming of a fork's ids."""
         digest = hashlib.sha256()
         for record in self.comparable(id):
             digest.update(renamed(json.dumps(record, sort_keys=True).encode(), suffix))
@@ -116,6 +132,7 @@ class SharedHistory(History):
         return self.program.data / self.output_folder
 
     def revision(self, family: list[str]) -> Revision:
+        """Return the present revision of a session and its subagents."""
         queries = [f"SELECT * FROM {self.session_table} WHERE id = ?"] + [
             f"SELECT count(*), total(time_updated), total(length(data)) FROM {table} WHERE session_id = ?"
             for table in dict.fromkeys((self.message_table, self.history_table))
@@ -128,8 +145,9 @@ class SharedHistory(History):
         return [other for (other,) in self.rows(query, id, REHEARSAL_TITLE) if self.mark(other)]
 
     @abstractmethod
-    def is_compacting(self, id: str) -> bool: ...
+    def is_compacting(self, id: str) -> bool:
+        """Return whether a compaction of the session is under way."""
 
     def at(self, database: object) -> Self:
-        """The same, for another database."""
+        """Return the history in another database."""
         return type(self)(type(self.program)(self.program.home_of(None) | {"OPENCODE_DB": str(database)}))

@@ -1,4 +1,4 @@
-"""An opencode session's set-up. It goes into a configuration folder of its own."""
+"""Collecting an opencode session's set-up as items. On the workstation they form a configuration folder."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ _PROVIDED = r"@opencode(-ai)?/"
 
 
 def own_settings(program: SharedProgram) -> dict[str, Any]:
+    """Return the user's settings from all of opencode's files, leaving out any that cannot be read."""
     found = []
     for name in ("config.json", "opencode.json", "opencode.jsonc"):
         with suppress(Failure):
@@ -33,12 +34,16 @@ def own_settings(program: SharedProgram) -> dict[str, Any]:
 
 
 def servers(settings: dict[str, Any]) -> list[str]:
+    """List the names of the MCP servers in these settings."""
     table = settings.get("mcp", {})
     return [name for name, each in table.get("servers", table).items() if isinstance(each, dict)]
 
 
-def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
-    config, home, settings = program.config, program.user_home, own_settings(program)
+def collect(program: SharedProgram, cwd: Path) -> Iterator[Item]:
+    """Yield the instructions, skills, subagents, commands, plugins and settings of a session in this folder."""
+    config = program.config
+    home = program.user_home
+    settings = own_settings(program)
     paths = items.first_file(config, "AGENTS.md")
     if program.major == 1:
         paths = paths or items.first_file(home, ".claude/CLAUDE.md")
@@ -49,7 +54,8 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
     yield from items.instructions(paths, f"{CONFIG}/AGENTS.md")
     for kind, name in FOLDERS.items():
         folders = [config / name, config / name[:-1]]
-        folders += [home / ".agents/skills", home / ".claude/skills"] if kind == "skill" else []
+        if kind == "skill":
+            folders += [home / ".agents/skills", home / ".claude/skills"]
         yield from map(judged, items.entries(kind, folders, f"{CONFIG}/{name}"))
     source = dirs.short(config / "opencode.json")
     for kind, key in (("subagent", "agent"), ("subagent", "agents"), ("command", "command"), ("command", "commands")):
@@ -74,7 +80,10 @@ def of(program: SharedProgram, cwd: Path) -> Iterator[Item]:
 
 
 def _inlined(value: Any, config: Path) -> Any:
-    """With the text of each prompt that it names as {file:NAME}, since opencode would not start without that file."""
+    """Return the setting with the text of each prompt that it names as {file:NAME}.
+
+    opencode would not start without that file.
+    """
 
     def text(named: re.Match[str]) -> str:
         path = config / os.path.expanduser(named[1])
@@ -89,10 +98,18 @@ def judged(item: Item) -> Item:
 
 
 def _named_plugin(key: str, entry: Any, config: Path, source: str) -> Item:
-    """A package is fetched by the workstation's opencode. Its code is not at hand, so it counts as a limit."""
-    name = str(entry[0] if isinstance(entry, list) else entry.get("package") if isinstance(entry, dict) else entry)
+    """Return the item for a plugin that the settings name.
+
+    A package is fetched by the workstation's opencode. Its code is not at hand, so it counts as a limit.
+    """
+    if isinstance(entry, list):
+        name = str(entry[0])
+    elif isinstance(entry, dict):
+        name = str(entry.get("package"))
+    else:
+        name = str(entry)
     path = config / os.path.expanduser(name.removeprefix("file://"))
     if name.startswith(("file:", ".", "/", "~")) and path.is_file():
-        return judged(items.of_entry("plugin", path, f"{CONFIG}/plugins/{path.name}"))
+        return judged(items.from_path("plugin", path, f"{CONFIG}/plugins/{path.name}"))
     stays = "it is a folder on the laptop" if name.startswith(("file:", ".", "/", "~")) else ""
     return Item("plugin", name.rpartition("/")[2], source, True, stays, settings={key: [entry]})

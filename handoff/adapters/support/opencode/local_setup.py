@@ -4,4 +4,6 @@ from handoff.adapters.base.local_setup import LocalSetup
 
 
 class SharedLocalSetup(LocalSetup):
+    """The files that both opencodes read in a checkout."""
+
     names = (".opencode", ".agents", ".claude", "opencode.json", "opencode.jsonc", "AGENTS.md", "CLAUDE.md")

@@ -19,17 +19,23 @@ _NO_SESSIONS = re.compile(
 
 
 class SharedProgram(Program):
+    """What the programs of both opencodes have in common, including their name."""
+
     major: ClassVar[int]
     home_variables = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_DB")
 
     def __init__(self, variables: Mapping[str, str], hosted: Path | None = None) -> None:
-        """A handoff's session on the workstation has a database of its own, in the `hosted` folder."""
+        """Find opencode's folders.
+
+        A handoff's session on the workstation has a database of its own, in the `hosted` folder.
+        """
         super().__init__({**variables, "OPENCODE_DB": str(hosted / "opencode.db")} if hosted else variables)
         self.config = Path(self.environment.get("XDG_CONFIG_HOME") or self.user_home / ".config", "opencode")
         self.data = Path(self.environment.get("XDG_DATA_HOME") or self.user_home / ".local/share", "opencode")
         self.database = self.data / (self.environment.get("OPENCODE_DB") or "opencode.db")
 
     def _programs(self) -> dict[int, str]:
+        """Return the path of each major version that is on the PATH. A release before 1.0 counts as 1.x."""
         found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
         return {min(int(self.version_of(path).partition(".")[0]), 2) or 1: path for path in found if path}
 
@@ -39,7 +45,7 @@ class SharedProgram(Program):
         return bool(programs) and self.major not in programs
 
     def changed_home(self) -> dict[str, str]:
-        """The database is left out, since the command that resumes a session names it already."""
+        """Return the changed variables, less the database, which the command that resumes a session names."""
         return {name: value for name, value in super().changed_home().items() if name != "OPENCODE_DB"}
 
     def path(self) -> str | None:
@@ -66,5 +72,5 @@ class SharedProgram(Program):
         return super().guard_variables() | {"HANDOFF_PLUGINS": str(self.config / "plugins")}
 
     def without_proxy(self) -> dict[str, str]:
-        """For a client of our own server."""
+        """Return the variables with which a client reaches our own server directly."""
         return {name: f"{self.environment.get(name, '')},127.0.0.1" for name in ("NO_PROXY", "no_proxy")}

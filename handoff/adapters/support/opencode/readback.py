@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.support import items, signs
+from handoff.adapters.support import items, readback_signs
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS, judged
 from handoff.core.overlay import Item
 from handoff.core.readback import Loaded
@@ -21,7 +21,7 @@ def _file(plugin: str) -> Path:
 
 
 def completed(found: Iterable[Item], loaded: dict[str, Any], cwd: Path) -> list[Item]:
-    """Return the items with their signs, and with an item for each loaded file that lies where they do not look."""
+    """Return the items with their signs, and a further item for each loaded file that none of them has."""
     found = list(found)
     packages = [plugin for plugin in loaded.get("plugins", []) if not _file(plugin).is_absolute()]
     files = [("plugin", _file(plugin).name, _file(plugin)) for plugin in loaded.get("plugins", [])]
@@ -32,13 +32,14 @@ def completed(found: Iterable[Item], loaded: dict[str, Any], cwd: Path) -> list[
     for kind, _, path in (each for each in files if each[2].resolve() not in known):
         entry = path.parent if path.name == "SKILL.md" else path
         name = str(entry) if entry.is_relative_to(checkout_of(cwd)) else f"{CONFIG}/{FOLDERS[kind]}/{entry.name}"
-        item = judged(items.of_entry(kind, entry, name))
-        item.moves = {} if name == str(entry) else item.moves
+        item = judged(items.from_path(kind, entry, name))
+        if name == str(entry):
+            item.moves = {}
         found.append(item)
     named = repr([item.settings for item in found])
     for package in (package for package in packages if repr(package) not in named):
         found.append(Item("plugin", package.rpartition("/")[2], "the settings", True, settings={"plugin": [package]}))
-    signs.attach(found, files)
+    readback_signs.attach(found, files)
     return found
 
 

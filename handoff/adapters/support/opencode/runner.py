@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Runner, Spawn
+from handoff.adapters.base.runner import Runner, Spawn
 from handoff.adapters.support import overlay
 from handoff.adapters.support.opencode import api
 from handoff.adapters.support.opencode.items import CONFIG, FOLDERS
@@ -30,18 +30,22 @@ _UI_RETRY_SECONDS = 30
 
 
 class SharedRunner(Runner):
+    """Starts a private server of opencode, makes requests to it, and keeps its UI attached."""
+
     loads = r"(.*/)?(opencode\.jsonc?|\.opencode/.*|\.(claude|agents)/skills/.*)"
     _ui: subprocess.Popen[bytes] | None = None
     _shown = 0.0
 
     def __init__(self, transfer: SharedTransfer, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
-        self.program, self.transfer = transfer.program, transfer
+        self.program = transfer.program
+        self.transfer = transfer
 
     def is_compacting(self, screen: str) -> bool:
         return self.transfer.history.is_compacting(self.id)
 
     def serve(self, profile: Profile, *options: str) -> None:
+        """Start the server with the laptop's rules and the overlay, and wait until it names its port."""
         self.password = os.urandom(24).hex()
         self._secret = api.variables(self.password)
         auto = {"HANDOFF_AUTO": "1" if profile.permissions == "auto" else "", "HANDOFF_CWD": str(self.cwd)}
@@ -52,7 +56,10 @@ class SharedRunner(Runner):
         command = [self.program.require(), "serve", "--hostname", "127.0.0.1", *options]
         self.server = self.spawn(command, self._secret | rules | auto | self._overlay_variables(), log)
         deadline = time.monotonic() + api.START_SECONDS
-        while not (named := api.ADDRESS.search(said := log.read_bytes())):
+        while True:
+            said = log.read_bytes()
+            if named := api.ADDRESS.search(said):
+                break
             if self.server.poll() is not None or time.monotonic() > deadline:
                 raise self.failure(f"its server did not start: {one_line(said[-300:].decode(errors='replace'))}")
             time.sleep(0.02)
@@ -60,7 +67,10 @@ class SharedRunner(Runner):
         self.url = f"http://127.0.0.1:{self._port}"
 
     def _overlay_variables(self) -> dict[str, str]:
-        real, own, variables = self.program.config, self.spawn.overlay / CONFIG, {}
+        """Complete the overlay's configuration folder, and return the variables that have opencode read it."""
+        real = self.program.config
+        own = self.spawn.overlay / CONFIG
+        variables = {}
         if settings := overlay.settings(self.spawn.overlay):
             variables["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
         if not own.exists():
@@ -78,23 +88,26 @@ class SharedRunner(Runner):
         return variables | {"OPENCODE_CONFIG_DIR": str(own)}
 
     def request(self, method: str, url: str, body: object = None) -> Any:
+        """Make a request to the server, and return its reply."""
         try:
             return api.request(self._port, self.password, method, url, body)
         except OSError as error:
             raise self.failure(str(error)) from None
 
     def announce(self) -> None:
-        """The bridge learns of a session only at its next prompt."""
-        pid, now = self.server.pid, time.time()
+        """Record the session as open and idle, since the bridge learns of it only at its next prompt."""
+        pid = self.server.pid
+        now = time.time()
         record = {"session": self.id, "pid": pid, "birth": birth(pid), "activity": "idle", "since": now, "heard": now}
         record |= {"database": str(self.program.database), "run": self.spawn.overlay.parent.name}
         board.write(board.SESSIONS, self.program.name, f"{self.id}@{pid}", record)
 
     def obstacle(self, id: str, state: SessionState) -> str:
-        """The server takes a prompt whatever the UI shows."""
+        """Return nothing, since the server takes a prompt whatever the UI shows."""
         return ""
 
     def require_bridge(self, advice: str) -> None:
+        """Fail unless the server has loaded our plugin."""
         pids = [self.server.pid, *(child.pid for child in processes.descendants([self.server.pid]))]
         if not any(presence.bridge_of(self.program.name, pid) for pid in pids):
             message = (
@@ -103,7 +116,10 @@ class SharedRunner(Runner):
             raise Failure("bridge_missing", message, advice)
 
     def show(self, profile: Profile) -> bool:
-        """A UI that crashes takes no turn with it, and is started again."""
+        """Attach the UI, and return False if the user has quit it.
+
+        A UI that crashes takes no turn with it, and is started again.
+        """
         if self._ui is None or (self._ui.poll() and time.monotonic() > self._shown + _UI_RETRY_SECONDS):
             variables = self._secret | self.program.without_proxy()
             self._ui = self.spawn([self.program.require(), *self.ui_words(profile)], variables, vital=False)
@@ -111,8 +127,10 @@ class SharedRunner(Runner):
         return self._ui.poll() != 0
 
     @abstractmethod
-    def ui_words(self, profile: Profile) -> list[str]: ...
+    def ui_words(self, profile: Profile) -> list[str]:
+        """Return the arguments that attach the terminal UI to our server."""
 
     def failure(self, why: str) -> Failure:
+        """Return the failure for a server that does not work."""
         message = f"{self.program.label} failed on the workstation: {why}."
         return Failure("agent_exited", message, "Check that `opencode` starts there.")

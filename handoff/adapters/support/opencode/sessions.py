@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Sessions
+from handoff.adapters.base.sessions import Sessions
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core.session import Activity, Session, SessionState
@@ -13,6 +13,8 @@ from handoff.store import board
 
 
 class SharedSessions(Sessions):
+    """What both opencodes have in common in finding and prompting sessions."""
+
     program: SharedProgram
     history: SharedHistory
 
@@ -29,6 +31,7 @@ class SharedSessions(Sessions):
         return None
 
     def _sessions(self, condition: str, *values: object) -> list[Session]:
+        """List the top-level sessions that meet an SQL condition."""
         query = (
             f"SELECT id, title, directory, time_updated FROM {self.history.session_table} WHERE parent_id IS NULL AND "
         )
@@ -47,7 +50,7 @@ class SharedSessions(Sessions):
         ]
 
     def _held(self) -> dict[str, str]:
-        """The database of each session that a running process has."""
+        """Return the database of each session that a running process has, by the session's id."""
         return {
             id: record.get("database") or "opencode.db"
             for record in presence.open_records(self.program.name)
@@ -59,7 +62,7 @@ class SharedSessions(Sessions):
         return True
 
     def must_fork(self, id: str, folder: Path) -> bool:
-        """A running process reads the history afresh for every request."""
+        """Return False, since a running process reads the history afresh for every request."""
         return False
 
     def resume_command(self, id: str) -> list[str]:

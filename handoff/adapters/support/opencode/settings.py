@@ -1,4 +1,4 @@
-"""An opencode session's permission rules."""
+"""Reading what a session of either opencode must keep: its permission rules, its model and its set-up."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Settings
-from handoff.adapters.support import guard_plugins, hook_settings, launches
+from handoff.adapters.base.settings import Settings
+from handoff.adapters.support import guard_plugins, hook_settings, launch_options
 from handoff.adapters.support import items as shared_items
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode import items, readback
@@ -29,8 +29,12 @@ AUTO_FLAGS = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 
 
 class SharedSettings(Settings):
+    """What the settings of both opencodes have in common."""
+
     def __init__(self, program: SharedProgram, history: SharedHistory, sessions: SharedSessions) -> None:
-        self.program, self.history, self.sessions = program, history, sessions
+        self.program = program
+        self.history = history
+        self.sessions = sessions
         self._asked: tuple[object, Any] = (None, None)
 
     def config_files(self, cwd: Path) -> list[Path]:
@@ -46,8 +50,11 @@ class SharedSettings(Settings):
         # With this variable, its executable is the Bun that it was built with.
         variables = f"BUN_BE_BUN=1 HANDOFF_OPENCODE={self.program.major}"
         trial = f'{variables} exec "$HANDOFF_PROGRAM" --no-install {guard_plugins.SCRIPT}'
-        cwd, loaded = Path(session.cwd), launches.last_record(session.agent, session.id, "set_up").get("set_up", {})
-        yield from guard_plugins.with_guards(readback.completed(items.of(self.program, cwd), loaded, cwd), cwd, trial)
+        cwd = Path(session.cwd)
+        loaded = launch_options.last_record(session.agent, session.id, "set_up").get("set_up", {})
+        yield from guard_plugins.with_guards(
+            readback.completed(items.collect(self.program, cwd), loaded, cwd), cwd, trial
+        )
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in items.servers(items.own_settings(self.program))]
@@ -57,7 +64,7 @@ class SharedSettings(Settings):
 
         Asking the program takes a second, so that is left until a file of settings has changed, and then done once.
         """
-        record = launches.last_record(session.agent, session.id, "rules")
+        record = launch_options.last_record(session.agent, session.id, "rules")
         launch = record.get("launch", {})
         files = [(path, path.stat().st_mtime) for path in self.config_files(Path(session.cwd)) if path.exists()]
         # Settings that came in a variable cannot be given to the program again.
@@ -68,7 +75,7 @@ class SharedSettings(Settings):
         return self._asked[1]
 
     def defaults(self, cwd: Path) -> tuple[str, str, str]:
-        """The provider, model and agent of a session that began here."""
+        """Return the provider, model and agent that a new session in this folder would get."""
         settings = items.own_settings(self.program)
         for path in reversed([path for path in self.config_files(cwd) if path.parent != self.program.config]):
             with suppress(Failure):
@@ -79,6 +86,7 @@ class SharedSettings(Settings):
         return provider, model, settings.get("default_agent", "build")
 
     def base_profile(self, session: Session, auto: bool) -> dict[str, Any]:
+        """Return the fields of a profile that both major versions fill alike: version, auto mode and rules."""
         rules = _without_secrets(self._rules(session))[0]
         records = presence.open_records(self.program.name, [session.id])
         pids = {record["pid"] for record in records} or {self.sessions.state(session.id).pid or 0}
@@ -92,10 +100,12 @@ class SharedSettings(Settings):
 
     def as_chosen(self, session: Session, profile: Profile) -> Profile:
         """Return the profile with the agent, model and auto mode that the session's UI shows, if one does."""
-        if not (chosen := presence.choices(self.program.name, session.id)):
+        chosen = presence.choices(self.program.name, session.id)
+        if not chosen:
             return profile
         profile = replace(profile, mode=chosen["agent"], permissions="auto" if chosen["auto"] else "rules")
-        if not (model := chosen.get("model")):
+        model = chosen.get("model")
+        if not model:
             return profile
         # "default" is how a history says that no variant was chosen.
         variant = model.get("variant") or (profile.variant if profile.variant == "default" else "")
@@ -103,11 +113,14 @@ class SharedSettings(Settings):
 
     @abstractmethod
     def rules_from_program(self, cwd: Path, variables: dict[str, str]) -> Any:
-        """The permission rules in force in a folder, for a process with these variables."""
+        """Ask opencode for the permission rules in force in a folder, for a process with these variables."""
 
 
 def _without_secrets(rules: Any) -> tuple[Any, dict[tuple[str, str], None]]:
-    """And the effect and pattern of each rule that was taken out. 1.x keeps rules in tables, and 2 in lists."""
+    """Return the rules that hold no secret, and the effect and pattern of each that was taken out.
+
+    1.x keeps rules in tables, and 2 in lists.
+    """
     taken: dict[tuple[str, str], None] = {}
 
     def stays(pattern: str, effect: Any) -> bool:

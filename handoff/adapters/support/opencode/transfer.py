@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.agent import Transfer, history_mismatch
+from handoff.adapters.base.transfer import Transfer, history_mismatch
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
 from handoff.adapters.support.opencode.program import SharedProgram
@@ -25,13 +25,18 @@ from handoff.system import dirs, files
 
 
 class SharedTransfer(Transfer):
+    """What both opencodes have in common in exporting, importing and verifying a session."""
+
     program: SharedProgram
     history: SharedHistory
     create_database_words: ClassVar[tuple[str, ...]]
     _ahead: tuple[Revision, Path] | None = None
 
     def export_ahead(self, id: str, folder: Path) -> None:
-        """An export is one document, which any further turn changes from its start."""
+        """Export the session now if it is idle.
+
+        An export is one document, which any further turn changes from its start.
+        """
         self._ahead = None
         if not presence.state(self.program.name, self.history.family(id)).busy:
             family = self.history.family(id)
@@ -40,7 +45,8 @@ class SharedTransfer(Transfer):
             self._ahead = (revision, folder)
 
     def export(self, id: str, folder: Path) -> None:
-        family, earlier = self.history.family(id), None
+        family = self.history.family(id)
+        earlier = None
         if self._ahead and self._ahead[1].exists():
             earlier = self._ahead[0]
             shutil.copytree(self._ahead[1], folder, dirs_exist_ok=True)
@@ -62,6 +68,8 @@ class SharedTransfer(Transfer):
         )
 
     def export_sessions(self, family: list[str], folder: Path) -> None:
+        """Write ID.json into the folder for each of these sessions."""
+
         def export_one(id: str) -> None:
             # To a file: on a pipe the program cuts its output short.
             with files.replacing(folder / f"{id}.json") as output:
@@ -71,14 +79,16 @@ class SharedTransfer(Transfer):
             list(pool.map(export_one, family))
 
     @abstractmethod
-    def export_command(self, id: str) -> list[str]: ...
+    def export_command(self, id: str) -> list[str]:
+        """Return the arguments that make the program print a session's export."""
 
     @abstractmethod
     def export_extras(self, family: list[str]) -> dict[str, Any]:
-        """What the program's own export leaves out."""
+        """Return what the program's own export leaves out, as fields for index.json."""
 
     @abstractmethod
-    def import_extras(self, index: dict[str, Any]) -> None: ...
+    def import_extras(self, index: dict[str, Any]) -> None:
+        """Put back what `export_extras` wrote into index.json."""
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
         if fork:
@@ -111,7 +121,10 @@ class SharedTransfer(Transfer):
         return id
 
     def _receive_fork(self, folder: Path, id: str, cwd: Path) -> str:
-        """Ids are unique across the database, so every one changes: at its end, since its start holds the order."""
+        """Import a copy of the export under new ids, and return the session's.
+
+        Ids are unique across the database, so every one changes: at its end, since its start holds the order.
+        """
         suffix = hashlib.sha256(os.fsencode(folder)).digest()[:6]
         copy = folder.with_name(f"{folder.name}-forked")
         shutil.rmtree(copy, ignore_errors=True)
@@ -127,7 +140,7 @@ class SharedTransfer(Transfer):
 
     @abstractmethod
     def import_sessions(self, exports: list[Path], cwd: Path) -> None:
-        """Parents come first."""
+        """Import these files, bound to `cwd`. Parents come first."""
 
     def create(self, cwd: Path, title: str) -> str:
         # Newer ids sort first.
@@ -142,7 +155,7 @@ class SharedTransfer(Transfer):
 
     @abstractmethod
     def new_session_fields(self, cwd: Path) -> dict[str, Any]:
-        """What else an import requires."""
+        """Return the further fields that the import of a new session requires."""
 
     def erase(self, id: str) -> None:
         for (folder,) in list(
@@ -151,10 +164,11 @@ class SharedTransfer(Transfer):
             self.delete(id, Path(folder))
 
     @abstractmethod
-    def delete(self, id: str, cwd: Path) -> None: ...
+    def delete(self, id: str, cwd: Path) -> None:
+        """Delete a session through the program."""
 
     def make_latest(self, id: str, cwd: Path) -> None:
-        """`--continue` takes the session that was changed last."""
+        """Mark the session as changed now, since `--continue` takes the one that was changed last."""
         self.history.write(
             f"UPDATE {self.history.session_table} SET time_updated = ? WHERE id = ?", [(time.time_ns() // 10**6, id)]
         )

@@ -1,4 +1,4 @@
-"""Our extension in the agent's home."""
+"""Installing and checking the bridge of Pi or OMP, which is an extension in the agent's home."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from handoff.adapters.support.script_bridge import ScriptBridge
 
 
 class ExtensionBridge(ScriptBridge):
+    """What the bridges of Pi and OMP have in common."""
+
     program: PiFamilyProgram
     file_name: ClassVar[str]
     # The arguments with which it loads its extensions, and opens no session.

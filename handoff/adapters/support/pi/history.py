@@ -1,4 +1,4 @@
-"""Session files in Pi's format."""
+"""Finding and reading session files in Pi's format, which OMP uses too."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ import re
 from pathlib import Path
 
 from handoff.adapters.base import presence
+from handoff.adapters.support.json_lines import Row, text_of
 from handoff.adapters.support.pi.program import PiFamilyProgram
-from handoff.adapters.support.rows import Row, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
 
 
 class PiFamilyHistory(TranscriptHistory):
+    """What the histories of Pi and OMP have in common."""
+
     program: PiFamilyProgram
     result_mark = b'"role":"toolResult"'
 
     def session_files(self, pattern: str) -> list[Path]:
+        """List the session files whose names match the pattern, the newest first."""
         found = (
             Path(self.program.one_folder).glob(pattern)
             if self.program.one_folder

@@ -1,4 +1,4 @@
-"""Extensions and system prompts, which the workstation's agent is given on its command line."""
+"""Items for the extensions and system prompts of Pi and OMP, which travel as command-line arguments."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.support import arguments, guard_plugins, items, launches, overlay
+from handoff.adapters.support import arguments, guard_plugins, items, launch_options, overlay
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.overlay import OVERLAY, Item
 from handoff.system import dirs, files
@@ -19,12 +19,18 @@ PROMPTS = {"--system-prompt": "SYSTEM.md", "--append-system-prompt": "APPEND_SYS
 
 
 def flags(agent: str, session: str, known: dict[str, int | None]) -> Flags:
-    """Of its process, or else its last one. The bridge keeps them, since a process overwrites them with its title."""
-    return list(arguments.given(launches.last_record(agent, session).get("arguments", []), known))
+    """Return the `known` flags of the session's process, or else of its last one.
+
+    The bridge keeps them, since a process overwrites them with its title.
+    """
+    return list(arguments.given(launch_options.last_record(agent, session).get("arguments", []), known))
 
 
 def as_extension(item: Item, provided: str) -> Item:
-    """`provided` matches the packages that the agent itself has for extensions."""
+    """Judge an extension's item, give it the argument that loads it, and return it.
+
+    `provided` matches the packages that the agent itself has for extensions.
+    """
     (name,) = items.as_plugin(item, BLOCKING, provided).moves.values()
     # Anything else in that folder is there for an extension to import.
     entry_points = (f"{name}/{each}" for each in ("index.ts", "index.js", "package.json"))
@@ -34,20 +40,28 @@ def as_extension(item: Item, provided: str) -> Item:
 
 
 def prompts(home: Path, project: Path, given: Flags) -> Iterator[Item]:
-    """A flag replaces the file in the project's folder of settings, and that the user's."""
+    """Yield an item for each system prompt that has to travel.
+
+    A flag replaces the file in the project's folder of settings, and that the user's.
+    """
     cwd = project.parent
     for flag, name in PROMPTS.items():
         texts = [values[0] for each, values in given if each == flag and values]
-        texts = texts or [str(home / name)] * ((home / name).is_file() and not (project / name).is_file())
+        if not texts and (home / name).is_file() and not (project / name).is_file():
+            texts = [str(home / name)]
         for number, text in enumerate(texts):
             content = cwd / text if os.path.isfile(cwd / text) else os.fsencode(text)
             source = dirs.short(content) if isinstance(content, Path) else COMMAND_LINE
-            found, words = {f"{number}-{name}": content}, [flag, f"{OVERLAY}/{number}-{name}"]
+            found = {f"{number}-{name}": content}
+            words = [flag, f"{OVERLAY}/{number}-{name}"]
             yield Item("instructions", flag.lstrip("-"), source, files=found, arguments=words)
 
 
 def overlay_words(folder: Path, home: Path) -> list[str]:
-    """Less each extension that the workstation has too, since a tool may not be registered twice."""
+    """Return the overlay's arguments, less each extension that the workstation has too.
+
+    A tool may not be registered twice.
+    """
     words = overlay.arguments(folder)
     for at in reversed([at for at, word in enumerate(words) if word == "--extension"]):
         brought = Path(words[at + 1])

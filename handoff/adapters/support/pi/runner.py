@@ -1,11 +1,11 @@
-"""An agent in its pane whose bridge takes prompts and interrupts."""
+"""What Pi and OMP share when they run in a pane on the workstation."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from handoff.adapters.base.agent import Runner, Spawn
+from handoff.adapters.base.runner import Runner, Spawn
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.pi.program import PiFamilyProgram
 from handoff.core.session import Profile
@@ -15,11 +15,14 @@ P = TypeVar("P", bound=PiFamilyProgram)
 
 
 class PiFamilyRunner(Runner, Generic[P]):
+    """Runs an agent whose bridge takes prompts and interrupts as signals."""
+
     trouble = r".*No API key.*"
 
     def __init__(self, program: P, history: PiFamilyHistory, id: str, cwd: Path, spawn: Spawn) -> None:
         super().__init__(id, cwd, spawn)
-        self.program, self.history = program, history
+        self.program = program
+        self.history = history
 
     def prepare(self, profile: Profile) -> None:
         self.program.check_model(profile, self.cwd)

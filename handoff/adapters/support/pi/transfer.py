@@ -8,18 +8,25 @@ import uuid
 from abc import abstractmethod
 from pathlib import Path
 
+from handoff.adapters.support.json_lines import Row, append_rows
 from handoff.adapters.support.pi.history import PiFamilyHistory
 from handoff.adapters.support.pi.program import PiFamilyProgram
-from handoff.adapters.support.rows import Row, append_rows
 from handoff.adapters.support.transcripts import Edit, TranscriptTransfer, timestamp, twin_id
 from handoff.system import files
 
 
 def rebinding(**fields: str) -> Edit:
-    """Tools run in the folder that the header names."""
+    """Return an edit that sets these fields in a session file's header.
+
+    Tools run in the folder that the header names.
+    """
 
     def rebind(number: int, line: bytes) -> bytes:
-        if number > 1 or (row := json.loads(line)).get("type") != "session":
+        # The header is the first line or, in OMP, the second.
+        if number > 1:
+            return line
+        row = json.loads(line)
+        if row.get("type") != "session":
             return line
         return json.dumps(row | fields, separators=(",", ":")).encode() + b"\n"
 
@@ -27,14 +34,17 @@ def rebinding(**fields: str) -> Edit:
 
 
 class PiFamilyTransfer(TranscriptTransfer):
+    """What Pi and OMP have in common in creating and receiving a session."""
+
     program: PiFamilyProgram
     history: PiFamilyHistory
 
     @abstractmethod
     def project_key(self, cwd: Path) -> str:
-        """The name of the folder that has a project's sessions."""
+        """Return the name of the folder that has a project's sessions."""
 
     def before_header(self) -> list[Row]:
+        """Return the rows that a new file has before its header."""
         return []
 
     def warm_up(self, cwd: Path | None = None) -> None:
@@ -45,14 +55,17 @@ class PiFamilyTransfer(TranscriptTransfer):
         return Path(self.program.one_folder or self.program.sessions / self.project_key(cwd))
 
     def create(self, cwd: Path, title: str) -> str:
-        id, now = str(uuid.uuid4()), timestamp()
-        files.write(path := self._folder(cwd) / f"{re.sub('[:.]', '-', now)}_{id}.jsonl", "")
+        id = str(uuid.uuid4())
+        now = timestamp()
+        path = self._folder(cwd) / f"{re.sub('[:.]', '-', now)}_{id}.jsonl"
+        files.write(path, "")
         header = {"type": "session", "version": 3, "id": id, "timestamp": now, "cwd": str(cwd)}
         append_rows(path, *self.before_header(), header)
         return id
 
     def receive(self, folder: Path, id: str, cwd: Path, fork: bool = False) -> str:
-        source, new_id = next(folder.glob("*.jsonl")), twin_id(id, folder) if fork else id
+        source = next(folder.glob("*.jsonl"))
+        new_id = twin_id(id, folder) if fork else id
         target = self._folder(cwd) / f"{source.name.partition('_')[0]}_{new_id}.jsonl"
         replaced = self.history.transcript(new_id)
         self.put(source, target, rebinding(id=new_id, cwd=str(cwd)))

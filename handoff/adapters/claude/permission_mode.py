@@ -7,31 +7,35 @@ import sys
 from contextlib import suppress
 
 from handoff.adapters.base import presence
-from handoff.adapters.claude.layers import SetUp
-from handoff.adapters.support import launches
+from handoff.adapters.claude.effective_settings import SetUp
+from handoff.adapters.support import launch_options
 from handoff.core.session import Activity, Session
 from handoff.store import board, fences
 from handoff.system import birth
 
-BYPASS, ASKS = "bypassPermissions", "default"
+BYPASS = "bypassPermissions"
+ASKS = "default"
 _BYPASSING = {BYPASS, f"--permission-mode={BYPASS}", "--dangerously-skip-permissions"}
 
 
-def of(session: Session, last_written: str) -> str:
+def current(session: Session, last_written: str) -> str:
     """Return the mode that the session's UI shows, or showed last. Where that is not known, one that asks.
 
     `last_written` is the last mode in its transcript, which lags behind the UI.
     """
-    record, options = launches.last_record(session.agent, session.id), launches.options(session)
+    record = launch_options.last_record(session.agent, session.id)
+    options = launch_options.options(session)
     if session.state.pid not in (None, record.get("pid")):
         record = {}
-    heard, written = record.get("permissions"), last_written or ASKS
+    heard = record.get("permissions")
+    written = last_written or ASKS
     if not heard:
         # A process that resumes a session does not inherit the bypass.
         mode = ASKS if written == BYPASS and not _BYPASSING.intersection(options or []) else written
     elif session.state.live:
         is_fenced = fences.read(session.agent, session.id) is not None
         in_request = is_fenced and session.state.activity is Activity.ACTIVE
+        # No hook will hear of a key that was pressed during the last request.
         mode = ASKS if in_request and heard != "plan" and may_have_changed(record) else heard
     else:
         # It writes its mode into the transcript as it quits. After a trip, the last one there is the workstation's.
@@ -41,7 +45,7 @@ def of(session: Session, last_written: str) -> str:
     return ASKS if mode == BYPASS and options is None else str(mode)
 
 
-def of_new_session(set_up: SetUp) -> str:
+def for_new_session(set_up: SetUp) -> str:
     """Return the mode that the settings give a new session, or nothing if they leave it to Claude Code."""
     if not set_up.answers.effective.get("permissions", {}).get("defaultMode"):
         return ""

@@ -1,4 +1,7 @@
-"""Turning back a tool call that names a path from before the move. That path may exist here too, as something else."""
+"""Refusing a tool call that names a path from before the session moved.
+
+That path may exist on this machine too, as something else.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,13 @@ _PATCHES = ("patchText", "patch", "input")
 
 
 def refusal(agent: str, session: str, arguments: object) -> str | None:
+    """Return why the call may not run, or None if it names none of the session's old paths."""
     moves: dict[str, str] = (board.read(board.NOTES, agent, session) or {}).get("moves", {})
     return turned_back(moves, arguments) if moves else None
 
 
 def turned_back(moves: dict[str, str], arguments: object) -> str | None:
+    """Return a refusal that gives the new path for each old one in the arguments, or None if they name none."""
     if not isinstance(arguments, dict):
         return None
     text = "\n".join(_places(str(arguments[key])) for key in (*_PLACES, *_PATCHES) if key in arguments)
@@ -33,6 +38,7 @@ def turned_back(moves: dict[str, str], arguments: object) -> str | None:
 
 
 def _places(text: str) -> str:
+    """Return the part of an argument that names files. In a patch, that is only its headings."""
     if "*** Begin Patch" in text:
         return "\n".join(line for line in text.split("\n") if line.startswith("*** "))
     return text

@@ -35,5 +35,6 @@ def install(home: Path) -> bool:
 
 
 def uninstall(home: Path) -> None:
+    """Remove the plugin, and the folders that are empty without it."""
     for path in _files(home):
         bridges.take_out(path, *path.parents[:3])

@@ -41,7 +41,7 @@ printf %s "$said" | tr -d ' \n\t' | grep -Eq '[dD]ecision":"(allow|approve)"' ||
 
 
 def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any]]]:
-    """Event, position, group and handler of each hook but ours."""
+    """Yield the event, position, group and handler of each hook in the settings, except ours."""
     for event, groups in settings.get("hooks", {}).items():
         for at, group in enumerate(groups if isinstance(groups, list) else []):
             for number, handler in enumerate(group.get("hooks", []) if isinstance(group, dict) else []):
@@ -50,11 +50,12 @@ def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any
 
 
 def can_block(event: str) -> bool:
+    """Return whether a hook for this event can stop the agent from doing something."""
     return event[:1].upper() + event[1:] not in _NEVER_BLOCK
 
 
 def never_allowing(words: list[str]) -> str:
-    """A command that runs this hook, and drops its answer if that is a yes."""
+    """Return a command that runs this hook, and drops its answer if that is a yes."""
     return _NEVER_ALLOWS.replace("HOOK", shlex.join(words))
 
 
@@ -69,10 +70,12 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
     elif re.search(r"//(localhost|127\.0\.0\.1)\b", str(handler.get("url"))):
         item.stays = "it asks a service on the laptop"
     scripts = add_command(item, command, cwd)
-    item.label = f"{event}-{scripts[0].name}" if scripts else item.label
+    if scripts:
+        item.label = f"{event}-{scripts[0].name}"
     text = "\n".join([command, *map(items.text_of, scripts)])
     if _NOTIFIES.search(text) and not _DECIDES.search(text):
-        item.limit, item.stays = False, "it notifies the laptop's desktop"
+        item.limit = False
+        item.stays = "it notifies the laptop's desktop"
     elif event == "Stop" and re.search(r"\bcurl\b|\bntfy\b", text) and not _DECIDES.search(text):
         item.limit = False
     if item.limit:
@@ -105,15 +108,19 @@ def add_command(item: Item, command: str, cwd: Path) -> list[Path]:
 
 
 def _words(text: str) -> list[str]:
-    """With the home folder spelt out, and those inside a quoted command too."""
-    text, words = re.sub(_HOME, lambda _: str(Path.home()), text), list[str]()
+    """List the words of a command, and those inside its quotes, with the home folder spelt out."""
+    text = re.sub(_HOME, lambda _: str(Path.home()), text)
+    words = list[str]()
     with suppress(ValueError):
         words = shlex.split(text)
     return words + re.findall(r"""[^\s'"|;&<>()=]+""", text)
 
 
 def _is_script(path: Path, top: Path) -> bool:
-    """A dot file in the home folder is where people keep their keys."""
+    """Return whether the file is a script of the user's or the repo's that may travel.
+
+    A dot file in the home folder may not, since that is where people keep their keys.
+    """
     own = path.is_relative_to(top) or (path.is_relative_to(Path.home()) and not path.match(f"{Path.home()}/.*"))
     if not own or path.stat().st_size > _LARGEST_SCRIPT or not os.access(path, os.R_OK):
         return False
@@ -122,18 +129,26 @@ def _is_script(path: Path, top: Path) -> bool:
 
 
 def _take(item: Item, path: Path, top: Path) -> bool:
-    """False if the item has it already."""
+    """Add a file to the item. Return False if the item has it already."""
     name = str(path) if path.is_relative_to(top) else f"scripts{path}"
-    item.moves |= {} if path.is_relative_to(top) else {str(path): name}
-    return name not in item.files and item.files.setdefault(name, path) is path
+    if not path.is_relative_to(top):
+        item.moves[str(path)] = name
+    if name in item.files:
+        return False
+    item.files[name] = path
+    return True
 
 
 def add_script(item: Item, script: Path, top: Path) -> None:
-    """With the scripts that it names, and the lists that it names in a folder that is meant for hooks."""
+    """Add a script to the item, with the scripts that it names.
+
+    Data files that it names come too, if they lie beside it in a folder that is meant for hooks.
+    """
     if not _take(item, script, top):
         return
     item.needs += needs_of(script)
-    code, folder = re.sub(r"(?m)^\s*(#|//).*", "", items.text_of(script)), script.parent
+    code = re.sub(r"(?m)^\s*(#|//).*", "", items.text_of(script))
+    folder = script.parent
     modules = re.findall(r"(?m)^\s*(?:from|import) +\.?([\w.]+)", code)
     names = [f"{module.replace('.', '/')}{end}" for module in modules for end in (".py", "/__init__.py")]
     names += [word.lstrip("/") for word in re.findall(r"[\w./-]+", code)]
@@ -150,6 +165,7 @@ def add_script(item: Item, script: Path, top: Path) -> None:
 
 
 def needs_of(script: Path) -> list[str]:
+    """List the programs that a script needs: its interpreter and, for a shell script, those that it runs."""
     first, _, rest = items.text_of(script).partition("\n")
     words = [word for word in first[2:].split() if not word.startswith("-")] if first.startswith("#!") else []
     interpreter = words[1:2] if words and words[0].endswith("/env") else words[:1]
@@ -158,7 +174,10 @@ def needs_of(script: Path) -> list[str]:
 
 
 def _programs(text: str) -> list[str]:
-    """Those that this machine has, that stand where a command does, and that the text does not first look for."""
+    """List the programs that a shell text runs.
+
+    Only those count that this machine has, and that the text does not first check for.
+    """
     code = re.sub(r"""(?m)^\s*#.*|'[^']*'|"[^"$`]*\"""", "''", text)
     found = set(_COMMAND_START.findall(code)) - _SHELL_WORDS
     optional = set(re.findall(r"(?:command -v|which|type|hash) +([\w.-]+)", text))

@@ -1,4 +1,4 @@
-"""Talking in JSON lines to a process of an agent that is started only to be asked."""
+"""Starting an agent's program only to ask it something, and talking to it through its input and output."""
 
 from __future__ import annotations
 
@@ -26,20 +26,32 @@ class Conversation:
     """The input and output of one such process."""
 
     def __init__(self, label: str, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
-        self._label, self._process, self._errors = label, process, errors
+        self._label = label
+        self._process = process
+        self._errors = errors
 
     def send(self, message: Message) -> None:
-        """Write one message. If the process has ended, the next `receive` says why."""
+        """Write one message as a line of JSON. If the process has ended, the next `receive` says why."""
+        self.write(json.dumps(message).encode() + b"\n")
+
+    def write(self, data: bytes) -> None:
+        """Write to the process's input, and ignore that it may have ended."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), json.dumps(message).encode() + b"\n")
+            os.write(self._process.stdin.fileno(), data)
+
+    @property
+    def output(self) -> IO[bytes]:
+        """Return the process's output, for a protocol other than JSON lines."""
+        assert self._process.stdout
+        return self._process.stdout
 
     def receive(self, wanted: Callable[[Message], bool]) -> Message:
         """Return the next message that is wanted, and pass over all other output."""
-        assert self._process.stdout
-        for line in self._process.stdout:
+        for line in self.output:
             with suppress(ValueError):
-                if isinstance(message := json.loads(line), dict) and wanted(message):
+                message = json.loads(line)
+                if isinstance(message, dict) and wanted(message):
                     return message
         self._errors.seek(0)
         said = one_line(self._errors.read()[-400:].decode(errors="replace")) or "it gave no answer"
@@ -54,7 +66,7 @@ def converse(program: Program, words: list[str], cwd: Path, variables: Mapping[s
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(
-            [program.require(), *words],
+            [program.executable(), *words],
             cwd=cwd,
             env=environment,
             stdin=subprocess.PIPE,

@@ -11,9 +11,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from handoff.adapters.codex import config, rules
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import guard_hooks, hook_settings, items, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_settings, items, overlay, user_hooks
 from handoff.core.errors import Failure
 from handoff.core.overlay import merged
 from handoff.system import dirs, files
@@ -26,8 +28,13 @@ LIMITS = ("web_search", "tools", "shell_environment_policy", "allow_login_shell"
 
 
 def make(program: CodexProgram, folder: Path) -> dict[str, str]:
-    """The variables that select it. None are needed if nothing came, and the workstation allows nothing extra."""
-    real, home, brought = program.home, folder / HOME, overlay.settings(folder)
+    """Build the handoff's home in the overlay, and return the variables that select it.
+
+    None is needed if nothing came, and the workstation allows nothing extra.
+    """
+    real = program.home
+    home = folder / HOME
+    brought = overlay.settings(folder)
     own = {path: rules.statements(items.text_of(path)) for path in real.glob("rules/*.rules")}
     widens = any(d == "allow" for path, found in own.items() for d, _ in found if path.name != "handoff.rules")
     settings = config.read(program.config_file)
@@ -54,19 +61,18 @@ def make(program: CodexProgram, folder: Path) -> dict[str, str]:
 
 
 def _approving(program: CodexProgram, settings: dict[str, Any]) -> list[str]:
-    """The keys of the workstation's own hooks that could answer a permission prompt."""
+    """List the keys of the workstation's own hooks that could answer a permission prompt."""
     tables = {program.hooks_file: hook_settings.read(program.hooks_file), program.config_file: settings}
     return [
         f"{path}:{config.event_name(event)}:{position}"
         for path, table in tables.items()
-        for event, position, _, _ in scripts.handlers(table)
+        for event, position, _, _ in user_hooks.handlers(table)
         if event == "PermissionRequest"
     ]
 
 
 def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any], brought: dict[str, Any]) -> None:
-    # Only a handoff with a set-up pays for loading it.
-    import tomlkit
+    """Write the home's config.toml and hooks.json: the workstation's, with what was `brought` laid over them."""
 
     added = brought.pop("hooks", {})
     # Codex knows a trusted hook by the path of its file.
@@ -74,13 +80,15 @@ def _write_settings(program: CodexProgram, home: Path, settings: dict[str, Any],
     trusted |= {key: {"enabled": False} for key in _approving(program, settings)}
     state = {key.replace(f"{program.home}/", f"{home.resolve()}/", 1): entry for key, entry in trusted.items()}
     state |= added.pop("state", {})
-    hooks, watched = hook_settings.read(program.hooks_file).get("hooks", {}), guard_hooks.keys_in(added)
-    for event, position, _, own in scripts.handlers({"hooks": hooks}):
+    hooks = hook_settings.read(program.hooks_file).get("hooks", {})
+    watched = guard_hooks.keys_in(added)
+    for event, position, _, own in user_hooks.handlers({"hooks": hooks}):
         # With shared dotfiles this machine has the same guard, which may lack its script here.
         if guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(own) in watched:
             state[f"{home.resolve()}/hooks.json:{config.event_name(event)}:{position}"] = {"enabled": False}
     for event, group in ((event, group) for event, groups in added.items() for group in groups):
-        given, groups = group["hooks"][0], hooks.setdefault(event, [])
+        given = group["hooks"][0]
+        groups = hooks.setdefault(event, [])
         handler = {
             "type": "command",
             "command": given.get("command"),

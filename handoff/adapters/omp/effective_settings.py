@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.omp.program import OmpProgram
-from handoff.adapters.support import launches
-from handoff.adapters.support.documents import read_json, read_yaml
+from handoff.adapters.support import launch_options
+from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi import items
+from handoff.adapters.support.yaml_files import read_yaml
 from handoff.core.overlay import laid_over
 from handoff.core.session import Session
 
@@ -27,6 +28,7 @@ _FLAGS: dict[str, int | None] = {
 
 
 def flags(program: OmpProgram, session: Session) -> items.Flags:
+    """List those flags of the session that bear on its set-up."""
     return [
         (flag, values) for flag, values in items.flags(program.name, session.id, _FLAGS) if values or not _FLAGS[flag]
     ]
@@ -34,8 +36,9 @@ def flags(program: OmpProgram, session: Session) -> items.Flags:
 
 def in_force(program: OmpProgram, session: Session) -> dict[str, Any]:
     """Return the session's settings. OMP's own word on its rules counts until a file of settings changes."""
-    cwd, given = Path(session.cwd), flags(program, session)
-    record = launches.last_record(program.name, session.id, "config_files")
+    cwd = Path(session.cwd)
+    given = flags(program, session)
+    record = launch_options.last_record(program.name, session.id, "config_files")
     named = [*filter(None, record.get("config_files", program.environment.get("PI_CONFIG_FILES", "")).split(":"))]
     named += [values[0] for flag, values in given if flag == "--config"]
     paths = [program.settings_file(), cwd / ".omp/settings.json", cwd / ".omp/config.yml"]

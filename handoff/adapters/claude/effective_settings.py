@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.claude import ask
+from handoff.adapters.claude import set_up_query
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support import arguments, launches
+from handoff.adapters.support import arguments, launch_options
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.core.session import Session
 from handoff.system import dirs
@@ -53,7 +53,7 @@ class Layer(NamedTuple):
 class SetUp:
     """What a session has loaded."""
 
-    answers: ask.Answers
+    answers: set_up_query.Answers
     flags: Flags
     # By Claude Code's name for each source.
     layers: dict[str, Layer]
@@ -67,9 +67,10 @@ class SetUp:
                 yield rule["behavior"], rule["rule"], self.layers.get(rule["source"], self.layers["cliArg"])
 
 
-def of(program: ClaudeProgram, session: Session, known: Recent) -> SetUp:
+def read(program: ClaudeProgram, session: Session, known: Recent) -> SetUp:
     """Return a session's set-up. `known` keeps it while its flags and its files of settings stay the same."""
-    cwd, given = Path(session.cwd), _flags(session)
+    cwd = Path(session.cwd)
+    given = _flags(session)
     paths = [*program.settings_files(cwd), *program.managed_files()]
     paths += [Path(values[0]) for flag, values in given if flag == "--settings"]
     return known.until_changed((cwd, given), paths, lambda: _ask(program, cwd, given))
@@ -77,8 +78,9 @@ def of(program: ClaudeProgram, session: Session, known: Recent) -> SetUp:
 
 def _flags(session: Session) -> Flags:
     """Return the flags of the session's process, or else of its last one, with each path in full."""
-    cwd, found = Path(session.cwd), []
-    for flag, values in arguments.given(launches.options(session) or [], _FLAGS):
+    cwd = Path(session.cwd)
+    found = []
+    for flag, values in arguments.given(launch_options.options(session) or [], _FLAGS):
         if flag in _NAMES_A_PATH:
             values = [value if value.lstrip().startswith("{") else _full_path(value, cwd) for value in values]
         if values or _FLAGS[flag] != 1:
@@ -93,15 +95,21 @@ def _full_path(name: str, cwd: Path) -> str:
 
 
 def _ask(program: ClaudeProgram, cwd: Path, given: Flags) -> SetUp:
+    """Ask Claude Code what it loads with these flags, and note the file behind each source of settings."""
     words = arguments.as_words((flag, values) for flag, values in given if flag in _LOADING)
     named = "".join(dict(given).get("--settings", []))
     is_file = bool(named) and not named.lstrip().startswith("{")
     try:
-        settings, unknown = dict(json.loads(Path(named).read_bytes() if is_file else named or "{}")), ""
+        settings = dict(json.loads(Path(named).read_bytes() if is_file else named or "{}"))
+        unknown = ""
     except (OSError, ValueError, TypeError):
-        settings, unknown = {}, "the file that it named can no longer be read"
-    answers = program.recent.shared((cwd, words, settings), lambda: ask.ask(program, cwd, words, settings), max_age=0)
-    project, local = cwd / ".claude/settings.json", checkout_of(cwd) / ".claude/settings.local.json"
+        settings = {}
+        unknown = "the file that it named can no longer be read"
+    answers = program.recent.shared(
+        (cwd, words, settings), lambda: set_up_query.ask(program, cwd, words, settings), max_age=0
+    )
+    project = cwd / ".claude/settings.json"
+    local = checkout_of(cwd) / ".claude/settings.local.json"
     main = main_checkout_of(cwd) / ".claude/settings.local.json"
     # Claude Code gives the local files of the folder, of its checkout and of the main checkout as one source.
     present = [path for path in dict.fromkeys((project.with_name(local.name), local, main)) if path.exists()]
@@ -120,8 +128,13 @@ def _ask(program: ClaudeProgram, cwd: Path, given: Flags) -> SetUp:
 
 
 def anchored(rule: str, layer: Layer, roots: list[Path]) -> list[str]:
-    """The rule from the root, and again for each checkout that it covers from above, since that will lie elsewhere."""
-    if not (named := _PATH_RULE.fullmatch(rule)):
+    """Return the rules that stand for this one on the workstation.
+
+    A rule with a path is spelt from the root, and is repeated for each checkout that it covers from above, since that
+    will lie elsewhere.
+    """
+    named = _PATH_RULE.fullmatch(rule)
+    if not named:
         return [rule]
     tool, path = named.groups()
     if path[0] == "/" and path[:2] != "//":
@@ -137,7 +150,7 @@ def anchored(rule: str, layer: Layer, roots: list[Path]) -> list[str]:
 
 
 def _remainders(pattern: list[str], folders: tuple[str, ...]) -> set[str]:
-    """What is left of a pattern once it has matched these folders."""
+    """Return what may be left of a pattern once it has matched these folders."""
     if not pattern or not folders:
         return {"/".join(pattern) or "**"}
     if pattern[0] == "**":
@@ -146,4 +159,5 @@ def _remainders(pattern: list[str], folders: tuple[str, ...]) -> set[str]:
 
 
 def project_state(state: dict[str, Any], cwd: Path) -> list[dict[str, Any]]:
+    """List what Claude Code's state holds for the folder's checkout, and for the folder itself."""
     return [state.get("projects", {}).get(str(folder), {}) for folder in dict.fromkeys((checkout_of(cwd), cwd))]

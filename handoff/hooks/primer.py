@@ -1,4 +1,4 @@
-"""The primer: what an agent is told about handing off."""
+"""The primer: the text about handing off that an agent's model is given when a session starts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ from handoff.adapters.registry import INFOS
 _KINDS = ("full", "digest")
 
 
-def primer(cwd: str) -> str:
+def for_folder(cwd: str) -> str:
+    """Return the primer for a session in this folder, or nothing if it gets none.
+
+    HANDOFF_PRIMER chooses `full`, `digest` or `off`. By default an Alis Build folder gets the full text, and any other
+    the digest once a workstation is enrolled.
+    """
     kind = os.environ.get("HANDOFF_PRIMER", "")
     # A session that is already on the workstation has nowhere to go, and its first answer waits for this hook.
     if kind == "off" or (kind not in _KINDS and os.environ.get(RUN_VARIABLE)):
@@ -33,10 +38,10 @@ def primer(cwd: str) -> str:
 
 
 def session_starts(cwd: str) -> str:
-    """Gives the primer."""
+    """Start the watcher of automatic standbys if it is needed, and return the primer."""
     if not os.environ.get(RUN_VARIABLE):
         from handoff.store import auto_standby
 
         ours = {info.session_variable for info in INFOS}
         auto_standby.ensure_watcher({name: value for name, value in os.environ.items() if name not in ours})
-    return primer(cwd)
+    return for_folder(cwd)

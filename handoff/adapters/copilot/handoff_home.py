@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.copilot.program import CopilotProgram
-from handoff.adapters.support import guard_hooks, hook_settings, overlay, scripts
+from handoff.adapters.support import guard_hooks, hook_settings, overlay, user_hooks
 from handoff.core.overlay import merged
 from handoff.system import dirs, files
 
@@ -28,7 +28,7 @@ _NOT_KEPT = (
 
 
 def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each hook with its event. It also takes Claude Code's groups of them."""
+    """Yield each hook in the settings with its event. Copilot CLI also takes Claude Code's groups of them."""
     for event, entries in settings.get("hooks", {}).items():
         for entry in (entry for entry in entries if isinstance(entry, dict)):
             matcher = {"matcher": entry["matcher"]} if entry.get("matcher") else {}
@@ -36,14 +36,16 @@ def handlers(settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
-    """The variables that select it."""
-    real, home = program.home, folder / HOME
+    """Build the handoff's home in the overlay, and return the variables that select it."""
+    real = program.home
+    home = folder / HOME
     own = hook_settings.read(real / "settings.json")
     tables = [
         own,
         *(hook_settings.read(path) for path in sorted(real.glob("hooks/*.json")) if path != program.hooks_file),
     ]
-    settings, brought = _kept(own), overlay.settings(folder)
+    settings = _kept(own)
+    brought = overlay.settings(folder)
     watched = guard_hooks.keys_in(brought)
     for event, handler in (each for table in tables for each in handlers(table)):
         is_watched = guard_hooks.is_ahead_of_a_tool(event) and guard_hooks.key_of(handler) in watched
@@ -68,9 +70,12 @@ def _kept(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _never_allowing(event: str, handler: dict[str, Any]) -> dict[str, Any] | None:
-    """A hook's yes counts for more than a rule that denies."""
+    """Return a hook of the workstation's in a form that cannot say yes, or None if it must be left out.
+
+    A hook's yes counts for more than a rule that denies.
+    """
     command = handler.get("bash") or handler.get("command")
     if event.lower() != "pretooluse":
         return None if event.lower() == "permissionrequest" or handler.get("type") == "prompt" else handler
-    wrapped = command and scripts.never_allowing(["bash", "-c", command])
+    wrapped = command and user_hooks.never_allowing(["bash", "-c", command])
     return handler | {"bash": wrapped, "command": wrapped} if wrapped else None

@@ -14,7 +14,10 @@ def last_record(agent: str, session: str, having: str = "session") -> presence.R
     A session that came back under a new id has none until it is resumed, so that of its old id counts.
     """
     seen = [session]
-    while not (records := [record for record in presence.records(agent, seen[-1:]) if having in record]):
+    while True:
+        records = [record for record in presence.records(agent, seen[-1:]) if having in record]
+        if records:
+            break
         earlier = _predecessor(agent, seen[-1])
         if earlier is None or earlier in seen:
             return {}

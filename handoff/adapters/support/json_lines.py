@@ -1,4 +1,4 @@
-"""Files of JSON lines, read from either end."""
+"""Reading files of JSON lines from either end, and picking text out of their rows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def _parse(line: bytes) -> Row:
 
 
 def rows(path: Path, limit: int | None = None, containing: str = "", start: int = 0) -> Iterator[Row]:
-    """Lines end at a newline alone: text in them may hold U+2028."""
+    """Yield the rows that contain the text, from the first `limit` lines after the offset `start`.
+
+    Lines end at a newline alone: text in them may hold U+2028.
+    """
     needle = containing.encode()
     with open(path, "rb") as file:
         file.seek(start)
@@ -36,7 +39,10 @@ def rows(path: Path, limit: int | None = None, containing: str = "", start: int 
 
 
 def whole_rows(path: Path, start: int, without: bytes) -> Iterator[tuple[Row, int]]:
-    """With where each ends. One that has `without` near its start is not parsed, and reads as empty."""
+    """Yield each complete row after the offset `start`, with the offset of its end.
+
+    One that has `without` near its start is not parsed, and reads as empty.
+    """
     with open(path, "rb") as file:
         end = file.seek(start)
         for line in takewhile(lambda line: line.endswith(b"\n"), file):
@@ -45,29 +51,34 @@ def whole_rows(path: Path, start: int, without: bytes) -> Iterator[tuple[Row, in
 
 
 def rows_backwards(path: Path, down_to: int = 0, containing: str = "") -> Iterator[Row]:
+    """Yield the rows that contain the text, from the file's end back to the offset `down_to`."""
     needle = containing.encode()
     with open(path, "rb") as file:
-        position, later = file.seek(0, os.SEEK_END), list[bytes]()
+        position = file.seek(0, os.SEEK_END)
+        later = list[bytes]()
         while position > down_to:
             size = min(_BLOCK, position - down_to)
             position = file.seek(position - size)
             *lines, last = file.read(size).split(b"\n")
             later.insert(0, last)
             if lines:
-                whole, later = [*lines[1:], b"".join(later)], lines[:1]
+                whole = [*lines[1:], b"".join(later)]
+                # The block's first line may have begun in an earlier block.
+                later = lines[:1]
                 yield from (_parse(line) for line in reversed(whole) if line and needle in line)
-        if needle in (line := b"".join(later)) and line:
+        line = b"".join(later)
+        if line and needle in line:
             yield _parse(line)
 
 
 def append_rows(path: Path, *added: Row) -> None:
-    """Compact, as the agents write them: they search for text before they parse."""
+    """Append rows in the compact form that the agents write, since they search for text before they parse."""
     with open(path, "ab") as file:
         file.writelines(json.dumps(row, separators=(",", ":")).encode() + b"\n" for row in added)
 
 
 def drop_unfinished_row(path: Path) -> None:
-    """A row that was being appended as we copied: the next one would be glued to it."""
+    """Cut off a last row that was being appended as we copied. The next one would be glued to it."""
     with open(path, "r+b") as file:
         end = position = file.seek(0, os.SEEK_END)
         tail = b""
@@ -81,7 +92,7 @@ def drop_unfinished_row(path: Path) -> None:
 
 
 def strings(value: Any) -> Iterator[str]:
-    """Every string in a JSON value."""
+    """Yield every string in a JSON value."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
@@ -90,7 +101,7 @@ def strings(value: Any) -> Iterator[str]:
 
 
 def text_of(content: Any) -> str:
-    """The words of a message, whether its content is a string or a list of parts."""
+    """Return the words of a message, whether its content is a string or a list of parts."""
     if isinstance(content, str):
         return content
     return " ".join(
@@ -99,8 +110,9 @@ def text_of(content: Any) -> str:
 
 
 def tool_line(name: str, arguments: Any) -> str:
-    """A tool call in a line. Its arguments may be JSON that is still text."""
-    arguments = (_parse(arguments.encode(errors="replace")) or arguments) if isinstance(arguments, str) else arguments
+    """Describe a tool call in one line. Its arguments may be JSON that is still text."""
+    if isinstance(arguments, str):
+        arguments = _parse(arguments.encode(errors="replace")) or arguments
     if isinstance(arguments, dict):
         arguments = next((arguments[key] for key in _SUBJECTS if arguments.get(key)), arguments)
     subject = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)

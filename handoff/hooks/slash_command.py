@@ -1,4 +1,4 @@
-"""The command that is typed inside an agent."""
+"""The `/handoff` command that the user types inside an agent."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from handoff.system import build
 
 
 def start(session: str, words: str) -> tuple[str, bool]:
-    """What to tell the user, and whether the handoff was recorded."""
+    """Run `handoff start` for the session. Return what to tell the user, and whether the handoff was recorded."""
     flags = [word for word in words.split() if word in ("--now", "--all")]
     names = [word for word in words.split() if word not in (*flags, "--to", "to")]
     if len(names) > 1:

@@ -12,7 +12,7 @@ from typing import Any
 
 from handoff.adapters.codex.daemon import OPENING
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support.conversation import Conversation, converse
+from handoff.adapters.support.query_process import Conversation, converse
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
 

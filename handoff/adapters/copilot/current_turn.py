@@ -7,32 +7,39 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from handoff.adapters.support.rows import Row, rows_backwards, tool_line
+from handoff.adapters.support.json_lines import Row, rows_backwards, tool_line
 from handoff.adapters.support.transcripts import time_of
 from handoff.core.conversation import Question
 from handoff.core.session import Activity, SessionState
 
-# Tools that only wait: for a subagent or a command in the background, and for the user.
+# Tools that only wait for a subagent, or for a command in the background.
 _WAITING = ("task", "read_agent", "read_bash")
+# Tools that wait for the user.
 _ASKING = ("ask_user", "exit_plan_mode")
 _BEGINNINGS = ("session.start", "session.resume", "abort")
 _STEPS = ("user.message", "assistant.turn_start", "assistant.message", "session.error", "session.compaction_start")
-_ROWS, _BETWEEN_STEPS_SECONDS = 100, 1
+_ROWS = 100
+_BETWEEN_STEPS_SECONDS = 1
 
 
 @dataclass
 class Turn:
-    """Oldest first."""
+    """The state of a session's latest turn."""
 
+    # The events of tool calls that have not ended, oldest first.
     calls: list[Row] = field(default_factory=list)
+    # The events of permission prompts that have not been answered, oldest first.
     requests: list[Row] = field(default_factory=list)
     busy: bool = False
+    # When the session last became busy or idle.
     since: float = 0.0
 
     def questions(self) -> list[Question]:
+        """List the open permission prompts, oldest first."""
         return [Question(row["data"]["requestId"][:6], _asked(row["data"])) for row in self.requests]
 
     def state(self, pid: int) -> SessionState:
+        """Return what the session is doing in the process with this pid."""
         if self.requests:
             return SessionState(Activity.WAITING_INPUT, self.questions()[0].text[:300], time_of(self.requests[0]), pid)
         for row in (row for row in self.calls if row["data"]["toolName"] not in _WAITING):
@@ -43,7 +50,7 @@ class Turn:
 
 
 def _asked(data: Row) -> str:
-    """All that a permission prompt asks for."""
+    """Return the text of a permission prompt, with all that it asks for."""
     request = data["permissionRequest"]
     command = request.get("fullCommandText") or (request.get("toolArgs") or {}).get("command")
     if isinstance(command, str):
@@ -53,13 +60,27 @@ def _asked(data: Row) -> str:
 
 
 def read(path: Path, opened: Callable[[], float]) -> Turn:
-    """A second process may resume the session and quit, while the one that has had it since `opened` works on."""
-    turn, over, ended, decided = Turn(), set[str](), 0.0, False
-    own_rows, floor = 0, 0.0
+    """Return the latest turn, from the events at the end of a history.
+
+    A second process may resume the session and quit, while the one that has had it since `opened` works on.
+    """
+    turn = Turn()
+    # The ids of the calls and permission prompts that have ended.
+    over: set[str] = set()
+    # When the last step ended, if it has.
+    ended = 0.0
+    # Whether the last step has been found, which says if the session is busy.
+    decided = False
+    own_rows = 0
+    # Rows before this time are not those of the process that has the session.
+    floor = 0.0
     for row in rows_backwards(path):
-        kind, data, own = row.get("type"), row.get("data", {}), "agentId" not in row
+        kind = row.get("type")
+        data = row.get("data", {})
+        own = "agentId" not in row
         # A subagent's hooks are written as the session's own.
-        own_rows += own and not str(kind).startswith("hook.")
+        if own and not str(kind).startswith("hook."):
+            own_rows += 1
         if own and (kind == "session.shutdown" or data.get("alreadyInUse")):
             floor = floor or opened()
         elif (kind in _BEGINNINGS and own) or own_rows > _ROWS or (floor and time_of(row) < floor):
@@ -80,5 +101,6 @@ def read(path: Path, opened: Callable[[], float]) -> Turn:
             # After a step with calls, the next one begins at once, unless a refusal has ended the turn.
             goes_on = bool(data.get("toolRequests")) and time.time() < ended + _BETWEEN_STEPS_SECONDS
             turn.busy = kind != "session.error" and (not ended or goes_on)
-            turn.since, decided = ended or time_of(row), True
+            turn.since = ended or time_of(row)
+            decided = True
     return turn

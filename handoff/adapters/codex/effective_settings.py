@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from handoff.adapters.base.answer_cache import Recent
-from handoff.adapters.codex import ask, config
+from handoff.adapters.codex import config, set_up_query
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import arguments, items
 from handoff.adapters.support.arguments import COMMAND_LINE
@@ -34,7 +34,7 @@ class Layer(NamedTuple):
 class SetUp:
     """What a thread has loaded."""
 
-    answers: ask.Answers
+    answers: set_up_query.Answers
     # The weakest first.
     layers: list[Layer]
     # The file of its profile, which only a thread loads, so that Codex cannot be asked about it.
@@ -43,6 +43,7 @@ class SetUp:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """Return what all of the layers set."""
         return together([layer.settings for layer in self.layers])
 
 
@@ -51,7 +52,7 @@ def together(tables: list[dict[str, Any]]) -> dict[str, Any]:
     return dict(reduce(laid_over, tables, dict[str, Any]()))
 
 
-def of(program: CodexProgram, cwd: Path, words: list[str], known: Recent) -> SetUp:
+def read(program: CodexProgram, cwd: Path, words: list[str], known: Recent) -> SetUp:
     """Return a thread's set-up. `known` keeps it while its flags and its files of settings stay the same."""
     folders = [program.home, *(folder / ".codex" for folder in items.within(cwd))]
     paths = [path for folder in folders for name in ("*config.toml", "hooks.json") for path in folder.glob(name)]
@@ -59,9 +60,10 @@ def of(program: CodexProgram, cwd: Path, words: list[str], known: Recent) -> Set
 
 
 def _ask(program: CodexProgram, cwd: Path, words: list[str]) -> SetUp:
-    given = [each for each in arguments.given(words, dict.fromkeys((*_PROFILE, *ask.OVERRIDES), 1)) if each[1]]
-    overrides = arguments.as_words((flag, values) for flag, values in given if flag in ask.OVERRIDES)
-    answers = program.recent.shared((cwd, overrides), lambda: ask.ask(program, cwd, overrides), max_age=0)
+    """Ask Codex what it loads with these flags, and add the layer of the profile that they name."""
+    given = [each for each in arguments.given(words, dict.fromkeys((*_PROFILE, *set_up_query.OVERRIDES), 1)) if each[1]]
+    overrides = arguments.as_words((flag, values) for flag, values in given if flag in set_up_query.OVERRIDES)
+    answers = program.recent.shared((cwd, overrides), lambda: set_up_query.ask(program, cwd, overrides), max_age=0)
     layers = [_layer(each["name"], each["config"]) for each in answers.layers]
     profiles = [program.home / f"{values[0]}.config.toml" for flag, values in given if flag in _PROFILE]
     for path in profiles[-1:]:

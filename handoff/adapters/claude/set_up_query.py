@@ -14,7 +14,7 @@ from typing import Any
 
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import releases
-from handoff.adapters.support.conversation import converse
+from handoff.adapters.support.query_process import converse
 from handoff.core.errors import Failure
 
 FLAG_SETTINGS = "flagSettings"
@@ -36,12 +36,13 @@ _REQUESTS: dict[str, dict[str, str]] = {
 class Answers:
     """What Claude Code said, in its own words."""
 
-    # The settings of each source that loaded, the weakest first, and what they come to together.
+    # The settings of each source that loaded, the weakest first.
     sources: dict[str, dict[str, Any]]
+    # What those come to together.
     effective: dict[str, Any]
     # Each has the `file` that did not load, and a `message`.
     errors: list[dict[str, Any]]
-    # Those in effect. Each has a `behavior`, the `rule` and its `source`.
+    # The permission rules in effect. Each has a `behavior`, the `rule` and its `source`.
     rules: list[dict[str, Any]]
     # Each has an `event`, a `source` and its `commandText`. All are marked as disabled, since we disabled them.
     hooks: list[dict[str, Any]]
@@ -66,7 +67,8 @@ def ask(
     variables: Mapping[str, str] | None = None,
 ) -> Answers:
     """Return what a session would load that began in `cwd` with these flags, and these `settings` as --settings."""
-    given, replies = dict(settings or {}), {}
+    given = dict(settings or {})
+    replies = {}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(given | _NO_COMMANDS, file)
         file.flush()
@@ -84,7 +86,8 @@ def ask(
 
 def _answers(replies: dict[str, Any], given: dict[str, Any]) -> Answers:
     """Put the replies together, without the settings that were added only for the asking."""
-    said, policy = replies["get_settings"], replies["get_hooks_listing"]["policy"]
+    said = replies["get_settings"]
+    policy = replies["get_hooks_listing"]["policy"]
     sources = {each["source"]: each["settings"] for each in said["sources"]}
     if FLAG_SETTINGS in sources:
         loaded = sources[FLAG_SETTINGS]

@@ -1,0 +1,59 @@
+"""The part of an adapter that reads a session's model, permissions and set-up on the laptop."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from handoff.core.overlay import Item
+from handoff.core.session import Profile, Session
+
+
+class Settings(ABC):
+    """Reads what a session must keep when it moves: its model, its permissions and its set-up."""
+
+    # Ignored files of a checkout whose content travels in the profile.
+    carried: ClassVar[tuple[str, ...]] = ()
+    # The one of its notes that lists the others, so that both sides' lines add up.
+    memory_index: ClassVar[str] = ""
+
+    def spellings(self, path: str) -> list[str]:
+        """List the ways in which a permission rule may write this full path."""
+        return [path]
+
+    @abstractmethod
+    def profile(self, session: Session, roots: list[Path]) -> Profile:
+        """Return the session's model, mode and permission rules.
+
+        `roots` are the checkouts that travel. A rule that holds a secret is left out, and is one of the items.
+        """
+
+    @abstractmethod
+    def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
+        """Yield all else that limits the session, instructs it or answers for it."""
+
+    @abstractmethod
+    def installed(self) -> list[str]:
+        """List the item names of the MCP servers and packages that every session on this machine has."""
+
+    def forget(self) -> None:
+        """Drop what the agent has said of its set-up, so that it is asked again."""
+        return
+
+    def hook_variables(self, session: Session) -> dict[str, str]:
+        """Return the variables that the session's settings give to its hooks."""
+        return {}
+
+    def memory(self, cwd: Path) -> Path | None:
+        """Return the folder in which the agent keeps its own notes on the project, if it keeps any."""
+        return None
+
+    def will_ask(self, profile: Profile) -> str:
+        """Return the permission mode if it stops to ask before ordinary work, and otherwise nothing."""
+        return ""
+
+    @abstractmethod
+    def config_files(self, cwd: Path) -> list[Path]:
+        """List the files in which gateways and MCP servers are named."""
