@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 
     from handoff.adapters.support.hook_events import Dialect, Reply
 
+# How long a hook may take to record an event and read the fence.
 _PATIENCE_SECONDS = 3
+# An older signal is dropped: whoever sent it has stopped waiting.
 _SIGNAL_SECONDS = 60
 # hook.sh turns this exit code into the one that wakes a session.
 _WAKE = 42
@@ -142,20 +144,21 @@ def _runs_elsewhere(agent: str, event: Dialect) -> str | None:
     for name in (name for name in board.names(board.SESSIONS, agent) if name.startswith(f"{event.session}@")):
         other = board.read(board.SESSIONS, agent, name) or {}
         is_in_another_pane = other.get("run") and other["run"] != os.environ.get(RUN_VARIABLE)
-        if (
-            is_in_another_pane
-            and not other.get("closed")
-            and other.get("birth")
-            and birth(other["pid"]) == other["birth"]
-        ):
+        if is_in_another_pane and not other.get("closed") and _is_alive(other):
             return f"This session is open in its pane. Go on there: `handoff open {other['run']}`."
     return None
+
+
+def _is_alive(record: dict[str, Any]) -> bool:
+    return bool(record.get("birth")) and birth(record["pid"]) == record["birth"]
 
 
 def _fence(agent: str, event: Dialect) -> str | None:
     """Return the message of the session's fence, or None if it has no fence."""
     marker = board.read(board.FENCES, agent, event.session)
-    return None if marker is None else marker.get("message") or _HANDED_OFF
+    if marker is None:
+        return None
+    return marker.get("message") or _HANDED_OFF
 
 
 def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
@@ -196,6 +199,7 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
             return event.refuse_tool(fence)
         _record(agent, event, _HELD)
         pid = event.pid()
+        # Before the agent's own limit, after which it would run the call.
         give_up = time.time() + HOLD_SECONDS - 3600
         born = birth(pid)
         while fence is not None and time.time() < give_up and birth(pid) == born:

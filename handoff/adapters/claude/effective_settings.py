@@ -89,7 +89,10 @@ def _flags(session: Session) -> Flags:
 
 
 def _full_path(name: str, cwd: Path) -> str:
-    """With --worktree, the process was started in the main checkout."""
+    """Return the full path of a file that a flag names.
+
+    With --worktree, the process was started in the main checkout.
+    """
     places = [folder / os.path.expanduser(name) for folder in (cwd, main_checkout_of(cwd))]
     return str(next(filter(os.path.exists, places), places[0]))
 

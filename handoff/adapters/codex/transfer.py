@@ -106,7 +106,10 @@ class CodexTransfer(TranscriptTransfer):
         pattern = re.compile(UUID.encode())
 
         def rename(_: int, text: bytes) -> bytes:
-            """Ids keep their length, so the offsets by which one file points into another still hold."""
+            """Replace each id by its twin.
+
+            Ids keep their length, so the offsets by which one file points into another still hold.
+            """
             return pattern.sub(lambda old: twins.get(old[0].decode(), old[0].decode()).encode(), text)
 
         if not fork and (clash or not self._only_appends(sources, id)):
@@ -123,9 +126,8 @@ class CodexTransfer(TranscriptTransfer):
 
     def create(self, cwd: Path, title: str) -> str:
         # A version 7 id, which begins with its time.
-        id = f"{time.time_ns() // 10**6:012x}7{uuid.uuid4().hex[13:]}"
+        id = str(uuid.UUID(f"{time.time_ns() // 10**6:012x}7{uuid.uuid4().hex[13:]}"))
         now = timestamp()
-        id = str(uuid.UUID(id))
         provider = config.read(self.program.config_file).get("model_provider", "openai")
         meta = {"id": id, "timestamp": now, "cwd": str(cwd), "model_provider": provider, "thread_source": "user"}
         meta |= {"originator": "handoff", "source": "cli", "cli_version": self.program.version()}

@@ -55,10 +55,7 @@ def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
     files.write(home / "settings.json", json.dumps(merged(settings, brought)))
     # Its sign-in does not rotate, so a copy on the same machine signs nothing out.
     files.write(home / "config.json", json.dumps(_kept(program.state()) | {"trustedFolders": [str(cwd)]}))
-    bridge = json.loads(program.hooks_file.read_text())
-    # Only a laptop's automatic standby needs this event, and the answer reaches the disk after its hook has run.
-    bridge["hooks"].pop("Stop", None)
-    files.write(home / "hooks" / program.hooks_file.name, json.dumps(bridge))
+    files.write(home / "hooks" / program.hooks_file.name, program.hooks_file.read_text())
     for own_folder in (program.sessions, real / "logs"):
         dirs.private(own_folder)
     overlay.mirror(real, home, *_NOT_LINKED)

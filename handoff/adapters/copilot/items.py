@@ -61,7 +61,9 @@ _NEEDS_TRUST = (
 )
 # How long it waits for a hook that names no time.
 _HOOK_SECONDS = 30
+# The events with which an extension can block something.
 _BLOCKING = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted"
+# The package that Copilot CLI has for its extensions.
 _PROVIDED = "@github/copilot-sdk"
 
 

@@ -92,8 +92,8 @@ def installed(home: Path) -> Iterator[Item]:
 def _judged_package(program: PiProgram, item: Item) -> Item:
     """Return the item, marked as a limit if it is a package that can block, or whose code is not found."""
     if item.kind == "package":
-        # An older Pi has npm's installed beside itself.
         home = program.home
+        # An older Pi has npm's packages installed beside itself.
         beside = [up for up in Path(program.path() or "").resolve().parents if up.name == "node_modules"]
         folders = [
             top / os.path.expanduser(item.label) for top in (home / "npm/node_modules", home / "git", home, *beside)
