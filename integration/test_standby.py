@@ -1,5 +1,6 @@
 """Doing the work before the user asks: standby, and the tip first."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,7 +118,7 @@ def test_a_repos_live_sessions_go_on_standby_and_lapse_on_either_machine(lab):
     lab.settings(f'[repos."{repo}"]\nstandby = 1')
     sessions = [lab.live_session("claude", repo, "hello")[0] for _ in range(2)]
     until(lambda: [row["standby"]["behind"] for row in lab.sessions().values() if row["standby"]] == [0])
-    assert "standby, level" in lab.laptop.handoff("status").stdout
+    assert "standby, up to date" in lab.laptop.handoff("status").stdout
     lab.settings("standby_seconds = 2")
     until(lambda: is_clear(lab), 12)
 
@@ -170,3 +171,34 @@ def test_a_large_repo_comes_back_whole(lab):
     lab.wait_for_status(status["id"], said="done")
     assert lab.laptop.ask("back")[-1]["cwd"] == str(repo)
     assert_same(Path(status["cwd"]), repo)
+
+
+def test_a_prepared_start_makes_every_check_again(lab):
+    lab.set_up("claude")
+    repo = lab.repo(files={".gitignore": "*.db\nnode_modules\n", "package.json": "{}"})
+    write(repo / "data.db", "rows")
+    write(repo / "node_modules/x", "")
+    session = lab.closed_session("claude", repo)
+
+    def codes(status):
+        return {warning["code"] for warning in status["warnings"]} & {"no_setup", "include_unmatched"}
+
+    standby = lab.laptop.ask("prepare", session)[-1]
+    assert codes(standby) == {"no_setup"}
+    shutil.rmtree(repo / "node_modules")
+    write(repo / ".worktreeinclude", "./data.db\n")
+    status = lab.start(session)
+    assert status["id"] == standby["id"]
+    assert codes(status) == {"include_unmatched"}
+
+
+def test_a_prepared_start_does_not_wait_for_a_workstation_that_is_gone(lab):
+    lab.set_up("claude")
+    # A start that waited for the link would outlast the test.
+    lab.settings("link_seconds = 3600")
+    session = lab.closed_session("claude", lab.repo())
+    standby = lab.laptop.ask("prepare", session)[-1]
+    lab.sshd.stop()
+    lab.workstation.power_off()
+    status = lab.start(session, check=False)
+    assert (status["id"], status["state"], status["error"]["code"]) == (standby["id"], "failed", "unreachable")

@@ -8,8 +8,22 @@ import pytest
 from handoff.adapters import registry
 from handoff.adapters.base.agent import Answer
 from handoff.core.errors import Failure
-from handoff.core.workstation_record import WorkstationRecord
+from handoff.store.workstation_journal import WorkstationJournal
 from handoff.workstation.pane import acceptance
+from handoff.workstation.session.hosted import HostedHandoff
+from tests.records import bare_spec
+
+
+class FakeClock:
+    """Every sleep takes five seconds."""
+
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, _):
+        self.now += 5
 
 
 @pytest.mark.parametrize(
@@ -23,18 +37,14 @@ from handoff.workstation.pane import acceptance
         ("", 9999, 9999, 1800, "finished no answer in 30m"),
     ],
 )
-def test_the_deadline_counts_silence_under_a_cap(home, monkeypatch, screen, grows_until, answers_at, ends_at, error):
-    clock, agent, record = SimpleNamespace(now=0), registry.agent("claude"), WorkstationRecord("k3f9x2")
-    clock.monotonic, clock.sleep = lambda: clock.now, lambda _: setattr(clock, "now", clock.now + 5)
-    monkeypatch.setattr(acceptance, "time", clock)
-    monkeypatch.setattr(acceptance.processes, "descendants", lambda _: [])
-    monkeypatch.setattr(acceptance.multiplexers, "named", lambda _: SimpleNamespace(screen=lambda _: screen))
-    monkeypatch.setattr(agent.history, "answer", lambda *_: Answer(finished=clock.now >= answers_at))
-    monkeypatch.setattr(agent.history, "mark", lambda _: min(clock.now, grows_until))
-    hosted = SimpleNamespace(id=record.id, agent=agent, record=lambda: record)
-    hosted.spec = lambda: SimpleNamespace(session="s", deadline=120)
-    hosted.journal = SimpleNamespace(edit=lambda _: nullcontext(record))
-    runner = agent.runner("s", home, SimpleNamespace(pane=SimpleNamespace(screen=lambda: screen)))
+def test_the_deadline_counts_silence_under_a_cap(home, screen, grows_until, answers_at, ends_at, error):
+    clock, agent = FakeClock(), registry.agent("claude")
+    agent.history.answer = lambda *_: Answer(finished=clock.now >= answers_at)
+    agent.history.mark = lambda _: min(clock.now, grows_until)
+    journal = WorkstationJournal(None)
+    hosted = HostedHandoff(journal, journal.admit(bare_spec(accept_seconds=120)).id)
+    hosted.agent, hosted.pane = agent, SimpleNamespace(screen=lambda: screen)
+    runner = agent.runner("s", home, SimpleNamespace(pane=hosted.pane))
     with pytest.raises(Failure, match=error) if error else nullcontext():
-        acceptance.Acceptance(hosted, runner, 0).wait(lambda: None)
+        acceptance.Acceptance(hosted, runner, 0, clock).wait(lambda: None)
     assert ends_at <= clock.now <= ends_at + 5

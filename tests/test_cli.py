@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from handoff import __version__
 from handoff.cli.render import handoffs, live, terminal
 from handoff.core.groups import Group
-from handoff.core.laptop_record import Handoff
+from handoff.core.laptop_record import Handoff, LastReport
 from handoff.core.phases import Phase, Stage
 from handoff.core.records import HandoffSpec, Progress, Report
 from handoff.core.session import Activity, SessionState
@@ -36,6 +37,10 @@ def screen(monkeypatch):
 def handoff(title="", **fields):
     spec = HandoffSpec("k3f9x2", 1, "pi", "s", title, Group("a", "b"), [], "")
     return Handoff(spec, "a-workstation-with-a-long-name.example.invalid", "/", **fields)
+
+
+def test_the_version_has_the_release_before_the_build(run):
+    assert re.fullmatch(rf"handoff {re.escape(__version__)} \(build [0-9a-f]{{12}}\)\n", run("--version").stdout)
 
 
 def test_a_slip_is_answered_with_the_nearest_command(run):
@@ -71,7 +76,7 @@ def test_an_error_has_a_next_step_in_words_and_in_json(run):
 @pytest.mark.parametrize("title", ["fix it", "長い題名" * 40, "[bold]x\x1b]0;y\x07\n" * 20])
 def test_a_table_fits_80_columns_with_the_whole_state(screen, title):
     report = Report(Stage.ACCEPTED, True, state=SessionState(Activity.WAITING_INPUT), lasted=4000, commits=120)
-    lines = handoffs.overview([View(handoff(title, phase=Phase.RUNNING, report=report))])
+    lines = handoffs.overview([View(handoff(title, phase=Phase.RUNNING, last_report=LastReport(report)))])
     assert max(line.cell_len for line in lines) < 80 and "\x1b" not in lines[1].plain
     assert re.fullmatch(r"k3f9x2 .* needs input 1h", lines[1].plain)
 

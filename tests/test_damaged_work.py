@@ -4,15 +4,14 @@ import os
 import shutil
 
 import pytest
-from handoff.workstation.requests.handlers import HANDLERS
 
 from handoff.core import messages
 from handoff.core.groups import Group
-from handoff.core.laptop_record import Handoff
+from handoff.core.laptop_record import Handoff, Return, Sent
 from handoff.core.phases import Stage
 from handoff.core.records import HandoffSpec, Worktree
-from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.inbound import conflicts, steps
+from handoff.core.workstation_record import Arrival, HistoryState, Moment
+from handoff.laptop.inbound import apply, conflicts, fetch
 from handoff.shipment.folder import ShipmentFolder
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.shipment.unpacker import Unpacker
@@ -20,9 +19,11 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs
 from handoff.workstation.requests import gc
+from handoff.workstation.requests.dispatch import HANDLERS
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
 from integration.lab.support import newer_git
+from tests.records import context_of, editing
 from tests.repos import Night, assert_same, make_repo, sh, working_files
 
 ID = "k3f9x2"
@@ -59,21 +60,20 @@ class RoundTrip:
         Unpacker(ShipmentFolder(self.hosted.folder / "out"), self.hosted.root).unpack(1)
         for name in ("history", "shelf"):
             (self.hosted.folder / name).mkdir()
-        with self.hosted.journal.edit(ID) as record:
-            record.spec, record.stage, record.unpacked, record.prompt = spec, Stage.CLOSED, 1, "go"
-            record.imported = record.shelved = True
-            record.marks["arrived"] = 0
+        with editing(self.hosted.journal, ID) as record:
+            record.spec, record.stage, record.arrival = spec, Stage.CLOSED, Arrival(unpacked=1, prompt="go")
+            record.history = HistoryState(imported=True, moved_out=True, marks={Moment.ARRIVED: 0})
         self.journal = LaptopJournal.open()
-        self.journal.adopt(Handoff(spec, "ws", str(self.laptop), shipment=1, attempt=1))
+        self.journal.adopt(Handoff(spec, "ws", str(self.laptop), sent=Sent(shipment=1), back=Return(attempt=1)))
         # File times have a coarser clock than this test's steps.
         sh(self.far, f"sleep 0.02\n{there}")
 
     def back(self):
-        context = StepContext(self.journal, ID, [])
+        context = context_of(self.journal, ID)
         context.dial_main = context.link = lambda: DirectLink(self.hosted)
         context.agent.program.require = lambda: ""
-        steps.Inbound(context).fetch(context.handoff())
-        outcome = steps.apply_work(context.handoff())
+        fetch.fetch(context, context.handoff())
+        outcome = apply.apply_work(context.handoff())
         self.said = "\n".join([*outcome.remarks, *(warning.message for warning in context.handoff().warnings)])
         return outcome.overlaps
 

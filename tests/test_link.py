@@ -16,8 +16,10 @@ from handoff.core.errors import Failure, LinkLost
 from handoff.core.phases import Stage
 from handoff.link import client, hostkey, ssh, wire
 from handoff.link.client import Link
+from handoff.shipment.folder import ShipmentFolder
 from handoff.store.workstations import Workstation
-from handoff.system import build, libraries
+from handoff.system import build, deadlines, libraries
+from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 from integration.lab.support import write
 
 WORKSTATION = Workstation("ws", "ws.example.invalid")
@@ -94,6 +96,38 @@ def test_a_request_in_flight_fails_with_its_link(ssh_runs, monkeypatch, then, sa
     ssh_runs(f"read stub; echo handoff:ready; {then}")
     with Link(WORKSTATION) as link, pytest.raises(LinkLost, match=said):
         link.send(messages.ListHosted([], []), b"\n").result()
+
+
+def test_a_reply_that_takes_longer_than_the_limit_on_silence_arrives_while_bytes_flow(home, ssh_runs, monkeypatch):
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 2)
+    patch = random.Random(0).randbytes(20_000).hex()
+    (home / "frame").write_bytes(frame := wire.encode({"n": 1, "reply": patch}))
+    trickle = f"for n in $(seq 0 29); do dd if={home}/frame bs={len(frame) // 29} skip=$n count=1; sleep 0.1; done"
+    ssh_runs(f"read stub; echo handoff:ready; read request; {trickle}; exec sleep 60")
+    with Link(WORKSTATION) as link:
+        assert link.send(messages.Diff("a"), b"\n").result() == patch
+
+
+def test_a_deadline_cuts_a_login_that_hangs(ssh_runs):
+    ssh_runs("exec sleep 600")
+    with deadlines.in_force(deadlines.Deadline(), seconds=0.2), Link(WORKSTATION, 600) as link, pytest.raises(LinkLost):
+        link.connected()
+
+
+def test_one_copy_goes_either_way_and_on_from_where_it_stopped(home, far):
+    here, back = ShipmentFolder(home / "here"), ShipmentFolder(home / "back")
+    contents = {"1.blobs": random.Random(0).randbytes(40 * wire.CHUNK + 5), "1.0.pack": b"", "1.json": b"{}"}
+    for name, content in contents.items():
+        here.put(name, 0, content)
+    back.put("1.blobs", 0, contents["1.blobs"][:1000])
+    counts = []
+    with Link(WORKSTATION) as link:
+        copy(LocalFolder(here), RemoteFolder(link, "a", "out"), here.sizes(), lambda *_: None)
+        copy(RemoteFolder(link, "a", "out"), LocalFolder(back), here.sizes(), lambda sent, _: counts.append(sent))
+        with pytest.raises(Failure, match="no folder of shipments"):
+            RemoteFolder(link, "a", "../b").sizes()
+    assert {name: back.path(name).read_bytes() for name in back.sizes()} == contents
+    assert counts[0] == 1000 and counts[-1] == sum(here.sizes().values())
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def launch(journal):
     journal.begin_writing("a", 1)
     journal.finish_writing("a", 1, final=True)
     journal.grant("a", 1, "go")
-    assert journal.advance("a", Act.LAUNCH)
+    assert journal.try_to("a", Act.LAUNCH)
     return journal.get("a")
 
 
@@ -38,7 +38,7 @@ def test_its_records_come_back_and_no_prompt_is_sent_twice(home):
     record = launch(admitted())
     move_away()
     assert WorkstationJournal.hosted_here() == [record]
-    assert not WorkstationJournal.open().advance("a", Act.LAUNCH)
+    assert not WorkstationJournal.open().try_to("a", Act.LAUNCH)
 
 
 def test_a_backup_from_before_the_grant_does_not_make_the_work_a_mere_copy(home):

@@ -29,6 +29,7 @@ from handoff.workstation.pane import monitor, outbox
 from handoff.workstation.requests import reading
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
+from tests.records import editing
 from tests.repos import every_byte, make_repo, sh
 
 AT = datetime(2026, 12, 31, 23, 30).timestamp()
@@ -43,8 +44,9 @@ def spec(id="a", title="", session="s"):
 @pytest.fixture
 def hosted(home):
     journal = WorkstationJournal(None)
-    with journal.edit("a") as record:
-        record.spec, record.stage, record.multiplexer, record.unpacked = spec(), Stage.ACCEPTED, "tmux", 1
+    with editing(journal, "a") as record:
+        record.spec, record.stage, record.multiplexer = spec(), Stage.ACCEPTED, "tmux"
+        record.arrival.unpacked = 1
     made = HostedHandoff(journal, "a")
     (made.folder / "history").mkdir()
     return made
@@ -111,8 +113,7 @@ def test_the_log_reads_nothing_before_the_handoff_and_gives_each_entry_once(home
     with open(path := append(home), "wb") as file:
         # Whoever read this would take it for the start of the first row.
         file.truncate(150_000_000)
-    with hosted.journal.edit("a") as record:
-        record.marks["arrived"] = path.stat().st_size
+    hosted.journal.record_arrived("a", path.stat().st_size)
     monkeypatch.setattr(reading, "_PAGE_CHARACTERS", 200)
     append(home, *({"role": "user", "content": str(number)} for number in range(9)))
     with open(path, "a") as file:
@@ -193,7 +194,7 @@ class Night:
     def passes(self, seconds):
         for _ in range(6):
             self.now += seconds / 6
-            self.monitor.look(Stage.ACCEPTED)
+            self.monitor.check(Stage.ACCEPTED)
 
     def hits_a_limit(self, **fields):
         self.answer = Answer(error="usage limit", at=self.now, resets=self.now + 600, **fields)
@@ -217,7 +218,7 @@ def test_a_limit_is_outwaited_three_times_at_most(night):
 @pytest.mark.parametrize("reason", ["setting", "by itself", "dialog", "user"])
 def test_nothing_is_sent_after_a_limit_where_that_is_not_ours_to_do(night, reason):
     night.hits_a_limit(goes_on=reason == "by itself")
-    with night.hosted.journal.edit("a") as record:
+    with editing(night.hosted.journal, "a") as record:
         record.spec.continue_after_limit = reason != "setting"
     night.blocked = "a dialog" * (reason == "dialog")
     night.state = SessionState(Activity.ACTIVE) if reason == "user" else IDLE
@@ -236,7 +237,7 @@ def test_prompts_wait_their_turn_and_none_is_given_twice(night):
     night.launch()
     night.passes(200)
     assert night.given == ["one", "blocked by a hook", "two"] and night.events == ["failed", "finished"]
-    assert [prompt.delivery for prompt in night.hosted.record().outbox][:2] == [Delivery.ARRIVED, Delivery.LOST]
+    assert [prompt.delivery for prompt in night.hosted.record().night.outbox][:2] == [Delivery.ARRIVED, Delivery.LOST]
 
 
 def test_an_agent_that_has_yet_to_draw_its_box_is_not_said_to_show_a_dialog(night):
@@ -246,7 +247,7 @@ def test_an_agent_that_has_yet_to_draw_its_box_is_not_said_to_show_a_dialog(nigh
     night.state, night.blocked = IDLE, "a dialog"
     for seconds, behind in ((2, STARTING), (10, "a dialog")):
         night.passes(seconds)
-        assert night.hosted.record().outbox[0].behind == behind
+        assert night.hosted.record().night.outbox[0].behind == behind
 
 
 def test_a_stall_and_a_failure_are_notified_once(night):

@@ -14,15 +14,16 @@ import pytest
 from handoff.core import messages, states, status
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.groups import Group
-from handoff.core.laptop_record import Handoff
+from handoff.core.laptop_record import Handoff, Sent, StandbyInfo, StartRequest
 from handoff.core.phases import AT_REST, MAY_RUN, Act, Event, Pending, Phase, Stage
 from handoff.core.records import HandoffSpec, Report
 from handoff.core.states import Move
 from handoff.laptop.handoffs import step_context
 from handoff.laptop.outbound.steps import Outbound
-from handoff.laptop.worker import driver
+from handoff.laptop.worker import driver, steps
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import deadlines
 
 TROUBLE = Notice("model_auth", "no", "no")
 RUNS = 800
@@ -46,6 +47,7 @@ class Workstation:
         self.journal = WorkstationJournal(None)
         # What is really so, by handoff.
         self.files, self.running, self.prompts, self.answered = {}, set(), {}, set()
+        self.survivors = set()
 
     def serve(self, request, disk_fails):
         match request:
@@ -64,9 +66,9 @@ class Workstation:
                 self.journal.grant(id, number, "go")
                 if self.journal.get(id).stage is Stage.LAUNCHED and id not in self.running:
                     self.journal.revoke(id, TROUBLE)
-                report = Report(self.journal.get(id).stage, id in self.running, outlived_login=True)
+                report = Report(self.journal.get(id).stage, id in self.running, outlived_login=id in self.survivors)
                 if status.accepted(report):
-                    require(id in self.answered and self.files[id] == number, "a false safe_to_close")
+                    require(id in self.answered & self.survivors and self.files[id] == number, "a false safe_to_close")
                 return report
             case messages.Revoke(id=id):
                 self.journal.revoke(id)
@@ -76,12 +78,14 @@ class Workstation:
             case messages.Resume(id=id, attempt=attempt):
                 self.journal.resume(id, attempt)
 
-    def launcher(self):
+    def launcher(self, has_outlived_login):
         for record in self.journal.all():
+            if has_outlived_login:
+                self.survivors.add(record.id)
             if record.id in self.running:
                 self.answered.add(record.id)
-                self.journal.advance(record.id, Act.ACCEPT)
-            elif self.journal.advance(record.id, Act.LAUNCH):
+                self.journal.try_to(record.id, Act.ACCEPT)
+            elif self.journal.try_to(record.id, Act.LAUNCH):
                 self.running.add(record.id)
                 self.prompts[record.id] = self.prompts.get(record.id, 0) + 1
 
@@ -91,6 +95,10 @@ class Link:
 
     def __init__(self, world):
         self.world, self.broken = world, False
+
+    @property
+    def is_up(self):
+        return not self.broken
 
     def connected(self, show):
         if self.world.happens(0.03):
@@ -119,47 +127,55 @@ class Link:
 
 class Context(step_context.StepContext):
     def __init__(self, world):
-        super().__init__(world.journal, world.id, [])
-        self.world = world
+        quiet = SimpleNamespace(step=lambda text: None, trouble=lambda notice: None, advanced=0)
+        super().__init__(world.journal, world.id, quiet, lambda name: Link(world))
+        self.world, self.is_sending_bulk = world, True
 
-    def _dial(self):
-        self._links.append(Link(self.world))
-        return self._links[-1]
+    def sleep(self, seconds, seen):
+        self.world.sleep(seconds)
 
 
-class Steps(Outbound):
+class Steps:
+    """The real steps that talk to the workstation about ownership, and stand-ins for those that move files."""
+
+    def __init__(self, context):
+        self._context, self._world = context, context.world
+        outbound = Outbound(context)
+        outbound.inspection = SimpleNamespace(is_done=lambda: True, finish=lambda _: None)
+        self.table = steps.table(context) | {
+            Phase.STANDBY: self.stand_by,
+            Phase.PREPARING: self.prepare,
+            Phase.FENCING: self.fence,
+            Phase.SENDING: self.send,
+            Phase.STARTING: outbound.start,
+            Phase.FETCHING: self.fetch,
+            Phase.RESCUING: self.fetch,
+            Phase.APPLYING: self._world.lift,
+        }
+
     def prepare(self, handoff):
         self._context.link().call(messages.Admit(handoff.spec, [], 0))
+        if handoff.standby.prepared:
+            self._context.link().call(messages.Renew(handoff.spec, []))
 
-    def _inspect(self, link, handoff):
-        pass
-
-    def keep(self, handoff):
-        while self._context.handoff().phase is Phase.STANDBY and self._context.world.happens(0.9):
-            require(not self._context.world.fenced, "a fenced standby")
-            self.leave_standby(handoff)
-
-    def leave_standby(self, handoff):
-        self.prepare(handoff)
-        self._context.link().call(messages.Renew(handoff.spec, []))
+    def stand_by(self, handoff):
+        while self._context.handoff().phase is Phase.STANDBY and self._world.happens(0.9):
+            require(not self._world.fenced, "a fenced standby")
+            self.prepare(handoff)
 
     def fence(self, handoff):
-        self._context.world.fenced = True
-        self._context.world.turn()
+        self._world.fenced = True
+        self._world.turn()
 
     def send(self, handoff):
-        number = self._context.world.shipments = self._context.world.shipments + 1
+        number = self._world.shipments = self._world.shipments + 1
         self._context.link().call(messages.Unpack(handoff.id, number))
-        with self._context.journal.edit(handoff.id) as record:
-            record.shipment = number
+        self._context.journal.record_sent(handoff.id, Sent(number), handoff.spec.profile)
 
     def fetch(self, handoff):
-        self._context.link().call(messages.Pause(handoff.id, handoff.attempt, False, 0, handoff.claim))
-        if self._context.world.happens(0.3):
+        self._context.link().call(messages.Pause(handoff.id, handoff.back.attempt, False, 0, handoff.takeover.claim))
+        if self._world.happens(0.3):
             raise Failure.of(TROUBLE)
-
-    def apply(self, handoff):
-        self._context.world.lift()
 
 
 class World:
@@ -168,14 +184,7 @@ class World:
         self.journal, self.far = LaptopJournal(None), Workstation()
         self.id, self.count, self.shipments, self.turns, self.clock = None, 0, 0, 0, 0
         self.fenced, self.forced, self.late, self.driver = False, set(), [], None
-        quiet = SimpleNamespace(step=lambda text: None, trouble=lambda notice: None, advanced=0)
-        monkeypatch.setattr(step_context, "Reporter", lambda id: quiet)
-        monkeypatch.setattr(step_context, "dirs", SimpleNamespace(handoff=str))
-        monkeypatch.setattr(
-            driver, "progress", SimpleNamespace(log=lambda text: require("Traceback" not in text, text))
-        )
-        monkeypatch.setattr(driver, "board", SimpleNamespace(lift=self.lift))
-        monkeypatch.setattr(driver, "time", SimpleNamespace(monotonic=lambda: self.clock))
+        monkeypatch.setattr(steps, "board", SimpleNamespace(lift=self.lift))
 
     def happens(self, chance):
         return self.faulty and self.random.random() < chance
@@ -192,9 +201,9 @@ class World:
         self.count += 1
         # Another folder is another layout, which a standby cannot serve.
         spec = HandoffSpec(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "a" * self.happens(0.1))
-        wanted = Handoff(spec, "ws", "/", shallow=self.happens(0.3))
+        wanted = Handoff(spec, "ws", "/", request=StartRequest(shallow=self.happens(0.3)))
         if standby:
-            wanted.phase, wanted.prepared, spec.standby = Phase.STANDBY, True, 100
+            wanted.phase, wanted.standby, spec.standby_seconds = Phase.STANDBY, StandbyInfo(prepared=True), 100
         begun = self.journal.begin(wanted)[0].id
         if self.driver and begun != self.id:
             self.id = begun
@@ -203,15 +212,17 @@ class World:
 
     def command(self, event):
         before = self.journal.get(self.id)
-        if self.journal.move(self.id, event).phase is not before.phase and event is Event.FORCE:
-            self.forced.add(self.id)
+        with suppress(Failure):
+            after = self.journal.begin_return(self.id) if event is Event.BACK else self.journal.move(self.id, event)
+            if after.phase is not before.phase and event is Event.FORCE:
+                self.forced.add(self.id)
 
     def turn(self):
         """Everything that may happen while the worker waits."""
         self.turns += 1
         require(self.turns < 1000, "no end")
         if not self.happens(0.3):
-            self.far.launcher()
+            self.far.launcher(has_outlived_login=not self.happens(0.8))
         if self.late and (self.happens(0.2) or not self.faulty):
             request = self.random.choice(self.late) if self.faulty else self.late.pop()
             with suppress(Failure):
@@ -222,10 +233,10 @@ class World:
         if self.happens(0.1):
             self.fault()
             self.check()
-        handoff = self.journal.get(self.id)
-        # The worker starts afresh a moment after a command has moved its handoff.
-        if self.driver and self.driver.is_overtaken(handoff) and not self.happens(0.6):
-            raise Crash
+        # A step is cancelled a moment after a command has moved its handoff.
+        if self.driver and not self.happens(0.6):
+            self.driver.cancel_if_overtaken()
+            deadlines.current().check()
 
     def fault(self):
         match self.random.randrange(8):
@@ -242,26 +253,26 @@ class World:
 
     def check(self):
         handoff = self.journal.get(self.id)
+        for problem in (handoff.error, handoff.obstacle):
+            require(problem is None or problem.code != "internal_error", problem)
         there = [id for id in self.far.running if self.far.journal.get(id).stage in MAY_RUN]
         require(len(there) <= 1 and (self.fenced or not set(there) - self.forced), "two owners")
         require(all(count == 1 for count in self.far.prompts.values()), "a second prompt")
         if status.safe_to_close(status.View(handoff)):
-            require(self.fenced and handoff.id in self.far.answered, "a false safe_to_close")
+            require(self.fenced and handoff.id in self.far.answered & self.far.survivors, "a false safe_to_close")
 
     def work(self):
-        self.driver = driver.Driver(step_context := Context(self), self.sleep)
-        self.driver.outbound = self.driver.inbound = self.driver.standby = Steps(step_context)
-        self.driver.outbound.is_sending_bulk = True
+        context = Context(self)
+        self.driver = driver.Driver(context, Steps(context).table, lambda: self.clock)
         with suppress(Crash):
             stuck = self.driver.drive()
             require(not stuck or self.journal.get(self.id).phase is not Phase.UNDOING, "stuck with the fence on")
-            step_context.hang_up()
+            context.hang_up()
             with suppress(Failure):
-                step_context.link()
+                context.link()
             self.turn()
         self.driver = None
-        if self.journal.has(fallback := self.journal.get(self.id).fallback):
-            self.id = fallback
+        self.id = self.journal.latest(self.id).id
 
     def run(self):
         self.start(standby=self.happens(0.3))
@@ -310,6 +321,13 @@ def test_a_worker_that_skips_what_is_pending_is_caught(home, monkeypatch):
         step_context.pending, "settle", lambda journal, link: list(map(journal.settle, journal.with_pending()))
     )
     with pytest.raises(Broken, match=r"an agent left running|left paused"):
+        for seed in range(RUNS):
+            World(seed, monkeypatch).run()
+
+
+def test_a_verdict_that_does_not_wait_for_the_logout_test_is_caught(home, monkeypatch):
+    monkeypatch.setattr(status, "accepted", lambda report: report.stage is Stage.ACCEPTED and report.alive)
+    with pytest.raises(Broken, match="a false safe_to_close"):
         for seed in range(RUNS):
             World(seed, monkeypatch).run()
 

@@ -14,27 +14,28 @@ from handoff.system import build
 from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import arrival, panes
 from handoff.workstation.session.hosted import HostedHandoff
+from tests.records import editing
 
 
 @pytest.fixture
 def hosted(home):
     journal = WorkstationJournal(None)
-    with journal.edit("a") as record:
+    with editing(journal, "a") as record:
         record.spec = HandoffSpec("a", 1, "pi", "s", "", Group("", ""), [], "")
         record.stage = Stage.RECEIVING
-        record.ready, record.launcher_build = True, str(build.PACKAGE)
+        record.pane.ready, record.pane.launcher_build = True, str(build.PACKAGE)
         # The launcher has answered the first request to read the set-up back.
-        record.readback.number = 1
+        record.readback.answer.number = 1
     return HostedHandoff(journal, "a")
 
 
-def test_a_second_pane_does_not_inherit_the_proof_of_the_first(hosted, monkeypatch):
-    with hosted.journal.edit("a") as record:
-        record.outlived_login = True
-    multiplexer = SimpleNamespace(close=lambda _: None, place=lambda *_: (hosted.folder / "orders.json").unlink())
-    monkeypatch.setattr(panes.multiplexers, "named", lambda _: multiplexer)
+def test_a_second_pane_does_not_inherit_the_proof_of_the_first(hosted):
+    hosted.journal.record_outlived_login("a")
+    hosted.multiplexer = SimpleNamespace(
+        close=lambda _: None, place=lambda *_: (hosted.folder / "orders.json").unlink()
+    )
     panes.ensure_launcher(hosted)
-    assert not hosted.record().outlived_login
+    assert not hosted.record().pane.outlived_login
 
 
 def test_a_busy_session_is_refused_before_the_fence_if_its_pane_dies_at_logout(hosted, monkeypatch):

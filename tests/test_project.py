@@ -63,6 +63,39 @@ def test_there_is_no_import_circle():
     assert set(order) == set(MODULES)
 
 
+def test_no_two_folders_import_each_other_at_any_depth():
+    """The loose files of a folder count as one more folder in it."""
+    folders = {module for module in MODULES if (PACKAGE / module.replace(".", "/")).is_dir()}
+
+    def folder_of(module):
+        return tuple((module if module in folders else module.rpartition(".")[0]).split("."))
+
+    uses = {}
+    for module in MODULES:
+        for used in imports(module):
+            own, other = (*folder_of(module), "*"), (*folder_of(used), "*")
+            depth = next(
+                (depth for depth, pair in enumerate(zip(own, other, strict=False)) if len(set(pair)) > 1), None
+            )
+            if depth is not None:
+                uses.setdefault(own[: depth + 1], set()).add(other[: depth + 1])
+    assert ("laptop", "outbound") in uses["laptop", "worker"]
+    graphlib.TopologicalSorter(uses).prepare()
+
+
+def test_every_module_and_public_function_says_what_it_is_for():
+    functions = (ast.FunctionDef, ast.ClassDef)
+    missing = [module for module, tree in MODULES.items() if not ast.get_docstring(tree)]
+    missing += [
+        f"{module}.{node.name}"
+        for module, tree in MODULES.items()
+        for node in tree.body
+        # A command's options are described by their help.
+        if isinstance(node, functions) and not node.name.startswith(("_", "Options")) and not ast.get_docstring(node)
+    ]
+    assert missing == []
+
+
 def test_only_the_adapters_name_an_agent():
     names = re.compile(rf"(?<![a-z])({'|'.join(info.name for info in INFOS)})(?![a-z])", re.I)
     outside = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "adapters")]
@@ -74,9 +107,14 @@ def test_only_the_adapters_name_an_agent():
 
 
 def test_the_map_has_every_folder():
-    folders = {path.parent.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/__init__.py")}
-    shown = (DOCS / "architecture.md").read_text()
-    assert [folder for folder in folders if f"{folder.name}/" not in shown] == []
+    folders = {str(path.parent.relative_to(PACKAGE)) for path in PACKAGE.glob("*/**/__init__.py")}
+    drawing = (DOCS / "architecture.md").read_text().partition("\nhandoff/\n")[2].partition("\ntests/")[0]
+    shown, above = set(), []
+    for indent, names in re.findall(r"^( +)((?:\w+/ *)+)", drawing, re.M):
+        above = above[: len(indent) // 2 - 1]
+        shown |= {"/".join([*above, name]) for name in re.findall(r"\w+", names)}
+        above.append(names.split("/")[0])
+    assert shown == folders
 
 
 def traced_hook(home, agent, payload, **variables):

@@ -4,11 +4,11 @@ import json
 import tomllib
 
 import pytest
-from handoff.laptop.inbound.steps import Inbound
 
 from handoff.adapters import registry
-from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.inbound import apply
 from handoff.system import dirs
+from tests.records import context_of
 from tests.repos import sh
 from tests.test_damaged_work import ID, RoundTrip
 
@@ -36,12 +36,12 @@ def come_back(home, before, there="", here="", agent="pi"):
     trip = RoundTrip(home, before, f"echo night > b\n{there}")
     sh(trip.laptop, f"echo train > b\n{here}")
     assert trip.back()
-    context = StepContext(trip.journal, ID, [])
+    context = context_of(trip.journal, ID)
     context.agent = registry.agent(agent)
     context.agent.sessions.must_fork = lambda *_: False
     context.agent.history.answer = lambda *_: type("Answer", (), {"answered": False})
     # The second time is a worker that was revived.
-    results = [Inbound(context)._apply_work(context.handoff()) for _ in range(2)]
+    results = [apply._land(context, context.handoff()) for _ in range(2)]
     return dirs.returned(ID) / "repo", "\n".join(results[0].advice)
 
 

@@ -7,14 +7,14 @@ import pytest
 from handoff.core import status
 from handoff.core.errors import Notice
 from handoff.core.groups import Group
-from handoff.core.laptop_record import Handoff
+from handoff.core.laptop_record import Handoff, StandbyInfo, StoppedTurn
 from handoff.core.phases import Event, Pending, Phase
 from handoff.core.records import HandoffSpec
 from handoff.core.session import Activity, SessionState
-from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound import stopped_turn
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal
+from tests.records import context_of, editing
 
 ID = "k3f9x2"
 TEXT = [{"type": "text", "text": "Done."}]
@@ -27,18 +27,25 @@ REFUSAL = {"role": "toolResult", "content": [{"type": "text", "text": f"{status.
 class Rollback:
     """A Pi session that was at work when the fence was set."""
 
-    def __init__(self, home, monkeypatch, since_the_fence, activity=Activity.IDLE, **fields):
+    def __init__(self, home, monkeypatch, since_the_fence, activity=Activity.IDLE, tool_interrupted=False, **fields):
         monkeypatch.setattr(stopped_turn, "SETTLE_SECONDS", 0)
         monkeypatch.setattr(stopped_turn, "PROMPT_SECONDS", 0)
         self._path = home / ".pi/agent/sessions/x/t_s.jsonl"
         self._path.parent.mkdir(parents=True)
         self._append(FINAL, {"role": "user", "content": TEXT})
         spec = HandoffSpec(ID, 1, "pi", "s", "", Group("", ""), [], "")
-        handoff = Handoff(spec, "ws", "/app", phase=Phase.UNDOING, turn_mark=self._path.stat().st_size, **fields)
+        handoff = Handoff(
+            spec,
+            "ws",
+            "/app",
+            phase=Phase.UNDOING,
+            turn=StoppedTurn(self._path.stat().st_size, tool_interrupted),
+            **fields,
+        )
         self._append(*since_the_fence)
         self.journal = LaptopJournal.open()
         self.journal.adopt(handoff)
-        self.context, self.prompts = StepContext(self.journal, ID, []), 0
+        self.context, self.prompts = context_of(self.journal, ID), 0
         monkeypatch.setattr(self.context.agent.sessions, "state", lambda _: SessionState(activity))
 
     def _append(self, *messages):
@@ -96,15 +103,17 @@ def test_no_prompt_is_given_while_the_workstation_may_still_run_the_session(home
 
 
 def test_a_start_that_begins_afresh_leaves_the_turn_to_the_second_handoff(home, monkeypatch):
-    rollback = Rollback(home, monkeypatch, [CALL], fallback="second", error=Notice("git_failed", "", ""))
+    rollback = Rollback(
+        home, monkeypatch, [CALL], standby=StandbyInfo(fallback="second"), error=Notice("git_failed", "", "")
+    )
     assert rollback.run() == []
     first = rollback.journal.move(ID, Event.DONE)
-    assert rollback.journal.get("second").turn_mark == first.turn_mark > 0
+    assert rollback.journal.get("second").turn.mark == first.turn.mark > 0
 
 
 def test_a_cancel_after_the_verdict_continues_nothing(home, monkeypatch):
     rollback = Rollback(home, monkeypatch, [CALL])
-    with rollback.journal.edit(ID) as record:
+    with editing(rollback.journal, ID) as record:
         record.phase = Phase.STARTING
     for event in (Event.DONE, Event.CANCEL, Event.DONE):
         rollback.journal.move(ID, event)

@@ -34,7 +34,7 @@ def test_the_first_two_dimensions_name_the_space():
 def test_a_session_in_define_takes_build_too(home):
     for repo in ("build/os", "define"):
         make_repo(home / "alis.build/alis" / repo, "mkdir -p alis/os/cli/v1")
-    plan = layout.of(home / "alis.build/alis/define/alis/os/cli/v1", Settings(), None, None)
+    plan = layout.around(home / "alis.build/alis/define/alis/os/cli/v1", Settings(), None, None)
     assert [(tree.role, tree.place) for tree in plan.worktrees] == [
         ("build", "alis.build/alis/build/os"),
         ("define", "alis.build/alis/define"),
@@ -44,8 +44,8 @@ def test_a_session_in_define_takes_build_too(home):
 
 def test_any_repo_is_grouped_by_name_and_branch_or_by_the_settings(home):
     app, api = make_repo(home / "code/app", "git checkout -qb fix/login"), make_repo(home / "lib/api")
-    assert layout.of(app / "d", Settings(), None, None).group == Group("app", "fix/login")
-    plan = layout.of(app / "d", Settings(repos={str(app): Repo("acme.shop.web", [str(api)])}), None, None)
+    assert layout.around(app / "d", Settings(), None, None).group == Group("app", "fix/login")
+    plan = layout.around(app / "d", Settings(repos={str(app): Repo("acme.shop.web", [str(api)])}), None, None)
     assert [(tree.role, tree.place) for tree in plan.worktrees] == [("build", "code/app"), ("api", "lib/api")]
     assert (plan.group, plan.cwd_place) == (Group("acme.shop", "web"), "code/app/d")
 
@@ -53,12 +53,12 @@ def test_any_repo_is_grouped_by_name_and_branch_or_by_the_settings(home):
 def test_a_session_in_an_ignored_worktree_takes_it_and_one_in_an_ignored_folder_is_refused(home):
     script = "echo .trees > .gitignore; git worktree add -q .trees/x; mkdir .trees/plain"
     build = make_repo(home / "alis.build/alis/build/os", script)
-    assert [tree.source for tree in layout.of(build / ".trees/x", Settings(), None, None).worktrees] == [
+    assert [tree.source for tree in layout.around(build / ".trees/x", Settings(), None, None).worktrees] == [
         str(build),
         f"{build}/.trees/x",
     ]
     with pytest.raises(Failure, match="git ignores the session's folder"):
-        layout.of(build / ".trees/plain", Settings(), None, None)
+        layout.around(build / ".trees/plain", Settings(), None, None)
 
 
 def test_text_cannot_drive_a_terminal():

@@ -51,7 +51,7 @@ def test_both_handoffs_are_fenced_and_can_move_on():
     assert [status.safe_to_close(status.View(handoff)) for handoff in laptop.all()] == [True, False]
     assert laptop.move(AWAY, Event.BACK).phase is Phase.FETCHING
     assert laptop.move(HALF_SENT, Event.DONE).phase is Phase.SENDING
-    far.pause(AWAY, laptop.get(AWAY).attempt)
+    far.pause(AWAY, laptop.get(AWAY).back.attempt)
     far.begin_writing(HALF_SENT, 2)
     assert [record.stage for record in far.all()] == [Stage.PAUSED, Stage.RECEIVING]
 

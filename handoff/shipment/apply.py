@@ -8,7 +8,6 @@ copy. Otherwise both sides are backed up, all files are written, and only then d
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -77,15 +76,11 @@ class Applier:
         homes: Homes,
         kept: Path,
         left: float,
-        read: Iterable[Repo] = (),
     ) -> None:
         """Prepare to apply the shipment that `staged` has unpacked and verified.
 
         `sent` is what left the laptop at the time `left`, and `kept` the private folder for what no ref may hold.
-
-        `read` are checkouts here that already know most of their files' hashes.
         """
-        self._read = {repo.root: repo for repo in read}
         self._left = left
         self._id = id
         self._staged = staged
@@ -196,7 +191,7 @@ class Applier:
                 continue
             exists = is_checkout(folder)
             if exists and place in self._sent.repos:
-                update = Update(self._read.get(folder) or Repo(folder))
+                update = Update(Repo(folder))
                 self._plan_repo(place, locks.enter_context(update) if locks else update, is_preview=locks is None)
             elif exists and not self._is_begun(place, Repo(folder)):
                 self._overlaps.append(f"both sides made a repo at {folder}")

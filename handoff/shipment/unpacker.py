@@ -10,7 +10,7 @@ from pathlib import Path
 from handoff.core.errors import Failure
 from handoff.core.text import some
 from handoff.git import apply, hashing, objects, worktrees
-from handoff.git.checkout import Checkout, CheckoutDelta, changes, hash_of, outline, restore
+from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
 from handoff.shipment import erasing
@@ -78,15 +78,6 @@ class Unpacker:
                 if place not in last.repos and not erasing.is_erased(self.shipments.path(name)):
                     erasing.erase_file(self.shipments.path(name))
         self._erased_through = last.number
-
-    def check_out_ahead(self, place: str, delta: CheckoutDelta, seed: Path) -> None:
-        """Write the unedited files of an earlier state.
-
-        `unpack` then writes only what differs, and still verifies all.
-        """
-        repo = self.repos[place] = Repo(init_repo(self.root, place, delta["object_format"], seed))
-        apply.check_out(repo, restore(delta, repo.tree(delta["head"])))
-        repo.snapshot()
 
     def target(self, shipment: Shipment, place: str) -> Checkout:
         """Return what the checkout at this place must be, according to the shipment."""

@@ -20,11 +20,11 @@ class Cancelled(BaseException):
 class Clock(Protocol):
     """The part of the `time` module that a test may want to replace."""
 
-    def time(self) -> float: ...
+    def monotonic(self) -> float:
+        """Return the seconds since some fixed moment."""
 
-    def monotonic(self) -> float: ...
-
-    def sleep(self, seconds: float, /) -> None: ...
+    def sleep(self, seconds: float, /) -> None:
+        """Let this much time pass."""
 
 
 class Deadline:

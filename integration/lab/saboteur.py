@@ -56,7 +56,8 @@ class Saboteur:
         """Return the plan if this request is the one that it names, and mark the plan as used."""
         fields = header["with"]
         name = "Unpack last" if header["ask"] == "Unpack" and fields["profile"] else header["ask"]
-        name += " older" * (name == "Put" and fields["older"])
+        if name == "Put" and fields["folder"] == "older":
+            name = "Put older"
         with suppress(FileNotFoundError):
             plan = json.loads(self.plan.read_text())
             if plan["request"] == name and fields.get("offset", 0) >= plan.get("offset", 0):

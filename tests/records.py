@@ -1,0 +1,19 @@
+"""Journals and workers' contexts in a given state, without the way that leads there."""
+
+from handoff.core.groups import Group
+from handoff.core.records import HandoffSpec
+from handoff.laptop.handoffs.progress import Reporter
+from handoff.laptop.handoffs.step_context import StepContext
+
+
+def bare_spec(id="k3f9x2", **fields):
+    return HandoffSpec(id, 1, "pi", "s", "", Group("", ""), [], "", **fields)
+
+
+def editing(journal, id):
+    """Give a record to change at will, which no code outside a journal may."""
+    return journal._edit(id)
+
+
+def context_of(journal, id):
+    return StepContext(journal, id, Reporter(id))
