@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from handoff.adapters import registry
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Event, Phase
 from handoff.git import hashing
@@ -33,6 +34,7 @@ WAITS = {
     "a retry": lambda _: retry.until(lambda: False, 600, 60),
     "a lock": wait_for_a_lock,
     "git": lambda home: git(home, "hash-object", "--stdin", stdin=os.pipe()[0]),
+    "an agent": lambda _: registry.agent("pi").program.run("sh", "-c", "sleep 5 & exec sleep 600"),
     "hashing": hash_a_huge_file,
 }
 

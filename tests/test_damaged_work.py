@@ -98,7 +98,7 @@ def test_the_files_come_home_though_the_git_folder_is_gone_or_broken(home, damag
     assert sh(trip.laptop, "git for-each-ref refs/heads; git ls-files --stage") == refs
     assert "git folder" in trip.said
     assert any("broken-git" in name for name in trip.gc(1)) == (damage != "rm -rf .git")
-    assert {"a", "new"} <= set(trip.journal.get(ID).summary.files)
+    assert {"a", "new"} <= set(trip.journal.get(ID).back.fetched.summary.files)
 
 
 def test_such_files_can_be_merged_after_an_overlap(home):

@@ -31,6 +31,8 @@ class IllegalMove(Failure):
 
 
 class Move(NamedTuple):
+    """A cell of the laptop's table."""
+
     to: Phase
     # What the workstation must be told because of the move, if it has been contacted at all.
     pending: Pending | None = None

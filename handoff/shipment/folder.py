@@ -102,7 +102,13 @@ class ShipmentFolder:
 
     def sizes(self) -> dict[str, int]:
         """Return the size of each file, by name."""
-        return {path.name: path.stat().st_size for path in sorted(self.folder.iterdir()) if _NAME.fullmatch(path.name)}
+        sizes = {}
+        for path in sorted(self.folder.iterdir()):
+            # Another thread may be replacing a history that was packed ahead.
+            with suppress(FileNotFoundError):
+                if _NAME.fullmatch(path.name):
+                    sizes[path.name] = path.stat().st_size
+        return sizes
 
     def numbers(self) -> list[int]:
         """List the shipments. One exists once its manifest does, which is written last."""

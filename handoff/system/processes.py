@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from handoff.system import birth
+from handoff.system import birth, deadlines
 from handoff.system.files import private_opener
 from handoff.system.process_table import options, table
 
@@ -107,6 +108,27 @@ def end(select: Selection, grace: float = 2.0) -> bool:
                     os.kill(pid, signal.SIGKILL if waited > grace else signal.SIGTERM)
         time.sleep(0.02)
     return True
+
+
+def run(
+    argv: Sequence[str], timeout: float, feed: bytes | None = None, **options: Any
+) -> subprocess.CompletedProcess[Any]:
+    """Run a program as `subprocess.run` would, but end it as soon as the deadline in force passes."""
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    pipes["stdin"] = subprocess.DEVNULL if feed is None else subprocess.PIPE
+    with subprocess.Popen(argv, **pipes | options) as process:
+        end_time = time.monotonic() + timeout
+        try:
+            # In short waits: a child of the program's may hold its output open after it has been killed.
+            while time.monotonic() < end_time:
+                deadlines.current().check()
+                with suppress(subprocess.TimeoutExpired):
+                    output, errors = process.communicate(feed, timeout=0.1)
+                    return subprocess.CompletedProcess(argv, process.returncode, output, errors)
+                feed = None
+            raise subprocess.TimeoutExpired(argv, timeout)
+        finally:
+            process.kill()
 
 
 def detach(

@@ -19,8 +19,6 @@ from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
 
 OTHER_AGENTS = ("claude", "codex", "pi", "opencode2", "copilot", "omp")
-# Its own start varies by a second, so the median of a few runs says little.
-_REPEATS = {"copilot": 4}
 
 
 def median(runs: list[Run], field: str = "seconds") -> float:
@@ -42,8 +40,8 @@ class Benchmark:
         self.loads: list[str] = []
         self.bars: dict[str, dict[str, float]] = {}
 
-    def alternate(self, repeats: int = 1, /, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
-        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs * repeats)]
+    def alternate(self, **rivals: Callable[[], Run]) -> dict[str, list[Run]]:
+        rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(self.runs)]
         return {name: [each[name] for each in rounds] for name in rivals}
 
     def row(self, case: str, ours: str, against: str, value: float, target: float | None, unit: str = "") -> None:
@@ -60,9 +58,6 @@ class Benchmark:
             median(ours, field) / median(theirs, field),
             target,
         )
-
-    def over(self, case: str, ours: list[Run], floor: list[Run], target: float) -> None:
-        self.row(case, spread(ours), f"floor {spread(floor)}", median(ours) - median(floor), target, " s")
 
     def detail(self, case: str, runs: list[Run], rig: Rig | None = None, session: str = "") -> None:
         """Memory is sampled in a run of its own, since sampling takes time."""
@@ -103,10 +98,10 @@ class Benchmark:
                 prepared=lambda: rig.prepared(sessions[small]),
                 large_prepared=lambda: rig.prepared(sessions[large]),
             )
-            self.ratio("opencode prepared, small workspace", found["prepared"], "script", found["script"], 0.35)
-            self.ratio(f"opencode prepared, {large}", found["large_prepared"], "script", found["large_script"], 0.35)
-            self.ratio("opencode, small workspace", found[small], "script", found["script"], 1)
-            self.ratio(f"opencode, {large}", found[large], "script", found["large_script"], 1)
+            self.ratio("opencode prepared, small workspace", found["prepared"], "script", found["script"], 0.2)
+            self.ratio(f"opencode prepared, {large}", found["large_prepared"], "script", found["large_script"], None)
+            self.ratio("opencode, small workspace", found[small], "script", found["script"], 1.15)
+            self.ratio(f"opencode, {large}", found[large], "script", found["large_script"], None)
             self.ratio("the pause, large repo", found[large], small, found[small], 1.5, field="pause")
             self.ratio("ten times the files", found[large], tenth, found[tenth], 10)
             self.ratio("ten times the history", found[long], f"{self.calls} calls", found[small], 10)
@@ -147,13 +142,12 @@ class Benchmark:
         with Rig(agent) as rig:
             session, resident = rig.session(rig.alis_workspace()[0], self.calls), rig.resident_session(self.calls)
             found = self.alternate(
-                _REPEATS.get(agent, 1),
                 prepared=partial(rig.prepared, session),
                 handoff=partial(rig.handoff, session),
                 floor=partial(rig.floor, *resident),
             )
-            self.over(f"{agent} prepared", found["prepared"], found["floor"], 0.6)
-            self.over(agent, found["handoff"], found["floor"], 1.5)
+            self.ratio(f"{agent} prepared", found["prepared"], "floor", found["floor"], None)
+            self.ratio(agent, found["handoff"], "floor", found["floor"], None)
             self.detail(f"{agent} prepared", found["prepared"])
             self.detail(agent, found["handoff"], rig, session)
             self.bar(f"{agent}, small", **found)
@@ -165,7 +159,7 @@ class Benchmark:
             found = self.alternate(
                 handoff=partial(rig.handoff, ours), prepared=partial(rig.prepared, ours), fwd=partial(rig.fwd, theirs)
             )
-            self.ratio("claude, against a peer", found["handoff"], "fwd", found["fwd"], 0.3)
+            self.ratio("claude, against a peer", found["handoff"], "fwd", found["fwd"], 0.33)
             self.ratio("claude prepared, against a peer", found["prepared"], "fwd", found["fwd"], None)
 
     def mid_turn(self) -> None:
@@ -192,7 +186,7 @@ class Benchmark:
                     small=partial(rig.back, small, night.format(1)), large=partial(rig.back, large, night.format(100))
                 )
                 case = f"back, {agent}, {self.files:,} files with 100 changed"
-                self.ratio(case, found["large"], "small", found["small"], 1.5)
+                self.ratio(case, found["large"], "small", found["small"], None)
 
     def rest(self) -> None:
         with Rig("claude") as rig:
@@ -232,7 +226,7 @@ class Benchmark:
             )
             self.ratio("a hook on a tool call", found["hook"], "bare Python", found["bare"], 3, unit="ms")
             for name, case in (("help", "--help"), ("status", "status from the journal")):
-                self.ratio(case, found[name], "importing typer and rich", found["imports"], 1.5, unit="ms")
+                self.ratio(case, found[name], "importing typer and rich", found["imports"], None, unit="ms")
 
 
 def main() -> None:

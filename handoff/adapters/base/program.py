@@ -87,17 +87,8 @@ class Program(ABC):
     ) -> subprocess.CompletedProcess[str]:
         """Run a command in the agent's environment. Fail if it takes too long or, with `check`, if it fails."""
         try:
-            result = subprocess.run(
-                argv,
-                cwd=cwd,
-                env=self.environment | {"PWD": str(cwd)} | (env or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-                text=True,
-                errors="replace",
-                timeout=timeout,
-            )
+            environment = self.environment | {"PWD": str(cwd)} | (env or {})
+            result = processes.run(argv, timeout, cwd=cwd, env=environment, stdout=stdout, text=True, errors="replace")
         except subprocess.TimeoutExpired:
             raise _program_failed(subprocess.CompletedProcess(argv, 1, "", "no answer in time")) from None
         if check and result.returncode:

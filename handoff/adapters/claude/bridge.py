@@ -19,7 +19,7 @@ from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.hook_events import NUDGE
 from handoff.core.session import Session
 from handoff.core.text import one_line
-from handoff.system import dirs, processes
+from handoff.system import deadlines, dirs, processes
 from handoff.system.processes import Process
 
 # With these it runs no hook, though it still lists them.
@@ -122,7 +122,7 @@ class ClaudeBridge(Bridge):
             and self.program.settings_file.exists()
             and not presence.open_records(self.program.name, [session.id])
         ):
-            time.sleep(min(3, max(0, self.program.settings_file.stat().st_mtime + 3 - time.time())))
+            deadlines.sleep(min(3, max(0, self.program.settings_file.stat().st_mtime + 3 - time.time())))
         running = self.sessions.running()
         return [process for process in self.unbridged() if running.get(process.pid, {}).get("sessionId") == session.id]
 

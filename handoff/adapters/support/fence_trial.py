@@ -15,6 +15,7 @@ from handoff.adapters.base.program import Program
 from handoff.adapters.support import hook_command
 from handoff.store import board, fences
 from handoff.store.fences import Fence, FenceKind
+from handoff.system import processes
 
 # Holds the id of the throwaway session. agents/shared/board.js looks for it.
 _TRIAL_VARIABLE = "HANDOFF_TRIAL"
@@ -45,14 +46,8 @@ def hooks_fault(program: Program, commands: Mapping[str, str], cwd: Path, variab
     def refuses(event: str) -> bool:
         payload = {"session_id": session, "hook_event_name": event, "cwd": str(cwd), "tool_name": "Read"}
         try:
-            result = subprocess.run(
-                ["/bin/sh", "-c", commands[event]],
-                input=json.dumps(payload).encode(),
-                env=environment,
-                cwd=cwd,
-                capture_output=True,
-                timeout=_PATIENCE_SECONDS,
-            )
+            command = ["/bin/sh", "-c", commands[event]]
+            result = processes.run(command, _PATIENCE_SECONDS, json.dumps(payload).encode(), env=environment, cwd=cwd)
         except subprocess.TimeoutExpired:
             return False
         if event == "UserPromptSubmit":

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from handoff.core.readback import Guard, Outcome
 from handoff.core.text import one_line
+from handoff.system import deadlines
 
 # However long the agent would wait for a guard, the user is waiting for the verdict.
 TRIAL_SECONDS = 20
@@ -42,14 +43,19 @@ def run(command: str, call: bytes, seconds: float, cwd: str, environment: Mappin
         [shell, "-c", command], cwd=cwd, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0
     ) as guard:
         try:
-            output, errors = guard.communicate(call, seconds)
+            with deadlines.current().interrupting(lambda: _kill_group(guard.pid)):
+                output, errors = guard.communicate(call, seconds)
         except subprocess.TimeoutExpired:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(guard.pid, signal.SIGKILL)
+            _kill_group(guard.pid)
             return Run(Outcome(status=None), b"", b"")
     return Run(
         _outcome(guard.returncode, output.decode(errors="replace"), errors.decode(errors="replace")), output, errors
     )
+
+
+def _kill_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
 
 
 def _outcome(status: int, output: str, errors: str) -> Outcome:

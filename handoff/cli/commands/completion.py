@@ -12,6 +12,8 @@ EXAMPLES = ["completion bash >> ~/.bashrc", "completion fish > ~/.config/fish/co
 
 
 class Shell(StrEnum):
+    """The shells that have a script."""
+
     BASH = auto()
     ZSH = auto()
     FISH = auto()

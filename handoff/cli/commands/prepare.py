@@ -24,8 +24,7 @@ from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.remote import follow
 from handoff.laptop.standby import control
-from handoff.link import shared_login
-from handoff.store import settings, workstations
+from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
 
 EXAMPLES = ["prepare", "prepare --stop"]
@@ -49,11 +48,7 @@ def run(options: Options) -> int:
 def _prepare(journal: LaptopJournal, options: Options) -> int:
     """Begin the standbys, and wait until each is up to date."""
     start_options = StartOptions(options.to, without=options.without or [])
-    ids = []
-    for session in choose(options.session, options.as_json):
-        # The worker has no terminal in which to ask for a second factor.
-        shared_login.ensure(workstations.choose(start_options.workstation(session)))
-        ids.append(control.prepare(journal, session, start_options).id)
+    ids = [control.prepare(journal, session, start_options).id for session in choose(options.session, options.as_json)]
     views = watching.show(follow.follow(journal, ids), options.as_json)
     if not options.as_json:
         for view in views:

@@ -19,6 +19,7 @@ from handoff.core.text import one_line
 from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
 from handoff.laptop.sessions import bridge_check, caller, discovery, layout
+from handoff.link import shared_login
 from handoff.store import fences, settings, workstations
 from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
@@ -63,10 +64,10 @@ class StartOptions:
 
 def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
     """Begin a session's handoff, or join the one that is under way."""
-    (handoff,) = journal.begin(_join(journal, session, options) or checked_handoff(journal, session, options))
+    (handoff,) = record(journal, [_join(journal, session, options) or checked_handoff(journal, session, options)])
     # Another `start` may have recorded the session in between, for another workstation.
     _require_joinable(handoff, options)
-    workers.log_in_and_ensure_worker(journal, handoff)
+    workers.ensure_worker(journal, handoff)
     return handoff
 
 
@@ -84,10 +85,17 @@ def start_all(
         except Failure as failure:
             wanted.append(_refused(session, options, failure))
     # A fork and its origin may have joined the same handoff.
-    handoffs = list({handoff.id: handoff for handoff in journal.begin(*wanted)}.values())
+    handoffs = list({handoff.id: handoff for handoff in record(journal, wanted)}.values())
     for handoff in handoffs:
-        workers.log_in_and_ensure_worker(journal, handoff)
+        workers.ensure_worker(journal, handoff)
     return handoffs
+
+
+def record(journal: LaptopJournal, wanted: list[Handoff]) -> list[Handoff]:
+    """Record handoffs, once the user has given any second factor. From then on any command may start their workers."""
+    for name in {handoff.workstation for handoff in wanted if handoff.phase not in OVER}:
+        shared_login.ensure(workstations.choose(name))
+    return journal.begin(*wanted)
 
 
 def refuse_unseen(options: StartOptions) -> list[Handoff]:

@@ -34,7 +34,7 @@ def begin(journal: LaptopJournal, name: str | None, options: StartOptions) -> Ha
         if session is None:
             raise Failure("agent_failed", f"{agent.label} did not take a new session.", "Begin it in the agent itself.")
         return start_one(journal, replace(session, title=title), replace(options, new=True))
-    except Failure:
+    except (Failure, KeyboardInterrupt):
         agent.transfer.erase(id)
         raise
 

@@ -85,7 +85,7 @@ class Sync:
     def run(self, handoff: Handoff, with_history: bool = False) -> Plan:
         """Send whatever the workstation lacks, and return the plan of the set-up that it now has.
 
-        The history is sent ahead with the first shipment, and later only `with_history`.
+        The history is sent ahead in a worker's first sync, and later only `with_history`.
         """
         context = self._context
         side = None
@@ -103,7 +103,7 @@ class Sync:
                 else:
                     side = side or context.dial()
                     planning = pool.submit(self._open_pane, side, handoff)
-                is_first = not self.packer.shipments.numbers()
+                is_first = self._synced_over is None
                 exporting = pool.submit(self._export_ahead, handoff) if with_history or is_first else None
                 link = context.link()
                 admitted = self._admit(link, handoff, reading.result(), is_renewed=is_ready)

@@ -24,7 +24,7 @@ def prepare(journal: LaptopJournal, session: Session, options: begin.StartOption
     wanted.standby = StandbyInfo(prepared=True, automatic=automatic)
     wanted.request.shallow = False
     wanted.spec.standby_seconds = settings.load().at(wanted.workstation).standby_seconds * _GRACE
-    (handoff,) = journal.begin(wanted)
+    (handoff,) = begin.record(journal, [wanted])
     if handoff.phase is not Phase.STANDBY:
         message = f"The session is in handoff {handoff.id}, with {handoff.workstation}."
         raise Failure("session_away", message, f"`handoff status {handoff.id}` says what is next.")

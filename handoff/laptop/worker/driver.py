@@ -58,6 +58,8 @@ class Driver:
             except Cancelled:
                 _log.info("%s was cancelled", handoff.phase)
                 self._context.hang_up()
+                # Whoever cancelled it is waiting for no verdict.
+                self.went_out = False
                 continue
             is_stuck = self._conclude(handoff, error)
         self._context.reporter.trouble(None)

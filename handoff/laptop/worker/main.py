@@ -29,8 +29,11 @@ _AWAKE_SECONDS = 1800
 _RESERVE_BYTES = 256_000
 
 
-def main(id: str) -> None:
-    """Drive a handoff until it is at rest, unless another worker does."""
+def main(id: str, *_: str) -> None:
+    """Drive a handoff until it is at rest, unless another worker does.
+
+    A command that has been running since before an upgrade may start this worker with further arguments.
+    """
     logs.to_output()
     journal = LaptopJournal.open()
     while (lock := files.claim(dirs.handoff(id) / "worker.lock")) is not None:
