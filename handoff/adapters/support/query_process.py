@@ -17,6 +17,7 @@ from handoff.adapters.base.info import ASKING_VARIABLE
 from handoff.adapters.base.program import Program
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
+from handoff.system import deadlines
 
 _PATIENCE_SECONDS = 60
 Message = dict[str, Any]
@@ -80,16 +81,17 @@ def converse(program: Program, words: list[str], cwd: Path, variables: Mapping[s
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
 
-        deadline = threading.Timer(_PATIENCE_SECONDS, kill)
-        deadline.daemon = True
-        deadline.start()
+        timer = threading.Timer(_PATIENCE_SECONDS, kill)
+        timer.daemon = True
+        timer.start()
         try:
-            yield Conversation(program.label, process, errors)
+            with deadlines.current().interrupting(kill):
+                yield Conversation(program.label, process, errors)
         finally:
             # The end of its input stops it, and lets it release its locks and remove its records.
             assert process.stdin
             process.stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
-            deadline.cancel()
+            timer.cancel()
             kill()

@@ -44,6 +44,8 @@ class Outbound:
         session = handoff.spec.session
         # Limits are asked for afresh, whatever a standby was told earlier.
         agent.settings.forget()
+        if not handoff.spec.is_standby:
+            agent.sessions.expect_fence(session)
         with ThreadPoolExecutor(1) as pool:
             cwd = Path(handoff.source_cwd)
             proof = pool.submit(fence_check.require_on_laptop, agent, session, cwd, _FRESH_PROOF_SECONDS)
@@ -56,8 +58,6 @@ class Outbound:
         reading_back = link.send(ready)
         context.journal.warn(handoff.id, *warnings.before_fence(agent, handoff, self.sync.repos))
         self.inspection.begin(handoff)
-        if not handoff.spec.is_standby:
-            agent.sessions.expect_fence(session)
         readback = reading_back.result()
         # What is missing there may only be newer than the files that were sent.
         if (readback.missing or readback.outcomes) and self.sync.send_new_changes(link):
