@@ -17,3 +17,18 @@ def editing(journal, id):
 
 def context_of(journal, id):
     return StepContext(journal, id, Reporter(id))
+
+
+class FakeClock:
+    """Time passes only when a test says so, and five seconds in every sleep."""
+
+    def __init__(self, now=0):
+        self.now = now
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+    def sleep(self, _):
+        self.now += 5

@@ -11,19 +11,7 @@ from handoff.core.errors import Failure
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.workstation.pane import acceptance
 from handoff.workstation.session.hosted import HostedHandoff
-from tests.records import bare_spec
-
-
-class FakeClock:
-    """Every sleep takes five seconds."""
-
-    now = 0
-
-    def monotonic(self):
-        return self.now
-
-    def sleep(self, _):
-        self.now += 5
+from tests.records import FakeClock, bare_spec
 
 
 @pytest.mark.parametrize(
@@ -42,9 +30,9 @@ def test_the_deadline_counts_silence_under_a_cap(home, screen, grows_until, answ
     agent.history.answer = lambda *_: Answer(finished=clock.now >= answers_at)
     agent.history.mark = lambda _: min(clock.now, grows_until)
     journal = WorkstationJournal(None)
-    hosted = HostedHandoff(journal, journal.admit(bare_spec(accept_seconds=120)).id)
+    hosted = HostedHandoff(journal, journal.admit(bare_spec(accept_seconds=120)).id, clock)
     hosted.agent, hosted.pane = agent, SimpleNamespace(screen=lambda: screen)
     runner = agent.runner("s", home, SimpleNamespace(pane=hosted.pane))
     with pytest.raises(Failure, match=error) if error else nullcontext():
-        acceptance.Acceptance(hosted, runner, 0, clock).wait(lambda: None)
+        acceptance.Acceptance(hosted, runner, 0).wait(lambda: None)
     assert ends_at <= clock.now <= ends_at + 5

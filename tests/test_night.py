@@ -29,7 +29,7 @@ from handoff.workstation.pane import monitor, outbox
 from handoff.workstation.requests import reading
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
-from tests.records import editing
+from tests.records import FakeClock, editing
 from tests.repos import every_byte, make_repo, sh
 
 AT = datetime(2026, 12, 31, 23, 30).timestamp()
@@ -47,7 +47,7 @@ def hosted(home):
     with editing(journal, "a") as record:
         record.spec, record.stage, record.multiplexer = spec(), Stage.ACCEPTED, "tmux"
         record.arrival.unpacked = 1
-    made = HostedHandoff(journal, "a")
+    made = HostedHandoff(journal, "a", FakeClock(time.time()))
     (made.folder / "history").mkdir()
     return made
 
@@ -173,13 +173,11 @@ class Night:
 
     def __init__(self, home, hosted, monkeypatch):
         self.state, self.answer, self.given, self.events, self.blocked = IDLE, Answer(), [], [], ""
-        self.home, self.hosted, self.now = home, hosted, time.time()
-        monkeypatch.setattr(time, "time", lambda: self.now)
-        monkeypatch.setattr(hosted, "state", lambda: self.state)
-        monkeypatch.setattr(hosted.agent.history, "answer", lambda *_: self.answer)
-        monkeypatch.setattr(monitor, "notify", lambda _, event, *__: self.events.append(event))
-        monkeypatch.setattr(outbox, "notify", monitor.notify)
-        monkeypatch.setattr(monitor, "_FRESH_SECONDS", -1)
+        self.home, self.hosted, self.clock = home, hosted, hosted.clock
+        hosted.state = lambda: self.state
+        hosted.agent.history.answer = lambda *_: self.answer
+        for module in (monitor, outbox):
+            monkeypatch.setattr(module, "notify", lambda _, event, *__: self.events.append(event))
         self.launch()
 
     def launch(self):
@@ -193,11 +191,11 @@ class Night:
 
     def passes(self, seconds):
         for _ in range(6):
-            self.now += seconds / 6
+            self.clock.now += seconds / 6
             self.monitor.check(Stage.ACCEPTED)
 
     def hits_a_limit(self, **fields):
-        self.answer = Answer(error="usage limit", at=self.now, resets=self.now + 600, **fields)
+        self.answer = Answer(error="usage limit", at=self.clock.now, resets=self.clock.now + 600, **fields)
 
 
 @pytest.fixture
@@ -251,7 +249,7 @@ def test_an_agent_that_has_yet_to_draw_its_box_is_not_said_to_show_a_dialog(nigh
 
 
 def test_a_stall_and_a_failure_are_notified_once(night):
-    night.state = SessionState(Activity.ACTIVE, since=night.now)
+    night.state = SessionState(Activity.ACTIVE, since=night.clock.now)
     night.passes(STALLED_AFTER - 1)
     assert night.events == []
     night.passes(STALLED_AFTER)

@@ -9,7 +9,7 @@ from handoff.workstation.pane.watch import LASTING_SECONDS, WatchFaults
 from handoff.workstation.requests import reports
 from handoff.workstation.session.hosted import HostedHandoff
 from integration.lab.support import until
-from tests.records import bare_spec, editing
+from tests.records import FakeClock, bare_spec, editing
 
 
 class Watch:
@@ -18,13 +18,13 @@ class Watch:
         journal.admit(bare_spec("a", notify=f'echo "$HANDOFF_EVENT" >> {home}/events'))
         with editing(journal, "a") as record:
             record.stage, record.multiplexer = Stage.ACCEPTED, "tmux"
-        self.hosted, self.now = HostedHandoff(journal, "a"), 0
+        self.hosted = HostedHandoff(journal, "a", FakeClock())
         files.claim(self.hosted.folder / "launcher.lock")
-        self.faults = WatchFaults(self.hosted, lambda: self.now)
+        self.faults = WatchFaults(self.hosted)
 
     def fails_for(self, seconds):
         for _ in range(seconds):
-            self.now += 1
+            self.hosted.clock.now += 1
             with self.faults.caught():
                 raise KeyError("a new kind of row")
 

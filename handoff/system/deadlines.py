@@ -10,21 +10,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 
 class Cancelled(BaseException):
     """The deadline in force has passed. It is no `Exception`, so that no handler of a step's faults swallows it."""
-
-
-class Clock(Protocol):
-    """The part of the `time` module that a test may want to replace."""
-
-    def monotonic(self) -> float:
-        """Return the seconds since some fixed moment."""
-
-    def sleep(self, seconds: float, /) -> None:
-        """Let this much time pass."""
 
 
 class Deadline:

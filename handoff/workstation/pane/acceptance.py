@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Callable
 
 from handoff.adapters.base.agent import Runner
@@ -12,7 +11,6 @@ from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.phases import Stage
 from handoff.core.text import duration
 from handoff.system import processes, sockets
-from handoff.system.deadlines import Clock
 from handoff.workstation.pane import diagnosis
 from handoff.workstation.session.hosted import HostedHandoff
 
@@ -24,14 +22,14 @@ _DIAGNOSE_SECONDS = 0.5
 class Acceptance:
     """The wait for an answer to the prompt that was given where the history had this `mark`."""
 
-    def __init__(self, hosted: HostedHandoff, runner: Runner, mark: int, clock: Clock = time) -> None:
+    def __init__(self, hosted: HostedHandoff, runner: Runner, mark: int) -> None:
         self._hosted = hosted
         self._runner = runner
         self._mark = mark
-        self._clock = clock
+        self._clock = hosted.clock
         self._agent = hosted.agent
         self._session = hosted.spec().session
-        self._started = clock.monotonic()
+        self._started = hosted.clock.monotonic()
         # When there last was a sign of life, and all such signs as they then stood.
         self._heard = self._started
         self._counters: set[object] = {mark}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import NamedTuple
 
 from handoff.core.errors import Notice
@@ -49,6 +48,7 @@ class Monitor:
     def __init__(self, hosted: HostedHandoff, prompts: outbox.Outbox, working: bool) -> None:
         """Unless it is `working`, the session stands as it did when the user was last told."""
         self._hosted = hosted
+        self._clock = hosted.clock
         self._outbox = prompts
         self._seen: _News | None = None
         self._announced = _News() if working else None
@@ -64,7 +64,7 @@ class Monitor:
             self._announce_crashed_guards()
             is_delivering = self._outbox.deliver(state)
             self._announce(now, is_delivering)
-            if not is_delivering and 0 < now.continues < time.time() - _AFTER_RESET_SECONDS:
+            if not is_delivering and 0 < now.continues < self._clock.time() - _AFTER_RESET_SECONDS:
                 self._continue(state)
             self._record(now, state)
         if now.state.activity is not self._shown:
@@ -93,8 +93,8 @@ class Monitor:
         """Return how the session stands. That reads the history, so it is kept for a while if nothing changes."""
         inputs = (state, self._hosted.agent.history.mark(self._hosted.current()))
         cached = self._cached
-        if cached is None or cached.inputs != inputs or time.monotonic() > cached.time + _FRESH_SECONDS:
-            cached = self._cached = _Cached(inputs, time.monotonic(), activity.condition(self._hosted, state))
+        if cached is None or cached.inputs != inputs or self._clock.monotonic() > cached.time + _FRESH_SECONDS:
+            cached = self._cached = _Cached(inputs, self._clock.monotonic(), activity.condition(self._hosted, state))
         return cached.condition
 
     def _announce(self, now: Condition, is_delivering: bool) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from dataclasses import replace
 
 from handoff.adapters.base.agent import STARTING, Runner
@@ -46,6 +45,7 @@ class Outbox:
 
     def __init__(self, hosted: HostedHandoff, runner: Runner, profile: Profile) -> None:
         self._hosted = hosted
+        self._clock = hosted.clock
         self._runner = runner
         self._profile = profile
         # When a turn was last interrupted, a turn last ran, a prompt last arrived, and the agent came up.
@@ -56,11 +56,11 @@ class Outbox:
         prompts = self._hosted.record().night.waiting_prompts
         busy = state.busy
         if busy:
-            self._busy = time.time()
+            self._busy = self._clock.time()
         if not state.live:
             self._came_up = 0.0
         elif not self._came_up:
-            self._came_up = time.time()
+            self._came_up = self._clock.time()
         if not prompts:
             return False
         if given := [prompt for prompt in prompts if prompt.delivery is Delivery.GIVEN]:
@@ -71,7 +71,7 @@ class Outbox:
         elif busy and prompt.delivery is Delivery.QUEUED:
             self._save(replace(prompt, behind=QUESTION if state.activity is Activity.WAITING_INPUT else TURN))
         # A turn may show as running only a moment after its prompt is in the history.
-        elif not busy and not given and time.time() > self._arrived + 1:
+        elif not busy and not given and self._clock.time() > self._arrived + 1:
             self._give(prompt, state)
         return True
 
@@ -80,27 +80,29 @@ class Outbox:
         return not self._runner.obstacle(self._hosted.current(), state)
 
     def _interrupt(self) -> None:
-        if time.time() > self._interrupted + _INTERRUPT_SECONDS:
-            self._interrupted = time.time()
+        if self._clock.time() > self._interrupted + _INTERRUPT_SECONDS:
+            self._interrupted = self._clock.time()
             self._runner.interrupt(self._hosted.current())
 
     def _give(self, prompt: Prompt, state: SessionState) -> None:
         """Give a prompt, or record what keeps the agent from taking it."""
         session = self._hosted.current()
         if behind := self._runner.obstacle(session, state):
-            is_drawing = time.time() < self._came_up + _DRAWING_SECONDS
+            is_drawing = self._clock.time() < self._came_up + _DRAWING_SECONDS
             self._save(replace(prompt, behind=STARTING if is_drawing else behind))
             return
         mark = self._hosted.agent.history.mark(session)
-        self._save(replace(prompt, delivery=Delivery.GIVEN, behind="", session=session, given=time.time(), mark=mark))
+        self._save(
+            replace(prompt, delivery=Delivery.GIVEN, behind="", session=session, given=self._clock.time(), mark=mark)
+        )
         self._runner.send(session, self._profile, prompt.text)
 
     def _follow(self, prompt: Prompt) -> None:
         """Look for a given prompt in the history, and give it up if it does not come."""
         if has_arrived(self._hosted, prompt):
-            self._arrived = time.time()
+            self._arrived = self._clock.time()
             self._save(replace(prompt, delivery=Delivery.ARRIVED, text=""))
-        elif time.time() > max(prompt.given + len(prompt.text) / 1000, self._busy) + _ARRIVAL_SECONDS:
+        elif self._clock.time() > max(prompt.given + len(prompt.text) / 1000, self._busy) + _ARRIVAL_SECONDS:
             self._save(replace(prompt, delivery=Delivery.LOST))
             text = f"This prompt did not reach the history: {prompt.text}"
             self._hosted.note(text)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from handoff.adapters.base.agent import Runner
@@ -72,9 +72,8 @@ def _await_successor(hosted: HostedHandoff) -> list[str] | None:
 class WatchFaults:
     """Logs what goes wrong in the rounds of a watch, and reports a fault that lasts."""
 
-    def __init__(self, hosted: HostedHandoff, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, hosted: HostedHandoff) -> None:
         self._hosted = hosted
-        self._clock = clock
         self._failing_since: float | None = None
         self._logged = ""
         self._is_reported = False
@@ -105,8 +104,8 @@ class WatchFaults:
                 hosted.journal.record_watch_fault(hosted.id, None)
                 self._is_reported = False
         elif self._failing_since is None:
-            self._failing_since = self._clock()
-        elif not self._is_reported and self._clock() - self._failing_since > LASTING_SECONDS:
+            self._failing_since = hosted.clock.monotonic()
+        elif not self._is_reported and hosted.clock.monotonic() - self._failing_since > LASTING_SECONDS:
             message = f"handoff cannot watch the session, so `notify` and `send` do not work. {fault.message}"
             log = dirs.short(hosted.folder / "launcher.log")
             hint = f"The agent goes on: `handoff open {hosted.id}` shows it. The log is in {log} there."

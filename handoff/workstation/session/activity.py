@@ -45,7 +45,7 @@ def condition(hosted: HostedHandoff, state: SessionState) -> Condition:
         return _limited(hosted, state, replace(answer, goes_on=True))
     if state.activity is not Activity.IDLE:
         return Condition(state, answer)
-    if answer.passing and time.time() < answer.at + _RETRY_SECONDS:
+    if answer.passing and hosted.clock.time() < answer.at + _RETRY_SECONDS:
         return Condition(replace(state, activity=Activity.RETRYING, detail=one_line(answer.passing, 300)), answer)
     if usage_limits.is_limit(answer.error):
         return _limited(hosted, state, answer)
@@ -88,4 +88,6 @@ def clock(moment: float) -> str:
 
 def quiet_for(hosted: HostedHandoff, state: SessionState) -> float:
     """Return the seconds since the agent's last sign of life."""
-    return time.time() - max(state.since, hosted.agent.sessions.heard(hosted.current())) if state.since else 0
+    if not state.since:
+        return 0
+    return hosted.clock.time() - max(state.since, hosted.agent.sessions.heard(hosted.current()))

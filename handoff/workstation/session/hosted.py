@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import shutil
+import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,7 @@ from handoff.store.fences import Fence, FenceKind
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files
 from handoff.system.birth import birth
+from handoff.system.clock import Clock
 from handoff.workstation.session.overlay import Overlay, free_blobs
 
 # What the bridge says when it refuses this machine's copy of a session.
@@ -60,8 +62,9 @@ class HostedPane:
 class HostedHandoff:
     """A handoff on this machine. Its record is read afresh each time, since other processes change it."""
 
-    def __init__(self, journal: WorkstationJournal, id: str) -> None:
+    def __init__(self, journal: WorkstationJournal, id: str, clock: Clock = time) -> None:
         self.journal = journal
+        self.clock = clock
         # The journal refuses what is no id, before it becomes part of a path.
         self.id = journal.get(id).id
         self._digests: dict[tuple[str, str, str], str] = {}
