@@ -27,7 +27,7 @@ class StartRequest:
     batch: str = ""
     # Whether the session was made for this handoff, by `handoff new`.
     new: bool = False
-    # Whether old commits may follow the verdict.
+    # Whether old commits may be sent after the verdict.
     shallow: bool = False
     # The items of the set-up that the user leaves behind.
     without: list[str] = field(default_factory=list)
@@ -39,11 +39,11 @@ class StandbyInfo:
 
     # Whether the handoff began as a standby.
     prepared: bool = False
-    # Whether the settings asked for that, and no command.
+    # Whether the watcher began it because of the settings, and not `handoff prepare`.
     automatic: bool = False
     # Whether it ended because the session was idle for too long.
     lapsed: bool = False
-    # The id of the handoff that begins afresh if this one fails for having been prepared.
+    # The id for a second, cold handoff, which is begun if this one fails and its standby may be the cause.
     fallback: str = ""
 
 
@@ -52,16 +52,18 @@ class RefusedLimit:
     """A limit on the agent that cannot hold on the workstation."""
 
     name: str
-    # Of its content, so that the user's waiver lasts only until it changes.
+    # A hash of its content, so that the user's waiver lasts only until that changes.
     digest: str
     # Each line of it that looks like a secret, as FILE:LINE.
     secrets: list[str]
 
     def to_stored(self) -> list[str]:
+        """Return the journal's form: the name, the digest, and then the secrets."""
         return [self.name, self.digest, *self.secrets]
 
     @classmethod
     def from_stored(cls, stored: list[str]) -> RefusedLimit:
+        """Read the form that `to_stored` returns."""
         return cls(stored[0], stored[1], stored[2:])
 
 
@@ -88,7 +90,7 @@ class StoppedTurn:
 
 @dataclass
 class Sent:
-    """What left after the fence."""
+    """What was sent to the workstation after the fence."""
 
     # The number of the shipment that holds the history.
     shipment: int = 0
@@ -171,9 +173,9 @@ class Return:
 
 @dataclass
 class Takeover:
-    """Set if this laptop had no record of the handoff, and took it over from the workstation's."""
+    """How this laptop took over a handoff of which only the workstation had a record. Empty if it did not."""
 
-    # What proves that to the workstation.
+    # The random token by which the workstation knows this laptop's requests.
     claim: str = ""
     # Whether another laptop sent the session.
     foreign: bool = False
@@ -216,6 +218,7 @@ class Handoff:
 
     @property
     def id(self) -> str:
+        """The handoff's id, which is the same on both machines."""
         return self.spec.id
 
     @property

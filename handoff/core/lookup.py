@@ -11,7 +11,10 @@ from handoff.core.text import one_line, some
 
 
 def matching(handoffs: list[Handoff], words: str) -> list[Handoff]:
-    """List the handoffs whose id starts so, or else whose session fits. One that is open hides those that are over."""
+    """List the handoffs whose id starts with `words`, or else whose session's id or title matches them.
+
+    If any of those is open, the ones that are over are left out.
+    """
     if not words:
         return []
     matches = [handoff for handoff in handoffs if handoff.id.startswith(words)]

@@ -50,7 +50,7 @@ class InstallProblem:
     """Why an agent's bridge could not be installed in full."""
 
     notice: Notice
-    # By read-only file: what the user must add to it.
+    # For each read-only file: what the user must add to it.
     additions: dict[str, str] = field(default_factory=dict)
 
 
@@ -101,13 +101,13 @@ class Survey(Request[Facts]):
     multiplexer: str
     asked_by: str
     install_bridges: bool = False
-    # With the bridges: whether it is to have the service that reopens sessions after a reboot.
+    # With `install_bridges`: whether to install the service that reopens sessions after a reboot, or remove it.
     reopen_at_boot: bool = False
 
 
 @dataclass
 class RepoHint:
-    """Enough for the workstation to find objects that it already has."""
+    """A description of one repo, by which the workstation finds git objects that it already has."""
 
     place: str
     source: str
@@ -139,7 +139,7 @@ class Admit(Request[Admitted]):
 
     spec: HandoffSpec
     repos: list[RepoHint]
-    # The laptop's clock, if the session may still add to its history; else 0.
+    # The laptop's time, for checking the workstation's clock. Zero if the session is not adding to its history.
     time: float
 
 
@@ -375,7 +375,7 @@ class HostedSummary:
 
 @dataclass
 class ListHosted(Request[list[HostedSummary]]):
-    """List the handoffs that run there, and those in `also` whatever has become of them, less those `known`."""
+    """List the handoffs that run there, and those in `also` at any stage. Leave out those in `known`."""
 
     known: list[str]
     also: list[str]

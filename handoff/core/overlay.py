@@ -43,11 +43,12 @@ class Item:
     label: str
     # Where on the laptop it is set.
     source: str
-    # Whether the agent could do more without it.
+    # Whether it restricts the agent.
     limit: bool = False
     # Why it cannot travel, or nothing if it can.
     stays: str = ""
-    # By name in the overlay, or by full path for a file that keeps its place in a checkout. Namesakes are joined.
+    # Its files, by name in the overlay, or by full path for one that keeps its place in a checkout. If several items
+    # have a file of the same name, the contents are joined.
     files: dict[str, Path | bytes] = field(default_factory=dict)
     # Merged with those of the other items. Only the agent's runner understands them.
     settings: dict[str, Any] = field(default_factory=dict)

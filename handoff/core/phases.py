@@ -57,7 +57,9 @@ class Pending(StrEnum):
     RESUME = auto()
 
 
+# From `start` until the verdict.
 GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
+# From `back` until the session is free on the laptop.
 COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
 OVER = {Phase.RETURNED, Phase.ENDED}
 # No worker has anything to do.
@@ -100,5 +102,7 @@ class Act(StrEnum):
     REVOKE = auto()
 
 
+# The session is not fenced on the workstation.
 MAY_RUN = {Stage.GRANTED, Stage.LAUNCHED, Stage.ACCEPTED}
+# The workstation is the session's owner, even if `back` has paused it.
 OWNS = MAY_RUN | {Stage.PAUSED}

@@ -94,7 +94,7 @@ class Readback:
 
     # Which of the laptop's requests it answers.
     number: int = 0
-    # Why each item that is not loaded is not, by the item's name.
+    # For each item that was not loaded, by name: the reason.
     missing: dict[str, str] = field(default_factory=dict)
-    # Of each guard that did not simply let the call pass, by its key.
+    # The outcome of each guard that did not simply let the call pass, by its key.
     outcomes: dict[str, Outcome] = field(default_factory=dict)

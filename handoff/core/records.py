@@ -105,7 +105,7 @@ class Report:
     said: str = ""
     commits: int = 0
     files_changed: int = 0
-    # The proof of the laptop that has taken the handoff over, if one has.
+    # The token of the laptop that has taken the handoff over, if one has.
     claim: str = ""
     # That laptop's host name.
     claimed_by: str = ""

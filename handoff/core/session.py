@@ -78,7 +78,7 @@ class Profile:
     options: dict[str, str] = field(default_factory=dict)
 
     def settled(self) -> Profile:
-        """Return the profile without what changes with every turn or upgrade.
+        """Return the profile without the fields that change with every turn or upgrade.
 
         An agent that was started early must start again if this has changed.
         """

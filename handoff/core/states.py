@@ -86,7 +86,7 @@ NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
 _LOCKED_OUT = ("login_failed", "host_key_changed")
 # Errors that a second handoff would meet just the same.
 _NO_WAY_THERE = (*_LOCKED_OUT, "unreachable")
-# After the grant: errors that a copy which was made ready long ago may have, and a fresh one not.
+# Errors after the grant that an old standby may cause, and that a fresh handoff may not meet.
 # With any other, the model may already have acted on the prompt.
 _MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")
 
@@ -119,7 +119,7 @@ def advance(handoff: Handoff, event: Event, now: float, error: Notice | None = N
 
 
 def _record_error(handoff: Handoff, error: Notice | None) -> None:
-    """Keep a step's error. That of a fetch fails only this `back`, and any other fails the handoff."""
+    """Record a step's error. An error while fetching fails only this `back`, and any other fails the handoff."""
     if handoff.phase in (Phase.FETCHING, Phase.RESCUING):
         handoff.obstacle = error
     else:
@@ -128,7 +128,7 @@ def _record_error(handoff: Handoff, error: Notice | None) -> None:
 
 
 def _enter(handoff: Handoff, before: Phase, event: Event) -> None:
-    """Change what entering the handoff's new phase changes."""
+    """Update the fields that depend on the phase which the handoff has just entered."""
     match handoff.phase:
         case Phase.STARTING:
             handoff.granted = True

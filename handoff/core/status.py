@@ -29,7 +29,7 @@ class View:
     stale: bool = False
     # The progress of the old commits that follow the verdict.
     older: Progress | None = None
-    # Seen on the workstation itself, which knows nothing of the lid.
+    # Whether this is seen on the workstation itself, which cannot say if the laptop is safe to close.
     hosted: bool = False
     # Why the laptop could run the session too, although it is away.
     unfenced: Notice | None = None
@@ -53,7 +53,7 @@ def fence_message(handoff: Handoff) -> str:
 
 
 def accepted(report: Report) -> bool:
-    """Return whether the session runs there and will go on. ACCEPTED takes verified files and a real answer."""
+    """Return whether the session runs there and will go on. ACCEPTED implies verified files and a model's answer."""
     return report.stage is Stage.ACCEPTED and report.alive and report.outlived_login
 
 
@@ -65,7 +65,10 @@ def refusal(report: Report) -> Notice | None:
 
 
 def safe_to_close(view: View) -> bool:
-    """Return the verdict. RUNNING can only be reached through the fence, and an old answer says nothing of now."""
+    """Return whether it is safe to close the laptop.
+
+    RUNNING is only reached after the fence was set, so the phase proves that. A stale report does not count.
+    """
     handoff = view.handoff
     known = not (view.stale or view.hosted or view.unfenced)
     return known and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
@@ -123,7 +126,7 @@ def public(view: View) -> dict[str, Any]:
     spec = handoff.spec
     result = handoff.back.result
     report = handoff.report or Report(Stage.ABSENT)
-    # What a report says of the night is out of date once the session has stopped.
+    # The question, queue, ports and the like are out of date once the session has stopped.
     news = report if handoff.phase is Phase.RUNNING else Report(Stage.ABSENT)
     summary = handoff.back.fetched.summary if result else None
     return {

@@ -72,10 +72,12 @@ class SetupRun:
     succeeded: bool
 
     def to_stored(self) -> str:
+        """Return the journal's form: the digest, with `!` before it if the run failed."""
         return self.inputs if self.succeeded else f"!{self.inputs}"
 
     @classmethod
     def from_stored(cls, stored: str) -> SetupRun:
+        """Read the form that `to_stored` returns."""
         return cls(stored.removeprefix("!"), succeeded=not stored.startswith("!"))
 
 
@@ -155,10 +157,12 @@ class UsageLimit:
     mark: int
 
     def to_stored(self) -> list[float]:
+        """Return the journal's form: a list of the three fields."""
         return [self.at, self.resets, self.mark]
 
     @classmethod
     def from_stored(cls, stored: list[float]) -> UsageLimit | None:
+        """Read the form that `to_stored` returns. An empty list stands for no limit."""
         return cls(stored[0], stored[1], int(stored[2])) if stored else None
 
 
@@ -189,7 +193,7 @@ class Night:
 
 @dataclass
 class Claim:
-    """Set if a laptop with no record of the handoff has taken it over."""
+    """Which laptop has taken the handoff over, having no record of its own. Empty if none has."""
 
     token: str = field(default="", metadata=stored_as("claim"))
     host: str = field(default="", metadata=stored_as("claimed_by"))

@@ -166,7 +166,7 @@ class Link:
         try:
             self._start_endpoint()
             while True:
-                # A large reply may take long on a slow link, which is not silent for that.
+                # A large reply may take long on a slow link, so every piece of it counts as a sign of life.
                 header, body = wire.receive(self._replies, self._heard)
                 if pending := self._waiting.pop(header["n"], None):
                     if "error" in header:

@@ -49,7 +49,7 @@ _PINNED = (
     "ControlPath=none",
     "ControlMaster=no",
     "ControlPersist=no",
-    # Any less hides the server's banner.
+    # A quieter log level would hide the server's banner.
     "LogLevel=INFO",
 )
 

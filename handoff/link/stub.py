@@ -52,7 +52,7 @@ def receive(top: str, parts: "list[str]") -> None:
     draft = tempfile.mkdtemp(".draft", dir=os.path.join(top, "builds"))
     try:
         zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
-        # What a handoff loads. The rest is compiled when someone first runs a command there.
+        # Compile only what a handoff loads. The rest is compiled when someone first runs a command there.
         for part in parts:
             if part.startswith(("builds/", "libraries/libtmux-")):
                 compileall.compile_dir(os.path.join(draft, part), ddir=os.path.join(top, part), quiet=2)

@@ -20,7 +20,7 @@ def ensure_watcher(environment: Mapping[str, str]) -> None:
     # Every session's start hook calls this, so the settings are only searched, and not parsed.
     may_ask = path.is_file() and re.search(rb"(?m)^[^#\n]*\bstandby[\"' ]*=", path.read_bytes())
     if may_ask and not files.claimed(lock()):
-        # That hook is quicker without these.
+        # Imported late, so that the start hook does not usually load them.
         from handoff.system import build, processes
 
         processes.detach(build.role_command("watcher"), environment, dirs.state() / "auto-standby.log")

@@ -149,5 +149,5 @@ def lift_copies(agent: str, handoff: str) -> None:
 
 
 def signal(agent: str, session: str, kind: str, **fields: Any) -> None:
-    """Ask the bridge that holds the session to do something. It takes the file when it does."""
+    """Ask the bridge that holds the session to do something. The bridge removes the file when it acts on it."""
     write(SIGNALS, agent, f"{session}.{kind}", {"session": session, "kind": kind, "at": time.time(), **fields})

@@ -167,7 +167,7 @@ class LaptopJournal:
             self._put(handoff)
 
     def join(self, id: str, batch: str, prompt: str | None, *, interrupt: bool, shallow: bool) -> Handoff:
-        """Add what a second `start` asks for to a handoff that is under way. Its prompt comes too late."""
+        """Add what a second `start` asks for to a handoff that is under way. A new prompt only gets a warning."""
         with self._edit(id) as handoff:
             handoff.request.interrupt |= interrupt
             handoff.request.shallow |= shallow
@@ -204,7 +204,7 @@ class LaptopJournal:
         before = handoff.phase
         states.advance(handoff, event, time.time(), error)
         self._put(handoff)
-        # In the same transaction, so that no watcher sees the gap.
+        # Do this in the same transaction, so that no command sees the failure without the handoff that replaces it.
         if before is not Phase.ENDED and handoff.phase is Phase.ENDED and states.will_begin_afresh(handoff):
             self._begin_afresh(handoff)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from handoff.system import dirs
 
-# With no pipe, a wait checks this often. A long wait, such as a standby's, so costs no more than a short one.
+# With no pipe, a wait checks the journal this many times, and at least every 0.1 s.
 _POLLS_PER_WAIT = 12
 
 
@@ -30,7 +30,7 @@ def announce(journal: Path) -> None:
 
 @contextmanager
 def listening(journal: Path | None, wait_seconds: float) -> Iterator[Callable[[float], object]]:
-    """Give a sleep that ends early at any announcement since the block began. With no pipe, the sleep is short."""
+    """Yield a sleep function that ends early at any announcement since the block began. With no pipe, it is short."""
 
     def short_sleep(seconds: float) -> None:
         time.sleep(min(seconds, wait_seconds / _POLLS_PER_WAIT, 0.1))

@@ -68,7 +68,7 @@ class WorkstationJournal:
 
     @property
     def _table(self) -> Table[WorkstationRecord]:
-        """The table in the file that is the journal now. A launcher may outlive a damaged one."""
+        """The journal's table. It is opened again if the file was replaced, as a damaged one may be."""
         inode = _inode_of(self._path)
         if inode not in (None, self._inode):
             self._opened = Table(self._path, WorkstationRecord)
@@ -154,7 +154,7 @@ class WorkstationJournal:
         return record
 
     def renew(self, spec: HandoffSpec) -> WorkstationRecord:
-        """Keep a standby, with the spec as it is now. A late request cannot put one that was started on standby."""
+        """Keep a standby, with the spec as it is now. Once it has been started, this changes nothing."""
         with self._edit(spec.id) as record:
             if record.spec is None or not record.is_before_fence:
                 raise states.out_of_turn(record)
@@ -333,7 +333,7 @@ class WorkstationJournal:
                 record.back.question = question
 
     def take_stopped(self, id: str) -> Stopped:
-        """Return what a `back` that was given up had stopped, once. While the session is paused, that is nothing."""
+        """Return and clear what a failed `back` had stopped. Return NOTHING unless the stage is ACCEPTED."""
         with self._edit(id) as record:
             if record.stage is not Stage.ACCEPTED:
                 return Stopped.NOTHING

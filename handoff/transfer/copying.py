@@ -50,7 +50,7 @@ class RemoteFolder:
     """A folder of shipments on the workstation, over one link."""
 
     def __init__(self, link: Link, id: str, name: str, sizes: dict[str, int] | None = None) -> None:
-        """Give `sizes` if the workstation has just said them."""
+        """Refer to the handoff's folder of this name. Pass `sizes` if they are known, which saves a request."""
         self.link = link
         self._id = id
         self._name = name
@@ -76,33 +76,35 @@ class RemoteFolder:
 
 
 def copy(source: Folder, destination: Folder, sizes: dict[str, int], show: Callable[[int, int], None]) -> None:
-    """Copy what the destination lacks of the files with these sizes. `show` is given the bytes it has, and all."""
+    """Copy what the destination lacks of the files with these sizes. `show` gets the bytes done and the total."""
     held = destination.sizes()
     total = sum(sizes.values())
     arrived = sum(min(held.get(name, 0), size) for name, size in sizes.items())
     reads: deque[tuple[str, int, Callable[[], bytes]]] = deque()
     writes: deque[tuple[int, Callable[[], object]]] = deque()
 
-    def finish_writes(leave: int) -> None:
+    def finish_writes(in_flight: int) -> None:
+        """Wait for the oldest writes, until at most this many are in flight."""
         nonlocal arrived
-        while len(writes) > leave:
+        while len(writes) > in_flight:
             length, wait_until_written = writes.popleft()
             wait_until_written()
             arrived += length
             show(arrived, total)
 
-    def finish_reads(leave: int) -> None:
-        while len(reads) > leave:
+    def finish_reads(in_flight: int) -> None:
+        """Wait for the oldest reads and begin to write them, until at most this many are in flight."""
+        while len(reads) > in_flight:
             name, offset, wait_for_chunk = reads.popleft()
             chunk = wait_for_chunk()
             writes.append((len(chunk), destination.write(name, offset, chunk)))
-            finish_writes(leave=_IN_FLIGHT)
+            finish_writes(in_flight=_IN_FLIGHT)
 
     for name, offset in _missing_chunks(sizes, held):
         reads.append((name, offset, source.read(name, offset)))
-        finish_reads(leave=_IN_FLIGHT)
-    finish_reads(leave=0)
-    finish_writes(leave=0)
+        finish_reads(in_flight=_IN_FLIGHT)
+    finish_reads(in_flight=0)
+    finish_writes(in_flight=0)
 
 
 def _missing_chunks(sizes: dict[str, int], held: dict[str, int]) -> Iterator[tuple[str, int]]:

@@ -15,7 +15,7 @@ class Destination:
     """Where a handoff's shipments are written on this machine."""
 
     def __init__(self, unpacker: Unpacker, folder: Path) -> None:
-        """The checkouts go below the unpacker's root, and the histories into `folder`."""
+        """Prepare to write the checkouts below the unpacker's root, and the histories into `folder`."""
         self.unpacker = unpacker
         self._folder = folder
         # The export of the handoff's own session, and the notes that the agent has added to its memory.
@@ -28,7 +28,7 @@ class Destination:
         if not with_history:
             return
         self.unpacker.history(number, self.history)
-        # What travels inside the export must not be imported with it.
+        # Companions and new memory travel inside the export. Move them out, so that they are not imported with it.
         for name in (COMPANIONS, NEW_MEMORY):
             shutil.rmtree(self._folder / name, ignore_errors=True)
             if (self.history / name).exists():

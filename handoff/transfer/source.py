@@ -24,7 +24,7 @@ class Source:
     """A session that leaves this machine, with the companions that leave with it."""
 
     def __init__(self, agent: Agent, sessions: list[str]) -> None:
-        """The first of the `sessions` is the handoff's own."""
+        """Take the ids of the sessions that leave. The first is the handoff's own."""
         self._agent = agent
         self._sessions = sessions
 

@@ -31,7 +31,7 @@ class Program(ABC):
     home_variables: ClassVar[tuple[str, ...]]
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        """Lay `variables` over our own environment. An empty one is unset."""
+        """Use our own environment, overridden by `variables`. A variable whose value is empty there is unset."""
         self.name = self.info.name
         self.label = self.info.label
         self.word = self.info.word
@@ -112,11 +112,11 @@ class Program(ABC):
         return Failure("sandbox_unavailable", f"The sandbox of {self.label} cannot start on the workstation.", hint)
 
     def guard_variables(self) -> dict[str, str]:
-        """Return what the trial of a guard must know of this machine."""
+        """Return the variables that a guard needs when it is tried on this machine."""
         return {"HANDOFF_PROGRAM": self.require(), "HANDOFF_SCRIPTS": str(build.AGENTS)}
 
     def stops_the_call(self, outcome: Outcome) -> bool:
-        """Return whether a call is held up when a hook ahead of it ends in this way."""
+        """Return whether the agent holds a tool call back when a hook that runs before it has this outcome."""
         return bool(outcome.decision) or outcome.status is None
 
     def require_model(self, profile: Profile, usable: Iterable[tuple[str, ...]]) -> None:
@@ -141,7 +141,7 @@ class Program(ABC):
         return self.runs_sessions(process) or self.is_shared(process)
 
     def is_users(self, process: Process) -> bool:
-        """Return whether the process has our HOME, and is none that handoff has started only to ask it something."""
+        """Return whether the process is the user's own: it has our HOME, and handoff did not start it for a query."""
         # On a Mac, a process that has set its title may no longer show its environment.
         variables = process.environment()
         has_our_home = Path(variables.get("HOME") or self.user_home).resolve() == self.user_home.resolve()

@@ -76,7 +76,7 @@ class Sessions(ABC):
     def answer(self, id: str, question: Question, yes: bool, pane: Pane) -> None:
         """Answer a permission prompt, for this once.
 
-        The bridge answers by the question's id, so no other can be hit.
+        The bridge answers by the question's id, so the answer cannot reach another question.
         """
         for session in (session for session, asked in self.questions(id) if asked == question):
             board.signal(self.program.name, session, "answer", question=question.id, yes=yes)
@@ -90,23 +90,28 @@ class Sessions(ABC):
         return
 
     def must_fork(self, id: str, folder: Path) -> bool:
-        """Return whether the export needs a new id, since something here would carry on from the old history."""
+        """Return whether the returning history needs a new id, since a process here would go on from the old one."""
         return self.state(id).live
 
     def jobs(self, id: str) -> list[Process]:
-        """Return the processes that the session's tools have left running."""
+        """Return the processes that the session's tools have left running.
+
+        Most are found by a variable that names the session. system/jobs.py finds those whose environment is hidden.
+        """
         pid = self.state(id).pid
         session = self.find(id)
         agents = [pid] if pid else []
         folder = checkout_of(Path(session.cwd).resolve()) if session else None
         family = self.history.family(id)
+        # If the process runs other sessions too, only its commands in this session's checkout count.
         is_shared = any(
-            r["pid"] == pid and r["session"] not in family for r in presence.open_records(self.program.name)
+            record["pid"] == pid and record["session"] not in family
+            for record in presence.open_records(self.program.name)
         )
         found = {job.pid for job in self.marked_jobs(id)} | jobs.hidden_commands(agents, folder if is_shared else None)
         if folder:
             found |= jobs.hidden_orphans(folder, agents)
-        # A tool's shell may show the session's id, and its commands none.
+        # A tool's shell may show the session's id in its environment, while its commands hide theirs.
         shells = [each.pid for each in processes.marked(self.program.session_variable, id) if each.pid != pid]
         if shells:
             found |= {child.pid for child in processes.descendants(shells) if jobs.is_hidden(child)}

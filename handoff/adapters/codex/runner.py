@@ -72,11 +72,12 @@ class CodexRunner(Runner):
         command += option("-m", profile.model)
         command += [*self._overrides(profile), "--", self.id]
         if prompt is not None:
-            # It would run what starts with `!` in a shell, outside the sandbox.
+            # Codex would run a prompt that starts with `!` in a shell, outside the sandbox.
             command.append(f" {prompt}" if prompt.startswith("!") else prompt)
         self.spawn(command, self._variables)
 
     def dismiss(self) -> None:
+        """Choose "Open restricted" or "Use existing model" in a dialog that offers it, one key for each call."""
         foot = "\n".join(self.spawn.pane.screen().rstrip().splitlines()[-6:])
         choice = re.search(r"(\u203a )?\d\. (Open restricted|Use existing model)", foot)
         if choice and "^c quit" in foot:
@@ -117,18 +118,19 @@ class CodexRunner(Runner):
         sandbox = json.loads(profile.options["sandbox"])
         for key in ("network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"):
             values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)
-        # With no answer at all Codex would ask. An untrusted folder loads none of its own settings.
+        # Codex asks whether to trust a folder that has no trust level. It loads no settings from an untrusted one.
         folder = self.cwd if profile.options.get("trusted") == "folder" else checkout_of(self.cwd)
         level = "trusted" if profile.trusted else "untrusted"
         values["projects"] = f'{{{json.dumps(str(folder), ensure_ascii=False)}={{trust_level="{level}"}}}}'
-        # They are not to run, and nobody is there to review them. Codex asks even about one that is only switched off.
+        # Switch off the unreviewed hooks, since nobody is there to review them. Each is also given its hash as
+        # trusted, or Codex would still ask about it.
         off = [
             f"{json.dumps(key, ensure_ascii=False)}={{enabled=false,trusted_hash={json.dumps(hash)}}}"
             for key, hash in (self._unreviewed or {}).items()
         ]
         if off:
             values["hooks.state"] = f"{{{','.join(off)}}}"
-        # A project's settings count for more than those of the handoff's home, but not for more than a flag.
+        # Repeat the laptop's limits as flags. A project's settings override the handoff's home, but not a flag.
         brought = overlay.settings(self.spawn.overlay)
         for key in (key for key in handoff_home.LIMITS if key in brought):
             table = brought[key] if isinstance(brought[key], dict) else {"": brought[key]}

@@ -19,7 +19,7 @@ from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry
 
-# Between two rules at the foot of the screen: its marker, its text, and then the status line.
+# The input box, between two lines at the foot of the screen. The groups are its marker, its text and the status line.
 _BOX = re.compile(r"(?s)─ *\n[^\n─]*?(\u276f|!)([^─]*)─+ *((?:\n[^\n─]*){1,8})\Z")
 # Ctrl-S puts a draft aside until the next prompt has been sent.
 _STASH = "\x13"
@@ -61,7 +61,7 @@ class CopilotRunner(Runner):
         sandboxed = in_settings or "--sandbox" in overlay.arguments(folder)
         if sandboxed and sys.platform == "linux" and not all(map(shutil.which, _SANDBOX_NEEDS)):
             raise self.program.no_sandbox("Run `copilot help sandbox` there, and install what it names.")
-        # With plain rules around its input box, whatever terminal is attached.
+        # The variable makes it draw plain lines around its input box in any terminal, which `_BOX` relies on.
         self._variables = handoff_home.make(self.program, folder, self.cwd) | {"COPILOT_PROMPT_FRAME": "0"}
 
     def read_back(self, profile: Profile) -> Loaded | None:
@@ -99,9 +99,11 @@ class CopilotRunner(Runner):
 
     def obstacle(self, id: str, state: SessionState) -> str:
         if not state.live or (box := self._box()) is None:
-            # It holds the session before it has drawn anything.
+            # Copilot CLI has the session open before it has drawn anything.
             return "a dialog in the pane" if state.live and "╭──" in self.spawn.pane.screen() else STARTING
-        in_the_way = box[0].startswith("!") or (box[0] and "stashed" in box[1])
+        draft, status = box
+        # `send` puts a draft aside, unless it is a shell command or another draft is put aside already.
+        in_the_way = draft.startswith("!") or (draft and "stashed" in status)
         return "a half-typed line in the pane" if in_the_way else ""
 
     def send(self, id: str, profile: Profile, text: str) -> None:
@@ -125,7 +127,7 @@ class CopilotRunner(Runner):
             pane.press(keyboard.ENTER)
 
     def interrupt(self, id: str) -> None:
-        """Close a dialog, or end the turn if the screen shows one. With none, Ctrl-C would empty the box."""
+        """Close a dialog, or end the turn if the screen shows one. With no turn, Ctrl-C would empty the box."""
         box = self._box()
         if box is None:
             self.spawn.pane.press(keyboard.ESCAPE)

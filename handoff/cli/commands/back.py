@@ -76,7 +76,7 @@ def _bring_home(journal: LaptopJournal, options: Options) -> int:
         try:
             begin_return(journal, id, options.now)
         except Failure as failure:
-            # With --all, one that cannot come holds up no other.
+            # With --all, a session that cannot come home does not hold up the others.
             if not options.everything:
                 raise
             refusals[id] = failure.notice

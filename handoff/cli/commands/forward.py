@@ -1,4 +1,4 @@
-"""`handoff forward`: reach a port of a session's from this machine, until Ctrl-C."""
+"""`handoff forward`: reach a session's port from this machine, until Ctrl-C."""
 
 from dataclasses import dataclass
 from functools import partial

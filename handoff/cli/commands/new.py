@@ -39,7 +39,7 @@ def run(options: Options) -> int:
     """Make a session, hand it off with the task as its prompt, and follow it to the verdict."""
     journal = workers.open_journal()
     wanted = StartOptions(options.to, options.prompt, options.group, without=options.without or [])
-    # So that no session is made which has nowhere to go.
+    # Fail now if there is no workstation to go to, before a session is made.
     workstations.for_folder(options.to, Path.cwd())
     id = new_task.begin(journal, options.agent, wanted).id
     code = watching.to_verdict(journal, [id], options.as_json)

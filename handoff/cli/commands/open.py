@@ -54,7 +54,7 @@ def _command_over_ssh(id: str | None) -> list[str]:
 def _command_here(id: str) -> list[str] | None:
     """Return what to run in this terminal, or None if the multiplexer around it has brought the pane forward."""
     hosted = HostedHandoff(WorkstationJournal.open(), id)
-    # This one sees the terminal's own variables, which the login's environment then replaces.
+    # Make this before the login's environment is adopted, so that it sees the terminal's own variables.
     around_us = multiplexers.named(hosted.record().multiplexer)
     login.adopt(login.interactive_environment())
     if resumed_by_hand := reopen(hosted):

@@ -69,7 +69,7 @@ def _read_text(word: str) -> str:
     if word == "-":
         text = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1).decode("utf-8-sig", errors="replace")
     require_prompt(text)
-    # A control character would be a key to an agent that is typed into.
+    # Some agents are given the prompt through the keyboard, where a control character would act as a key.
     return as_lines("\n".join(text.strip().splitlines()))
 
 

@@ -81,7 +81,7 @@ def _start(options: Options) -> int:
         options.to, options.prompt, options.group, options.now, options.without or [], shallow=options.shallow
     )
     _require_workstation(options.to)
-    # In this order, so that a session which shows up meanwhile is in one of the two.
+    # Check for unseen processes before listing sessions, so that one which appears meanwhile is not missed by both.
     unseen = begin.refuse_unseen(wanted) if options.everything else []
     sessions = _chosen_sessions(options)
     if not sessions and not unseen:
@@ -116,7 +116,7 @@ def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> in
     else:
         command = f"handoff status {ids[0]} --watch" if len(ids) == 1 else "handoff status --watch"
         where = f"For the verdict, run `{command}` in a terminal."
-    # One that was joined has not been asked about.
+    # Only a handoff that was under way already has a report. It is stale, since the workstation was not asked again.
     views = [follow.view(handoff, stale=handoff.report is not None) for handoff in begun]
     if as_json:
         lines.changes([views], lines.as_json)
@@ -134,7 +134,7 @@ def _can_ask_user() -> bool:
 
 
 def _waive_refused_limits(failed: list[Handoff]) -> bool:
-    """Ask about each refused limit. Return whether the user has left them all behind, or said they hold no secret."""
+    """Ask about each refused limit. Return whether the user has waived each, or said that it holds no secret."""
     limits = [limit for handoff in failed for limit in handoff.refused]
     if not limits or not _can_ask_user():
         return False
@@ -187,7 +187,7 @@ def _show_findings(session: Session, findings: list[dry_run.Finding]) -> None:
 
 
 def _offer_to_clear(places: list[str]) -> None:
-    """In a terminal, let the user say of each line that it holds no secret."""
+    """In a terminal, ask about each FILE:LINE that looks like a secret, and remember those that are not."""
     if not places or not _can_ask_user():
         return
     for place in dict.fromkeys(places):

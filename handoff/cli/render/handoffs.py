@@ -279,7 +279,7 @@ def headed(view: View, shown: list[Text], among: list[View]) -> list[Text]:
 
 
 def verdict(views: list[View]) -> list[Text]:
-    """Return the last words of `start`: its warnings, and whether it is safe to close."""
+    """Return the last lines that `start` prints: its warnings, and whether it is safe to close."""
     shown = []
     for view in views:
         included = view.handoff.sent.included

@@ -12,7 +12,7 @@ from rich.text import Text
 from handoff.cli.render import lines, terminal
 from handoff.core.status import View
 
-# Less than this is over before a bar could be read.
+# A smaller transfer is over before its bar could be read.
 _LONG_BYTES = 2_000_000
 
 
@@ -28,7 +28,7 @@ def redraw(updates: Iterable[list[View]], draw: Callable[[list[View]], list[Text
     bars = Progress(*columns, console=terminal.console())
     tasks: dict[str, TaskID] = {}
     with Live(console=terminal.console(), auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
-        # A signal that ends us would leave it hidden.
+        # rich hides the cursor, and a signal that ends this process would leave it hidden.
         live.console.show_cursor()
         for views in updates:
             for view in views:

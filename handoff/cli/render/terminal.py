@@ -60,7 +60,7 @@ def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
     """Wrap text to the terminal, after the label `first`. A path or a command in backticks is never broken."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
     whole = Text.assemble(first, glued)
-    # As much of its start as later lines are indented takes none of their room.
+    # The label fills the first line's indent, so that much of it is left out when the breaks are worked out.
     own = min(indent, len(first))
     breaks = divide_line(whole.plain[own:], console().width - 1 - indent, fold=False)
     lines = list(whole.divide(own + at for at in breaks))
@@ -99,7 +99,7 @@ class PathCell:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Text | PathCell]], gives_way: Sequence[str]) -> list[Text]:
-    """Return a line for the header and for each row. Only the columns that give way are ever cut."""
+    """Return a line for the header and for each row. Only the columns named in `gives_way` are ever cut."""
     made = Table(box=None, pad_edge=False, header_style="dim")
     for name in header:
         made.add_column(cell(name), no_wrap=name not in gives_way)

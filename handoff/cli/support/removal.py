@@ -8,7 +8,7 @@ from handoff.store.laptop_journal import LaptopJournal
 
 
 def offer_removal(journal: LaptopJournal, name: str, purge: bool) -> bool:
-    """Take handoff off the workstation if the user has said `purge` or now agrees. Return whether it was."""
+    """Take handoff off the workstation if the user gave --purge or now agrees. Return whether that was done."""
     if not purge and terminal.is_interactive():
         offer = f"{name} has handoff's hooks, and copies of what was sent, ignored files too."
         terminal.say(terminal.paragraph(f"{offer} Work that never came home would stay.", indent=0))

@@ -32,7 +32,7 @@ def hosted(words: str | None) -> Handoff | None:
 
 @contextmanager
 def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff, Endpoint]]:
-    """Give the handoff and what answers for it. Its session must be away, or with `also_over` once have been."""
+    """Yield the handoff and its endpoint. The session must be away, or with `also_over` have been away once."""
     if handoff := hosted(words):
         yield handoff, LocalEndpoint()
         return

@@ -47,7 +47,7 @@ def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool) -> int:
 def follow_with_patience(journal: LaptopJournal, ids: list[str], phase: Phase, notice: Notice) -> Iterator[list[View]]:
     """Follow handoffs, but stop if all that still move are in `phase` with the workstation out of reach.
 
-    Those are then shown with the `notice`, in whose hint ID stands for the handoff's.
+    Those are then shown with the `notice`. The word ID in its hint is replaced by the handoff's id.
     """
     unanswered_since = None
     for views in follow.follow(journal, ids, ask_first=False):

@@ -30,7 +30,7 @@ class StepContext:
     def __init__(
         self, journal: LaptopJournal, id: str, reporter: Reporter, dial: Callable[[str], Link] = _dial
     ) -> None:
-        """`dial` begins a login to the workstation of that name."""
+        """Begin with no link. `dial` is given a workstation's name, and begins a login to it."""
         self.journal = journal
         self.id = id
         self.reporter = reporter
@@ -64,7 +64,7 @@ class StepContext:
         return replace(session, cwd=handoff.source_cwd)
 
     def dial(self) -> Link:
-        """Begin a login of its own, and return while it is under way."""
+        """Begin a new login, and return its link without waiting for it."""
         deadlines.current().check()
         link = self._dial(self.handoff().workstation)
         self._links = [*(other for other in self._links if not other.broken), link]

@@ -29,7 +29,7 @@ def has_worker(id: str) -> bool:
 
 
 def ensure_worker(journal: LaptopJournal, handoff: Handoff) -> None:
-    """Start a worker if the handoff needs one and has none. A step that was stuck so gets another try."""
+    """Start a worker if the handoff needs one and has none. This gives a stuck step another try."""
     if handoff.phase in AT_REST or has_worker(handoff.id):
         return
     if handoff.obstacle:

@@ -59,7 +59,7 @@ def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> 
         if any(stash not in old.stashes for stash in new.stashes):
             lines.append(f"git -C {there} stash list  # the session's stashes are only there")
     bases = backup.below(Repo(copy), Keeper(id, dirs.kept(id), back.links).ref(place, "base"))
-    # A commit would conclude it, conflict markers and all.
+    # A commit would conclude an unfinished merge or rebase, conflict markers and all.
     unfinished = any(not name.startswith("info/") for name in new.state)
     if unfinished:
         lines.append(f"# First finish or abort the merge or rebase in {there}.")
@@ -70,7 +70,7 @@ def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> 
         return lines
     stores = [Repo(folder).common / "lfs" for folder in (copy, home)]
     if any(store.is_dir() for store in stores):
-        # A pull would ask the remote for them.
+        # Copy the LFS objects first, or the pull would ask the remote for them.
         source, target = (shlex.quote(str(store)) for store in stores)
         lines.append(f"mkdir -p {source}/objects {target} && cp -Rf {source}/objects {target}")
     unrelated = " --allow-unrelated-histories" if old.head is None else ""

@@ -93,7 +93,7 @@ def own_repos(handoff: Handoff) -> dict[str, Repo]:
 
 
 def known_commits(handoff: Handoff, repos: dict[str, Repo]) -> dict[str, list[str]]:
-    """Return which of the commits that left each repo still has, so that their history need not come back."""
+    """Return, by place, the sent commits that the laptop's repo still has. Their history need not come back."""
     sent = shipments.last_sent(handoff)
     return {
         place: list(present(repo.root, outline(sent.repos[place]).tips + sent.older_tips(place)))
@@ -102,7 +102,7 @@ def known_commits(handoff: Handoff, repos: dict[str, Repo]) -> dict[str, list[st
 
 
 def make_repos(unpacker: Unpacker, own: dict[str, Repo]) -> None:
-    """Make a repo for each that has come home, with the objects of the laptop's own."""
+    """Make an empty repo for each checkout in the shipment, seeded with the objects of the laptop's `own` repo."""
     shipment = unpacker.shipments.shipment(1)
     for place, checkout in shipment.repos.items():
         seed = own[place].common if place in own else None

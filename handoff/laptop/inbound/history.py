@@ -35,7 +35,7 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
     try:
         new_ids = {old_id: destination.import_session(agent, old_id, cwd, result.forked)}
     except Failure:
-        # So that `cancel --force` frees a session that is whole.
+        # Put the old history back, so that `cancel --force` frees a session that is whole.
         if backup.exists():
             agent.transfer.receive(backup, old_id, Path(handoff.source_cwd))
         raise
@@ -57,7 +57,7 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
 
 
 def _keep_typed(agent: Agent, handoff: Handoff, typed: Path) -> None:
-    """Keep the prompts that reached the laptop's history behind the fence, and beside them that history."""
+    """Save any prompts that reached the laptop's history while it was fenced, and an export of that history."""
     session = handoff.spec.session
     if prompts := agent.history.typed(session, handoff.sent.mark):
         export(agent, session, typed.with_name(session))

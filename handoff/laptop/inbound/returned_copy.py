@@ -67,7 +67,8 @@ def _copy_files(original: Path, copy: Path, kept: Path) -> list[str]:
         contents[name] = _joined(inherited, contents.get(name))
     contents = {name: _with_rules_for(copy, original, content) for name, content in contents.items()}
 
-    writer, replaced = Writer(copy), []
+    writer = Writer(copy)
+    replaced = []
     for name in sorted({*_local_files(copy), *wanted, *contents}):
         path = writer.folder(os.path.dirname(name)) / os.path.basename(name)
         source = wanted.get(name)

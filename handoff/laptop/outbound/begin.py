@@ -99,7 +99,7 @@ def record(journal: LaptopJournal, wanted: list[Handoff]) -> list[Handoff]:
 
 
 def refuse_unseen(options: StartOptions) -> list[Handoff]:
-    """Return a failed handoff for each agent that shows no session to move, yet whose work the lid would stop."""
+    """Return a failed handoff for each agent process with no session to move. Closing the laptop would stop it."""
     refused = []
     for process, (agent, failure) in bridge_check.unseen_processes().items():
         stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
@@ -187,7 +187,7 @@ def _new_handoff(session: Session, options: StartOptions, placed: layout.Layout)
     chosen = settings.load().at(workstation)
     spec = HandoffSpec(
         id=_new_id(),
-        # The journal gives it one.
+        # The journal sets the epoch when it records the handoff.
         epoch=0,
         agent=session.agent,
         session=session.id,

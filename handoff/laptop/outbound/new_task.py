@@ -24,7 +24,7 @@ def begin(journal: LaptopJournal, name: str | None, options: StartOptions) -> Ha
     caller.require_user("begin a task on the workstation")
     cwd = Path.cwd().resolve()
     title = one_line((options.prompt or "").strip().partition("\n")[0], 80)
-    # So that a folder which cannot travel gets no session.
+    # Fail now if the folder cannot travel, before a session is made.
     layout.around(cwd, settings.load(), options.group, None)
     agent = _named(name) if name else _last_used(cwd)
     agent.program.require()

@@ -1,4 +1,4 @@
-"""The steps out, but for the fence: prepare before it, and send and start after it."""
+"""The steps of the way out: prepare, send and start. The fence, which follows the first, is in fencing.py."""
 
 from __future__ import annotations
 
@@ -53,13 +53,14 @@ class Outbound:
             proof.result()
         link = context.link()
         context.reporter.step(f"starting {agent.label} on {handoff.workstation}")
-        # A standby waits for its pane's logout test, as a session must whose turn the fence would cut short.
+        # `busy` makes the workstation finish the pane's logout test first. That is needed if the fence would cut a
+        # turn short, and a standby has the time for it.
         ready = messages.Ready(handoff.id, busy=handoff.spec.is_standby or agent.sessions.state(session).busy)
         reading_back = link.send(ready)
         context.journal.warn(handoff.id, *warnings.before_fence(agent, handoff, self.sync.repos))
         self.inspection.begin(handoff)
         readback = reading_back.result()
-        # What is missing there may only be newer than the files that were sent.
+        # A check may have failed there only because a file has changed since it was sent.
         if (readback.missing or readback.outcomes) and self.sync.send_new_changes(link):
             readback = link.call(ready)
         self.sync.overlay.verify(link, handoff, plan, readback)

@@ -76,7 +76,7 @@ class Sync:
         return agent.settings.profile(session, list(map(Path, places))).with_paths(moves)
 
     def renew(self, handoff: Handoff) -> bool:
-        """Tell the workstation of the last sync how the session now is. Return whether its agent is ready for that."""
+        """Update the spec's profile, and send it if the last sync's link is up. Return whether the agent is ready."""
         handoff.spec.profile = self.profile(handoff)
         if not self.is_connected():
             return False
@@ -191,7 +191,7 @@ class Sync:
             self._context.agent.transfer.export_ahead(handoff.spec.session, dirs.private(folder))
             self.packer.pack_ahead(folder)
         except (Failure, OSError) as error:
-            # If it matters, the export after the fence meets it too.
+            # An error that matters will happen again in the export after the fence.
             _log.warning("the history was not sent ahead: %s", error)
 
     def _admit(

@@ -37,7 +37,7 @@ class Delivery:
 
     def send(self, link: Link, handoff: Handoff, plan: Plan) -> None:
         """Send what has changed, or refuse a limit that cannot travel."""
-        # Until the handoff is admitted, the workstation may free a file that it has just said it holds.
+        # Try twice: until the handoff is admitted, the workstation may free a file that it has just said it holds.
         if not (self._try_to_send(link, handoff, plan) or self._try_to_send(link, handoff, plan)):
             message = f"Files of the session's set-up keep disappearing on {handoff.workstation}."
             raise Failure("io_error", message, "Check what deletes ~/.local/state/handoff/overlay-files there.")
@@ -54,9 +54,9 @@ class Delivery:
         return True
 
     def verify(self, link: Link, handoff: Handoff, plan: Plan, readback: Readback | None = None) -> None:
-        """Judge a plan that was sent by a readback, and refuse a limit that does not hold.
+        """Check a plan that has been sent against a readback, and refuse a limit that does not hold.
 
-        Without one, the last serves if the overlay has not changed since.
+        With no readback given, the last one is used if the overlay has not changed since.
         """
         if readback is not None or self._verification is None or self._verified_manifest != self._manifest:
             readback = readback or link.call(messages.Ready(handoff.id, busy=False))

@@ -42,7 +42,7 @@ def _nested(tree: Worktree) -> Iterator[Worktree]:
 
 def _identity_and_hooks(tree: Worktree, settings: config.Settings) -> Iterator[Item]:
     """Yield the items for one repo's hooks, and for its user's name and address if `includeIf` may set them."""
-    # Without those that handoff itself gives git.
+    # The "command" scope has only the settings that handoff itself gives git.
     values = {key: value for scope, key, value in settings if scope != "command"}
     identity = {key: values[key] for key in ("user.name", "user.email") if key in values}
     if identity and any(key.startswith("includeif.") for key in values):
@@ -66,7 +66,7 @@ def _hooks(tree: Worktree, folder: Path, places: list[str]) -> Item | None:
     """Return the item for the hooks in this folder, which are to run in these places."""
     root = Path(tree.source)
     place = tree.place
-    # Git LFS writes its own wherever it is installed.
+    # Git LFS writes its own hooks wherever it is installed.
     hooks = [path for path in _runnable(folder) if "git lfs" not in items.text_of(path)]
     if not hooks:
         return None

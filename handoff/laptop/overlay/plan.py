@@ -149,7 +149,7 @@ class Plan:
         self.entries = [entry for item in set_up if (entry := self._read(item))]
         names = Counter(entry.item.name for entry in self.entries)
         for entry in self.entries:
-            # `--without` must mean one.
+            # Make the names unique, so that `--without` names a single item.
             if names[entry.item.name] > 1 and entry.item.kind != MCP_SERVER:
                 entry.item.label += f"-{items.fingerprint(repr((entry.item.source, entry.item.settings)))[:4]}"
             entry.left_out = entry.item.name in without
@@ -215,7 +215,7 @@ class Plan:
         elif not (item.moves or names_a_checkout or item.check.guards):
             item.settings = {}
         elif item.moves or names_a_checkout:
-            # The repo's own names the laptop's paths. It is tried as it stands, since it runs beside the copy.
+            # The repo's own hook names the laptop's paths. It runs beside the overlay's copy, so it is tried too.
             item.check.guards += [replace(guard, key=f"{guard.key}-own", has_copy=True) for guard in item.check.guards]
             if item.limit and not item.check.guards:
                 item.check.guards = guard_hooks.without_its_script(item)

@@ -1,4 +1,4 @@
-"""Reading how handoffs stand, once or as they move. It only reads, so closing a watcher changes nothing."""
+"""Reading how handoffs stand, once or as they move. Workers run the steps, so Ctrl-C here stops no handoff."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def follow(journal: LaptopJournal, ids: list[str], ask_first: bool = True) -> It
             revived = time.monotonic()
             _revive(journal, views)
         yield views
-    # One verdict covers them all, so it may not rest on an answer from before the slowest was done.
+    # One verdict covers them all, so ask again if a report grew old while the slowest handoff finished.
     if ask_first and any(map(_has_old_report, views)):
         yield ask(journal, ids)
 

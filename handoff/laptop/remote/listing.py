@@ -19,7 +19,7 @@ def list_handoffs(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
     """Return the recent handoffs, and the running ones that this laptop has no record of."""
     ids = follow.recent_ids(journal)
     lost = unrecorded.lost_fences(journal)
-    # Its time is when the workstations last said that they run nothing.
+    # This file's mtime is when the workstations were last asked and no session was found to be away.
     asked = dirs.state() / "asked"
     is_quiet = asked.exists() and 0 <= time.time() - asked.stat().st_mtime < _QUIET_SECONDS
     if is_quiet and not lost and not journal.unfinished():

@@ -25,7 +25,7 @@ class StatusPoll:
     """Links to the workstations for asking them again and again. They stay open until the `with` block ends."""
 
     def __init__(self, journal: LaptopJournal, patient: bool = False) -> None:
-        """Unless it is `patient`, a login gets little more time than the last one took."""
+        """Begin with no links. Unless `patient`, a login may take twice as long as the last one, and a little more."""
         self._journal = journal
         self._patient = patient
         self._links: dict[str, Link] = {}

@@ -1,4 +1,4 @@
-"""Taking over a handoff that only a workstation knows, so that `back ID` and `cancel ID` can go on as ever."""
+"""Taking over a handoff that only a workstation knows, so that `back ID` and `cancel ID` work as usual."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ def superseded(session: Session) -> str | None:
 
 
 def _best_first(sessions: list[Session]) -> list[Session]:
-    """Sort live sessions first and then the newest, each id once. A major version may copy the last one's."""
+    """Sort live sessions first and then the newest, each id once. Two major versions of an agent may share an id."""
     ordered = sorted(sessions, key=lambda session: (not session.state.live, -session.updated))
     best: dict[str, Session] = {}
     return [session for session in ordered if best.setdefault(session.id, session) is session]
@@ -49,7 +49,8 @@ def _with_home(agent: Agent, session: Session) -> Session:
         # A bridge's record can lead to a session of another home.
         other = registry.agent(agent.name, home)
         if found := other.sessions.find(session.id):
-            agent, session = other, found
+            agent = other
+            session = found
     return replace(session, environment=agent.program.home_of(None) | session.environment)
 
 
@@ -124,7 +125,7 @@ def _in_this_folder() -> Session:
     nearby = [session for session in known if Path(session.cwd) == here]
     if not nearby and root != Path.home():
         nearby = [session for session in known if Path(session.cwd).is_relative_to(root)]
-    # Yesterday's closed sessions are no rivals to the one that is open.
+    # Closed sessions count only if none is open.
     candidates = [session for session in nearby if session.state.live] or nearby
     if len(candidates) == 1:
         return candidates[0]

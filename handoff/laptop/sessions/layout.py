@@ -62,7 +62,7 @@ def around(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | 
         raise Failure("cannot_travel", message, f"Name it in {INCLUDE_FILE}, or run `git init` in it.")
     for folder in roles:
         limits.refuse_home(folder)
-    # An Alis Build worktree keeps its path from `alis.build` on, so that it is known for one there too.
+    # An Alis Build worktree keeps its path from `alis.build` on, so that it is recognised there too.
     above = [*(folder.parent for folder in roles), *([Path(alis.org_folder).parent.parent] if alis else [])]
     top = Path(os.path.commonpath(above))
     worktrees = [
@@ -76,7 +76,7 @@ def around(cwd: Path, settings: Settings, group: str | None, earlier: Handoff | 
 def with_worktrees(layout: Layout, agent: Agent, session: str) -> Layout:
     """Return the layout with the linked worktrees that the session's history names."""
     roots = [Path(tree.source) for tree in layout.worktrees]
-    # Most repos have none, and this is on the way to the lid.
+    # Most repos have no linked worktree. The user is waiting, so git is not run for those.
     candidates = [Repo(root) for root in roots if (root / ".git/worktrees").exists() or (root / ".git").is_file()]
     linked = {folder for repo in candidates for folder in worktrees.linked(repo)}.difference(roots)
     used = sorted(folder for folder in linked if _is_named(folder, [Path(layout.cwd), *roots], agent, session))

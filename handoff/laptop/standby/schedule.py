@@ -90,7 +90,7 @@ class Schedule:
         """Sync as it falls due, until the session has been idle for too long or a command moves the handoff on."""
         context = self._context
         idle_seconds = settings.load().at(handoff.workstation).standby_seconds
-        # Its time is that of the session's last work, and outlasts this worker.
+        # This file's mtime is when the session last worked. It outlasts this worker.
         used = context.folder / "used"
         if not used.exists():
             files.write(used, "")
@@ -131,7 +131,7 @@ class Schedule:
         return has_gone_on
 
     def _sync(self, handoff: Handoff, with_history: bool) -> int:
-        """Bring the standby up to date. Return the bytes of files and commits sent, beyond those of a new link."""
+        """Bring the standby up to date. Return the bytes of files and commits sent, or zero if the link was new."""
         sync = self._outbound.sync
         self._follow_branch(handoff)
         is_new_link = not sync.is_connected()

@@ -1,4 +1,4 @@
-"""Freeing what finished handoffs have left. Each workstation goes first, and the laptop drops what only served it."""
+"""Freeing what finished handoffs have left. The workstations go first: what they keep decides what the laptop must."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def collect(
     """Free what is spare on every machine. Return, by machine, what goes and stays, or why it could not be asked."""
     found: dict[str, list[GcItem] | Failure] = {}
     over = [handoff for handoff in _over(journal) if only is None or handoff.id == only.id]
-    # A later rescue compares with what was sent, so that stays while the workstation has the work.
+    # A later `back` compares the work with what was sent, so that is kept while the workstation has the work.
     still_there = {each.id for each in over if each.granted and each.workstation not in workstations.enrolled()}
     for name, workstation in workstations.enrolled().items():
         if only and only.workstation != name:

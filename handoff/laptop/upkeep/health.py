@@ -86,7 +86,7 @@ def _examine_workstation(
 ) -> list[Check]:
     name = workstation.name
     is_at_rest = all(handoff.phase in AT_REST for handoff in journal.unfinished())
-    # Logging out would cut a shared login from under a handoff, or for good where nobody can answer.
+    # The logout test closes a shared login. A handoff may be using it, and only a terminal can open it again.
     may_log_out = not workstation.asks or (sys.stdin.isatty() and is_at_rest)
     try:
         if any(handoff.workstation == name for handoff in journal.with_pending()):
@@ -114,7 +114,8 @@ def _set_up(workstation: str) -> list[Check]:
         try:
             found, refusal = dry_run.findings(session, workstation, [])
         except Failure as failure:
-            found, refusal = [], failure.notice
+            found = []
+            refusal = failure.notice
         staying = [f"{each.name} ({each.reason})" for each in found if each.verdict == STAYS]
         checks.append(_of_notice(workstation, name, refusal, f"stays: {some(staying)}" if staying else "all travels"))
     return checks
@@ -146,7 +147,7 @@ def _release(facts: AgentFacts) -> str:
 
 
 def _refusal(where: str, facts: AgentFacts, laptops: str = "") -> Check | None:
-    """Return a failed check if this release is known to break a promise, alone or with the laptop's."""
+    """Return a failed check if handoff refuses this release of the agent, alone or beside the laptop's release."""
     notice = releases.refusal(
         facts.name, facts.label, facts.version, f"the {where}" if where == LAPTOP else where, laptops
     )
@@ -200,19 +201,21 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
     used = [agent for agent in own if agent.bridge]
     for agent in used:
         word = registry.agent(agent.name).program.word
-        if (far := theirs.get(agent.name)) is None:
+        if (remote := theirs.get(agent.name)) is None:
             checks.append(
                 Check(name, agent.label, False, "not installed", f"Install {agent.label} {agent.version} on {name}.")
             )
-        elif refusal := _refusal(name, far, agent.version):
+        elif refusal := _refusal(name, remote, agent.version):
             checks.append(refusal)
-        elif far.fault:
-            checks.append(Check(name, agent.label, False, far.fault, f"Enroll {name} again, and correct what remains."))
+        elif remote.fault:
+            checks.append(
+                Check(name, agent.label, False, remote.fault, f"Enroll {name} again, and correct what remains.")
+            )
         else:
-            state = {True: "signed in", False: "signed out", None: "sign-in not known"}[far.signed_in]
-            bridge = "bridge installed" if far.bridge else "bridge comes with the first handoff"
+            state = {True: "signed in", False: "signed out", None: "sign-in not known"}[remote.signed_in]
+            bridge = "bridge installed" if remote.bridge else "bridge comes with the first handoff"
             fix = f"Run `{word}` on {name} and sign in."
             checks.append(
-                _check(name, agent.label, far.signed_in is not False, f"{_release(far)}, {state}, {bridge}", fix)
+                _check(name, agent.label, remote.signed_in is not False, f"{_release(remote)}, {state}, {bridge}", fix)
             )
     return checks

@@ -15,7 +15,7 @@ from handoff.system import desktop
 def announce(journal: LaptopJournal, handoff: Handoff) -> None:
     """Say whether it is safe to close, unless another handoff is still on its way.
 
-    The lid closes on them all, so handoffs that were on their way together share one verdict: that of the last.
+    Closing the laptop affects them all, so handoffs that were on their way together share one verdict, given last.
     """
     recent = journal.current(handoff.created - 3600)
     others = [other for other in recent if other.id != handoff.id and _counts(journal, other)]

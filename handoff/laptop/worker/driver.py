@@ -45,7 +45,7 @@ class Driver:
         # The handoff as it was when the step under way began, and that step's deadline.
         self._under_way: tuple[Handoff, Deadline] | None = None
         self._guard = threading.Lock()
-        # Whether this worker has run a step of the way out, and so owes the verdict.
+        # Whether this worker has run a step of the way out, and so must announce the verdict.
         self.went_out = False
 
     def drive(self) -> bool:
@@ -58,7 +58,7 @@ class Driver:
             except Cancelled:
                 _log.info("%s was cancelled", handoff.phase)
                 self._context.hang_up()
-                # Whoever cancelled it is waiting for no verdict.
+                # The user who cancelled the step is not waiting for a verdict.
                 self.went_out = False
                 continue
             is_stuck = self._conclude(handoff, error)
@@ -72,13 +72,15 @@ class Driver:
                 self._under_way[1].cancel()
 
     def _is_overtaken(self, began: Handoff, now: Handoff) -> bool:
+        """Return whether a command has made the step pointless, given the record at the step's start and now."""
         if began.phase in states.UNINTERRUPTIBLE:
             return False
         if now.phase is not Phase.PREPARING:
             return now.step != began.step
+        # A second `start --shallow` asks not to wait for the old commits that are being sent.
         if now.request.shallow and not began.request.shallow and self._context.is_sending_bulk:
             return True
-        # What a standby is sending, `start` needs too. Only its wait for a workstation that is gone is cut short.
+        # `start` needs whatever a standby is sending, so a standby's step is cut short only if its link is down.
         return began.phase is Phase.STANDBY and not self._context.is_online()
 
     def _run_step(self, handoff: Handoff) -> Notice | None:
@@ -136,6 +138,7 @@ class Driver:
         )(self._try_once, handoff)
 
     def _pause(self, began: Handoff, seconds: float) -> None:
+        """Sleep between two tries, unless a command has moved the handoff."""
         now = self._context.handoff()
         if now.step == began.step:
             self._context.sleep(seconds, now)
@@ -165,7 +168,7 @@ class Driver:
             return False
         if handoff.phase in states.NO_GIVING_UP:
             return True
-        # A standby that nobody is waiting for tries until it lapses.
+        # A standby keeps trying, unless `prepare` is still waiting for its first contact.
         if handoff.phase is Phase.STANDBY and (handoff.standby.automatic or self._context.handoff().contacted):
             return True
         was_there = self._context.reached or trouble.code == "link_lost"

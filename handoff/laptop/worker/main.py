@@ -54,7 +54,7 @@ def main(id: str, *_: str) -> None:
 
 @contextmanager
 def _disk_reserve(context: StepContext) -> Iterator[None]:
-    """Hold some disk space. If the disk fills and the journal cannot even record that, the next worker has room to."""
+    """Hold some disk space during the block. If the disk fills, the next worker then has room to record that."""
     reserve = context.folder / "reserve"
     try:
         if shutil.disk_usage(context.folder).free > 10 * _RESERVE_BYTES:

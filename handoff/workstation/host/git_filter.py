@@ -16,7 +16,7 @@ from handoff.system import build
 
 
 def install(root: Path, name: str) -> None:
-    """Configure the stand-in for a filter in this checkout, unless the real one is here and is no encryption."""
+    """Configure the stand-in for a filter in this checkout, unless the real one is here and does not encrypt."""
     if name in NOT_ENCRYPTING and name in config.filters(config.read(root)):
         return
     clean = shlex.join(build.role_command("filter", name, str(time.time()))).replace("%", "%%")

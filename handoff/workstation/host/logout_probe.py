@@ -1,4 +1,4 @@
-"""Proving that what a login starts outlives it. It takes seconds, so `enroll` and `doctor` do it for `start`."""
+"""Proving that what a login starts outlives it. It takes seconds, so `enroll` and `doctor` do it in advance."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from handoff.system import processes, sockets
 from handoff.workstation.pane import diagnosis
 from handoff.workstation.session.hosted import HostedHandoff
 
-# However lively a model is, the user cannot wait for ever.
+# The longest wait, even for a model that keeps giving signs of life, unless `accept_seconds` is longer.
 CAP_SECONDS = 1800
 _DIAGNOSE_SECONDS = 0.5
 
@@ -52,7 +52,7 @@ class Acceptance:
             clock.sleep(0.015 if clock.monotonic() < self._started + 10 else 0.1)
 
     def _diagnose(self, retrying: str) -> None:
-        """Show what the agent is doing, and raise if it is hopeless. `retrying` is the error of its last try."""
+        """Show what the agent is doing, and raise if it will not answer. `retrying` is the error of its last try."""
         hosted = self._hosted
         record = hosted.record()
         if record.stage is Stage.CLOSED:

@@ -73,7 +73,7 @@ class Children(Spawn):
         for child in self._vital:
             if child.poll() is not None:
                 shown = "\n".join([self.pane.screen(), *(log.read_text(errors="replace") for log in self._logs)])
-                # All before that word is the launcher's own.
+                # The launcher's own greeting ends in "ready…", and the agent's output follows it.
                 last = one_line(" ".join(shown.split("ready…", 1)[-1].split()[-50:]), 400)
                 message = f"{agent.label} exited on the workstation with status {child.returncode}: {last}"
                 raise Failure("agent_exited", message, f"Check that `{agent.program.word}` starts there.")

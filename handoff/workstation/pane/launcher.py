@@ -162,6 +162,6 @@ class Launcher:
         if record.stage is Stage.ACCEPTED:
             notify(hosted, "died", "The agent is no longer running.")
         elif record.error and record.is_standby:
-            # Its laptop may never be back to ask for this.
+            # Delete the standby's copy now, since its laptop may never connect again to ask for that.
             termination.end_everything(hosted, [])
             hosted.discard()

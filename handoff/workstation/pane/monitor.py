@@ -46,7 +46,7 @@ class Monitor:
     """Checks one session, twice a second."""
 
     def __init__(self, hosted: HostedHandoff, prompts: outbox.Outbox, working: bool) -> None:
-        """Unless it is `working`, the session stands as it did when the user was last told."""
+        """Begin to monitor. If the session is not `working`, its first state is announced only if it is a question."""
         self._hosted = hosted
         self._clock = hosted.clock
         self._outbox = prompts
@@ -106,7 +106,7 @@ class Monitor:
         if is_delivering and event == "finished":
             event = ""
         news = _News(event, now.question or (None if event in ("", "stalled") else now.answer))
-        # It must be seen twice: an agent that approves by itself asks for a moment too.
+        # News must be seen in two checks in a row: an agent that approves by itself also shows a question briefly.
         is_steady = news == self._seen or not event
         if is_steady and news != self._announced:
             if event and (self._announced is not None or now.question):

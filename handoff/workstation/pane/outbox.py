@@ -48,8 +48,14 @@ class Outbox:
         self._clock = hosted.clock
         self._runner = runner
         self._profile = profile
-        # When a turn was last interrupted, a turn last ran, a prompt last arrived, and the agent came up.
-        self._interrupted = self._busy = self._arrived = self._came_up = 0.0
+        # When a turn was last interrupted.
+        self._interrupted = 0.0
+        # When a turn last ran.
+        self._busy = 0.0
+        # When a prompt last arrived in the history.
+        self._arrived = 0.0
+        # When the agent came up, or zero while it does not run.
+        self._came_up = 0.0
 
     def deliver(self, state: SessionState) -> bool:
         """Take the next step with the waiting prompts. Return whether there are any."""

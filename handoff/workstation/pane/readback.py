@@ -29,7 +29,7 @@ def read_back(hosted: HostedHandoff, runner: Runner, number: int) -> Readback:
     outcomes = _try_all([guard for _, guard in named], environment)
     failing = [guard for _, guard in named if not guard.has_copy and _may_need_setup(outcomes[guard.key])]
     if (failing or _lacking(checks)) and any(tree.setup for tree in hosted.spec().worktrees):
-        # Otherwise `setup` runs after the grant.
+        # `setup` usually runs after the grant. Run it now, since it may install what is missing.
         repo_setup.run_ahead(hosted)
         outcomes |= _try_all(failing, environment)
     records = GuardRecords(hosted.folder)
@@ -46,7 +46,7 @@ def _lacking(checks: dict[str, Check]) -> dict[str, str]:
 
 
 def _may_need_setup(outcome: Outcome) -> bool:
-    """Return whether a guard seems to lack something. Status 1 and no word is only a `grep` that found nothing."""
+    """Return whether a guard seems to lack something. Status 1 with no output may be only a failed `grep`."""
     return not outcome.is_clean and (outcome.status != 1 or bool(outcome.said))
 
 

@@ -141,5 +141,5 @@ def run(hosted: HostedHandoff, tree: Worktree) -> None:
         last = one_line(output.read().decode(errors="replace"))
     if child.returncode != 0:
         how = "did not end in time" if child.returncode is None else f"failed with status {child.returncode}"
-        message = f"The set-up command `{one_line(tree.setup, 80)}` {how}: {last}"
+        message = f"The setup command `{one_line(tree.setup, 80)}` {how}: {last}"
         raise Failure("setup_failed", message, f"Its output is on the workstation, in {dirs.short(log)}.")

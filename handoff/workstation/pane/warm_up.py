@@ -89,7 +89,10 @@ class WarmUp:
             hosted.journal.wait(0.25)
 
     def _start_agent(self) -> None:
-        """Write the overlay and start the agent, in place of one that runs. Half of that needs no files yet."""
+        """Write the overlay and start the agent, in place of one that runs.
+
+        The runner's `boot` needs no checkouts, so it goes ahead. The rest waits for the first shipment.
+        """
         hosted = self._hosted
         is_restart = self._started_with is not None
         profile = hosted.profile().settled()
@@ -109,7 +112,7 @@ class WarmUp:
         self._started_with = _Inputs(profile, manifest, self._repo_files())
         self._write_overlay(in_worktrees=True)
         if hosted.record().is_standby:
-            # First, since a plugin that the agent loads may need what it installs.
+            # Run `setup` first, since a plugin that the agent loads may need what it installs.
             repo_setup.run_ahead(hosted)
         with ThreadPoolExecutor(1) as pool:
             proof = pool.submit(fence_check.require_on_workstation, hosted.agent, hosted.cwd)
@@ -142,7 +145,7 @@ class WarmUp:
         hosted.journal.record_readback(hosted.id, answer)
 
     def _is_outdated(self) -> bool:
-        """Return whether the agent would be started otherwise now."""
+        """Return whether the profile, the overlay or a file that the agent has read has changed since it started."""
         hosted = self._hosted
         return self._started_with != _Inputs(hosted.profile().settled(), hosted.overlay.manifest(), self._repo_files())
 

@@ -1,7 +1,7 @@
 """The launcher's watch over an accepted session, for as long as its agent runs.
 
 A fault of handoff's own must not end the agent. So it is logged, and the watch goes on. While it lasts, no notification
-and no prompt gets through, so the user is told of one that does.
+and no prompt gets through, so the user is told of a fault that goes on.
 """
 
 from __future__ import annotations

@@ -86,7 +86,7 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
         hosted.journal.finish_writing(hosted.id, request.shipment, final=is_last)
         if not is_last:
             hosted.agent.transfer.warm_up(hosted.cwd)
-            # So that the flush after the fence has little left to write.
+            # Flush now, so that the flush after the fence has little left to write.
             threading.Thread(target=files.flush, args=(hosted.root,), daemon=True).start()
     if is_last and not hosted.record().pane.outlived_login:
         _await_pane(hosted, must_outlive_login=True)
@@ -112,9 +112,9 @@ def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
         if path.name not in request.ahead:
             path.unlink(missing_ok=True)
     if record.arrival.unpacked:
-        # What it starts ends with this login.
+        # Any process that the warm-up starts ends with this login, so each renewal repeats it.
         hosted.agent.transfer.warm_up(hosted.cwd)
-    # This login stays open, so a pane that it made could prove nothing. The laptop has another one move the pane.
+    # This login stays open, so a pane that it made could not pass the logout test. Another login moves the pane.
     is_in_place = hosted.spec().group == request.spec.group
     return is_in_place and record.pane.ready and record.pane.outlived_login and hosted.launcher_runs()
 
@@ -159,7 +159,7 @@ def _await_pane(hosted: HostedHandoff, must_outlive_login: bool) -> None:
         if record.stage is Stage.CLOSED:
             raise Failure.of(record.error or CLOSED_THERE)
         if not is_running:
-            # It was there when the other connection ended, and this one has not been cut since.
+            # The launcher left no error, so it was most likely killed when the login that started it ended.
             raise Failure.of(login.ended_at_logout())
         has_survived = record.pane.outlived_login or not must_outlive_login
         if record.pane.ready and not record.readback.is_owed and has_survived:

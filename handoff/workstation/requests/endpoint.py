@@ -48,7 +48,7 @@ class SshEndpoint:
 
     @cached_property
     def _dispatcher(self) -> Dispatcher:
-        """It is made for the first request, so that an error in making it is that request's reply."""
+        """Make the dispatcher. That waits for the first request, so that an error becomes that request's reply."""
         machine.install_build()
         dispatcher = Dispatcher()
         logs.to_file(dirs.state() / "endpoint.log")

@@ -124,7 +124,7 @@ def _delete(hosted: HostedHandoff) -> None:
             other.stage is Stage.CLOSED for other in hosted.journal.of_session(record.spec.agent, record.spec.session)
         ):
             board.remove(board.NOTES, record.spec.agent, record.spec.session)
-    # Said first, so that what a cut run leaves of a worktree is not taken for work.
+    # Mark it first, so that a half-deleted worktree from an interrupted run is not taken for work.
     files.write(hosted.folder / "spare", "")
     if hosted.root.exists():
         shutil.rmtree(hosted.root)

@@ -100,7 +100,7 @@ def _elsewhere(hosted: HostedHandoff, repos: list[Path], named: list[str]) -> li
                 or any(map(path.is_relative_to, skipped))
             ):
                 return []
-            # Not one that every program writes to.
+            # Skip a folder that every program writes to, such as /tmp.
             if stat.S_ISDIR(status.st_mode) and not status.st_mode & stat.S_ISVTX and path not in hosted.root.parents:
                 inside = sorted(path.iterdir())
                 found = [each for child in inside for each in written(child)]

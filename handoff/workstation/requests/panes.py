@@ -28,7 +28,7 @@ def ensure_launcher(hosted: HostedHandoff) -> None:
         termination.end_agent(hosted)
         multiplexer.close(hosted.id)
         hosted.journal.record_new_pane(hosted.id, str(build.PACKAGE))
-        # Not on the command line, which herdr saves. The launcher deletes the file as it reads it.
+        # The environment goes in a file, since herdr saves command lines. The launcher deletes it as it reads it.
         orders = hosted.folder / "orders.json"
         files.write(orders, json.dumps({"environment": dict(os.environ), "opener": [os.getpid(), birth(os.getpid())]}))
         try:

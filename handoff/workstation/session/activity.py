@@ -63,7 +63,7 @@ def _limited(hosted: HostedHandoff, state: SessionState, answer: Answer) -> Cond
     """Return the condition of a session whose turn a usage limit has ended."""
     night = hosted.record().night
     resets = answer.resets or usage_limits.reset_time(answer.error, answer.at)
-    # An agent that was started again has forgotten that it meant to.
+    # An agent that was restarted after the limit has forgotten that it meant to go on.
     goes_on_by_itself = answer.goes_on and answer.at > night.launched
     may_continue = answer.at not in night.continued and len(night.continued) < MOST_CONTINUATIONS
     continues = 0.0

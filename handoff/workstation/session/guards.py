@@ -1,4 +1,4 @@
-"""The watch over a session's guards during the night.
+"""Running a session's guards on the workstation so that one which crashes lets no call through.
 
 The overlay puts `handoff --as-guard` in front of each guard's command. If the guard crashes, which the agent would take
 for a yes, the call is denied, and a file is left for the launcher, which tells the user.

@@ -65,7 +65,7 @@ class HostedHandoff:
     def __init__(self, journal: WorkstationJournal, id: str, clock: Clock = time) -> None:
         self.journal = journal
         self.clock = clock
-        # The journal refuses what is no id, before it becomes part of a path.
+        # The journal refuses a malformed id, before it becomes part of a path.
         self.id = journal.get(id).id
         self._digests: dict[tuple[str, str, str], str] = {}
 

@@ -12,6 +12,7 @@ from handoff.workstation.session.hosted import HostedHandoff
 
 
 def _started_by_launcher(hosted: HostedHandoff) -> set[int]:
+    """Return the pids that the launcher has recorded, except any that another process has since been given."""
     return {int(pid) for pid, born in hosted.record().pane.processes.items() if birth(int(pid)) == born}
 
 
@@ -27,10 +28,12 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
     ids = {member for session in sessions for member in agent.history.family(session)}
 
     def select() -> set[int]:
+        """Return the pids to end now. A server that other sessions use too is spared."""
         running = {process.pid: process for process in processes.own()}
         servers = {pid for pid, process in running.items() if agent.program.is_shared(process)}
         # A server that the agent started has passed our variable on to every session that it runs.
         shared = processes.with_descendants(servers)
+        # The processes that have one of the sessions open, such as an agent that the user resumed by hand.
         holders = {pid for session in sessions if (pid := agent.sessions.state(session).pid) and pid not in servers}
         found = _started_by_launcher(hosted) | holders
         for pid, process in running.items():
@@ -41,8 +44,10 @@ def end_everything(hosted: HostedHandoff, sessions: list[str]) -> None:
             by_session = variables.get(agent.program.session_variable) in ids and variables.get("HOME") == home
             if by_session or (variables.get(RUN_VARIABLE) == hosted.id and pid not in shared):
                 found.add(pid)
+        # A process whose environment cannot be read is found by its folder.
         found |= jobs.hidden_orphans(hosted.root, found) | jobs.hidden_commands(servers, hosted.root)
         spared = {*servers, *processes.ancestors()}
+        # Add children and process groups. Below a server, start only from those that were found to be this handoff's.
         own = jobs.with_relatives(found - shared, spared) - shared
         return own | jobs.with_relatives(found & shared, spared)
 

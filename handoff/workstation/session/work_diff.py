@@ -130,7 +130,7 @@ def _start_of_clone(root: Path) -> str | None:
 
 
 class _Scratch:
-    """An index and a store of objects beside the repo's own, which git then only reads."""
+    """A temporary index and object store for git to write to, so that the repo's own are only read."""
 
     def __init__(self, repo: Repo, folder: Path) -> None:
         self._repo = repo
