@@ -22,7 +22,7 @@ from handoff.core.text import one_line
 from handoff.core.workstation_record import SetupRun
 from handoff.git.run import git
 from handoff.git.snapshot import Repo
-from handoff.system import dirs, files
+from handoff.system import dirs, files, processes
 from handoff.workstation.session.hosted import HostedHandoff
 
 SETUP_SECONDS = 1800
@@ -139,7 +139,11 @@ def run(hosted: HostedHandoff, tree: Worktree) -> None:
             time.sleep(0.02)
         output.seek(max(shown, log.stat().st_size - 300))
         last = one_line(output.read().decode(errors="replace"))
-    if child.returncode != 0:
-        how = "did not end in time" if child.returncode is None else f"failed with status {child.returncode}"
+    status = child.returncode
+    if status is None:
+        # A later run must not meet this one in the same checkout.
+        processes.end(lambda: processes.with_descendants({child.pid} if child.poll() is None else set()))
+    if status != 0:
+        how = "did not end in time" if status is None else f"failed with status {status}"
         message = f"The setup command `{one_line(tree.setup, 80)}` {how}: {last}"
         raise Failure("setup_failed", message, f"Its output is on the workstation, in {dirs.short(log)}.")
