@@ -30,5 +30,5 @@ def test_the_benchmark(tmp_path):
     table = output(
         "./integration/benchmark", "claude", "start_up", "--runs=1", "--scale=0.05", f"--chart={tmp_path}/c.svg"
     )
-    assert table.count("| met |") + table.count("| missed |") == 5
+    assert table.count("| met |") + table.count("| missed |") == 1 and table.count(" ms (") == 6
     assert "<rect" in (tmp_path / "c.svg").read_text()
