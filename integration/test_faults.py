@@ -87,7 +87,7 @@ def test_a_cut_transfer_goes_on_from_where_it_stopped(rig):
 
 
 @pytest.mark.parametrize(("seconds", "command"), [("0", None), ("1", ["enroll", "ws"]), ("1", ["doctor"])])
-def test_a_server_that_ends_a_logins_processes_is_refused_before_the_grant(rig, seconds, command):
+def test_a_server_that_ends_a_logins_processes_is_refused_before_the_fence(rig, seconds, command):
     rig.plan.with_suffix(".logout").write_text(seconds)
     try:
         assert not command or "at logout" in rig.lab.laptop.handoff(*command, check=False).stdout
@@ -95,9 +95,8 @@ def test_a_server_that_ends_a_logins_processes_is_refused_before_the_grant(rig, 
     finally:
         rig.plan.with_suffix(".logout").unlink()
     assert said[-1]["error"]["code"] == "ended_at_logout"
-    # Where a proof still stands, an idle session is fenced meanwhile.
-    states = {"preparing", "cancelling", "failed", *(() if command else ("fencing", "sending"))}
-    assert {status["state"] for status in said} <= states and not rig.fenced(said[-1]["session"])
+    assert {status["state"] for status in said} <= {"preparing", "cancelling", "failed"}
+    assert not rig.fenced(said[-1]["session"])
     assert "processes outlive a login" in rig.lab.laptop.handoff("doctor").stdout
 
 

@@ -38,11 +38,11 @@ def test_a_second_pane_does_not_inherit_the_proof_of_the_first(hosted):
     assert not hosted.record().pane.outlived_login
 
 
-def test_a_busy_session_is_refused_before_the_fence_if_its_pane_dies_at_logout(hosted, monkeypatch):
+def test_a_session_is_refused_before_the_fence_if_its_pane_dies_at_logout(hosted, monkeypatch):
     """The machine passed the logout test earlier, and the pane is still alive at the first look."""
     monkeypatch.setattr(logout_probe, "is_proved", lambda: True)
     alive = iter([True, False])
     monkeypatch.setattr(hosted, "launcher_runs", lambda: next(alive))
     with pytest.raises(Failure) as refusal:
-        arrival.ready(hosted, messages.Ready("a", busy=True))
+        arrival.ready(hosted, messages.Ready("a"))
     assert refusal.value.notice.code == "ended_at_logout"

@@ -212,11 +212,9 @@ class Unpack(Request[str]):
 
 @dataclass
 class Ready(Request[Readback]):
-    """Wait until the agent could start, and has said afresh what it loads with the overlay as it now is."""
+    """Wait until the pane has outlived its login, and its agent could start and has said afresh what it loads."""
 
     id: str
-    # Whether a fence might cut a turn short.
-    busy: bool
 
 
 @dataclass

@@ -53,16 +53,13 @@ class Outbound:
             proof.result()
         link = context.link()
         context.reporter.step(f"starting {agent.label} on {handoff.workstation}")
-        # `busy` makes the workstation finish the pane's logout test first. That is needed if the fence would cut a
-        # turn short, and a standby has the time for it.
-        ready = messages.Ready(handoff.id, busy=handoff.spec.is_standby or agent.sessions.state(session).busy)
-        reading_back = link.send(ready)
+        reading_back = link.send(messages.Ready(handoff.id))
         context.journal.warn(handoff.id, *warnings.before_fence(agent, handoff, self.sync.repos))
         self.inspection.begin(handoff)
         readback = reading_back.result()
         # A check may have failed there only because a file has changed since it was sent.
         if (readback.missing or readback.outcomes) and self.sync.send_new_changes(link):
-            readback = link.call(ready)
+            readback = link.call(messages.Ready(handoff.id))
         self.sync.overlay.verify(link, handoff, plan, readback)
 
     def send(self, handoff: Handoff) -> None:
@@ -74,12 +71,10 @@ class Outbound:
         context.reporter.step("sending history and last changes")
         mark = agent.history.mark(session)
         profile = self.sync.profile(handoff)
-        with ThreadPoolExecutor(1) as pool:
-            # The user may have changed the set-up since it was sent.
-            planning = pool.submit(self.sync.overlay.plan, handoff)
-            Source(agent, [session]).export(context.folder / "history")
-            shipment = self.sync.pack(context.folder / "history")
-            plan = planning.result()
+        Source(agent, [session]).export(context.folder / "history")
+        shipment = self.sync.pack(context.folder / "history")
+        # The user may have changed the set-up since it was sent.
+        plan = self.sync.overlay.plan(handoff)
         self.sync.overlay.send(link, handoff, plan)
         unpacking = self.sync.send(link, shipment, profile)
         context.reporter.step("verifying")

@@ -59,7 +59,7 @@ class Delivery:
         With no readback given, the last one is used if the overlay has not changed since.
         """
         if readback is not None or self._verification is None or self._verified_manifest != self._manifest:
-            readback = readback or link.call(messages.Ready(handoff.id, busy=False))
+            readback = readback or link.call(messages.Ready(handoff.id))
             self._verification = Verification(self._context.agent, self._context.session(handoff), readback)
             self._verified_manifest = self._manifest
         waived = plan.judge(self._verification.fault)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import threading
 import time
 from functools import cache
 from pathlib import Path
@@ -20,7 +19,6 @@ from handoff.git.writer import Writer
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.transfer.destination import Destination
-from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 from handoff.workstation.session.hosted import HostedHandoff
@@ -86,10 +84,6 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
         hosted.journal.finish_writing(hosted.id, request.shipment, final=is_last)
         if not is_last:
             hosted.agent.transfer.warm_up(hosted.cwd)
-            # Flush now, so that the flush after the fence has little left to write.
-            threading.Thread(target=files.flush, args=(hosted.root,), daemon=True).start()
-    if is_last and not hosted.record().pane.outlived_login:
-        _await_pane(hosted, must_outlive_login=True)
     return os.fspath(hosted.agent.history.outputs(spec.session) or "")
 
 
@@ -143,10 +137,7 @@ def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
     # later, by ending the login.
     is_replaced = panes.replace_outdated_launcher(hosted)
     hosted.journal.ask_for_readback(hosted.id)
-    # If the session is idle and this machine has passed the logout test, do not wait for the pane's own test here.
-    # `unpack` waits for it before the grant.
-    may_test_later = not request.busy and logout_probe.is_proved()
-    _await_pane(hosted, must_outlive_login=not (is_replaced or may_test_later))
+    _await_pane(hosted, must_outlive_login=not is_replaced)
     return hosted.record().readback.answer
 
 
