@@ -87,6 +87,11 @@ def rest_of(hash: str) -> str:
     return f"rest of {hash}"
 
 
+def without_packs(sizes: dict[str, int]) -> dict[str, int]:
+    """Return the sizes of a folder's files, less its git objects. A laptop that recovers what it sent needs none."""
+    return {name: size for name, size in sizes.items() if not name.endswith(".pack")}
+
+
 class ShipmentFolder:
     """The files of the shipments that go one way in one handoff. A later shipment builds on the earlier ones."""
 

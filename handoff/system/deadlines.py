@@ -26,6 +26,7 @@ class Deadline:
 
     @property
     def has_passed(self) -> bool:
+        """Whether it has been cancelled, or its time is up."""
         return self._passed.is_set()
 
     def cancel(self) -> None:

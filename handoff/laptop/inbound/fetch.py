@@ -20,7 +20,7 @@ from handoff.laptop.handoffs import shipments
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.link.client import Link
-from handoff.shipment.folder import ShipmentFolder
+from handoff.shipment.folder import ShipmentFolder, without_packs
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs
 from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
@@ -75,7 +75,7 @@ def recover_sent(handoff: Handoff, link: Link, reporter: Reporter) -> None:
         return
     remote = RemoteFolder(link, handoff.id, messages.OUT)
     # The git objects are not needed: they come with the work.
-    sizes = {name: size for name, size in remote.sizes().items() if not name.endswith(".pack")}
+    sizes = without_packs(remote.sizes())
     if f"{handoff.sent.shipment}.json" not in sizes:
         message = f"{handoff.workstation} no longer has the work of handoff {handoff.id}: `handoff gc` has freed it."
         raise Failure("nothing_to_bring", message, "Go on with the session here.")

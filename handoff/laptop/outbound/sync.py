@@ -216,10 +216,11 @@ class Sync:
         has_any_arrived = any(name.endswith(".json") for name in admitted.held)
         if handoff.request.shallow and not has_any_arrived and not any(each.cuts for each in folder.manifests()):
             self.packer.pack_tip(admitted.have)
-        if folder.numbers() and folder.numbers()[-1] == admitted.unpacked:
+        numbers = folder.numbers()
+        if numbers and numbers[-1] == admitted.unpacked:
             return None
         context.reporter.step("copying files")
-        shipment = folder.manifests()[-1] if folder.numbers() else self.packer.pack(admitted.have)
+        shipment = folder.shipment(numbers[-1]) if numbers else self.packer.pack(admitted.have)
         self._require_room(handoff, admitted)
         hint = ShallowHint(context.reporter, self.packer, handoff.spec.session)
 

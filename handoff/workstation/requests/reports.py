@@ -40,9 +40,10 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
         return found
     found.step = record.pane.step
     found.warnings = list(record.warnings)
-    is_unwatched = record.pane.watch_fault is not None and hosted.launcher_runs()
-    if is_unwatched and record.pane.watch_fault:
-        found.warnings.append(record.pane.watch_fault)
+    # The fault of a launcher that has ended no longer counts.
+    watch_fault = record.pane.watch_fault if record.pane.watch_fault and hosted.launcher_runs() else None
+    if watch_fault:
+        found.warnings.append(watch_fault)
     found.alive = hosted.agent_runs()
     found.outlived_login = record.pane.outlived_login
     try:
@@ -51,7 +52,7 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
             _add_details(found, hosted, record)
     except Exception:
         # The fault that stops the launcher's watch stops this too. Its warning must still reach the user.
-        if not is_unwatched:
+        if watch_fault is None:
             raise
         _log.exception("the report on %s is incomplete", hosted.id)
         found.state = SessionState(Activity.UNAVAILABLE)

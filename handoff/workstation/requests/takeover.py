@@ -5,6 +5,7 @@ from __future__ import annotations
 from handoff.core import messages
 from handoff.core.phases import OWNS
 from handoff.core.workstation_record import Claim
+from handoff.shipment.folder import without_packs
 from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.workstation.requests import reports
@@ -28,7 +29,7 @@ def take_over(hosted: HostedHandoff, request: messages.TakeOver) -> messages.Tak
         spec = hosted.spec()
         attempts = [int(path.name.removeprefix("back-")) for path in hosted.folder.glob("back-*")]
         # The objects are not needed: they come with the work.
-        sent = {name: size for name, size in hosted.shipments().sizes().items() if not name.endswith(".pack")}
+        sent = without_packs(hosted.shipments().sizes())
     return messages.TakenOver(
         root=str(hosted.root),
         granted=record.was_granted,
