@@ -33,6 +33,9 @@ _WORKSTATION = {
     "continue_after_limit": _SWITCH,
     "reopen_at_boot": _SWITCH,
     "standby_seconds": _SECONDS,
+    "wake": _TEXT,
+    "keep_awake": _TEXT,
+    "stops_at": _TEXT,
 }
 _REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT, "standby": _COUNT, "shallow": _SWITCH}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
@@ -62,6 +65,9 @@ class Settings:
     continue_after_limit: bool = True
     reopen_at_boot: bool = False
     standby_seconds: float = 4 * 3600
+    wake: str = ""
+    keep_awake: str = ""
+    stops_at: str = ""
     workstation: str = ""
     workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
     repos: dict[str, Repo] = field(default_factory=dict)
