@@ -136,7 +136,7 @@ def test_one_copy_goes_either_way_and_on_from_where_it_stopped(home, far):
         ("me@ws: Permission denied (publickey).", "login_failed"),
         (f"Host key for {ssh.PIN_NAME} has changed.\nHost key verification failed.", "host_key_changed"),
         ("No ED25519 host key is known for jump.\nHost key verification failed.", "login_failed"),
-        ("fish: Unknown command: python3", "python_missing"),
+        ("Unable to negotiate with ws port 22: no matching host key type found.", "login_failed"),
         ("ssh: connect to host ws port 22: Connection refused", "unreachable"),
     ],
 )
@@ -145,6 +145,28 @@ def test_a_login_that_fails_says_why(ssh_runs, complaint, code):
     with Link(WORKSTATION) as link, pytest.raises(Failure) as raised:
         link.connected()
     assert raised.value.notice.code == code
+
+
+def test_a_command_that_fails_after_the_login_is_not_taken_for_a_machine_out_of_reach(ssh_runs):
+    ssh_runs("echo 'OSError: [Errno 28] No space left on device' >&2; exit 1")
+    with Link(WORKSTATION) as link, pytest.raises(Failure, match=r"took the login.*No space left") as raised:
+        link.connected()
+    assert not isinstance(raised.value, LinkLost)
+
+
+def test_what_ssh_remarks_is_in_no_error_and_is_not_what_the_server_says(home, ssh_runs):
+    # As OpenSSH 10.5 prints them.
+    remarks = (
+        "** WARNING: connection is not using a post-quantum key exchange algorithm.\r\n"
+        '** This session may be vulnerable to "store now, decrypt later" attacks.\r\n'
+        "** The server may need to be upgraded. See https://openssh.com/pq.html\r\n"
+        "Warning: Permanently added 'handoff-workstation' (ED25519) to the list of known hosts.\r\n"
+    )
+    write(home / "said", f"{remarks}** Sign in first **\n")
+    ssh_runs(f"cat {home}/said >&2; until [ -e {home}/seen ]; do sleep 0.05; done; echo Closed >&2; exit 255")
+    with Link(WORKSTATION) as link, pytest.raises(LinkLost, match=r"reached: \*\* Sign in first \*\* Closed$"):
+        link.connected(lambda said: write(home / "seen", said))
+    assert (home / "seen").read_text() == "** Sign in first **"
 
 
 def test_fetching_a_host_key_has_a_time_limit(ssh_runs, monkeypatch):

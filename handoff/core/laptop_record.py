@@ -197,6 +197,8 @@ class Handoff:
     pending: Pending | None = field(default=None, metadata=stored_as("owes"))
     # Whether the workstation may hold something of this handoff.
     contacted: bool = False
+    # When the user last ran a command for which the worker may wake the workstation. Zero once a worker has seen it.
+    wake_allowed_at: float = 0.0
     # Whether the session may ever have run there.
     granted: bool = False
     at_rest_since: float = field(default=0.0, metadata=stored_as("rested"))

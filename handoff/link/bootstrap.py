@@ -7,15 +7,17 @@ if it needs an archive of the build or its libraries, and `READY` once the endpo
 from __future__ import annotations
 
 import io
+import json
 import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from handoff.link import find_python
 from handoff.system import build, libraries
 
 # Fixed text that every shell reads alike. The unbuffered read leaves the rest of the stream alone.
-REMOTE_COMMAND = "exec python3 -I -S -X utf8 -c \"s=eval(open(0,'rb',0,closefd=False).readline());exec(s)\""
+REMOTE_COMMAND = find_python.command("-X utf8 -c \"exec(eval(open(0,'rb',0,closefd=False).readline()))\"")
 # Start-up files may print first, so these stand on lines of their own.
 MISSING = b"handoff:missing "
 READY = b"handoff:ready\n"
@@ -23,8 +25,17 @@ READY = b"handoff:ready\n"
 
 def first_line() -> bytes:
     """Return the first line to send: the stub's source and the call that starts it, as one Python literal."""
-    call = f"start({build.identity()!r}, {list(libraries.travelling())!r}, s)\n"
+    call = f"start({build.identity()!r}, {list(libraries.travelling())!r})\n"
     return ascii(Path(__file__).with_name("stub.py").read_text() + call).encode() + b"\n"
+
+
+def as_data(argv: list[str], greeting: bytes = b"") -> str:
+    """Return a remote command that runs `argv`, and that no shell can misread. It prints the `greeting` first."""
+    program = (
+        "import json,os,sys;a=json.loads(bytes.fromhex(sys.argv[1]));os.write(1,a.pop().encode());os.execvp(a[0],a)"
+    )
+    words = [*argv, f"\n{greeting.decode()}" if greeting else ""]
+    return find_python.command(f'-c "{program}" {json.dumps(words).encode().hex()}')
 
 
 def archive(missing: bytes) -> bytes:

@@ -18,7 +18,7 @@ from handoff.core import codec
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
 from handoff.core.text import one_line
-from handoff.link import bootstrap, shared_login, ssh, wire
+from handoff.link import bootstrap, shared_login, ssh, tunnel, wire
 from handoff.store.workstations import Workstation
 from handoff.system import deadlines, dirs, files
 
@@ -33,6 +33,10 @@ def last_login_seconds(name: str) -> int:
     """Return how long the last login to this workstation took. A proxy, or a key that asks for a touch, is slow."""
     path = dirs.cache() / f"login-{name}"
     return int(path.read_text()) if path.exists() else 0
+
+
+def _usual_login_limit(workstation: Workstation) -> float:
+    return LOGIN_SECONDS + (ssh.TUNNEL_CONNECT_SECONDS if workstation.is_slow_to_reach else 0)
 
 
 class PendingReply(Generic[R]):
@@ -54,21 +58,15 @@ class PendingReply(Generic[R]):
 class Link:
     """One login to a workstation. It is cut when it stays silent, or when the deadline in force passes."""
 
-    def __init__(self, workstation: Workstation, login_seconds: float = LOGIN_SECONDS) -> None:
-        """Begin to log in, and return at once. Requests wait for the login, and fail with it."""
+    def __init__(
+        self, workstation: Workstation, login_seconds: float | None = None, gives_secret: bool = False
+    ) -> None:
+        """Begin to log in, and return at once. Requests wait for the login, and fail with it.
+
+        `gives_secret` is for `enroll --tunnel`, and has the workstation store its secret first.
+        """
         self.workstation = workstation
-        shared_login.ensure(workstation)
-        self._began = time.monotonic()
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-        self._ssh = subprocess.Popen(
-            ssh.command(workstation, bootstrap.REMOTE_COMMAND),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._complaints,
-            start_new_session=True,
-        )
-        self._requests = cast(io.BufferedWriter, self._ssh.stdin)
-        self._replies = cast(io.BufferedReader, self._ssh.stdout)
+        self._ssh: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count(1)
         self._waiting: dict[int, PendingReply[Any]] = {}
         self._waiting_guard = threading.Lock()
@@ -77,10 +75,25 @@ class Link:
         self._login_is_over = threading.Event()
         self._ended = threading.Event()
         self._failure: Failure | None = None
-        self._silent_after = time.monotonic() + login_seconds
         self._was_silent = False
-        threading.Thread(target=self._read, daemon=True).start()
-        threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            self._challenge = tunnel.Challenge(workstation, gives_secret) if workstation.tunnel else None
+            command = ssh.command(workstation, bootstrap.REMOTE_COMMAND)
+        except Failure as failure:
+            self._failure = failure
+            self._login_is_over.set()
+            return
+        shared_login.ensure(workstation)
+        self._began = time.monotonic()
+        self._silent_after = self._began + (login_seconds or _usual_login_limit(workstation))
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        self._ssh = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._complaints, start_new_session=True
+        )
+        self._requests = cast(io.BufferedWriter, self._ssh.stdin)
+        self._replies = cast(io.BufferedReader, self._ssh.stdout)
+        threading.Thread(target=self._read, args=(self._ssh,), daemon=True).start()
+        threading.Thread(target=self._watch, args=(self._ssh,), daemon=True).start()
 
     @property
     def broken(self) -> bool:
@@ -90,8 +103,9 @@ class Link:
     @property
     def is_up(self) -> bool:
         """Whether it has logged in, and has heard from the workstation within the last few heartbeats."""
-        has_heard = self._silent_after - time.monotonic() > SILENCE_SECONDS / 2
-        return self._login_is_over.is_set() and not self.broken and has_heard
+        if self.broken or not self._login_is_over.is_set():
+            return False
+        return self._silent_after - time.monotonic() > SILENCE_SECONDS / 2
 
     def connected(self, show: Callable[[str], object] | None = None) -> None:
         """Wait for the login. If it fails, no request has left this machine.
@@ -101,7 +115,7 @@ class Link:
         shown = ""
         while not self._login_is_over.wait(1 if show else None):
             with suppress(ValueError, OSError):
-                said = one_line(" ".join(os.fsdecode(os.pread(self._complaints.fileno(), 2000, 0)).split()))
+                said = one_line(" ".join(ssh.without_remarks(os.pread(self._complaints.fileno(), 2000, 0)).split()))
                 if show and said != shown:
                     show(said)
                     shown = said
@@ -126,7 +140,8 @@ class Link:
 
     def close(self) -> None:
         """Log out. Requests that are still in flight fail."""
-        self._ssh.terminate()
+        if self._ssh:
+            self._ssh.terminate()
 
     def __enter__(self) -> Link:
         return self
@@ -142,6 +157,10 @@ class Link:
 
     def _start_endpoint(self) -> None:
         """Have this build run on the workstation, and send it first if it is missing there."""
+        if self._challenge:
+            self._write(self._challenge.line())
+            with shared_login.closed_if_challenge_fails(self.workstation):
+                self._challenge.check(self._replies)
         self._write(bootstrap.first_line())
         has_installed = False
         while (line := self._replies.readline()) != bootstrap.READY:
@@ -161,7 +180,7 @@ class Link:
     def _heard(self) -> None:
         self._silent_after = time.monotonic() + SILENCE_SECONDS
 
-    def _read(self) -> None:
+    def _read(self, process: subprocess.Popen[bytes]) -> None:
         """Give each reply to whoever waits for it, until the link ends."""
         try:
             self._start_endpoint()
@@ -178,27 +197,27 @@ class Link:
         except Failure as failure:
             self._failure = failure
         finally:
-            self._fail_everything()
+            self._fail_everything(process)
 
-    def _watch(self) -> None:
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
         while not self._ended.wait(0.1):
             self._was_silent = self._was_silent or time.monotonic() > self._silent_after
             if self._was_silent or deadlines.current().has_passed:
-                self._ssh.kill()
+                process.kill()
 
-    def _fail_everything(self) -> None:
+    def _fail_everything(self, process: subprocess.Popen[bytes]) -> None:
         """Find out why the link has ended, and fail every request with that."""
         # ssh says why only after it has closed its output.
         with suppress(subprocess.TimeoutExpired):
-            self._ssh.wait(1)
-        self._ssh.kill()
-        self._ssh.wait()
+            process.wait(0 if self._failure else 1)
+        process.kill()
+        process.wait()
         self._complaints.seek(0)
         complaint = self._complaints.read() + (b"\nno answer" if self._was_silent else b"")
-        failure = ssh.failure(self.workstation, complaint)
+        failure = ssh.failure(self.workstation, complaint, process.returncode)
         if self._login_is_over.is_set():
             message = f"The link to {self.workstation.name} {'stalled' if self._was_silent else 'was cut'}."
-            failure = LinkLost("link_lost", message, failure.notice.hint)
+            failure = LinkLost("link_lost", message, ssh.network_hint(self.workstation))
         with self._waiting_guard:
             self._failure = self._failure or failure
             for pending in self._waiting.values():

@@ -57,7 +57,8 @@ def _offered(workstation: Workstation, known_hosts: Path, seen: Path, *options: 
         with subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         ) as login:
-            ended = retry.until(lambda: line() or login.poll() is not None, FETCH_SECONDS, 0.02)
+            seconds = FETCH_SECONDS + ssh.connect_seconds(workstation) - ssh.CONNECT_SECONDS
+            ended = retry.until(lambda: line() or login.poll() is not None, seconds, 0.02)
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(login.pid, signal.SIGKILL)
         if not line():
@@ -81,8 +82,7 @@ def known(workstation: Workstation, key: asyncssh.SSHKey) -> bool | None:
 
     Raise if the key, or the authority that vouches for it, is revoked.
     """
-    listed = subprocess.run(ssh.plain(workstation, "-G"), stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    config = dict(line.split(" ", 1) for line in listed.stdout.splitlines() if " " in line)
+    config = ssh.configuration(workstation)
     name = config.get("hostkeyalias", config["hostname"])
     hosts = asyncssh.SSHKnownHosts()
     for path in map(Path, f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()):

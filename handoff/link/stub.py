@@ -1,25 +1,14 @@
-"""The first code that runs on the workstation. It is sent as text, and must load on any Python 3.
+"""The code that starts handoff on the workstation. It is sent as text.
 
-It finds a Python that is new enough, receives what it lacks of the build and its libraries, and starts the endpoint.
+It receives what the workstation lacks of the build and its libraries, and starts the endpoint.
 """
 
 import os
 import sys
 
 
-def start(build: str, libraries: "list[str]", source: str) -> None:
-    """Run the endpoint of this build. `source` is this file's own text, for running it again in a newer Python."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        import shutil
-
-        search = os.pathsep.join(
-            [os.environ["PATH"], os.path.expanduser("~/.local/bin"), "/opt/homebrew/bin:/usr/local/bin"]
-        )
-        for minor in range(20, 10, -1):
-            python = shutil.which("python3." + str(minor), path=search)
-            if python:
-                os.execv(python, [python, "-I", "-S", "-X", "utf8", "-c", "s=" + repr(source) + ";exec(s)"])
-        sys.exit("handoff: needs Python 3.11 or later")
+def start(build: str, libraries: list[str]) -> None:
+    """Run the endpoint of this build."""
     data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     top = os.path.join(data, "handoff")
     parts = ["builds/" + build] + ["libraries/" + library for library in libraries]
@@ -34,7 +23,7 @@ def start(build: str, libraries: "list[str]", source: str) -> None:
     main()
 
 
-def receive(top: str, parts: "list[str]") -> None:
+def receive(top: str, parts: list[str]) -> None:
     """Ask the laptop for these parts, and install each below `top` in one step."""
     import compileall
     import io

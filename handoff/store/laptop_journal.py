@@ -15,7 +15,7 @@ from handoff.core import lookup, states
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Fetched, Handoff, RefusedLimit, ReturnResult, Sent, StoppedTurn
-from handoff.core.phases import OVER, Event, Phase
+from handoff.core.phases import AT_REST, OVER, Event, Phase
 from handoff.core.records import Report
 from handoff.core.session import Profile
 from handoff.store.database import Damaged, Table, key
@@ -120,7 +120,12 @@ class LaptopJournal:
     def begin(self, *handoffs: Handoff) -> list[Handoff]:
         """Record new handoffs, all at once. For a session that has one open, that one is returned in its place."""
         with self._table.transaction():
-            return [self._begin(handoff) for handoff in handoffs]
+            begun = [self._begin(handoff) for handoff in handoffs]
+            for wanted, handoff in zip(handoffs, begun, strict=True):
+                if not wanted.standby.automatic and handoff.phase not in AT_REST:
+                    handoff.wake_allowed_at = time.time()
+                    self._put(handoff)
+        return begun
 
     def _begin(self, handoff: Handoff) -> Handoff:
         spec = handoff.spec
@@ -213,6 +218,7 @@ class LaptopJournal:
         with self._table.transaction():
             handoff = self.get(id)
             handoff.back.interrupt = interrupt
+            handoff.wake_allowed_at = time.time()
             self._move(handoff, Event.BACK)
             for other in self.of_session(handoff.spec.agent, handoff.spec.session):
                 if other.phase is Phase.STANDBY:
@@ -221,6 +227,18 @@ class LaptopJournal:
                     message = f"The session is in handoff {other.id} now."
                     raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
         return handoff
+
+    def allow_wake(self, id: str) -> None:
+        """Record that the user is waiting for this handoff, so that its worker may wake the workstation."""
+        with self._edit(id) as handoff:
+            handoff.wake_allowed_at = time.time()
+
+    def take_wake(self, id: str) -> float:
+        """Return when the user allowed a wake, and clear that. A worker that is started later may not use it."""
+        with self._edit(id) as handoff:
+            allowed_at = handoff.wake_allowed_at
+            handoff.wake_allowed_at = 0.0
+        return allowed_at
 
     def settle(self, seen: Handoff) -> None:
         """Record that the workstation has been told what was pending in `seen`."""

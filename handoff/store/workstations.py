@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from handoff.store import settings
 from handoff.store.database import too_new
 from handoff.system import dirs, files
 
-VERSION = 1
+# Version 2 added `tunnel`. A workstation that has none is still stored as version 1.
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,29 @@ class Workstation:
     host_key: str = ""
     # Whether a login needs an answer from the user, such as a second factor.
     asks: bool = False
+    # The id of the secret by which it is recognised, in place of a pinned key. Empty unless enrolled with `--tunnel`.
+    tunnel: str = ""
+    # Whether ssh reached it through a ProxyCommand when it was enrolled.
+    proxied: bool = False
+
+    @property
+    def is_slow_to_reach(self) -> bool:
+        """Whether a program stands between, which may first have to sign in to a cloud and open its tunnel."""
+        return bool(self.tunnel) or self.proxied
+
+    @property
+    def address(self) -> str:
+        """Its address, as `enroll` takes it."""
+        user = f"{self.user}@" if self.user else ""
+        if self.port is None:
+            return user + self.host
+        return f"{user}[{self.host}]:{self.port}" if ":" in self.host else f"{user}{self.host}:{self.port}"
+
+    @property
+    def enroll_command(self) -> str:
+        """The command that enrolls it again under the same name."""
+        name = [] if self.name == self.host else ["--name", self.name]
+        return shlex.join(["handoff", "enroll", self.address, *name])
 
 
 def parse(address: str, name: str | None) -> Workstation:
@@ -94,7 +119,7 @@ def for_folder(name: str | None, folder: Path) -> Workstation:
 
 def save(workstation: Workstation) -> None:
     """Store a workstation, in place of any that has its name."""
-    stored = {"version": VERSION, **codec.dump(workstation)}
+    stored = {"version": VERSION if workstation.tunnel else 1, **codec.dump(workstation)}
     files.write(_folder() / f"{workstation.name}.json", json.dumps(stored, indent=2) + "\n")
 
 

@@ -84,6 +84,15 @@ class Sshd:
         finally:
             self._process.send_signal(signal.SIGCONT)
 
+    def tunnel_script(self) -> str:
+        """Return a shell script that serves one connection on its input and output, with a host key made for it."""
+        return (
+            f"set -e; own=$(mktemp -d {self.folder}/tunnel-XXXXXX)\n"
+            f"{program('ssh-keygen')} -q -t ed25519 -N '' -f $own/key </dev/null\n"
+            f'sed "s|^HostKey .*|HostKey $own/key|" {self.folder}/sshd_config > $own/config\n'
+            f"exec {program('sshd')} -i -f $own/config -E {self.folder}/sshd.log"
+        )
+
     def host_block(self, alias: str = "ws", port: int | None = None) -> str:
         """Return the block of an ssh config that reaches this server."""
         lines = [

@@ -16,10 +16,17 @@ from handoff.core.errors import Failure
 from handoff.core.text import one_line
 from handoff.laptop.handoffs import workers
 from handoff.laptop.upkeep import enrollment
+from handoff.link import ssh
 from handoff.store import workstations
 from handoff.store.workstations import Workstation
+from handoff.system import machine, versions
 
-EXAMPLES = ["enroll ws", "enroll me@10.0.0.5:2222 --name office"]
+EXAMPLES = ["enroll ws", "enroll me@10.0.0.5:2222 --name office", "enroll localhost:2222 --name cloud --tunnel"]
+
+_TUNNEL_NOTICE = (
+    "No host key is pinned. A secret in the machine's home folder will identify it on every connection. "
+    "The tunnel must be one that you trust: the secret crosses it at enroll, and a relay in it would go unseen."
+)
 
 
 @dataclass
@@ -30,6 +37,9 @@ class Options:
         Option("--name", metavar="NAME", callback=refuse_option_as_value, help="What to call it. Default: the host."),
     ] = None
     yes: Annotated[bool, Option("--yes", help="Pin a new host's key without asking.")] = False
+    tunnel: Annotated[
+        bool, Option("--tunnel", help="Its host key changes, and a tunnel that you trust leads to it.")
+    ] = False
 
 
 def run(options: Options) -> int:
@@ -49,7 +59,22 @@ def run(options: Options) -> int:
     def show(said: str) -> None:
         say(paragraph(said, f"{wanted.host} says: "))
 
-    workstation, facts = enrollment.enroll(workers.open_journal(), wanted, trust, show)
+    def trust_another() -> bool:
+        if not sys.stdin.isatty():
+            return False
+        say(paragraph(f"This machine does not have the secret of {wanted.name}. It may be ANOTHER one.", indent=0))
+        return terminal.confirm("Enroll it in that one's place?")
+
+    journal = workers.open_journal()
+    if options.tunnel:
+        ssh.require_tunnel(wanted)
+        say(paragraph(_TUNNEL_NOTICE, indent=0))
+        workstation, facts = enrollment.enroll_behind_tunnel(journal, wanted, trust_another, show)
+    else:
+        earlier = workstations.enrolled().get(wanted.name)
+        if earlier and earlier.tunnel:
+            say(paragraph(f"{wanted.name} was enrolled with --tunnel. Without that, its key is pinned.", indent=0))
+        workstation, facts = enrollment.enroll(journal, wanted, trust, show)
     _show_facts(workstation, facts)
     return 0
 
@@ -62,7 +87,11 @@ def _show_facts(workstation: Workstation, facts: messages.Facts) -> None:
         say(paragraph(text or "none found", f"  {label:<13}", 15))
     if facts.has_service:
         say(paragraph("reopens sessions at boot", f"  {'service':<13}", 15))
-    for problem in (facts.multiplexer_problem, facts.logout_problem, facts.service_problem):
+    gits = (
+        versions.git_problem(machine.git_version(), "this laptop"),
+        versions.git_problem(facts.git, workstation.name),
+    )
+    for problem in (*gits, facts.multiplexer_problem, facts.logout_problem, facts.service_problem):
         if problem:
             say(terminal.notice("warning", problem))
     upkeep.show_install_problems("warning", facts.install_problems, workstation.name)

@@ -1,5 +1,6 @@
 """`handoff forward`: reach a session's port from this machine, until Ctrl-C."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -13,8 +14,8 @@ from handoff.cli.support.options import (
     split_id,
 )
 from handoff.core.errors import Failure
-from handoff.laptop.handoffs import selection, workers
-from handoff.link import forward
+from handoff.laptop.handoffs import selection, wake, workers
+from handoff.link import connection, forward
 from handoff.store import workstations
 
 EXAMPLES = ["forward 3000", "forward k3f9x2 8080:3000"]
@@ -26,7 +27,7 @@ class Options:
 
 
 def run(options: Options) -> int:
-    """Forward the port over the pinned login."""
+    """Forward the port over a login of its own."""
     id, named = split_id(options.words, "one PORT")
     ports = [int(port) if port.isdecimal() else 0 for port in named.split(":", 1)]
     if not all(0 < port < 65536 for port in ports):
@@ -38,5 +39,8 @@ def run(options: Options) -> int:
     handoff = selection.the_one(workers.open_journal(), id)
     selection.require_away(handoff)
     ready = f"http://127.0.0.1:{local} reaches port {remote} on {handoff.workstation}. Ctrl-C ends it."
-    forward.run(workstations.choose(handoff.workstation), local, remote, partial(say, paragraph(ready)))
+    workstation = workstations.choose(handoff.workstation)
+    with ExitStack() as stack:
+        opened = wake.if_needed(workstation.name, lambda: stack.enter_context(connection.own(workstation)))
+        forward.run(workstation, opened, local, remote, partial(say, paragraph(ready)))
     return 0

@@ -1,6 +1,7 @@
 """`handoff open`: attach this terminal to a session's pane, from the laptop or on the workstation itself."""
 
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 
@@ -10,9 +11,8 @@ from handoff.cli.support.options import (
 )
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.laptop.handoffs import pending, selection, workers
-from handoff.link import ssh
-from handoff.link.client import Link
+from handoff.laptop.handoffs import pending, selection, wake, workers
+from handoff.link import connection, ssh
 from handoff.mux import registry as multiplexers
 from handoff.store import workstations
 from handoff.store.workstation_journal import WorkstationJournal
@@ -29,26 +29,40 @@ class Options:
 
 
 def run(options: Options) -> int:
-    """Reopen the pane if it is gone, and become the program that shows it."""
+    """Reopen the pane if it is gone, and show it."""
     hosted = target.hosted(options.id)
-    command = _command_here(hosted.id) if hosted else _command_over_ssh(options.id)
+    if not hosted:
+        return _open_over_ssh(options.id)
+    command = _command_here(hosted.id)
     if command is None:
         return 0
-    if not sys.stdin.isatty():
-        message = "The pane is there, but showing it needs a terminal."
-        raise Failure("no_terminal", message, "Run `handoff open` in one.")
+    _require_terminal()
     os.execvp(command[0], command)
 
 
-def _command_over_ssh(id: str | None) -> list[str]:
+def _require_terminal() -> None:
+    if not sys.stdin.isatty():
+        message = "The pane is there, but showing it needs a terminal."
+        raise Failure("no_terminal", message, "Run `handoff open` in one.")
+
+
+def _open_over_ssh(id: str | None) -> int:
     journal = workers.open_journal()
     handoff = selection.the_one(journal, id)
     selection.require_away(handoff)
     workstation = workstations.choose(handoff.workstation)
-    with Link(workstation) as link:
+    with wake.reach(workstation) as link:
         pending.settle(journal, link)
-        command = link.call(messages.Attach(handoff.id))
-    return ssh.command(workstation, ssh.as_data(command), terminal=True)
+        attach = link.call(messages.Attach(handoff.id))
+    _require_terminal()
+    # ssh sends its own TERM with the request for a terminal, so this is the one variable that crosses.
+    if terminal_type := ssh.terminal_type(workstation):
+        os.environ["TERM"] = terminal_type
+    with connection.command(workstation, attach, terminal=True) as command:
+        if not workstation.tunnel:
+            os.execvp(command[0], command)
+        # This process holds the connection that has answered the challenge.
+        return subprocess.run(command).returncode
 
 
 def _command_here(id: str) -> list[str] | None:

@@ -30,6 +30,6 @@ def run(options: Options) -> int:
     name = workstations.choose(options.name).name
     bridges.end_standbys_or_refuse(journal, name)
     is_purged = offer_removal(journal, name, options.purge)
-    enrollment.unenroll(journal, name)
+    enrollment.unenroll(journal, name, is_purged)
     say(paragraph(f"Forgot {name}." if is_purged else f"Forgot {name}. Nothing on it was deleted."))
     return 0

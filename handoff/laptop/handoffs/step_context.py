@@ -12,7 +12,7 @@ from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.session import Session
-from handoff.laptop.handoffs import pending
+from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.link.client import Link
 from handoff.store import workstations
@@ -42,6 +42,8 @@ class StepContext:
         self._settled: Link | None = None
         # Whether the workstation has answered since the user began to wait.
         self.reached = False
+        # How many logins have succeeded.
+        self.logins = 0
         # Whether the first shipment is crossing, which `start --shallow` could cut short.
         self.is_sending_bulk = False
 
@@ -89,9 +91,21 @@ class StepContext:
         """Wait for a login, and send what is pending over it."""
         link.connected(lambda said: self.reporter.step(f"{link.workstation.name} says: {said}"))
         self.reached = True
+        self.logins += 1
         # The record comes first: from here on the workstation may hold something that a rollback must clear.
         self.journal.record_contact(self.id)
         pending.settle(self.journal, link)
+
+    def wake_workstation(self, dialled: float) -> None:
+        """Wake the workstation, and wait until the main link has logged in. `dialled` is when the last try began."""
+        name = self.handoff().workstation
+        self.reporter.trouble(None)
+        try:
+            wake.run_and_wait(name, lambda: self.dial_main().connected(), dialled, self.reporter.step)
+        finally:
+            self.reporter.step("")
+        self.reached = True
+        self.reporter.advanced = time.monotonic()
 
     def is_main(self, link: Link | None) -> bool:
         """Return whether this is the main link, and has not ended."""
@@ -106,7 +120,8 @@ class StepContext:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             handoff = self.handoff()
-            if handoff.step != seen.step or handoff.request != seen.request:
+            is_asked_again = handoff.request != seen.request or handoff.wake_allowed_at > seen.wake_allowed_at
+            if handoff.step != seen.step or is_asked_again:
                 return
             deadlines.current().check()
             self.journal.wait(min(left, 1))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, OVER, Phase
+from handoff.laptop.handoffs import wake
 from handoff.laptop.sessions import caller
 from handoff.link import shared_login
 from handoff.store import auto_standby, workstations
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.store.workstations import Workstation
 from handoff.system import build, dirs, files, processes
 
 
@@ -42,8 +44,15 @@ def log_in_and_ensure_worker(journal: LaptopJournal, handoff: Handoff) -> None:
     """Start a worker after a command has moved its handoff. A second factor is asked for first, in this terminal."""
     workstation = workstations.enrolled().get(handoff.workstation)
     if workstation and handoff.phase not in (*OVER, Phase.UNDOING):
-        shared_login.ensure(workstation)
+        log_in(workstation)
     ensure_worker(journal, handoff)
+
+
+def log_in(workstation: Workstation) -> None:
+    """Ask for the workstation's second factor, if it wants one. A worker has no terminal to ask in."""
+    if shared_login.can_ask(workstation):
+        wake.ahead(workstation)
+        shared_login.ensure(workstation)
 
 
 def older_lock(id: str) -> Path:

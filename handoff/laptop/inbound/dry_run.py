@@ -11,9 +11,9 @@ from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.core.records import Summary
+from handoff.laptop.handoffs import wake
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.laptop.inbound import apply, fetch
-from handoff.link.client import Link
 from handoff.shipment.folder import ShipmentFolder
 from handoff.store import workstations
 from handoff.system import dirs
@@ -37,7 +37,8 @@ def try_return(handoff: Handoff) -> Trial:
         message = f"Handoff {handoff.id} is {status.state(handoff)}, and only a running one can be tried."
         raise Failure("not_away", message, f"`handoff diff {handoff.id}` shows whatever work is there.")
     reporter = Reporter(handoff.id)
-    with tempfile.TemporaryDirectory(dir=dirs.data()) as name, Link(workstations.choose(handoff.workstation)) as link:
+    workstation = workstations.choose(handoff.workstation)
+    with wake.reach(workstation) as link, tempfile.TemporaryDirectory(dir=dirs.data()) as name:
         fetch.recover_sent(handoff, link, reporter)
         repos = fetch.own_repos(handoff)
         folder = Path(name).resolve()

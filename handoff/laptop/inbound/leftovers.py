@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,7 +10,8 @@ from pathlib import Path
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.text import one_line
-from handoff.link import bootstrap, shared_login, ssh
+from handoff.laptop.handoffs import wake
+from handoff.link import bootstrap, connection, ssh
 from handoff.store import workstations
 from handoff.system import dirs
 
@@ -23,9 +23,10 @@ def fetch(handoff: Handoff) -> Path:
         raise Failure("nothing_to_bring", f"Handoff {handoff.id} has left nothing behind.", "Run `handoff back` first.")
     workstation = workstations.choose(handoff.workstation)
     folder = _unused_folder(dirs.kept(handoff.id))
-    shared_login.ensure(workstation)
-    command = ssh.command(workstation, ssh.as_data(packing, greeting=bootstrap.READY))
+    # This also names whatever keeps a login from working, before a folder is made.
+    wake.reach(workstation).close()
     with (
+        connection.command(workstation, packing, greeting=bootstrap.READY) as command,
         tempfile.TemporaryFile() as complaints,
         subprocess.Popen(command, bufsize=0, stdout=subprocess.PIPE, stderr=complaints) as remote,
     ):
@@ -37,7 +38,7 @@ def fetch(handoff: Handoff) -> Path:
         remote.stdout.close()
         if remote.wait() or has_failed:
             complaints.seek(0)
-            said = one_line(os.fsdecode(complaints.read()[-400:]))
+            said = one_line(ssh.without_remarks(complaints.read())[-400:])
             message = f"Not all was fetched into {dirs.short(folder)}: {said}"
             raise Failure("io_error", message, f"Check that {workstation.name} can be reached and still has the files.")
     return folder

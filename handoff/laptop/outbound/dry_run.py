@@ -9,10 +9,10 @@ from handoff.adapters import registry
 from handoff.core.errors import Notice
 from handoff.core.session import Session
 from handoff.git.snapshot import Repo
+from handoff.laptop.handoffs import wake
 from handoff.laptop.outbound import warnings
 from handoff.laptop.overlay.plan import STAYS, TRAVELS, Plan
 from handoff.laptop.sessions import layout
-from handoff.link.client import Link
 from handoff.store import settings, workstations
 from handoff.system import dirs
 
@@ -38,7 +38,7 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
     chosen = settings.load()
     placed = layout.with_worktrees(layout.around(Path(session.cwd).resolve(), chosen, None, None), agent, session.id)
     plan = Plan(agent, replace(session, cwd=placed.cwd), placed.worktrees, without + chosen.at(workstation).without)
-    with Link(workstations.choose(workstation)) as link:
+    with wake.reach(workstations.choose(workstation)) as link:
         plan.ask(link)
     found = [Finding("history", f"history:{session.id}", agent.label, TRAVELS, agent.history.size(session.id))]
     for tree in placed.worktrees:

@@ -16,6 +16,8 @@ def begin_cancel(journal: LaptopJournal, id: str, force: bool) -> Handoff:
     """Record the cancel and start the worker. With `force`, the session is freed without the workstation's answer."""
     if force and journal.get(id).phase in UNINTERRUPTIBLE:
         _wait_until_done_or_stuck(journal, id)
+    if not force:
+        journal.allow_wake(id)
     try:
         handoff = journal.move(id, Event.FORCE if force else Event.CANCEL)
     except IllegalMove:

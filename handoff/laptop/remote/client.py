@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import tenacity
 
 from handoff.core.errors import LinkLost
 from handoff.core.messages import R, Request
+from handoff.laptop.handoffs import wake
 from handoff.link.client import Link
 from handoff.store import settings, workstations
 
@@ -14,18 +17,14 @@ class RemoteEndpoint:
     """Answers requests by sending them to the workstation of this name."""
 
     def __init__(self, name: str) -> None:
+        """Log in, after waking the workstation if need be. A link that is lost later does not wake it again."""
         self._workstation = workstations.choose(name)
-        self._link = Link(self._workstation)
-        self._reached = False
+        self._link = wake.reach(self._workstation)
 
     def call(self, request: Request[R]) -> R:
         """Return the reply to a request, and wait `link_seconds` for a lost link to come back."""
-        try:
+        with suppress(LinkLost):
             return self._try(request)
-        except LinkLost:
-            # A workstation that has never answered is most likely not there.
-            if not self._reached:
-                raise
         reply: R = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(LinkLost),
             wait=tenacity.wait_exponential(0.2, max=3),
@@ -35,10 +34,8 @@ class RemoteEndpoint:
         return reply
 
     def _try(self, request: Request[R]) -> R:
-        if self._reached and self._link.broken:
+        if self._link.broken:
             self._link = Link(self._workstation)
-        self._link.connected()
-        self._reached = True
         return self._link.call(request)
 
     def close(self) -> None:

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from handoff.core import messages
+from handoff.laptop.handoffs import wake
 from handoff.link import shared_login
-from handoff.link.client import Link
 from handoff.store.workstations import Workstation
 from handoff.system import login
 
@@ -20,13 +20,11 @@ def describe(
     No login of ours is open during that test: some servers end a user's processes only with the last.
     """
     if may_log_out:
-        with Link(workstation) as link:
-            link.connected(show)
+        with wake.reach(workstation, show) as link:
             link.call(messages.BeginProbe())
         shared_login.close(workstation)
         time.sleep(login.PROOF_SECONDS - 0.5)
-    with Link(workstation) as link:
-        link.connected(show)
+    with wake.reach(workstation, show) as link:
         probe = link.send(messages.AwaitProbe())
         facts = link.call(survey)
         if facts.logout_problem is None and not probe.result():

@@ -16,6 +16,7 @@ from handoff.store.laptop_journal import LaptopJournal
 
 # The last known answer is better than a long wait.
 _LOGIN_SECONDS = 2.0
+_TUNNEL_LOGIN_SECONDS = 20.0
 _REDIAL_SECONDS = 3
 # A server may ban an address for failed logins.
 _REDIAL_AFTER_REFUSAL_SECONDS = 120
@@ -44,8 +45,9 @@ class StatusPoll:
         known = {name: workstation for name, workstation in workstations.enrolled().items() if name in names}
         for name, workstation in known.items():
             if name not in self._links or (self._links[name].broken and self._may_dial(name)):
-                brief = _LOGIN_SECONDS + 2 * client.last_login_seconds(name)
-                self._links[name] = Link(workstation, client.LOGIN_SECONDS if self._patient else brief)
+                least = _TUNNEL_LOGIN_SECONDS if workstation.is_slow_to_reach else _LOGIN_SECONDS
+                brief = least + 2 * client.last_login_seconds(name)
+                self._links[name] = Link(workstation, None if self._patient else brief)
         return {name: self._links[name] for name in known}
 
     def refresh(self, handoffs: list[Handoff]) -> dict[str, Failure]:

@@ -10,7 +10,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, LastReport, Sent, Takeover
 from handoff.core.phases import Phase, Stage
-from handoff.laptop.handoffs import shipments
+from handoff.laptop.handoffs import shipments, wake
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.laptop.remote.unrecorded import Unrecorded, find_and_fence, lost_fences
@@ -30,6 +30,9 @@ def find_or_take_over(journal: LaptopJournal, id: str) -> Handoff | None:
     except Failure as failure:
         if failure.notice.code == "which_handoff":
             raise
+        if re.fullmatch("[a-z][a-z0-9]{5}", id) and _is_worth_waking(journal, id):
+            for workstation in workstations.enrolled().values():
+                wake.ahead(workstation)
         if re.fullmatch("[a-z0-9]+", id) and (handoff := _ask_workstations(journal, id)):
             return handoff
         lost = lost_fences(journal)
@@ -38,6 +41,11 @@ def find_or_take_over(journal: LaptopJournal, id: str) -> Handoff | None:
     agent, session = lost[id]
     board.lift(agent, session, id)
     return None
+
+
+def _is_worth_waking(journal: LaptopJournal, id: str) -> bool:
+    """Return whether to wake the workstations to look for this id. A mistyped one should not start them all."""
+    return len(workstations.enrolled()) == 1 or id in lost_fences(journal)
 
 
 def _ask_workstations(journal: LaptopJournal, id: str) -> Handoff | None:

@@ -15,7 +15,7 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.messages import GcItem
 from handoff.core.phases import OVER, Phase
 from handoff.core.text import some
-from handoff.laptop.handoffs import pending, shipments, workers
+from handoff.laptop.handoffs import pending, shipments, wake, workers
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -35,7 +35,7 @@ def collect(
             continue
         theirs = _attempts(over, name)
         try:
-            with Link(workstation) as link:
+            with wake.reach(workstation) as link:
                 pending.settle(journal, link)
                 found[name] = items = link.call(messages.Collect(theirs, dry_run, only.id if only else "", force))
             still_there |= {item.id for item in items if item.kept}

@@ -15,9 +15,10 @@ from dataclasses import replace
 import tenacity
 
 from handoff.core import states
-from handoff.core.errors import LinkLost, Notice, explain
+from handoff.core.errors import Failure, LinkLost, Notice, explain
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, GOING_OUT, Event, Phase
+from handoff.laptop.handoffs import wake
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.store import settings
 from handoff.system import deadlines
@@ -31,6 +32,8 @@ _log = logging.getLogger(__name__)
 _BRISK = tenacity.wait_exponential(0.2, max=3)
 _SLOW = tenacity.wait_exponential(0.2, max=20)
 _BRISK_SECONDS = 300
+# For so long after the user's command, the worker may wake the workstation once. Later it is only background work.
+_MAY_WAKE_SECONDS = 600
 
 
 class Driver:
@@ -47,6 +50,10 @@ class Driver:
         self._guard = threading.Lock()
         # Whether this worker has run a step of the way out, and so must announce the verdict.
         self.went_out = False
+        # When the user ran the command for which this worker may still wake the workstation, or zero.
+        self._wake_allowed_at = 0.0
+        # Why the last wake failed. For as long as the workstation stays out of reach, that is the cause to show.
+        self._wake_failure: LinkLost | None = None
 
     def drive(self) -> bool:
         """Run steps until the handoff is at rest. Return True if it is instead stuck until the user acts."""
@@ -135,7 +142,44 @@ class Driver:
             retry=tenacity.retry_if_result(should_retry),
             wait=lambda state: _BRISK(state) if down_for() < _BRISK_SECONDS else _SLOW(state),
             sleep=lambda seconds: self._pause(handoff, seconds),
-        )(self._try_once, handoff)
+        )(self._try_and_wake, handoff)
+
+    def _try_and_wake(self, began: Handoff) -> Exception | None:
+        """Run the step. If the workstation is not there and the user is waiting, wake it and run the step again."""
+        dialled = time.time()
+        logins = self._context.logins
+        self._take_wake()
+        error = self._try_once(began)
+        self._take_wake()
+        if self._context.logins > logins:
+            self._wake_failure = None
+            if began.phase is Phase.STANDBY:
+                # `prepare` has had its answer, and a standby must not keep a machine up.
+                self._wake_allowed_at = 0.0
+        if not wake.is_unreachable(error) or self._has_moved(began):
+            return error
+        if time.time() > self._wake_allowed_at + _MAY_WAKE_SECONDS:
+            return self._wake_failure or error
+        try:
+            if not wake.has_command(began.workstation):
+                return error
+            self._wake_allowed_at = 0.0
+            self._wake_failure = None
+            self._context.wake_workstation(dialled)
+        except LinkLost as failure:
+            _log.error(failure.notice.message)
+            self._wake_failure = failure
+            return failure
+        except (Failure, OSError) as failure:
+            _log.error("waking has failed: %s", failure)
+            # After the grant, a fault on this side must not decide what only the workstation's answer can.
+            return error if began.phase in states.NO_GIVING_UP else failure
+        return self._try_once(began)
+
+    def _take_wake(self) -> None:
+        """Take over the user's permission to wake the workstation, so that it ends with this worker."""
+        if self._context.handoff().wake_allowed_at:
+            self._wake_allowed_at = self._context.journal.take_wake(self._context.id)
 
     def _pause(self, began: Handoff, seconds: float) -> None:
         """Sleep between two tries, unless a command has moved the handoff."""
@@ -171,6 +215,8 @@ class Driver:
         # A standby keeps trying, unless `prepare` is still waiting for its first contact.
         if handoff.phase is Phase.STANDBY and (handoff.standby.automatic or self._context.handoff().contacted):
             return True
+        if trouble.code == "wake_failed":
+            return False
         was_there = self._context.reached or trouble.code == "link_lost"
         if was_there or handoff.phase in (Phase.FENCING, Phase.SENDING):
             return waited < settings.load().at(handoff.workstation).link_seconds

@@ -8,16 +8,16 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.phases import Stage
 from handoff.core.records import HandoffSpec
-from handoff.mux import registry as multiplexers
 from handoff.store import fences
-from handoff.system import dirs, files, login
+from handoff.system import dirs, files, login, machine, versions
 from handoff.workstation.host import logout_probe
 from handoff.workstation.requests import closing, panes
+from handoff.workstation.requests.machine import usable_multiplexer
 from handoff.workstation.session.hosted import HostedHandoff
 
 
 def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
-    """Record the handoff, check the agent and the multiplexer, and close the session's earlier handoffs."""
+    """Record the handoff, check the agent, git and the multiplexer, and close the session's earlier handoffs."""
     with hosted.lock("welcome"):
         record = hosted.journal.admit(spec)
         if record.multiplexer:
@@ -25,7 +25,8 @@ def admit(hosted: HostedHandoff, spec: HandoffSpec) -> None:
         agent = registry.agent(spec.agent)
         agent.program.require("the workstation")
         releases.require_sound(agent.program, "the workstation", spec.profile.version)
-        multiplexer = multiplexers.choose(spec.multiplexer)
+        versions.require_git(machine.git_version(), "the workstation")
+        multiplexer = usable_multiplexer(spec.multiplexer)
         if problem := login.logout_problem():
             raise Failure.of(problem)
         if spec.shared_login and not logout_probe.is_proved():

@@ -13,8 +13,10 @@ from handoff.adapters.support import sharing
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.mux import registry as multiplexers
+from handoff.mux.base import Multiplexer
+from handoff.mux.tmux import Tmux
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import build, dirs, files, login, machine, service
+from handoff.system import build, dirs, files, login, machine, service, versions
 
 
 def install_build() -> None:
@@ -36,6 +38,14 @@ def install_build() -> None:
             link.symlink_to(command)
 
 
+def usable_multiplexer(setting: str) -> Multiplexer:
+    """Return the multiplexer that the setting chooses. Raise if there is none, or if it is too old."""
+    multiplexer = multiplexers.choose(setting)
+    if isinstance(multiplexer, Tmux):
+        versions.require_tmux(multiplexer.program() or multiplexer.name, "the workstation")
+    return multiplexer
+
+
 def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     """Return how this machine stands. For `enroll`, first install the bridges and the boot service."""
     forget_answers()
@@ -54,7 +64,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
                 sharing.claim(agent.bridge.file)
                 agent.transfer.warm_up()
     try:
-        multiplexer = multiplexers.choose(request.multiplexer).name
+        multiplexer = usable_multiplexer(request.multiplexer).name
         problem = None
     except Failure as failure:
         multiplexer = ""
