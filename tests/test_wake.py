@@ -9,8 +9,13 @@ import psutil
 import pytest
 
 from handoff.core.errors import Failure, LinkLost
+from handoff.core.laptop_record import Handoff, StandbyInfo
+from handoff.core.phases import Phase
 from handoff.laptop.handoffs import wake
+from handoff.laptop.worker.driver import Driver
+from handoff.store.laptop_journal import LaptopJournal
 from integration.lab.support import until, write
+from tests.records import bare_spec, context_of, editing
 
 
 class Machine:
@@ -124,3 +129,31 @@ def test_the_wait_ends_if_the_machine_never_answers(machine):
     machine.set_wake("echo sent", seconds=0.2)
     with pytest.raises(LinkLost, match=r"has not answered 1s after.*refused.*said: sent"):
         machine.reach()
+
+
+@pytest.mark.parametrize(
+    ("asked", "wakes"),
+    [("just now", 1), ("by the watcher", 0), ("of a worker that has died", 0), ("before the laptop slept", 0)],
+)
+def test_a_worker_wakes_the_machine_once_and_only_for_a_command_that_the_user_has_just_run(machine, asked, wakes):
+    machine.set_wake("true")
+    journal = LaptopJournal(None)
+    standby = StandbyInfo(prepared=True, automatic=asked == "by the watcher")
+    (handoff,) = journal.begin(Handoff(bare_spec(), "ws", "/", phase=Phase.STANDBY, contacted=True, standby=standby))
+    if asked == "of a worker that has died":
+        journal.take_wake(handoff.id)
+    if asked == "before the laptop slept":
+        with editing(journal, handoff.id) as record:
+            record.wake_allowed_at -= 3600
+    woken, tries = [], []
+    context = context_of(journal, handoff.id)
+    context.wake_workstation = woken.append
+    context.sleep = lambda *_: None
+
+    def step(_):
+        tries.append(None)
+        if len(tries) < 5:
+            machine.dial()
+
+    Driver(context, {Phase.STANDBY: step}).drive()
+    assert (len(tries), len(woken)) == (5, wakes)

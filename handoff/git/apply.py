@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from handoff.git import config, lfs, objects, table_refs
+from handoff.git import config, lfs, lossy_disk, objects, table_refs
 from handoff.git.checkout import FOLDER, Checkout, Listing, changes, clean_files, hash_of, mode_of, usual_modes
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import STATE, Repo
@@ -39,6 +39,9 @@ def configure(repo: Repo, target: Checkout) -> None:
     """Write the repo's config, excludes and shallow commits as `target` has them, and Git LFS's hook if needed."""
     uses_lfs = bool(target.lfs) and bool(shutil.which("git-lfs"))
     settings = config.render(target.config, target.object_format, uses_lfs, folds_names(repo.root))
+    if lossy_disk.forgets_modes(repo.git_dir):
+        # Or the agent's commits would make a program of every file.
+        settings += config.as_text([["core.filemode", "false"]])
     (repo.git_dir / "config").write_text(settings, errors="surrogateescape")
     (repo.git_dir / "info/exclude").write_text(target.excludes, errors="surrogateescape")
     if target.shallow:
@@ -262,6 +265,7 @@ def make_match(repo: Repo, current: Checkout, target: Checkout, contents: Conten
 
     Files go first and HEAD last, so that a half-done run looks like plain uncommitted work.
     """
+    lossy_disk.write_note(repo.git_dir, target)
     write_lfs(repo, target.lfs, contents)
     write_files(repo, current.files, target.files, contents, Writer(repo.root))
     write_index(repo, current.index, target.index)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.git import config, lfs, limits, table_refs
+from handoff.git import config, lfs, limits, lossy_disk, table_refs
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, entry_id, hash_of
 from handoff.git.hashing import Changed, Hasher, blob_hash
 from handoff.git.run import fields, git, present
@@ -76,19 +76,21 @@ class Repo:
         leaves out a file that changes as it is read, where otherwise `Changed` is raised.
         """
         checkout = Checkout(self.object_format)
+        note = lossy_disk.Note.read(self.git_dir)
         with ThreadPoolExecutor(2) as pool:
             others = pool.submit(self._untracked)
-            refs = pool.submit(self._read_refs, checkout)
+            refs = pool.submit(self._read_refs, checkout, note)
             checkout.index = self._index()
-            names = list(dict.fromkeys([*checkout.index, *also, *others.result()]))
+            names = list(dict.fromkeys(note.spelled([*checkout.index, *also, *others.result()], checkout.index)))
             refs.result()
         self._mark_intent_to_add(checkout)
         self._read_files(checkout, one_spelling(names, self.root) if folds_names(self.root) else names, lenient)
+        checkout.files = note.with_modes(checkout.files, checkout.index)
         self._read_state(checkout)
         checkout.lfs = lfs.needed(self.root, self.common, checkout, self._state)
         return checkout
 
-    def _read_refs(self, checkout: Checkout) -> None:
+    def _read_refs(self, checkout: Checkout, note: lossy_disk.Note) -> None:
         """Fill in the checkout's HEAD, refs, stashes and settings."""
         listed = git(self.root, "for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)", *_REFS)
         for row in listed.split("\n")[:-1]:
@@ -98,6 +100,8 @@ class Repo:
                 checkout.branch = name
         # A branch with no commit is not listed.
         checkout.branch = checkout.branch or git(self.root, "symbolic-ref", "-q", "HEAD", allow=[1])[:-1] or None
+        names = note.spelled(list(checkout.refs), [checkout.branch] if checkout.branch else [])
+        checkout.refs = dict(zip(names, checkout.refs.values(), strict=True))
         checkout.head = checkout.refs.get(checkout.branch or "")
         if checkout.head is None or checkout.head.startswith("ref: "):
             checkout.head = git(self.root, "rev-parse", "-q", "--verify", "HEAD", allow=[1]).strip() or None
@@ -219,6 +223,8 @@ class Repo:
     def _read_state(self, checkout: Checkout) -> None:
         """Fill in the state files of a merge, rebase or bisect under way, and the commits that they name."""
         names = [*os.listdir(self.git_dir), "info/sparse-checkout", "info/attributes"]
+        if lossy_disk.lowers_names(self.git_dir):
+            names += [name.upper() for name in names]
         for folder in {"rebase-merge", "rebase-apply", "sequencer"}.intersection(names):
             names += [str(path.relative_to(self.git_dir)) for path in (self.git_dir / folder).rglob("*")]
         mentioned: set[str] = set()

@@ -9,7 +9,7 @@ from handoff.core.errors import Failure, Notice
 
 # `rev-list --disk-usage` came with git 2.31, and GIT_CONFIG_GLOBAL with 2.32.
 OLDEST_GIT = "2.32"
-# `copy-mode -q` came with tmux 3.2, and libtmux supports nothing older.
+# Pane options came with tmux 3.0, but libtmux supports nothing older than 3.2.
 OLDEST_TMUX = "3.2"
 
 
@@ -20,7 +20,7 @@ def _is_older(version: str, oldest: str) -> bool:
 
 
 def _upgrade(program: str, where: str) -> str:
-    return f"Put a newer {program} first on the PATH of {where}. `pixi global install {program}` needs no root."
+    return f"Put a newer {program} first on the PATH of {where}. conda-forge has one that needs no root."
 
 
 def git_problem(version: str, where: str) -> Notice | None:
