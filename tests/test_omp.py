@@ -1,6 +1,7 @@
 """OMP's adapter, with files as the real program writes them."""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,8 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from handoff.adapters import registry
+from handoff.adapters.base.history import EMPTY_REPLY
 from handoff.adapters.support.json_lines import append_rows, rows
 from handoff.core.errors import Failure
+from handoff.store import board
+from handoff.system.birth import birth
 from integration.lab.support import write
 from tests.repos import make_repo
 from tests.test_overlay import arrived, plan, verdicts
@@ -79,3 +83,12 @@ def test_it_is_known_by_its_process_however_it_was_started(home, file, first):
     assert command[0] == str(home / "bin" / first)
     assert program.runs_sessions(SimpleNamespace(argv=[*command, "--resume", "x"]))
     assert not program.runs_sessions(SimpleNamespace(argv=[*command, "stats"]))
+
+
+def test_empty_replies_that_omp_has_deleted_still_end_the_wait_for_an_answer(home):
+    omp = registry.agent("omp")
+    id = omp.transfer.create(home, "")
+    record = {"session": id, "pid": os.getpid(), "birth": birth(os.getpid()), "gave_up": True}
+    for activity, error in (("active", ""), ("idle", EMPTY_REPLY)):
+        board.write(board.SESSIONS, "omp", f"{id}@{os.getpid()}", record | {"activity": activity})
+        assert omp.history.answer(id, 0).error == error

@@ -123,7 +123,7 @@ export default function (omp) {
   // A prompt on the command line, and the turn that a finished job starts, pass no `input` either.
   for (const event of ["agent_start", "turn_end"]) {
     on(event, (_, ctx) => {
-      bridge.update(id, { busy: true })
+      bridge.update(id, { busy: true, gave_up: undefined })
       const reason = refusal()
       if (!reason) return
       ctx.abort()
@@ -132,7 +132,7 @@ export default function (omp) {
   }
   on("message_update", () => bridge.heard(id))
   on("auto_retry_start", ({ errorMessage, delayMs }) => bridge.update(id, { busy: true, retry: errorMessage, retry_at: (Date.now() + delayMs) / 1000 }))
-  on("auto_retry_end", () => bridge.update(id, { retry: undefined }))
+  on("auto_retry_end", ({ success }) => bridge.update(id, { retry: undefined, gave_up: !success }))
   on("agent_end", ({ willContinue }, ctx) => {
     const settle = () => bridge.update(id, { busy: false })
     if (!willContinue) return settle()

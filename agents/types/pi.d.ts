@@ -36,6 +36,8 @@ declare namespace Pi {
     input: { text: string }
     before_agent_start: { systemPrompt: Prompt }
     agent_end: { willContinue?: boolean }
+    agent_settled: { aborted: boolean }
+    auto_retry_end: { success: boolean }
     auto_retry_start: { errorMessage: string; delayMs: number }
     tool_call: Call & { input: ToolInput }
     tool_execution_start: Call & { args: ToolInput }

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.history import Answer
+from handoff.adapters.base.history import EMPTY_REPLY, Answer
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support.json_lines import Row
 from handoff.adapters.support.pi.history import PiFamilyHistory
@@ -58,12 +58,16 @@ class OmpHistory(PiFamilyHistory):
     def answer(self, id: str, mark: int) -> Answer:
         """Return the answer, without an error that OMP may yet try again after.
 
-        An error is written before OMP has decided whether to try again.
+        An error is written before OMP has decided whether to try again. An empty reply is taken out of the history at
+        once, so only the bridge knows that OMP has given up on those.
         """
         answer = super().answer(id, mark)
         state = presence.state(self.program.name, [id])
         if state.activity is Activity.RETRYING:
             resets = presence.latest(self.program.name, id, "retry_at") if usage_limits.is_limit(state.detail) else 0
             return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)
+        has_given_up = any(record.get("gave_up") for record in presence.open_records(self.program.name, [id]))
+        if has_given_up and not (state.busy or answer.finished or answer.error):
+            return replace(answer, error=EMPTY_REPLY)
         undecided = state.activity is Activity.ACTIVE and time.time() < answer.at + 60
         return replace(answer, error="") if undecided else answer
