@@ -11,7 +11,7 @@ import pytest
 from handoff.adapters import registry
 from handoff.adapters.base.agent import STARTING, Answer
 from handoff.cli.render import conversation, patch
-from handoff.core import lookup, messages, usage_limits
+from handoff.core import lookup, messages, model_errors
 from handoff.core.conversation import Delivery, LogEntry, LogKind, Question
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
@@ -74,11 +74,11 @@ def append(home, *messages):
     ],
 )
 def test_a_limit_and_its_reset_are_read(error, after):
-    assert usage_limits.is_limit(error) and usage_limits.reset_time(error, AT) == (AT + after if after else 0)
+    assert model_errors.is_limit(error) and model_errors.reset_time(error, AT) == (AT + after if after else 0)
 
 
 def test_other_errors_are_no_limit():
-    assert not any(map(usage_limits.is_limit, ("Context limit reached", "401 invalid key", "failed at line 4290", "")))
+    assert not any(map(model_errors.is_limit, ("Context limit reached", "401 invalid key", "failed at line 4290", "")))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -76,13 +76,15 @@ export default function (pi) {
   for (const event of ["agent_start", "turn_end"]) {
     pi.on(event, (_, ctx) =>
       quietly(() => {
-        bridge.update(id(), { busy: true })
+        bridge.update(id(), { busy: true, settled: undefined })
         if (bridge.fence(id())) ctx.abort()
       }),
     )
   }
   pi.on("message_update", () => quietly(() => bridge.heard(id())))
   pi.on("agent_end", () => quietly(() => bridge.update(id(), { busy: false })))
+  // A run ends before each further try too. This says that none follows.
+  pi.on("agent_settled", ({ aborted }) => quietly(() => bridge.update(id(), { settled: aborted ? "aborted" : "ended" })))
 
   pi.on("tool_call", async ({ toolCallId, toolName, input }) => {
     const reason = await quietly(() => bridge.beforeTool(id(), toolCallId, toolName, input))

@@ -113,7 +113,7 @@ class Report:
     question: Question | None = None
     # When a usage limit ends, if that is known.
     resets: float = 0.0
-    # How often the session was made to go on after a usage limit.
+    # How often the session was made to go on after a usage limit, an error that passes or a crash.
     continued: int = 0
     # How many prompts wait in the outbox.
     queued: int = 0

@@ -166,6 +166,18 @@ class UsageLimit:
         return cls(stored[0], stored[1], int(stored[2])) if stored else None
 
 
+@dataclass(frozen=True)
+class Outage:
+    """Errors that pass, in a row, after each of which the session was made to go on."""
+
+    # When the first came, and the last.
+    first: float
+    last: float
+    tries: int
+    # Where the history ended at the last.
+    mark: int
+
+
 @dataclass
 class Night:
     """What has happened while the session ran here."""
@@ -176,12 +188,19 @@ class Night:
     boot: str = ""
     # Whether a turn was under way when the launcher last checked.
     working: bool = False
+    # Whether the session was then waiting for a usage limit's reset, after which it goes on.
+    awaits_reset: bool = False
     outbox: list[Prompt] = field(default_factory=list)
     # The token of each request that has answered a question.
     answers: list[str] = field(default_factory=list)
     last_limit: UsageLimit | None = field(default=None, metadata=stored_as("limit"))
     # The time of each usage limit after which the session was made to go on.
     continued: list[float] = field(default_factory=list)
+    outage: Outage | None = None
+    # How often the session was made to go on after an error that passes.
+    retries: int = 0
+    # How often its agent was reopened after a crash.
+    crashes: int = 0
     # What handoff adds to the session's log.
     notes: list[LogEntry] = field(default_factory=list)
 

@@ -20,7 +20,16 @@ from handoff.core.phases import OWNS, Act, Stage
 from handoff.core.readback import Readback
 from handoff.core.records import HandoffSpec
 from handoff.core.session import Profile
-from handoff.core.workstation_record import Claim, Moment, PaneState, SetupRun, Stopped, UsageLimit, WorkstationRecord
+from handoff.core.workstation_record import (
+    Claim,
+    Moment,
+    Outage,
+    PaneState,
+    SetupRun,
+    Stopped,
+    UsageLimit,
+    WorkstationRecord,
+)
 from handoff.store import record_copies
 from handoff.store.database import Table, key
 from handoff.system import dirs
@@ -360,10 +369,11 @@ class WorkstationJournal:
         with self._edit(id) as record:
             record.night.answers.append(token)
 
-    def record_working(self, id: str, working: bool) -> None:
-        """Record whether a turn is under way, for the boot service."""
+    def record_working(self, id: str, working: bool, awaits_reset: bool) -> None:
+        """Record whether a turn is under way, or will be once a usage limit has passed."""
         with self._edit(id) as record:
             record.night.working = working
+            record.night.awaits_reset = awaits_reset
 
     def record_limit(self, id: str, limit: UsageLimit) -> None:
         """Record a usage limit, which some agents forget when they restart."""
@@ -375,6 +385,19 @@ class WorkstationJournal:
         with self._edit(id) as record:
             record.night.continued.append(limit_time)
         return len(record.night.continued)
+
+    def record_retry(self, id: str, outage: Outage) -> None:
+        """Record that the session is made to go on after an error that passes."""
+        with self._edit(id) as record:
+            record.night.outage = outage
+            record.night.retries += 1
+
+    def record_crash(self, id: str) -> int:
+        """Record that the agent has crashed, and is reopened. Return how often it has been."""
+        with self._edit(id) as record:
+            record.night.crashes += 1
+            record.pane.processes = {}
+        return record.night.crashes
 
     def add_note(self, id: str, text: str) -> None:
         """Add a line of handoff's own to what `handoff log` shows."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from handoff.adapters.base.program import Program
 from handoff.core.conversation import LogEntry
+from handoff.core.model_errors import Cause
 
 # The error for a turn that ended without an answer.
 EMPTY_REPLY = "its reply was empty"
@@ -37,6 +38,8 @@ class Answer:
     resets: float = 0.0
     # Whether the agent then goes on by itself.
     goes_on: bool = False
+    # The error's cause, where the agent names one.
+    cause: Cause | None = None
 
 
 class LogRecord(NamedTuple):

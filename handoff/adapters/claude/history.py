@@ -9,12 +9,22 @@ from pathlib import Path
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.json_lines import Row, rows_backwards, text_of
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
+from handoff.core.model_errors import Cause
 from handoff.system import files
 
 _NOT_TYPED = re.compile(
     r"<(command-(name|message)|local-command-\w+|bash-std\w+|task-notification|system-reminder|\w+-message|ide_\w+)\b"
     r"|\[Request interrupted"
 )
+# By the kind that an error's row has. It is "unknown" for many.
+_CAUSES = {
+    "rate_limit": Cause.LIMIT,
+    "overloaded": Cause.PASSING,
+    "server_error": Cause.PASSING,
+    "authentication_failed": Cause.SIGNED_OUT,
+    "billing_error": Cause.OTHER,
+    "invalid_request": Cause.OTHER,
+}
 
 
 def project_key(cwd: Path) -> str:
@@ -92,7 +102,8 @@ class ClaudeHistory(TranscriptHistory):
         content = row["message"].get("content")
         goes_on = row["message"].get("stop_reason") == "tool_use"
         if row["message"].get("model") == "<synthetic>":
-            error = Entry(EntryKind.ERROR, text_of(content), resets=(row.get("quotaLimits") or {}).get("resetsAt", 0))
+            resets = (row.get("quotaLimits") or {}).get("resetsAt", 0)
+            error = Entry(EntryKind.ERROR, text_of(content), resets=resets, cause=_CAUSES.get(str(row.get("error"))))
             return [error] if row.get("isApiErrorMessage") and not goes_on else []
         # Text whose stream was cut is given the stop reason of a good answer, so only the turn's end counts.
         entries = entries_of(content)

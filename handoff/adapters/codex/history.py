@@ -18,6 +18,7 @@ from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.json_lines import Row, rows, rows_backwards, text_of, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
+from handoff.core.model_errors import Cause
 from handoff.system import files
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -27,6 +28,22 @@ _NOT_TYPED = re.compile(
     r"<(\w+_(context|instructions|notification)|turn_aborted|hook_prompt|user_action|skill|permissions|handoff)\b"
     r"|# AGENTS\.md instructions"
 )
+# By the kind that Codex gives an error. It is "other" for many.
+_CAUSES = {
+    "usage_limit_exceeded": Cause.LIMIT,
+    "rate_limit_exceeded": Cause.LIMIT,
+    "server_overloaded": Cause.PASSING,
+    "internal_server_error": Cause.PASSING,
+    "response_stream_disconnected": Cause.PASSING,
+    "unauthorized": Cause.SIGNED_OUT,
+    "context_window_exceeded": Cause.OTHER,
+    "bad_request": Cause.OTHER,
+}
+
+
+def _cause(kind: str | dict[str, Any] | None) -> Cause | None:
+    """Return the cause for a kind of error. A kind that has details is the one key of a table."""
+    return _CAUSES.get(next(iter(kind), "") if isinstance(kind, dict) else kind or "")
 
 
 def thread_of(name: str) -> str:
@@ -225,7 +242,9 @@ class CodexHistory(TranscriptHistory):
         kind = row.get("payload", {}).get("type", "")
         if row.get("type") == "event_msg" and kind == "task_complete":
             error = payload.get("error")
-            return [Entry(EntryKind.ERROR, error.get("message", "error")) if error else Entry(EntryKind.TURN_END)]
+            if not error:
+                return [Entry(EntryKind.TURN_END)]
+            return [Entry(EntryKind.ERROR, error.get("message", "error"), cause=_cause(error.get("codex_error_info")))]
         if row.get("type") == "compacted":
             # The text before it was the summary, and no answer.
             return [Entry(EntryKind.ERROR)]

@@ -10,7 +10,8 @@ from handoff.adapters.base.history import Answer
 from handoff.adapters.copilot.program import CopilotProgram
 from handoff.adapters.support.json_lines import Row, rows_backwards, tool_line
 from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, time_of
-from handoff.core import usage_limits
+from handoff.core import model_errors
+from handoff.core.model_errors import Cause
 from handoff.system import files
 
 EVENTS = "events.jsonl"
@@ -18,6 +19,14 @@ WORKSPACE = "workspace.yaml"
 # Locks, and the copies for undoing edits, which name this machine's files.
 _STAYS = re.compile(r"inuse\..*|\.[^/]*\.lock|rewind-[\w-]*snapshots/.*|[^/]*-shm")
 _TRIES = 3
+# By an error's type. It is "query" for whatever else the model's server has said.
+_CAUSES = {
+    "quota": Cause.LIMIT,
+    "rate_limit": Cause.LIMIT,
+    "authentication": Cause.SIGNED_OUT,
+    "policy": Cause.OTHER,
+    "context_limit": Cause.OTHER,
+}
 
 
 class CopilotHistory(TranscriptHistory):
@@ -46,7 +55,8 @@ class CopilotHistory(TranscriptHistory):
         kind = None if "agentId" in row else row.get("type")
         data = row.get("data", {})
         if kind == "session.error":
-            return [Entry(EntryKind.ERROR, f"{data.get('statusCode') or ''} {data.get('message')}".strip())]
+            text = f"{data.get('statusCode') or ''} {data.get('message')}".strip()
+            return [Entry(EntryKind.ERROR, text, cause=_CAUSES.get(data.get("errorType")))]
         if kind != "assistant.message":
             return []
         # It is written only once the response is whole. An empty one is followed by an error.
@@ -84,5 +94,5 @@ class CopilotHistory(TranscriptHistory):
         if not tries:
             return answer
         error, at = tries[0]
-        resets = usage_limits.reset_time(error, at) if usage_limits.is_limit(error) else 0
+        resets = model_errors.reset_time(error, at) if model_errors.is_limit(error) else 0
         return replace(answer, retrying=error, at=at, resets=resets) if resets or len(tries) >= _TRIES else answer

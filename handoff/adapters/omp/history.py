@@ -12,7 +12,7 @@ from handoff.adapters.base.history import EMPTY_REPLY, Answer
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support.json_lines import Row
 from handoff.adapters.support.pi.history import PiFamilyHistory
-from handoff.core import usage_limits
+from handoff.core import model_errors
 from handoff.core.session import Activity
 from handoff.system import files
 
@@ -64,7 +64,7 @@ class OmpHistory(PiFamilyHistory):
         answer = super().answer(id, mark)
         state = presence.state(self.program.name, [id])
         if state.activity is Activity.RETRYING:
-            resets = presence.latest(self.program.name, id, "retry_at") if usage_limits.is_limit(state.detail) else 0
+            resets = presence.latest(self.program.name, id, "retry_at") if model_errors.is_limit(state.detail) else 0
             return replace(answer, error="", retrying=state.detail, at=state.since, resets=resets or 0)
         has_given_up = any(record.get("gave_up") for record in presence.open_records(self.program.name, [id]))
         if has_given_up and not (state.busy or answer.finished or answer.error):

@@ -31,6 +31,7 @@ from handoff.adapters.support.json_lines import (
 )
 from handoff.core.conversation import LogEntry, LogKind
 from handoff.core.errors import Failure
+from handoff.core.model_errors import Cause
 from handoff.core.session import Session
 from handoff.store import board
 from handoff.system import dirs, files
@@ -63,6 +64,8 @@ class Entry(NamedTuple):
     time: float = 0.0
     # When a usage limit will have passed.
     resets: float = 0.0
+    # An error's cause, where the agent names one.
+    cause: Cause | None = None
 
 
 _SHOWN = {
@@ -102,14 +105,14 @@ def _answer(entries: list[Entry]) -> Answer:
     """Return the answer that these entries, oldest first, add up to."""
     waiting: set[EntryKind] = set()
     found = Answer()
-    for kind, text, time, resets in entries:
+    for kind, text, time, resets, cause in entries:
         if kind in (EntryKind.TEXT, EntryKind.CALL):
             found = Answer(True, text if kind is EntryKind.TEXT else found.said, finished=found.finished)
             waiting.add(kind)
         elif kind is EntryKind.PROMPT:
             found = replace(found, error="")
         elif kind is EntryKind.ERROR:
-            found = replace(found, error=text, at=time, resets=resets, goes_on=False)
+            found = replace(found, error=text, at=time, resets=resets, goes_on=False, cause=cause)
             waiting = set()
         elif kind is EntryKind.LIMIT_NOTE:
             found = replace(found, goes_on=True)

@@ -33,7 +33,7 @@ _DOING = {
 # The warnings that still matter once a handoff has failed or been cancelled.
 _AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed")
 # Those that the table of `status` shows.
-_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken")
+_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken", "will_sleep")
 
 
 class _Doing(NamedTuple):
@@ -174,7 +174,10 @@ def _extras(view: View) -> list[tuple[str, str]]:
         ("ports", ", ".join(map(str, report.ports))),
         ("queued", queued if report.queued else ""),
         ("history", _older(view)),
-        ("went on", f"{counted(report.continued, 'time')} after a usage limit" if report.continued else ""),
+        (
+            "went on",
+            f"{counted(report.continued, 'time')} after a limit, an error or a crash" if report.continued else "",
+        ),
     ]
 
 

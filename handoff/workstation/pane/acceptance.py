@@ -42,7 +42,7 @@ class Acceptance:
             answer = self._agent.history.answer(self._session, self._mark)
             require_running()
             if answer.error:
-                raise diagnosis.model_failure(answer.error)
+                raise diagnosis.model_failure(answer.error, answer.cause)
             if answer.finished:
                 self._hosted.journal.show_step(self._hosted.id, "")
                 return
@@ -65,7 +65,7 @@ class Acceptance:
             trouble = re.search(self._runner.trouble, diagnosis.after_prompt(screen, record.arrival.prompt))
             retrying = trouble[0] if trouble else ""
         # A busy server may well answer the next try. A wrong key, a limit or a dead address will not.
-        if retrying and not diagnosis.is_passing(retrying):
+        if retrying and not diagnosis.is_busy_server(retrying):
             raise diagnosis.model_failure(retrying)
         is_compacting = self._runner.is_compacting("\n".join(screen.rstrip().splitlines()[-15:]))
         if self._has_advanced() or retrying or is_compacting:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-from handoff.core import usage_limits
 from handoff.core.errors import Failure
+from handoff.core.model_errors import Cause, cause_of
 from handoff.core.text import one_line
+
+_UNREACHABLE = r"connect|network|transport|fetch failed|sending request|ENOTFOUND|EAI_AGAIN|getaddrinfo"
 
 
 def after_prompt(screen: str, prompt: str) -> str:
@@ -25,28 +27,29 @@ def dialog(screen: str, phrases: tuple[str, ...]) -> str:
     return one_line(" ".join(screen.rpartition("ready…")[2].replace("─", " ").split()), 200) if asks else ""
 
 
-def is_passing(text: str) -> bool:
+def is_busy_server(text: str) -> bool:
     """Return whether an error is that of a busy server, which may answer the next try."""
-    return bool(re.search(r"\b5\d\d\b|overloaded|unavailable|server error", text, re.I))
+    has_status = re.search(r"\b5\d\d\b", text)
+    return bool(has_status) or (cause_of(text) is Cause.PASSING and not re.search(_UNREACHABLE, text, re.I))
 
 
-def model_failure(text: str) -> Failure:
-    """Return the failure for a model's error, with the code and hint of its kind."""
-    kinds = (
-        (
-            "invalid_encrypted_content|another account",
-            "model_auth",
-            "Sign in there to the account that the session began under.",
-        ),
-        (
-            r"\b40[13]\b|invalid.{0,10}key|authentica|unauthori|API key",
-            "model_auth",
-            "Sign in again on the workstation.",
-        ),
-        (usage_limits.LIMIT, "model_rate_limited", "Wait, or use another account on the workstation."),
-        (r"not found|no.route", "model_unknown", "Configure that model on the workstation."),
-        (r"connect|network|transport", "model_unreachable", "Check that the workstation can reach the model."),
-        ("", "model_error", "Check that the agent works on the workstation."),
-    )
-    code, hint = next((code, hint) for pattern, code, hint in kinds if re.search(pattern, text, re.I))
+def model_failure(text: str, own: Cause | None = None) -> Failure:
+    """Return the failure for a model's error, with the code and hint of its kind. The agent may name its `own`."""
+
+    def says(pattern: str) -> bool:
+        return bool(re.search(pattern, text, re.I))
+
+    cause = cause_of(text, own)
+    if says("invalid_encrypted_content|another account"):
+        code, hint = "model_auth", "Sign in there to the account that the session began under."
+    elif cause is Cause.SIGNED_OUT or says(r"\b403\b"):
+        code, hint = "model_auth", "Sign in again on the workstation."
+    elif cause is Cause.LIMIT:
+        code, hint = "model_rate_limited", "Wait, or use another account on the workstation."
+    elif says("not found|no.route"):
+        code, hint = "model_unknown", "Configure that model on the workstation."
+    elif says(_UNREACHABLE):
+        code, hint = "model_unreachable", "Check that the workstation can reach the model."
+    else:
+        code, hint = "model_error", "Check that the agent works on the workstation."
     return Failure(code, f"The model did not answer on the workstation: {one_line(text, 300)}", hint)

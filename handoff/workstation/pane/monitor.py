@@ -1,4 +1,4 @@
-"""Telling the user, and the multiplexer, how an accepted session is doing, and having it go on after a usage limit."""
+"""Telling the user, and the multiplexer, how an accepted session is doing, and having it go on after an error."""
 
 from __future__ import annotations
 
@@ -76,8 +76,8 @@ class Monitor:
         hosted = self._hosted
         night = hosted.record().night
         is_working = now.state.activity in _WORKING
-        if state.live and is_working != night.working:
-            hosted.journal.record_working(hosted.id, is_working)
+        if state.live and (is_working, now.awaits_reset) != (night.working, night.awaits_reset):
+            hosted.journal.record_working(hosted.id, is_working, now.awaits_reset)
         if now.limit and now.limit != night.last_limit:
             hosted.journal.record_limit(hosted.id, now.limit)
 
@@ -122,15 +122,23 @@ class Monitor:
                 return "stalled", f"Nothing has come from the model for {duration(quiet)}."
         if now.state.activity is Activity.IDLE:
             return "finished", now.answer.error or now.answer.said
+        if now.problem:
+            return "failed", f"{now.problem.message} {now.problem.hint}"
         return _EVENTS.get(now.state.activity, ""), now.state.detail
 
     def _continue(self, state: SessionState) -> None:
-        """Have the session go on after a usage limit, unless the user has gone on meanwhile."""
+        """Have the session go on after a usage limit or an error that passes, unless the user has meanwhile."""
         hosted = self._hosted
         self._cached = None
         now = self._condition(state)
-        if now.continues and self._outbox.is_free(state):
+        if not now.continues or not self._outbox.is_free(state):
+            return
+        if now.outage:
+            hosted.journal.record_retry(hosted.id, now.outage)
+            hosted.note(f"Going on after an error that may have passed (try {now.outage.tries}).")
+        else:
             count = hosted.journal.record_continued(hosted.id, now.answer.at)
             hosted.note(f"Going on after the usage limit ({count} of at most {MOST_CONTINUATIONS}).")
-            outbox.add(hosted, DEFAULT_PROMPT)
-            self._outbox.deliver(state)
+        outbox.add(hosted, DEFAULT_PROMPT)
+        self._outbox.deliver(state)
+        self._cached = None

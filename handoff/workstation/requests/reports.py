@@ -78,11 +78,12 @@ def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord
     waiting = record.night.waiting_prompts
     found.state = now.state
     found.question = now.question
+    found.warnings += [now.problem] if now.problem else []
     found.resets = now.limit.resets if now.limit else 0.0
     found.lasted = time.time() - now.state.since if now.state.since else 0
     found.quiet_for = activity.quiet_for(hosted, now.state)
     found.said = one_line(now.answer.error or now.answer.said, 300)
-    found.continued = len(record.night.continued)
+    found.continued = len(record.night.continued) + record.night.retries + record.night.crashes
     found.queued = len(waiting)
     found.queued_behind = waiting[0].behind if waiting else ""
     found.restarted = not found.alive and record.night.boot not in ("", machine.boot())
