@@ -3,7 +3,7 @@
 import json
 import random
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +16,7 @@ from handoff.core.conversation import Delivery, LogEntry, LogKind, Question
 from handoff.core.errors import Failure
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Handoff
+from handoff.core.model_errors import Cause
 from handoff.core.phases import Phase, Stage
 from handoff.core.records import HandoffSpec, Worktree
 from handoff.core.session import Activity, Profile, SessionState
@@ -71,14 +72,43 @@ def append(home, *messages):
         ("usage limit, resets in 2 hours and 5 minutes", 126 * 60),
         (f'429 {{"type": "usage_limit_reached", "resets_at": {AT + 7:.0f}}}', 7),
         ("429 Too Many Requests", None),
+        ("You're out of extra usage · resets 12am", 31 * 60),
+        ("You're out of usage credits · resets Jan 2, 11:29pm", 2 * 86400),
     ],
 )
 def test_a_limit_and_its_reset_are_read(error, after):
     assert model_errors.is_limit(error) and model_errors.reset_time(error, AT) == (AT + after if after else 0)
 
 
-def test_other_errors_are_no_limit():
-    assert not any(map(model_errors.is_limit, ("Context limit reached", "401 invalid key", "failed at line 4290", "")))
+def test_a_reset_is_read_in_the_zone_that_it_names():
+    noon = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
+    assert model_errors.reset_time("You're out of extra usage · resets 11:30am (Asia/Colombo)", noon) == noon + 64860
+
+
+@pytest.mark.parametrize(
+    ("error", "own", "cause"),
+    [
+        ("Server is temporarily limiting requests (not your usage limit) · Rate limited", Cause.LIMIT, Cause.PASSING),
+        ("API Error: Repeated 529 Overloaded errors", None, Cause.PASSING),
+        ("Selected model is at capacity. Please try a different model.", None, Cause.PASSING),
+        ("stream disconnected before completion: error sending request for url", None, Cause.PASSING),
+        ("Something went wrong", Cause.PASSING, Cause.PASSING),
+        ("API Error: 400 You're out of extra usage", Cause.OTHER, Cause.LIMIT),
+        ("subscription_sharing_usage_limit_exceeded", None, Cause.LIMIT),
+        ("GoUsageLimitError", None, Cause.LIMIT),
+        ('{"code": "insufficient_quota"}', None, Cause.LIMIT),
+        ("Login expired · Please run /login", None, Cause.SIGNED_OUT),
+        ("Could not refresh: your refresh token was already used.", None, Cause.SIGNED_OUT),
+        ("401 invalid key", None, Cause.SIGNED_OUT),
+        ("write failed: Disk quota exceeded", None, Cause.OTHER),
+        ("400 the tool connect_db has no schema", None, Cause.OTHER),
+        ("The network tool has no schema", Cause.OTHER, Cause.OTHER),
+        ("Context limit reached", None, Cause.OTHER),
+        ("failed at line 4290", None, Cause.OTHER),
+    ],
+)
+def test_how_a_turn_really_ends(error, own, cause):
+    assert model_errors.cause_of(error, own) is cause
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -174,6 +204,7 @@ class Night:
     def __init__(self, home, hosted, monkeypatch):
         self.state, self.answer, self.given, self.events, self.blocked = IDLE, Answer(), [], [], ""
         self.home, self.hosted, self.clock = home, hosted, hosted.clock
+        self.after_prompt = None
         hosted.state = lambda: self.state
         hosted.agent.history.answer = lambda *_: self.answer
         for module in (monitor, outbox):
@@ -186,6 +217,7 @@ class Night:
 
     def take(self, _, __, text):
         self.given.append(text)
+        self.state = self.after_prompt or self.state
         if text != "blocked by a hook":
             append(self.home, {"role": "user", "content": text})
 
@@ -224,6 +256,54 @@ def test_nothing_is_sent_after_a_limit_where_that_is_not_ours_to_do(night, reaso
     assert night.given == []
 
 
+def pauses_after_overloads(night, count):
+    """End each turn in an overload, and return how long the session then waits, for as long as it is made to go on."""
+    pauses, night.after_prompt = [], SessionState(Activity.ACTIVE)
+    for _ in range(count):
+        given, began = len(night.given), night.clock.now
+        night.state, night.answer = IDLE, Answer(error="529 overloaded", at=began)
+        while len(night.given) == given and night.clock.now < began + 1000:
+            night.passes(30)
+        if len(night.given) == given:
+            break
+        pauses.append(night.clock.now - began)
+    return pauses
+
+
+def test_an_overload_is_outwaited_with_growing_pauses_for_three_hours(night):
+    pauses = pauses_after_overloads(night, 99)
+    assert pauses[0] < 120 and pauses == sorted(pauses) and 2.7 * 3600 < sum(pauses) < 3.1 * 3600
+    assert night.events == ["failed"] and len(night.hosted.record().night.notes) == len(pauses)
+
+
+@pytest.mark.parametrize("who", ["model", "user"])
+def test_the_pauses_begin_anew_once_someone_has_spoken(home, night, who):
+    pauses = pauses_after_overloads(night, 4)
+    if who == "user":
+        append(home, {"role": "user", "content": "try this"})
+    night.state = IDLE
+    night.answer = Answer(error="529 overloaded", at=night.clock.now, finished=who == "model")
+    night.passes(pauses[0])
+    assert len(night.given) == 5
+
+
+@pytest.mark.parametrize("reason", ["setting", "dialog", "user", "signed out"])
+def test_nothing_is_sent_after_an_error_where_that_is_not_ours_to_do(night, reason):
+    night.answer = Answer(error="Login expired" if reason == "signed out" else "overloaded", at=night.clock.now)
+    with editing(night.hosted.journal, "a") as record:
+        record.spec.continue_after_limit = reason != "setting"
+    night.blocked = "a dialog" * (reason == "dialog")
+    night.state = SessionState(Activity.ACTIVE) if reason == "user" else IDLE
+    night.passes(300)
+    assert night.given == [] and night.events == ["failed"] * (reason in ("setting", "signed out"))
+
+
+def test_an_error_that_the_agent_was_expected_to_retry_and_does_not_is_no_finished_turn(night):
+    night.answer = Answer(passing="429 insufficient_quota", at=night.clock.now)
+    night.passes(300)
+    assert night.events == ["limited"]
+
+
 def test_prompts_wait_their_turn_and_none_is_given_twice(night):
     night.state = SessionState(Activity.RUNNING_TOOL)
     for text in ("one", "blocked by a hook", "two"):
@@ -253,6 +333,6 @@ def test_a_stall_and_a_failure_are_notified_once(night):
     night.passes(STALLED_AFTER - 1)
     assert night.events == []
     night.passes(STALLED_AFTER)
-    night.state, night.answer = IDLE, Answer(error="500 oops")
+    night.state, night.answer = IDLE, Answer(error="400 oops", at=night.clock.now)
     night.passes(60)
     assert night.events == ["stalled", "failed"]

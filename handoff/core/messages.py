@@ -131,6 +131,8 @@ class Admitted:
     free_bytes: int
     # The folder of its overlay.
     overlay: str
+    # Whether an open connection keeps the machine's provider from stopping it.
+    is_cloud: bool = False
 
 
 @dataclass
@@ -361,6 +363,24 @@ class BeginProbe(Request[None]):
 @dataclass
 class AwaitProbe(Request[bool]):
     """Say whether that process has outlived its login."""
+
+
+@dataclass
+class Wakefulness:
+    """Whether a machine would stay up for a session."""
+
+    # What would put it to sleep or stop it, if nothing held it awake.
+    timers: list[str]
+    problem: Notice | None
+    until: float
+
+
+@dataclass
+class TryHolds(Request[Wakefulness]):
+    """Hold the machine awake for a moment, as a session would, and say whether that is enough."""
+
+    keep_awake: str
+    stops_at: str
 
 
 @dataclass

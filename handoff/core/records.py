@@ -68,6 +68,11 @@ class HandoffSpec:
     # Whether the laptop's logins share one connection, so that the end of one is no logout.
     shared_login: bool = False
     continue_after_limit: bool = False
+    # The user's commands that hold the workstation awake, and that print when it stops.
+    keep_awake: str = ""
+    stops_at: str = ""
+    # Whether the user has said that the workstation does not sleep, whatever its settings suggest.
+    never_sleeps: bool = False
     # How long the workstation keeps a standby with no word from the laptop. Zero once `start` has been run.
     standby_seconds: float = field(default=0.0, metadata=stored_as("standby"))
 
@@ -123,6 +128,10 @@ class Report:
     ports: list[int] = field(default_factory=list)
     # Whether the machine has restarted since the agent last ran.
     restarted: bool = False
+    # Why the machine will fall asleep while the session still needs it.
+    will_sleep: Notice | None = None
+    # When the machine stops, or zero if no such time is known.
+    until: float = 0.0
 
 
 @dataclass

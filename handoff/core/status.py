@@ -12,10 +12,12 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.phases import COMING_HOME, GRANTED_AWAY, OVER, Pending, Phase, Stage
 from handoff.core.records import Progress, Report
 from handoff.core.session import Activity
+from handoff.core.text import time_of_day
 
 SCHEMA = 1
 NO_HANDOFFS = "No handoffs. `handoff start` makes one."
 STALLED_AFTER = 600.0
+_SOON_SECONDS = 8 * 3600
 FENCE_OPENING = "This session went to"
 
 
@@ -70,8 +72,16 @@ def safe_to_close(view: View) -> bool:
     RUNNING is only reached after the fence was set, so the phase proves that. A stale report does not count.
     """
     handoff = view.handoff
+    report = handoff.report
     known = not (view.stale or view.hosted or view.unfenced)
-    return known and handoff.phase is Phase.RUNNING and handoff.report is not None and accepted(handoff.report)
+    stays_up = report is not None and accepted(report) and report.will_sleep is None
+    return known and handoff.phase is Phase.RUNNING and stays_up
+
+
+def until(handoffs: list[Handoff]) -> str:
+    """Return " until 21:00" for the first stop of a workstation that runs one of these, or nothing."""
+    times = [each.report.until for each in handoffs if each.phase is Phase.RUNNING and each.report]
+    return f" until {time_of_day(min(filter(None, times)))}" if any(times) else ""
 
 
 def activity(handoff: Handoff) -> Activity:
@@ -97,6 +107,10 @@ def warnings(view: View) -> list[Notice]:
         found.append(taken_over(handoff.id, report.claimed_by))
     elif report and not report.alive:
         found.append(_agent_exited(handoff, report))
+    if report and 0 < report.until < time.time() + _SOON_SECONDS:
+        message = f"{name} stops at {time_of_day(report.until)}, and the session with it."
+        hint = f"Once it is up again, `handoff send {handoff.id} continue` has the session go on."
+        found.append(Notice("stops_soon", message, hint))
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
@@ -154,6 +168,7 @@ def public(view: View) -> dict[str, Any]:
         "queued": news.queued,
         "ports": news.ports,
         "restarted": news.restarted,
+        "until": news.until or None,
         "said": summary.said if summary else report.said,
         "commits": len(summary.commits) if summary else report.commits,
         "files_changed": len(summary.files) if summary else report.files_changed,

@@ -1,6 +1,7 @@
 """Formatting text for messages, and making text from elsewhere safe to show in a terminal."""
 
 import re
+import time
 
 # Control characters, line separators, direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
@@ -44,3 +45,8 @@ def some(names: list[str], limit: int = 5) -> str:
 def counted(count: int, noun: str) -> str:
     """Return the count with its noun, as in "1 file" or "2 files"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def time_of_day(moment: float) -> str:
+    """Return a coming time in this machine's zone, with its date if it is not within the next day."""
+    return time.strftime("%H:%M" if moment < time.time() + 23 * 3600 else "%a %d %b %H:%M", time.localtime(moment))

@@ -30,6 +30,19 @@ class Arrival:
     prompt: str = ""
 
 
+@dataclass(frozen=True)
+class Power:
+    """How long the machine will stay up for a session."""
+
+    is_checked: bool = False
+    # Why it will fall asleep while the session still needs it.
+    will_sleep: Notice | None = None
+    # When it stops in any case, or zero.
+    until: float = 0.0
+    # Why the user's `stops_at` has not said when.
+    stop_unknown: Notice | None = None
+
+
 @dataclass
 class PaneState:
     """What is known of the pane. A new launcher replaces all of it, since nothing proved of an old pane holds."""
@@ -48,6 +61,7 @@ class PaneState:
     dialog: str = ""
     # Why the launcher has been unable to watch the session for some time.
     watch_fault: Notice | None = None
+    power: Power = field(default_factory=Power)
 
 
 @dataclass

@@ -1,6 +1,6 @@
-"""Storing two of the user's decisions: which limits on the agent may stay behind, and which strings are not secrets.
+"""Storing the user's decisions: which limits may stay behind, which strings are no secrets, which machines stay up.
 
-Each is stored by digest, so it holds for as long as the limit or the string does not change.
+Limits and strings are stored by digest, so a decision holds for as long as they do not change.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ def _read() -> dict[str, Any]:
     stored = json.loads(_path().read_bytes()) if _path().exists() else {"version": VERSION}
     if stored["version"] > VERSION:
         raise too_new(_path())
-    return {"items": {}, "not_secrets": []} | dict(stored)
+    return {"items": {}, "not_secrets": [], "never_sleep": []} | dict(stored)
 
 
 def has(name: str, digest: str) -> bool:
@@ -47,3 +47,15 @@ def not_secrets() -> set[str]:
 def add_not_secrets(digests: Iterable[str]) -> None:
     """Record that the strings with these digests are not secrets."""
     files.write(_path(), json.dumps(_read() | {"not_secrets": sorted(not_secrets().union(digests))}))
+
+
+def never_sleeps(workstation: str) -> bool:
+    """Return whether the user has said that this workstation does not sleep."""
+    return workstation in _read()["never_sleep"]
+
+
+def record_never_sleeps(workstation: str, never: bool) -> None:
+    """Record that a workstation does not sleep, or forget that."""
+    stored = _read()
+    if never != (workstation in stored["never_sleep"]):
+        files.write(_path(), json.dumps(stored | {"never_sleep": sorted(set(stored["never_sleep"]) ^ {workstation})}))

@@ -25,6 +25,7 @@ from handoff.core.workstation_record import (
     Moment,
     Outage,
     PaneState,
+    Power,
     SetupRun,
     Stopped,
     UsageLimit,
@@ -277,6 +278,11 @@ class WorkstationJournal:
         """Record why the launcher cannot watch the session, or with None that it can again."""
         with self._edit(id) as record:
             record.pane.watch_fault = fault
+
+    def record_power(self, id: str, power: Power) -> None:
+        """Record how long the machine will stay up."""
+        with self._edit(id) as record:
+            record.pane.power = power
 
     # The set-up
 

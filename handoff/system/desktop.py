@@ -9,7 +9,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from handoff.system import dirs, files, processes
+from handoff.system import dirs, files, holds, processes
+from handoff.system.holds import Hold
 
 # Each takes an argument list after these words, and no shell is involved.
 _TERMINALS = {
@@ -54,15 +55,12 @@ def notify(title: str, text: str) -> None:
                 subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
 
 
-def stay_awake() -> subprocess.Popen[bytes] | None:
-    """Start a process that keeps the laptop from sleeping when idle, if there is a program for that.
+def stay_awake() -> list[Hold]:
+    """Keep the laptop from sleeping when idle. Closing the lid still sleeps.
 
-    It lasts until its input is closed, which happens however this process ends. Closing the lid still sleeps.
+    So logind's `sleep` lock is not taken: under KDE, that would make the lid's request fail.
     """
-    commands = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle", "--who=handoff", "--why=Moving a session"])
-    for command in commands:
-        if shutil.which(command[0]):
-            return subprocess.Popen(
-                [*command, "cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
-    return None
+    why = "Moving a session"
+    if shutil.which("caffeinate"):
+        return [holds.Command(["caffeinate", "-i"])]
+    return [holds.LogindLock("idle", why), holds.GnomeInhibitor(why), holds.PowerManagerInhibitor(why)]

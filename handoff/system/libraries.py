@@ -15,6 +15,7 @@ from handoff.core.errors import Failure
 # By the name that is imported: the name of its distribution. Each must be pure Python.
 TRAVELLING = {
     "annotated_doc": "annotated_doc",
+    "jeepney": "jeepney",
     "libtmux": "libtmux",
     "rich": "rich",
     "ruamel": "ruamel_yaml",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from handoff.cli.support import completion, watching
+from handoff.cli.support import completion, second_chance, watching
 from handoff.cli.support.options import (
     Grouped,
     Json,
@@ -44,4 +44,6 @@ def run(options: Options) -> int:
     id = new_task.begin(journal, options.agent, wanted).id
     code = watching.to_verdict(journal, [id], options.as_json)
     new_task.erase_if_unused(journal.get(id))
+    if not options.as_json and second_chance.can_ask_user() and second_chance.denies_sleep([journal.get(id)]):
+        return run(options)
     return code

@@ -8,7 +8,7 @@ from typer import Option
 
 from handoff.cli.render import handoffs, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph, say
-from handoff.cli.support import progress_window, watching
+from handoff.cli.support import progress_window, second_chance, watching
 from handoff.cli.support.choosing import choose
 from handoff.cli.support.options import (
     Grouped,
@@ -24,14 +24,14 @@ from handoff.core import codec
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.session import Session
-from handoff.core.text import size, some
+from handoff.core.text import size
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.overlay.plan import REFUSED
 from handoff.laptop.remote import follow
 from handoff.laptop.sessions import caller, discovery
-from handoff.store import waivers, workstations
+from handoff.store import workstations
 
 EXAMPLES = ["start", 'start "login bug" --to ws', "start --all", 'start --prompt "Run the tests too."']
 
@@ -75,7 +75,7 @@ def _chosen_sessions(options: Options) -> list[Session]:
 
 
 def _start(options: Options) -> int:
-    """Record the handoffs and follow them. If the user then waives the limits that were refused, start again."""
+    """Record the handoffs and follow them. If the user then lifts a refusal, start again."""
     journal = workers.open_journal()
     wanted = begin.StartOptions(
         options.to, options.prompt, options.group, options.now, options.without or [], shallow=options.shallow
@@ -97,7 +97,7 @@ def _start(options: Options) -> int:
     ids = [handoff.id for handoff in begun]
     code = watching.to_verdict(journal, ids, options.as_json)
     can_repeat = options.everything or len(ids) == 1
-    if code and can_repeat and not options.as_json and _waive_refused_limits([journal.get(id) for id in ids]):
+    if code and can_repeat and not options.as_json and second_chance.is_given([journal.get(id) for id in ids]):
         return _start(options if options.everything else replace(options, session=sessions[0].id))
     return code
 
@@ -127,30 +127,6 @@ def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> in
         names = " and ".join(dict.fromkeys(handoff.workstation for handoff in begun))
         say(paragraph(f"Handing off to {names} as {', '.join(ids)}. Not safe to close yet. {where}", indent=0))
     return 1 if any(handoff.error for handoff in begun) else 0
-
-
-def _can_ask_user() -> bool:
-    return terminal.is_interactive() and not caller.is_an_agent()
-
-
-def _waive_refused_limits(failed: list[Handoff]) -> bool:
-    """Ask about each refused limit. Return whether the user has waived each, or said that it holds no secret."""
-    limits = [limit for handoff in failed for limit in handoff.refused]
-    if not limits or not _can_ask_user():
-        return False
-    for limit in limits:
-        if limit.secrets:
-            places = some(limit.secrets, len(limit.secrets))
-            say(paragraph(f"If there is no secret at {places}, answer `send`.", indent=0))
-        say(paragraph(f"Leave {limit.name} behind, now and until it changes?", indent=0))
-        answer = terminal.ask("[y/N] ").lower()
-        if answer == "send" and limit.secrets:
-            secret_lines.clear(limit.secrets)
-        elif answer in ("y", "yes"):
-            waivers.add(limit.name, limit.digest)
-        else:
-            return False
-    return True
 
 
 def _dry_run(options: Options) -> int:
@@ -188,7 +164,7 @@ def _show_findings(session: Session, findings: list[dry_run.Finding]) -> None:
 
 def _offer_to_clear(places: list[str]) -> None:
     """In a terminal, ask about each FILE:LINE that looks like a secret, and remember those that are not."""
-    if not places or not _can_ask_user():
+    if not places or not second_chance.can_ask_user():
         return
     for place in dict.fromkeys(places):
         say(paragraph(f"{place} looks like a secret. Is it none, so that it may travel from now on?", indent=0))

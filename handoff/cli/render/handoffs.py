@@ -171,6 +171,7 @@ def _extras(view: View) -> list[tuple[str, str]]:
     if report.queued_behind:
         queued += f", behind {report.queued_behind}"
     return [
+        ("runs", status.until([view.handoff]).strip()),
         ("ports", ", ".join(map(str, report.ports))),
         ("queued", queued if report.queued else ""),
         ("history", _older(view)),
@@ -214,7 +215,9 @@ def details(view: View) -> list[Text]:
     if handoff.phase not in OVER:
         if not (gone or view.hosted):
             safe = status.safe_to_close(view)
-            heading.append(", ").append(*(("safe to close", "green") if safe else ("not safe to close", "red")))
+            heading.append(", ").append(
+                *((f"safe to close{status.until([handoff])}", "green") if safe else ("not safe to close", "red"))
+            )
         rows.append(("where", f"{handoff.workstation}, space {spec.group.space}, tab {spec.group.tab}"))
         rows += [(_label(tree), tree.path or "") for tree in spec.worktrees]
         rows.append(("now", _doing_in_full(view)))
@@ -292,7 +295,7 @@ def verdict(views: list[View]) -> list[Text]:
     unsafe = [view for view in views if not status.safe_to_close(view)]
     if unsafe:
         return shown + paragraph(_why_not(views, unsafe), Text.assemble(("Not safe to close.", "bold red"), " "))
-    safe = Text.assemble(("Safe to close.", "bold green"))
+    safe = Text.assemble((f"Safe to close{status.until([view.handoff for view in views])}.", "bold green"))
     if len(views) > 1:
         return [*shown, safe.append(f" All {len(views)} sessions are running.")]
     group = first.spec.group
@@ -316,6 +319,8 @@ def _why_not(views: list[View], unsafe: list[View]) -> str:
         return f"{first.workstation} cannot be asked whether the session still runs there."
     if first.phase is Phase.RUNNING and first.report and not first.report.alive:
         return f"The session is on {first.workstation}, but its agent is not running."
+    if first.phase is Phase.RUNNING and first.report and first.report.will_sleep:
+        return f"The session runs on {first.workstation}, which will fall asleep."
     if first.phase is Phase.STANDBY:
         return "The session is only on standby. `handoff start` moves it."
     if first.request.new and first.phase is Phase.ENDED and not first.granted:

@@ -20,7 +20,7 @@ from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
 from handoff.laptop.sessions import bridge_check, caller, discovery, layout
 from handoff.link import shared_login
-from handoff.store import fences, settings, workstations
+from handoff.store import fences, settings, waivers, workstations
 from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
@@ -201,6 +201,9 @@ def _new_handoff(session: Session, options: StartOptions, placed: layout.Layout)
         sender=os.uname().nodename,
         shared_login=workstations.choose(workstation).asks,
         continue_after_limit=chosen.continue_after_limit,
+        keep_awake=chosen.keep_awake,
+        stops_at=chosen.stops_at,
+        never_sleeps=waivers.never_sleeps(workstation),
     )
     request = StartRequest(
         prompt=options.prompt or DEFAULT_PROMPT,

@@ -47,6 +47,8 @@ class Sync:
         self._remote: RemoteFolder | None = None
         # The link over which the last sync went to its end.
         self._synced_over: Link | None = None
+        # Whether the workstation has said that an open connection keeps its provider from stopping it.
+        self.is_cloud = False
 
     @cached_property
     def packer(self) -> Packer:
@@ -202,6 +204,7 @@ class Sync:
         is_still_writing = context.agent.sessions.state(handoff.spec.session).busy
         admitted = link.call(messages.Admit(handoff.spec, hints, time.time() if is_still_writing else 0))
         context.reached = True
+        self.is_cloud = admitted.is_cloud
         if handoff.standby.prepared and not is_renewed:
             # The workstation has kept the spec that it first admitted.
             link.call(messages.Renew(handoff.spec, [name for name in admitted.held if name.endswith(".ahead")]))

@@ -23,6 +23,8 @@ from handoff.system import build, files
 
 _CHECK_SECONDS = 1.0
 _RENEW_SECONDS = 60
+# A provider takes an open connection for use. So after this long idle, a standby leaves such a machine alone.
+HANG_UP_SECONDS = 300
 # A file that never stops changing must not keep the link and both disks busy.
 _BYTES_PER_SECOND = 50_000
 
@@ -81,7 +83,7 @@ class Schedule:
         self._pace = Pace()
         self._build = build.stamp()
         self._renewed = 0.0
-        # Where the history ended and when the bridge last spoke, at the last sync.
+        # The session's position at the last sync.
         self._synced_position: tuple[int, float] | None = None
         # The group that the branch gave at the last sync.
         self._group_of_branch: Group | None = None
@@ -89,13 +91,15 @@ class Schedule:
     def keep_up_to_date(self, handoff: Handoff) -> None:
         """Sync as it falls due, until the session has been idle for too long or a command moves the handoff on."""
         context = self._context
-        idle_seconds = settings.load().at(handoff.workstation).standby_seconds
+        chosen = settings.load().at(handoff.workstation)
         # This file's mtime is when the session last worked. It outlasts this worker.
         used = context.folder / "used"
         if not used.exists():
             files.write(used, "")
-        while handoff.phase is Phase.STANDBY and time.time() < used.stat().st_mtime + idle_seconds:
-            if self._sync_if_due(handoff):
+        while handoff.phase is Phase.STANDBY and time.time() < used.stat().st_mtime + chosen.standby_seconds:
+            may_stop = self._outbound.sync.is_cloud or chosen.wake or chosen.keep_awake or chosen.stops_at
+            is_resting = may_stop and self._synced_position and time.time() > used.stat().st_mtime + HANG_UP_SECONDS
+            if self._has_changed_offline(handoff) if is_resting else self._sync_if_due(handoff):
                 used.touch()
             fell_asleep = time.time()
             context.sleep(_CHECK_SECONDS, handoff)
@@ -112,11 +116,29 @@ class Schedule:
             command = build.role_command("worker", self._context.id)
             os.execv(command[0], command)
 
+    def _position(self, handoff: Handoff) -> tuple[int, float]:
+        """Return where the history ends, and when the bridge last spoke."""
+        agent = self._context.agent
+        return agent.history.mark(handoff.spec.session), agent.sessions.heard(handoff.spec.session)
+
+    def _has_changed_offline(self, handoff: Handoff) -> bool:
+        """End the link, and return whether the session or its files have changed since the last sync."""
+        self._context.hang_up()
+        if self._position(handoff) != self._synced_position:
+            return True
+        if not self._pace.is_due(time.time(), has_gone_on=False, is_busy=False):
+            return False
+        packer = self._outbound.sync.packer
+        cpu_before = _cpu_seconds()
+        packer.look()
+        self._pace.record(time.time(), _cpu_seconds() - cpu_before, 0)
+        return packer.has_changed()
+
     def _sync_if_due(self, handoff: Handoff) -> bool:
         """Sync or renew the standby if it is time to. Return whether the session or its files have changed."""
         agent = self._context.agent
         session = handoff.spec.session
-        position = (agent.history.mark(session), agent.sessions.heard(session))
+        position = self._position(handoff)
         is_first = self._synced_position is None
         has_gone_on = position != self._synced_position
         if has_gone_on:

@@ -17,7 +17,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
 from handoff.core.phases import AT_REST, Phase
-from handoff.core.text import size, some
+from handoff.core.text import size, some, time_of_day
 from handoff.git.run import top_level
 from handoff.laptop.handoffs import pending
 from handoff.laptop.outbound import dry_run
@@ -25,7 +25,7 @@ from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.remote.probe import describe
 from handoff.laptop.sessions import discovery, fence_health
 from handoff.link.client import Link
-from handoff.store import settings, workstations
+from handoff.store import settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation
 from handoff.system import build, machine
@@ -94,7 +94,7 @@ def _examine_workstation(
                 pending.settle(journal, link)
         asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
         facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
-        checks = _workstation(name, facts, own)
+        checks = [*_workstation(name, facts, own), _sleep(workstation, chosen.at(name))]
         if chosen.at(name).reopen_at_boot:
             missing = "`reopen_at_boot` is set, but it is not installed"
             detail = "reopens sessions at boot" if facts.has_service else missing
@@ -102,6 +102,19 @@ def _examine_workstation(
         return checks + _set_up(name)
     except Failure as failure:
         return [_of_notice(name, "login", failure.notice, "")]
+
+
+def _sleep(workstation: Workstation, chosen: settings.Settings) -> Check:
+    """Check that the workstation would stay up for a session."""
+    with Link(workstation) as link:
+        found = link.call(messages.TryHolds(chosen.keep_awake, chosen.stops_at))
+    problem = found.problem
+    fine = "is held awake while a session works" if found.timers or chosen.keep_awake else "does not sleep by itself"
+    if problem and problem.code == "will_sleep" and waivers.never_sleeps(workstation.name):
+        problem = None
+        fine = "does not sleep, you have said"
+    until = f"; stops at {time_of_day(found.until)}" if found.until else ""
+    return _of_notice(workstation.name, "sleep", problem, fine + until)
 
 
 def _set_up(workstation: str) -> list[Check]:

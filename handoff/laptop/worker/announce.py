@@ -25,7 +25,7 @@ def announce(journal: LaptopJournal, handoff: Handoff) -> None:
     # An answer from before the slowest was done may no longer hold.
     views = follow.ask(journal, [each.id for each in batch]) if len(batch) > 1 else [follow.view(handoff)]
     is_safe = all(map(status.safe_to_close, views))
-    title = "Safe to close" if is_safe else "Not safe to close"
+    title = f"Safe to close{status.until([view.handoff for view in views])}" if is_safe else "Not safe to close"
     text = _explanation(batch, is_safe)
     for each in batch:
         board.signal(each.spec.agent, each.spec.session, "toast", message=f"{title}. {text}", good=is_safe)

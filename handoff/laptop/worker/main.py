@@ -22,6 +22,7 @@ from handoff.laptop.worker.announce import announce
 from handoff.laptop.worker.driver import Driver
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import desktop, dirs, files, logs
+from handoff.system.holds import Hold
 
 _log = logging.getLogger(__name__)
 # A handoff that takes longer no longer keeps the laptop awake.
@@ -67,15 +68,15 @@ def _disk_reserve(context: StepContext) -> Iterator[None]:
 
 def _watch_journal(driver: Driver, context: StepContext) -> None:
     """Cancel a step that a command has overtaken, and keep the laptop awake while the session is on its way."""
-    inhibitor = None
+    holds: list[Hold] = []
     awake_since: float | None = None
     while context.folder.exists():
         # A standby lets the laptop sleep.
         if awake_since is None and context.handoff().phase is not Phase.STANDBY:
-            inhibitor = desktop.stay_awake()
+            holds = desktop.stay_awake()
             awake_since = time.monotonic()
-        if inhibitor and inhibitor.stdin and awake_since and time.monotonic() > awake_since + _AWAKE_SECONDS:
-            inhibitor.stdin.close()
+        while holds and awake_since and time.monotonic() > awake_since + _AWAKE_SECONDS:
+            holds.pop().release()
         driver.cancel_if_overtaken()
         context.journal.wait(1 if awake_since is None else 0.25)
     # The user has deleted handoff's state, lock and all. A later worker could not tell that this one still runs.

@@ -5,7 +5,8 @@
 3. It waits for the model's answer (acceptance.py).
 4. It watches the session until the agent ends (watch.py).
 
-A pane that is opened again for an accepted session goes from the first part to the last.
+Beside all that, it holds the machine awake (keeper.py). A pane that is opened again for an accepted session goes
+from the first part to the last.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ from handoff.workstation.host import git_filter, logout_probe
 from handoff.workstation.pane import repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
 from handoff.workstation.pane.children import Children, PaneIsDone
+from handoff.workstation.pane.keeper import Keeper
 from handoff.workstation.pane.warm_up import WarmUp
 from handoff.workstation.pane.watch import keep_watch
 from handoff.workstation.session import termination
@@ -59,6 +61,7 @@ def main(orders_file: str) -> None:
     os.environ.update({name: pane_variables[name] for name in kept if name in pane_variables})
     os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{dirs.data() / 'bin'}"
     threading.Thread(target=_prove_survival, args=(hosted, *orders["opener"]), daemon=True).start()
+    threading.Thread(target=Keeper(HostedHandoff(hosted.journal, hosted.id)).run, daemon=True).start()
     Launcher(hosted).run()
 
 

@@ -19,6 +19,7 @@ from handoff.git.writer import Writer
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.transfer.destination import Destination
+from handoff.workstation.host import timers
 from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 from handoff.workstation.session.hosted import HostedHandoff
@@ -54,7 +55,8 @@ def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
             seed, have[hint.place] = local_clones.find(hint, _earlier_worktrees(hosted, hint.source))
             init_repo(hosted.root, hint.place, hint.object_format, seed)
     held = hosted.shipments().sizes()
-    return messages.Admitted(str(hosted.root), have, held, unpacked, machine.free_bytes(), str(hosted.overlay.folder))
+    overlay = str(hosted.overlay.folder)
+    return messages.Admitted(str(hosted.root), have, held, unpacked, machine.free_bytes(), overlay, timers.is_cloud())
 
 
 def _earlier_worktrees(hosted: HostedHandoff, source: str) -> list[Path]:
@@ -142,7 +144,7 @@ def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:
 
 
 def _await_pane(hosted: HostedHandoff, must_outlive_login: bool) -> None:
-    """Wait until the pane's agent is ready and has been read back, and if it must, has outlived its login."""
+    """Wait until the agent is ready and read back, the machine is held awake, and the pane has outlived its login."""
     while True:
         # In this order: a launcher that fails closes the handoff before it ends.
         is_running = hosted.launcher_runs()
@@ -152,7 +154,10 @@ def _await_pane(hosted: HostedHandoff, must_outlive_login: bool) -> None:
         if not is_running:
             # The launcher left no error, so it was most likely killed when the login that started it ended.
             raise Failure.of(login.ended_at_logout())
+        if record.pane.power.will_sleep:
+            raise Failure.of(record.pane.power.will_sleep)
         has_survived = record.pane.outlived_login or not must_outlive_login
-        if record.pane.ready and not record.readback.is_owed and has_survived:
+        stays_awake = record.pane.power.is_checked or record.is_standby
+        if record.pane.ready and not record.readback.is_owed and has_survived and stays_awake:
             return
         hosted.journal.wait(0.25)

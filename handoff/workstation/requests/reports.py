@@ -44,6 +44,11 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
     watch_fault = record.pane.watch_fault if record.pane.watch_fault and hosted.launcher_runs() else None
     if watch_fault:
         found.warnings.append(watch_fault)
+    if hosted.launcher_runs():
+        power = record.pane.power
+        found.will_sleep = power.will_sleep
+        found.until = power.until
+        found.warnings += filter(None, [power.will_sleep, power.stop_unknown])
     found.alive = hosted.agent_runs()
     found.outlived_login = record.pane.outlived_login
     try:

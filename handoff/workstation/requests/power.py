@@ -1,0 +1,28 @@
+"""Trying whether this machine can be held awake, for `doctor`."""
+
+from __future__ import annotations
+
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import dirs
+from handoff.workstation.host import stop_time
+from handoff.workstation.host.awake import Awake
+
+
+def try_holds(_: WorkstationJournal, request: messages.TryHolds) -> messages.Wakefulness:
+    """Take every hold, judge them, and let go."""
+    stops_at = 0.0
+    stop_unknown = None
+    try:
+        stops_at = stop_time.asked(request.stops_at) if request.stops_at else 0.0
+    except Failure as failure:
+        stop_unknown = failure.notice
+    awake = Awake("Checking the workstation", request.keep_awake, dirs.state() / "keep-awake.log")
+    try:
+        awake.renew()
+        problem = awake.problem(stop_is_known=stops_at > 0) or stop_unknown
+    finally:
+        awake.release()
+    until = min(filter(None, [stops_at, stop_time.scheduled()]), default=0.0)
+    return messages.Wakefulness([timer.effect for timer in awake.timers], problem, until)
