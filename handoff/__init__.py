@@ -1,3 +1,3 @@
 """Move a live coding-agent session to a workstation."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

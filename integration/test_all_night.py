@@ -1,11 +1,14 @@
 """A workstation that would fall asleep, and turns that end in an error or a crash, with real agents."""
 
+import signal
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from integration.lab.bus import GSETTINGS, Gnome, Logind, PrivateBus
-from integration.lab.marks import agents
+from integration.lab.marks import agents, one_agent
 from integration.lab.pair import CONTINUE
 from integration.lab.support import until
 from integration.test_night import NOTIFY, events, said, times_given
@@ -92,3 +95,31 @@ def test_the_turn_goes_on_after_an_overload_and_an_expired_sign_in_is_named(lab,
 
     lab.laptop.handoff("send", "ERROR 401: The token has expired")
     assert [each["code"] for each in lab.wait_for_status(id, activity="failed")["warnings"]] == ["signed_out"]
+
+
+def end_agent(lab, number):
+    """Send a signal to the process that has the session, while it runs a tool. Return that tool."""
+    lab.laptop.handoff("send", "RUN: sleep 4711")
+    (tool,) = until(lambda: lab.workstation.processes(exactly="sleep 4711"))
+    records = lab.workstation.home.glob(".local/state/handoff/board/sessions/*/*.json")
+    holders = {int(record.stem.rpartition("@")[2]) for record in records}
+    next(parent for parent in tool.parents() if parent.pid in holders).send_signal(number)
+    return tool
+
+
+@one_agent("claude", "codex", "pi", "opencode2")
+def test_an_agent_that_crashes_in_mid_turn_goes_on_twice_and_one_that_is_told_to_end_does_not(lab, agent):
+    id = a_session_at_rest(lab, agent)
+    deaths = crashes = 0
+    for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGABRT, signal.SIGABRT, signal.SIGABRT):
+        tool = end_agent(lab, number)
+        if number is signal.SIGABRT and crashes < 2:
+            crashes += 1
+            lab.wait_for_status(id, activity="idle", said="ack", continued=crashes, queued=0, safe_to_close=True)
+            assert not tool.is_running() and times_given(lab, "Your program crashed") == crashes
+        else:
+            deaths += 1
+            until(lambda n=deaths: "".join(events(lab)).count("died") == n, explain=lambda: said(lab, id))
+            assert lab.wait_for_status(id, activity="exited")["continued"] == crashes, number
+            with suppress(psutil.NoSuchProcess):
+                tool.kill()

@@ -172,6 +172,9 @@ class Sync:
     def _read_checkouts(self) -> list[messages.RepoHint]:
         """Read every file, which also finds what cannot travel. Return what helps the workstation find its clones."""
         self.packer.look()
+        if self._synced_over is not None:
+            # It has made its repos, and every later shipment builds on those.
+            return []
         linked = self.packer.checkouts.links()
         return [
             messages.RepoHint(

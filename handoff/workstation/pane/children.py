@@ -67,6 +67,10 @@ class Children(Spawn):
         """Return whether the agent has been started, and none of its processes has ended."""
         return bool(self._vital) and all(child.poll() is None for child in self._vital)
 
+    def exit_statuses(self) -> list[int]:
+        """List how those of the agent's processes have ended that have. A signal's number is negative."""
+        return [child.returncode for child in self._vital if child.poll() is not None]
+
     def require_running(self) -> None:
         """Raise, with the agent's last words, if one of its processes has ended."""
         agent = self._hosted.agent

@@ -3,7 +3,7 @@
 1. It starts as much of the agent as can be started early, and keeps that current until the grant (warm_up.py).
 2. It runs the repos' `setup`, and gives the prompt at most once.
 3. It waits for the model's answer (acceptance.py).
-4. It watches the session until the agent ends (watch.py).
+4. It watches the session until the agent ends (watch.py). One that has crashed is started again (crashes.py).
 
 Beside all that, it holds the machine awake (keeper.py). A pane that is opened again for an accepted session goes
 from the first part to the last.
@@ -15,6 +15,7 @@ import json
 import logging
 import os
 import signal
+import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -31,7 +32,7 @@ from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, files, login, logs, machine
 from handoff.system.birth import birth
 from handoff.workstation.host import git_filter, logout_probe
-from handoff.workstation.pane import repo_setup
+from handoff.workstation.pane import crashes, repo_setup
 from handoff.workstation.pane.acceptance import Acceptance
 from handoff.workstation.pane.children import Children, PaneIsDone
 from handoff.workstation.pane.keeper import Keeper
@@ -94,6 +95,9 @@ class Launcher:
             signal.signal(number, _hang_up)
         try:
             self._run_agent()
+            while crashes.calls_for_reopening(self._hosted, self._children.exit_statuses()):
+                self._recover()
+                self._run_agent()
         except PaneIsDone:
             pass
         except Exception as error:
@@ -122,6 +126,14 @@ class Launcher:
         else:
             is_working = self._reopen(runner, profile)
         keep_watch(hosted, runner, profile, self._children, is_working)
+
+    def _recover(self) -> None:
+        """Leave nothing of an agent that has crashed, in the pane or running."""
+        self._children.end_all()
+        crashes.clear_up(self._hosted)
+        # This resets the terminal, which the agent has left in its own mode.
+        print("\x1bc", end="", flush=True)
+        subprocess.run(["stty", "sane"])
 
     def _launch(self, runner: Runner, profile: Profile) -> None:
         """Make the repos ready, give the prompt, and wait for the model's answer."""
