@@ -30,6 +30,19 @@ class Arrival:
     prompt: str = ""
 
 
+@dataclass(frozen=True)
+class Power:
+    """How long the machine will stay up for a session."""
+
+    is_checked: bool = False
+    # Why it will fall asleep while the session still needs it.
+    will_sleep: Notice | None = None
+    # When it stops in any case, or zero.
+    until: float = 0.0
+    # Why the user's `stops_at` has not said when.
+    stop_unknown: Notice | None = None
+
+
 @dataclass
 class PaneState:
     """What is known of the pane. A new launcher replaces all of it, since nothing proved of an old pane holds."""
@@ -48,6 +61,7 @@ class PaneState:
     dialog: str = ""
     # Why the launcher has been unable to watch the session for some time.
     watch_fault: Notice | None = None
+    power: Power = field(default_factory=Power)
 
 
 @dataclass
@@ -166,6 +180,18 @@ class UsageLimit:
         return cls(stored[0], stored[1], int(stored[2])) if stored else None
 
 
+@dataclass(frozen=True)
+class Outage:
+    """Errors that pass, in a row, after each of which the session was made to go on."""
+
+    # When the first came, and the last.
+    first: float
+    last: float
+    tries: int
+    # Where the history ended at the last.
+    mark: int
+
+
 @dataclass
 class Night:
     """What has happened while the session ran here."""
@@ -176,12 +202,19 @@ class Night:
     boot: str = ""
     # Whether a turn was under way when the launcher last checked.
     working: bool = False
+    # Whether the session was then waiting for a usage limit's reset, after which it goes on.
+    awaits_reset: bool = False
     outbox: list[Prompt] = field(default_factory=list)
     # The token of each request that has answered a question.
     answers: list[str] = field(default_factory=list)
     last_limit: UsageLimit | None = field(default=None, metadata=stored_as("limit"))
     # The time of each usage limit after which the session was made to go on.
     continued: list[float] = field(default_factory=list)
+    outage: Outage | None = None
+    # How often the session was made to go on after an error that passes.
+    retries: int = 0
+    # How often its agent was reopened after a crash.
+    crashes: int = 0
     # What handoff adds to the session's log.
     notes: list[LogEntry] = field(default_factory=list)
 

@@ -44,6 +44,11 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
     watch_fault = record.pane.watch_fault if record.pane.watch_fault and hosted.launcher_runs() else None
     if watch_fault:
         found.warnings.append(watch_fault)
+    if hosted.launcher_runs():
+        power = record.pane.power
+        found.will_sleep = power.will_sleep
+        found.until = power.until
+        found.warnings += filter(None, [power.will_sleep, power.stop_unknown])
     found.alive = hosted.agent_runs()
     found.outlived_login = record.pane.outlived_login
     try:
@@ -78,11 +83,12 @@ def _add_details(found: Report, hosted: HostedHandoff, record: WorkstationRecord
     waiting = record.night.waiting_prompts
     found.state = now.state
     found.question = now.question
+    found.warnings += [now.problem] if now.problem else []
     found.resets = now.limit.resets if now.limit else 0.0
     found.lasted = time.time() - now.state.since if now.state.since else 0
     found.quiet_for = activity.quiet_for(hosted, now.state)
     found.said = one_line(now.answer.error or now.answer.said, 300)
-    found.continued = len(record.night.continued)
+    found.continued = len(record.night.continued) + record.night.retries + record.night.crashes
     found.queued = len(waiting)
     found.queued_behind = waiting[0].behind if waiting else ""
     found.restarted = not found.alive and record.night.boot not in ("", machine.boot())
