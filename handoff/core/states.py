@@ -83,9 +83,9 @@ UNINTERRUPTIBLE = {Phase.APPLYING}
 NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
 
 # After the grant, a login that fails says nothing about the agent, which may be hard at work.
-_LOCKED_OUT = ("login_failed", "host_key_changed")
+_LOCKED_OUT = ("login_failed", "host_key_changed", "challenge_failed", "not_a_tunnel", "python_missing")
 # Errors that a second handoff would meet just the same.
-_NO_WAY_THERE = (*_LOCKED_OUT, "unreachable")
+_NO_WAY_THERE = (*_LOCKED_OUT, "unreachable", "wake_failed")
 # Errors after the grant that an old standby may cause, and that a fresh handoff may not meet.
 # With any other, the model may already have acted on the prompt.
 _MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")

@@ -23,9 +23,10 @@ from handoff.cli.support.options import (
 from handoff.core import codec
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.session import Session
 from handoff.core.text import size
-from handoff.laptop.handoffs import workers
+from handoff.laptop.handoffs import wake, workers
 from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.overlay.plan import REFUSED
@@ -94,6 +95,9 @@ def _start(options: Options) -> int:
         begun = [begin.start_one(journal, sessions[0], wanted)]
     if wanted.unwatched:
         return _leave_unwatched(begun, is_inside, options.as_json)
+    # A session that is away already has no worker to wake its workstation for the verdict.
+    for name in {handoff.workstation for handoff in begun if handoff.phase is Phase.RUNNING}:
+        wake.ahead(workstations.choose(name))
     ids = [handoff.id for handoff in begun]
     code = watching.to_verdict(journal, ids, options.as_json)
     can_repeat = options.everything or len(ids) == 1

@@ -98,6 +98,9 @@ def _age(view: View) -> str:
     if not view.stale or view.handoff.phase is not Phase.RUNNING:
         return ""
     age = duration(time.time() - view.handoff.last_report.time)
+    trouble = view.progress.trouble
+    if trouble and trouble.code not in ("unreachable", "link_lost"):
+        return f"{view.handoff.workstation} cannot be asked; this is as of {age} ago"
     return f"{view.handoff.workstation} cannot be reached; this is as of {age} ago"
 
 
@@ -153,6 +156,9 @@ def _remarks(view: View, indent: int) -> list[Text]:
     room = terminal.console().width - 1 - indent
     found = conversation.block(detail, indent, "dim") if whole else []
     found += [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
+    trouble = view.progress.trouble if report else None
+    if trouble and trouble.code not in ("unreachable", "link_lost"):
+        found += conversation.block(f"{trouble.message} {trouble.hint}", indent, "yellow")
     return found + (conversation.question(handoff.id, report.question, indent) if report and report.question else [])
 
 

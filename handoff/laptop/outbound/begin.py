@@ -19,11 +19,11 @@ from handoff.core.text import one_line
 from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
 from handoff.laptop.sessions import bridge_check, caller, discovery, layout
-from handoff.link import shared_login
 from handoff.store import fences, settings, waivers, workstations
 from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
+from handoff.system import machine, versions
 
 
 def _new_id() -> str:
@@ -94,7 +94,7 @@ def start_all(
 def record(journal: LaptopJournal, wanted: list[Handoff]) -> list[Handoff]:
     """Record handoffs, once the user has given any second factor. From then on any command may start their workers."""
     for name in {handoff.workstation for handoff in wanted if handoff.phase not in OVER}:
-        shared_login.ensure(workstations.choose(name))
+        workers.log_in(workstations.choose(name))
     return journal.begin(*wanted)
 
 
@@ -136,6 +136,7 @@ def _require_joinable(other: Handoff, options: StartOptions) -> None:
 def checked_handoff(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
     """Return a handoff for the session, not yet recorded, or refuse it for what the laptop alone can tell."""
     _require_own(journal, session)
+    versions.require_git(machine.git_version(), "this laptop")
     agent = registry.agent(session.agent, session.environment)
     chosen = settings.load()
     cwd, warnings = _folder_to_leave_from(journal, Path(session.cwd).resolve())

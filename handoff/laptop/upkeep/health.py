@@ -19,16 +19,15 @@ from handoff.core.messages import AgentFacts, Facts
 from handoff.core.phases import AT_REST, Phase
 from handoff.core.text import size, some, time_of_day
 from handoff.git.run import top_level
-from handoff.laptop.handoffs import pending
+from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.remote.probe import describe
 from handoff.laptop.sessions import discovery, fence_health
-from handoff.link.client import Link
 from handoff.store import settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation
-from handoff.system import build, machine
+from handoff.system import build, machine, versions
 
 LAPTOP = "laptop"
 _LEAST_FREE_BYTES = 500_000_000
@@ -90,7 +89,7 @@ def _examine_workstation(
     may_log_out = not workstation.asks or (sys.stdin.isatty() and is_at_rest)
     try:
         if any(handoff.workstation == name for handoff in journal.with_pending()):
-            with Link(workstation) as link:
+            with wake.reach(workstation) as link:
                 pending.settle(journal, link)
         asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
         facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
@@ -106,7 +105,7 @@ def _examine_workstation(
 
 def _sleep(workstation: Workstation, chosen: settings.Settings) -> Check:
     """Check that the workstation would stay up for a session."""
-    with Link(workstation) as link:
+    with wake.reach(workstation) as link:
         found = link.call(messages.TryHolds(chosen.keep_awake, chosen.stops_at))
     problem = found.problem
     fine = "is held awake while a session works" if found.timers or chosen.keep_awake else "does not sleep by itself"
@@ -146,7 +145,7 @@ def _as_on_disk(path: Path) -> str:
 
 def _basics(where: str, git: str, free: int) -> list[Check]:
     return [
-        _check(where, "git", bool(git), git or "not installed", "Install git."),
+        _of_notice(where, "git", versions.git_problem(git, "this laptop" if where == LAPTOP else where), git),
         _check(
             where, "disk", free > _LEAST_FREE_BYTES, f"{size(free)} free", "Free some space; `handoff gc` may help."
         ),

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.git.checkout import outline
+from handoff.git.lossy_disk import Note
 from handoff.git.run import git, present
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Snapshot
@@ -38,7 +39,7 @@ def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipme
     for place, repo, checkout in snapshots:
         inner = [folder for folder in roots if folder != repo.root]
         sent = {*checkout.files, *(os.path.relpath(path, repo.root) for path in copies)}
-        for name in (name.rstrip("/") for name in repo.ignored()):
+        for name in Note.read(repo.git_dir).spelled([name.rstrip("/") for name in repo.ignored()], []):
             found += _not_sent(repo.root, name, sent, inner)
         if place not in shipment.links:
             family = [other for other in shipment.repos if shipment.links.get(other, other) == place]
@@ -69,7 +70,10 @@ def _beside(root: Path, repos: list[Path]) -> list[Path]:
     """List what lies in the handoff's folder and in no repo."""
     on_the_way = {up for repo in repos for up in repo.parents if up.is_relative_to(root)} | {root}
     between = [folder for folder in on_the_way if not any(folder.is_relative_to(repo) for repo in repos)]
-    return sorted(entry for folder in between for entry in folder.iterdir() if entry not in {*on_the_way, *repos})
+    # Not by name: a disk that ignores case may list a repo under another spelling.
+    ours = [folder.lstat() for folder in (*on_the_way, *repos)]
+    entries = (entry for folder in between for entry in folder.iterdir())
+    return sorted(entry for entry in entries if not any(os.path.samestat(entry.lstat(), each) for each in ours))
 
 
 def in_history(hosted: HostedHandoff, repos: list[Path]) -> list[Path]:

@@ -16,6 +16,7 @@ from handoff.core.text import counted, one_line, size
 from handoff.git import hashing, run, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, git_mode, hash_of, outline, restore
 from handoff.git.hashing import Changed
+from handoff.git.lossy_disk import Note
 from handoff.git.run import fields, git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
@@ -62,7 +63,8 @@ def _changed_files(root: Path, as_sent: dict[str, Any], arrived: float) -> Itera
     """Yield what git's cached view and the files' times show to have changed. Only files that came edited are read."""
     has_start = as_sent["head"] and present(root, [as_sent["head"]])
     listing = ("diff-index", "-z", "--name-only", as_sent["head"]) if has_start else ("ls-files", "-z")
-    names = {*fields(git(root, *listing)), *fields(git(root, "ls-files", "-zo", "--exclude-standard"))}
+    untracked = fields(git(root, "ls-files", "-zo", "--exclude-standard"))
+    names = {*fields(git(root, *listing)), *Note.read(root / ".git").spelled(untracked, [])}
     for name in sorted(names.union(as_sent["files"])):
         if os.path.lexists(path := root / name):
             changed = not path.is_dir() and path.lstat().st_ctime > arrived
@@ -178,12 +180,25 @@ class _Scratch:
         self._git("add", "--force", "--ignore-removal", "--ignore-errors", ".", folder=work)
         return self._git("write-tree", "--missing-ok").strip()
 
+    def _respell_untracked(self) -> None:
+        """Give files the names that they came with, if the disk has listed them in lower case."""
+        note = Note.read(self._repo.git_dir)
+        if note.names is None:
+            return
+        rows = [row.split("\t", 1) for row in fields(self._git("ls-files", "-z", "--stage"))]
+        tracked = fields(git(self._repo.root, "ls-files", "-z"))
+        names = note.spelled([name for _, name in rows], tracked)
+        self._git("read-tree", "--empty")
+        feed = "".join(f"{entry}\t{name}\0" for (entry, _), name in zip(rows, names, strict=True))
+        self._git("update-index", "-z", "--index-info", feed=feed)
+
     def diff(self, tree: str, form: list[str], inner: list[str], room: int) -> str:
         """Return the changes from that tree to the files as they are, but for those of the `inner` checkouts."""
         (self._folder / "index").unlink(missing_ok=True)
         if (self._repo.git_dir / "index").exists():
             shutil.copy2(self._repo.git_dir / "index", self._folder / "index")
         self._git("add", "--all", "--ignore-errors", ".")
+        self._respell_untracked()
         words = ("diff-index", "--cached", "-M", "--patch" if len(form) > 1 else "--summary", *form, tree)
         paths = [f":(exclude,literal){name}" for name in inner]
         with run.start(
