@@ -48,6 +48,15 @@ def write(path: Path, text: str, mode: int = 0o600) -> bool:
 def flush(folder: Path) -> None:
     """Put everything written to this folder's file system on the disk."""
     subprocess.run(["sync", "-f", folder], check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    # A Mac's `sync` leaves the data in the drive's own cache.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            # Some file systems, such as a network's, do not know it.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, full_sync)
+        finally:
+            os.close(descriptor)
 
 
 def below(folder: Path) -> dict[str, Path]:

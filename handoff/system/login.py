@@ -12,27 +12,35 @@ import json
 import os
 import pwd
 import shutil
-import signal
 import subprocess
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from handoff.core.errors import Notice
-from handoff.system import dirs, files
+from handoff.system import dirs, files, login_shell, ssh_agent
 
-SHELL_SECONDS = 15
 # Some servers end a login's processes only a while after the logout.
 PROOF_SECONDS = 3.0
-_OF_THIS_LOGIN = ("SSH_", "TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_")
-_OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX", "HANDOFF_ENVIRONMENT")
+_OF_THIS_LOGIN = (
+    *(
+        "SSH_CLIENT",
+        "SSH_CONNECTION",
+        "SSH_TTY",
+        "SSH_TUNNEL",
+        "SSH_ORIGINAL_COMMAND",
+        "SSH_USER_AUTH",
+        "SSH_AUTH_INFO",
+    ),
+    *("TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_"),
+)
+_OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX")
 
 
 def _without_login(environment: dict[str, str]) -> dict[str, str]:
     """Return the environment without the variables that belong to one login or one shell."""
     return {
         name: value
-        for name, value in environment.items()
+        for name, value in ssh_agent.only_own(environment).items()
         if not name.startswith(_OF_THIS_LOGIN) and name not in _OF_THIS_SHELL
     }
 
@@ -51,50 +59,16 @@ def shell() -> str:
 def interactive_environment() -> dict[str, str]:
     """Return the environment that a terminal here would have, without what belongs to this SSH login."""
     plain = _without_login(dict(os.environ))
-    shell = plain.get("SHELL") or "/bin/sh"
-    environment = _environment_of(shell, ["-l", "-i"], plain)
-    answered = bool(environment)
-    environment = environment or _environment_of(shell, ["-l"], plain) or plain
-    # A profile that does not read .bashrc hides what a new terminal window gets.
-    if Path(shell).name == "bash" and not _profile_reads_bashrc():
-        environment = _environment_of(shell, ["-i"], environment) or environment
+    environment, is_whole = login_shell.environment_of(plain.get("SHELL") or "/bin/sh", plain)
     # A shell that is too slow just once must not send this login to another, empty journal.
     remembered = dirs.data() / "folders.json"
-    if answered:
+    if is_whole:
         folders = {name: environment[name] for name in dirs.variables() if name in environment}
         with suppress(OSError):
             files.write(remembered, json.dumps({"version": 1, "folders": folders}))
     elif remembered.exists():
         environment |= json.loads(remembered.read_bytes())["folders"]
     return {"LANG": "C.UTF-8"} | _without_login(environment)
-
-
-def _profile_reads_bashrc() -> bool:
-    profiles = [Path.home() / name for name in (".bash_profile", ".bash_login", ".profile")]
-    return next((b"bashrc" in profile.read_bytes() for profile in profiles if profile.is_file()), False)
-
-
-def _environment_of(shell: str, flags: list[str], environment: dict[str, str]) -> dict[str, str]:
-    """Start the shell with these flags, and return the environment that it ends up with.
-
-    The result is empty if the shell fails or takes too long.
-    """
-    # Through a file: a job that a start-up file leaves behind would hold a pipe open.
-    with tempfile.NamedTemporaryFile() as output:
-        process = subprocess.Popen(
-            [shell, *flags, "-c", '/usr/bin/env -0 >> "$HANDOFF_ENVIRONMENT"'],
-            env=environment | {"HANDOFF_ENVIRONMENT": output.name},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        try:
-            process.wait(SHELL_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        return dict(pair.split("=", 1) for pair in os.fsdecode(output.read()).split("\0") if "=" in pair)
 
 
 def keychain_is_locked() -> bool:
@@ -143,8 +117,14 @@ def logout_problem() -> Notice | None:
 
 def doomed_with_login() -> bool:
     """Return whether this process will be ended with a login, such as the one that started the user's tmux."""
-    cgroup = Path("/proc/self/cgroup")
-    return cgroup.exists() and "/session-" in cgroup.read_text() and kills_at_logout()
+    # From 3.4, tmux gives each pane a scope of its own. The pane still ends with the server, which is our parent.
+    return any("/session-" in _cgroup(pid) for pid in (os.getpid(), os.getppid())) and kills_at_logout()
+
+
+def _cgroup(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cgroup").read_text()
+    return ""
 
 
 def ended_at_logout() -> Notice:

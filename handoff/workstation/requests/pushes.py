@@ -13,6 +13,7 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.text import one_line
 from handoff.git import config
 from handoff.git.run import start
+from handoff.system import ssh_agent
 
 # The user is waiting. A remote that is slower than this is not judged.
 _TRY_SECONDS = 3
@@ -34,10 +35,12 @@ def problem(repo: Path) -> Notice | None:
 
 
 def _keys() -> list[Path]:
-    """List the files that say which keys this machine has."""
+    """List the files that say which keys this machine has, and the socket of its own agent."""
     folder = Path.home() / ".ssh"
     settings = (folder / "config").read_bytes() if (folder / "config").is_file() else b""
     named = [folder / "config"] if re.search(rb"(?im)^\s*Identity(File|Agent)", settings) else []
+    if agent := os.environ.get(ssh_agent.SOCKET):
+        named.append(Path(agent))
     return named + sorted(path for path in folder.glob("id_*") if path.suffix != ".pub")
 
 
