@@ -134,6 +134,63 @@ def test_a_paste_and_a_key_reach_the_pane_as_they_are(lab, mux):
     until(lambda: taken.exists() and taken.read_bytes() == expected, 10, lambda: taken.read_bytes()[:99])
 
 
+TMUX_SETTINGS = {
+    "unattached": "set -g destroy-unattached on\nset -g exit-unattached on",
+    "panes": "set -g remain-on-exit on\nset -g default-command false\nset -g default-shell /bin/false\n"
+    "set -g base-index 7\nset -g pane-base-index 3\nset -g synchronize-panes on\nset -s extended-keys always",
+    "hooks": "set-hook -g after-new-session 'display -p hello; new-window \"sleep 600\"'\n"
+    "set-hook -g after-split-window 'display -p hello; copy-mode'\n"
+    "set-hook -g after-list-panes 'display -p \"a b c d e f g\"'\nset-hook -g session-created 'rename-session other'",
+    "failing hooks": "set-hook -g after-new-session 'select-window -t :99'\n"
+    "set-hook -g after-split-window 'select-window -t :99'\nset-hook -g after-set-option 'run false'",
+    "own session": "new-session -d -s alis_os 'sleep 600'",
+    "broken": "no-such-command\nset -g no-such-option on\nsource-file /nowhere\n'",
+}
+
+
+def reading(lab, name):
+    return ["sh", "-c", 'stty raw -echo; echo ready; exec cat > "$0"', str(lab.root / name)]
+
+
+@pytest.mark.parametrize("settings", TMUX_SETTINGS)
+def test_the_users_tmux_settings_break_no_pane(lab, home, settings):
+    far = lab.workstation
+    write(far.home / ".tmux.conf", TMUX_SETTINGS[settings] + "\n")
+    mux = Tmux(far.environment)
+    for tag in ("one", "two"):
+        mux.place(SERVICE, tag, "", reading(lab, tag))
+    until(lambda: all("ready" in mux.screen(tag) and (lab.root / tag).exists() for tag in ("one", "two")), 10)
+    far.tmux("copy-mode", "-t", far.pane_of("one").pane, ";", "select-pane", "-d", "-t", far.pane_of("one").pane)
+    for tag in ("one", "two"):
+        mux.press(tag, "\x13")
+        mux.paste(tag, tag)
+    until(lambda: all(tag in (lab.root / tag).read_text() for tag in ("one", "two")), 10)
+    assert [(lab.root / tag).read_text() for tag in ("one", "two")] == ["\x13one", "\x13two"]
+    for reader in far.processes(exactly="cat"):
+        reader.kill()
+    until(lambda: not mux.where("one") and not mux.where("two"), 10)
+
+
+@pytest.mark.parametrize("loss", ["socket", "folder", "name taken"])
+def test_a_pane_is_reached_after_its_socket_was_deleted(lab, home, loss):
+    far = lab.workstation
+    mux = Tmux(far.environment)
+    mux.place(SERVICE, "one", "", counting(lab, "one"))
+    until(lambda: "hello one" in mux.screen("one"))
+    (socket,) = far.home.glob("tmp/tmux-*/default")
+    socket.unlink()
+    if loss == "folder":
+        socket.parent.rmdir()
+    if loss == "name taken":
+        far.tmux("new-session", "-d", "-s", "users", "sleep 600")
+    mux.place(SERVICE, "one", "", counting(lab, "one"))
+    lab.laptop.terminal(mux.focus("one")).wait_for("hello one")
+    assert (lab.root / "one").read_text() == ".\n"
+    assert far.tmux("list-sessions", "-F", "#S") == ("users\n" if loss == "name taken" else "alis_os\n")
+    mux.close("one")
+    assert mux.where("one") is None
+
+
 def test_a_prompt_reopens_the_agent_in_its_place(lab, mux):
     lab.set_up("pi")
     id = lab.start(lab.closed_session("pi", lab.repo()), "--group", "alis.os.cli.v1")["id"]
@@ -153,7 +210,7 @@ def test_a_handoff_lands_opens_reopens_and_is_not_revived_by_a_restart(lab, mux)
 
     mux.focus("users")
     elsewhere = shape(mux, lab)[2]
-    attached = lab.laptop.terminal(["handoff", "open", id])
+    attached = lab.laptop.terminal(["TERM=xterm-unheard-of", "handoff", "open", id])
     attached.wait_for(shown)
     assert shape(mux, lab)[2] != elsewhere
     attached.close()

@@ -17,6 +17,8 @@ from handoff.core.session import Activity
 from handoff.core.text import one_line
 from handoff.system import dirs, files
 
+_TERMINFO = ("TERMINFO", "TERMINFO_DIRS")
+
 
 class Multiplexer(ABC):
     """One multiplexer, as a process with the given environment reaches it."""
@@ -79,8 +81,8 @@ class Multiplexer(ABC):
         """Return whether the environment is that of one of this multiplexer's panes."""
 
     @abstractmethod
-    def show_inside(self, tag: str) -> None:
-        """Switch to the pane, for a user who is already `inside` the multiplexer."""
+    def show_inside(self, tag: str) -> bool:
+        """Switch to the pane, for a user who is `inside` the multiplexer. Return whether that server has it."""
 
     @abstractmethod
     def open_beside(self, argv: list[str]) -> None:
@@ -92,6 +94,13 @@ class Multiplexer(ABC):
     def report(self, tag: str, agent: str, activity: Activity) -> None:
         """Show the agent's state, if the multiplexer has a place for it."""
         return
+
+    def in_known_terminal(self, command: list[str]) -> list[str]:
+        """Return a command that runs this one, as an xterm if this machine does not know the terminal's own type."""
+        # A plain SSH command lacks what the user's profile says of where the types are.
+        places = [f"{name}={self.environment[name]}" for name in _TERMINFO if name in self.environment]
+        script = 'tput cup 0 0 > /dev/null 2>&1 || export TERM=xterm-256color; exec "$@"'
+        return ["env", *places, "/bin/sh", "-c", script, "sh", *command]
 
     def failure(self, what: str) -> Failure:
         """Return the error to raise when the multiplexer fails in this way."""

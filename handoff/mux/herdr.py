@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -74,8 +75,10 @@ class Herdr(Multiplexer):
         # It must lead its own session, with no shell in between, or `herdr --remote` offers to restart it.
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         command = [*login.outside_login(), self.program() or "herdr", "server"]
+        # From 0.9, herdr's own client starts a Mac's server with this.
+        context = {"HERDR_MACOS_SERVER_CONTEXT": "user"} if sys.platform == "darwin" else {}
         server = subprocess.Popen(
-            command, env=self.environment, cwd=self.environment["HOME"], start_new_session=True, **quiet
+            command, env=context | self.environment, cwd=self.environment["HOME"], start_new_session=True, **quiet
         )
         retry.until(lambda: self._snapshot() or server.poll() is not None, _START_SECONDS, 0.03)
         # It also exits if another has just started, so give that one a moment.
@@ -174,13 +177,16 @@ class Herdr(Multiplexer):
             for name in ("XDG_CONFIG_HOME", "HERDR_SESSION", "HERDR_SOCKET_PATH")
             if name in self.environment
         ]
-        return ["env", *chosen, self.program() or "herdr"]
+        return self.in_known_terminal(["env", *chosen, self.program() or "herdr"])
 
     def inside(self) -> bool:
         return self.environment.get("HERDR_ENV") == "1"
 
-    def show_inside(self, tag: str) -> None:
-        self.focus(tag)
+    def show_inside(self, tag: str) -> bool:
+        pane = self._pane(tag)
+        if pane:
+            self._focus(pane["pane_id"])
+        return bool(pane)
 
     def open_beside(self, argv: list[str]) -> None:
         here = self._call("pane.get", pane_id=self.environment.get("HERDR_PANE_ID", ""))["pane"]

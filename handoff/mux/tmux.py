@@ -13,19 +13,23 @@ import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 
-import libtmux
-
 from handoff.core.groups import Group
+from handoff.mux import tmux_server
 from handoff.mux.base import Multiplexer
+from handoff.mux.tmux_server import Server
 from handoff.system import dirs, login
 
 _LISTING = "#{session_id} #{window_id} #{pane_id} =#{@handoff_space} =#{@handoff_tab} =#{@handoff_pane} #{session_name}"
+# The user's hooks may print lines of their own among those that were asked for.
+_ROW = re.compile(r"(?m)^(\$\d+) (@\d+) (%\d+) =(\w*) =(\w*) =(\w*) (.*)$")
+_NEW_PANE = re.compile(r"(?m)^made (%\d+) (\d+) (.+)$")
 
 
 @dataclass(frozen=True)
 class _Pane:
-    """One row of `_LISTING`."""
+    """One row of `_LISTING`, and the server that has listed it."""
 
+    server: Server
     session_id: str
     window_id: str
     id: str
@@ -44,15 +48,9 @@ def _name(text: str) -> str:
     return text.replace("#", "\N{FULLWIDTH NUMBER SIGN}")
 
 
-def _words(commands: tuple[list[str], ...]) -> list[str]:
-    """Join several tmux commands into one list of arguments."""
-    words: list[str] = []
-    for command in commands:
-        if words:
-            words.append(";")
-        # An argument that ends in a semicolon would end the command.
-        words += [re.sub(";$", r"\\;", argument) for argument in command]
-    return words
+def _outliving_clients(target: list[str]) -> list[list[str]]:
+    """Return the commands that keep a session and its server running while nobody is attached."""
+    return [["set-option", *target, "destroy-unattached", "off"], ["set-option", "-s", "exit-unattached", "off"]]
 
 
 def _session_name(space: str) -> str:
@@ -66,85 +64,107 @@ class Tmux(Multiplexer):
     name = "tmux"
     pane_variables = ("TMUX", "TMUX_PANE", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
 
-    @cached_property
-    def _socket(self) -> str:
-        """Return the server's socket as tmux would find it from our environment, which need not be this process's."""
+    @property
+    def _usual(self) -> Server:
+        """Return the server as tmux would find it from our environment, which need not be this process's."""
         folder = self.environment.get("TMUX_TMPDIR", "")
         default = f"{folder if os.path.isdir(folder) else '/tmp'}/tmux-{os.getuid()}/default"
-        return self.environment.get("TMUX", "").partition(",")[0] or default
+        return Server(self.environment.get("TMUX", "").partition(",")[0] or default, self._program)
 
-    def _run(self, *commands: list[str], check: bool = True) -> str:
-        """Run commands on the server, and return their output. Without `check`, a failure gives no output."""
-        if not os.path.exists(self._socket):
-            if check:
-                raise self.failure("no server runs")
-            return ""
-        result = libtmux.Server(socket_path=self._socket, tmux_bin=self.program()).cmd("-u", *_words(commands))
-        if result.returncode and check:
-            raise self.failure(" ".join(result.stderr))
-        return "" if result.returncode else "\n".join(result.stdout)
+    @cached_property
+    def _program(self) -> str | None:
+        return self.program()
 
-    def _new_session(self, *commands: list[str]) -> str:
-        """Run commands that may start the server, and return their output.
+    def _run(self, server: Server, *commands: list[str]) -> str:
+        """Run commands on a server, and return their output. Raise if they fail."""
+        output, error = server.run(*commands)
+        if error:
+            raise self.failure(error)
+        return output
+
+    def _new_session(self, name: str, tab: str, waiting: list[str]) -> str:
+        """Make a session, starting the server if need be, and return tmux's output.
 
         libtmux could give that server neither our environment nor a scope that outlives the login.
         """
-        argv = [*login.outside_login(), self.program() or "tmux", "-u", *_words(commands)]
-        home = self.environment["HOME"]
-        result = subprocess.run(argv, env=self.environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True)
-        if result.returncode:
-            raise self.failure(os.fsdecode(result.stderr))
-        return os.fsdecode(result.stdout)
+        while True:
+            create = ["new-session", "-d", "-s", name, "-n", _name(tab), "-x", "160", "-y", "48", *waiting]
+            # In the same call, since the user's settings may end a session or a server as soon as this client leaves.
+            words = tmux_server.words(create, *_outliving_clients([]))
+            result = subprocess.run(
+                [*login.outside_login(), self._program or "tmux", "-u", *words],
+                env=self.environment,
+                cwd=self.environment["HOME"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+            output, error = os.fsdecode(result.stdout), os.fsdecode(result.stderr)
+            # A hook of the user's may fail after the session has been made.
+            if _NEW_PANE.search(output):
+                return output
+            # The name may be that of another space, or of a session that the user's settings make at the start.
+            if "duplicate session" not in error or name.endswith("+" * 20):
+                raise self.failure(error or output)
+            name += "+"
 
-    def _panes(self) -> list[_Pane]:
-        """List every pane of the server, or none if no server runs."""
-        panes = []
-        for line in self._run(["list-panes", "-a", "-F", _LISTING], check=False).split("\n"):
-            row = line.split(" ", 6)
-            if len(row) == 7:
-                session_id, window_id, id, space, tab, tag, session_name = row
-                panes.append(
-                    _Pane(session_id, window_id, id, _decoded(space), _decoded(tab), _decoded(tag), session_name)
-                )
-        return panes
+    def _panes(self, server: Server) -> list[_Pane]:
+        """List every pane of a server, or none if it does not run."""
+        rows = _ROW.findall(server.run(["list-panes", "-a", "-F", _LISTING])[0])
+        return [
+            _Pane(server, session_id, window_id, id, _decoded(space), _decoded(tab), _decoded(tag), session_name)
+            for session_id, window_id, id, space, tab, tag, session_name in rows
+        ]
 
     def _pane(self, tag: str) -> _Pane | None:
-        return next((pane for pane in self._panes() if pane.tag == tag), None)
+        """Return the pane that has this tag, even if its server has lost its socket."""
+
+        def on(server: Server) -> _Pane | None:
+            return next((pane for pane in self._panes(server) if pane.tag == tag), None)
+
+        return on(self._usual) or next(filter(None, map(on, tmux_server.remembered(self._program))), None)
 
     def _place(self, group: Group, tag: str, title: str, argv: list[str]) -> None:
-        panes = self._panes()
-        if any(pane.tag == tag for pane in panes):
+        if self._pane(tag):
             return
+        server = self._usual
+        panes = self._panes(server)
         name = _session_name(group.space)
         in_space = [pane for pane in panes if pane.space == group.space]
         if not in_space:
             # A session of the user's own that has the space's name will do.
             in_space = [pane for pane in panes if not pane.space and pane.session_name == name]
         # A pane that only waits comes first, so that it is tagged before the real command can end.
-        waiting = ["-c", self.environment["HOME"].replace("#", "##"), "-P", "-F", "#{pane_id}", "--", "sleep", "30"]
+        home = self.environment["HOME"].replace("#", "##")
+        waiting = ["-c", home, "-P", "-F", "made #{pane_id} #{pid} #{socket_path}", "--", "sleep", "30"]
         if in_space:
             new_window = ["new-window", "-d", "-t", f"{in_space[0].session_id}:", "-n", _name(group.tab), *waiting]
-            pane_id = self._split(in_space, group.tab, waiting) or self._run(new_window)
+            output = self._split(in_space, group.tab, waiting) or self._run(server, new_window)
         else:
-            while any(pane.session_name == name for pane in panes):
-                name += "+"
-            create = ["new-session", "-d", "-s", name, "-n", _name(group.tab), "-x", "160", "-y", "48", *waiting]
-            pane_id = self._new_session(create, ["set-option", "destroy-unattached", "off"])
-        target = ["-t", pane_id.strip()]
+            output = self._new_session(name, group.tab, waiting)
+        made = _NEW_PANE.search(output)
+        if made is None:
+            raise self.failure(f"it made no pane: {output}")
+        pane_id, pid, socket = made.groups()
+        tmux_server.remember(socket, int(pid))
+        target = ["-t", pane_id]
         self._run(
+            server,
+            *_outliving_clients(target),
             ["set-option", *target, "@handoff_space", group.space.encode().hex()],
             ["set-option", "-w", *target, "@handoff_tab", group.tab.encode().hex()],
             ["set-option", "-p", *target, "@handoff_pane", tag.encode().hex()],
             ["set-option", "-p", *target, "remain-on-exit", "off"],
+            ["set-option", "-p", *target, "synchronize-panes", "off"],
             ["respawn-pane", "-k", *target, "--", "env", *argv],
         )
 
     def _split(self, in_space: list[_Pane], tab: str, waiting: list[str]) -> str:
-        """Halve the tab's largest pane, and return the new pane's id. Return nothing if there is no tab or no room."""
+        """Halve the tab's largest pane, and return tmux's output. Return nothing if there is no tab or no room."""
         sizes = "#{pane_width} #{pane_height} #{pane_id} #{window_name}"
-        listed = self._run(["list-panes", "-s", "-t", in_space[0].session_id, "-F", sizes])
+        server = in_space[0].server
+        listed = self._run(server, ["list-panes", "-s", "-t", in_space[0].session_id, "-F", sizes])
         ours = {pane.id for pane in in_space if pane.tab == tab}
-        rows = [line.split(" ", 3) for line in listed.split("\n") if line.count(" ") >= 3]
+        rows = re.findall(r"(?m)^(\d+) (\d+) (%\d+) (.*)$", listed)
         in_tab = [(int(width), int(height), id) for width, height, id, window in rows if id in ours or window == tab]
         if not in_tab:
             return ""
@@ -152,7 +172,7 @@ class Tmux(Multiplexer):
         is_wide = width > 2 * height + 40
         if not is_wide and height < 24:
             return ""
-        return self._run(["split-window", "-d", "-h" if is_wide else "-v", "-t", largest, *waiting], check=False)
+        return server.run(["split-window", "-d", "-h" if is_wide else "-v", "-t", largest, *waiting])[0]
 
     def where(self, tag: str) -> Group | None:
         pane = self._pane(tag)
@@ -160,66 +180,80 @@ class Tmux(Multiplexer):
 
     def screen(self, tag: str) -> str:
         pane = self._pane(tag)
-        return self._run(["capture-pane", "-pJ", "-t", pane.id], check=False) if pane else ""
+        return pane.server.run(["capture-pane", "-pJ", "-t", pane.id])[0] if pane else ""
 
-    def _target(self, tag: str) -> list[str]:
-        """Return the arguments that address the pane. Raise if it is gone."""
-        pane = self._pane(tag)
+    def _require(self, pane: _Pane | None) -> _Pane:
         if pane is None:
             raise self.failure("the pane is gone")
-        return ["-t", pane.id]
+        return pane
+
+    def _type(self, tag: str, *commands: list[str]) -> None:
+        """Run commands that give the pane input. The last of them is aimed at the pane."""
+        pane = self._require(self._pane(tag))
+        target = ["-t", pane.id]
+        *first, (name, *arguments) = commands
+        self._run(
+            pane.server,
+            # Otherwise the input would go to tmux's own mode, to the other panes too, or nowhere.
+            ["copy-mode", "-q", *target],
+            ["set-option", "-p", *target, "synchronize-panes", "off"],
+            ["select-pane", "-e", *target],
+            *first,
+            [name, *target, *arguments],
+        )
 
     def press(self, tag: str, key: str) -> None:
-        # In copy mode the key would be tmux's own.
-        target = self._target(tag)
-        self._run(["copy-mode", "-q", *target], ["send-keys", *target, "-l", "--", key])
+        # As bytes, which `extended-keys` does not encode afresh.
+        self._type(tag, ["send-keys", "-H", *key.encode().hex(" ").split()])
 
     def paste(self, tag: str, text: str) -> None:
-        target = self._target(tag)
         buffer = ["-b", f"handoff-{tag}"]
         # Through a file, since a command's length is limited.
         with tempfile.NamedTemporaryFile(dir=dirs.state()) as file:
             file.write(text.encode(errors="replace"))
             file.flush()
-            load = ["load-buffer", *buffer, file.name.replace("#", "##")]
-            self._run(["copy-mode", "-q", *target], load, ["paste-buffer", "-dpr", *buffer, *target])
+            self._type(tag, ["load-buffer", *buffer, file.name.replace("#", "##")], ["paste-buffer", "-dpr", *buffer])
 
     def close(self, tag: str) -> None:
         if pane := self._pane(tag):
-            self._run(["kill-pane", "-t", pane.id], check=False)
+            pane.server.run(["kill-pane", "-t", pane.id])
 
     def focus(self, tag: str) -> list[str]:
-        return self._focus(self._pane(tag))
+        return self._focus(self._require(self._pane(tag)))
 
     def focus_own(self) -> list[str]:
         own_id = self.environment.get("TMUX_PANE")
-        return self._focus(next((pane for pane in self._panes() if pane.id == own_id), None))
+        return self._focus(self._require(next((pane for pane in self._panes(self._usual) if pane.id == own_id), None)))
 
-    def _focus(self, pane: _Pane | None) -> list[str]:
-        if pane is None:
-            raise self.failure("the pane is gone")
-        socket = self._run(
+    def _focus(self, pane: _Pane) -> list[str]:
+        self._run(
+            pane.server,
             ["select-window", "-t", f"{pane.session_id}:{pane.window_id}"],
             ["select-pane", "-t", pane.id],
-            ["display-message", "-p", "#{socket_path}"],
+            # The user may have loaded their settings again, and will detach later.
+            *_outliving_clients(["-t", pane.id]),
         )
         # -E: attaching would otherwise copy this login's SSH variables into the session.
         attach = ["attach-session", "-E", "-t", pane.session_id]
-        return [self.program() or "tmux", "-u", "-S", socket.rstrip("\n"), *attach]
+        return self.in_known_terminal([self._program or "tmux", "-u", "-S", pane.server.socket, *attach])
 
     def inside(self) -> bool:
         return bool(self.environment.get("TMUX") and self.program())
 
-    def show_inside(self, tag: str) -> None:
-        session_id = self.focus(tag)[-1]
-        self._run(["switch-client", "-E", "-t", session_id], check=False)
+    def show_inside(self, tag: str) -> bool:
+        pane = self._pane(tag)
+        if pane is None or pane.server.pid() != self._usual.pid():
+            return False
+        self._focus(pane)
+        pane.server.run(["switch-client", "-E", "-t", pane.session_id])
+        return True
 
     def open_beside(self, argv: list[str]) -> None:
         target = ["-t", self.environment["TMUX_PANE"]] if "TMUX_PANE" in self.environment else []
-        if not self._run(["split-window", "-d", "-f", "-l", "14", *target, "-P", "--", *argv], check=False):
-            self._run(["new-window", "-n", "handoff", "--", *argv])
+        if not self._usual.run(["split-window", "-d", "-f", "-l", "14", *target, "-P", "--", *argv])[0]:
+            self._run(self._usual, ["new-window", "-n", "handoff", "--", *argv])
 
 
 def _decoded(option: str) -> str:
     """Return the text of one of our user options, as `_LISTING` shows it."""
-    return bytes.fromhex(option.removeprefix("=")).decode()
+    return bytes.fromhex(option).decode()
