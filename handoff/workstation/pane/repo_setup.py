@@ -23,6 +23,7 @@ from handoff.core.workstation_record import SetupRun
 from handoff.git.run import git
 from handoff.git.snapshot import Repo
 from handoff.system import dirs, files, processes
+from handoff.workstation.pane import direnv
 from handoff.workstation.session.hosted import HostedHandoff
 
 SETUP_SECONDS = 1800
@@ -126,7 +127,7 @@ def run(hosted: HostedHandoff, tree: Worktree) -> None:
         child = subprocess.Popen(
             ["/bin/sh", "-c", tree.setup],
             cwd=hosted.root / tree.place,
-            env=os.environ | {RUN_VARIABLE: hosted.id},
+            env=direnv.applied(hosted, dict(os.environ)) | {RUN_VARIABLE: hosted.id},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

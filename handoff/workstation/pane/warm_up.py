@@ -1,7 +1,8 @@
 """The launcher's work before the grant: start what can be started of the agent, and keep it as the session now is.
 
 A cold start waits here for a moment, and a standby for hours. Either way the agent is started again whenever its
-profile, its overlay or a file that it has read changes, and the laptop's questions about the set-up are answered.
+profile, its overlay, its .envrc or a file that it has read changes, and the laptop's questions about the set-up are
+answered.
 """
 
 from __future__ import annotations
@@ -13,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handoff.adapters.base.agent import Runner
-from handoff.adapters.support import fence_check
-from handoff.core.errors import Notice
+from handoff.adapters.support import fence_check, releases
+from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import Manifest
 from handoff.core.phases import OWNS, Stage
 from handoff.core.session import Profile
 from handoff.core.workstation_record import WorkstationRecord
-from handoff.workstation.pane import readback, repo_setup
+from handoff.workstation.pane import direnv, readback, repo_setup
 from handoff.workstation.pane.children import Children, PaneIsDone, open_record
 from handoff.workstation.session.hosted import HostedHandoff
 
@@ -45,6 +46,7 @@ class WarmUp:
         self._hosted = hosted
         self._runner = runner
         self._children = children
+        self._direnv = direnv.Direnv(hosted)
         # What the running agent was started with. None until it has been.
         self._started_with: _Inputs | None = None
 
@@ -67,6 +69,8 @@ class WarmUp:
         # A server takes its rules as it starts, and the user may have tightened them since.
         if self._is_outdated():
             self._start_agent()
+        if self._direnv.problem:
+            hosted.journal.warn(hosted.id, self._direnv.problem)
 
     def _changes(self) -> Iterator[WorkstationRecord]:
         """Yield the record now, and again each time it changes. The launcher ends if the laptop stays silent."""
@@ -98,19 +102,23 @@ class WarmUp:
         profile = hosted.profile().settled()
         manifest = hosted.overlay.manifest()
         if is_restart:
-            self._children.end_all()
-            hosted.journal.record_agent_ended(hosted.id)
+            self._end_agent()
         # A launcher before this one may have written an earlier set-up.
         if is_restart or not hosted.record().was_granted:
             with hosted.lock("overlay"):
                 hosted.overlay.clear()
         self._write_overlay(in_worktrees=False)
-        self._runner.boot(hosted.profile())
+        has_booted = self._boot_early()
         for record in self._changes():
             if record.arrival.unpacked:
                 break
         self._started_with = _Inputs(profile, manifest, self._repo_files())
         self._write_overlay(in_worktrees=True)
+        if self._load_envrc() or not has_booted:
+            # A server has taken its variables as it started. And the PATH may now lead to another release.
+            self._end_agent()
+            releases.require_sound(hosted.agent.program, "the workstation", profile.version)
+            self._runner.boot(hosted.profile())
         if hosted.record().is_standby:
             # Run `setup` first, since a plugin that the agent loads may need what it installs.
             repo_setup.run_ahead(hosted)
@@ -121,6 +129,29 @@ class WarmUp:
         if hosted.record().is_standby:
             self._runner.rehearse(hosted.profile())
         hosted.journal.record_agent_ready(hosted.id)
+
+    def _end_agent(self) -> None:
+        self._children.end_all()
+        self._hosted.journal.record_agent_ended(self._hosted.id)
+
+    def _boot_early(self) -> bool:
+        """Boot the agent before the checkouts are here. Return False if it lacks a key that an .envrc may yet bring."""
+        try:
+            self._runner.boot(self._hosted.profile())
+        except Failure as failure:
+            if failure.notice.code != "signed_out" or not direnv.is_installed():
+                raise
+            return False
+        return True
+
+    def _load_envrc(self) -> bool:
+        """Bring the agent's environment up to date with the repo's .envrc, and return whether it has changed."""
+        has_changed = self._direnv.update()
+        if self._direnv.lacks_a_file():
+            # Such as .venv/bin/activate. `setup` usually comes later, since it may need what the .envrc provides.
+            repo_setup.run_ahead(self._hosted)
+            has_changed |= self._direnv.update()
+        return has_changed
 
     def _write_overlay(self, in_worktrees: bool) -> None:
         with self._hosted.lock("overlay"):
@@ -147,7 +178,8 @@ class WarmUp:
     def _is_outdated(self) -> bool:
         """Return whether the profile, the overlay or a file that the agent has read has changed since it started."""
         hosted = self._hosted
-        return self._started_with != _Inputs(hosted.profile().settled(), hosted.overlay.manifest(), self._repo_files())
+        now = _Inputs(hosted.profile().settled(), hosted.overlay.manifest(), self._repo_files())
+        return self._started_with != now or self._direnv.is_outdated()
 
     def _repo_files(self) -> list[str]:
         """Return a digest of the files that the agent reads as it starts, for each repo around its folder."""
