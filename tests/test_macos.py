@@ -1,19 +1,24 @@
 """What differs on a Mac, with inputs in the form that its programs give."""
 
+import fcntl
+import json
 import os
 import plistlib
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from handoff.adapters import registry
-from handoff.adapters.support import sqlite
+from handoff.adapters import installed, registry
+from handoff.adapters.support import releases, sqlite
 from handoff.adapters.support.opencode.settings import AUTO_FLAGS
-from handoff.system import desktop, process_table, processes, service, sockets
+from handoff.core.messages import Facts
+from handoff.laptop.upkeep import health
+from handoff.system import desktop, files, process_table, processes, service, sockets
 from integration.lab.support import write
 
 
@@ -121,6 +126,29 @@ def test_a_locked_keychain_is_named_with_its_fix(program, said, locked):
     program("security", f"echo 'security: SecKeychainCopySettings login.keychain-db: {said}' >&2")
     notice = registry.agent("claude").program.signed_out().notice
     assert ("Keychain" in notice.message, "claude setup-token" in notice.hint) == (locked, locked)
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+@pytest.mark.parametrize(("said", "locked"), [("User interaction is not allowed.", True), ("no-timeout", False)])
+def test_doctor_names_a_locked_keychain_and_does_not_say_to_sign_in(home, program, monkeypatch, agent, said, locked):
+    for name in ("ANTHROPIC_API_KEY", "GH_TOKEN", "GITHUB_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    program("security", f"echo 'security: SecKeychainCopySettings login.keychain-db: {said}' >&2")
+    program(agent, f'[ "$1" = --version ] && echo {releases.tested(agent)[0]}')
+    write(home / ".codex/config.toml", 'cli_auth_credentials_store = "keyring"')
+    write(home / ".copilot/config.json", json.dumps({"loggedInUsers": [{"login": "me"}] * locked}))
+    (remote,) = installed.facts([registry.agent(agent)], ask_sign_in=True)
+    facts = Facts("", "", "", "2.50", [remote], "tmux", None, None, 1 << 40, 0)
+    check = health._workstation("mac", facts, [replace(remote, bridge=True)])[-1]
+    assert (check.ok, "Keychain" in check.detail, "and sign in" in check.fix) == (False, locked, not locked)
+
+
+def test_a_flush_empties_the_drives_cache_too(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, what: asked.append((os.fstat(descriptor).st_ino, what)))
+    files.flush(tmp_path)
+    assert asked == [(tmp_path.stat().st_ino, 51)]
 
 
 @pytest.mark.parametrize(

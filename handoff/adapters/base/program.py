@@ -102,10 +102,17 @@ class Program(ABC):
     def signed_out(self, what: str = "") -> Failure:
         """Return the failure for a workstation whose agent is not signed in. `what` names the provider."""
         message = f"{self.label} on the workstation is not signed in{what and f' for {what}'}."
-        if self.without_keychain and login.keychain_is_locked():
+        if fix := self.keychain_fix():
             message += " If it is in a terminal there, the cause is the Keychain, which is locked in an SSH login."
-            return Failure("signed_out", message, self.without_keychain)
+            return Failure("signed_out", message, fix)
         return Failure("signed_out", message, f"Run `{self.word}` there and sign in. No credential is ever copied.")
+
+    def keychain_fix(self) -> str:
+        """Return what to do if a locked Keychain hides the sign-in, which signing in again does not cure."""
+        if not self.without_keychain or not login.keychain_is_locked():
+            return ""
+        other_way = "Or start tmux or herdr at that Mac's desktop, so that its panes have the Keychain."
+        return f"{self.without_keychain} {other_way}"
 
     def no_sandbox(self, hint: str) -> Failure:
         """Return the failure for a workstation on which the agent's sandbox cannot start."""

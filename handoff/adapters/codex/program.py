@@ -25,6 +25,7 @@ class CodexProgram(Program):
 
     info = INFO
     home_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+    without_keychain = 'Set cli_auth_credentials_store = "file" in its config.toml there, and run `codex login`.'
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         super().__init__(variables)
@@ -54,6 +55,10 @@ class CodexProgram(Program):
             if not table.get("requires_openai_auth"):
                 return True
         return self.run(self.require(), "login", "status", check=False).returncode == 0
+
+    def keychain_fix(self) -> str:
+        uses_keychain = config.read(self.config_file).get("cli_auth_credentials_store") in ("keyring", "auto")
+        return super().keychain_fix() if uses_keychain else ""
 
     def _has_variable(self, name: str) -> bool:
         """Return whether Codex has this variable, from its environment or from the .env in its home."""

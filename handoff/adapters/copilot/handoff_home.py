@@ -53,7 +53,7 @@ def make(program: CopilotProgram, folder: Path, cwd: Path) -> dict[str, str]:
         if not is_brought and (safe := _never_allowing(event, handler)):
             settings = merged(settings, {"hooks": {event: [safe]}})
     files.write(home / "settings.json", json.dumps(merged(settings, brought)))
-    # Its sign-in does not rotate, so a copy on the same machine signs nothing out.
+    # A copy, since trust is kept there too. The runner passes a renewed token on.
     files.write(home / "config.json", json.dumps(_kept(program.state()) | {"trustedFolders": [str(cwd)]}))
     files.write(home / "hooks" / program.hooks_file.name, program.hooks_file.read_text())
     for own_folder in (program.sessions, real / "logs"):

@@ -12,9 +12,12 @@ from handoff.adapters.base.program import Program
 from handoff.adapters.copilot import INFO
 from handoff.adapters.support import arguments, hook_settings
 from handoff.core.readback import Outcome
+from handoff.system import login
 from handoff.system.processes import Process
 
 _SIGN_INS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDERS_CONFIG")
+# Where config.json has the tokens, if there was no keyring to put them in.
+TOKENS = ("copilotTokens", "authTokens")
 _LOADER = "npm-loader.js"
 _SERVERS = {"--server", "--headless", "--acp"}
 _WITHOUT_SESSIONS = ("login", "help", "config", "update", "version", "mcp", "plugin", "--version")
@@ -59,10 +62,16 @@ class CopilotProgram(Program):
         given = self.environment.get
         if given("COPILOT_PROVIDER_BASE_URL") or given("COPILOT_OFFLINE") == "true":
             return bool(given("COPILOT_PROVIDER_BASE_URL"))
-        if any(map(given, _SIGN_INS)) or self.state().get("loggedInUsers") or (self.home / "providers.json").exists():
+        if any(map(given, _SIGN_INS)) or self._has_stored_sign_in() or (self.home / "providers.json").exists():
             return True
         gh = shutil.which("gh", path=given("PATH"))
         return gh is not None and self.run(gh, "auth", "token", check=False).returncode == 0
+
+    def _has_stored_sign_in(self) -> bool:
+        """Return whether a user is listed whose token is in the file too, or in a keyring that may be open."""
+        state = self.state()
+        has_token = any(state.get(key) for key in TOKENS)
+        return bool(state.get("loggedInUsers")) and (has_token or not login.keychain_is_locked())
 
     def stops_the_call(self, outcome: Outcome) -> bool:
         return super().stops_the_call(outcome) or outcome.status != 0
