@@ -194,11 +194,11 @@ class Tmux(Multiplexer):
         *first, (name, *arguments) = commands
         self._run(
             pane.server,
-            # Otherwise the input would go to tmux's own mode, to the other panes too, or nowhere.
-            ["copy-mode", "-q", *target],
+            *first,
+            # Otherwise the input would go to the other panes too, nowhere, or to one of tmux's own modes.
             ["set-option", "-p", *target, "synchronize-panes", "off"],
             ["select-pane", "-e", *target],
-            *first,
+            ["copy-mode", "-q", *target],
             [name, *target, *arguments],
         )
 

@@ -59,6 +59,9 @@ def shell() -> str:
 def interactive_environment() -> dict[str, str]:
     """Return the environment that a terminal here would have, without what belongs to this SSH login."""
     plain = _without_login(dict(os.environ))
+    if "SSH_CONNECTION" in os.environ:
+        # The server may be one whose forwarding we do not recognise. A profile that has an agent sets it again.
+        plain.pop(ssh_agent.SOCKET, None)
     environment, is_whole = login_shell.environment_of(plain.get("SHELL") or "/bin/sh", plain)
     # A shell that is too slow just once must not send this login to another, empty journal.
     remembered = dirs.data() / "folders.json"

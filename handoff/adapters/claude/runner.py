@@ -14,7 +14,7 @@ from typing import Any
 from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import main_checkout_of
 from handoff.adapters.base.runner import Runner, Spawn, option
-from handoff.adapters.claude import bridge, input_box, readback, set_up_query
+from handoff.adapters.claude import bridge, input_box, keybindings, readback, set_up_query
 from handoff.adapters.claude.permission_mode import BYPASS
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.settings import ClaudeSettings
@@ -136,7 +136,7 @@ class ClaudeRunner(Runner):
         self.spawn(command, variables)
 
     def obstacle(self, id: str, state: SessionState) -> str:
-        return super().obstacle(id, state) or input_box.obstacle(self.spawn.pane)
+        return super().obstacle(id, state) or input_box.obstacle(self.spawn.pane, keybindings.read(self.program.home))
 
     def send(self, id: str, profile: Profile, text: str) -> None:
         """Type a prompt into the input box.
@@ -145,11 +145,11 @@ class ClaudeRunner(Runner):
         """
         taken_back = self._was_empty and bool(retry.until(lambda: input_box.content(self.spawn.pane), 0.5, 0.1))
         self._was_empty = False
-        input_box.submit(self.spawn.pane, text, taken_back)
+        input_box.submit(self.spawn.pane, keybindings.read(self.program.home), text, taken_back)
 
     def interrupt(self, id: str) -> None:
         self._was_empty |= input_box.content(self.spawn.pane) == ""
-        self.spawn.pane.press(ESCAPE)
+        input_box.interrupt(self.spawn.pane, keybindings.read(self.program.home))
 
     def dismiss(self) -> None:
         foot = " ".join(self.spawn.pane.screen().split())[-1500:]

@@ -10,12 +10,14 @@ from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.base.runner import Runner, Spawn, option
 from handoff.adapters.codex import bridge, handoff_home, readback, set_up_query
 from handoff.adapters.codex.history import CodexHistory
+from handoff.adapters.codex.keymap import Keymap
 from handoff.adapters.support import fence_check, keyboard, overlay
 from handoff.core.readback import Loaded
 from handoff.core.session import Profile, SessionState
 from handoff.system import retry
 
 _EMPTY_BOX = re.compile(r"\u203a Ask Codex to do anything[^\u203a]*\Z")
+_INSERTING = re.compile(r"  INSERT\b[^\n]*\s*\Z")
 
 
 class CodexRunner(Runner):
@@ -38,6 +40,7 @@ class CodexRunner(Runner):
         self.history = history
         # The hooks that Codex would ask the user to review, each with its hash. None until it has been asked.
         self._unreviewed: dict[str, str] | None = None
+        self._keymap = Keymap({})
 
     def boot(self, profile: Profile) -> None:
         if not self.program.signed_in(profile.provider):
@@ -58,6 +61,7 @@ class CodexRunner(Runner):
         self._unreviewed = {
             hook["key"]: hook["currentHash"] for hook in answers.hooks if not set_up_query.is_trusted(hook)
         }
+        self._keymap = Keymap(answers.effective)
         return readback.loaded(answers)
 
     def _overrides(self, profile: Profile) -> list[str]:
@@ -86,6 +90,7 @@ class CodexRunner(Runner):
     def obstacle(self, id: str, state: SessionState) -> str:
         if not state.live or not self.history.was_interrupted(id):
             return super().obstacle(id, state)
+        keyboard.require_screen(self.spawn.pane)
         return "" if _EMPTY_BOX.search(self.spawn.pane.screen()) else "a dialog or a half-typed line in the pane"
 
     def send(self, id: str, profile: Profile, text: str) -> None:
@@ -98,12 +103,25 @@ class CodexRunner(Runner):
             self.program.run(self.program.require(), *words, env=self._variables, timeout=30)
             return
         pane = self.spawn.pane
+        submit = self._keymap.submit()
+        if submit is None:
+            raise keyboard.not_sent("Codex's `tui.keymap` there has no usable key for `submit`")
         pane.paste(keyboard.as_text(text))
-        if retry.until(lambda: not _EMPTY_BOX.search(pane.screen()), 3, 0.05):
-            pane.press(keyboard.ENTER)
+        if not retry.until(lambda: not _EMPTY_BOX.search(pane.screen()), 3, 0.05):
+            raise keyboard.not_sent("Codex's input box did not show it")
+        keyboard.press(pane, submit)
 
     def interrupt(self, id: str) -> None:
-        self.spawn.pane.press(keyboard.ESCAPE)
+        pane = self.spawn.pane
+        key = self._keymap.interrupt()
+        # Nothing is interrupted for a prompt that could then not be typed.
+        if key is None or self._keymap.submit() is None:
+            raise keyboard.not_sent("Codex's `tui.keymap` there has no usable key for `interrupt_turn` or for `submit`")
+        if key == [keyboard.ESCAPE] and _INSERTING.search(pane.screen()):
+            # In vim mode the first Escape only changes the mode.
+            pane.press(keyboard.ESCAPE)
+            retry.until(lambda: not _INSERTING.search(pane.screen()), 1, 0.05)
+        keyboard.press(pane, key)
 
     def _settings(self, profile: Profile) -> dict[str, str]:
         """Return the settings that the thread must run with, as TOML values."""

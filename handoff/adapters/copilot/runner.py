@@ -12,6 +12,7 @@ from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.base.runner import STARTING, Runner, Spawn, option
 from handoff.adapters.copilot import discovery, handoff_home, readback
 from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.copilot.renewed_tokens import RenewedTokens
 from handoff.adapters.copilot.settings import ALLOW_ALL
 from handoff.adapters.support import keyboard, overlay, releases
 from handoff.core.errors import Failure
@@ -20,7 +21,9 @@ from handoff.core.session import Profile, SessionState
 from handoff.system import retry
 
 # The input box, between two lines at the foot of the screen. The groups are its marker, its text and the status line.
-_BOX = re.compile(r"(?s)─ *\n[^\n─]*?(\u276f|!)([^─]*)─+ *((?:\n[^\n─]*){1,8})\Z")
+_BOX = re.compile(
+    r"(?s)─ *\n[^\n─]*?(\u276f|!|Start of Prompt Indicator)((?:(?!\n─).)*)\n─+ *((?:\n(?!─)[^\n]*){1,8})\Z"
+)
 # Ctrl-S puts a draft aside until the next prompt has been sent.
 _STASH = "\x13"
 # Ctrl-C ends a turn, and keeps the draft.
@@ -36,7 +39,7 @@ class CopilotRunner(Runner):
     """Starts Copilot CLI's own UI, and steers it through the keyboard."""
 
     dialogs = ("Confirm folder trust", "Session in use")
-    trouble = r".*You are not logged in.*"
+    trouble = r".*(You are not logged in|Please use /login to sign in).*"
     compacting = "Compacting conversation history"
     start_seconds = 5
 
@@ -63,12 +66,14 @@ class CopilotRunner(Runner):
             raise self.program.no_sandbox("Run `copilot help sandbox` there, and install what it names.")
         # The variable makes it draw plain lines around its input box in any terminal, which `_BOX` relies on.
         self._variables = handoff_home.make(self.program, folder, self.cwd) | {"COPILOT_PROMPT_FRAME": "0"}
+        self._tokens = RenewedTokens(self.program.home / "config.json", folder / handoff_home.HOME / "config.json")
 
     def read_back(self, profile: Profile) -> Loaded | None:
         found = discovery.discover(self.program, self.cwd, self._variables)
         return readback.loaded(found, checkout_of(self.cwd)) if found else None
 
     def begin(self, profile: Profile, prompt: str | None) -> None:
+        self._tokens.share()
         # Without -C, tools run in the folder that the session last had, if that is here too.
         command = [
             self.program.executable(),
@@ -83,6 +88,10 @@ class CopilotRunner(Runner):
         if prompt is not None:
             command.append(f"--interactive={keyboard.as_text(prompt).strip()}")
         self.spawn(command, self._variables)
+
+    def show(self, profile: Profile) -> bool:
+        self._tokens.share()
+        return True
 
     def _box(self) -> tuple[str, str] | None:
         """Return the input box's text and the status line, or None if a dialog has their place.
@@ -99,6 +108,8 @@ class CopilotRunner(Runner):
 
     def obstacle(self, id: str, state: SessionState) -> str:
         if not state.live or (box := self._box()) is None:
+            if state.live:
+                keyboard.require_screen(self.spawn.pane)
             # Copilot CLI has the session open before it has drawn anything.
             return "a dialog in the pane" if state.live and "╭──" in self.spawn.pane.screen() else STARTING
         draft, status = box
@@ -118,13 +129,22 @@ class CopilotRunner(Runner):
         if holds():
             pane.press(_STASH)
         if not retry.until(lambda: holds() == "", 2, 0.05):
-            return
+            raise keyboard.not_sent("Copilot CLI's input box did not become empty")
+        if self._is_in_normal_mode():
+            pane.press("i")
+            retry.until(lambda: not self._is_in_normal_mode(), 2, 0.05)
         for at in range(0, len(text), _PIECE):
             pane.paste(text[at : at + _PIECE])
             time.sleep(0.05)
-        if retry.until(holds, 3, 0.05):
-            time.sleep(0.1)
-            pane.press(keyboard.ENTER)
+        if not retry.until(holds, 3, 0.05):
+            raise keyboard.not_sent("Copilot CLI's input box did not show it")
+        time.sleep(0.1)
+        pane.press(keyboard.ENTER)
+
+    def _is_in_normal_mode(self) -> bool:
+        """Return whether the box is in vim's normal mode, in which it ignores a paste."""
+        box = self._box()
+        return box is not None and "-- NORMAL --" in box[1]
 
     def interrupt(self, id: str) -> None:
         """Close a dialog, or end the turn if the screen shows one. With no turn, Ctrl-C would empty the box."""

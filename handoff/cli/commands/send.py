@@ -85,6 +85,8 @@ def _deliver(endpoint: messages.Endpoint, handoff: Handoff, prompt: Prompt) -> s
             raise Failure(lost.notice.code, lost.notice.message, hint) from None
         if standing.delivery is Delivery.ARRIVED:
             return ""
+        if standing.delivery is Delivery.LOST and standing.error:
+            raise Failure.of(standing.error)
         if standing.delivery is Delivery.LOST:
             message = "The agent was given the prompt, but it is not in the history. A hook may have blocked it."
             raise Failure("prompt_dropped", message, f"`handoff open {handoff.id}` shows why.")
