@@ -25,7 +25,7 @@ ENDINGS = {
         "if not set -q TMUX; tmux attach; or tmux new; exit; end",
         True,
     ),
-    "in a script": ("sh -c 'tmux new -d; tmux attach'", "sh -c 'tmux new -d; tmux attach'", True),
+    "in a script": ("sh -c 'tmux new -d sleep 9; tmux attach'", "sh -c 'tmux new -d sleep 9; tmux attach'", True),
     "zellij": (
         '[ -t 0 ] && [ -z "$ZELLIJ" ] && exec zellij',
         "if not set -q ZELLIJ; zellij attach -c; kill $fish_pid; end",
