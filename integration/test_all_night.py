@@ -99,8 +99,8 @@ def test_the_turn_goes_on_after_an_overload_and_an_expired_sign_in_is_named(lab,
 
 def end_agent(lab, number):
     """Send a signal to the process that has the session, while it runs a tool. Return that tool."""
-    lab.laptop.handoff("send", "RUN: sleep 4711")
-    (tool,) = until(lambda: lab.workstation.processes(exactly="sleep 4711"))
+    lab.laptop.handoff("send", "RUN: /bin/sleep 4711")
+    (tool,) = until(lambda: lab.workstation.processes(exactly="/bin/sleep 4711"))
     records = lab.workstation.home.glob(".local/state/handoff/board/sessions/*/*.json")
     holders = {int(record.stem.rpartition("@")[2]) for record in records}
     next(parent for parent in tool.parents() if parent.pid in holders).send_signal(number)

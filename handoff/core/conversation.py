@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from handoff.core.errors import Notice
+
 
 class LogKind(StrEnum):
     """Who or what an entry of the log is from."""
@@ -42,7 +44,7 @@ class Delivery(StrEnum):
     GIVEN = auto()
     # It has been found in the history.
     ARRIVED = auto()
-    # It never showed in the history.
+    # It could not be given, or never showed in the history as it was written.
     LOST = auto()
 
 
@@ -63,3 +65,5 @@ class Prompt:
     given: float = 0.0
     # Where that session's history ended then.
     mark: int = 0
+    # Why it was lost, if that is known.
+    error: Notice | None = None

@@ -72,6 +72,8 @@ class AgentFacts:
     unbridged: list[int] = field(default_factory=list)
     # The pids of those that run with an older one.
     outdated: list[int] = field(default_factory=list)
+    # What to do, if it seems signed out while a Mac's Keychain is locked.
+    keychain_fix: str = ""
 
 
 @dataclass

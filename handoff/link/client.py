@@ -170,7 +170,8 @@ class Link:
                 self._silent_after = time.monotonic() + _INSTALL_SECONDS
                 self._write(bootstrap.archive(line))
                 has_installed = True
-        self._heard()
+        # The endpoint has yet to load, which is slow on a small machine. ssh notices if the link dies meanwhile.
+        self._silent_after = time.monotonic() + LOGIN_SECONDS
         self._login_is_over.set()
         with suppress(OSError):
             if not has_installed or not last_login_seconds(self.workstation.name):

@@ -26,6 +26,8 @@ class Machine:
         # What even a plain SSH command has, and what only an interactive shell adds.
         self.base = {"HOME": str(home), "TMUX_TMPDIR": str(home / "tmp"), "TMPDIR": str(home / "tmp")}
         self.base |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "PATH": f"{TOOLS}/bin:/usr/bin:/bin"}
+        # So that no test takes a lock on this machine's own desktop, or is refused because that sleeps.
+        self.base |= {f"DBUS_{bus}_BUS_ADDRESS": f"unix:path={home}/no-bus" for bus in ("SYSTEM", "SESSION")}
         self.interactive: dict[str, str] = {}
         self.handoff_program = str(Path(sys.executable).with_name("handoff"))
         write(

@@ -74,7 +74,6 @@ def _command_here(id: str) -> list[str] | None:
     if resumed_by_hand := reopen(hosted):
         return resumed_by_hand
     command = hosted.multiplexer.focus(id)
-    if around_us.inside() and around_us.where(id):
-        around_us.show_inside(id)
+    if around_us.inside() and around_us.show_inside(id):
         return None
     return command

@@ -17,7 +17,7 @@ from handoff.laptop.remote.probe import describe
 from handoff.laptop.upkeep.bridges import end_standbys_or_refuse
 from handoff.link import connection, shared_login, ssh, tunnel
 from handoff.link.client import Link
-from handoff.store import settings, tunnel_secrets, workstations
+from handoff.store import settings, tunnel_secrets, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation
 from handoff.system import machine
@@ -113,6 +113,7 @@ def _set_up(
     if facts.identity == machine.identity():
         raise Failure("bad_address", f"{workstation.host} is this same account.", "Enroll another machine.")
     workstations.save(workstation)
+    waivers.record_never_sleeps(workstation.name, False)
     if earlier and earlier.tunnel not in ("", workstation.tunnel):
         tunnel_secrets.forget(earlier.tunnel)
     return workstation, facts

@@ -227,6 +227,8 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
             state = {True: "signed in", False: "signed out", None: "sign-in not known"}[remote.signed_in]
             bridge = "bridge installed" if remote.bridge else "bridge comes with the first handoff"
             fix = f"Run `{word}` on {name} and sign in."
+            if remote.keychain_fix:
+                state, fix = "no sign-in in reach: the Keychain is locked in an SSH login", remote.keychain_fix
             checks.append(
                 _check(name, agent.label, remote.signed_in is not False, f"{_release(remote)}, {state}, {bridge}", fix)
             )

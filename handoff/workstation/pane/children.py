@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 from handoff.adapters.base.agent import Spawn
@@ -15,6 +16,9 @@ from handoff.core.workstation_record import WorkstationRecord
 from handoff.system import dirs, files, processes
 from handoff.system.birth import birth
 from handoff.workstation.session.hosted import HostedHandoff
+
+# Another thread of the launcher holds this while it runs a program of its own, which `end_all` would end too.
+own_programs = threading.Lock()
 
 
 class PaneIsDone(BaseException):
@@ -84,5 +88,6 @@ class Children(Spawn):
 
     def end_all(self) -> None:
         """End every process below the launcher."""
-        processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
+        with own_programs:
+            processes.end(lambda: {child.pid for child in processes.descendants([os.getpid()])})
         self._vital.clear()

@@ -15,6 +15,7 @@ from handoff.core.phases import Stage
 from handoff.core.workstation_record import Power, WorkstationRecord
 from handoff.workstation.host import stop_time
 from handoff.workstation.host.awake import WILL_SLEEP, Awake
+from handoff.workstation.pane import children
 from handoff.workstation.session import activity
 from handoff.workstation.session.hosted import HostedHandoff
 from handoff.workstation.session.notify import notify
@@ -98,7 +99,8 @@ class Keeper:
         has_lost = awake.has_lost_a_command() and now > self._renewed + 1
         if is_due or has_lost:
             self._renewed = now
-            self._renew(record, awake)
+            with children.own_programs:
+                self._renew(record, awake)
 
     def _renew(self, record: WorkstationRecord, awake: Awake) -> None:
         power = self._with_stop(record)
