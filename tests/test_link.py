@@ -91,11 +91,20 @@ def test_a_refusal_crosses_the_link_and_a_tombstone_outlives_it(far):
 
 
 @pytest.mark.parametrize(("then", "said"), [("read request", "was cut"), ("exec sleep 60", "stalled")])
-def test_a_request_in_flight_fails_with_its_link(ssh_runs, monkeypatch, then, said):
+def test_a_request_in_flight_fails_with_its_link(home, ssh_runs, monkeypatch, then, said):
     monkeypatch.setattr(client, "SILENCE_SECONDS", 0.5 if said == "stalled" else 60)
-    ssh_runs(f"read stub; echo handoff:ready; {then}")
+    (home / "heartbeat").write_bytes(wire.encode({"n": 0}))
+    ssh_runs(f"read stub; echo handoff:ready; cat {home}/heartbeat; {then}")
     with Link(WORKSTATION) as link, pytest.raises(LinkLost, match=said):
         link.send(messages.ListHosted([], []), b"\n").result()
+
+
+def test_an_endpoint_that_is_slow_to_load_has_not_stalled(home, ssh_runs, monkeypatch):
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.3)
+    (home / "frame").write_bytes(wire.encode({"n": 1, "reply": "patch"}))
+    ssh_runs(f"read stub; echo handoff:ready; read request; sleep 1; cat {home}/frame; exec sleep 60")
+    with Link(WORKSTATION) as link:
+        assert link.send(messages.Diff("a"), b"\n").result() == "patch"
 
 
 def test_a_reply_that_takes_longer_than_the_limit_on_silence_arrives_while_bytes_flow(home, ssh_runs, monkeypatch):

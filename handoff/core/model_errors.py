@@ -25,7 +25,7 @@ _TELLING = {
     Cause.OTHER: r"dis[kc] quota|EDQUOT|no space left|ENOSPC",
     Cause.PASSING: r"not your usage limit",
     Cause.LIMIT: r"out of (extra )?usage|usage.?limit|hit your [^.]{0,20}limit",
-    Cause.SIGNED_OUT: r"run /login|use /login|not logged in|(login|sign-in) (has )?expired|refresh.token|token (has |is )?expired",
+    Cause.SIGNED_OUT: r"(run|use) /login|not logged in|(login|sign-in|token) (has |is )?expired|refresh.token",
 }
 # For an error of which the agent gives no kind.
 _USUAL = {
