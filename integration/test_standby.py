@@ -1,9 +1,12 @@
 """Doing the work before the user asks: standby, and the tip first."""
 
+import os
 import shutil
+import time
 from pathlib import Path
 from typing import NamedTuple
 
+from handoff.laptop.standby.schedule import HANG_UP_SECONDS
 from integration.lab.agents import DRIVERS
 from integration.lab.marks import agents
 from integration.lab.relay import Relay
@@ -59,6 +62,25 @@ def test_a_standby_that_is_stopped_leaves_nothing(lab):
     assert copies(lab) and lab.workstation.processes("opencode")
     lab.laptop.handoff("prepare", "--stop")
     until(lambda: is_clear(lab) and not lab.workstation.processes("opencode"))
+
+
+def test_an_idle_standby_hangs_up_on_a_cloud_machine_until_there_is_a_change(lab):
+    def logins():
+        return lab.laptop.processes("ssh -F")
+
+    lab.workstation.export(CODER="true")
+    lab.set_up("pi")
+    repo = lab.repo()
+    session = lab.closed_session("pi", repo)
+    standby = lab.laptop.ask("prepare", session)[-1]
+    assert logins()
+    used = lab.laptop.home / ".local/state/handoff/handoffs" / standby["id"] / "used"
+    os.utime(used, (0, time.time() - HANG_UP_SECONDS))
+    until(lambda: not logins())
+    write(repo / "later.txt", "later\n")
+    until(Path(standby["cwd"], "later.txt").exists, 180)
+    os.utime(used, (0, time.time() - HANG_UP_SECONDS))
+    assert lab.start(session)["id"] == standby["id"]
 
 
 def test_a_changed_mode_reaches_a_warm_server(lab):

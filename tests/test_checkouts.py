@@ -3,13 +3,12 @@ import os
 import random
 import subprocess
 import sys
-import threading
 
 import pytest
 
 from handoff.core.errors import Failure
 from handoff.core.messages import RepoHint
-from handoff.git import config, limits, local_clones, objects, writer
+from handoff.git import config, hashing, limits, local_clones, objects, writer
 from handoff.shipment.unpacker import init_repo
 from integration.lab.support import newer_git
 from tests.repos import Night, Trip, assert_same, every_byte, make_repo, sh
@@ -194,25 +193,20 @@ def test_what_cannot_travel_is_refused_by_name(home, script, named):
     assert raised.value.notice.code == "cannot_travel"
 
 
-def test_a_file_that_keeps_changing_is_never_torn(home):
-    trip, stop = Trip(make_repo(home / "repo"), home), threading.Event()
+def test_a_file_that_keeps_changing_is_never_torn(home, monkeypatch):
+    trip, read = Trip(make_repo(home / "repo", "echo x > busy"), home), hashing.read
 
-    def scribble():
-        with open(trip.source / "busy", "wb", buffering=0) as file:
-            while not stop.is_set():
-                for letter in (b"x", b"y"):
-                    for block in range(64):
-                        os.pwrite(file.fileno(), letter * 4096, block * 4096)
+    def read_as_it_is_written(path, *arguments):
+        if path == str(trip.source / "busy"):
+            with open(path, "a") as file:
+                file.write("y")
+        return read(path, *arguments)
 
-    thread = threading.Thread(target=scribble)
-    thread.start()
-    try:
+    with monkeypatch.context() as patched:
+        patched.setattr(hashing, "read", read_as_it_is_written)
         assert "busy" not in trip.packer.pack({}).repos["repo"]["files"]
         with pytest.raises(Failure, match="busy keeps changing"):
             trip.go()
-    finally:
-        stop.set()
-        thread.join()
     trip.go()
     assert_same(trip.source, trip.copy)
 

@@ -136,11 +136,15 @@ def detach(
     environment: Mapping[str, str] | None = None,
     log: Path | None = None,
     descriptors: Sequence[int] = (),
+    through: Sequence[str] = (),
 ) -> None:
-    """Start a program that is no child of ours and has no terminal, so that nothing done to us reaches it."""
+    """Start a program that is no child of ours and has no terminal, so that nothing done to us reaches it.
+
+    `through` is a wrapper, which has done its work by the time that this returns.
+    """
     with open(log or os.devnull, "ab", opener=private_opener) as output:
         subprocess.run(
-            ["/bin/sh", "-c", '"$@" &', "sh", *argv],
+            [*through, "/bin/sh", "-c", '"$@" &', "sh", *argv],
             env=environment,
             cwd="/",
             stdin=subprocess.DEVNULL,

@@ -13,7 +13,6 @@ from handoff.system.holds import Hold
 from handoff.workstation.host import timers
 from handoff.workstation.host.timers import Means, Timer
 
-WILL_SLEEP = "will_sleep"
 # A command that cannot hold the machine has mostly ended by then.
 _OWN_TRIAL_SECONDS = 0.5
 _TRIAL_SECONDS = 0.1
@@ -61,10 +60,10 @@ class Awake:
             said = self._log.read_text(errors="replace").strip()[-200:] if self._log.exists() else ""
             message = "Nothing keeps the workstation awake, since `keep_awake` has ended"
             hint = "Set `keep_awake` to a command that goes on running there until it is ended."
-            return Notice(WILL_SLEEP, f"{message}: {one_line(said)}" if said else f"{message}.", hint)
+            return Notice("will_sleep", f"{message}: {one_line(said)}" if said else f"{message}.", hint)
         for timer in self._running():
             if not (timer.is_providers and stop_is_known):
-                return Notice(WILL_SLEEP, f"Nothing can keep the workstation awake. {timer.effect}.", timer.cure)
+                return Notice("will_sleep", f"Nothing can keep the workstation awake. {timer.effect}.", timer.cure)
         return None
 
     def _running(self) -> list[Timer]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from handoff.core import messages
@@ -34,8 +36,9 @@ def begin(_: WorkstationJournal, __: messages.BeginProbe) -> None:
     """Start a probe as a multiplexer's server would be started. The laptop then ends this login."""
     _proof().unlink(missing_ok=True)
     command = build.role_command("probe", str(os.getpid()), birth(os.getpid()) or "")
-    with files.locked(dirs.state() / "probe.lock") as lock:
-        processes.detach([*login.outside_login(), *command], descriptors=[lock])
+    with files.locked(dirs.state() / "probe.lock") as lock, suppress(subprocess.CalledProcessError):
+        # It must have left the login before that ends. One that cannot leaves no proof.
+        processes.detach(command, descriptors=[lock], through=login.outside_login())
 
 
 def main(pid: str, born: str) -> None:

@@ -14,7 +14,7 @@ from handoff.core.errors import Failure, Notice, explain
 from handoff.core.phases import Stage
 from handoff.core.workstation_record import Power, WorkstationRecord
 from handoff.workstation.host import stop_time
-from handoff.workstation.host.awake import WILL_SLEEP, Awake
+from handoff.workstation.host.awake import Awake
 from handoff.workstation.pane import children
 from handoff.workstation.session import activity
 from handoff.workstation.session.hosted import HostedHandoff
@@ -70,7 +70,7 @@ class Keeper:
             cause = explain(error, "the workstation")
             message = f"handoff cannot tell whether the workstation stays awake. {cause.message}"
             try:
-                self._record(Power(True, self._unless_waived(Notice(WILL_SLEEP, message, cause.hint))))
+                self._record(Power(True, self._unless_waived(Notice("will_sleep", message, cause.hint))))
             except Exception as further:
                 _log.debug("the fault could not be recorded: %s", further)
 
@@ -115,7 +115,7 @@ class Keeper:
                 self._tell("may_sleep", message)
             awake.release()
             if awake.problem():
-                problem = Notice(WILL_SLEEP, message, f"`handoff open {record.id}` shows what the session waits for.")
+                problem = Notice("will_sleep", message, f"`handoff open {record.id}` shows what the session waits for.")
         else:
             awake.renew()
             problem = self._unless_waived(awake.problem(stop_is_known=self._stops_at > 0))
