@@ -133,6 +133,9 @@ class ClaudeRunner(Runner):
             # Even after `--`, "/clear" is a command, and a word such as "update" with no space after it a subcommand.
             is_plain = len(prompt.split()) > 1 and not keyboard.is_command(prompt)
             command += ["--", prompt if is_plain else keyboard.as_text(prompt)]
+        else:
+            # After a long pause it would first ask whether to resume from a summary, and a queued prompt would wait.
+            variables["CLAUDE_CODE_RESUME_THRESHOLD_MINUTES"] = str(365 * 24 * 60)
         self.spawn(command, variables)
 
     def obstacle(self, id: str, state: SessionState) -> str:
