@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from handoff.git import apply, hashing, objects, run
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, as_entry, entry_mode, hash_of, without_folders
-from handoff.git.commits import commit, write_tree
+from handoff.git.commits import FULL_INDEX, commit, write_tree
 from handoff.git.hashing import Changed
 from handoff.git.run import AS_HANDOFF, fields, git
 from handoff.git.snapshot import Repo
@@ -72,9 +73,10 @@ def merge_base_tree(repo: Repo, base: Checkout, names: Iterable[str], contents: 
         root = dirs.private(Path(scratch).resolve() / "files")
         apply.write_files(repo, {}, {name: files[name] for name in names if name in files}, contents, Writer(root))
         private = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": str(root)}
-        git(root, "read-tree", base.head or "--empty", env=private)
-        git(root, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_listed(names), env=private)
-        tree = git(root, "write-tree", "--missing-ok", env=private).strip()
+        in_scratch = partial(git, root, *FULL_INDEX, env=private)
+        in_scratch("read-tree", base.head or "--empty")
+        in_scratch("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_listed(names))
+        tree = in_scratch("write-tree", "--missing-ok").strip()
     return None if repo.tree(tree) == committed else tree
 
 

@@ -8,6 +8,9 @@ from handoff.git.checkout import Listing
 from handoff.git.run import AS_HANDOFF, git
 from handoff.git.snapshot import Repo
 
+# For an index of our own. To make one sparse, git 2.39 wants the blobs that a partial clone has never fetched.
+FULL_INDEX = ("-c", "index.sparse=false")
+
 
 def write_tree(repo: Repo, index: Listing) -> str:
     """Write a listing of the index as a tree, and return its id. A conflicted path gets its last stage."""
@@ -17,8 +20,8 @@ def write_tree(repo: Repo, index: Listing) -> str:
         rows.append(f"{mode} {id}\t{path}\0")
     with tempfile.TemporaryDirectory() as folder:
         private = {"GIT_INDEX_FILE": f"{folder}/index"}
-        git(repo.root, "update-index", "-z", "--index-info", feed="".join(rows), env=private)
-        return git(repo.root, "write-tree", "--missing-ok", env=private).strip()
+        git(repo.root, *FULL_INDEX, "update-index", "-z", "--index-info", feed="".join(rows), env=private)
+        return git(repo.root, *FULL_INDEX, "write-tree", "--missing-ok", env=private).strip()
 
 
 def commit(repo: Repo, tree: str, parents: list[str], message: str, author: Repo | None = None) -> str:

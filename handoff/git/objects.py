@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
-from typing import IO
+from typing import IO, Any
 
 from handoff.core.errors import Failure
 from handoff.git import run
@@ -83,8 +83,16 @@ def pack(
     lines = [*(f"--shallow {id}" for id in boundary), *wanted, *(f"^{id}" for id in have)]
     feed = "".join(f"{line}\n" for line in lines)
     # A delta against a blob that a partial clone never fetched could not be undone there.
-    options = ["--missing=allow-promisor"] if partial else ["--thin"]
-    git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", *options, feed=feed, stdout=output)
+    _pack_objects(root, feed, partial, "--stdout", *([] if partial else ["--thin"]), stdout=output)
+
+
+def _pack_objects(root: Path, feed: str, partial: bool, *words: str, **options: Any) -> str:
+    """Run `git pack-objects` for these revisions, without the objects that a partial clone has never fetched."""
+    if partial:
+        # Its own walk passes over a missing blob, but dies at a missing tree.
+        feed = git(root, "rev-list", "--objects", "--missing=allow-promisor", "--stdin", feed=feed)
+    walk = [] if partial else ["--revs"]
+    return git(root, "pack-objects", "-q", "--delta-base-offset", *walk, *words, feed=feed, **options)
 
 
 def unpack(root: Path, pack: Path, partial: bool) -> str:
@@ -96,10 +104,8 @@ def unpack(root: Path, pack: Path, partial: bool) -> str:
 
 def repack(root: Path, common: Path, wanted: Iterable[str], have: Iterable[str], partial: bool) -> str:
     """Write the objects that `wanted` reaches and `have` does not into a new pack of the repo. Return its hash."""
-    feed = revisions(wanted, have)
-    options = ["--missing=allow-promisor"] if partial else []
     prefix = f"{common}/objects/pack/pack"
-    hash = git(root, "pack-objects", "-q", "--revs", "--delta-base-offset", *options, prefix, feed=feed).strip()
+    hash = _pack_objects(root, revisions(wanted, have), partial, prefix).strip()
     if partial:
         Path(f"{prefix}-{hash}.promisor").touch()
     return hash
