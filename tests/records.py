@@ -1,5 +1,8 @@
 """Journals and workers' contexts in a given state, without the way that leads there."""
 
+import uuid
+
+from handoff.core.conversation import Prompt
 from handoff.core.groups import Group
 from handoff.core.records import HandoffSpec
 from handoff.laptop.handoffs.progress import Reporter
@@ -32,3 +35,8 @@ class FakeClock:
 
     def sleep(self, _):
         self.now += 5
+
+
+def queue(hosted, text, interrupts=False):
+    """Queue a prompt, as `send` does."""
+    hosted.journal.queue_prompt(hosted.id, Prompt(uuid.uuid4().hex, text, interrupts))

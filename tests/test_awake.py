@@ -17,6 +17,7 @@ from handoff.system.birth import birth
 from handoff.workstation.host import stop_time, timers
 from handoff.workstation.host.awake import Awake
 from handoff.workstation.pane import keeper
+from handoff.workstation.requests import power
 from handoff.workstation.session.hosted import HostedHandoff
 from integration.lab.bus import GSETTINGS, Gnome, Logind, PrivateBus
 from integration.lab.support import until, write
@@ -236,3 +237,35 @@ def test_the_earliest_stop_is_announced_once_and_the_disk_is_flushed(bus, monkey
     assert (kept.power().until, kept.events, flushes) == (stop, [], [])
     kept.passes(8)
     assert kept.events == ["stopping"] and flushes
+
+
+def test_a_command_that_fails_soon_after_each_start_does_not_count_until_it_lasts(home, bus, monkeypatch):
+    monkeypatch.setattr("handoff.workstation.host.awake._OWN_TRIAL_SECONDS", 0)
+    kept = Kept(monkeypatch, keep_awake="until rm ~/fail 2>/dev/null; do sleep 0.05; done; echo expired; exit 1")
+    kept.accept()
+    (home / "fail").touch()
+    until(lambda: kept.passes(0.05) or kept.power().will_sleep)
+    assert kept.power().will_sleep.message.endswith("expired") and kept.events == ["may_sleep"]
+    kept.passes(3)
+    assert kept.power().will_sleep is None
+
+
+def test_a_time_to_stop_does_not_excuse_a_hold_that_has_failed(home, bus, monkeypatch):
+    monkeypatch.setattr("handoff.workstation.host.awake._TRIAL_SECONDS", 30)
+    monkeypatch.setattr(timers, "GOOGLES_SCRIPT", script(home, "keep_alive.sh", "exit 1"))
+    assert "keep_alive.sh" in problem(home, stop_is_known=True)
+
+
+def test_a_back_that_was_cut_off_does_not_hold_the_machine(bus, monkeypatch):
+    logind, kept = Logind(bus), Kept(monkeypatch)
+    kept.accept()
+    kept.journal.pause("a", 1)
+    kept.passes(60)
+    assert logind.held() == []
+
+
+def test_the_endpoint_holds_the_machine_while_work_is_fetched(bus, monkeypatch):
+    logind, kept = Logind(bus), Kept(monkeypatch, standby_seconds=9)
+    awake = power.hold_for_this_login(kept.hosted)
+    until(lambda: logind.held() == ["idle", "sleep"])
+    assert power.hold_for_this_login(kept.hosted) is awake

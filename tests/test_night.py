@@ -30,7 +30,7 @@ from handoff.workstation.pane import monitor, outbox
 from handoff.workstation.requests import reading
 from handoff.workstation.session import work_diff
 from handoff.workstation.session.hosted import HostedHandoff
-from tests.records import FakeClock, editing
+from tests.records import FakeClock, editing, queue
 from tests.repos import every_byte, make_repo, sh
 
 AT = datetime(2026, 12, 31, 23, 30).timestamp()
@@ -92,6 +92,9 @@ def test_a_reset_is_read_in_the_zone_that_it_names():
         ("API Error: Repeated 529 Overloaded errors", None, Cause.PASSING),
         ("Selected model is at capacity. Please try a different model.", None, Cause.PASSING),
         ("stream disconnected before completion: error sending request for url", None, Cause.PASSING),
+        ("429 The engine is currently overloaded", Cause.LIMIT, Cause.PASSING),
+        ("Failed to refresh token: error sending request", None, Cause.PASSING),
+        ("Failed to refresh token: 503 authentication service unavailable", None, Cause.PASSING),
         ("Something went wrong", Cause.PASSING, Cause.PASSING),
         ("API Error: 400 You're out of extra usage", Cause.OTHER, Cause.LIMIT),
         ("subscription_sharing_usage_limit_exceeded", None, Cause.LIMIT),
@@ -304,10 +307,22 @@ def test_an_error_that_the_agent_was_expected_to_retry_and_does_not_is_no_finish
     assert night.events == ["limited"]
 
 
+@pytest.mark.parametrize(("user", "given"), [("queues", ["go on", "mine"]), ("interrupts", ["mine"]), ("types", [])])
+def test_a_turn_does_not_go_on_once_the_user_has_said_otherwise(home, night, user, given):
+    outbox.continue_turn(night.hosted, "go on")
+    if user == "types":
+        append(home, {"role": "user", "content": "mine"})
+    else:
+        queue(night.hosted, "mine", interrupts=user == "interrupts")
+    night.passes(30)
+    night.passes(30)
+    assert night.given == given
+
+
 def test_prompts_wait_their_turn_and_none_is_given_twice(night):
     night.state = SessionState(Activity.RUNNING_TOOL)
     for text in ("one", "blocked by a hook", "two"):
-        outbox.add(night.hosted, text)
+        queue(night.hosted, text)
     night.passes(100)
     assert night.given == []
     night.state = IDLE
@@ -320,7 +335,7 @@ def test_prompts_wait_their_turn_and_none_is_given_twice(night):
 
 def test_an_agent_that_has_yet_to_draw_its_box_is_not_said_to_show_a_dialog(night):
     night.state, night.blocked = SessionState(Activity.EXITED), STARTING
-    outbox.add(night.hosted, "one")
+    queue(night.hosted, "one")
     night.passes(60)
     night.state, night.blocked = IDLE, "a dialog"
     for seconds, behind in ((2, STARTING), (10, "a dialog")):

@@ -12,6 +12,7 @@ from handoff.core.conversation import Delivery, Prompt
 from handoff.core.session import Activity, Profile, SessionState
 from handoff.workstation.pane import outbox
 from integration.lab.support import write
+from tests.records import queue
 from tests.test_night import IDLE, append, hosted  # noqa: F401
 
 
@@ -45,7 +46,7 @@ def test_codexs_keys(keymap, expected):
 
 def deliver(hosted, runner, text):  # noqa: F811
     prompts = outbox.Outbox(hosted, runner, Profile())
-    outbox.add(hosted, text)
+    queue(hosted, text)
     for _ in range(3):
         hosted.clock.now += 6
         prompts.deliver(IDLE)

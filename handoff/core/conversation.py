@@ -67,3 +67,5 @@ class Prompt:
     mark: int = 0
     # Why it was lost, if that is known.
     error: Notice | None = None
+    # Whether it is handoff's own, to have a turn go on. Until it is given, `session` and `mark` are of its queueing.
+    is_own: bool = False

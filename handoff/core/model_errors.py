@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from enum import Enum, auto
@@ -20,27 +21,27 @@ class Cause(Enum):
     OTHER = auto()
 
 
-# Words that say more than the agent's own kind of error, which mostly follows the HTTP status.
-_TELLING = {
-    Cause.OTHER: r"dis[kc] quota|EDQUOT|no space left|ENOSPC",
-    Cause.PASSING: r"not your usage limit",
-    Cause.LIMIT: r"out of (extra )?usage|usage.?limit|hit your [^.]{0,20}limit",
-    Cause.SIGNED_OUT: r"(run|use) /login|not logged in|(login|sign-in|token) (has |is )?expired|refresh.token",
-}
+# Words that say more than the agent's own kind of error, which mostly follows the HTTP status. The first match counts.
+_TELLING = (
+    (Cause.OTHER, r"dis[kc] quota|EDQUOT|no space left|ENOSPC"),
+    (Cause.PASSING, r"not your usage limit"),
+    (Cause.LIMIT, r"out of (extra )?usage|usage.?limit|hit your [^.]{0,20}limit"),
+    (Cause.PASSING, r"overload|at capacity"),
+    (Cause.SIGNED_OUT, r"(run|use) /login|not logged in|(login|sign-in|token) (has |is )?expired"),
+    (Cause.SIGNED_OUT, r"refresh.token\W[\w ]{0,20}(used|expired|revoked)"),
+)
 # For an error of which the agent gives no kind.
-_USUAL = {
-    Cause.LIMIT: (
-        r"\b429\b|rate.?limit|too many requests|quota|(session|weekly|daily|monthly|hour).limit|out of budget"
-        r"|reached (your monthly|today's).*(allowance|limit)"
-    ),
-    Cause.SIGNED_OUT: r"\b401\b|invalid.{0,10}key|authentica|unauthori|invalid_grant|API key",
-    Cause.OTHER: r"\b4(0[0-7]|1\d|2[0-8])\b",
-    Cause.PASSING: (
-        r"\b(408|50[0234]|52\d)\b|overload|at capacity|high demand|(server|servers are)[ \w]{0,12}busy|unavailable"
-        r"|(server|internal).?error|bad gateway|connect|network|timed?.?out|fetch failed|hang up|sending request"
-        r"|stream (was )?(interrupted|closed|ended)|terminated|ECONN|ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo"
-    ),
-}
+_USUAL = (
+    (Cause.LIMIT, r"\b429\b|rate.?limit|too many requests|quota|(session|weekly|daily|monthly|hour).limit"),
+    (Cause.LIMIT, r"out of budget|reached (your monthly|today's).*(allowance|limit)"),
+    (Cause.SIGNED_OUT, r"\b401\b|invalid.{0,10}key|unauthori|invalid_grant"),
+    (Cause.OTHER, r"\b4(0[0-7]|1\d|2[0-8])\b"),
+    (Cause.PASSING, r"\b(408|50[0234]|52\d)\b|high demand|(server|servers are)[ \w]{0,12}busy|unavailable"),
+    (Cause.PASSING, r"(server|internal).?error|bad gateway|stream (was )?(interrupted|closed|ended)|terminated"),
+    (Cause.PASSING, r"connect|network|timed?.?out|fetch failed|hang up|sending request"),
+    (Cause.PASSING, r"ECONN|ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo"),
+    (Cause.SIGNED_OUT, r"authentica|API key"),
+)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _LENGTH = r"(\d+(?:\.\d+)?) ?(d|h|m(?!s|illi)|s)[a-z]*"
 # "again at Jan 2nd, 2027 11:29 PM", or "resets Jan 5, 3pm (Asia/Colombo)". Only the hour is always there.
@@ -54,8 +55,8 @@ _CLOCK = re.compile(
 def cause_of(error: str, own: Cause | None = None) -> Cause:
     """Return the cause of an error. `own` is the one that the agent has named, if it has."""
 
-    def first(patterns: dict[Cause, str]) -> Cause | None:
-        return next((cause for cause, pattern in patterns.items() if re.search(pattern, error, re.I)), None)
+    def first(patterns: Iterable[tuple[Cause, str]]) -> Cause | None:
+        return next((cause for cause, pattern in patterns if re.search(pattern, error, re.I)), None)
 
     return first(_TELLING) or own or first(_USUAL) or Cause.OTHER
 

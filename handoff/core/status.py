@@ -81,7 +81,8 @@ def safe_to_close(view: View) -> bool:
 def until(handoffs: list[Handoff]) -> str:
     """Return " until 21:00" for the first stop of a workstation that runs one of these, or nothing."""
     times = [each.report.until for each in handoffs if each.phase is Phase.RUNNING and each.report]
-    return f" until {time_of_day(min(filter(None, times)))}" if any(times) else ""
+    coming = [moment for moment in times if moment > time.time()]
+    return f" until {time_of_day(min(coming))}" if coming else ""
 
 
 def activity(handoff: Handoff) -> Activity:
@@ -108,7 +109,8 @@ def warnings(view: View) -> list[Notice]:
     elif report and not report.alive:
         found.append(_agent_exited(handoff, report))
     if report and 0 < report.until < time.time() + _SOON_SECONDS:
-        message = f"{name} stops at {time_of_day(report.until)}, and the session with it."
+        stops = "stops" if report.until > time.time() else "was due to stop"
+        message = f"{name} {stops} at {time_of_day(report.until)}, and the session with it."
         hint = f"Once it is up again, `handoff send {handoff.id} continue` has the session go on."
         found.append(Notice("stops_soon", message, hint))
     if handoff.pending is Pending.REVOKE and handoff.granted:

@@ -48,5 +48,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def time_of_day(moment: float) -> str:
-    """Return a coming time in this machine's zone, with its date if it is not within the next day."""
-    return time.strftime("%H:%M" if moment < time.time() + 23 * 3600 else "%a %d %b %H:%M", time.localtime(moment))
+    """Return a time in this machine's zone, with its date unless it is within the coming day."""
+    is_near = time.time() < moment < time.time() + 23 * 3600
+    return time.strftime("%H:%M" if is_near else "%a %d %b %H:%M", time.localtime(moment))

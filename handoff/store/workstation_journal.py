@@ -370,6 +370,11 @@ class WorkstationJournal:
         with self._edit(id) as record:
             record.night.outbox = [prompt if other.id == prompt.id else other for other in record.night.outbox]
 
+    def drop_prompt(self, id: str, prompt_id: str) -> None:
+        """Take a prompt out of the outbox."""
+        with self._edit(id) as record:
+            record.night.outbox = [prompt for prompt in record.night.outbox if prompt.id != prompt_id]
+
     def record_answer(self, id: str, token: str) -> None:
         """Record a request that answers a question, so that it is known if it comes again."""
         with self._edit(id) as record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import select
 import subprocess
@@ -16,11 +17,11 @@ _WHO = "handoff"
 # Among the flags of GNOME's inhibitors.
 _SUSPEND = 4
 # Starts a command, and beside it a guard that ends their process group once the input closes. Descriptor 4 stays open
-# for as long as any process of the command lives.
+# for as long as any process of the command lives, and gets a line if the command fails.
 _GUARDED = """\
 exec 3<&0 4>&1 >&2
 { read -r _ <&3; trap '' TERM; kill 0; sleep 2; kill -9 0; } 4>&- &
-{ "$@" <&3; } &
+{ "$@" <&3 || echo >&4; } &
 """
 
 
@@ -113,6 +114,11 @@ class Command(Hold):
         """Wait up to this long for the program to end, and return whether it has."""
         pipe = self._starter.stdout
         return pipe is None or pipe.closed or bool(select.select([pipe], [], [], seconds)[0])
+
+    def has_failed(self) -> bool:
+        """Return whether the program has ended with an error."""
+        pipe = self._starter.stdout
+        return isinstance(pipe, io.BufferedReader) and self.ends_within(0) and bool(pipe.peek(1))
 
     def holds(self) -> bool:
         return not self.ends_within(0)

@@ -33,7 +33,7 @@ _DOING = {
 # The warnings that still matter once a handoff has failed or been cancelled.
 _AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed")
 # Those that the table of `status` shows.
-_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken", "will_sleep")
+_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken", "will_sleep", "stops_soon")
 
 
 class _Doing(NamedTuple):
@@ -177,7 +177,6 @@ def _extras(view: View) -> list[tuple[str, str]]:
     if report.queued_behind:
         queued += f", behind {report.queued_behind}"
     return [
-        ("runs", status.until([view.handoff]).strip()),
         ("ports", ", ".join(map(str, report.ports))),
         ("queued", queued if report.queued else ""),
         ("history", _older(view)),

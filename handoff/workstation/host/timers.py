@@ -47,8 +47,6 @@ class Timer:
     # Any one of these stops it.
     stopped_by: frozenset[Means]
     cure: str
-    # Whether it is a provider's, so that `stops_at` may know when it runs out.
-    is_providers: bool = False
 
 
 def find() -> list[Timer]:
@@ -99,9 +97,10 @@ def _mac() -> Timer | None:
 def _cloud() -> Timer | None:
     cure = "Set `keep_awake` to a command that holds it up, or `stops_at` to one that prints when it stops."
     if GOOGLES_SCRIPT.exists():
-        return Timer("A Google Cloud Workstation stops when idle", frozenset({Means.GOOGLE}), cure, is_providers=True)
+        cure = f"Check that {GOOGLES_SCRIPT} runs there, or set `keep_awake`."
+        return Timer("A Google Cloud Workstation stops when idle", frozenset({Means.GOOGLE}), cure)
     name = next((name for variable, name in _CLOUDS.items() if os.environ.get(variable) == "true"), None)
-    return Timer(f"{name} stops when idle", frozenset(), cure, is_providers=True) if name else None
+    return Timer(f"{name} stops when idle", frozenset(), cure) if name else None
 
 
 def _desktops(bus: Bus) -> list[Timer | None]:

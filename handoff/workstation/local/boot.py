@@ -40,7 +40,7 @@ def main() -> None:
 def _reopen(hosted: HostedHandoff) -> str:
     """Reopen one session, with a prompt if it was at work. Return what the user is told."""
     night = hosted.record().night
-    if night.working and all(prompt.text != _PROMPT for prompt in night.waiting_prompts):
-        outbox.add(hosted, _PROMPT, first=True)
+    if night.working:
+        outbox.continue_turn(hosted, _PROMPT)
     control.reopen(hosted)
     return "The session goes on." if night.working else "The session is open again."

@@ -47,5 +47,4 @@ def clear_up(hosted: HostedHandoff) -> None:
         hosted.agent.sessions.unload(session)
     count = hosted.journal.record_crash(hosted.id)
     hosted.note(f"{hosted.agent.label} crashed, and is reopened ({count} of at most {MOST_REOPENINGS}).")
-    if all(prompt.text != _PROMPT for prompt in hosted.record().night.waiting_prompts):
-        outbox.add(hosted, _PROMPT, first=True)
+    outbox.continue_turn(hosted, _PROMPT)

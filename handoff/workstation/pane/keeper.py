@@ -81,14 +81,16 @@ class Keeper:
             return
         if self._awake is None:
             why = f"Session {record.id} is at work"
-            self._awake = Awake(why, record.spec.keep_awake, self._hosted.folder / "keep-awake.log")
+            self._awake = Awake(why, record.spec.keep_awake, self._hosted.folder / "keep-awake.log", self._clock)
         awake = self._awake
         now = self._clock.monotonic()
         was_resting = now > self._worked + IDLE_SECONDS
-        is_working = record.stage is not Stage.ACCEPTED or record.night.working or record.night.awaits_reset
-        if is_working:
+        is_arriving = record.stage not in (Stage.ACCEPTED, Stage.PAUSED)
+        # During `back` the endpoint holds the machine. One that was cut off may leave the session paused for days.
+        is_working = record.stage is Stage.ACCEPTED and (record.night.working or record.night.awaits_reset)
+        if is_working or is_arriving:
             self._worked = now
-        if not is_working or record.stage is not Stage.ACCEPTED:
+        if not is_working:
             self._heard = now
         has_changed = (was_resting and is_working) or (
             record.stage is Stage.ACCEPTED and self._stage is not Stage.ACCEPTED
@@ -118,7 +120,7 @@ class Keeper:
                 problem = Notice("will_sleep", message, f"`handoff open {record.id}` shows what the session waits for.")
         else:
             awake.renew()
-            problem = self._unless_waived(awake.problem(stop_is_known=self._stops_at > 0))
+            problem = self._unless_waived(awake.problem(stop_is_known=self._stops_at > self._clock.time()))
             if problem is None:
                 self._told.discard("may_sleep")
             elif record.stage is Stage.ACCEPTED:

@@ -139,6 +139,6 @@ class Monitor:
         else:
             count = hosted.journal.record_continued(hosted.id, now.answer.at)
             hosted.note(f"Going on after the usage limit ({count} of at most {MOST_CONTINUATIONS}).")
-        outbox.add(hosted, DEFAULT_PROMPT)
+        outbox.continue_turn(hosted, DEFAULT_PROMPT)
         self._outbox.deliver(state)
         self._cached = None

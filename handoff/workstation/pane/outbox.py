@@ -28,9 +28,13 @@ _MOST_INTERRUPTS = 20
 _DRAWING_SECONDS = 5
 
 
-def add(hosted: HostedHandoff, text: str, first: bool = False) -> None:
-    """Queue a prompt of handoff's own."""
-    hosted.journal.queue_prompt(hosted.id, Prompt(os.urandom(8).hex(), text), first)
+def continue_turn(hosted: HostedHandoff, text: str) -> None:
+    """Queue a prompt of handoff's own that has a turn go on, ahead of those that wait for that turn's end."""
+    if all(prompt.text != text for prompt in hosted.record().night.waiting_prompts):
+        session = hosted.current()
+        mark = hosted.agent.history.mark(session)
+        prompt = Prompt(os.urandom(8).hex(), text, session=session, mark=mark, is_own=True)
+        hosted.journal.queue_prompt(hosted.id, prompt, first=True)
 
 
 def has_arrived(hosted: HostedHandoff, prompt: Prompt) -> bool:
@@ -86,7 +90,7 @@ class Outbox:
 
     def deliver(self, state: SessionState) -> bool:
         """Take the next step with the waiting prompts. Return whether there are any."""
-        prompts = self._hosted.record().night.waiting_prompts
+        prompts = self._still_wanted()
         busy = state.busy
         if busy:
             self._busy = self._clock.time()
@@ -107,6 +111,16 @@ class Outbox:
         elif not busy and not given and self._clock.time() > self._arrived + 1:
             self._give(prompt, state)
         return True
+
+    def _still_wanted(self) -> list[Prompt]:
+        """List the waiting prompts. One of handoff's own is dropped once the user has taken the session elsewhere."""
+        hosted = self._hosted
+        prompts = hosted.record().night.waiting_prompts
+        for own in [each for each in prompts if each.is_own and each.delivery is Delivery.QUEUED]:
+            if any(each.interrupts for each in prompts) or hosted.agent.history.typed(own.session, own.mark):
+                hosted.journal.drop_prompt(hosted.id, own.id)
+                prompts.remove(own)
+        return prompts
 
     def is_free(self, state: SessionState) -> bool:
         """Return whether the agent could take a prompt now."""

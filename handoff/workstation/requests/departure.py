@@ -23,7 +23,7 @@ from handoff.store.workstation_journal import record_lost
 from handoff.system import dirs, files
 from handoff.transfer.source import Source, wait_until_stopped
 from handoff.workstation.pane import outbox
-from handoff.workstation.requests import closing, leftovers, salvage
+from handoff.workstation.requests import closing, leftovers, power, salvage
 from handoff.workstation.requests.panes import ensure_launcher
 from handoff.workstation.session import orphans, termination, work_diff
 from handoff.workstation.session.hosted import GOING_BACK, HostedHandoff
@@ -35,6 +35,7 @@ _REPLY_SECONDS = 0.5
 def pause(hosted: HostedHandoff, request: messages.Pause) -> SessionState | None:
     """Fence the sessions. Return what one is still doing after a moment, or None once all have stopped."""
     hosted.journal.require_claim(hosted.id, request.claim)
+    power.hold_for_this_login(hosted)
     stage = hosted.record().stage
     if stage is Stage.CLOSED:
         closing.close(hosted)
@@ -92,6 +93,7 @@ def checkouts(hosted: HostedHandoff, have: dict[str, list[str]] | None = None) -
 
 def gather(hosted: HostedHandoff, request: messages.Gather) -> messages.Gathered:
     """Pack the stopped session's work. The reply is kept, so a repeated request describes the same shipment."""
+    power.hold_for_this_login(hosted)
     with hosted.lock("files"):
         hosted.journal.require_claim(hosted.id, request.claim)
         _require_stopped_work(hosted, request.attempt)
@@ -196,7 +198,8 @@ def _pack_checkouts(
 
 def _unsent_prompts(hosted: HostedHandoff) -> list[str]:
     """List the prompts of the outbox that never reached the history."""
-    left = [prompt for prompt in hosted.record().night.outbox if prompt.delivery is not Delivery.ARRIVED]
+    users = [prompt for prompt in hosted.record().night.outbox if not prompt.is_own]
+    left = [prompt for prompt in users if prompt.delivery is not Delivery.ARRIVED]
     return [
         prompt.text for prompt in left if prompt.delivery is Delivery.QUEUED or not outbox.has_arrived(hosted, prompt)
     ]
