@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from handoff.system.birth import birth
 from integration.lab.bus import GSETTINGS, Gnome, Logind, PrivateBus
 from integration.lab.marks import agents, one_agent
 from integration.lab.pair import CONTINUE
@@ -116,7 +117,7 @@ def test_an_agent_that_crashes_in_mid_turn_goes_on_twice_and_one_that_is_told_to
         if number is signal.SIGABRT and crashes < 2:
             crashes += 1
             lab.wait_for_status(id, activity="idle", said="ack", continued=crashes, queued=0, safe_to_close=True)
-            assert not tool.is_running() and times_given(lab, "Your program crashed") == crashes
+            assert not birth(tool.pid) and times_given(lab, "Your program crashed") == crashes
         else:
             deaths += 1
             until(lambda n=deaths: "".join(events(lab)).count("died") == n, explain=lambda: said(lab, id))
