@@ -1,10 +1,15 @@
-"""When a standby is brought up to date."""
+"""When a standby is brought up to date, and when it lapses."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from handoff.laptop.standby.schedule import Pace
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.workstation.pane.warm_up import WarmUp
+from handoff.workstation.session.hosted import HostedHandoff
+from tests.records import bare_spec
 
 
 @pytest.mark.parametrize(
@@ -27,3 +32,11 @@ def test_the_time_between_two_syncs(is_busy, turn_every, cpu_seconds, sent_bytes
             pace.record(now, cpu_seconds, sent_bytes)
             syncs.append(now)
     assert {later - earlier for earlier, later in pairwise(syncs)} == {gap}
+
+
+def test_a_standby_that_is_started_just_as_its_age_is_checked_does_not_lapse(home):
+    journal = WorkstationJournal(None)
+    hosted = HostedHandoff(journal, journal.admit(bare_spec(standby_seconds=3600)).id)
+    children = SimpleNamespace(require_running=lambda: journal.renew(bare_spec()))
+    changes = WarmUp(hosted, None, children)._changes()
+    assert next(changes).is_standby and not next(changes).is_standby

@@ -85,7 +85,8 @@ class WarmUp:
                 continue
             self._children.require_running()
             silent_for = time.time() - max(began, record.arrival.renewed)
-            if record.is_standby and silent_for > hosted.spec().standby_seconds:
+            # Both from one record: `start` may have set the time to zero since.
+            if record.spec and record.is_standby and silent_for > record.spec.standby_seconds:
                 hosted.journal.revoke(hosted.id, _LAPSED)
                 raise PaneIsDone
             if not record.is_standby and silent_for > GRANT_SECONDS:
