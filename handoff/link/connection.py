@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +38,7 @@ def own(workstation: Workstation) -> Iterator[Connection]:
         socket = Path(folder, "s")
         options = ("-T", "-oControlMaster=yes", f"-oControlPath={str(socket).replace('%', '%%')}")
         # It waits on a pipe that ends with this process, however that ends.
-        command = [*ssh.login(workstation, *options, prompts=workstation.asks and sys.stdin.isatty()), "exec cat"]
+        command = [*ssh.login(workstation, *options, prompts=shared_login.can_ask(workstation)), "exec cat"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors) as master:
             try:
                 retry.until(lambda: socket.exists() or master.poll() is not None, _LOGIN_SECONDS, 0.05)

@@ -22,15 +22,8 @@ from handoff.system import dirs, files, login_shell, ssh_agent
 # Some servers end a login's processes only a while after the logout.
 PROOF_SECONDS = 3.0
 _OF_THIS_LOGIN = (
-    *(
-        "SSH_CLIENT",
-        "SSH_CONNECTION",
-        "SSH_TTY",
-        "SSH_TUNNEL",
-        "SSH_ORIGINAL_COMMAND",
-        "SSH_USER_AUTH",
-        "SSH_AUTH_INFO",
-    ),
+    *("SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SSH_TUNNEL"),
+    *("SSH_ORIGINAL_COMMAND", "SSH_USER_AUTH", "SSH_AUTH_INFO"),
     *("TMUX_PANE", "HERDR_ENV", "HERDR_PANE_ID", "HERDR_TAB_ID", "HERDR_WORKSPACE", "XDG_SESSION_"),
 )
 _OF_THIS_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "TMUX")

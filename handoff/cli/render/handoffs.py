@@ -10,6 +10,7 @@ from rich.text import Text
 from handoff.cli.render import conversation, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph
 from handoff.core import status
+from handoff.core.errors import Notice
 from handoff.core.groups import alis_place
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, OVER, Phase
@@ -93,15 +94,18 @@ def _work(view: View) -> str:
     return f"{counted(report.commits, 'commit')}, {counted(report.files_changed, 'file')}"
 
 
+def _lockout(view: View) -> Notice | None:
+    """Return why the workstation cannot be asked, if the cause is not the network."""
+    trouble = view.progress.trouble
+    return trouble if trouble and trouble.code not in ("unreachable", "link_lost") else None
+
+
 def _age(view: View) -> str:
     """Return how old the report is, if the workstation could not be asked."""
     if not view.stale or view.handoff.phase is not Phase.RUNNING:
         return ""
     age = duration(time.time() - view.handoff.last_report.time)
-    trouble = view.progress.trouble
-    if trouble and trouble.code not in ("unreachable", "link_lost"):
-        return f"{view.handoff.workstation} cannot be asked; this is as of {age} ago"
-    return f"{view.handoff.workstation} cannot be reached; this is as of {age} ago"
+    return f"{view.handoff.workstation} cannot be {'asked' if _lockout(view) else 'reached'}; this is as of {age} ago"
 
 
 def _now(view: View) -> Text:
@@ -156,9 +160,8 @@ def _remarks(view: View, indent: int) -> list[Text]:
     room = terminal.console().width - 1 - indent
     found = conversation.block(detail, indent, "dim") if whole else []
     found += [Text.assemble(" " * indent, cell(remark, "dim", room)) for remark in remarks if remark]
-    trouble = view.progress.trouble if report else None
-    if trouble and trouble.code not in ("unreachable", "link_lost"):
-        found += conversation.block(f"{trouble.message} {trouble.hint}", indent, "yellow")
+    if report and (lockout := _lockout(view)):
+        found += conversation.block(f"{lockout.message} {lockout.hint}", indent, "yellow")
     return found + (conversation.question(handoff.id, report.question, indent) if report and report.question else [])
 
 

@@ -99,7 +99,8 @@ class Schedule:
         while handoff.phase is Phase.STANDBY and time.time() < used.stat().st_mtime + chosen.standby_seconds:
             may_stop = self._outbound.sync.is_cloud or chosen.wake or chosen.keep_awake or chosen.stops_at
             is_resting = may_stop and self._synced_position and time.time() > used.stat().st_mtime + HANG_UP_SECONDS
-            if self._has_changed_offline(handoff) if is_resting else self._sync_if_due(handoff):
+            has_changed = self._has_changed_offline(handoff) if is_resting else self._sync_if_due(handoff)
+            if has_changed:
                 used.touch()
             fell_asleep = time.time()
             context.sleep(_CHECK_SECONDS, handoff)

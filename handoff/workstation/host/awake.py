@@ -56,7 +56,9 @@ class Awake:
             self._held.pop(means).release()
         for means, take in self._ways().items():
             self._try(means, take)
-        if any(Means.SLEEP_LOCK in timer.stopped_by for timer in self._running()) and shutil.which("systemd-run"):
+        if any(Means.SLEEP_LOCK in timer.stopped_by for timer in self._unstopped_timers()) and shutil.which(
+            "systemd-run"
+        ):
             self._try(Means.SLEEP_LOCK, lambda: holds.ServiceLock(self._why))
 
     def release(self) -> None:
@@ -71,7 +73,7 @@ class Awake:
             message = "Nothing keeps the workstation awake, since `keep_awake` has ended"
             hint = "Set `keep_awake` to a command that goes on running there until it is ended."
             return Notice("will_sleep", f"{message}: {one_line(said)}" if said else f"{message}.", hint)
-        for timer in self._running():
+        for timer in self._unstopped_timers():
             # `stops_at` speaks for a timer that nothing can stop, and not for one whose hold has failed.
             if timer.stopped_by or not stop_is_known:
                 return Notice("will_sleep", f"Nothing can keep the workstation awake. {timer.effect}.", timer.cure)
@@ -95,7 +97,7 @@ class Awake:
         self._own_began = self._clock.monotonic()
         return _tried(["/bin/sh", "-c", self._keep_awake], _OWN_TRIAL_SECONDS, self._log)
 
-    def _running(self) -> list[Timer]:
+    def _unstopped_timers(self) -> list[Timer]:
         """List the timers that no hold stops."""
         return [timer for timer in self.timers if self._held.keys().isdisjoint({Means.OWN, *timer.stopped_by})]
 

@@ -95,11 +95,11 @@ def _mac() -> Timer | None:
 
 
 def _cloud() -> Timer | None:
-    cure = "Set `keep_awake` to a command that holds it up, or `stops_at` to one that prints when it stops."
     if GOOGLES_SCRIPT.exists():
         cure = f"Check that {GOOGLES_SCRIPT} runs there, or set `keep_awake`."
         return Timer("A Google Cloud Workstation stops when idle", frozenset({Means.GOOGLE}), cure)
     name = next((name for variable, name in _CLOUDS.items() if os.environ.get(variable) == "true"), None)
+    cure = "Set `keep_awake` to a command that holds it up, or `stops_at` to one that prints when it stops."
     return Timer(f"{name} stops when idle", frozenset(), cure) if name else None
 
 

@@ -36,6 +36,7 @@ class Keeper:
         self._clock = hosted.clock
         self._awake: Awake | None = None
         self._power = Power()
+        # The stage at the last check.
         self._stage = Stage.ABSENT
         # When the holds were last renewed, and when `stops_at` was last run.
         self._renewed = -math.inf
@@ -92,11 +93,9 @@ class Keeper:
             self._worked = now
         if not is_working:
             self._heard = now
-        has_changed = (was_resting and is_working) or (
-            record.stage is Stage.ACCEPTED and self._stage is not Stage.ACCEPTED
-        )
+        is_newly_accepted = record.stage is Stage.ACCEPTED and self._stage is not Stage.ACCEPTED
         self._stage = record.stage
-        is_due = has_changed or now > self._renewed + _RENEW_SECONDS
+        is_due = is_newly_accepted or (was_resting and is_working) or now > self._renewed + _RENEW_SECONDS
         # A command that ends at once each time is not started each second.
         has_lost = awake.has_lost_a_command() and now > self._renewed + 1
         if is_due or has_lost:
@@ -105,7 +104,8 @@ class Keeper:
                 self._renew(record, awake)
 
     def _renew(self, record: WorkstationRecord, awake: Awake) -> None:
-        power = self._with_stop(record)
+        """Take or release the holds, record the outcome, and tell the user what is new."""
+        power = self._find_stop(record)
         if record.stage is Stage.ACCEPTED and self._has_answered():
             self._heard = self._clock.monotonic()
         problem = None
@@ -141,7 +141,7 @@ class Keeper:
             self._mark = mark
         return has_answered
 
-    def _with_stop(self, record: WorkstationRecord) -> Power:
+    def _find_stop(self, record: WorkstationRecord) -> Power:
         """Return when the machine stops, or why that is not known."""
         assert record.spec
         stop_unknown = self._power.stop_unknown

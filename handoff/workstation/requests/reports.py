@@ -40,15 +40,14 @@ def report(hosted: HostedHandoff, detailed: bool = False) -> Report:
         return found
     found.step = record.pane.step
     found.warnings = list(record.warnings)
-    # The fault of a launcher that has ended no longer counts.
-    watch_fault = record.pane.watch_fault if record.pane.watch_fault and hosted.launcher_runs() else None
-    if watch_fault:
-        found.warnings.append(watch_fault)
+    # What a launcher has recorded no longer counts once it has ended.
+    watch_fault = None
     if hosted.launcher_runs():
+        watch_fault = record.pane.watch_fault
         power = record.pane.power
         found.will_sleep = power.will_sleep
         found.until = power.until
-        found.warnings += filter(None, [power.will_sleep, power.stop_unknown])
+        found.warnings += filter(None, [watch_fault, power.will_sleep, power.stop_unknown])
     found.alive = hosted.agent_runs()
     found.outlived_login = record.pane.outlived_login
     try:
