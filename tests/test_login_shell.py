@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import time
+import sys
 
 import pytest
 
-from handoff.system import login, login_shell
+from handoff.system import dirs, login, login_shell
 from integration.lab.support import program, write
 
 SHELLS = ["bash", "zsh", "fish"]
@@ -44,6 +44,10 @@ ENDINGS = {
 }
 
 
+def has_hung():
+    return (dirs.cache() / "login-stalls.json").exists()
+
+
 @pytest.fixture
 def logs_in(home, monkeypatch):
     """Give a function that writes a shell's start-up file, and returns a login's environment."""
@@ -69,13 +73,20 @@ def logs_in(home, monkeypatch):
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_the_variables_arrive_at_once_and_nothing_is_left(home, logs_in, shell, ending):
     posix, fish, goes_on = ENDINGS[ending]
-    began = time.monotonic()
     found = logs_in(shell, (fish if shell == "fish" else posix).replace("{tmux}", program("tmux")))
-    assert time.monotonic() - began < login_shell.COMMAND_SECONDS
+    assert not has_hung()
     assert (found.get("FIRST"), found.get("SECOND")) == ("1", "2" if goes_on else None)
     assert found["PATH"].startswith(f"{home}/bin:") and found["TMUX_TMPDIR"] == str(home)
     assert not found.keys() & {"TERM", "TMUX", "ZELLIJ", "ZDOTDIR", "XDG_CONFIG_HOME", "HISTFILE", "HANDOFF_REPORTS"}
     assert not list(home.glob("tmux-*")) and not (home / "stray").exists()
+
+
+def test_a_read_that_began_while_the_terminal_waited_for_lines_ends_too(home, logs_in):
+    """fish sets that mode before each command, and a quick command reads before it has been undone."""
+    set_and_read = "m = termios.tcgetattr(0); m[3] |= termios.ICANON; termios.tcsetattr(0, 0, m); os.read(0, 1)"
+    write(home / "ask.py", f"import os, termios; {set_and_read}")
+    assert logs_in("bash", f"{sys.executable} ~/ask.py").get("SECOND") == "2"
+    assert not has_hung()
 
 
 @pytest.mark.parametrize(

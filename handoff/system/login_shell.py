@@ -13,6 +13,7 @@ Nothing is ever typed into the terminal, since a program there might pass it on 
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -41,6 +42,8 @@ _THE_SHELL = "shell"
 # A terminal that stays raw for this long waits for a key.
 _KEY_SECONDS = 0.1
 _MOST_STARTS = 5
+# A terminal's ordinary line discipline has the number 0, as a C int.
+_USUAL_DISCIPLINE = bytes(4)
 # No folder can be made there. So a tmux that the hooks miss, as in a script, neither starts a server nor finds one.
 _NO_TMUX = {"TMUX_TMPDIR": "/dev/null"}
 # What start-up files look at to learn whether they run in a multiplexer already.
@@ -256,13 +259,15 @@ class _Terminal:
         """Return for how long a program has had the terminal wait for single keys. Undo any wait for whole lines."""
         if not self._ends:
             return 0
-        with suppress(termios.error):
+        with suppress(termios.error, OSError):
             modes = termios.tcgetattr(self.descriptor)
             local_flags, characters = modes[3], modes[6]
             if local_flags & termios.ICANON:
                 modes[3] = local_flags & ~termios.ICANON
                 characters[termios.VMIN] = characters[termios.VTIME] = 0
                 termios.tcsetattr(self.descriptor, termios.TCSANOW, modes)
+                # On Linux a read that has begun keeps waiting for its line, until the line discipline is set anew.
+                fcntl.ioctl(self.descriptor, termios.TIOCSETD, _USUAL_DISCIPLINE)
             elif characters[termios.VMIN]:
                 self._raw_since = self._raw_since or time.monotonic()
                 return time.monotonic() - self._raw_since
