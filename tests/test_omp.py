@@ -24,6 +24,22 @@ def test_a_projects_folder_is_named_as_omp_names_it(home):
     assert list(map(registry.agent("omp").transfer.project_key, folders)) == ["-", "-code-a-b", "-tmp-x", "--srv-app--"]
 
 
+@pytest.mark.parametrize("draft", ["Sub.md.tmp-0733162a-35a0-40c4-8463-53feca218191", "Sub.md.part"])
+def test_a_file_that_is_renamed_during_the_export_travels_under_its_new_name(home, monkeypatch, draft):
+    agent = registry.agent("omp")
+    id = agent.transfer.create(home, "")
+    beside = agent.history.outputs(id)
+    write(beside / draft, "the result")
+    listed = [agent.history.history_files(id)]
+    assert (f"session/{draft}" in listed[0]) == draft.endswith(".part")
+    listed[0][f"session/{draft}"] = beside / draft
+    (beside / draft).rename(beside / "Sub.md")
+    real = agent.history.history_files
+    monkeypatch.setattr(agent.history, "history_files", lambda id: listed.pop() if listed else real(id))
+    agent.transfer.export(id, home / "export")
+    assert [path.name for path in (home / "export/session").iterdir()] == ["Sub.md"]
+
+
 def test_subagents_output_and_images_follow_a_session_that_is_renamed_and_moved(home):
     laptop, far = registry.agent("omp"), registry.agent("omp", {"PI_CODING_AGENT_DIR": str(home / "far")})
     id = laptop.transfer.create(home / "old", "")

@@ -20,6 +20,8 @@ from handoff.system import files
 BESIDE = "session"
 # The folder of images, in an export and in OMP's data.
 BLOBS = "blobs"
+# OMP writes a subagent's output under such a name, and then renames it.
+_DRAFT = re.compile(r"\.tmp-[0-9a-f-]{36}$")
 _BLOB = re.compile(rb"blob:sha256:([0-9a-f]{64})")
 
 
@@ -39,7 +41,8 @@ class OmpHistory(PiFamilyHistory):
     def history_files(self, id: str) -> dict[str, Path]:
         folder = self.outputs(id)
         beside = files.below(folder) if folder else {}
-        return super().history_files(id) | {f"{BESIDE}/{name}": path for name, path in beside.items()}
+        whole = {f"{BESIDE}/{name}": path for name, path in beside.items() if not _DRAFT.search(name)}
+        return super().history_files(id) | whole
 
     def blobs(self, id: str) -> dict[str, Path]:
         """Return the session's images, by hash. Other sessions may name the same files."""

@@ -34,12 +34,13 @@ from handoff.core.errors import Failure
 from handoff.core.model_errors import Cause
 from handoff.core.session import Session
 from handoff.store import board
-from handoff.system import dirs, files
+from handoff.system import dirs, files, retry
 
 T = TypeVar("T")
 Edit = Callable[[int, bytes], bytes]
 _BLOCK = 1 << 18
 _NEWS_ROWS = 200
+_LISTINGS = 5
 
 
 class EntryKind(Enum):
@@ -244,6 +245,10 @@ class TranscriptTransfer(Transfer):
     history: TranscriptHistory
 
     def export(self, id: str, folder: Path) -> None:
+        """Copy the session's files. An agent that has stopped may yet rename a draft, so then they are listed again."""
+        retry.despite(FileNotFoundError, lambda _: self._copy_files(id, folder), _LISTINGS, 0.02)
+
+    def _copy_files(self, id: str, folder: Path) -> None:
         for name, path in self.history.history_files(id).items():
             copy = dirs.private((folder / name).parent) / Path(name).name
             shutil.copyfile(path, copy)
