@@ -46,6 +46,7 @@ COMMANDS = [
     Command("forward", "Night", "Reach a session's port from this machine."),
     Command("open", "Night", "Attach to a session's pane on the workstation."),
     Command("back", "Morning", "Bring a session and its work home."),
+    Command("pull", "Morning", "Bring home a session that began on the workstation."),
     Command("cancel", "Morning", "Stop the agent there, keep its work, free the session."),
     Command("doctor", "Upkeep", "Check this machine and every workstation."),
     Command("gc", "Upkeep", "Free what finished handoffs left, except unique work."),

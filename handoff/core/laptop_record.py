@@ -12,6 +12,7 @@ from handoff.core.codec import part, stored_as
 from handoff.core.errors import Notice
 from handoff.core.phases import Pending, Phase
 from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, Report, Summary
+from handoff.core.session import Session
 
 
 @dataclass
@@ -217,11 +218,25 @@ class Handoff:
     last_report: LastReport = part(LastReport)
     back: Return = part(Return)
     takeover: Takeover = part(Takeover)
+    # For a pull: the session as the workstation has it. None for a session that left from here.
+    pulled: Session | None = None
+    # For a pull, by place: the newest of the session's commits that the laptop had already.
+    common_commits: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
         """The handoff's id, which is the same on both machines."""
         return self.spec.id
+
+    @property
+    def is_pull(self) -> bool:
+        """Whether the session began on the workstation, so that the handoff only has a way home."""
+        return self.pulled is not None
+
+    @property
+    def fences_here(self) -> bool:
+        """Whether the laptop's own history of the session is this handoff's to fence and to replace."""
+        return not (self.back.rescued or self.is_pull)
 
     @property
     def report(self) -> Report | None:

@@ -1,6 +1,6 @@
 """What the laptop may ask of the workstation. Every request can be repeated.
 
-Both ends always run the same build, so these are no stored format, except `Gathered`.
+Both ends always run the same build, so these are no stored format, except `Gathered` and `PackedOwn`.
 """
 
 from __future__ import annotations
@@ -8,12 +8,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, get_args
 
+from handoff.core.pull import OwnSession
 from handoff.core.conversation import LogEntry, Prompt
 from handoff.core.errors import Notice
 from handoff.core.overlay import Manifest
 from handoff.core.readback import Readback
 from handoff.core.records import HandoffSpec, Report, Summary
-from handoff.core.session import Profile, SessionState
+from handoff.core.session import Profile, Session, SessionState
 
 R = TypeVar("R")
 
@@ -506,5 +507,74 @@ class Renew(Request[bool]):
 @dataclass
 class Deepen(Request[bool]):
     """Add the older commits to their repos. The reply is False if they have not all arrived."""
+
+    id: str
+
+
+@dataclass
+class OwnListing:
+    """The workstation's own sessions, and its home folder."""
+
+    sessions: list[Session]
+    home: str
+
+
+@dataclass
+class ListOwn(Request[OwnListing]):
+    """List the workstation's own recent sessions, without those that a laptop has sent."""
+
+    limit: int
+
+
+@dataclass
+class DescribeOwn(Request[OwnSession]):
+    """Find one of the workstation's own sessions by a user's words, and check that it could be pulled."""
+
+    words: str
+
+
+@dataclass
+class FenceOwn(Request[SessionState | None]):
+    """Fence a session for a pull. The reply is what it is still doing, or None once it has stopped."""
+
+    id: str
+    session: Session
+    laptop: str
+    interrupt: bool
+    waited: float
+
+
+@dataclass
+class PackedOwn:
+    """What the workstation has packed for a pull."""
+
+    gathered: Gathered
+    # By place: the tracked files that git finds edited. Any other differs from the index only through a filter.
+    modified: dict[str, list[str]]
+    # The session's background jobs and queued prompts, which stay.
+    jobs: list[str]
+
+
+@dataclass
+class PackOwn(Request[PackedOwn]):
+    """Pack the stopped session's history and work."""
+
+    id: str
+    # By place: commits that the laptop has.
+    have: dict[str, list[str]]
+    # The laptop's umask. No file arrives with a permission that it would withhold.
+    umask: int
+
+
+@dataclass
+class Release(Request[None]):
+    """Give the session up to the laptop, which has verified its copy."""
+
+    id: str
+
+
+@dataclass
+class Keep(Request[None]):
+    """Call a pull off, and free the session there."""
 
     id: str

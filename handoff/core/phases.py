@@ -36,6 +36,8 @@ class Phase(StrEnum):
     ENDED = auto()
     # The work of a handoff that has ended is copied home.
     RESCUING = auto()
+    # A session that began on the workstation is fenced there, copied home and verified, and then given up there.
+    PULLING = auto()
 
 
 class Event(StrEnum):
@@ -55,12 +57,14 @@ class Pending(StrEnum):
 
     REVOKE = auto()
     RESUME = auto()
+    # A pull is called off, so the workstation keeps its session.
+    KEEP = auto()
 
 
 # From `start` until the verdict.
 GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
-# From `back` until the session is free on the laptop.
-COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING}
+# From `back` or `pull` until the session is free on the laptop.
+COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING, Phase.PULLING}
 OVER = {Phase.RETURNED, Phase.ENDED}
 # No worker has anything to do.
 AT_REST = OVER | {Phase.RUNNING}
@@ -106,3 +110,25 @@ class Act(StrEnum):
 MAY_RUN = {Stage.GRANTED, Stage.LAUNCHED, Stage.ACCEPTED}
 # The workstation is the session's owner, even if `back` has paused it.
 OWNS = MAY_RUN | {Stage.PAUSED}
+
+
+class PullStage(StrEnum):
+    """Where the pull of one of its own sessions stands on the workstation."""
+
+    ABSENT = auto()
+    FENCED = auto()
+    # The laptop has verified its copy, and may run it. The original stays fenced for good.
+    RELEASED = auto()
+    # The pull was called off, and the session is free here. The record is a tombstone.
+    KEPT = auto()
+
+
+class PullAct(StrEnum):
+    """What moves a pull on the workstation."""
+
+    FENCE = auto()
+    RELEASE = auto()
+    # The laptop's word that it will never run its copy, or `cancel --force` on the workstation.
+    KEEP = auto()
+    # `cancel` on the workstation.
+    CANCEL = auto()

@@ -7,15 +7,19 @@ record in memory, and each journal calls them inside a transaction. One owner fo
 - After the grant, only the workstation's answer to a revoke, or `--force`, leads to a phase that lifts the fence.
 - CLOSED is a tombstone. Nothing leaves it, and a revoke reaches it even from ABSENT, so a late request is refused.
 - LAUNCHED is entered once, and only the launcher that enters it sends the prompt.
+
+In a pull the workstation is the giver. It records the release before it answers, and the laptop applies the work only
+after that answer. The laptop says KEEP only of a pull that it will never apply.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from handoff.core.pull import PullRecord
 from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
-from handoff.core.phases import AT_REST, OWNS, Act, Event, Pending, Phase, Stage
+from handoff.core.phases import AT_REST, OWNS, Act, Event, Pending, Phase, PullAct, PullStage, Stage
 from handoff.core.records import HandoffSpec
 from handoff.core.workstation_record import WorkstationRecord
 
@@ -68,13 +72,17 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
         Event.DONE: Move(Phase.APPLYING),
         **dict.fromkeys((Event.ERROR, Event.CANCEL, Event.FORCE), Move(Phase.ENDED)),
     },
+    Phase.PULLING: {
+        Event.DONE: Move(Phase.APPLYING),
+        **dict.fromkeys((Event.ERROR, Event.CANCEL, Event.FORCE), Move(Phase.ENDED, Pending.KEEP)),
+    },
 }
 
 # Commands that ask for what is already under way or done. They are allowed, and the phase stays.
 REPEATED: dict[Event, set[Phase]] = {
     Event.CANCEL: {Phase.REVOKING, Phase.UNDOING, Phase.ENDED},
     Event.FORCE: {Phase.UNDOING, Phase.ENDED, Phase.RETURNED},
-    Event.BACK: {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING},
+    Event.BACK: {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING, Phase.PULLING},
 }
 
 # These write to the user's checkouts, so no command cuts them short. `--force` counts only once the step is stuck.
@@ -102,7 +110,9 @@ def advance(handoff: Handoff, event: Event, now: float, error: Notice | None = N
     move = LAPTOP[before].get(event)
     is_repeated = before in REPEATED.get(event, ())
     is_too_early = event is Event.FORCE and before in UNINTERRUPTIBLE and handoff.obstacle is None
-    if (move is None and not is_repeated) or is_too_early:
+    # The workstation has kept the session of a pull that has ended, so there is nothing to rescue.
+    is_kept = event is Event.BACK and before is Phase.ENDED and handoff.is_pull
+    if (move is None and not is_repeated) or is_too_early or is_kept:
         raise IllegalMove(f"Handoff {handoff.id} is {before}, so `{event}` does not fit.")
     if event in (Event.CANCEL, Event.FORCE) and before is not Phase.ENDED and not handoff.back.rescued:
         # The user wants no second try.
@@ -148,13 +158,16 @@ def _enter(handoff: Handoff, before: Phase, event: Event) -> None:
             handoff.back.result = None
             if before in UNINTERRUPTIBLE:
                 handoff.warnings.append(_unfinished_return(handoff))
+            if handoff.is_pull:
+                handoff.pending = Pending.KEEP
         case Phase.ENDED if before is Phase.STANDBY and event is Event.DONE:
             handoff.standby.lapsed = True
 
 
 def _unfinished_return(handoff: Handoff) -> Notice:
-    message = "`handoff back` did not finish, so your checkout may have only part of the session's work."
-    return Notice("back_unfinished", message, f"`handoff back {handoff.id}` brings the rest.")
+    command, subject = ("pull", handoff.spec.session) if handoff.is_pull else ("back", handoff.id)
+    message = f"`handoff {command}` did not finish, so your checkout may have only part of the session's work."
+    return Notice("back_unfinished", message, f"`handoff {command} {subject}` brings the rest.")
 
 
 def will_begin_afresh(failed: Handoff) -> bool:
@@ -258,3 +271,23 @@ def revoke(record: WorkstationRecord, error: Notice | None) -> None:
     if record.stage is not Stage.CLOSED:
         record.error = error
     apply(record, Act.REVOKE)
+
+
+# A pull, on the workstation
+
+_KEEP = {PullAct.KEEP: PullStage.KEPT, PullAct.CANCEL: PullStage.KEPT}
+
+PULL: dict[PullStage, dict[PullAct, PullStage]] = {
+    PullStage.ABSENT: {PullAct.FENCE: PullStage.FENCED, **_KEEP},
+    PullStage.FENCED: {PullAct.FENCE: PullStage.FENCED, PullAct.RELEASE: PullStage.RELEASED, **_KEEP},
+    # The answer to a release may be lost, after which the laptop can still give up.
+    PullStage.RELEASED: {PullAct.RELEASE: PullStage.RELEASED, PullAct.KEEP: PullStage.KEPT},
+    PullStage.KEPT: _KEEP,
+}
+
+
+def move_pull(record: PullRecord, act: PullAct) -> None:
+    """Move the workstation's record of a pull by an act."""
+    if act not in PULL[record.stage]:
+        raise IllegalMove(f"The workstation has {record.stage} the session of pull {record.id}, so it refused `{act}`.")
+    record.stage = PULL[record.stage][act]

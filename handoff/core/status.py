@@ -48,6 +48,12 @@ def state(handoff: Handoff) -> str:
     return handoff.phase.value
 
 
+def _is_owned_there(handoff: Handoff) -> bool:
+    if handoff.is_pull:
+        return handoff.phase not in (Phase.APPLYING, Phase.RETURNED)
+    return handoff.phase in GRANTED_AWAY
+
+
 def fence_message(handoff: Handoff) -> str:
     """Return what the bridge says when it refuses a session that is away."""
     ways = f"See it with `handoff open {handoff.id}`; get it back with `handoff back {handoff.id}`."
@@ -116,6 +122,10 @@ def warnings(view: View) -> list[Notice]:
     if handoff.pending is Pending.REVOKE and handoff.granted:
         message = f"{name} has not been told to stop, so the session may still run there."
         found.append(Notice("revoke_owed", message, f"Run `handoff status` once {name} can be reached."))
+    if handoff.pending is Pending.KEEP:
+        message = f"{name} has not been told that the pull is off, so the session may stay fenced there."
+        hint = f"Run `handoff status` once {name} can be reached, or `handoff cancel {handoff.id}` there."
+        found.append(Notice("keep_owed", message, hint))
     return found + list(filter(None, (view.unfenced, view.progress.advice, view.progress.trouble)))
 
 
@@ -150,7 +160,7 @@ def public(view: View) -> dict[str, Any]:
         "id": spec.id,
         "state": state(handoff),
         "safe_to_close": safe_to_close(view),
-        "owner": "workstation" if handoff.phase in GRANTED_AWAY else "laptop",
+        "owner": "workstation" if _is_owned_there(handoff) else "laptop",
         "stale": view.stale,
         "agent": spec.agent,
         "session": result.session if result else spec.session,

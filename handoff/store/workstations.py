@@ -97,24 +97,24 @@ def enrolled() -> dict[str, Workstation]:
     return workstations
 
 
-def choose(name: str | None) -> Workstation:
-    """Return the workstation of this name, or the only one if no name is given. Raise if there is no such one."""
+def choose(name: str | None, option: str = "--to") -> Workstation:
+    """Return the workstation of this name, or the only one if no name is given. `option` is what gives a name."""
     known = enrolled()
     if not known:
         raise Failure("no_workstation", "No workstation is enrolled.", "Run `handoff enroll HOST`.")
     if name is None and len(known) > 1:
-        hint = f"Add --to with one of {', '.join(known)}, or name one as `workstation` in the settings."
+        hint = f"Add {option} with one of {', '.join(known)}, or name one as `workstation` in the settings."
         raise Failure("which_workstation", "Several workstations are enrolled.", hint)
     if name is not None and name not in known:
         raise Failure("no_workstation", f"No workstation is named {name!r}.", f"Use one of: {', '.join(known)}.")
     return known[name or next(iter(known))]
 
 
-def for_folder(name: str | None, folder: Path) -> Workstation:
+def for_folder(name: str | None, folder: Path, option: str = "--to") -> Workstation:
     """Return the workstation of this name, or else the default one for work in the folder."""
     if name is None and len(enrolled()) > 1:
         name = settings.load().workstation_for(folder.resolve())
-    return choose(name)
+    return choose(name, option)
 
 
 def save(workstation: Workstation) -> None:

@@ -5,6 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from handoff.store.pull_journal import PullJournal
+from handoff.laptop.sessions import caller
+from handoff.workstation.requests import pulls
+from handoff.workstation.session.hosted import HostedHandoff
+from handoff.store.workstation_journal import WorkstationJournal
 from handoff.cli.render import handoffs, lines
 from handoff.cli.render.terminal import paragraph, say
 from handoff.cli.support import target, watching
@@ -37,6 +42,8 @@ class Options:
 
 def run(options: Options) -> int:
     """Cancel the handoff, and follow it until the session is free or the workstation proves out of reach."""
+    if PullJournal.knows(options.id):
+        return _keep_here(options)
     target.require_laptop(options.id, "cancel")
     journal = workers.open_journal()
     known = takeover.find_or_take_over(journal, options.id)
@@ -47,8 +54,8 @@ def run(options: Options) -> int:
     handoff = begin_cancel(journal, known.id, options.force)
     updates = watching.follow_with_patience(journal, [handoff.id], Phase.REVOKING, _NOT_REVOKED)
     (view,) = watching.show(updates, options.as_json)
-    if view.handoff.phase is Phase.ENDED and view.handoff.pending and view.handoff.granted:
-        # After --force, tell the workstation at once if it can be reached after all.
+    if view.handoff.phase is Phase.ENDED and view.handoff.pending and (handoff.granted or handoff.is_pull):
+        # After --force or a pull, tell the workstation at once if it can be reached after all.
         (view,) = follow.ask(journal, [handoff.id])
         if options.as_json:
             print(lines.as_json(view))
@@ -59,7 +66,20 @@ def run(options: Options) -> int:
     return 0 if view.handoff.phase in OVER else 1
 
 
+def _keep_here(options: Options) -> int:
+    """Call off a laptop's pull of one of this machine's own sessions."""
+    caller.require_user("keep a session that a laptop is pulling")
+    pulls.cancel(HostedHandoff(WorkstationJournal.open(), options.id), options.force)
+    if options.as_json:
+        lines.emit({"id": options.id, "state": "cancelled", "owner": "workstation"})
+    else:
+        say(["The session is free on this machine."])
+    return 0
+
+
 def _describe_end(handoff: Handoff) -> str:
+    if handoff.is_pull:
+        return f"The session stays on {handoff.workstation}."
     text = "The session is free on this laptop."
     if handoff.granted:
         text += f" What it did on {handoff.workstation} is kept: `handoff back {handoff.id}` fetches it."

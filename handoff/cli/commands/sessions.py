@@ -1,9 +1,17 @@
-"""`handoff sessions`: list the agents' recent sessions on this machine."""
+"""`handoff sessions`: list the agents' recent sessions on this machine, or a workstation's own."""
 
 import sys
 import time
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Annotated
 
+from typer import Option
+
+from handoff.cli.support import completion
+from handoff.core import messages
+from handoff.core.overlay import with_paths
+from handoff.laptop.remote.client import RemoteEndpoint
 from handoff.cli.render import lines
 from handoff.cli.render import sessions as session_table
 from handoff.cli.render.terminal import say
@@ -18,19 +26,38 @@ from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
 from handoff.laptop.sessions import discovery
 
-EXAMPLES = ["sessions"]
+EXAMPLES = ["sessions", "sessions --on ws"]
+
+_LISTED = 30
 
 
 @dataclass
 class Options:
+    on: Annotated[
+        str | None,
+        Option(
+            "--on",
+            metavar="NAME",
+            help="List the sessions that began on this workstation.",
+            autocompletion=completion.workstations,
+        ),
+    ] = None
     as_json: Json = False
 
 
 def run(options: Options) -> int:
     """List the sessions, each with its open handoff if it has one."""
     journal = workers.open_journal()
-    views = {handoff.spec.session: follow.view(handoff) for handoff in journal.unfinished() + journal.standbys()}
-    sessions = discovery.recent(30)
+    if options.on is None:
+        views = {handoff.spec.session: follow.view(handoff) for handoff in journal.unfinished() + journal.standbys()}
+        sessions = discovery.recent(_LISTED)
+    else:
+        views = {}
+        with closing(RemoteEndpoint(options.on)) as endpoint:
+            listing = endpoint.call(messages.ListOwn(_LISTED))
+        sessions = listing.sessions
+        if not options.as_json:
+            sessions = [replace(each, cwd=with_paths(each.cwd, {listing.home: "~"})) for each in sessions]
     if options.as_json:
         for session in sessions:
             lines.emit(_as_json(session, views.get(session.id)))

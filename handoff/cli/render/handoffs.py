@@ -32,9 +32,9 @@ _DOING = {
 }
 
 # The warnings that still matter once a handoff has failed or been cancelled.
-_AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed")
+_AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed", "keep_owed")
 # Those that the table of `status` shows.
-_IN_THE_TABLE = ("revoke_owed", "taken_over", "fence_broken", "will_sleep", "stops_soon")
+_IN_THE_TABLE = ("revoke_owed", "keep_owed", "taken_over", "fence_broken", "will_sleep", "stops_soon")
 
 
 class _Doing(NamedTuple):
@@ -133,7 +133,7 @@ def overview(views: list[View]) -> list[Text]:
 def _matters(handoff: Handoff, is_last: bool) -> bool:
     """Return whether a handoff gets a row. `is_last` says that it is its session's newest."""
     just_failed = is_last and handoff.error is not None and time.time() - handoff.at_rest_since < 3600
-    return handoff.phase not in OVER or just_failed or (handoff.granted and handoff.pending is not None)
+    return handoff.phase not in OVER or just_failed or ((handoff.granted or handoff.is_pull) and handoff.pending is not None)
 
 
 def _stacked(view: View) -> list[Text]:
@@ -226,7 +226,8 @@ def details(view: View) -> list[Text]:
             heading.append(", ").append(
                 *((f"safe to close{status.until([handoff])}", "green") if safe else ("not safe to close", "red"))
             )
-        rows.append(("where", f"{handoff.workstation}, space {spec.group.space}, tab {spec.group.tab}"))
+        pane = "" if handoff.is_pull else f", space {spec.group.space}, tab {spec.group.tab}"
+        rows.append(("where", handoff.workstation + pane))
         rows += [(_label(tree), tree.path or "") for tree in spec.worktrees]
         rows.append(("now", _doing_in_full(view)))
     rows += [
@@ -253,7 +254,9 @@ def result(view: View) -> list[Text]:
     if home is None or view.handoff.phase is not Phase.RETURNED:
         return []
     advice = list(home.advice)
-    if home.forked:
+    if view.handoff.is_pull:
+        advice.append(f"The session has a new id here. The original stays on {view.handoff.workstation}, fenced.")
+    elif home.forked:
         advice.append("The session has a new id, since the old one is still in use here.")
     shown = [[Text(f"  {one_line(each)}")] if each.startswith(" ") else paragraph(each) for each in advice]
     if summary := view.handoff.back.fetched.summary:

@@ -1,4 +1,4 @@
-"""Telling a workstation what it could not be told at the time: that a handoff is over, or that `back` gave up."""
+"""Telling a workstation what it could not be told at the time: that a handoff is over, or that a way home failed."""
 
 from __future__ import annotations
 
@@ -34,4 +34,6 @@ def settle(journal: LaptopJournal, link: Link) -> None:
 def _request(handoff: Handoff) -> messages.Request[None]:
     if handoff.pending is Pending.REVOKE:
         return messages.Revoke(handoff.id, handoff.takeover.claim)
+    if handoff.pending is Pending.KEEP:
+        return messages.Keep(handoff.id)
     return messages.Resume(handoff.id, handoff.back.attempt, handoff.takeover.claim)

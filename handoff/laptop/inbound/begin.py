@@ -15,6 +15,9 @@ def begin_return(journal: LaptopJournal, id: str, interrupt: bool) -> None:
     handoff = journal.get(id)
     if handoff.phase is Phase.STANDBY:
         selection.require_away(handoff)
+    if handoff.phase is Phase.ENDED and handoff.is_pull:
+        message = f"Pull {id} has ended, and {handoff.workstation} has kept the session."
+        raise Failure("nothing_to_bring", message, f"`handoff pull {handoff.spec.session}` tries again.")
     if handoff.phase is Phase.ENDED and not handoff.granted:
         raise Failure("nothing_to_bring", f"The session of {id} never ran on the workstation.", "Go on with it here.")
     if handoff.phase in (*GOING_OUT, Phase.REVOKING, Phase.UNDOING):

@@ -46,15 +46,26 @@ def fetch(context: StepContext, handoff: Handoff) -> None:
     wait_until_stopped(pause, context.reporter.step)
     context.reporter.step("copying history and work")
     gathered = link.call(messages.Gather(handoff.id, attempt, known_commits(handoff, repos), claim))
+    copy_home(context, handoff, gathered, repos)
+    record(context, handoff, gathered, [])
+
+
+def copy_home(context: StepContext, handoff: Handoff, gathered: messages.Gathered, own: dict[str, Repo]) -> Unpacker:
+    """Copy what the workstation has packed, and verify it on the disk. `own` are the laptop's repos, by place."""
     home = destination(handoff)
-    remote = RemoteFolder(link, handoff.id, messages.back_folder(attempt))
+    remote = RemoteFolder(context.link(), handoff.id, messages.back_folder(handoff.back.attempt))
     copy(remote, LocalFolder(home.unpacker.shipments), gathered.files, context.reporter.bytes)
     context.reporter.step("verifying")
     shutil.rmtree(home.unpacker.root, ignore_errors=True)
-    make_repos(home.unpacker, repos)
+    make_repos(home.unpacker, own)
     home.verify(1, with_history=True)
     home.flush()
-    context.journal.record_fetched(handoff.id, _as_fetched(gathered), _warnings(handoff, gathered))
+    return home.unpacker
+
+
+def record(context: StepContext, handoff: Handoff, gathered: messages.Gathered, warnings: list[Notice]) -> None:
+    """Record the work as fetched, with what the user must know of it and these further warnings."""
+    context.journal.record_fetched(handoff.id, _as_fetched(gathered), _warnings(handoff, gathered) + warnings)
 
 
 def destination(handoff: Handoff) -> Destination:

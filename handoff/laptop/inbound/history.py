@@ -27,7 +27,7 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
     destination = fetch.destination(handoff)
     backup = dirs.handoff(handoff.id) / f"history-before-{handoff.back.attempt}"
     typed = dirs.kept(handoff.id) / "history" / "typed.txt"
-    if not backup.exists() and agent.sessions.find(old_id):
+    if not handoff.is_pull and not backup.exists() and agent.sessions.find(old_id):
         if not (handoff.back.rescued and result.forked):
             _keep_typed(agent, handoff, typed)
         if not result.forked:

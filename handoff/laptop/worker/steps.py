@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from handoff.laptop.pull.step import pull
 from handoff.core import messages
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
@@ -29,6 +30,7 @@ def table(context: StepContext) -> dict[Phase, Step]:
         Phase.STARTING: outbound.start,
         Phase.FETCHING: partial(fetch.fetch, context),
         Phase.RESCUING: partial(fetch.fetch, context),
+        Phase.PULLING: partial(pull, context),
         Phase.RELEASING: partial(revoke, context),
         Phase.REVOKING: partial(revoke, context),
         Phase.APPLYING: partial(apply.apply, context),

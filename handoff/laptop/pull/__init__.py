@@ -1,0 +1,1 @@
+"""Bringing home a session that began on the workstation."""

@@ -1,0 +1,151 @@
+"""Beginning a pull: find the session and the laptop's clone, compare the limits, and leave the rest to a worker."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handoff.git.writer import require_safe
+from handoff.adapters import registry
+from handoff.adapters.base.agent import Agent
+from handoff.adapters.support import releases
+from handoff.core import messages
+from handoff.core.errors import Failure
+from handoff.core.groups import Group
+from handoff.core.laptop_record import Handoff, RemotePaths, Return, Sent
+from handoff.core.phases import OVER, Phase
+from handoff.core.pull import Limit, OwnSession
+from handoff.core.records import HandoffSpec, Worktree, new_id
+from handoff.core.text import one_line, some
+from handoff.git import limits as git_limits
+from handoff.git.run import git, is_checkout, present
+from handoff.laptop.handoffs import pending, wake, workers
+from handoff.laptop.pull import clones
+from handoff.laptop.sessions import caller
+from handoff.store import waivers, workstations
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import machine, versions
+from handoff.transfer import limits
+
+# Of the commits that both machines have, the newest few say what need not cross.
+_COMMON_COMMITS = 20
+
+
+@dataclass
+class PullOptions:
+    """Which session is to come, and how."""
+
+    words: str
+    workstation: str | None = None
+    into: Path | None = None
+    now: bool = False
+    without: list[str] = field(default_factory=list)
+
+
+class LimitsLack(Failure):
+    """The session has limits on the workstation that it would not have on the laptop."""
+
+    def __init__(self, lacking: list[Limit], workstation: str) -> None:
+        self.by_name = {limit.name: [each for each in lacking if each.name == limit.name] for limit in lacking}
+        reasons = "; ".join(
+            one_line(f"{name} ({some([limit.description for limit in group], 20)})")
+            for name, group in self.by_name.items()
+        )
+        words = " ".join(f"--without {shlex.quote(name)}" for name in self.by_name)
+        message = f"On {workstation} the session has a limit that it would lack on this laptop: {reasons}."
+        super().__init__("limit_cannot_hold", message, f"Set the same here, or add `{words}` to `handoff pull`.")
+
+
+def begin_pull(journal: LaptopJournal, options: PullOptions) -> Handoff:
+    """Record the pull and start its worker, or join the one under way. The session is not fenced yet."""
+    if options.without:
+        caller.require_user("leave a limit behind")
+    versions.require_git(machine.git_version(), "this laptop")
+    handoff = _earlier(journal, options) or journal.begin(_checked(journal, options))[0]
+    if handoff.phase not in OVER:
+        handoff = journal.begin_return(handoff.id, options.now)
+    workers.log_in_and_ensure_worker(journal, handoff)
+    return handoff
+
+
+def _earlier(journal: LaptopJournal, options: PullOptions) -> Handoff | None:
+    """Return the pull of this very session that is under way or done, so that a repeated command shows that."""
+    for handoff in reversed(journal.all()):
+        is_meant = options.words in (handoff.spec.session, handoff.id) and handoff.is_pull
+        if is_meant and handoff.phase is not Phase.ENDED and options.workstation in (None, handoff.workstation):
+            return handoff
+    return None
+
+
+def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
+    """Return a record for the pull, or refuse it for whatever can be told before the fence."""
+    workstation = workstations.for_folder(options.workstation, options.into or Path.cwd(), "--from")
+    with wake.reach(workstation) as link:
+        pending.settle(journal, link)
+        own = link.call(messages.DescribeOwn(options.words))
+    agent = registry.agent(own.session.agent)
+    agent.program.require()
+    releases.require_sound(agent.program, "this laptop", own.version)
+    first, *others = own.repos
+    roots = {first.place: clones.named(first, options.into) if options.into else clones.find(first, journal)}
+    roots |= {repo.place: clones.find(repo, journal) for repo in others}
+    trees = [Worktree(repo.role, str(roots[repo.place]), repo.place, path=repo.path) for repo in own.repos]
+    spec = HandoffSpec(
+        id=new_id(),
+        epoch=0,
+        agent=agent.name,
+        session=own.session.id,
+        title=one_line(own.session.title, 200),
+        group=Group("", ""),
+        worktrees=trees,
+        cwd_place=own.cwd_place,
+        sender=os.uname().nodename,
+    )
+    _require_safe_places(own, list(roots.values()))
+    _require_limits(agent, own, roots, Path(spec.source_cwd), options, workstation.name)
+    handoff = Handoff(spec, workstation.name, spec.source_cwd, agent.program.home_of(None), time.time(), Phase.PULLING)
+    handoff.pulled = own.session
+    handoff.remote = RemotePaths(own.session.cwd)
+    handoff.sent = Sent(shipment=1)
+    handoff.back = Return(interrupt=options.now)
+    for repo in own.repos:
+        root = roots[repo.place]
+        if not is_checkout(root):
+            git(Path("/"), "init", "-q", "--", str(root))
+        handoff.common_commits[repo.place] = list(present(root, repo.commits))[:_COMMON_COMMITS]
+    return handoff
+
+
+def _require_safe_places(own: OwnSession, roots: list[Path]) -> None:
+    """Refuse a session whose folder would lie outside its checkouts here. The workstation has chosen those names."""
+    for place in (own.cwd_place, *(repo.place for repo in own.repos)):
+        require_safe(place)
+    for root in roots:
+        git_limits.refuse_home(root)
+
+
+def _require_limits(
+    agent: Agent, own: OwnSession, roots: dict[str, Path], cwd: Path, options: PullOptions, workstation: str
+) -> None:
+    """Refuse a session with a limit that it would lack here, unless the user has waived that."""
+    wanted = [each for each in own.limits if each.name not in options.without]
+    wanted = [each for each in wanted if not waivers.has(each.name, each.digest)]
+    if not wanted:
+        return
+    # The session may have made its folder, and the clone may be yet to come.
+    folder = next(folder for folder in (cwd, *cwd.parents) if folder.is_dir())
+    if lacking := limits.lacking(wanted, _limits_here(agent, folder, roots)):
+        raise LimitsLack(lacking, workstation)
+
+
+def _limits_here(agent: Agent, cwd: Path, roots: dict[str, Path]) -> list[Limit]:
+    """List the limits that a session would have in this folder. The agent is asked about one that has no turn yet."""
+    id = agent.transfer.create(cwd, "handoff")
+    try:
+        session = agent.sessions.find(id)
+        return limits.of(agent, session, roots) if session else []
+    finally:
+        agent.transfer.erase(id)
