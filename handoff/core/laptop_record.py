@@ -90,6 +90,15 @@ class StoppedTurn:
 
 
 @dataclass
+class KeptFlags:
+    """The flags that the session is resumed with on the laptop."""
+
+    words: list[str] = field(default_factory=list)
+    # The names of those that it had, and that are left out because of a secret.
+    left_out: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Sent:
     """What was sent to the workstation after the fence."""
 
@@ -107,6 +116,8 @@ class Sent:
     included: list[str] = field(default_factory=list)
     # Whether old commits have yet to follow.
     owes_commits: bool = False
+    # Those of the laptop's command line. They are not sent.
+    flags: KeptFlags = field(default_factory=KeptFlags)
 
 
 @dataclass

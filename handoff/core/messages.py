@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, get_args
 
-from handoff.core.pull import OwnSession
 from handoff.core.conversation import LogEntry, Prompt
 from handoff.core.errors import Notice
 from handoff.core.overlay import Manifest
+from handoff.core.pull import OwnSession
 from handoff.core.readback import Readback
 from handoff.core.records import HandoffSpec, Report, Summary
 from handoff.core.session import Profile, Session, SessionState

@@ -42,6 +42,8 @@ class OwnSession:
     session: Session
     # The agent's version there.
     version: str
+    # Its profile's mode, which its history keeps.
+    mode: str
     repos: list[OwnRepo]
     # The session's folder, as a place.
     cwd_place: str

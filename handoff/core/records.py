@@ -5,6 +5,7 @@ Each journal's own record is in laptop_record.py and workstation_record.py.
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 
 from handoff.core.codec import stored_as
@@ -16,6 +17,13 @@ from handoff.core.session import Profile, SessionState
 
 DEFAULT_PROMPT = "Continue where you left off."
 MAX_PROMPT_BYTES = 100_000
+
+
+def new_id() -> str:
+    """Return a random id. No letter reads like a digit, and no digit comes first, which would make it a number."""
+    letters = "abcdefghjkmnpqrstuvwxyz"
+    alphabets = [letters] + [f"{letters}23456789"] * 5
+    return "".join(alphabet[byte % len(alphabet)] for alphabet, byte in zip(alphabets, os.urandom(6), strict=True))
 
 
 def require_prompt(text: str) -> None:

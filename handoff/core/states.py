@@ -16,10 +16,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from handoff.core.pull import PullRecord
 from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, OWNS, Act, Event, Pending, Phase, PullAct, PullStage, Stage
+from handoff.core.pull import PullRecord
 from handoff.core.records import HandoffSpec
 from handoff.core.workstation_record import WorkstationRecord
 

@@ -1,4 +1,4 @@
-"""Working out what two checkouts started from, when neither was sent to the other: a clean one at their common commit."""
+"""Working out what two checkouts started from, if neither was sent: a clean one at their common commit."""
 
 from __future__ import annotations
 

@@ -68,6 +68,11 @@ def travelling(settings: Settings) -> list[list[str]]:
     ]
 
 
+def remote_addresses(root: Path) -> list[str]:
+    """List the addresses of a repo's remotes, without any sign-in."""
+    return [value for key, value in travelling(read(root)) if key.startswith("remote.") and key.endswith(".url")]
+
+
 def staying(settings: Settings) -> list[str]:
     """List the keys in a repo's own file that never travel, other than those that git, LFS or handoff writes."""
     keys = [key for scope, key, _ in settings if scope in ("local", "worktree")]

@@ -13,20 +13,19 @@ from pathlib import Path
 from handoff.adapters.base.agent import Agent
 from handoff.core.overlay import Item, with_paths
 from handoff.core.pull import Limit
-from handoff.core.session import Session
+from handoff.core.session import Profile, Session
 from handoff.git.run import git, top_level
 
 
-def of(agent: Agent, session: Session, roots: dict[str, Path]) -> list[Limit]:
+def of(agent: Agent, session: Session, profile: Profile, roots: dict[str, Path]) -> list[Limit]:
     """List the limits on a session whose checkouts are at these places, less those that lie in its repos."""
     neutral = {str(Path.home()): "~", "$HOME": "~", "${HOME}": "~"}
     for place, root in roots.items():
         spellings = (str(root), with_paths(str(root), neutral))
         neutral |= dict.fromkeys(spellings, f"<{place}>")
-    folders = list(roots.values())
-    rules = agent.settings.restrictions(agent.settings.profile(session, folders))
+    rules = agent.settings.restrictions(profile)
     found = [Limit(name, text, _digest(with_paths(text, neutral))) for name, texts in rules.items() for text in texts]
-    for item in agent.settings.items(session, folders):
+    for item in agent.settings.items(session, list(roots.values())):
         # An item that stands for all of the permission rules only serves to verify them.
         is_summary = item.kind == "rules" and not item.files
         if item.limit and not is_summary and not _is_in_repo(item):

@@ -5,7 +5,7 @@ docs/adding-an-agent.md says how to add one.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,6 @@ class Agent:
         """Return the agent's name as the user reads it."""
         return self.program.label
 
-    def resume_command(self, id: str) -> list[str]:
-        """Return the command that resumes the session, in whichever home it has."""
-        return self.program.in_home(self.sessions.resume_command(id))
+    def resume_command(self, id: str, flags: Iterable[str] = ()) -> list[str]:
+        """Return the command that resumes the session with these flags, in whichever home it has."""
+        return self.program.in_home([*self.sessions.resume_command(id), *flags])

@@ -134,6 +134,10 @@ class Sessions(ABC):
     def resume_command(self, id: str) -> list[str]:
         """Return the command that resumes the session in a terminal."""
 
+    def switch_advice(self, id: str) -> str:
+        """Say how a UI that is open gets to this session."""
+        return f"type `/resume {id}`"
+
     def attach_command(self, id: str) -> list[str] | None:
         """Return the command that shows a session which runs with no terminal of its own."""
         return None

@@ -5,10 +5,37 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
+
+# The names under which the user sees and waives the restrictions of a profile.
+MODE = "mode:permissions"
+RULES = "rules:permissions"
+
+
+class Flag(NamedTuple):
+    """One flag of an agent's command line."""
+
+    name: str
+    # Its name and its values, as they were typed.
+    words: list[str]
+    # Whether it lets the agent do more. Another flag may then be all that forbids something.
+    loosens: bool = False
+
+
+def up_to(level: str, levels: dict[str, str]) -> list[str]:
+    """Return the descriptions of a level and of all looser ones. `levels` has the loosest first, by name.
+
+    A level that is not among them restricts nothing.
+    """
+    return list(levels.values())[: list(levels).index(level) + 1] if level in levels else []
+
+
+def rule_terms(effect: str, subject: str) -> list[str]:
+    """Describe a permission rule. What is denied does not run unasked either."""
+    return up_to(effect, {"ask": f"ask for {subject}", "deny": f"deny {subject}"})
 
 
 class Settings(ABC):
@@ -49,6 +76,24 @@ class Settings(ABC):
     def memory(self, cwd: Path) -> Path | None:
         """Return the folder in which the agent keeps its own notes on the project, if it keeps any."""
         return None
+
+    def restrictions(self, profile: Profile) -> dict[str, list[str]]:
+        """Describe what the profile forbids or asks about, under MODE and RULES.
+
+        A profile has every description of any that is looser, so that two can be compared.
+        """
+        return {}
+
+    def confine(self, session: Session) -> list[str]:
+        """Keep a pulled session from going on with more leave than it had, or than this machine would give it.
+
+        Return the flags that it must be resumed with for that.
+        """
+        return []
+
+    @abstractmethod
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        """List the flags with which the session would be resumed as it is now. Some may hold a secret."""
 
     def will_ask(self, profile: Profile) -> str:
         """Return the permission mode if it stops to ask before ordinary work, and otherwise nothing."""

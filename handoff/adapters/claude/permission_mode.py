@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 
 from handoff.adapters.base import presence
+from handoff.adapters.base.settings import up_to
 from handoff.adapters.claude.effective_settings import SetUp
 from handoff.adapters.support import launch_options
 from handoff.core.session import Activity, Session
@@ -15,6 +16,9 @@ from handoff.system import birth
 
 BYPASS = "bypassPermissions"
 ASKS = "default"
+# The modes in which nothing is changed unasked.
+ASKING = (ASKS, "manual", "plan", "dontAsk")
+_LEVELS = {"auto": "it checks risky calls", "acceptEdits": "it asks before commands", ASKS: "it asks before edits"}
 _BYPASSING = {BYPASS, f"--permission-mode={BYPASS}", "--dangerously-skip-permissions"}
 
 
@@ -57,6 +61,11 @@ def for_new_session(set_up: SetUp) -> str:
     if mode in (BYPASS, "auto") and not (mode in named and (warned or mode == "auto")):
         return ASKS
     return mode
+
+
+def restrictions(mode: str) -> list[str]:
+    """Describe what a mode restricts. Where the settings name none, a pulled session is resumed with its own."""
+    return up_to(ASKS if mode in ("", *ASKING) else mode, _LEVELS)
 
 
 def may_have_changed(record: presence.Record) -> bool:

@@ -16,8 +16,8 @@ from typing import Any
 from handoff.adapters.base import presence
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.base.settings import Settings
-from handoff.adapters.claude import effective_settings, items, permission_mode
+from handoff.adapters.base.settings import MODE, RULES, Flag, Settings, rule_terms
+from handoff.adapters.claude import effective_settings, items, permission_mode, resume_flags
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings, launch_options
@@ -128,6 +128,23 @@ class ClaudeSettings(Settings):
             if chosen := _EFFORT_CHOSEN.match(text_of(row.get("message", {}).get("content"))):
                 return chosen[1]
         return str(presence.latest(self.program.name, id, "effort") or "")
+
+    def restrictions(self, profile: Profile) -> dict[str, list[str]]:
+        rules = json.loads(profile.options["rules"])
+        terms = [term for effect in rules for rule in rules[effect] for term in rule_terms(effect, rule)]
+        return {MODE: permission_mode.restrictions(profile.permissions), RULES: terms}
+
+    def confine(self, session: Session) -> list[str]:
+        """Return the flag for a mode that asks. A resumed session is otherwise in the one that a new one would be."""
+        mode = self.history.last_value(session.id, "permissionMode")
+        if mode == "acceptEdits":
+            usual = permission_mode.for_new_session(self._set_up(session))
+            return [] if usual in (mode, *permission_mode.ASKING) else ["--permission-mode", mode]
+        return ["--permission-mode", mode] if mode in permission_mode.ASKING else []
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        words = launch_options.options(self._as_run(session)) or []
+        return resume_flags.of(words, profile.permissions, permission_mode.for_new_session(self._set_up(session)))
 
     def will_ask(self, profile: Profile) -> str:
         return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""

@@ -16,8 +16,8 @@ from typing import Any
 
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import sqlite
-from handoff.adapters.support.json_lines import Row, rows, rows_backwards, text_of, tool_line
-from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of
+from handoff.adapters.support.json_lines import Row, append_rows, rows, rows_backwards, text_of, tool_line
+from handoff.adapters.support.transcripts import Entry, EntryKind, TranscriptHistory, entries_of, timestamp
 from handoff.core.model_errors import Cause
 from handoff.system import files
 
@@ -113,6 +113,37 @@ class CodexHistory(TranscriptHistory):
     def is_loaded(self, id: str) -> bool:
         """Return whether a process of Codex has the thread loaded."""
         return files.claimed(self.lock(id))
+
+    def append_settings(self, id: str, cwd: Path, changed: Row) -> None:
+        """Append copies of the thread's last settings, with this folder and these changes in them.
+
+        `exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn.
+        """
+        path = self.require_transcript(id)
+        now = timestamp()
+        ordinal = next(rows_backwards(path)).get("ordinal")
+        added = list[Row]()
+        for kind in ("thread_settings_applied", "turn_context"):
+            earlier = [
+                path,
+                *reversed(self.own_rollouts(id)),
+                *self.bases(self.own_rollouts(id)),
+            ]
+            found = (row for each in earlier for row in rows_backwards(each, containing=f'"{kind}"'))
+            if row := next((r for r in found if kind in (r.get("type"), r.get("payload", {}).get("type"))), None):
+                settings = row["payload"].get("thread_settings", row["payload"])
+                settings |= {
+                    key: [str(cwd)] for key in ("runtime_workspace_roots", "workspace_roots") if key in settings
+                }
+                settings |= {key: value for key, value in changed.items() if key in settings}
+                settings["cwd"] = str(cwd)
+                if "thread_id" in row["payload"]:
+                    row["payload"]["thread_id"] = id
+                row["timestamp"] = now
+                if ordinal:
+                    row["ordinal"] = ordinal + len(added) + 1
+                added.append(row)
+        append_rows(path, *added)
 
     def turn_is_over(self, id: str) -> bool:
         """Return whether the thread's last turn has ended, or has died with its process."""

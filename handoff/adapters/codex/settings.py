@@ -9,8 +9,8 @@ from typing import Any
 
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
-from handoff.adapters.base.settings import Settings
-from handoff.adapters.codex import config, effective_settings, hooks, items
+from handoff.adapters.base.settings import Flag, Settings
+from handoff.adapters.codex import config, confinement, effective_settings, hooks, items, resume_flags
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import launch_options
@@ -92,6 +92,21 @@ class CodexSettings(Settings):
         if not named or named[0] not in trusted:
             return ""
         return "repo" if set(trusted).intersection(folders[1:]) else "folder"
+
+    def confine(self, session: Session) -> list[str]:
+        if changed := confinement.changes(self.history.context(session.id), self._first_context(session)):
+            self.history.append_settings(session.id, Path(session.cwd), changed)
+        sandbox = self.history.context(session.id).get("sandbox_policy", {}).get("type")
+        return ["-s", sandbox] if sandbox == "workspace-write" else []
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        words = self._words(session)
+        if "app-server" not in words:
+            return resume_flags.of(words, profile, is_certain=True)
+        # The daemon does not say which of the folder's UIs shows the thread.
+        nearby = [each for each in self.program.processes() if each.cwd() == session.cwd]
+        typed = {tuple(each.options()) for each in nearby if "app-server" not in each.options()}
+        return resume_flags.of(list(next(iter(typed))) if len(typed) == 1 else words, profile, len(typed) == 1)
 
     def will_ask(self, profile: Profile) -> str:
         unattended = profile.permissions == "never" or profile.options["reviewer"] != "user"

@@ -13,7 +13,7 @@ from pathlib import Path
 from handoff.adapters.codex import config, goals
 from handoff.adapters.codex.history import UUID, CodexHistory, key_of, meta_of, needs_of, thread_of
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support.json_lines import Row, append_rows, rows_backwards
+from handoff.adapters.support.json_lines import append_rows
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.store import fences
 from handoff.store.fences import Fence, FenceKind
@@ -137,40 +137,10 @@ class CodexTransfer(TranscriptTransfer):
         return id
 
     def make_latest(self, id: str, cwd: Path) -> None:
-        self._rebind(id, cwd)
+        self.history.append_settings(id, cwd, {})
         if not self.history.query("SELECT 1 FROM threads WHERE id = ?", id):
             self.program.call("thread/read", id)
         self._put_first(id, cwd)
-
-    def _rebind(self, id: str, cwd: Path) -> None:
-        """Append copies of the thread's last settings, with the new folder in them.
-
-        `exec resume` takes its folder from the last settings, and `--last` looks at that of the last turn.
-        """
-        path = self.history.require_transcript(id)
-        now = timestamp()
-        ordinal = next(rows_backwards(path)).get("ordinal")
-        added = list[Row]()
-        for kind in ("thread_settings_applied", "turn_context"):
-            earlier = [
-                path,
-                *reversed(self.history.own_rollouts(id)),
-                *self.history.bases(self.history.own_rollouts(id)),
-            ]
-            found = (row for each in earlier for row in rows_backwards(each, containing=f'"{kind}"'))
-            if row := next((r for r in found if kind in (r.get("type"), r.get("payload", {}).get("type"))), None):
-                settings = row["payload"].get("thread_settings", row["payload"])
-                settings |= {
-                    key: [str(cwd)] for key in ("runtime_workspace_roots", "workspace_roots") if key in settings
-                }
-                settings["cwd"] = str(cwd)
-                if "thread_id" in row["payload"]:
-                    row["payload"]["thread_id"] = id
-                row["timestamp"] = now
-                if ordinal:
-                    row["ordinal"] = ordinal + len(added) + 1
-                added.append(row)
-        append_rows(path, *added)
 
     def _put_first(self, id: str, cwd: Path) -> None:
         """Make the thread the newest of its folder in Codex's index.

@@ -67,7 +67,7 @@ _BLOCKING = "onPreToolUse|onPermissionRequest|onUserPromptSubmitted"
 _PROVIDED = "@github/copilot-sdk"
 
 
-def _launch(session: Session) -> dict[str, Any]:
+def launch_of(session: Session) -> dict[str, Any]:
     """Return the flags and variables of the session's process, or else of the last one that gave it a prompt."""
     found = session.state.pid and hooks.launch_of(session.state.pid)
     found = found or launch_options.last_record(session.agent, session.id, "launch").get("launch")
@@ -76,7 +76,7 @@ def _launch(session: Session) -> dict[str, Any]:
 
 def flags(session: Session) -> list[tuple[str, list[str]]]:
     """List those flags of the session that bear on its set-up."""
-    return _flags_of(_launch(session))
+    return _flags_of(launch_of(session))
 
 
 def _flags_of(launch: dict[str, Any]) -> list[tuple[str, list[str]]]:
@@ -107,7 +107,7 @@ def _items(program: CopilotProgram, session: Session, roots: list[Path], found: 
     """Yield the session's settings, hooks, approvals, servers, instructions, plugins and flags."""
     cwd = Path(session.cwd)
     home = program.home
-    launch = _launch(session)
+    launch = launch_of(session)
     own = in_force(program, None)
     settings = in_force(program, cwd)
     top = checkout_of(cwd)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.base.settings import Settings
-from handoff.adapters.copilot import discovery, items
+from handoff.adapters.base.settings import MODE, Flag, Settings, up_to
+from handoff.adapters.copilot import discovery, items, resume_flags
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support.json_lines import append_rows, rows_backwards
+from handoff.adapters.support.transcripts import timestamp
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 
@@ -64,6 +67,24 @@ class CopilotSettings(Settings):
         else:
             mode = "manual"
         return Profile(self.program.version(), model=model or "", permissions=mode)
+
+    def restrictions(self, profile: Profile) -> dict[str, list[str]]:
+        levels = {"tools": "it asks before other folders and addresses", "manual": "it asks before tools"}
+        return {MODE: up_to(profile.permissions, levels)}
+
+    def confine(self, session: Session) -> list[str]:
+        """Turn off allow-all, which a resume restores, unless every session on this machine has it."""
+        is_usual = items.in_force(self.program, None).get("defaultPermissionMode") == ALLOW_ALL
+        if self.profile(session, []).permissions == ALLOW_ALL and not is_usual:
+            path = self.history.require_transcript(session.id)
+            off = {"previousAllowAllPermissions": True, "allowAllPermissions": False}
+            modes = {"previousAllowAllPermissionMode": "on", "allowAllPermissionMode": "off"}
+            event = {"type": "session.permissions_changed", "data": off | modes, "id": str(uuid.uuid4())}
+            append_rows(path, event | {"timestamp": timestamp(), "parentId": next(rows_backwards(path)).get("id")})
+        return []
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        return resume_flags.of(items.launch_of(session)["options"], profile.permissions == ALLOW_ALL)
 
     def will_ask(self, profile: Profile) -> str:
         return "manual" if profile.permissions == "manual" else ""

@@ -18,9 +18,9 @@ from handoff.core.session import Session
 SWITCHES = ("--no-tools", "--no-lsp", "--no-pty", "--no-skills", "--no-rules")
 LISTS = ("--tools", "--skills")
 EXTENSIONS = ("--extension", "-e", "--hook")
-_YOLO = ("--yolo", "--auto-approve")
+YOLO = ("--yolo", "--auto-approve")
 _FLAGS: dict[str, int | None] = {
-    **dict.fromkeys((*SWITCHES, *_YOLO), 0),
+    **dict.fromkeys((*SWITCHES, *YOLO), 0),
     **dict.fromkeys(
         (*LISTS, *EXTENSIONS, *items.PROMPTS, "--config", "--approval-mode", "--add-dir", "--plugin-dir"), 1
     ),
@@ -49,5 +49,5 @@ def in_force(program: OmpProgram, session: Session) -> dict[str, Any]:
             table, _, key = name.partition(".")
             layers.append({table: {key: value} if key else value})
     modes = [values[0] for flag, values in given if flag == "--approval-mode"]
-    modes = modes or ["yolo" for flag, _ in given if flag in _YOLO]
+    modes = modes or ["yolo" for flag, _ in given if flag in YOLO]
     return dict(reduce(laid_over, [*layers, *({"tools": {"approvalMode": mode}} for mode in modes)]))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.base.settings import Settings
-from handoff.adapters.omp import effective_settings, items
+from handoff.adapters.base.settings import Flag, Settings
+from handoff.adapters.omp import effective_settings, items, resume_flags
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.program import OmpProgram
-from handoff.adapters.support import guard_plugins
+from handoff.adapters.support import guard_plugins, launch_options
 from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.pi.items import TRIAL
 from handoff.core.overlay import Item
@@ -58,3 +58,6 @@ class OmpSettings(Settings):
 
     def will_ask(self, profile: Profile) -> str:
         return "" if profile.permissions == "yolo" else profile.permissions
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        return resume_flags.of(launch_options.last_record(session.agent, session.id).get("arguments", []))

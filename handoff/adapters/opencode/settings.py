@@ -30,6 +30,13 @@ def as_last_asked(history: SharedHistory, id: str, profile: Profile) -> Profile:
     return profile
 
 
+def _table(profile: Profile) -> dict[str, Any]:
+    """Return the rule for each tool, with those of the profile's agent laid over the general ones."""
+    rules = json.loads(profile.options["rules"])
+    table = rules["permission"] if isinstance(rules["permission"], dict) else {"*": rules["permission"]}
+    return dict(table | rules["agent"].get(profile.mode, {}))
+
+
 class OpenCodeSettings(SharedSettings):
     """What a session of opencode 1.x must keep when it moves."""
 
@@ -50,10 +57,14 @@ class OpenCodeSettings(SharedSettings):
         }
         return {"permission": config.get("permission", {}), "agent": agents}
 
+    def rules_of(self, profile: Profile) -> list[tuple[str, str]]:
+        by_pattern = {tool: rule if isinstance(rule, dict) else {"*": rule} for tool, rule in _table(profile).items()}
+        return [
+            (effect, f"{tool} {pattern}") for tool, rules in by_pattern.items() for pattern, effect in rules.items()
+        ]
+
     def will_ask(self, profile: Profile) -> str:
-        rules = json.loads(profile.options["rules"])
-        table = rules["permission"] if isinstance(rules["permission"], dict) else {"*": rules["permission"]}
-        table |= rules["agent"].get(profile.mode, {})
+        table = _table(profile)
         effects = {tool: table.get(tool, table.get("*")) for tool in ("bash", "edit")}
         asking = [
             tool for tool, rule in effects.items() if (rule.get("*") if isinstance(rule, dict) else rule) == "ask"

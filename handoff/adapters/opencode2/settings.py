@@ -42,6 +42,10 @@ class OpenCode2Settings(SharedSettings):
             agent["id"]: [[r["action"], r["resource"], r["effect"]] for r in agent["permissions"]] for agent in agents
         }
 
+    def rules_of(self, profile: Profile) -> list[tuple[str, str]]:
+        rules = json.loads(profile.options["rules"]).get(profile.mode, [])
+        return [(effect, f"{action} {resource}") for action, resource, effect in rules]
+
     def will_ask(self, profile: Profile) -> str:
         rules = json.loads(profile.options["rules"]).get(profile.mode, [])
         effects = {

@@ -18,3 +18,6 @@ class PiSessions(PiFamilySessions):
 
     def resume_command(self, id: str) -> list[str]:
         return ["pi", "--session", id]
+
+    def switch_advice(self, id: str) -> str:
+        return "type `/resume` and choose the newest session"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.adapters.base.settings import Settings
-from handoff.adapters.pi import items
+from handoff.adapters.base.settings import Flag, Settings
+from handoff.adapters.pi import items, resume_flags
 from handoff.adapters.pi.history import PiHistory
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support import guard_plugins
+from handoff.adapters.support import guard_plugins, launch_options
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.pi.items import TRIAL
@@ -52,3 +52,6 @@ class PiSettings(Settings):
             own |= read_json(Path(session.cwd, ".pi/settings.json")) if trusted else {}
             provider, model, variant = (own.get(f"default{key}", "") for key in ("Provider", "Model", "ThinkingLevel"))
         return Profile(self.program.version(), provider, model, variant, trusted=trusted)
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        return resume_flags.of(launch_options.last_record(session.agent, session.id).get("arguments", []))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from handoff.cli.render import conversation, handoffs, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph, say
@@ -19,12 +19,12 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.core.text import one_line, some
 from handoff.laptop.handoffs import selection, workers
-from handoff.laptop.inbound import dry_run, leftovers
+from handoff.laptop.inbound import dry_run, leftovers, reopening
 from handoff.laptop.inbound.begin import begin_return
 from handoff.laptop.remote import takeover
 from handoff.store.laptop_journal import LaptopJournal
 
-EXAMPLES = ["back", "back k3f9x2", "back --all"]
+EXAMPLES = ["back", "back k3f9x2 --resume", "back --all"]
 
 _NOT_RELEASED = Notice(
     "still_fenced",
@@ -38,12 +38,15 @@ class Options:
     id: AwayId = None
     everything: Annotated[bool, Option("--all", help="Every session that is away.")] = False
     now: Now = False
+    resume: Annotated[bool, Option("--resume", help="Then reopen the session: here, or in its editor.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be combined or overlap. Stop nothing.")] = False
     leftovers: Annotated[bool, Option("--leftovers", help="Afterwards: fetch the files that stayed there.")] = False
     as_json: Json = False
 
     def __post_init__(self) -> None:
         refuse_both(self.id, self.everything)
+        if self.resume and (self.everything or self.dry_run or self.leftovers):
+            raise BadParameter("--resume opens one session, so it does not go with --all, --dry-run or --leftovers")
 
 
 def run(options: Options) -> int:
@@ -53,7 +56,24 @@ def run(options: Options) -> int:
         return _dry_run(journal, options)
     if options.leftovers:
         return _fetch_leftovers(journal, options)
+    if options.resume:
+        return _bring_home_and_reopen(journal, options)
     return _bring_home(journal, options)
+
+
+def _bring_home_and_reopen(journal: LaptopJournal, options: Options) -> int:
+    """Bring one session home and reopen it. With none away, the one that came home last is meant."""
+    if options.id is None:
+        last = None if journal.unfinished() else reopening.last_returned(journal)
+        target.require_laptop(None, "back")
+        options.id = (last or selection.the_one(journal, None)).id
+    if code := _bring_home(journal, options):
+        return code
+    if not terminal.is_interactive() or options.as_json:
+        message = "The session is home, but only a terminal can run its agent."
+        raise Failure("no_terminal", message, f"Run `handoff back {options.id} --resume` in one.")
+    say(paragraph(reopening.reopen(journal.find(options.id)), indent=0))
+    return 0
 
 
 def _chosen(journal: LaptopJournal, options: Options) -> list[Handoff]:

@@ -5,11 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from handoff.store.pull_journal import PullJournal
-from handoff.laptop.sessions import caller
-from handoff.workstation.requests import pulls
-from handoff.workstation.session.hosted import HostedHandoff
-from handoff.store.workstation_journal import WorkstationJournal
 from handoff.cli.render import handoffs, lines
 from handoff.cli.render.terminal import paragraph, say
 from handoff.cli.support import target, watching
@@ -23,6 +18,11 @@ from handoff.core.phases import OVER, Phase
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow, takeover
 from handoff.laptop.remote.cancel import begin_cancel
+from handoff.laptop.sessions import caller
+from handoff.store.pull_journal import PullJournal
+from handoff.store.workstation_journal import WorkstationJournal
+from handoff.workstation.requests import pulls
+from handoff.workstation.session.hosted import HostedHandoff
 
 EXAMPLES = ["cancel k3f9x2"]
 

@@ -8,22 +8,21 @@ from typing import Annotated
 
 from typer import Option
 
-from handoff.cli.support import completion
-from handoff.core import messages
-from handoff.core.overlay import with_paths
-from handoff.laptop.remote.client import RemoteEndpoint
 from handoff.cli.render import lines
 from handoff.cli.render import sessions as session_table
 from handoff.cli.render.terminal import say
+from handoff.cli.support import completion
 from handoff.cli.support.options import (
     Json,
 )
-from handoff.core import status
+from handoff.core import messages, status
+from handoff.core.overlay import with_paths
 from handoff.core.phases import Phase
 from handoff.core.session import Session
 from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
+from handoff.laptop.remote.client import RemoteEndpoint
 from handoff.laptop.sessions import discovery
 
 EXAMPLES = ["sessions", "sessions --on ws"]

@@ -133,7 +133,11 @@ def overview(views: list[View]) -> list[Text]:
 def _matters(handoff: Handoff, is_last: bool) -> bool:
     """Return whether a handoff gets a row. `is_last` says that it is its session's newest."""
     just_failed = is_last and handoff.error is not None and time.time() - handoff.at_rest_since < 3600
-    return handoff.phase not in OVER or just_failed or ((handoff.granted or handoff.is_pull) and handoff.pending is not None)
+    return (
+        handoff.phase not in OVER
+        or just_failed
+        or ((handoff.granted or handoff.is_pull) and handoff.pending is not None)
+    )
 
 
 def _stacked(view: View) -> list[Text]:

@@ -31,7 +31,7 @@ def apply(context: StepContext, handoff: Handoff) -> None:
         context.journal.record_result(handoff.id, result)
     if not result.forked:
         board.lift(agent.name, session, handoff.id)
-    elif not handoff.back.rescued:
+    elif handoff.fences_here:
         history.supersede(handoff, result)
         board.lift_copies(agent.name, handoff.id)
         agent.transfer.retire(session, result.session)
@@ -85,6 +85,9 @@ def _land(context: StepContext, handoff: Handoff) -> ReturnResult:
 
 def _needs_new_id(context: StepContext, handoff: Handoff) -> bool:
     """Return whether the returning history may not replace the laptop's own."""
+    if handoff.is_pull:
+        # The original stays on the workstation, to which `start` could not send another of that id.
+        return True
     agent = context.agent
     session = handoff.spec.session
     # Turns that the laptop took meanwhile exist nowhere else.

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.base.agent import Agent
@@ -46,8 +47,9 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
     result.session = new_ids.get(handoff.back.fetched.current, new_ids[old_id])
     result.others = [id for id in new_ids.values() if id != result.session]
     make_resumable(agent, handoff, result)
+    result.advice += _advise(agent, handoff, result)
     if result.others:
-        commands = [f"  {shlex.join(agent.resume_command(id))}" for id in result.others]
+        commands = [f"  {shlex.join(agent.resume_command(id, handoff.sent.flags.words))}" for id in result.others]
         result.advice += ["The work went on under more than one id. These came home too:", *commands]
     if typed.exists():
         result.advice.append(
@@ -84,9 +86,31 @@ def make_resumable(agent: Agent, handoff: Handoff, result: ReturnResult) -> None
             roots = [tree.source for tree in handoff.spec.worktrees]
             note["merged"] = _note(agent, handoff, result, session, is_apart=False) | {"roots": roots}
         board.write(board.NOTES, agent.name, session, note | {"at": time.time()}, durable=True)
-    result.resume = f"cd {shlex.quote(result.cwd)} && {shlex.join(agent.resume_command(result.session))}"
+    command = agent.resume_command(result.session, _flags(agent, handoff, result))
+    result.resume = f"cd {shlex.quote(result.cwd)} && {shlex.join(command)}"
     files.flush(Path.home())
     files.flush(Path(result.cwd))
+
+
+def _flags(agent: Agent, handoff: Handoff, result: ReturnResult) -> list[str]:
+    """Return the flags that the session had on the laptop. A pulled one had none, and is confined instead."""
+    session = agent.sessions.find(result.session) if handoff.is_pull else None
+    return agent.settings.confine(replace(session, cwd=result.cwd)) if session else handoff.sent.flags.words
+
+
+def _advise(agent: Agent, handoff: Handoff, result: ReturnResult) -> list[str]:
+    """Say how a UI that is still open reaches the session, and which flags the command that resumes it lacks."""
+    advice = []
+    if (
+        result.forked
+        and not result.overlaps
+        and handoff.fences_here
+        and agent.sessions.state(handoff.spec.session).live
+    ):
+        advice.append(f"In the {agent.label} that is still open, {agent.sessions.switch_advice(result.session)}.")
+    if left_out := handoff.sent.flags.left_out:
+        advice.append(f"A flag of the session's may hold a secret, so add these yourself: {', '.join(left_out)}.")
+    return advice
 
 
 def supersede(handoff: Handoff, result: ReturnResult) -> None:

@@ -60,7 +60,7 @@ def move_into_checkout(journal: LaptopJournal, handoff: Handoff) -> None:
             shutil.rmtree(exports, ignore_errors=True)
         _import_in_checkout(agent, result, exports)
         history.make_resumable(agent, handoff, result)
-        if result.forked and not handoff.back.rescued:
+        if result.forked and handoff.fences_here:
             history.supersede(handoff, result)
         journal.record_result(handoff.id, result)
         shutil.rmtree(exports, ignore_errors=True)

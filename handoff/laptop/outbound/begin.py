@@ -13,7 +13,7 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Handoff, StartRequest
 from handoff.core.phases import GOING_OUT, OVER, Phase
-from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, require_prompt
+from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, new_id, require_prompt
 from handoff.core.session import Session
 from handoff.core.text import one_line
 from handoff.laptop.handoffs import workers
@@ -24,13 +24,6 @@ from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import machine, versions
-
-
-def _new_id() -> str:
-    """Return a random id. No letter reads like a digit, and no digit comes first, which would make it a number."""
-    letters = "abcdefghjkmnpqrstuvwxyz"
-    alphabets = [letters] + [f"{letters}23456789"] * 5
-    return "".join(alphabet[byte % len(alphabet)] for alphabet, byte in zip(alphabets, os.urandom(6), strict=True))
 
 
 @dataclass
@@ -49,7 +42,7 @@ class StartOptions:
     # Whether the session was made by `handoff new`.
     new: bool = False
     shallow: bool = False
-    batch: str = field(default_factory=_new_id)
+    batch: str = field(default_factory=new_id)
 
     def __post_init__(self) -> None:
         if self.prompt is not None:
@@ -187,7 +180,7 @@ def _new_handoff(session: Session, options: StartOptions, placed: layout.Layout)
     workstation = options.workstation(session)
     chosen = settings.load().at(workstation)
     spec = HandoffSpec(
-        id=_new_id(),
+        id=new_id(),
         # The journal sets the epoch when it records the handoff.
         epoch=0,
         agent=session.agent,

@@ -20,7 +20,7 @@ from handoff.laptop.outbound import warnings
 from handoff.laptop.outbound.inspection import Inspection
 from handoff.laptop.outbound.sync import Sync
 from handoff.laptop.overlay.plan import Plan
-from handoff.laptop.sessions import briefing
+from handoff.laptop.sessions import briefing, kept_flags
 from handoff.shipment.folder import Shipment
 from handoff.system import dirs
 from handoff.transfer.source import Source
@@ -110,6 +110,7 @@ class Outbound:
             operations=alis_operations.unfinished(agent.history.texts(session, alis_operations.MARK)),
             included=[dirs.short(repo.root / name) for repo in self.sync.repos for name in repo.included],
             owes_commits=bool(shipment.cuts),
+            flags=kept_flags.without_secrets(agent.settings.resume_flags(context.session(handoff), profile)),
         )
         left = staying.work + plan.left_behind()
         sent.note = briefing.on_arrival(replace(handoff, sent=sent), moves, staying.ignored_files, left, apart)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import shlex
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handoff.git.writer import require_safe
 from handoff.adapters import registry
 from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import releases
@@ -22,6 +21,7 @@ from handoff.core.records import HandoffSpec, Worktree, new_id
 from handoff.core.text import one_line, some
 from handoff.git import limits as git_limits
 from handoff.git.run import git, is_checkout, present
+from handoff.git.writer import require_safe
 from handoff.laptop.handoffs import pending, wake, workers
 from handoff.laptop.pull import clones
 from handoff.laptop.sessions import caller
@@ -88,7 +88,9 @@ def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
         own = link.call(messages.DescribeOwn(options.words))
     agent = registry.agent(own.session.agent)
     agent.program.require()
-    releases.require_sound(agent.program, "this laptop", own.version)
+    releases.require_sound(agent.program, "this laptop")
+    if refusal := releases.refusal(agent.name, agent.label, own.version, "the workstation", agent.program.version()):
+        raise Failure.of(refusal)
     first, *others = own.repos
     roots = {first.place: clones.named(first, options.into) if options.into else clones.find(first, journal)}
     roots |= {repo.place: clones.find(repo, journal) for repo in others}
@@ -137,15 +139,18 @@ def _require_limits(
         return
     # The session may have made its folder, and the clone may be yet to come.
     folder = next(folder for folder in (cwd, *cwd.parents) if folder.is_dir())
-    if lacking := limits.lacking(wanted, _limits_here(agent, folder, roots)):
+    if lacking := limits.lacking(wanted, _limits_here(agent, folder, own.mode, roots)):
         raise LimitsLack(lacking, workstation)
 
 
-def _limits_here(agent: Agent, cwd: Path, roots: dict[str, Path]) -> list[Limit]:
-    """List the limits that a session would have in this folder. The agent is asked about one that has no turn yet."""
+def _limits_here(agent: Agent, cwd: Path, mode: str, roots: dict[str, Path]) -> list[Limit]:
+    """List the limits that a session in this mode would have here. The agent is asked about one with no turn yet."""
     id = agent.transfer.create(cwd, "handoff")
     try:
         session = agent.sessions.find(id)
-        return limits.of(agent, session, roots) if session else []
+        if session is None:
+            return []
+        profile = agent.settings.profile(session, list(roots.values()))
+        return limits.of(agent, session, replace(profile, mode=mode), roots)
     finally:
         agent.transfer.erase(id)

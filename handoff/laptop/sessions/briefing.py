@@ -87,4 +87,10 @@ def on_return(handoff: Handoff, paths: dict[str, str]) -> str:
     """Return what the agent is told when it is next used on the laptop."""
     opening = f"This session has come back from the workstation {handoff.workstation} to the user's laptop."
     facts = ["The user may have edited files meanwhile. Processes started on the workstation have ended."]
+    if handoff.is_pull:
+        opening = f"This session has moved from the workstation {handoff.workstation} to the user's laptop."
+        facts = [
+            "Its work has been combined with the user's own. Ignored files, other branches, stashes and running "
+            "processes stayed on the workstation, out of your reach."
+        ]
     return _note(opening, paths, facts + _withdrawn(handoff.back.fetched.question))

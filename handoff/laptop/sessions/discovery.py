@@ -23,9 +23,9 @@ _SEARCHED = 200
 class Ambiguous(Failure):
     """The user must choose among several sessions."""
 
-    def __init__(self, message: str, candidates: list[Session]) -> None:
+    def __init__(self, message: str, candidates: list[Session], command: str = "start") -> None:
         listed = some([f"{session.id} ({one_line(session.title, 40)})" for session in candidates])
-        super().__init__("ambiguous_session", f"{message}: {listed}.", "Give one of these ids to `handoff start`.")
+        super().__init__("ambiguous_session", f"{message}: {listed}.", f"Give one of these ids to `handoff {command}`.")
         self.candidates = candidates
 
 
@@ -107,14 +107,20 @@ def choose(query: str | None) -> Session:
         # The agent may have moved it to another id, as /bg does.
         successor = registry.agent(exact.agent, exact.environment).history.successor(exact.id)
         return choose(successor) if successor and by_id(successor) else exact
-    known = recent(_SEARCHED) if query else []
-    matches = [session for session in known if session.id.startswith(query)]
-    matches = matches or [session for session in known if query.casefold() in session.title.casefold()]
+    matches = matching(recent(_SEARCHED), query)
     if not matches:
         raise Failure("unknown_session", f"No session matches {query!r}.", "`handoff sessions` lists them.")
     if len(matches) > 1:
         raise Ambiguous(f"Several sessions match {query!r}", matches)
     return matches[0]
+
+
+def matching(known: list[Session], query: str) -> list[Session]:
+    """List the sessions whose id starts with the query, or else whose title has it."""
+    if not query:
+        return []
+    matches = [session for session in known if session.id.startswith(query)]
+    return matches or [session for session in known if query.casefold() in session.title.casefold()]
 
 
 def _in_this_folder() -> Session:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from handoff.laptop.pull.step import pull
 from handoff.core import messages
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
@@ -12,6 +11,7 @@ from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.inbound import apply, fetch
 from handoff.laptop.outbound import fencing, stopped_turn
 from handoff.laptop.outbound.steps import Outbound
+from handoff.laptop.pull.step import pull
 from handoff.laptop.remote import unrecorded
 from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.laptop.standby.schedule import Schedule

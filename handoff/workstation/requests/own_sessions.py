@@ -56,7 +56,9 @@ def describe(journal: WorkstationJournal, request: messages.DescribeOwn) -> OwnS
     # A linked worktree that travels beside its repo is made anew on the laptop.
     repos = {Repo(Path(tree.source)).common: tree for tree in reversed(placed.worktrees)}
     described = [_describe_repo(tree) for tree in placed.worktrees if tree in repos.values()]
-    return OwnSession(session, agent.program.version(), described, placed.cwd_place, limits.of(agent, session, roots))
+    profile = agent.settings.profile(session, list(roots.values()))
+    own_limits = limits.of(agent, session, profile, roots)
+    return OwnSession(session, profile.version, profile.mode, described, placed.cwd_place, own_limits)
 
 
 def _choose(journal: WorkstationJournal, words: str) -> Session:

@@ -65,6 +65,9 @@ class SharedSessions(Sessions):
         """Return False, since a running process reads the history afresh for every request."""
         return False
 
+    def switch_advice(self, id: str) -> str:
+        return "type `/sessions` and choose the newest"
+
     def resume_command(self, id: str) -> list[str]:
         own = (
             []

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base import presence
-from handoff.adapters.base.settings import Settings
+from handoff.adapters.base.settings import MODE, RULES, Flag, Settings, rule_terms
 from handoff.adapters.support import guard_plugins, hook_settings, launch_options
 from handoff.adapters.support import items as shared_items
 from handoff.adapters.support.documents import read_json
@@ -110,6 +110,18 @@ class SharedSettings(Settings):
         # "default" is how a history says that no variant was chosen.
         variant = model.get("variant") or (profile.variant if profile.variant == "default" else "")
         return replace(profile, provider=model["providerID"], model=model["modelID"], variant=variant)
+
+    def restrictions(self, profile: Profile) -> dict[str, list[str]]:
+        terms = [term for effect, subject in self.rules_of(profile) for term in rule_terms(effect, subject)]
+        return {MODE: [] if profile.permissions == "auto" else ["it asks where a rule says so"], RULES: terms}
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        """List the flag for auto mode, if that is on. The history keeps the model and the agent."""
+        return [Flag("--auto", ["--auto"], loosens=True)] if profile.permissions == "auto" else []
+
+    @abstractmethod
+    def rules_of(self, profile: Profile) -> list[tuple[str, str]]:
+        """List the rules for the profile's agent, each as its effect and what it is for."""
 
     @abstractmethod
     def rules_from_program(self, cwd: Path, variables: dict[str, str]) -> Any:
