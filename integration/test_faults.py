@@ -67,6 +67,11 @@ def test_on_the_way_back(rig, step, when, fault):
     rig.come_back(step, when, fault)
 
 
+@cases("pull")
+def test_in_a_pull(rig, step, when, fault):
+    rig.pull(step, when, fault)
+
+
 @pytest.mark.parametrize("step", [step if step == "Launch" else rare(step) for step in OUT + BACK])
 def test_a_laptop_that_wakes_after_every_deadline_goes_on(rig, step):
     rig.lab.settings("link_seconds = 5\naccept_seconds = 10\n")

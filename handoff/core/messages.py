@@ -553,6 +553,8 @@ class PackedOwn:
     modified: dict[str, list[str]]
     # The session's background jobs and queued prompts, which stay.
     jobs: list[str]
+    # The files that git encrypts and that have uncommitted edits, which stay.
+    encrypted: list[str]
 
 
 @dataclass
@@ -574,7 +576,7 @@ class Release(Request[None]):
 
 
 @dataclass
-class Keep(Request[None]):
-    """Call a pull off, and free the session there."""
+class Keep(Request[bool]):
+    """Call a pull off, and free the session there. The reply says whether its turn stays stopped."""
 
     id: str

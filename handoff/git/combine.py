@@ -89,13 +89,16 @@ class Combiner:
         places = worktrees.branches(mine)
         self._busy = {name for name, path in places.items() if path != mine.root and path not in sharing.others}
 
-    def plan(self, sent: Checkout, ours: Checkout, theirs: Checkout, others: list[tuple[str, str]]) -> Plan:
+    def plan(
+        self, sent: Checkout, ours: Checkout, theirs: Checkout, others: list[tuple[str, str]], is_clean: bool
+    ) -> Plan:
         """Return the plan that combines both sides' changes to the checkout that was `sent`.
 
         `others` has the commits before and after each other session that has come back to this checkout meanwhile.
+        `is_clean` says that `sent` has no uncommitted work, whatever filters have made of its files.
         """
         discards = Discards(sent, self._returned, self._texts)
-        base = discards.base(ours, self._mine, others)
+        base = sent if is_clean else discards.base(ours, self._mine, others)
         self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
             plan.overlaps.append(f"you moved to {_branch_name(ours.branch)}")
@@ -116,7 +119,8 @@ class Combiner:
         self._check_room(ours)
         self._plan_folders(ours, theirs)
         plan.overlaps = list(dict.fromkeys(plan.overlaps))
-        plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
+        if not is_clean:
+            plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
         moves = {name: id for name, id in changes(ours.refs, plan.target.refs).items() if id and name in ours.refs}
         plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
         restored = [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]

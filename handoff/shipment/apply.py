@@ -264,7 +264,7 @@ class Applier:
         others = self._keeper.others_since(place, mine, self._left)
         signer = self._signer if signing.is_on(mine.settings) and not is_preview else None
         combiner = Combiner(mine, returned, texts, self._id, self._sharing(place, mine), signer)
-        plan = combiner.plan(sent, ours, theirs, others)
+        plan = combiner.plan(sent, ours, theirs, others, self._sent.is_clean)
         self._overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
         is_owner = place not in self._shipment.links
         upstreams = returning_config.new_upstreams(sent, ours, theirs, plan.target.refs) if is_owner else []

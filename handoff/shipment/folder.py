@@ -60,6 +60,8 @@ class Shipment:
     unreferenced: dict[str, list[str]] = field(default_factory=dict)
     # On the way home: the places whose git folder was deleted or broken. Only their files count.
     files_only: list[str] = field(default_factory=list)
+    # For a pull: it was never sent, and has clean checkouts. So it has no work that either side could have discarded.
+    is_clean: bool = False
     version: int = VERSION
 
     def cut(self, place: str) -> Cut | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import stat
 from pathlib import Path
 
+from handoff.git import filters
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, clean_files, mode_of, usual_modes
 from handoff.shipment.packer import Checkouts, Snapshot
 
@@ -20,7 +21,7 @@ class OwnCheckouts(Checkouts):
 
     def __init__(self, roots: dict[str, Path], have: dict[str, list[str]], umask: int) -> None:
         """Take the folders by place, the commits that the laptop has by place, and the laptop's umask."""
-        super().__init__(roots)
+        super().__init__(roots, leaving=True)
         self._have = have
         self._umask = umask
 
@@ -38,6 +39,17 @@ class OwnCheckouts(Checkouts):
             _show_hidden(checkout)
             checkout.files = {name: _masked(file, self._umask) for name, file in checkout.files.items()}
         return snapshots
+
+    def edited(self) -> tuple[dict[str, list[str]], list[Path]]:
+        """Return by place the tracked files that git finds edited, and apart the encrypted ones, whose edits stay."""
+        travelling = {}
+        staying = []
+        for place, repo in self.repos.items():
+            modified = repo.modified()
+            secret = filters.secret(repo.root, repo.settings).difference(repo.included)
+            travelling[place] = sorted(modified - secret)
+            staying += [repo.root / name for name in sorted(secret.intersection([*modified, *repo.unignored()]))]
+        return travelling, staying
 
 
 def _show_hidden(checkout: Checkout) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, RIGS, STANDBY
+from integration.lab.faults import BACK, LEAVING_STANDBY, OLDER, OUT, PULL, RIGS, STANDBY
 
 FAULTS = [
     "worker killed",
@@ -16,8 +16,15 @@ FAULTS = [
     "reply lost",
 ]
 # The requests in each part of a handoff, and how many of that part's cases run by default.
-REQUESTS = {"out": OUT, "standby": STANDBY, "leaving standby": LEAVING_STANDBY, "older": OLDER, "back": BACK}
-SAMPLE_SIZES = {"out": 5, "standby": 1, "leaving standby": 1, "older": 1, "back": 3}
+REQUESTS = {
+    "out": OUT,
+    "standby": STANDBY,
+    "leaving standby": LEAVING_STANDBY,
+    "older": OLDER,
+    "back": BACK,
+    "pull": PULL,
+}
+SAMPLE_SIZES = {"out": 5, "standby": 1, "leaving standby": 1, "older": 1, "back": 3, "pull": 2}
 # The rest of a sample runs with Claude Code, which starts quickest.
 CASES_WITH_OPENCODE = 2
 

@@ -7,8 +7,10 @@ import sqlite3
 import sys
 import uuid
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
+from integration.lab.agents import DRIVERS
 from integration.lab.support import CHECKOUT, until, write
 from integration.scripted_model import is_result
 from tests.repos import assert_same, every_byte
@@ -18,6 +20,7 @@ LEAVING_STANDBY = ["Renew", "Put", "Unpack last", "Launch"]
 STANDBY = ["Unpack", "Renew"]
 OLDER = ["Put older", "Deepen"]
 BACK = ["Pause", "Gather", "Get", "Revoke"]
+PULL = ["FenceOwn", "PackOwn", "Get", "Release"]
 # After these a handoff may end either way. After "cancel" it must end, and after any other it must go on.
 MAY_ROLL_BACK = {"disk full", "disk filled", "reboot"}
 
@@ -70,22 +73,35 @@ class Rig(Sabotage):
         self.first = lab.closed_session(self.agent, self.repo)
         super().__init__(lab)
 
-    def _transcript(self, session):
-        return next(self.lab.laptop.home.glob(".claude/projects/*")) / f"{session}.jsonl"
+    @cached_property
+    def own(self):
+        """The workstation's own clone of the repo, and its first session there."""
+        workstation, clone = self.lab.workstation, self.lab.workstation.home / "src/app"
+        workstation.run("git", "clone", "-q", self.repo, clone)
+        workstation.run(*DRIVERS[self.agent].one_shot("RUN: echo begun-there"), cwd=clone)
+        (row,) = self.lab.laptop.ask("sessions", "--on", "ws")
+        return clone, row["session"]
+
+    def _transcript(self, machine, session):
+        return next(machine.home.glob(f".claude/projects/*/{session}.jsonl"))
+
+    def _copy(self, machine, original):
+        session, path = str(uuid.uuid4()), self._transcript(machine, original)
+        shutil.copy(path, path.with_stem(session))
+        return session
 
     def session(self):
         """Return a new closed session, which is a copy of the first one."""
-        session = str(uuid.uuid4())
-        shutil.copy(self._transcript(self.first), self._transcript(session))
-        return session
+        return self._copy(self.lab.laptop, self.first)
 
     def history(self, session):
         """Return the text of the session's history on the laptop."""
-        return self._transcript(session).read_text()
+        return self._transcript(self.lab.laptop, session).read_text()
 
-    def fenced(self, session):
-        """Return whether the session is fenced on the laptop."""
-        return (self.lab.laptop.home / f".local/state/handoff/board/fences/{self.agent}/{session}.json").exists()
+    def fenced(self, session, machine=None):
+        """Return whether the session is fenced on this machine, by default the laptop."""
+        home = (machine or self.lab.laptop).home
+        return (home / f".local/state/handoff/board/fences/{self.agent}/{session}.json").exists()
 
     def agents_there(self, session):
         """List the workstation's processes that run this session."""
@@ -218,17 +234,41 @@ class Rig(Sabotage):
         assert f"echo night > {session}" in self.history(home["session"])
         assert not self.fenced(home["session"]) and not self.agents_there(session)
 
+    def pull(self, step, when, fault):
+        """Cause a fault during `pull`. The session must have one owner, and come home at the second try at least."""
+        lab, (clone, first) = self.lab, self.own
+        session = self._copy(lab.workstation, first)
+        write(clone / session, "begun there\n")
+        before = every_byte(clone)
+        self.arm(step, when, fault)
+        id = lab.laptop.ask("pull", session, check=False)[-1]["id"]
+        assert self.has_struck()
+        self.free_disks()
+        if fault == "cancel":
+            assert self.assert_cancelled() == id
+        until(lambda: not lab.laptop.processes("--as-worker"))
+        status = self.at_rest(id)
+        assert status["state"] == "returned" or fault == "cancel" or fault in MAY_ROLL_BACK
+        is_home = status["owner"] == "laptop"
+        assert self.fenced(session, lab.workstation) == (self.repo / session).exists() == is_home
+        home = lab.laptop.ask("pull", session)[-1]
+        assert (self.repo / session).read_text() == "begun there\n" and "begun-there" in self.history(home["session"])
+        assert self.fenced(session, lab.workstation) and not self.fenced(home["session"])
+        assert every_byte(clone) == before
+        for folder in (clone, self.repo):
+            (folder / session).unlink()
+
 
 class OpenCodeRig(Rig):
     """The rig for opencode, which imports its history into a database and runs as a server."""
 
     agent, warms_up = "opencode", True
 
-    def _database(self):
-        return closing(sqlite3.connect(self.lab.laptop.home / ".local/share/opencode/opencode.db", timeout=30))
+    def _database(self, machine):
+        return closing(sqlite3.connect(machine.home / ".local/share/opencode/opencode.db", timeout=30))
 
-    def session(self):
-        """Copy the first session's rows, since each start of the program takes seconds."""
+    def _copy(self, machine, original):
+        """Copy the session's rows, since each start of the program takes seconds."""
         tag = uuid.uuid4().hex[:8]
 
         def renamed(value):
@@ -236,14 +276,14 @@ class OpenCodeRig(Rig):
                 re.sub(r"\b((?:ses|msg|prt)_\w{18})\w{8}\b", rf"\g<1>{tag}", value) if isinstance(value, str) else value
             )
 
-        with self._database() as db, db:
+        with self._database(machine) as db, db:
             for table, key in (("session", "id"), ("message", "session_id"), ("part", "session_id")):
-                for row in db.execute(f"SELECT * FROM {table} WHERE {key} = ?", [self.first]).fetchall():
+                for row in db.execute(f"SELECT * FROM {table} WHERE {key} = ?", [original]).fetchall():
                     db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", [*map(renamed, row)])
-        return renamed(self.first)
+        return renamed(original)
 
     def history(self, session):
-        with self._database() as db:
+        with self._database(self.lab.laptop) as db:
             return "".join(data for (data,) in db.execute("SELECT data FROM part WHERE session_id = ?", [session]))
 
     def agents_there(self, session):

@@ -55,8 +55,7 @@ def run(options: Options) -> int:
     updates = watching.follow_with_patience(journal, [handoff.id], Phase.REVOKING, _NOT_REVOKED)
     (view,) = watching.show(updates, options.as_json)
     if view.handoff.phase is Phase.ENDED and view.handoff.pending and (handoff.granted or handoff.is_pull):
-        # After --force or a pull, tell the workstation at once if it can be reached after all.
-        (view,) = follow.ask(journal, [handoff.id])
+        view = follow.once_told(journal, handoff.id)
         if options.as_json:
             print(lines.as_json(view))
     if not options.as_json:

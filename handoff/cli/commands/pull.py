@@ -47,7 +47,7 @@ def run(options: Options) -> int:
     handoff = _begin(journal, options)
     (view,) = watching.show(follow.follow(journal, [handoff.id], ask_first=False), options.as_json)
     if view.handoff.pending:
-        (view,) = follow.ask(journal, [handoff.id])
+        view = follow.once_told(journal, handoff.id)
         if options.as_json:
             print(lines.as_json(view))
     if not options.as_json:

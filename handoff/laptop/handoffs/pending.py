@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from handoff.core import messages
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Pending
 from handoff.link.client import Link
@@ -20,7 +20,7 @@ def settle(journal: LaptopJournal, link: Link) -> None:
         if handoff.workstation != link.workstation.name:
             continue
         try:
-            link.call(_request(handoff))
+            _tell(journal, link, handoff)
         except Failure as failure:
             if link.broken:
                 raise
@@ -31,9 +31,11 @@ def settle(journal: LaptopJournal, link: Link) -> None:
         journal.settle(handoff)
 
 
-def _request(handoff: Handoff) -> messages.Request[None]:
+def _tell(journal: LaptopJournal, link: Link, handoff: Handoff) -> None:
     if handoff.pending is Pending.REVOKE:
-        return messages.Revoke(handoff.id, handoff.takeover.claim)
-    if handoff.pending is Pending.KEEP:
-        return messages.Keep(handoff.id)
-    return messages.Resume(handoff.id, handoff.back.attempt, handoff.takeover.claim)
+        link.call(messages.Revoke(handoff.id, handoff.takeover.claim))
+    elif handoff.pending is Pending.RESUME:
+        link.call(messages.Resume(handoff.id, handoff.back.attempt, handoff.takeover.claim))
+    elif link.call(messages.Keep(handoff.id)):
+        message = f"The pull had stopped the session's turn on {handoff.workstation}, and it has not started again."
+        journal.warn(handoff.id, Notice("turn_stopped", message, 'To go on, type "continue" there.'))

@@ -1,31 +1,24 @@
 """The step of a pull: fence the session on the workstation, copy and verify it, and have the workstation give it up.
 
-Nothing here touches the user's checkouts. The work is then applied as that of `back` is. In place of the shipment that
-`back` compares it with, a pull makes one of clean checkouts at the common commits.
+Nothing here touches the user's checkouts. The work is then applied as that of `back` is.
 """
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
-from pathlib import Path
 
 from handoff.core import messages
 from handoff.core.errors import Notice
 from handoff.core.laptop_record import Handoff
-from handoff.core.records import Summary
 from handoff.core.session import SessionState
-from handoff.core.text import one_line, some
-from handoff.git import common_base
-from handoff.git.checkout import changes, shorten, without_folders
-from handoff.git.run import git, is_checkout
-from handoff.git.snapshot import Repo
+from handoff.core.text import some
+from handoff.git.run import is_checkout
 from handoff.laptop.handoffs import shipments
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.inbound import fetch
-from handoff.shipment.folder import Shipment
+from handoff.shipment import common_bases
 from handoff.shipment.packer import Checkouts
-from handoff.shipment.unpacker import Unpacker
 from handoff.transfer.source import wait_until_stopped
 
 
@@ -59,10 +52,10 @@ def _copy(context: StepContext, handoff: Handoff) -> None:
     have = {place: handoff.common_commits.get(place, []) + ours.tips for place, _, ours in own.snapshots(lenient=True)}
     packed = link.call(messages.PackOwn(handoff.id, have, _umask()))
     work = fetch.copy_home(context, handoff, packed.gathered, own.repos)
-    bases, summary = _bases(own, work, packed)
+    bases, summary = common_bases.find(own, work, packed.modified)
     shipments.folder(handoff.id).seal(bases)
-    gathered = replace(packed.gathered, summary=summary)
-    fetch.record(context, handoff, gathered, _jobs_stay(handoff, packed.jobs))
+    gathered = replace(packed.gathered, summary=replace(summary, said=packed.gathered.summary.said))
+    fetch.record(context, handoff, gathered, _what_stays(handoff.workstation, packed))
 
 
 def _umask() -> int:
@@ -71,32 +64,12 @@ def _umask() -> int:
     return mask
 
 
-def _bases(own: Checkouts, work: Unpacker, packed: messages.PackedOwn) -> tuple[Shipment, Summary]:
-    """Return what each checkout that both machines have started from, and what the session has done since."""
-    came = work.shipments.shipment(1)
-    bases = Shipment(1)
-    summary = Summary(said=packed.gathered.summary.said)
-    for place, mine, ours in own.last:
-        if place not in came.repos:
-            continue
-        returned = work.repos[place]
-        theirs = work.target(came, place)
-        base = common_base.find(mine, ours, returned, theirs, packed.modified.get(place, []))
-        bases.repos[place] = shorten(base, returned.tree(base.head))
-        bases.digests[place] = base.digest()
-        prefix = f"{Path(place).name}/" if len(came.repos) > 1 else ""
-        summary.commits += _new_commits(returned, base.head, theirs.head)
-        summary.files += [prefix + name for name in changes(without_folders(base.files), without_folders(theirs.files))]
-    return bases, summary
-
-
-def _new_commits(repo: Repo, base: str | None, head: str | None) -> list[str]:
-    if head is None or base is None:
-        return []
-    listed = git(repo.root, "log", "--reverse", "--format=%h %s", f"{base}..{head}", "--")
-    return [one_line(line, 100) for line in listed.splitlines()]
-
-
-def _jobs_stay(handoff: Handoff, jobs: list[str]) -> list[Notice]:
-    message = f"This stays on {handoff.workstation}: {some(jobs)}."
-    return [Notice("jobs_left_behind", message, "Stop it there once you no longer need it.")] if jobs else []
+def _what_stays(workstation: str, packed: messages.PackedOwn) -> list[Notice]:
+    warnings = []
+    if packed.jobs:
+        message = f"This stays on {workstation}: {some(packed.jobs)}."
+        warnings.append(Notice("jobs_left_behind", message, "Stop it there once you no longer need it."))
+    if packed.encrypted:
+        message = f"git encrypts {some(packed.encrypted)}, so the uncommitted edits stay on {workstation}."
+        warnings.append(Notice("files_stay", message, "Commit them there, and fetch that commit."))
+    return warnings

@@ -12,9 +12,11 @@ from handoff.laptop.handoffs import progress, workers
 from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.laptop.sessions import fence_health
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import retry
 
 _REVIVE_SECONDS = 1.0
 _ASK_SECONDS = 0.7
+_TELLING_SECONDS = 3
 # An older report is too old for a verdict.
 _FRESH_SECONDS = 10
 
@@ -48,6 +50,13 @@ def ask(journal: LaptopJournal, ids: list[str], poll: StatusPoll | None = None) 
         if each.handoff.id in failures:
             each.progress.trouble = failures[each.handoff.id].notice
     return views
+
+
+def once_told(journal: LaptopJournal, id: str) -> View:
+    """Return a handoff that has ended, once its workstation has been told so or has proved to be out of reach."""
+    # Its worker is telling the workstation, and what it hears back may become a warning.
+    retry.until(lambda: not (journal.get(id).pending and workers.has_worker(id)), _TELLING_SECONDS, 0.05)
+    return ask(journal, [id])[0]
 
 
 def _needs_asking(handoff: Handoff) -> bool:

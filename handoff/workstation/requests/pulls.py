@@ -133,8 +133,8 @@ def _pack(record: PullRecord, request: messages.PackOwn, shipments: ShipmentFold
         summary=Summary(said=agent.history.answer(session.id, 0).said[:4000]),
     )
     jobs = [" ".join(job.argv) for job in agent.sessions.jobs(session.id)] + agent.sessions.left_behind(session.id)
-    modified = {place: sorted(repo.modified()) for place, repo in checkouts.repos.items()}
-    return messages.PackedOwn(gathered, modified, jobs)
+    modified, encrypted = checkouts.edited()
+    return messages.PackedOwn(gathered, modified, jobs, list(map(dirs.short, encrypted)))
 
 
 def release(hosted: HostedHandoff, request: messages.Release) -> None:
@@ -150,23 +150,27 @@ def release(hosted: HostedHandoff, request: messages.Release) -> None:
     _discard_shipment(hosted)
 
 
-def keep(hosted: HostedHandoff, request: messages.Keep) -> None:
-    """Call the pull off for the laptop, which will never run its copy."""
-    _free(hosted, PullAct.KEEP)
+def keep(hosted: HostedHandoff, request: messages.Keep) -> bool:
+    """Call the pull off for the laptop, which will never run its copy. Return whether a turn stays stopped."""
+    return _free(hosted, PullAct.KEEP)
 
 
 def cancel(hosted: HostedHandoff, force: bool) -> None:
     """Call the pull off for a user on this machine. Once the laptop may run the session, that takes `force`."""
+    journal = PullJournal.open()
+    if journal.get(hosted.id).stage is PullStage.RELEASED:
+        # The laptop has long since gone on with that turn.
+        journal.record_stopped_turn(hosted.id, None, False, "")
     try:
         _free(hosted, PullAct.KEEP if force else PullAct.CANCEL)
     except IllegalMove:
-        laptop = PullJournal.open().get(hosted.id).laptop
+        laptop = journal.get(hosted.id).laptop
         hint = f"Go on with it there. `handoff cancel {hosted.id} --force` frees the copy here, so that both can run."
         raise Failure("too_late", f"The session has moved to {laptop}.", hint) from None
 
 
-def _free(hosted: HostedHandoff, act: PullAct) -> None:
-    """Write the tombstone, lift the fence, and let a turn go on that the fence has ended."""
+def _free(hosted: HostedHandoff, act: PullAct) -> bool:
+    """Write the tombstone, lift the fence, and continue a turn that it has ended. Return True if that fails."""
     journal = PullJournal.open()
     with _fence_lock():
         if (record := journal.get(hosted.id)).stage is PullStage.RELEASED and act is PullAct.KEEP:
@@ -178,10 +182,11 @@ def _free(hosted: HostedHandoff, act: PullAct) -> None:
         # Forgotten before the prompt is given, so that a repeated request does not give it again.
         journal.record_stopped_turn(record.id, None, False, "")
     _discard_shipment(hosted)
-    if record.turn_mark is not None:
-        agent = _agent(record)
-        if turns.was_stopped(agent, record.session, record.turn_mark, record.tool_interrupted, _FENCE_OPENING):
-            turns.give_prompt(agent, record.session, _GO_ON)
+    if record.turn_mark is None:
+        return False
+    agent = _agent(record)
+    was_stopped = turns.was_stopped(agent, record.session, record.turn_mark, record.tool_interrupted, _FENCE_OPENING)
+    return was_stopped and not turns.give_prompt(agent, record.session, _GO_ON)
 
 
 def _discard_shipment(hosted: HostedHandoff) -> None:

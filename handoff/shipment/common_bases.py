@@ -1,19 +1,55 @@
-"""Working out what two checkouts started from, if neither was sent: a clean one at their common commit."""
+"""Working out what a pulled session's checkouts and the laptop's started from.
+
+`back` compares both sides with the shipment that was sent. A pull has none, so it makes one of clean checkouts at the
+commits that the two sides have in common.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
-from handoff.git.checkout import Checkout, clean_files, usual_modes
+from handoff.core.records import Summary
+from handoff.core.text import one_line
+from handoff.git.checkout import Checkout, changes, clean_files, shorten, usual_modes, without_folders
 from handoff.git.run import git
 from handoff.git.snapshot import Repo
+from handoff.shipment.folder import Shipment
+from handoff.shipment.packer import Checkouts
+from handoff.shipment.unpacker import Unpacker
 
 
-def find(mine: Repo, ours: Checkout, returned: Repo, theirs: Checkout, modified: list[str]) -> Checkout:
-    """Return the base of a three-way merge of the user's checkout and the session's.
+def find(own: Checkouts, work: Unpacker, modified: dict[str, list[str]]) -> tuple[Shipment, Summary]:
+    """Return what each checkout that both machines have started from, and what the session has done since.
 
-    `returned` has both sides' objects. `modified` are the session's files that git finds edited.
+    `own` has read the laptop's checkouts. `modified` has, by place, the session's files that git finds edited.
     """
+    came = work.shipments.shipment(1)
+    bases = Shipment(1, is_clean=True)
+    summary = Summary()
+    for place, mine, ours in own.last:
+        if place not in came.repos:
+            continue
+        returned = work.repos[place]
+        theirs = work.target(came, place)
+        base = _base(mine, ours, returned, theirs, modified.get(place, []))
+        bases.repos[place] = shorten(base, returned.tree(base.head))
+        bases.digests[place] = base.digest()
+        prefix = f"{Path(place).name}/" if len(came.repos) > 1 else ""
+        summary.commits += _new_commits(returned, base.head, theirs.head)
+        summary.files += [prefix + name for name in changes(without_folders(base.files), without_folders(theirs.files))]
+    return bases, summary
+
+
+def _new_commits(repo: Repo, base: str | None, head: str | None) -> list[str]:
+    if head is None or base is None:
+        return []
+    listed = git(repo.root, "log", "--reverse", "--format=%h %s", f"{base}..{head}", "--")
+    return [one_line(line, 100) for line in listed.splitlines()]
+
+
+def _base(mine: Repo, ours: Checkout, returned: Repo, theirs: Checkout, modified: list[str]) -> Checkout:
+    """Return the base of a three-way merge of the user's checkout and the session's, whose copy is `returned`."""
     own_edits = mine.modified()
     base = _start(ours, returned, theirs, has_edits=bool(own_edits) or ours.index != mine.tree(ours.head))
     base.index = dict(returned.tree(base.head))
