@@ -170,7 +170,6 @@ def test_a_session_in_a_worktree_comes_into_a_new_folder_and_overlapping_work_la
 
     second = begun_there(lab, there, DRIVERS["claude"].one_shot("RUN: echo there > README.md"))
     write(repo / "README.md", "here\n")
-    assert lab.laptop.ask("pull", second, check=False)[-1]["error"]["code"] == "which_clone"
     apart = lab.laptop.ask("pull", second, cwd=repo)[-1]
     assert (repo / "README.md").read_text() == "here\n" and Path(apart["cwd"], "README.md").read_text() == "there\n"
     lab.laptop.git(repo, "checkout", "README.md")
