@@ -171,6 +171,19 @@ def test_claude_goes_on_in_the_worktree_that_it_had_entered(lab):
     assert (repo / ".claude/worktrees/fix/morning").read_text() == "worktree-fix\n"
 
 
+def test_claude_that_began_in_a_worktree_works_in_its_copy_though_the_old_path_exists_there(lab):
+    lab.set_up("claude")
+    repo = lab.repo()
+    lab.laptop.run(*DRIVERS["claude"].one_shot("hello"), "--worktree", "fix", cwd=repo)
+    (session,) = lab.sessions()
+    away = lab.start(session, "--prompt", "RUN: pwd > night")
+    lab.wait_for_status(away["id"], said="done")
+    assert Path(away["cwd"], "night").read_text() == f"{away['cwd']}\n"
+    home = lab.laptop.ask("back")[-1]
+    lab.laptop.run(*DRIVERS["claude"].one_shot("RUN: cp night morning", home["session"]), cwd=Path(home["cwd"]))
+    assert (repo / ".claude/worktrees/fix/morning").exists()
+
+
 @pytest.mark.parametrize("moved", [pytest.param(False, marks=pytest.mark.whole), True])
 def test_codex_pursues_its_goal_there_and_only_there(lab, moved):
     def goals(machine):

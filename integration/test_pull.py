@@ -177,4 +177,4 @@ def test_a_session_in_a_worktree_comes_into_a_new_folder_and_overlapping_work_la
     assert (repo / "README.md").read_text() == "there\n"
     until(lambda: not lab.laptop.processes("--as-worker"))
     lab.laptop.handoff("gc")
-    assert not list(lab.workstation.home.glob(".local/state/handoff/guests/*/*"))
+    assert not list(lab.workstation.home.glob(".local/state/handoff/pulls/*/*"))

@@ -44,7 +44,7 @@ class Workstation:
         monkeypatch.setattr(board, "remove", lambda *name: self.files.pop(name, None))
         monkeypatch.setattr(pulls, "_agent", lambda record: IDLE_AGENT)
         monkeypatch.setattr(pulls, "_fence_lock", nullcontext)
-        monkeypatch.setattr(pulls, "_discard_shipment", lambda hosted: None)
+        monkeypatch.setattr(pulls, "_discard_shipment", lambda id: None)
 
     @property
     def may_run(self):
@@ -53,7 +53,7 @@ class Workstation:
     def serve(self, request, disk_fails):
         if disk_fails and not isinstance(request, messages.Keep):
             raise Failure.of(TROUBLE)
-        return dispatch.HANDLERS[type(request)](SimpleNamespace(id=request.id), request)
+        return dispatch.HANDLERS[type(request)](None, request)
 
 
 class World:
@@ -110,7 +110,7 @@ class World:
             case 2:
                 self.journal.begin_return(self.id)
             case 3:
-                pulls.cancel(SimpleNamespace(id=self.id), force=False)
+                pulls.cancel(self.id, force=False)
             case _:
                 raise Crash
 
@@ -163,11 +163,11 @@ def test_a_broken_rule_is_caught(home, monkeypatch, table, row, column, broken, 
 
 
 def test_a_session_that_has_moved_is_freed_on_the_workstation_only_by_force(home, monkeypatch):
-    far, hosted = Workstation(monkeypatch), SimpleNamespace(id="p1")
+    far = Workstation(monkeypatch)
     far.serve(messages.FenceOwn("p1", SESSION, "laptop", False, 0), False)
     far.serve(messages.Release("p1"), False)
     with pytest.raises(Failure, match="has moved to laptop"):
-        pulls.cancel(hosted, force=False)
+        pulls.cancel("p1", force=False)
     assert not far.may_run
-    pulls.cancel(hosted, force=True)
+    pulls.cancel("p1", force=True)
     assert far.may_run

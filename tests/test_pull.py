@@ -69,10 +69,14 @@ def test_commits_staged_and_unstaged_work_of_both_sides_are_combined(home):
 
 def test_other_branches_tags_stashes_and_settings_stay_there(home):
     there = "git branch other; git tag t; echo s >> b; git stash -q; git config core.editor evil; git checkout -qb fix"
-    pull = Pull(home, f"{there}; git branch -qu origin/main; echo '* -diff' > .git/info/attributes")
+    pull = Pull(
+        home,
+        f"{there}; git worktree add -q -b theirs sub; git branch -qu origin/main; echo '* -diff' > .git/info/attributes",
+    )
     settings = (pull.laptop / ".git/config").read_text()
     assert not pull.land()
     assert pull.git("for-each-ref --format='%(refname:short)' refs/heads refs/tags refs/stash") == ["fix", "main"]
+    assert not (pull.laptop / "sub").exists() and "from main to fix" in pull.said
     assert (pull.laptop / ".git/config").read_text() == settings and not (pull.laptop / ".git/info/attributes").exists()
 
 

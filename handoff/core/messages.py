@@ -23,6 +23,8 @@ R = TypeVar("R")
 OUT = "out"
 # The commits that follow a `--shallow` start.
 OLDER = "older"
+# The work of a session that began on the workstation.
+PULL = "pull"
 
 
 def back_folder(attempt: int) -> str:

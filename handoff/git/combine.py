@@ -204,6 +204,9 @@ class Combiner:
             committed = ours.head not in (base.head, theirs.refs.get(ours.branch or "", base.head))
             if committed or taken or branch in self._busy:
                 plan.overlaps.append(f"the session moved to {_branch_name(branch)}, and that cannot be followed here")
+            else:
+                move = f"from {_branch_name(ours.branch)} to {_branch_name(branch)}"
+                plan.remarks.append(f"{self._mine.root.name} has followed the session {move}.")
         elif theirs.head in (base.head, ours.head):
             head = ours.head
         elif ours.head != base.head:

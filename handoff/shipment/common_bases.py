@@ -36,16 +36,21 @@ def find(own: Checkouts, work: Unpacker, modified: dict[str, list[str]]) -> tupl
         bases.repos[place] = shorten(base, returned.tree(base.head))
         bases.digests[place] = base.digest()
         prefix = f"{Path(place).name}/" if len(came.repos) > 1 else ""
-        summary.commits += _new_commits(returned, base.head, theirs.head)
-        summary.files += [prefix + name for name in changes(without_folders(base.files), without_folders(theirs.files))]
+        commits, files = _done_since(returned, base, theirs)
+        summary.commits += commits
+        summary.files += [prefix + name for name in files]
     return bases, summary
 
 
-def _new_commits(repo: Repo, base: str | None, head: str | None) -> list[str]:
-    if head is None or base is None:
-        return []
-    listed = git(repo.root, "log", "--reverse", "--format=%h %s", f"{base}..{head}", "--")
-    return [one_line(line, 100) for line in listed.splitlines()]
+def _done_since(repo: Repo, base: Checkout, theirs: Checkout) -> tuple[list[str], list[str]]:
+    """List the session's commits and changed files. The base may be on another branch, whose work does not count."""
+    files = changes(without_folders(base.files), without_folders(theirs.files))
+    fork = _common(repo, base.head, theirs.head)
+    if fork is None:
+        return [], list(files)
+    listed = git(repo.root, "log", "--reverse", "--format=%h %s", f"{fork}..{theirs.head}", "--")
+    others = changes(repo.tree(fork), base.index)
+    return [one_line(line, 100) for line in listed.splitlines()], [name for name in files if name not in others]
 
 
 def _base(mine: Repo, ours: Checkout, returned: Repo, theirs: Checkout, modified: list[str]) -> Checkout:

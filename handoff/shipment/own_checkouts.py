@@ -26,7 +26,9 @@ class OwnCheckouts(Checkouts):
         self._umask = umask
 
     def snapshots(self, lenient: bool = False) -> list[Snapshot]:
-        snapshots = super().snapshots(lenient)
+        super().snapshots(lenient)
+        self._leave_out_other_worktrees()
+        snapshots = self.last
         links = self.links()
         for place, _, checkout in snapshots:
             branches = self.branches(place)
@@ -39,6 +41,14 @@ class OwnCheckouts(Checkouts):
             _show_hidden(checkout)
             checkout.files = {name: _masked(file, self._umask) for name, file in checkout.files.items()}
         return snapshots
+
+    def _leave_out_other_worktrees(self) -> None:
+        """Forget the worktrees that lie inside a checkout and that the session has not used. They hold other work."""
+        others = tuple(f"{place}/" for place in self.links() if place not in self.roots)
+        self.last = [snapshot for snapshot in self.last if not f"{snapshot[0]}/".startswith(others)]
+        self.repos = {place: repo for place, repo, _ in self.last}
+        for place, _, checkout in self.last:
+            checkout.files = {name: file for name, file in checkout.files.items() if f"{place}/{name}/" not in others}
 
     def edited(self) -> tuple[dict[str, list[str]], list[Path]]:
         """Return by place the tracked files that git finds edited, and apart the encrypted ones, whose edits stay."""

@@ -68,6 +68,11 @@ def hosted(id: str) -> Path:
     return private(state() / "guests" / id)
 
 
+def pulled(id: str) -> Path:
+    """Return the folder of the workstation's shipment for one pull. It is not created."""
+    return state() / "pulls" / id
+
+
 def worktrees(id: str) -> Path:
     """Return the folder of one handoff's checkouts on the workstation.
 

@@ -13,6 +13,9 @@ from handoff.adapters.support.json_lines import append_rows, rows_backwards
 from handoff.adapters.support.transcripts import TranscriptTransfer, timestamp, twin_id
 from handoff.system import files
 
+# In a row that says the session is in no worktree: the record that holds again once it is back in that worktree.
+_SET_ASIDE = "handoffWorktreeSession"
+
 
 def _is_rewound_to_its_start(path: Path) -> bool:
     """Return whether the newest row is a blocked prompt with no message above it."""
@@ -33,7 +36,8 @@ def _move_worktree(path: Path, id: str, cwd: Path) -> None:
     A resume goes back into the worktree that the session had entered, by the full path in the last such row.
     """
     found = (row for row in rows_backwards(path, containing='"worktree-state"') if row.get("type") == "worktree-state")
-    state = next(found, {}).get("worktreeSession")
+    last = next(found, {})
+    state = last.get("worktreeSession") or last.get(_SET_ASIDE)
     if not state:
         return
     start = state["originalCwd"]
@@ -42,9 +46,15 @@ def _move_worktree(path: Path, id: str, cwd: Path) -> None:
         for key in ("originalCwd", "preEnterOriginalCwd", "worktreePath", "extensionRoot")
         if state.get(key)
     }
-    if start != str(cwd) and Path(moved["worktreePath"], ".git").is_file():
-        state |= moved | {"sessionId": id}
-        append_rows(path, {"type": "worktree-state", "worktreeSession": state, "sessionId": id})
+    if start == str(cwd) or cwd.is_relative_to(state["worktreePath"]):
+        fields = {"worktreeSession": state}
+    elif Path(moved["worktreePath"], ".git").is_file():
+        fields = {"worktreeSession": state | moved | {"sessionId": id}}
+    else:
+        # With `--worktree` the session's own folder is the worktree, and this machine may have another at that path.
+        fields = {"worktreeSession": None, _SET_ASIDE: state}
+    if fields["worktreeSession"] != last.get("worktreeSession"):
+        append_rows(path, {"type": "worktree-state", **fields, "sessionId": id})
 
 
 class ClaudeTransfer(TranscriptTransfer):

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base.settings import Flag
+from handoff.adapters.support import arguments, launch_options
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.settings import SharedSettings
 from handoff.core.session import Profile, Session
@@ -56,6 +58,14 @@ class OpenCodeSettings(SharedSettings):
             name: agent["permission"] for name, agent in config.get("agent", {}).items() if agent.get("permission")
         }
         return {"permission": config.get("permission", {}), "agent": agents}
+
+    def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
+        """Add the flags for the model and the agent, unless the user has switched those."""
+        model = f"{profile.provider}/{profile.model}"
+        now = {"--model": model, "-m": model, "--agent": profile.mode}
+        typed = arguments.as_typed(launch_options.options(session) or [], dict.fromkeys(now, 1))
+        holding = [flag for flag in typed if arguments.value_of(flag) == now[flag.name]]
+        return holding + super().resume_flags(session, profile)
 
     def rules_of(self, profile: Profile) -> list[tuple[str, str]]:
         by_pattern = {tool: rule if isinstance(rule, dict) else {"*": rule} for tool, rule in _table(profile).items()}

@@ -20,9 +20,7 @@ from handoff.laptop.remote import follow, takeover
 from handoff.laptop.remote.cancel import begin_cancel
 from handoff.laptop.sessions import caller
 from handoff.store.pull_journal import PullJournal
-from handoff.store.workstation_journal import WorkstationJournal
 from handoff.workstation.requests import pulls
-from handoff.workstation.session.hosted import HostedHandoff
 
 EXAMPLES = ["cancel k3f9x2"]
 
@@ -68,7 +66,7 @@ def run(options: Options) -> int:
 def _keep_here(options: Options) -> int:
     """Call off a laptop's pull of one of this machine's own sessions."""
     caller.require_user("keep a session that a laptop is pulling")
-    pulls.cancel(HostedHandoff(WorkstationJournal.open(), options.id), options.force)
+    pulls.cancel(options.id, options.force)
     if options.as_json:
         lines.emit({"id": options.id, "state": "cancelled", "owner": "workstation"})
     else:

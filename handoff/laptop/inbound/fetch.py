@@ -53,7 +53,7 @@ def fetch(context: StepContext, handoff: Handoff) -> None:
 def copy_home(context: StepContext, handoff: Handoff, gathered: messages.Gathered, own: dict[str, Repo]) -> Unpacker:
     """Copy what the workstation has packed, and verify it on the disk. `own` are the laptop's repos, by place."""
     home = destination(handoff)
-    remote = RemoteFolder(context.link(), handoff.id, messages.back_folder(handoff.back.attempt))
+    remote = RemoteFolder(context.link(), handoff.id, _folder_name(handoff))
     copy(remote, LocalFolder(home.unpacker.shipments), gathered.files, context.reporter.bytes)
     context.reporter.step("verifying")
     shutil.rmtree(home.unpacker.root, ignore_errors=True)
@@ -70,8 +70,12 @@ def record(context: StepContext, handoff: Handoff, gathered: messages.Gathered, 
 
 def destination(handoff: Handoff) -> Destination:
     """Return where the work of the handoff's current attempt of `back` is verified."""
-    arriving = shipments.folder(handoff.id, messages.back_folder(handoff.back.attempt))
+    arriving = shipments.folder(handoff.id, _folder_name(handoff))
     return destination_at(handoff, arriving, dirs.returned(handoff.id))
+
+
+def _folder_name(handoff: Handoff) -> str:
+    return messages.PULL if handoff.is_pull else messages.back_folder(handoff.back.attempt)
 
 
 def destination_at(handoff: Handoff, arriving: ShipmentFolder, root: Path) -> Destination:

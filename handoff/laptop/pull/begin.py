@@ -22,7 +22,8 @@ from handoff.core.text import one_line, some
 from handoff.git import limits as git_limits
 from handoff.git.run import git, is_checkout, present
 from handoff.git.writer import require_safe
-from handoff.laptop.handoffs import pending, wake, workers
+from handoff.laptop.handoffs import pending, wake
+from handoff.laptop.inbound.begin import begin_return
 from handoff.laptop.pull import clones
 from handoff.laptop.sessions import caller
 from handoff.store import waivers, workstations
@@ -60,24 +61,30 @@ class LimitsLack(Failure):
 
 
 def begin_pull(journal: LaptopJournal, options: PullOptions) -> Handoff:
-    """Record the pull and start its worker, or join the one under way. The session is not fenced yet."""
+    """Record the pull and start its worker, or do for an earlier one what a repeated `back` would."""
     if options.without:
         caller.require_user("leave a limit behind")
     versions.require_git(machine.git_version(), "this laptop")
-    handoff = _earlier(journal, options) or journal.begin(_checked(journal, options))[0]
-    if handoff.phase not in OVER:
-        handoff = journal.begin_return(handoff.id, options.now)
-    workers.log_in_and_ensure_worker(journal, handoff)
+    earlier = _earlier(journal, options)
+    if earlier and earlier.phase not in OVER:
+        handoff = earlier
+    else:
+        try:
+            (handoff,) = journal.begin(_checked(journal, options))
+        except Failure as failure:
+            # Only the workstation knows whether it has freed its copy since.
+            if earlier is None or failure.notice.code != "session_away":
+                raise
+            handoff = earlier
+    begin_return(journal, handoff.id, options.now)
     return handoff
 
 
 def _earlier(journal: LaptopJournal, options: PullOptions) -> Handoff | None:
-    """Return the pull of this very session that is under way or done, so that a repeated command shows that."""
-    for handoff in reversed(journal.all()):
-        is_meant = options.words in (handoff.spec.session, handoff.id) and handoff.is_pull
-        if is_meant and handoff.phase is not Phase.ENDED and options.workstation in (None, handoff.workstation):
-            return handoff
-    return None
+    """Return the last pull of this very session, if it is under way or has brought the session home."""
+    pulls = [each for each in journal.all() if each.is_pull and each.phase is not Phase.ENDED]
+    pulls = [each for each in pulls if options.workstation in (None, each.workstation)]
+    return next((each for each in reversed(pulls) if each.spec.session == options.words), None)
 
 
 def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
@@ -86,6 +93,7 @@ def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
     with wake.reach(workstation) as link:
         pending.settle(journal, link)
         own = link.call(messages.DescribeOwn(options.words))
+    _require_safe_names(own)
     agent = registry.agent(own.session.agent)
     agent.program.require()
     releases.require_sound(agent.program, "this laptop")
@@ -106,7 +114,8 @@ def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
         cwd_place=own.cwd_place,
         sender=os.uname().nodename,
     )
-    _require_safe_places(own, list(roots.values()))
+    for root in roots.values():
+        git_limits.refuse_home(root)
     _require_limits(agent, own, roots, Path(spec.source_cwd), options, workstation.name)
     handoff = Handoff(spec, workstation.name, spec.source_cwd, agent.program.home_of(None), time.time(), Phase.PULLING)
     handoff.pulled = own.session
@@ -121,12 +130,10 @@ def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
     return handoff
 
 
-def _require_safe_places(own: OwnSession, roots: list[Path]) -> None:
-    """Refuse a session whose folder would lie outside its checkouts here. The workstation has chosen those names."""
-    for place in (own.cwd_place, *(repo.place for repo in own.repos)):
-        require_safe(place)
-    for root in roots:
-        git_limits.refuse_home(root)
+def _require_safe_names(own: OwnSession) -> None:
+    """Refuse the names that the workstation has chosen, if one would lead out of its folder here."""
+    for name in (own.session.id, own.cwd_place, *(repo.place for repo in own.repos)):
+        require_safe(name)
 
 
 def _require_limits(

@@ -51,7 +51,12 @@ def _fence_lock() -> AbstractContextManager[int]:
     return files.locked(dirs.state() / "fence.lock")
 
 
-def fence(hosted: HostedHandoff, request: messages.FenceOwn) -> SessionState | None:
+def _files_lock() -> AbstractContextManager[int]:
+    """Return the lock on the shipments. An endpoint whose link died may still be at work beside a new one."""
+    return files.locked(dirs.state() / "pulls.lock")
+
+
+def fence(_: HostedHandoff, request: messages.FenceOwn) -> SessionState | None:
     """Fence the session and its forks. Return what one is still doing after a moment, or None once all have stopped."""
     journal = PullJournal.open()
     session = request.session
@@ -89,12 +94,12 @@ def _record_interrupted(journal: PullJournal, request: messages.FenceOwn, state:
     journal.record_stopped_turn(record.id, mark, is_cut, record.question or asked)
 
 
-def pack(hosted: HostedHandoff, request: messages.PackOwn) -> messages.PackedOwn:
+def pack(_: HostedHandoff, request: messages.PackOwn) -> messages.PackedOwn:
     """Pack the stopped session. The reply is kept, so a repeated request describes the same shipment."""
-    with hosted.lock("files"):
+    with _files_lock():
         record = PullJournal.open().get(request.id)
         _require_fenced(record)
-        folder = hosted.folder / messages.back_folder(0)
+        folder = dirs.pulled(record.id)
         answer = folder / "answer.json"
         if not answer.exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -137,7 +142,7 @@ def _pack(record: PullRecord, request: messages.PackOwn, shipments: ShipmentFold
     return messages.PackedOwn(gathered, modified, jobs, list(map(dirs.short, encrypted)))
 
 
-def release(hosted: HostedHandoff, request: messages.Release) -> None:
+def release(_: HostedHandoff, request: messages.Release) -> None:
     """Give the session up: its history stays here, fenced for good."""
     journal = PullJournal.open()
     with _fence_lock():
@@ -147,41 +152,41 @@ def release(hosted: HostedHandoff, request: messages.Release) -> None:
         message = f"This session has moved to {record.laptop}, and goes on there."
         fences.put(record.agent, record.session, Fence(FenceKind.SUPERSEDED, message=message))
         board.lift_copies(record.agent, record.id)
-    _discard_shipment(hosted)
+    _discard_shipment(record.id)
 
 
-def keep(hosted: HostedHandoff, request: messages.Keep) -> bool:
+def keep(_: HostedHandoff, request: messages.Keep) -> bool:
     """Call the pull off for the laptop, which will never run its copy. Return whether a turn stays stopped."""
-    return _free(hosted, PullAct.KEEP)
+    return _free(request.id, PullAct.KEEP)
 
 
-def cancel(hosted: HostedHandoff, force: bool) -> None:
+def cancel(id: str, force: bool) -> None:
     """Call the pull off for a user on this machine. Once the laptop may run the session, that takes `force`."""
     journal = PullJournal.open()
-    if journal.get(hosted.id).stage is PullStage.RELEASED:
+    if journal.get(id).stage is PullStage.RELEASED:
         # The laptop has long since gone on with that turn.
-        journal.record_stopped_turn(hosted.id, None, False, "")
+        journal.record_stopped_turn(id, None, False, "")
     try:
-        _free(hosted, PullAct.KEEP if force else PullAct.CANCEL)
+        _free(id, PullAct.KEEP if force else PullAct.CANCEL)
     except IllegalMove:
-        laptop = journal.get(hosted.id).laptop
-        hint = f"Go on with it there. `handoff cancel {hosted.id} --force` frees the copy here, so that both can run."
+        laptop = journal.get(id).laptop
+        hint = f"Go on with it there. `handoff cancel {id} --force` frees the copy here, so that both can run."
         raise Failure("too_late", f"The session has moved to {laptop}.", hint) from None
 
 
-def _free(hosted: HostedHandoff, act: PullAct) -> bool:
+def _free(id: str, act: PullAct) -> bool:
     """Write the tombstone, lift the fence, and continue a turn that it has ended. Return True if that fails."""
     journal = PullJournal.open()
     with _fence_lock():
-        if (record := journal.get(hosted.id)).stage is PullStage.RELEASED and act is PullAct.KEEP:
+        if (record := journal.get(id)).stage is PullStage.RELEASED and act is PullAct.KEEP:
             # That fence names no pull. It goes first, since a tombstone could not tell it from a later pull's.
             board.lift(record.agent, record.session, board.SUPERSEDED)
-        record = journal.move(hosted.id, act)
+        record = journal.move(id, act)
         if record.session:
             board.lift(record.agent, record.session, record.id)
         # Forgotten before the prompt is given, so that a repeated request does not give it again.
         journal.record_stopped_turn(record.id, None, False, "")
-    _discard_shipment(hosted)
+    _discard_shipment(id)
     if record.turn_mark is None:
         return False
     agent = _agent(record)
@@ -189,6 +194,6 @@ def _free(hosted: HostedHandoff, act: PullAct) -> bool:
     return was_stopped and not turns.give_prompt(agent, record.session, _GO_ON)
 
 
-def _discard_shipment(hosted: HostedHandoff) -> None:
-    with hosted.lock("files"):
-        shutil.rmtree(hosted.folder, ignore_errors=True)
+def _discard_shipment(id: str) -> None:
+    with _files_lock():
+        shutil.rmtree(dirs.pulled(id), ignore_errors=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from handoff.core import messages
 from handoff.link.wire import CHUNK
+from handoff.shipment.folder import ShipmentFolder
+from handoff.system import dirs
 from handoff.workstation.session.hosted import HostedHandoff
 
 
@@ -19,4 +21,8 @@ def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
 
 def get(hosted: HostedHandoff, request: messages.Get) -> bytes:
     """Return a chunk for the laptop."""
-    return hosted.shipments(request.folder).read(request.name, request.offset, CHUNK)
+    return _folder(hosted, request.folder).read(request.name, request.offset, CHUNK)
+
+
+def _folder(hosted: HostedHandoff, name: str) -> ShipmentFolder:
+    return ShipmentFolder(dirs.pulled(hosted.id)) if name == messages.PULL else hosted.shipments(name)

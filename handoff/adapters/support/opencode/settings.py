@@ -116,7 +116,7 @@ class SharedSettings(Settings):
         return {MODE: [] if profile.permissions == "auto" else ["it asks where a rule says so"], RULES: terms}
 
     def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
-        """List the flag for auto mode, if that is on. The history keeps the model and the agent."""
+        """List the flag for auto mode, if that is on. The user may have switched it since the start."""
         return [Flag("--auto", ["--auto"], loosens=True)] if profile.permissions == "auto" else []
 
     @abstractmethod
