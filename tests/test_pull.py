@@ -71,7 +71,7 @@ def test_other_branches_tags_stashes_and_settings_stay_there(home):
     there = "git branch other; git tag t; echo s >> b; git stash -q; git config core.editor evil; git checkout -qb fix"
     pull = Pull(
         home,
-        f"{there}; git worktree add -q -b theirs sub; git branch -qu origin/main; echo '* -diff' > .git/info/attributes",
+        f"{there}; git worktree add -q sub; git branch -qu origin/main; echo '* -diff' > .git/info/attributes",
     )
     settings = (pull.laptop / ".git/config").read_text()
     assert not pull.land()
