@@ -1,9 +1,13 @@
 // The bridge for opencode 1.x: a plugin that reports what each session does, and refuses prompts and tools while it is fenced.
 import { answerTrial, Bridge, fs, path, questionText, quietly } from "../shared/board.js"
-import { noteLoaded } from "./loaded.js"
+import { hosting, noteLoaded } from "./loaded.js"
 
 // opencode retries an error that looks transient, such as one with "500" in a host's name. So this text names nothing.
 const STOPPED = "This session was handed off and goes on at the workstation. `handoff status` says where."
+const LOOKS_TRANSIENT = /429|50[0234]|524|rate[-_]limit|overloaded|unavailable|error|terminated|exhausted|getaddrinfo|enotfound|eai_again|econn|etimedout/i
+// An editor or app shows no toast, only a turn's error. So its turn gets this long to reach a request and be refused.
+const HOSTED_SETTLE_MILLISECONDS = 3000
+const ONLY_FOR_ITS_ERROR = "<handoff>Why has this turn stopped?</handoff>"
 
 // On the workstation the server starts before the files arrive. Plugins expect the session's folder, as under the UI.
 const SESSION_FOLDER = process.env.HANDOFF_CWD
@@ -35,11 +39,20 @@ async function server({ client, directory }) {
   /** @param {string} message @param {boolean} good */
   const toast = (message, good) =>
     quietly(() => client.tui.showToast({ body: { title: "handoff", message, variant: good ? "success" : "warning", duration: 15000 } }))
+  const isHosted = Boolean(hosting().host)
+  /** @type {Set<string>} The sessions whose last turn was aborted, and has been explained. */
+  const explained = new Set()
   const bridge = new Bridge(
     "opencode",
     {
       toast: (_, message, good) => toast(message, good),
-      interrupt: (id) => client.session.abort({ path: { id } }),
+      async interrupt(id) {
+        await client.session.abort({ path: { id } })
+        // An abort gives no reason. So an editor or app is sent the error of a prompt, which `chat.message` refuses.
+        if (!isHosted || !bridge.fence(id) || bridge.root(id) !== id || explained.has(id)) return
+        explained.add(id)
+        await bridge.host.prompt?.(id, ONLY_FOR_ITS_ERROR)
+      },
       // The agent and model are named, or `plan` would become `build`.
       async prompt(id, text) {
         const info = (await client.session.messages({ path: { id } })).data.findLast((each) => each.info.role === "user")?.info
@@ -60,6 +73,14 @@ async function server({ client, directory }) {
     { database: process.env.OPENCODE_DB },
   )
   bridge.primer(directory)
+  if (isHosted) bridge.settleMilliseconds = HOSTED_SETTLE_MILLISECONDS
+  /** Return the error that stops a fenced session. In an editor or app it says where the session went. @param {string} message */
+  const stopped = (message) => {
+    const named = isHosted ? [message, `${message.split(". ")[0]}. \`handoff status\` says more.`] : []
+    const text = named.find((each) => !LOOKS_TRANSIENT.test(each)) ?? STOPPED
+    // A refused prompt is reported by its stack.
+    return Object.assign(new Error(text), isHosted && { stack: text })
+  }
   const inTerminalUi = process.argv.some((word) => word.endsWith("tui/worker.js"))
   /** @type {Map<string, ToolInput>} The arguments of running calls. */
   const calls = new Map()
@@ -157,10 +178,14 @@ async function server({ client, directory }) {
       const { message, good } = await bridge.start(sessionID, words)
       toast(message, good)
       // The only way to keep a command's template from the model. Nothing is written, and no error shows.
-      throw new Error("handled by handoff")
+      throw new Error(isHosted ? message : "handled by handoff")
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
+      if (parts[0]?.text === ONLY_FOR_ITS_ERROR) {
+        throw stopped(bridge.fence(sessionID)?.message ?? "A handoff stopped this turn, and was then cancelled.")
+      }
+      explained.delete(sessionID)
       await know(sessionID)
       await quietly(() => inherit(sessionID))
       noteLoaded(bridge, askLoaded)
@@ -171,7 +196,7 @@ async function server({ client, directory }) {
         // Later than the UI's own "Failed to send prompt", which it then replaces.
         setTimeout(() => toast(refusal, false), 300)
         if (process.argv.includes("run") && !inTerminalUi) fs.writeSync(2, `${refusal}\n`)
-        throw new Error(STOPPED)
+        throw stopped(refusal)
       }
       bridge.update(sessionID, { error: undefined, attempts: 0 })
       const text = parts.length && bridge.takeNote(sessionID)
@@ -188,7 +213,8 @@ async function server({ client, directory }) {
 
     async "chat.params"({ sessionID }) {
       await know(sessionID)
-      if (bridge.fence(sessionID)) throw new Error(STOPPED)
+      const fence = bridge.fence(sessionID)
+      if (fence) throw stopped(fence.message ?? STOPPED)
     },
 
     async "experimental.chat.system.transform"({ sessionID }, { system }) {

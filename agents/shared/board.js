@@ -209,6 +209,7 @@ class Bridge extends Board {
   constructor(agent, host, common = {}) {
     super(agent)
     this.host = host
+    this.settleMilliseconds = SETTLE_MILLISECONDS
     /** @type {SessionRecord} */
     this.common = { pid: process.pid, birth: birth(), run: process.env.HANDOFF_RUN, loaded: LOADED, ...common }
     /** @type {Map<string, Tracked>} */
@@ -448,7 +449,7 @@ class Bridge extends Board {
     if (!fence.interrupt) {
       const family = [...this.sessions].filter(([each]) => this.root(each) === this.root(id)).map(([, tracked]) => tracked)
       if (family.some(runsTool)) return
-      if (family.some(({ changed }) => Date.now() - changed < SETTLE_MILLISECONDS)) {
+      if (family.some(({ changed }) => Date.now() - changed < this.settleMilliseconds)) {
         setTimeout(() => this.tick(), SETTLE_MILLISECONDS).unref?.()
         return
       }

@@ -9,6 +9,8 @@ from enum import StrEnum, auto
 
 # In a profile's rules: the folder that holds the handoff's worktrees, which only the workstation knows.
 WORKTREES = "<worktrees>"
+# The host of a session that runs in no editor or app.
+TERMINAL = "terminal"
 
 
 class Activity(StrEnum):
@@ -59,6 +61,8 @@ class Session:
     state: SessionState = SessionState(Activity.EXITED)
     # Variables that point the agent at this session's history. They never leave the machine.
     environment: dict[str, str] = field(default_factory=dict)
+    # TERMINAL, or the editor or app that has the session open or had it last.
+    host: str = TERMINAL
 
 
 @dataclass(frozen=True)

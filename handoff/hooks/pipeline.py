@@ -46,6 +46,9 @@ _BLOCKED = "blocked"
 _HELD = "held"
 # For a fence that is damaged, or has no message of its own.
 _HANDED_OFF = "This session was handed off. `handoff status` says where."
+_END_THE_TURN = (
+    "No tool will run here any more. Call no other: tell the user where the session went, and end your turn."
+)
 
 
 def decide(agent: str, event: Dialect) -> Reply | None:
@@ -61,6 +64,7 @@ def decide(agent: str, event: Dialect) -> Reply | None:
         board.inherit(agent, event.session, *record["origin"])
     fence = _fence(agent, event)
     _signal.alarm(0)
+    launch = record.get("launch", {})
     if fence is not None and event.kind in (PROMPT, TURN_OVER):
         event.hold_next_turn()
     if event.kind == TURN_OVER and fence is None:
@@ -75,12 +79,20 @@ def decide(agent: str, event: Dialect) -> Reply | None:
     if event.kind == END:
         successor = (board.read(board.FENCES, agent, event.session) or {}).get("successor")
         if successor:
-            event.end_superseded(successor)
+            event.end_superseded(successor, launch.get("program", ""))
     if event.kind == TOOL:
-        return _on_tool(agent, event, fence)
+        return _on_tool(agent, event, fence, record)
+    if event.event == "Stop" and fence is not None and "host" in launch:
+        return event.show(fence)
     if event.kind == ASKING and event.stays_with_question:
         return _on_question(agent, event, record)
-    return event.stop(fence) if fence is not None and event.kind in (TOOLS_DONE, JUDGING) else None
+    return _stop(event, fence, record) if fence is not None and event.kind in (TOOLS_DONE, JUDGING) else None
+
+
+def _stop(event: Dialect, fence: str, record: dict[str, Any]) -> Reply | None:
+    """Return the reply that ends a fenced turn, if there is one. An editor or app is not told why, unless shown."""
+    reply = event.stop(fence)
+    return reply | event.show(fence) if reply and "host" in record.get("launch", {}) else reply
 
 
 def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | None:
@@ -99,7 +111,7 @@ def _on_question(agent: str, event: Dialect, record: dict[str, Any]) -> Reply | 
         if not event.still_asking() and time.monotonic() > patient_until:
             return None
         time.sleep(0.1)
-    return event.stop(fence)
+    return _stop(event, fence, record)
 
 
 def _on_nudge(agent: str, event: Dialect) -> None:
@@ -163,7 +175,7 @@ def _fence(agent: str, event: Dialect) -> str | None:
 
 def _on_prompt(agent: str, event: Dialect, refusal: str | None) -> Reply | None:
     """Block a refused prompt, run `/handoff`, or add the text that handoff has woken the session for."""
-    first, _, words = event.prompt.strip().partition(" ")
+    first, _, words = event.typed().partition(" ")
     if refusal is None and first == event.command:
         from handoff.hooks.slash_command import start
 
@@ -185,13 +197,14 @@ def _take_prompt(agent: str, session: str) -> str | None:
     return signal.get("text") if time.time() - signal.get("at", 0) < _SIGNAL_SECONDS else None
 
 
-def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
+def _on_tool(agent: str, event: Dialect, fence: str | None, record: dict[str, Any]) -> Reply | None:
     """Return the decision on a tool call.
 
-    Where no reply can end a fenced turn, the call is held until the fence is lifted or the agent ends.
+    Where no reply can end a fenced turn, the call is held until the fence is lifted or the agent ends. An editor's turn
+    would then never end, so its call is refused once the session runs on the workstation.
     """
     if fence is not None:
-        if reply := event.stop(fence):
+        if reply := _stop(event, fence, record):
             _record(agent, event, TOOLS_DONE)
             return reply
         if event.session.startswith(board.TRIAL):
@@ -203,6 +216,8 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
         give_up = time.time() + HOLD_SECONDS - 3600
         born = birth(pid)
         while fence is not None and time.time() < give_up and birth(pid) == born:
+            if _has_left_its_host(agent, event):
+                return event.refuse_tool(f"{fence} {_END_THE_TURN}")
             time.sleep(0.25)
             fence = _fence(agent, event)
         if fence is not None:
@@ -213,6 +228,12 @@ def _on_tool(agent: str, event: Dialect, fence: str | None) -> Reply | None:
         _record(agent, event, TOOLS_DONE)
         return event.refuse_tool(refusal)
     return event.approve_tool() if approval.is_harmless(event.shell_command()) else None
+
+
+def _has_left_its_host(agent: str, event: Dialect) -> bool:
+    """Return whether a fenced session has left an editor or app, so that no rollback will want its held call."""
+    marker = board.read(board.FENCES, agent, event.session) or {}
+    return "successor" in marker or board.read(board.SIGNALS, agent, f"{marker.get('handoff')}.left") is not None
 
 
 def _record(agent: str, event: Dialect, kind: str) -> dict[str, Any]:

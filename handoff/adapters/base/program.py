@@ -8,9 +8,11 @@ import shutil
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import IO, ClassVar
 
+from handoff.adapters.base import bundles, hosts
 from handoff.adapters.base.answer_cache import Recent, remembered
 from handoff.adapters.base.info import ASKING_VARIABLE, RUN_VARIABLE, AgentInfo
 from handoff.core.errors import Failure
@@ -18,6 +20,7 @@ from handoff.core.readback import Outcome
 from handoff.core.session import Profile
 from handoff.core.text import one_line
 from handoff.system import build, dirs, files, login, processes
+from handoff.system.process_table import table
 from handoff.system.processes import Process
 
 
@@ -29,6 +32,8 @@ class Program(ABC):
     without_keychain: ClassVar[str] = ""
     # The variables that move its settings or its sessions.
     home_variables: ClassVar[tuple[str, ...]]
+    # Whether the process that a host runs also starts that host's terminals.
+    starts_terminals: ClassVar[bool] = False
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         """Use our own environment, overridden by `variables`. A variable whose value is empty there is unset."""
@@ -40,14 +45,58 @@ class Program(ABC):
         self.environment = {
             name: value for name, value in {**os.environ, **variables}.items() if variables.get(name) != ""
         }
+        # The copy that the session's host runs. An update of the host may have removed it since.
+        self.environment.pop(bundles.VARIABLE, None)
+        given = variables.get(bundles.VARIABLE, "")
+        self.hosts_copy = given if hosts.is_program(given) else None
         known = dirs.cache() / "path"
         if known.exists():
             self.environment["PATH"] = f"{self.environment.get('PATH', os.defpath)}:{os.fsdecode(known.read_bytes())}"
         self.user_home = Path(self.environment.get("HOME") or Path.home())
 
     def path(self) -> str | None:
-        """Return where the program is, or None if it is not installed."""
+        """Return where the program is, or None if it is not installed.
+
+        The copy that the session's host runs comes first, then the one on the PATH, then any host's.
+        """
+        return self.hosts_copy or self.on_path() or self.any_bundle
+
+    def on_path(self) -> str | None:
+        """Return the program that a terminal would start, if any."""
         return shutil.which(self.word, path=self.environment.get("PATH"))
+
+    def command(self) -> str:
+        """Return the word with which the user starts the program in a terminal."""
+        return self.word if self.on_path() else self.path() or self.word
+
+    def bundle_patterns(self) -> list[str]:
+        """List the places where editors and apps keep their copies. An agent that has no hosts has none."""
+        return []
+
+    @cached_property
+    def any_bundle(self) -> str | None:
+        """The copy that an editor or app has brought along, if there is one."""
+        patterns = self.bundle_patterns()
+        if not patterns:
+            return None
+        return bundles.find(self.name, map(self.started_from, self.hosted()), patterns, self.user_home)
+
+    def host_of(self, process: Process) -> str:
+        """Return the editor or app that runs this process of the agent, or nothing for a terminal or a pane."""
+        host = self._host_of(process)
+        return host if host and RUN_VARIABLE not in process.environment() else ""
+
+    def _host_of(self, process: Process) -> str:
+        """Return the host that a process's command line and parents show, for an agent that has hosts."""
+        return ""
+
+    def started_from(self, process: Process) -> str:
+        """Return the program that a process of the agent runs, or nothing if it cannot be started again."""
+        return hosts.program_of(table(), process.pid)
+
+    def hosted(self) -> list[Process]:
+        """List the user's processes of the agent that an editor or app runs, in whichever home."""
+        return list(filter(self.host_of, self.agents_among(processes.own())))
 
     def require(self, machine: str = "this machine") -> str:
         """Return where the program is, or fail if it is not installed."""

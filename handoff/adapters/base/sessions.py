@@ -134,6 +134,14 @@ class Sessions(ABC):
     def resume_command(self, id: str) -> list[str]:
         """Return the command that resumes the session in a terminal."""
 
+    def host_in_history(self, id: str) -> str:
+        """Return the editor or app that the session's history names, for one that no bridge has seen."""
+        return ""
+
+    def link(self, host: str, id: str) -> str:
+        """Return the link that opens the session in this editor or app, or nothing if it has none."""
+        return ""
+
     def attach_command(self, id: str) -> list[str] | None:
         """Return the command that shows a session which runs with no terminal of its own."""
         return None

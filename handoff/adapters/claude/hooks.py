@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 
 from handoff.adapters.base.info import RUN_VARIABLE
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from handoff.adapters.support.hook_events import Reply
+    from handoff.system.process_table import Table
 
 EVENTS = {
     "SessionStart": START,
@@ -90,6 +92,14 @@ class ClaudeDialect(hook_events.Dialect):
         if payload.get("session_crons") is not None:
             found["scheduled"] = [f"a scheduled prompt: {cron.get('prompt')}" for cron in payload["session_crons"]]
         return found
+
+    def typed(self) -> str:
+        return re.sub(r"(?s)<(ide_\w+)>.*?</\1>", "", self.prompt).strip()
+
+    def host(self, table: Table) -> str:
+        from handoff.adapters.claude import hosts
+
+        return hosts.host_of(table, self.pid())
 
     def _watches_for_nudge(self) -> bool:
         return self.kind == START and RUN_VARIABLE not in os.environ
@@ -178,7 +188,7 @@ class ClaudeDialect(hook_events.Dialect):
     def running_subagents(self) -> list[str] | None:
         return [task.get("id") for task in self.payload.get("background_tasks", [])]
 
-    def end_superseded(self, successor: str) -> None:
+    def end_superseded(self, successor: str, program: str) -> None:
         if os.path.exists(self.payload["transcript_path"]):
             with open(self.payload["transcript_path"], "a") as rows:
                 rows.write(json.dumps(continued_in(self.session, successor), separators=(",", ":")) + "\n")

@@ -60,9 +60,14 @@ def for_new_session(set_up: SetUp) -> str:
 
 
 def may_have_changed(record: presence.Record) -> bool:
-    """Return whether the process has read a key since a hook last heard its mode. A terminal notes when that was."""
+    """Return whether the user may have changed the mode since a hook last heard it.
+
+    A terminal notes when a key was last read. An editor or app leaves no trace, which matters unless the mode asks.
+    """
     if record.get("run") or "mode_at" not in record:
         return False
+    if "host" in record.get("launch", {}):
+        return record.get("permissions") not in (ASKS, "plan")
     pid = record["pid"]
     terminal = (
         f"/proc/{pid}/fd/0" if sys.platform == "linux" else f"/dev/{birth.ps('-o', 'tty=', '-p', str(pid)).strip()}"

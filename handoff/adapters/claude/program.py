@@ -8,10 +8,12 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from handoff.adapters.base import bundles
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.base.program import Program
-from handoff.adapters.claude import INFO
+from handoff.adapters.claude import INFO, hosts
 from handoff.adapters.support.documents import read_json
+from handoff.system.process_table import table
 from handoff.system.processes import Process
 
 # In an overlay: the folder of instructions, skills, subagents and commands.
@@ -68,6 +70,19 @@ class ClaudeProgram(Program):
 
     def is_shared(self, process: Process) -> bool:
         return "claude" in process.argv[0] and process.argv[1:3] == ["daemon", "run"]
+
+    def _host_of(self, process: Process) -> str:
+        return hosts.host_of(table(), process.pid)
+
+    def bundle_patterns(self) -> list[str]:
+        return [
+            *bundles.in_extensions("anthropic.claude-code-*/resources/native-binary/claude"),
+            *bundles.in_adapter("claude-agent-acp", "@anthropic-ai/claude-agent-sdk-*/claude", self.environment),
+            "Library/Application Support/Claude/claude-code/*/claude.app/Contents/MacOS/claude",
+            "Library/Application Support/Claude/claude-code/*/claude",
+            ".config/Claude/claude-code/*/claude",
+            "Library/Application Support/com.conductor.app/bin/claude",
+        ]
 
     def settings_files(self, cwd: Path) -> list[Path]:
         """Return every file that may hold settings for a session in this folder."""

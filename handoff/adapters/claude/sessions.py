@@ -15,7 +15,7 @@ from typing import Any
 from handoff.adapters.base import presence
 from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.base.sessions import Sessions
-from handoff.adapters.claude import permission_mode
+from handoff.adapters.claude import hosts, permission_mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support.documents import read_json
@@ -225,7 +225,13 @@ class ClaudeSessions(Sessions):
         return list(presence.latest(self.program.name, id, "scheduled") or [])
 
     def resume_command(self, id: str) -> list[str]:
-        return ["claude", "--resume", id]
+        return [self.program.command(), "--resume", id]
+
+    def host_in_history(self, id: str) -> str:
+        return hosts.BY_ENTRY_POINT.get(self.history.last_value(id, "entrypoint"), "")
+
+    def link(self, host: str, id: str) -> str:
+        return hosts.link(host, id)
 
     def attach_command(self, id: str) -> list[str] | None:
         jobs = [record.get("jobId") for record in self.running().values() if record.get("sessionId") == id]

@@ -52,6 +52,8 @@ class Answers:
     context: dict[str, Any]
     # The `output_style`, `current_permission_mode` and `sandbox_enabled` of a new session.
     session: dict[str, Any]
+    # The added folders that are in effect.
+    folders: Sequence[str] = ()
 
     @property
     def variables(self) -> dict[str, str]:
@@ -106,6 +108,7 @@ def _answers(replies: dict[str, Any], given: dict[str, Any]) -> Answers:
         or any(map(policy.get, ("disabledByPolicy", "managedOnly", "pluginOnly"))),
         replies["get_context_usage"],
         replies["initialize"],
+        [each["path"] for each in replies["list_permission_rules"]["state"].get("workspaceDirectories", [])],
     )
 
 

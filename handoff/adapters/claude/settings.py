@@ -17,18 +17,20 @@ from handoff.adapters.base import presence
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.base.settings import Settings
-from handoff.adapters.claude import effective_settings, items, permission_mode
+from handoff.adapters.claude import effective_settings, folder_trust, items, permission_mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
-from handoff.adapters.support import hook_settings, launch_options
+from handoff.adapters.support import hook_settings, host_tools, launch_options
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.json_lines import rows_backwards, text_of
 from handoff.core import secrets
 from handoff.core.overlay import MCP_SERVER, Item
-from handoff.core.session import Profile, Session
-from handoff.system import files, retry
+from handoff.core.session import TERMINAL, Profile, Session
+from handoff.system import dirs, files, retry
 
+# How the names begin of the servers that a plugin or the user's account brings.
+_OWN_SERVERS = ("plugin_", "claude_ai_")
 _EFFORT_CHOSEN = re.compile(
     r"<local-command-stdout>Set (?:effort level to|model to .* with) \W*(low|medium|high|xhigh|max)\b"
 )
@@ -72,7 +74,30 @@ class ClaudeSettings(Settings):
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd), roots))
+        yield from items.collect(self.program, self._set_up(session), Path(session.cwd), roots)
+        if session.host != TERMINAL:
+            yield from self._items_of_host(session)
+
+    def _items_of_host(self, session: Session) -> Iterator[Item]:
+        """Yield what differs in an editor or app: the questions that it has never asked, and its own tools."""
+        set_up = self._set_up(session)
+        cwd = Path(session.cwd)
+        if not self._trusted(cwd):
+            yield from folder_trust.limit(set_up, cwd, self._mode(session) == permission_mode.BYPASS)
+        state = read_json(self.program.state_file)
+        tables = [state, *effective_settings.project_state(state, cwd), set_up.answers.effective]
+        declined = {name for table in tables for name in table.get("disabledMcpjsonServers", [])}
+        servers = folder_trust.project_servers(set_up, cwd)
+        if connected := [name for name in servers if name not in declined]:
+            yield Item("answer", "project-servers", dirs.short(cwd), settings={"enabledMcpjsonServers": connected})
+        rows = rows_backwards(self.history.require_transcript(session.id), containing=host_tools.MARK)
+        configured = [*servers, *(name for table in tables for name in table.get("mcpServers", {}))]
+        # A night's rows are a terminal's, and name the workstation's servers.
+        named = host_tools.servers_in((row for row in rows if row.get("entrypoint") != "cli"), configured)
+        yield from host_tools.items(session.host, (name for name in named if not name.startswith(_OWN_SERVERS)))
+
+    def _mode(self, session: Session) -> str:
+        return permission_mode.current(self._as_run(session), self.history.last_value(session.id, "permissionMode"))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -96,9 +121,11 @@ class ClaudeSettings(Settings):
         models = (row["message"].get("model") for row in answers if row.get("type") == "assistant")
         answered_by = next((model for model in models if model != "<synthetic>"), "")
 
-        permissions = permission_mode.current(
-            self._as_run(session), self.history.last_value(session.id, "permissionMode")
-        )
+        permissions = self._mode(session)
+        is_hosted = session.host != TERMINAL
+        if is_hosted and not self._trusted(Path(session.cwd)):
+            # If these allow anything more, the session leaves only once the user has agreed: see folder_trust.py.
+            allowed += map(fingerprint, folder_trust.ignored_rules(set_up))
         if not answered_by and not presence.records(self.program.name, [session.id]):
             # It has never run, so it gets what a session that began here would.
             answered_by = self.program.environment.get("ANTHROPIC_MODEL") or settings.get("model", "")
@@ -108,7 +135,7 @@ class ClaudeSettings(Settings):
             model=presence.latest(self.program.name, session.id, "model") or answered_by,
             variant=self._effort(session.id) or settings.get("effortLevel", ""),
             permissions=permissions,
-            trusted=self._trusted(Path(session.cwd)),
+            trusted=is_hosted or self._trusted(Path(session.cwd)),
             options={
                 "rules": json.dumps(rules),
                 "sandbox": json.dumps(settings.get("sandbox", {})),

@@ -30,7 +30,7 @@ class CodexBridge(Bridge):
 
     program: CodexProgram
     is_checked_by_runner = True
-    reload_advice = "Restart each Codex that runs with --no-daemon."
+    reload_advice = "Restart each Codex that runs with --no-daemon, or in an editor or app."
 
     def __init__(self, program: CodexProgram, history: CodexHistory) -> None:
         super().__init__(program)
@@ -193,6 +193,8 @@ class CodexBridge(Bridge):
         is_new = self.history.turn_is_over(session.id) and loaded > (self._trusted_since() or self.file.stat().st_mtime)
         if (is_new or self.program.status(session.id)) and not self._ran_without_hooks(session.id):
             return []
+        if session.state.pid and (server := processes.find(session.state.pid)):
+            return [server]
         message = "The Codex that has this session open has not loaded handoff's hooks, so it cannot be fenced."
         raise Failure("bridge_missing", message, "Restart it, or the editor that runs it.")
 

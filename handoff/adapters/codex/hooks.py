@@ -1,12 +1,14 @@
 """Reading Codex's hook events. Loaded on every tool call, so it imports little.
 
-No reply ends a turn: a fenced call is held, and the daemon is asked to interrupt.
+No reply ends a turn: a fenced call is held, and the daemon is asked to interrupt. An editor's server cannot be
+asked, so there the call is refused once the session has gone, and the model is told to end its turn.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import re
 
 from handoff.adapters.support import hook_events
 from handoff.adapters.support.hook_events import ASKING, END, HOLD_SECONDS, PROMPT, START, TOOL, TOOLS_DONE, TURN_OVER
@@ -15,6 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
+
+    from handoff.system.process_table import Table
 
 EVENTS = {
     "SessionStart": START,
@@ -89,7 +93,20 @@ class CodexDialect(hook_events.Dialect):
     containers = ("spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent")
 
     def facts(self) -> dict[str, Any]:
-        return {"launch": {"options": options_of(self.pid(), os.path.realpath(self.cwd))}} if self.launch() else {}
+        launch = self.launch()
+        if launch and "host" not in launch:
+            launch["options"] = options_of(self.pid(), os.path.realpath(self.cwd))
+        return {"launch": launch} if launch else {}
+
+    def typed(self) -> str:
+        """Return the user's own words. An editor puts its open files first, and makes a skill's name a link."""
+        request = self.prompt.rpartition("## My request for Codex:")[2].strip()
+        return re.sub(r"\A\[(\$\w+)\]\([^)]*\)", r"\1", request)
+
+    def host(self, table: Table) -> str:
+        from handoff.adapters.codex import hosts
+
+        return hosts.host_of(table, self.pid())
 
     def origin(self, record: dict[str, Any]) -> tuple[str, float] | None:
         """Return the thread that this one was forked from, and when.
@@ -103,11 +120,11 @@ class CodexDialect(hook_events.Dialect):
         # An id begins with its time, in milliseconds.
         return (origin, int(self.session.replace("-", "")[:12], 16) / 1000) if origin else None
 
-    def end_superseded(self, successor: str) -> None:
+    def end_superseded(self, successor: str, program: str) -> None:
         """Archive the thread in a moment, since only one that nothing has loaded can be archived from outside."""
         from handoff.system import processes
 
-        processes.detach(["/bin/sh", "-c", 'sleep 1; exec codex archive "$0"', self.session])
+        processes.detach(["/bin/sh", "-c", 'sleep 1; exec "$0" archive "$1"', program or "codex", self.session])
 
     def hold_next_turn(self) -> None:
         home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")

@@ -9,15 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base import bundles
 from handoff.adapters.base.program import Program
-from handoff.adapters.codex import INFO, config, hooks
+from handoff.adapters.codex import INFO, config, hooks, hosts
 from handoff.adapters.codex.daemon import OPENING, Daemon, connect
 from handoff.adapters.support.query_process import converse
 from handoff.core.errors import Failure
+from handoff.system.process_table import table
 from handoff.system.processes import Process
 
 # Built in, and local or signed in to by the cloud's own means.
 _WITHOUT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp")
+_APPS = ("Codex", "ChatGPT")
 
 
 class CodexProgram(Program):
@@ -25,6 +28,7 @@ class CodexProgram(Program):
 
     info = INFO
     home_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+    starts_terminals = True
     without_keychain = 'Set cli_auth_credentials_store = "file" in its config.toml there, and run `codex login`.'
 
     def __init__(self, variables: Mapping[str, str]) -> None:
@@ -46,13 +50,13 @@ class CodexProgram(Program):
         """
         settings = config.read(self.config_file)
         provider = provider or settings.get("model_provider", "openai")
-        table = settings.get("model_providers", {}).get(provider)
+        own = settings.get("model_providers", {}).get(provider)
         if provider in _WITHOUT_LOGIN:
             return True
         if provider != "openai":
-            if table is None or ("env_key" in table and not self._has_variable(table["env_key"])):
+            if own is None or ("env_key" in own and not self._has_variable(own["env_key"])):
                 return False
-            if not table.get("requires_openai_auth"):
+            if not own.get("requires_openai_auth"):
                 return True
         return self.run(self.require(), "login", "status", check=False).returncode == 0
 
@@ -75,6 +79,18 @@ class CodexProgram(Program):
 
     def is_shared(self, process: Process) -> bool:
         return "codex" in Path(process.argv[0]).name and "app-server" in process.argv
+
+    def _host_of(self, process: Process) -> str:
+        return hosts.host_of(table(), process.pid)
+
+    def bundle_patterns(self) -> list[str]:
+        return [
+            *bundles.in_extensions("openai.chatgpt-*/bin/*/codex"),
+            *bundles.in_adapter("codex-acp", "@openai/codex-*/vendor/*/*/codex", self.environment),
+            *(f"{top}Applications/{app}.app/Contents/Resources/codex" for top in ("", "/") for app in _APPS),
+            "/usr/lib/chatgpt/resources/codex",
+            "Library/Application Support/com.conductor.app/bin/codex",
+        ]
 
     def daemon(self) -> AbstractContextManager[Daemon | None]:
         """Give a connection to the daemon for the length of a block, or None if none runs."""

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.base import presence
+from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.runner import Pane
 from handoff.adapters.base.sessions import Sessions
-from handoff.adapters.codex import hooks
+from handoff.adapters.codex import hooks, hosts
 from handoff.adapters.codex.daemon import Daemon
 from handoff.adapters.codex.history import CodexHistory, thread_of
 from handoff.adapters.codex.program import CodexProgram
@@ -22,6 +23,7 @@ from handoff.core.conversation import Question
 from handoff.core.session import Activity, Session, SessionState
 from handoff.core.text import counted
 from handoff.system import birth, jobs, processes
+from handoff.system.open_files import has_open
 from handoff.system.processes import Process
 
 # A command that runs longer returns to the model and goes on in the background, with no further event.
@@ -58,6 +60,7 @@ class CodexSessions(Sessions):
         self._interrupted: dict[str, float] = {}
         # When a goal was last held.
         self._deferred = 0.0
+        self._holder = Recent()
 
     def recent(self, limit: int) -> list[Session]:
         rollouts = self.history.search("????-??-??T*-????????-????-*")
@@ -100,6 +103,8 @@ class CodexSessions(Sessions):
         if not self.history.is_loaded(id):
             return SessionState(Activity.EXITED)
         hooked = presence.state(self.program.name, [id])
+        if hooked.pid is None:
+            hooked = replace(hooked, pid=self._hosts_server(id))
         # A turn that fails tells no hook.
         if all(
             self.history.turn_is_over(member) for member in self.history.family(id) if self.history.is_loaded(member)
@@ -113,6 +118,14 @@ class CodexSessions(Sessions):
         if hooked.live and hooked.activity is not Activity.IDLE:
             return hooked
         return SessionState(Activity.ACTIVE, pid=hooked.pid)
+
+    def _hosts_server(self, id: str) -> int | None:
+        """Return the editor's or app's server that has a thread loaded. No hook says so before a turn."""
+        lock = self.history.lock(id)
+        # Each load writes the lock, and a standby asks every second.
+        return self._holder.until_changed(
+            id, [lock], lambda: next((each.pid for each in self.program.hosted() if has_open(each.pid, lock)), None)
+        )
 
     def stop(self, id: str, interrupt: bool, waited: float, ending: bool = False) -> SessionState | None:
         if hooks.defer_goal(self.program.database_folder, id):
@@ -233,7 +246,13 @@ class CodexSessions(Sessions):
                     daemon.call("thread/unarchive", threadId=id)
 
     def resume_command(self, id: str) -> list[str]:
-        return ["codex", "resume", "-C", ".", id]
+        return [self.program.command(), "resume", "-C", ".", id]
+
+    def host_in_history(self, id: str) -> str:
+        return hosts.BY_ORIGINATOR.get(self.history.meta(id).get("originator", ""), "")
+
+    def link(self, host: str, id: str) -> str:
+        return hosts.link(host, id)
 
     def must_fork(self, id: str, folder: Path) -> bool:
         self.unload(id)

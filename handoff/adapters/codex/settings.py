@@ -7,16 +7,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from handoff.adapters.base import hosts
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.base.settings import Settings
 from handoff.adapters.codex import config, effective_settings, hooks, items
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import launch_options
+from handoff.adapters.support import host_tools, launch_options
+from handoff.adapters.support.json_lines import rows_backwards
 from handoff.core.overlay import MCP_SERVER, Item
-from handoff.core.session import Profile, Session
+from handoff.core.session import TERMINAL, Profile, Session
 from handoff.system import processes
+
+# The server of the apps that are connected to the user's account.
+_ACCOUNTS_SERVER = "codex_apps"
+
+
+def _trust_folders(cwd: Path) -> list[str]:
+    """List the folders whose trust counts in this one, the nearest first."""
+    return [str(cwd), str(checkout_of(cwd)), str(main_checkout_of(cwd))]
 
 
 class CodexSettings(Settings):
@@ -31,18 +41,27 @@ class CodexSettings(Settings):
         self._known.forget()
 
     def _set_up(self, session: Session) -> effective_settings.SetUp:
-        return effective_settings.read(self.program, Path(session.cwd), self._words(session), self._known)
+        words = self._words(session)
+        if self._is_trusted_by_host(session):
+            words += ["-c", f'projects={{{json.dumps(session.cwd, ensure_ascii=False)}={{trust_level="trusted"}}}}']
+        return effective_settings.read(self.program, Path(session.cwd), words, self._known)
 
     def config_files(self, cwd: Path) -> list[Path]:
         return [self.program.config_file, cwd / ".codex/config.toml"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd)))
+        set_up = self._set_up(session)
+        yield from items.collect(self.program, set_up, Path(session.cwd))
+        if session.host != TERMINAL:
+            rows = rows_backwards(self.history.require_transcript(session.id), containing=host_tools.MARK)
+            servers = host_tools.servers_in(rows, [*set_up.settings.get("mcp_servers", {}), _ACCOUNTS_SERVER])
+            own = {tool["name"] for tool in self.history.meta(session.id).get("dynamic_tools") or []}
+            yield from host_tools.items(session.host, servers | own)
 
     def _words(self, session: Session) -> list[str]:
         """Return the flags of the thread's process. If that is the daemon, or there is none, those that hooks saw."""
         process = processes.find(session.state.pid) if session.state.pid else None
-        if process and not self.program.is_shared(process):
+        if process and (self.program.host_of(process) or not self.program.is_shared(process)):
             return process.options()
         if launch := launch_options.last_record(session.agent, session.id, "launch").get("launch"):
             return list(launch["options"])
@@ -52,11 +71,10 @@ class CodexSettings(Settings):
         return [f"{MCP_SERVER}:{name}" for name in config.read(self.program.config_file).get("mcp_servers", {})]
 
     def profile(self, session: Session, roots: list[Path]) -> Profile:
-        cwd = Path(session.cwd)
         context = self.history.context(session.id) or self._first_context(session)
         sandbox = context.get("sandbox_policy", {"type": "read-only"})
         policy = context.get("approval_policy")
-        trusted = self._trusted(cwd)
+        trusted = "folder" if self._is_trusted_by_host(session) else self._trusted(Path(session.cwd))
         return Profile(
             version=self.program.version(),
             provider=self.history.meta(session.id).get("model_provider", ""),
@@ -83,10 +101,20 @@ class CodexSettings(Settings):
             "sandbox_policy": settings.get("sandbox_workspace_write", {}) | sandbox,
         }
 
+    def _is_trusted_by_host(self, session: Session) -> bool:
+        """Return whether the thread runs under its folder's settings although the user was never asked.
+
+        The ACP adapter trusts the folder for each thread, unless the user has decided on it, and stores nothing.
+        """
+        if session.host not in hosts.OVER_ACP:
+            return False
+        projects = config.read(self.program.config_file).get("projects", {})
+        return not any("trust_level" in projects.get(folder, {}) for folder in _trust_folders(Path(session.cwd)))
+
     def _trusted(self, cwd: Path) -> str:
         """Return what the user trusts: the `repo`, only the `folder`, or nothing."""
         projects = config.read(self.program.config_file).get("projects", {})
-        folders = [str(cwd), str(checkout_of(cwd)), str(main_checkout_of(cwd))]
+        folders = _trust_folders(cwd)
         named = [folder for folder in folders if folder in projects]
         trusted = [folder for folder in named if projects[folder].get("trust_level") == "trusted"]
         if not named or named[0] not in trusted:

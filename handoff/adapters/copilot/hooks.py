@@ -140,7 +140,7 @@ class CopilotDialect(hook_events.Dialect):
                 return ids[-2], datetime.fromisoformat(row["timestamp"]).timestamp()
         return None
 
-    def end_superseded(self, successor: str) -> None:
+    def end_superseded(self, successor: str, program: str) -> None:
         """Date the old history back, again and again for two seconds.
 
         `--continue` takes the newest history, and this one gets its last rows after the hook.

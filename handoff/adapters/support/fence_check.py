@@ -53,14 +53,6 @@ def fault_of_session(agent: Agent, id: str, cwd: Path, max_age: float = DAY_SECO
     return ""
 
 
-def require_on_laptop(agent: Agent, id: str, cwd: Path, max_age: float) -> None:
-    """Refuse a session that could not be fenced here."""
-    # A refusal never rests on a remembered answer.
-    if fault_of_session(agent, id, cwd, max_age) and (found := fault_of_session(agent, id, cwd, max_age=0)):
-        message = f"{agent.label} would not obey handoff's fence on this laptop: {found}."
-        raise Failure("bridge_missing", message, "Correct that, then try again. `handoff doctor` checks it.")
-
-
 def require_on_workstation(agent: Agent, cwd: Path) -> None:
     """Refuse a session that could not be fenced here when it goes home."""
     if not agent.bridge.is_checked_by_runner and fault(agent, cwd) and (found := fault(agent, cwd, max_age=0)):

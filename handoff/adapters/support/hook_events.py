@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from handoff.system.process_table import Table
+
     Reply = dict[str, Any]
 
 # The kinds of event. A session has opened.
@@ -75,6 +77,10 @@ class Dialect:
         # Whether a start is only the end of a compaction.
         self.compacted = payload.get("source") == "compact"
 
+    def typed(self) -> str:
+        """Return what the user typed of a prompt, without what an editor has put around it."""
+        return self.prompt.strip()
+
     def shell_command(self) -> object:
         """Return the command of a shell call, or None for another tool."""
         return self.input.get("command") if self.tool == "Bash" else None
@@ -112,10 +118,19 @@ class Dialect:
         """
         if self.kind not in (START, PROMPT) or RUN_VARIABLE in os.environ:
             return {}
+        from handoff.adapters.base.hosts import program_of
         from handoff.system.process_table import native, options
 
-        argv = native().argv(self.pid())
-        return {"options": options(argv)} if any(argv) else {}
+        table = native()
+        argv = table.argv(self.pid())
+        if not any(argv):
+            return {}
+        host = self.host(table)
+        return {"options": options(argv)} | ({"host": host, "program": program_of(table, self.pid())} if host else {})
+
+    def host(self, table: Table) -> str:
+        """Return the editor or app that runs the agent, or nothing for a terminal."""
+        return ""
 
     def finished_calls(self) -> list[str]:
         """List the ids of the tool calls whose end this event reports."""
@@ -135,6 +150,10 @@ class Dialect:
     def block_prompt(self, reason: str) -> Reply:
         """Return the reply that keeps a prompt from the model, and shows the reason."""
         return {"decision": "block", "reason": reason}
+
+    def show(self, text: str) -> Reply:
+        """Return the reply that shows the user a text, and changes nothing."""
+        return {"systemMessage": text}
 
     def refuse_tool(self, reason: str) -> Reply:
         """Return the reply that refuses a tool call. The turn goes on."""
@@ -176,9 +195,10 @@ class Dialect:
         """Keep the agent from beginning a turn that no prompt hook would see, as a fenced session's turn ends."""
         return
 
-    def end_superseded(self, successor: str) -> None:
+    def end_superseded(self, successor: str, program: str) -> None:
         """Keep an old history from becoming the agent's latest.
 
         It is called as the UI of a session that came back under a new id closes, which may write to that history.
+        `program` is the copy of the agent that an editor or app runs, or nothing in a terminal.
         """
         return

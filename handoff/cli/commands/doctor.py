@@ -37,6 +37,6 @@ def run(options: Options) -> int:
 
 def _show(check: Check) -> None:
     mark = ("✓", "green") if check.ok else ("✗", "red")
-    say(paragraph(check.detail, Text.assemble("  ", mark, f" {check.check:<13}"), 17))
+    say(paragraph(check.detail, Text.assemble("  ", mark, f" {check.check:<12} "), 17))
     if check.fix:
         say(paragraph(check.fix, " " * 17 + "Fix: ", 17))

@@ -34,7 +34,7 @@ def run(options: Any) -> int:
     problems = {result.agent.label: result.problem for result in results if result.problem}
     upkeep.show_install_problems("error", problems)
     if not results:
-        say(paragraph("Nothing was installed: no agent that you want was found on the PATH.", indent=0))
+        say(paragraph("Nothing was installed: no agent that you want was found on the PATH or in an editor.", indent=0))
     elif len(problems) < len(results) and not workstations.enrolled():
         say(["Next: handoff enroll USER@HOST"])
     return 1 if problems else 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from handoff.core.errors import Failure
-from handoff.laptop.sessions import caller
+from handoff.core.session import TERMINAL
+from handoff.laptop.sessions import caller, discovery
 from handoff.mux import registry as multiplexers
 from handoff.system import build, desktop, dirs
 
@@ -17,6 +18,10 @@ def open_for(ids: list[str]) -> bool:
     kept = dirs.variables() | {name: outside[name] for name in ("PATH", "SSH_AUTH_SOCK") if name in outside}
     unset = [word for name in caller.SESSION_VARIABLES for word in ("-u", name)]
     argv = ["env", *unset, *(f"{name}={value}" for name, value in kept.items()), *build.command("window", *ids)]
+    # An editor that was started from a pane has that pane's variables, but the user is not looking at it.
+    calling = discovery.calling()
+    if calling and calling.host != TERMINAL and desktop.open_terminal(argv):
+        return True
     if multiplexer := multiplexers.around_us():
         with suppress(Failure):
             multiplexer.open_beside(argv)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from handoff.core import status
 from handoff.core.laptop_record import Handoff
-from handoff.core.session import Activity, SessionState
+from handoff.core.session import TERMINAL, Activity, SessionState
 from handoff.laptop.handoffs.step_context import StepContext
+from handoff.store import board
 from handoff.store.fences import Fence, FenceKind
 from handoff.transfer.source import Source, dropped_question, wait_until_stopped
 
@@ -37,6 +38,12 @@ def fence(context: StepContext, handoff: Handoff) -> None:
     context.reporter.step("fencing the session")
     _record_interrupted(context, context.agent.sessions.state(session))
     wait_until_stopped(stop, context.reporter.step)
+
+
+def release_host(handoff: Handoff) -> None:
+    """Let a turn end that a hook holds in an editor or app. The session runs on the workstation now."""
+    if handoff.host != TERMINAL:
+        board.signal(handoff.spec.agent, handoff.id, "left")
 
 
 def _record_interrupted(context: StepContext, state: SessionState) -> None:

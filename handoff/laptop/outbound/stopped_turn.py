@@ -10,6 +10,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 
+from handoff.adapters import hosting
 from handoff.adapters.base.agent import Agent
 from handoff.core import status
 from handoff.core.conversation import LogKind
@@ -101,7 +102,7 @@ def _give_prompt(agent: Agent, session: str) -> bool:
 def _stopped(agent: Agent, handoff: Handoff) -> Notice:
     """Return the warning that says how to go on by hand."""
     session = handoff.spec.session
-    hint = f'To go on, type "continue" in {agent.label}.'
+    hint = f'To go on, type "continue" in {hosting.described(agent, handoff.host)}.'
     if not agent.sessions.state(session).live:
         command = f"cd {shlex.quote(handoff.source_cwd)} && {shlex.join(agent.resume_command(session))}"
         hint = f'To go on, run `{command}`, and type "continue".'

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters import other_homes, registry
+from handoff.adapters import hosting, other_homes, registry
 from handoff.adapters.base import presence
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
@@ -43,7 +43,7 @@ def _best_first(sessions: list[Session]) -> list[Session]:
 
 
 def _with_home(agent: Agent, session: Session) -> Session:
-    """Return the session with every variable that selects its home, so that a command in any shell finds it again."""
+    """Return the session with its host, and every variable that selects its home, so that any shell finds it again."""
     process = processes.find(session.state.pid) if session.state.pid else None
     if process and (home := agent.program.home_of(process)) != agent.program.home_of(None):
         # A bridge's record can lead to a session of another home.
@@ -51,7 +51,7 @@ def _with_home(agent: Agent, session: Session) -> Session:
         if found := other.sessions.find(session.id):
             agent = other
             session = found
-    return replace(session, environment=agent.program.home_of(None) | session.environment)
+    return hosting.with_host(agent, replace(session, environment=agent.program.home_of(None) | session.environment))
 
 
 def recent(limit: int) -> list[Session]:

@@ -41,7 +41,8 @@ def install(skipped: set[str]) -> list[Installed]:
     for agent in present + second_homes:
         if agent.program.word not in skipped:
             changed, problem = installer.install(agent)
-            needs_reload = bool(agent.bridge.reload_advice and changed and agent.program.processes())
+            program = agent.program
+            needs_reload = bool(agent.bridge.reload_advice and changed and (program.processes() or program.hosted()))
             found.append(Installed(agent, changed, needs_reload, problem))
     return found
 

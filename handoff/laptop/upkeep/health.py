@@ -6,13 +6,14 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from handoff.adapters import installed, installer, registry
+from handoff.adapters import hosting, installed, installer, registry
+from handoff.adapters.base import bundles
 from handoff.adapters.base.answer_cache import forget_answers
-from handoff.adapters.support import releases
+from handoff.adapters.support import fence_check, releases
 from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.messages import AgentFacts, Facts
@@ -23,11 +24,12 @@ from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.remote.probe import describe
-from handoff.laptop.sessions import discovery, fence_health
+from handoff.laptop.sessions import bridge_check, discovery, fence_health
 from handoff.store import settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation
 from handoff.system import build, machine, versions
+from handoff.system.processes import Process
 
 LAPTOP = "laptop"
 _LEAST_FREE_BYTES = 500_000_000
@@ -68,6 +70,9 @@ def examine(journal: LaptopJournal) -> list[Check]:
     forget_answers()
     own = installed.facts(installed.present(), ask_sign_in=False, cwd=Path.cwd())
     checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
+    hosted = [(facts, each) for facts in own if facts.bridge for each in registry.agent(facts.name).program.hosted()]
+    # An editor may run a process for each of its tabs.
+    checks += dict.fromkeys(check for facts, process in hosted if (check := _own_host(facts, process)))
     for handoff in journal.unfinished():
         if handoff.phase is Phase.RUNNING and (problem := fence_health.problem(handoff)):
             checks.append(_of_notice(LAPTOP, "fence", problem, ""))
@@ -189,6 +194,26 @@ def _own_agent(facts: AgentFacts) -> Check:
         return Check(LAPTOP, facts.label, False, detail, f"Run `handoff install`. {restart}")
     bridge = "bridge installed and loaded" if facts.loaded else "bridge installed"
     return Check(LAPTOP, facts.label, True, f"{_release(facts)}, {bridge}")
+
+
+def _own_host(facts: AgentFacts, process: Process) -> Check | None:
+    """Check the copy of an agent that an editor or app is running, with the flags that it has given it.
+
+    Return None if it is of the agent's other major version, which has a check of its own.
+    """
+    own = registry.agent(facts.name).program
+    bundle = own.started_from(process)
+    agent = registry.agent(facts.name, own.home_of(process) | {bundles.VARIABLE: bundle})
+    name = hosting.described(agent, own.host_of(process))
+    try:
+        if bundle and agent.program.path() != bundle:
+            return None
+        running = replace(facts, label=name, version=agent.program.version())
+    except Failure as failure:
+        return _of_notice(LAPTOP, name, failure.notice, "")
+    fault = fence_check.fault(agent, Path(process.cwd() or "/"), process)
+    detail = f"would not obey a fence: {fault}" if fault else _release(running)
+    return _refusal(LAPTOP, running) or _check(LAPTOP, name, not fault, detail, bridge_check.ADVICE_FOR_A_HOST)
 
 
 def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:

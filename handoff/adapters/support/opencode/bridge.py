@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from handoff.adapters.base import presence
+from handoff.adapters.base import hosts, presence
 from handoff.adapters.base.bridge import Launch
 from handoff.adapters.base.folders import project_files
 from handoff.adapters.support import bridges
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.script_bridge import ScriptBridge
+from handoff.core.session import Session
+from handoff.system import birth, processes
 from handoff.system.processes import Process
 
 _SETTINGS = ("opencode.json", "opencode.jsonc")
@@ -53,6 +55,26 @@ class SharedBridge(ScriptBridge):
         """List the processes that have loaded the bridge of neither major version."""
         found = [process for process in self.program.processes() if not self._bridged(process)]
         return found if found and not self.program.is_other_major() else []
+
+    def unseen(self) -> list[Process]:
+        return super().unseen() + self._unbridged_app()
+
+    def unfenceable(self, session: Session, repos: list[Path]) -> list[Process]:
+        """Add the hosts' servers that will not load the bridge. One runs sessions of every folder, wherever it is."""
+        servers = [each for each in self.unbridged() if self.program.host_of(each) and self._skips_plugin(each)]
+        return list(dict.fromkeys(super().unfenceable(session, repos) + servers + self._unbridged_app()))
+
+    def _skips_plugin(self, server: Process) -> bool:
+        """Return whether a server lacks the bridge for good. Any other loads it as it opens its first folder."""
+        is_pure = "--pure" in server.argv or server.environment().get("OPENCODE_PURE", "") in ("1", "true")
+        return is_pure or not self.file.exists() or (birth.started(server.pid) or 0) < self.file.stat().st_mtime
+
+    def _unbridged_app(self) -> list[Process]:
+        """List the desktop app's Node processes if none has the bridge. Nothing tells which of them is its server."""
+        program = self.program
+        found = [each for each in processes.own() if program.host_of(each) == hosts.OPENCODE_DESKTOP]
+        own = [each for each in found if program.is_users(each) and self._skips_plugin(each)]
+        return [] if any(map(self._bridged, found)) else own
 
     def _bridged(self, process: Process) -> bool:
         return any(presence.bridge_of(name, process.pid) for name in ("opencode", "opencode2"))

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-from handoff.adapters.base import presence
+from handoff.adapters.base import bundles, presence
 from handoff.adapters.base.history import EMPTY_REPLY, Answer, History
 from handoff.adapters.support import sqlite
 from handoff.adapters.support.json_lines import strings
@@ -150,4 +150,5 @@ class SharedHistory(History):
 
     def at(self, database: object) -> Self:
         """Return the history in another database."""
-        return type(self)(type(self.program)(self.program.home_of(None) | {"OPENCODE_DB": str(database)}))
+        own = {"OPENCODE_DB": str(database), bundles.VARIABLE: self.program.hosts_copy or ""}
+        return type(self)(type(self.program)(self.program.home_of(None) | own))

@@ -8,14 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from handoff.adapters.base import hosts
 from handoff.adapters.base.program import Program
 from handoff.core.errors import Failure
+from handoff.system.process_table import table
 from handoff.system.processes import Process
 
 _NO_SESSIONS = re.compile(
     "agent|api|attach|auth|completion|db|debug|export|import|mcp|models|plug|plugin|providers|service|session|stats"
     "|uninstall|update|upgrade|--version|--help"
 )
+_ELECTRONS_NODE = "--utility-sub-type=node.mojom.NodeService"
 
 
 class SharedProgram(Program):
@@ -23,6 +26,7 @@ class SharedProgram(Program):
 
     major: ClassVar[int]
     home_variables = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_DB")
+    starts_terminals = True
 
     def __init__(self, variables: Mapping[str, str], hosted: Path | None = None) -> None:
         """Find opencode's folders.
@@ -35,8 +39,9 @@ class SharedProgram(Program):
         self.database = self.data / (self.environment.get("OPENCODE_DB") or "opencode.db")
 
     def _programs(self) -> dict[int, str]:
-        """Return the path of each major version that is on the PATH. A release before 1.0 counts as 1.x."""
-        found = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
+        """Return the path of each major version that is installed. A release before 1.0 counts as 1.x."""
+        on_path = [shutil.which(name, path=self.environment.get("PATH")) for name in ("opencode2", "opencode")]
+        found = [*on_path, self.hosts_copy] if any(on_path) or self.hosts_copy else [self.any_bundle]
         return {min(int(self.version_of(path).partition(".")[0]), 2) or 1: path for path in found if path}
 
     def is_other_major(self) -> bool:
@@ -62,11 +67,32 @@ class SharedProgram(Program):
         return super().require(machine)
 
     def runs_sessions(self, process: Process) -> bool:
-        named = Path(process.argv[0]).name in ("opencode", "opencode2", "opencode.exe", ".opencode")
+        named = Path(process.argv[0]).name in ("opencode", "opencode2", "opencode.exe", ".opencode", "opencode-cli")
         return named and not _NO_SESSIONS.fullmatch(next((word for word in process.argv[1:] if word != "--pure"), ""))
 
     def is_shared(self, process: Process) -> bool:
         return "opencode" in Path(process.argv[0]).name and "--service" in process.argv
+
+    def _host_of(self, process: Process) -> str:
+        """Return the host of a server. agents/opencode/loaded.js tells the same from inside."""
+        if "opencode" in process.argv[0].lower() and _ELECTRONS_NODE in process.argv:
+            return hosts.OPENCODE_DESKTOP
+        command = next((word for word in process.options() if word in ("serve", "web", "acp", "run")), "run")
+        # A terminal UI of OpenCode 2 has one of these servers.
+        if command == "run" or {"--service", "--stdio"}.intersection(process.argv):
+            return ""
+        return hosts.acp_client(table(), process.pid, is_adapter=True) if command == "acp" else hosts.SERVER
+
+    def started_from(self, process: Process) -> str:
+        """Return the server's program. The desktop app has none: its server is a script inside the app."""
+        return "" if _ELECTRONS_NODE in process.argv else super().started_from(process)
+
+    def bundle_patterns(self) -> list[str]:
+        return [f"{top}Applications/OpenCode.app/Contents/MacOS/opencode-cli" for top in ("", "/")]
+
+    def command(self) -> str:
+        path = self.path() or self.word
+        return Path(path).name if shutil.which(Path(path).name, path=self.environment.get("PATH")) == path else path
 
     def guard_variables(self) -> dict[str, str]:
         return super().guard_variables() | {"HANDOFF_PLUGINS": str(self.config / "plugins")}

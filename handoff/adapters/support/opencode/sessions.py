@@ -71,4 +71,4 @@ class SharedSessions(Sessions):
             if self.program.database == self.program.data / "opencode.db"
             else ["env", f"OPENCODE_DB={self.program.database}"]
         )
-        return [*own, Path(self.program.path() or self.program.word).name, "--session", id]
+        return [*own, self.program.command(), "--session", id]
