@@ -12,6 +12,7 @@ from handoff.core.codec import part, stored_as
 from handoff.core.errors import Notice
 from handoff.core.phases import Pending, Phase
 from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, Report, Summary
+from handoff.core.session import TERMINAL
 
 
 @dataclass
@@ -155,6 +156,8 @@ class ReturnResult:
     others: list[str] = field(default_factory=list)
     # Whether the session has since been moved from beside the checkouts into them.
     rejoined: bool = False
+    # The link that opens the session in its editor or app, if that has links.
+    link: str | None = None
 
 
 @dataclass
@@ -192,6 +195,8 @@ class Handoff:
     # The variables that select the agent's home.
     environment: dict[str, str] = field(default_factory=dict)
     created: float = 0.0
+    # The editor or app that the session left, in which it is opened again.
+    host: str = TERMINAL
 
     phase: Phase = Phase.PREPARING
     pending: Pending | None = field(default=None, metadata=stored_as("owes"))

@@ -149,6 +149,7 @@ class LaptopJournal:
             asked.request, without=_without_repeats(standby.request.without + asked.request.without)
         )
         standby.environment = asked.environment
+        standby.host = asked.host
         standby.created = asked.created
         # Every check is made again, so the standby's own warnings are out of date.
         standby.warnings = asked.warnings
@@ -160,7 +161,7 @@ class LaptopJournal:
         """Begin the handoff that takes the place of one whose standby may have gone bad."""
         trees = [replace(tree, path=None) for tree in failed.spec.worktrees]
         spec = replace(failed.spec, id=failed.standby.fallback, worktrees=trees)
-        fresh = Handoff(spec, failed.workstation, failed.source_cwd, failed.environment, failed.created)
+        fresh = Handoff(spec, failed.workstation, failed.source_cwd, failed.environment, failed.created, failed.host)
         fresh.request = failed.request
         fresh.turn = failed.turn
         fresh.warnings = failed.warnings

@@ -63,7 +63,7 @@ class StepContext:
         if session is None:
             message = f"{self.agent.label} no longer has the session {handoff.spec.session}."
             raise Failure("unknown_session", message, "Run `handoff sessions`.")
-        return replace(session, cwd=handoff.source_cwd)
+        return replace(session, cwd=handoff.source_cwd, host=handoff.host)
 
     def dial(self) -> Link:
         """Begin a new login, and return its link without waiting for it."""

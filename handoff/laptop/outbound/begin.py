@@ -215,4 +215,4 @@ def _new_handoff(session: Session, options: StartOptions, placed: layout.Layout)
         shallow=options.shallow or any(chosen.repo(tree.source).shallow for tree in placed.worktrees),
         without=options.without + chosen.without,
     )
-    return Handoff(spec, workstation, placed.cwd, session.environment, time.time(), request=request)
+    return Handoff(spec, workstation, placed.cwd, session.environment, time.time(), session.host, request=request)

@@ -71,6 +71,7 @@ def _take_over(journal: LaptopJournal, unrecorded: Unrecorded, link: Link) -> Ha
     session = registry.agent(spec.agent).sessions.find(spec.session)
     handoff.place_below(taken.root)
     handoff.environment = session.environment if session else {}
+    handoff.host = session.host if session else handoff.host
     handoff.granted = taken.granted
     handoff.sent = Sent(taken.shipment, taken.mark, moves=taken.moves)
     handoff.last_report = LastReport()
