@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.adapters.support import fence_check
 from handoff.core import alis_operations, messages, status
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, Sent
@@ -16,11 +15,11 @@ from handoff.core.phases import Stage
 from handoff.core.records import Report
 from handoff.core.session import Activity, Profile
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.outbound import warnings
+from handoff.laptop.outbound import fencing, warnings
 from handoff.laptop.outbound.inspection import Inspection
 from handoff.laptop.outbound.sync import Sync
 from handoff.laptop.overlay.plan import Plan
-from handoff.laptop.sessions import briefing
+from handoff.laptop.sessions import bridge_check, briefing
 from handoff.shipment.folder import Shipment
 from handoff.system import dirs
 from handoff.transfer.source import Source
@@ -47,8 +46,7 @@ class Outbound:
         if not handoff.spec.is_standby:
             agent.sessions.expect_fence(session)
         with ThreadPoolExecutor(1) as pool:
-            cwd = Path(handoff.source_cwd)
-            proof = pool.submit(fence_check.require_on_laptop, agent, session, cwd, _FRESH_PROOF_SECONDS)
+            proof = pool.submit(bridge_check.require_obedience, agent, handoff, _FRESH_PROOF_SECONDS)
             plan = self.sync.run(handoff)
             proof.result()
         link = context.link()
@@ -144,6 +142,7 @@ class Outbound:
             if problem := status.refusal(report):
                 raise Failure.of(problem)
             if status.accepted(report):
+                fencing.release_host(handoff)
                 return
             if report.stage is Stage.ACCEPTED and launch.known and launch.known.stage is Stage.ACCEPTED:
                 # This login had to open the pane itself. End it, and see whether the agent lives on.
