@@ -180,6 +180,7 @@ def public(view: View) -> dict[str, Any]:
         "included": handoff.sent.included,
         "operations": handoff.sent.operations,
         "resume": result.resume if result else None,
+        "link": result.link if result else None,
         "advice": result.advice if result else [],
         "warnings": codec.dump(warnings(view)),
         "error": codec.dump(handoff.obstacle or handoff.error),

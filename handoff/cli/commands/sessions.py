@@ -54,6 +54,7 @@ def _as_json(session: Session, view: View | None) -> dict[str, object]:
     fields: dict[str, object] = {
         "agent": session.agent,
         "session": session.id,
+        "host": session.host,
         "title": session.title,
         "cwd": session.cwd,
         "activity": session.state.activity,

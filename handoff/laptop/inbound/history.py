@@ -8,6 +8,7 @@ import shutil
 import time
 from pathlib import Path
 
+from handoff.adapters import hosting
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, ReturnResult
@@ -85,6 +86,9 @@ def make_resumable(agent: Agent, handoff: Handoff, result: ReturnResult) -> None
             note["merged"] = _note(agent, handoff, result, session, is_apart=False) | {"roots": roots}
         board.write(board.NOTES, agent.name, session, note | {"at": time.time()}, durable=True)
     result.resume = f"cd {shlex.quote(result.cwd)} && {shlex.join(agent.resume_command(result.session))}"
+    result.link, steps = hosting.reopening(agent, handoff.host, result.session)
+    if steps and steps not in result.advice:
+        result.advice += [steps, f"  {result.link}"] if result.link else [steps]
     files.flush(Path.home())
     files.flush(Path(result.cwd))
 
@@ -92,6 +96,8 @@ def make_resumable(agent: Agent, handoff: Handoff, result: ReturnResult) -> None
 def supersede(handoff: Handoff, result: ReturnResult) -> None:
     """Fence the old history for good, for a session that came back under a new id."""
     message = f"This is the history from before the handoff. Go on with: {result.resume}"
+    if result.link:
+        message += f" or open {result.link}"
     fence = Fence(FenceKind.SUPERSEDED, message=message, successor=result.session)
     fences.put(handoff.spec.agent, handoff.spec.session, fence)
 
