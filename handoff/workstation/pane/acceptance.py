@@ -87,7 +87,9 @@ class Acceptance:
         else:
             return
         if dialog:
-            message += f" The agent was asking: {dialog}"
+            message = f"The agent waited {duration(waited)} on the workstation for your answer to this: {dialog}"
+            hint = "Run `handoff start` again, and answer it with `handoff open` while that waits."
+            raise Failure("no_answer", message, hint)
         hint = f"Check that `{self._agent.program.word}` works there, or raise `accept_seconds`."
         raise Failure("no_answer", message, hint)
 
