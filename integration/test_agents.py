@@ -38,7 +38,7 @@ def test_mid_turn_out_and_twice_back(lab, agent):
     session, terminal = lab.live_session(agent, repo, f"LOOP 5: {HELD_TOOL}")
     lab.wait_for_activity(session, "running_tool")
     listed = lab.sessions()[session]
-    assert (listed["agent"], listed["cwd"]) == (agent, str(repo))
+    assert (listed["agent"], listed["host"], listed["cwd"]) == (agent, "terminal", str(repo))
     until((repo.parent / "started").exists)
 
     status = start_and_release_tool(
@@ -86,7 +86,8 @@ def test_the_fence_outlives_a_restart_and_spares_a_sibling(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
     session = lab.closed_session(agent, repo)
-    assert lab.sessions()[session]["activity"] == "exited"
+    listed = lab.sessions()[session]
+    assert (listed["activity"], listed["host"]) == ("exited", "terminal")
     lab.live_session(agent, repo, "LOOP 500: sleep 0.5; echo . >> ../sibling")
     status = lab.start(session)
     assert status["safe_to_close"]

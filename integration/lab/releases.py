@@ -12,6 +12,13 @@ from pathlib import Path
 from handoff.adapters.support import releases
 from integration.lab.support import TOOLS
 
+# What the tests run in place of editors and apps, pinned. The ACP adapters bring releases of their agents along.
+HOSTS = {
+    "claude-agent-sdk": ("@anthropic-ai/claude-agent-sdk", "0.3.358"),
+    "claude-agent-acp": ("@agentclientprotocol/claude-agent-acp", "0.117.1"),
+    "codex-acp": ("@agentclientprotocol/codex-acp", "2.14.1"),
+}
+
 
 def chosen(agent: str) -> str:
     """Return the release under test: the first tested one, unless `keep-up` names another."""
@@ -50,21 +57,35 @@ def before(agent: str, version: str) -> list[str]:
     return [each for each in earlier if not releases.fault(agent, each)]
 
 
-def programs(agent: str, version: str = "") -> Path:
-    """Return the folder with a release's commands, installing it if need be."""
-    folder = TOOLS / f"{agent}-{version or chosen(agent)}"
+def _installed(name: str, wanted: list[str]) -> Path:
+    """Return the node_modules of the folder with this name, installing the `wanted` packages into it if need be."""
+    folder = TOOLS / name
     TOOLS.mkdir(exist_ok=True)
-    with open(TOOLS / f"{folder.name}.lock", "w") as lock:
+    with open(TOOLS / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "installed").exists():
-            version = version or chosen(agent)
-            wanted = [f"{package(agent, version)}@{version}", *releases.known()[agent].get("with", "").split()]
             print(f"setup: getting {wanted[0]}", file=sys.stderr)
             _npm("install", "--prefix", str(folder), *wanted)
             (folder / "installed").touch()
-    return folder / "node_modules/.bin"
+    return folder / "node_modules"
+
+
+def programs(agent: str, version: str = "") -> Path:
+    """Return the folder with a release's commands, installing it if need be."""
+    version = version or chosen(agent)
+    wanted = [f"{package(agent, version)}@{version}", *releases.known()[agent].get("with", "").split()]
+    return _installed(f"{agent}-{version}", wanted) / ".bin"
+
+
+def host(name: str) -> Path:
+    """Return the node_modules that has one of the `HOSTS`, installing it if need be."""
+    package, version = HOSTS[name]
+    return _installed(f"{name}-{version}", [f"{package}@{version}"])
 
 
 if __name__ == "__main__":
-    for name in releases.known() if sys.argv[1:] == ["all"] else sys.argv[1:]:
+    is_all = sys.argv[1:] == ["all"]
+    for name in releases.known() if is_all else sys.argv[1:]:
         programs(name)
+    for name in HOSTS if is_all else []:
+        host(name)
