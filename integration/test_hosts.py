@@ -10,6 +10,8 @@ from integration.lab.hosts import HOSTS
 from integration.lab.pair import LAPTOP_KEY
 from integration.lab.support import until, write
 
+CALLS = 20
+
 
 def set_up(lab, row, *options, files=None):
     """Return the running host and its repo. The laptop has no agent on its PATH, and has never trusted the repo."""
@@ -30,9 +32,8 @@ def test_two_round_trips_from_a_host(lab, row):
     sibling = host.open(repo)
     host.turn(sibling, "hello")
     gate = "until [ -e ../go ]; do sleep 0.1; done"
-    has_ended = host.prompt(
-        session, f"EACH: echo 1 > evening; echo > ../began; {gate} ;; echo > ../late ;; echo > ../late"
-    )
+    # Codex goes on to the next call after ten seconds, so each of them waits.
+    has_ended = host.prompt(session, f"LOOP {CALLS}: echo 1 > evening; echo >> ../began; {gate}")
     until((repo.parent / "began").exists, explain=host.shown)
     listed = lab.sessions()[session]
     assert (listed["host"], listed["live"], listed["cwd"]) == (host.name, True, str(repo))
@@ -45,7 +46,7 @@ def test_two_round_trips_from_a_host(lab, row):
     assert (status["error"], status["safe_to_close"], status["link"]) == (None, True, None)
     until(has_ended, explain=host.shown)
     until(lambda: "This session went to ws" in host.shown(), explain=host.shown)
-    assert not (repo.parent / "late").exists()
+    assert len((repo.parent / "began").read_text()) < CALLS
     host.turn(sibling, "RUN: echo > ../sibling")
     assert (repo.parent / "sibling").exists()
     until(lambda: any("night-2" in request.text for request in lab.asked_there()))
