@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from handoff.adapters import hosting
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, ReturnResult
@@ -88,6 +89,9 @@ def make_resumable(agent: Agent, handoff: Handoff, result: ReturnResult) -> None
         board.write(board.NOTES, agent.name, session, note | {"at": time.time()}, durable=True)
     command = agent.resume_command(result.session, _flags(agent, handoff, result))
     result.resume = f"cd {shlex.quote(result.cwd)} && {shlex.join(command)}"
+    result.link, steps = hosting.reopening(agent, handoff.host, result.session)
+    if steps and steps not in result.advice:
+        result.advice += [steps, f"  {result.link}"] if result.link else [steps]
     files.flush(Path.home())
     files.flush(Path(result.cwd))
 
@@ -116,6 +120,8 @@ def _advise(agent: Agent, handoff: Handoff, result: ReturnResult) -> list[str]:
 def supersede(handoff: Handoff, result: ReturnResult) -> None:
     """Fence the old history for good, for a session that came back under a new id."""
     message = f"This is the history from before the handoff. Go on with: {result.resume}"
+    if result.link:
+        message += f" or open {result.link}"
     fence = Fence(FenceKind.SUPERSEDED, message=message, successor=result.session)
     fences.put(handoff.spec.agent, handoff.spec.session, fence)
 
