@@ -52,7 +52,9 @@ def test_two_round_trips_from_a_host(lab, row):
     until(lambda: any("night-2" in request.text for request in lab.asked_there()))
 
     write(repo / "meanwhile", "laptop\n")
-    home = lab.laptop.ask("back", id)[-1]
+    lab.laptop.script("xdg-open", 'echo "$1" > ~/opened')
+    home = lab.laptop.ask("back", id, *(["--resume"] if host.link else []))[-1]
+    assert lab.laptop.run("cat", "opened", check=False).stdout.strip() == host.link.format(home["session"])
     assert (repo / "night").read_text() == "1\n" and (repo / "meanwhile").exists()
     assert home["link"] == (host.link.format(home["session"]) or None)
     assert "To go on in" in " ".join(home["advice"]) and home["session"] in " ".join(home["advice"])

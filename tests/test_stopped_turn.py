@@ -14,6 +14,7 @@ from handoff.core.session import Activity, SessionState
 from handoff.laptop.outbound import stopped_turn
 from handoff.store import board
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.transfer import turns
 from tests.records import context_of, editing
 
 ID = "k3f9x2"
@@ -28,8 +29,8 @@ class Rollback:
     """A Pi session that was at work when the fence was set."""
 
     def __init__(self, home, monkeypatch, since_the_fence, activity=Activity.IDLE, tool_interrupted=False, **fields):
-        monkeypatch.setattr(stopped_turn, "SETTLE_SECONDS", 0)
-        monkeypatch.setattr(stopped_turn, "PROMPT_SECONDS", 0)
+        monkeypatch.setattr(turns, "SETTLE_SECONDS", 0)
+        monkeypatch.setattr(turns, "PROMPT_SECONDS", 0)
         self._path = home / ".pi/agent/sessions/x/t_s.jsonl"
         self._path.parent.mkdir(parents=True)
         self._append(FINAL, {"role": "user", "content": TEXT})

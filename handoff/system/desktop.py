@@ -1,4 +1,4 @@
-"""Using the laptop's desktop: opening a terminal window, showing a notification, and keeping it awake."""
+"""Using the laptop's desktop: opening a terminal window or a link, showing a notification, and keeping it awake."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 from handoff.system import dirs, files, holds, processes
 from handoff.system.holds import Hold
 
+_OPENING_SECONDS = 3
 # Each takes an argument list after these words, and no shell is involved.
 _TERMINALS = {
     "xdg-terminal-exec": [],
@@ -39,6 +41,19 @@ def open_terminal(argv: list[str]) -> bool:
             processes.detach([program, *_TERMINALS[program], *argv])
             return True
     return False
+
+
+def open_link(link: str) -> bool:
+    """Open a link in the app that it belongs to. Return False if this machine has no way to, or none takes it."""
+    opener = shutil.which("open" if sys.platform == "darwin" else "xdg-open")
+    if opener is None:
+        return False
+    nowhere: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    opening = subprocess.Popen([opener, link], start_new_session=True, **nowhere)
+    # An opener that has to start the app may stay for as long as that runs.
+    with suppress(subprocess.TimeoutExpired):
+        return opening.wait(_OPENING_SECONDS) == 0
+    return True
 
 
 def notify(title: str, text: str) -> None:

@@ -6,6 +6,8 @@ from handoff.adapters.base.settings import Flag
 from handoff.adapters.claude.permission_mode import BYPASS
 from handoff.adapters.support import arguments
 
+# An editor or app gives these for its own use.
+A_HOSTS_OWN = ("--verbose", "--mcp-config", "--ide", "--no-chrome", "--allow-dangerously-skip-permissions")
 _MODE = "--permission-mode"
 _BYPASS = "--dangerously-skip-permissions"
 _ALLOWING = ("--allowedTools", "--allowed-tools")

@@ -171,7 +171,8 @@ class ClaudeSettings(Settings):
 
     def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
         words = launch_options.options(self._as_run(session)) or []
-        return resume_flags.of(words, profile.permissions, permission_mode.for_new_session(self._set_up(session)))
+        flags = resume_flags.of(words, profile.permissions, permission_mode.for_new_session(self._set_up(session)))
+        return [flag for flag in flags if session.host == TERMINAL or flag.name not in resume_flags.A_HOSTS_OWN]
 
     def will_ask(self, profile: Profile) -> str:
         return profile.permissions if profile.permissions in ("default", "manual", "acceptEdits", "plan") else ""

@@ -129,8 +129,8 @@ class CodexSettings(Settings):
 
     def resume_flags(self, session: Session, profile: Profile) -> list[Flag]:
         words = self._words(session)
-        if "app-server" not in words:
-            return resume_flags.of(words, profile, is_certain=True)
+        if "app-server" not in words or session.host != TERMINAL:
+            return resume_flags.of(words, profile, is_certain=session.host == TERMINAL)
         # The daemon does not say which of the folder's UIs shows the thread.
         nearby = [each for each in self.program.processes() if each.cwd() == session.cwd]
         typed = {tuple(each.options()) for each in nearby if "app-server" not in each.options()}

@@ -69,10 +69,9 @@ def _bring_home_and_reopen(journal: LaptopJournal, options: Options) -> int:
         options.id = (last or selection.the_one(journal, None)).id
     if code := _bring_home(journal, options):
         return code
-    if not terminal.is_interactive() or options.as_json:
-        message = "The session is home, but only a terminal can run its agent."
-        raise Failure("no_terminal", message, f"Run `handoff back {options.id} --resume` in one.")
-    say(paragraph(reopening.reopen(journal.find(options.id)), indent=0))
+    outcome = reopening.reopen(journal.find(options.id), terminal.is_interactive() and not options.as_json)
+    if not options.as_json:
+        say(paragraph(outcome, indent=0))
     return 0
 
 

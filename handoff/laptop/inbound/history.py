@@ -13,6 +13,7 @@ from handoff.adapters import hosting
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, ReturnResult
+from handoff.core.session import TERMINAL
 from handoff.core.text import some
 from handoff.laptop.handoffs import shipments
 from handoff.laptop.inbound import fetch, memory
@@ -105,12 +106,8 @@ def _flags(agent: Agent, handoff: Handoff, result: ReturnResult) -> list[str]:
 def _advise(agent: Agent, handoff: Handoff, result: ReturnResult) -> list[str]:
     """Say how a UI that is still open reaches the session, and which flags the command that resumes it lacks."""
     advice = []
-    if (
-        result.forked
-        and not result.overlaps
-        and handoff.fences_here
-        and agent.sessions.state(handoff.spec.session).live
-    ):
+    is_in_terminal = handoff.host == TERMINAL and handoff.fences_here and not result.overlaps
+    if result.forked and is_in_terminal and agent.sessions.state(handoff.spec.session).live:
         advice.append(f"In the {agent.label} that is still open, {agent.sessions.switch_advice(result.session)}.")
     if left_out := handoff.sent.flags.left_out:
         advice.append(f"A flag of the session's may hold a secret, so add these yourself: {', '.join(left_out)}.")

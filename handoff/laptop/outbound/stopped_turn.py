@@ -7,25 +7,19 @@ Where the agent takes no prompt from outside, the user is told.
 from __future__ import annotations
 
 import shlex
-from contextlib import suppress
 from dataclasses import replace
 
 from handoff.adapters import hosting
 from handoff.adapters.base.agent import Agent
 from handoff.core import status
-from handoff.core.conversation import LogKind
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Pending
 from handoff.core.records import DEFAULT_PROMPT
 from handoff.core.states import will_begin_afresh
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.store import board
-from handoff.system import retry
+from handoff.transfer import turns
 
-# A turn that the fence has just cut short may take a moment to end.
-SETTLE_SECONDS = 1.0
-PROMPT_SECONDS = 10.0
 PROMPT = (
     "The handoff to the workstation did not happen, and this session is still on the laptop. Do not start another "
     "handoff. A tool call that was refused or cut short just now may not have run. This message approves nothing. "
@@ -44,59 +38,15 @@ def go_on(context: StepContext, handoff: Handoff) -> None:
         return
     agent = context.agent
     session = handoff.spec.session
-    is_idle = retry.until(lambda: not agent.sessions.state(session).busy, SETTLE_SECONDS, 0.1)
-    was_stopped = is_idle and not _ended_by_itself(agent, handoff, handoff.turn.mark)
+    turn = handoff.turn
+    was_stopped = turns.was_stopped(agent, session, handoff.turn.mark, turn.tool_interrupted, status.FENCE_OPENING)
     warnings = [_stopped(agent, handoff)] if was_stopped else []
     # Recorded before the prompt is given, so that a worker which is revived does not give it again.
-    context.journal.record_stopped_turn(handoff.id, replace(handoff.turn, mark=None), *warnings)
+    context.journal.record_stopped_turn(handoff.id, replace(turn, mark=None), *warnings)
     # After `cancel --force` the workstation may still be running the session.
     may_run_there = handoff.granted and handoff.pending is Pending.REVOKE
-    if was_stopped and not may_run_there and _give_prompt(agent, session):
+    if was_stopped and not may_run_there and turns.give_prompt(agent, session, PROMPT):
         context.journal.warn(handoff.id, _RESUMED, in_place_of="turn_stopped")
-
-
-def _ended_by_itself(agent: Agent, handoff: Handoff, mark: int) -> bool:
-    """Return whether the model gave its final answer, and had no call ended or refused by the fence since `mark`."""
-    session = handoff.spec.session
-    if handoff.turn.tool_interrupted:
-        return False
-    # A history that cannot be read shows no final answer.
-    with suppress(Failure, OSError):
-        since = [entry.kind for record in agent.history.log(session, mark) for entry in record.entries]
-        # A prompt that the fence blocked leaves the same words in the history, and stops no turn.
-        if LogKind.TOOL in since and any(agent.history.texts(session, status.FENCE_OPENING, mark)):
-            return False
-        last_kind = None
-        last_start = start = 0
-        for entries, end in agent.history.log(session, 0):
-            if entries:
-                last_kind = entries[-1].kind
-                last_start = start
-            start = end or start
-        return last_kind is LogKind.ANSWER and agent.history.answer(session, last_start).finished
-    return False
-
-
-def _give_prompt(agent: Agent, session: str) -> bool:
-    """Give the session the prompt to go on, and return whether a new turn has begun."""
-    try:
-        if not agent.sessions.state(session).live:
-            return False
-        mark = agent.history.mark(session)
-
-        def has_begun() -> bool:
-            return agent.history.answer(session, mark).answered or (
-                agent.sessions.state(session).busy and board.read(board.SIGNALS, agent.name, signal) is None
-            )
-
-        signal = f"{session}.prompt"
-        try:
-            return agent.sessions.prompt(session, PROMPT) and retry.until(has_begun, PROMPT_SECONDS, 0.1)
-        finally:
-            # A bridge must not take it later, after the user was told to go on by hand.
-            board.remove(board.SIGNALS, agent.name, signal)
-    except (Failure, OSError):
-        return False
 
 
 def _stopped(agent: Agent, handoff: Handoff) -> Notice:

@@ -117,7 +117,8 @@ def _checked(journal: LaptopJournal, options: PullOptions) -> Handoff:
     for root in roots.values():
         git_limits.refuse_home(root)
     _require_limits(agent, own, roots, Path(spec.source_cwd), options, workstation.name)
-    handoff = Handoff(spec, workstation.name, spec.source_cwd, agent.program.home_of(None), time.time(), Phase.PULLING)
+    handoff = Handoff(spec, workstation.name, spec.source_cwd, agent.program.home_of(None), time.time())
+    handoff.phase = Phase.PULLING
     handoff.pulled = own.session
     handoff.remote = RemotePaths(own.session.cwd)
     handoff.sent = Sent(shipment=1)
