@@ -100,9 +100,12 @@ def in_file(name: str, text: str) -> bool:
     return next(_matches(name, text), None) is not None
 
 
-def find(name: str, text: str) -> list[Secret]:
-    """Return the secrets in a file of this name and text, in the order of their lines."""
-    matches = list(_matches(name, text))
+def find(name: str, text: str, unnamed: bool = True) -> list[Secret]:
+    """Return the secrets in a file of this name and text, in the order of their lines.
+
+    Without `unnamed`, it is not enough that a value is long and random.
+    """
+    matches = list(_matches(name, text, unnamed))
     breaks = [newline.start() for newline in re.finditer("\n", text)] if matches else []
     secrets = {
         Secret(bisect_left(breaks, start) + 1, hashlib.sha256(value.encode(errors="replace")).hexdigest())
@@ -111,13 +114,14 @@ def find(name: str, text: str) -> list[Secret]:
     return sorted(secrets, key=lambda secret: (secret.line, secret.digest))
 
 
-def _matches(name: str, text: str) -> Iterator[_Match]:
+def _matches(name: str, text: str, unnamed: bool = True) -> Iterator[_Match]:
     """Yield every secret in a file, by each of the four ways to tell one."""
     if _ALWAYS_SECRET_FILE.fullmatch(name) and text.strip():
         yield 0, text
     yield from _by_shape(text)
     yield from _assigned(text)
-    yield from _long_random_values(name, text)
+    if unnamed:
+        yield from _long_random_values(name, text)
     if meaning_of(name.rpartition(".")[0] or name) in (Meaning.PASSWORD, Meaning.TOKEN):
         words = text.split(maxsplit=1)
         if len(words) == 1 and not re.search(r"\.(md|sh|py|[jt]s|json)$", name) and could_be_password(words[0][:200]):
