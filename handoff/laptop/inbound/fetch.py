@@ -106,7 +106,8 @@ def make_repos(unpacker: Unpacker, own: dict[str, Repo]) -> None:
     shipment = unpacker.shipments.shipment(1)
     for place, checkout in shipment.repos.items():
         seed = own[place].common if place in own else None
-        init_repo(unpacker.root, shipment.links.get(place, place), checkout["object_format"], seed)
+        if place not in shipment.plain:
+            init_repo(unpacker.root, shipment.links.get(place, place), checkout["object_format"], seed)
 
 
 def _as_fetched(gathered: messages.Gathered) -> Fetched:
