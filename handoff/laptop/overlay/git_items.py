@@ -28,7 +28,8 @@ def of(tree: Worktree) -> Iterator[Item]:
     settings = config.read(root)
     yield from _filters(root, tree.place, settings)
     yield from _identity_and_hooks(tree, settings)
-    for nested in _nested(tree):
+    # Those of a plain folder's repos that travel are checkouts of their own.
+    for nested in [] if tree.plain else _nested(tree):
         yield from _identity_and_hooks(nested, config.read(Path(nested.source)))
 
 

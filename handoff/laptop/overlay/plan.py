@@ -39,6 +39,7 @@ from handoff.core.readback import Check
 from handoff.core.records import Worktree
 from handoff.core.session import Session
 from handoff.core.text import one_line, size, some
+from handoff.git import plain_secrets
 from handoff.git.run import fields, git
 from handoff.laptop.overlay import git_items, secret_lines
 from handoff.laptop.sessions import briefing
@@ -133,6 +134,9 @@ class Plan:
         """Collect and read the items of the agent, its memory and git. Those named in `without` are left out."""
         self._agent = agent.name
         self._places = {Path(tree.source): tree.place for tree in worktrees}
+        self._plain = {Path(tree.source) for tree in worktrees if tree.plain}
+        # If the session's own folder stays, the files that the agent reads there travel as if git ignored them.
+        self._staying = {} if self._has_checkout(Path(session.cwd)) else _as_place(Path(session.cwd), worktrees[0])
         set_up = list(agent.settings.items(session, list(self._places)))
         if memory := agent.settings.memory(Path(session.cwd)):
             for name, path in items.below(memory, MEMORY).items():
@@ -156,15 +160,25 @@ class Plan:
         # The hashes of the files that the workstation already has.
         self._held: set[str] = set()
 
+    def _has_checkout(self, folder: Path) -> bool:
+        return not self._places or any(map(folder.is_relative_to, self._places))
+
     def _root_of(self, name: str) -> Path | None:
         """Return the innermost checkout that holds this path, if any does."""
-        return max((root for root in self._places if name.startswith(f"{root}/")), key=str, default=None)
+        return max(
+            (root for root in self._places | self._staying if name.startswith(f"{root}/")), key=str, default=None
+        )
 
     def _ignored_of(self, set_up: list[Item]) -> set[str]:
         """Return the items' files that lie in a checkout and that git ignores. The others travel with the checkout."""
         ignored: set[str] = set()
-        for root in self._places:
+        for root in self._places | self._staying:
             names = [name for item in set_up for name in (*item.files, item.shared) if self._root_of(name) == root]
+            if root in self._staying:
+                ignored.update(names)
+                continue
+            if root in self._plain:
+                ignored |= plain_secrets.withheld_of(root, names)
             # git says nothing of what lies beyond a link, so it is asked about the link.
             asked = {name: _first_link(root, name) for name in names}
             if asked:
@@ -223,7 +237,7 @@ class Plan:
     def _add(self, entry: Entry, name: str, file: Path | bytes) -> None:
         """Read one file into the entry, and look for secrets in it."""
         if root := self._root_of(name):
-            name = f"{IN_WORKTREES}{self._places[root]}{name.removeprefix(str(root))}"
+            name = f"{IN_WORKTREES}{(self._places | self._staying)[root]}{name.removeprefix(str(root))}"
         entry.contents[name] = content = file if isinstance(file, bytes) else file.read_bytes()
         if isinstance(file, Path) and os.access(file, os.X_OK):
             entry.executable.add(name)
@@ -324,6 +338,11 @@ class Plan:
         moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
         checks = {entry.item.name: entry.item.check for entry in going if entry.item.check != Check()}
         return Manifest(listing, moves if listing or checks else {}, checks), blobs
+
+
+def _as_place(folder: Path, other: Worktree) -> dict[Path, str]:
+    """Return the folder with its place, given any checkout of the same handoff."""
+    return {folder: os.path.relpath(folder, other.source.removesuffix(other.place))}
 
 
 def _first_link(root: Path, path: str) -> str:
