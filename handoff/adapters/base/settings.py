@@ -38,6 +38,14 @@ class Settings(ABC):
     def installed(self) -> list[str]:
         """List the item names of the MCP servers and packages that every session on this machine has."""
 
+    def added_folders(self, session: Session) -> list[Path]:
+        """List the folders that the session was given beside its own, by their full paths. They travel with it."""
+        return []
+
+    def allowed_folders(self, session: Session) -> list[Path]:
+        """List the folders that a standing rule opens to the session. One travels if the session works with it."""
+        return []
+
     def forget(self) -> None:
         """Drop what the agent has said of its set-up, so that it is asked again."""
         return

@@ -70,13 +70,13 @@ class SetUp:
 def read(program: ClaudeProgram, session: Session, known: Recent) -> SetUp:
     """Return a session's set-up. `known` keeps it while its flags and its files of settings stay the same."""
     cwd = Path(session.cwd)
-    given = _flags(session)
+    given = flags_of(session)
     paths = [*program.settings_files(cwd), *program.managed_files()]
     paths += [Path(values[0]) for flag, values in given if flag == "--settings"]
     return known.until_changed((cwd, given), paths, lambda: _ask(program, cwd, given))
 
 
-def _flags(session: Session) -> Flags:
+def flags_of(session: Session) -> Flags:
     """Return the flags of the session's process, or else of its last one, with each path in full."""
     cwd = Path(session.cwd)
     found = []

@@ -38,7 +38,7 @@ _STYLE_PLUGIN = "style"
 _LIMITING = ("tools", "restricted", "strict-mcp-config", "disable-slash-commands", "agent", "setting-sources")
 
 
-def collect(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path]) -> list[Item]:
+def collect(program: ClaudeProgram, set_up: SetUp, cwd: Path) -> list[Item]:
     """Return the items, each with the signs by which the workstation's Claude Code shows that it has loaded it."""
     answers = set_up.answers
     settings = set_up.answers.effective
@@ -50,13 +50,8 @@ def collect(program: ClaudeProgram, set_up: SetUp, cwd: Path, roots: list[Path])
         copies = installed.get(name, [])
         for copy in copies[:1] if isinstance(copies, list) else [copies]:
             found += _plugin(name.partition("@")[0], Path(copy["installPath"]), cwd)
-    folders = list(settings.get("permissions", {}).get("additionalDirectories", []))
     for flag, values in set_up.flags:
-        if flag == "--add-dir":
-            folders += values
         found += _flag(flag, values, cwd)
-    for folder in dict.fromkeys((cwd / os.path.expanduser(folder)).resolve() for folder in folders):
-        found.append(items.added_folder(folder, roots))
     readback_signs.attach(found, readback.skills_and_subagents(answers))
     _attach_plugin_hooks(found, answers)
     return found + list(_unloaded(set_up))

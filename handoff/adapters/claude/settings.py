@@ -17,10 +17,11 @@ from handoff.adapters.base import presence
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.base.settings import Settings
-from handoff.adapters.claude import effective_settings, items, permission_mode
+from handoff.adapters.claude import added_folders, effective_settings, items, permission_mode
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings, launch_options
+from handoff.adapters.support.added_folders import may_be_set
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.json_lines import rows_backwards, text_of
@@ -72,7 +73,19 @@ class ClaudeSettings(Settings):
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd), roots))
+        yield from items.collect(self.program, self._set_up(session), Path(session.cwd))
+        yield from added_folders.as_items(self._added(session), Path(session.cwd), roots)
+
+    def added_folders(self, session: Session) -> list[Path]:
+        return list(self._added(session))
+
+    def _added(self, session: Session) -> dict[Path, bool]:
+        flags = effective_settings.flags_of(self._as_run(session))
+        paths = [*self.program.settings_files(Path(session.cwd)), *self.program.managed_files()]
+        in_settings = []
+        if may_be_set(added_folders.SETTING, paths) or {"--settings", "--managed-settings"} & dict(flags).keys():
+            in_settings = self._set_up(session).answers.effective.get("permissions", {}).get(added_folders.SETTING, [])
+        return added_folders.find(session, flags, in_settings, self.history.transcript(session.id))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from handoff.adapters.base.folders import checkout_of
@@ -132,7 +133,9 @@ class CodexRunner(Runner):
             "approvals_reviewer": profile.options["reviewer"],
         }
         values = {key: json.dumps(value) for key, value in named.items() if value}
-        values |= {"check_for_update_on_startup": "false", "sandbox_workspace_write.writable_roots": "[]"}
+        added = [value for flag, value in pairwise(overlay.arguments(self.spawn.overlay)) if flag == "--add-dir"]
+        values["sandbox_workspace_write.writable_roots"] = json.dumps(added, ensure_ascii=False)
+        values["check_for_update_on_startup"] = "false"
         sandbox = json.loads(profile.options["sandbox"])
         for key in ("network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"):
             values[f"sandbox_workspace_write.{key}"] = json.dumps(sandbox.get(key) is True)

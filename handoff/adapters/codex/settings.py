@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base.answer_cache import Recent
-from handoff.adapters.base.folders import checkout_of, main_checkout_of
+from handoff.adapters.base.folders import checkout_of, main_checkout_of, project_files
 from handoff.adapters.base.settings import Settings
-from handoff.adapters.codex import config, effective_settings, hooks, items
+from handoff.adapters.codex import added_folders, config, effective_settings, hooks, items
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import launch_options
+from handoff.adapters.support.added_folders import may_be_set
+from handoff.adapters.support.items import added_folder
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import Profile, Session
 from handoff.system import processes
@@ -37,7 +39,15 @@ class CodexSettings(Settings):
         return [self.program.config_file, cwd / ".codex/config.toml"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return iter(items.collect(self.program, self._set_up(session), Path(session.cwd)))
+        yield from items.collect(self.program, self._set_up(session), Path(session.cwd))
+        yield from (added_folder(folder, roots) for folder in self.added_folders(session))
+
+    def added_folders(self, session: Session) -> list[Path]:
+        words = self._words(session)
+        paths = [*self.program.home.glob("*config.toml"), *project_files(Path(session.cwd), ".codex/config.toml")]
+        is_set = may_be_set(added_folders.SETTING, paths) or added_folders.SETTING in " ".join(words)
+        settings = self._set_up(session).settings if is_set else {}
+        return added_folders.find(session, self.history.context(session.id), settings, words)
 
     def _words(self, session: Session) -> list[str]:
         """Return the flags of the thread's process. If that is the daemon, or there is none, those that hooks saw."""

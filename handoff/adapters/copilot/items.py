@@ -128,7 +128,7 @@ def _items(program: CopilotProgram, session: Session, roots: list[Path], found: 
     for path in {path.resolve(): path for path in hook_files if path.suffix == ".json"}.values():
         if path.resolve() != program.hooks_file.resolve():
             yield from _hooks(path, top, found, bool(settings.get("disabledHooks")))
-    yield from _approvals(program, cwd)
+    yield from _approvals(program, cwd, roots)
     yield from _distrust(program, session, launch)
     yield from servers(program)
     yield from _knowledge(program, session, launch, own)
@@ -137,7 +137,7 @@ def _items(program: CopilotProgram, session: Session, roots: list[Path], found: 
         if settings.get("enabledPlugins", {}).get(name, plugin.get("enabled")) and plugin.get("cache_path"):
             yield from _plugin(plugin["name"], Path(os.path.expanduser(plugin["cache_path"])))
     for flag, values in _flags_of(launch):
-        yield from _flag(flag, values, cwd, roots)
+        yield from _flag(flag, values, cwd)
 
 
 def servers(program: CopilotProgram) -> list[Item]:
@@ -165,14 +165,16 @@ def _hooks(path: Path, top: Path, found: Found | None, some_are_off: bool) -> It
         yield replace(item, settings={"hooks": {event: [handler]}})
 
 
-def _approvals(program: CopilotProgram, cwd: Path) -> Iterator[Item]:
+def _approvals(program: CopilotProgram, cwd: Path, roots: list[Path]) -> Iterator[Item]:
     """Yield what the user has allowed in this repo for good."""
     path = program.home / "permissions-config.json"
     saved = read_json(path).get("locations", {})
     if given := saved.get(str(checkout_of(cwd))) or saved.get(str(main_checkout_of(cwd))):
-        content = json.dumps(
-            {"locations": {str(checkout_of(cwd)): {"tool_approvals": given.get("tool_approvals", [])}}}
+        folders = [each for each in given.get("allowed_directories", []) if any(map(Path(each).is_relative_to, roots))]
+        kept = {"tool_approvals": given.get("tool_approvals", [])} | (
+            {"allowed_directories": folders} if folders else {}
         )
+        content = json.dumps({"locations": {str(checkout_of(cwd)): kept}})
         yield Item("answer", "approvals", dirs.short(path), files={f"{HOME}/{path.name}": content.encode()})
 
 
@@ -258,12 +260,13 @@ def _plugin(name: str, folder: Path) -> Iterator[Item]:
     yield item
 
 
-def _flag(flag: str, values: list[str], cwd: Path, roots: list[Path]) -> Iterator[Item]:
+def _flag(flag: str, values: list[str], cwd: Path) -> Iterator[Item]:
     """Yield the items for one flag of the session's command line."""
     name = flag.removeprefix("--")
     if flag == "--add-dir":
-        yield items.added_folder((cwd / values[0]).resolve(), roots)
-    elif flag == "--plugin-dir":
+        # These are found with the folders of /add-dir.
+        return
+    if flag == "--plugin-dir":
         yield from _plugin((cwd / values[0]).resolve().name, cwd / values[0])
     elif flag == "--additional-mcp-config":
         yield Item("flag", name, COMMAND_LINE, stays="it may hold a sign-in")

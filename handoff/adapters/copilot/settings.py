@@ -8,9 +8,10 @@ from pathlib import Path
 
 from handoff.adapters.base.folders import checkout_of
 from handoff.adapters.base.settings import Settings
-from handoff.adapters.copilot import discovery, items
+from handoff.adapters.copilot import added_folders, discovery, items
 from handoff.adapters.copilot.history import CopilotHistory
 from handoff.adapters.copilot.program import CopilotProgram
+from handoff.adapters.support.items import added_folder
 from handoff.core.overlay import Item
 from handoff.core.session import Profile, Session
 
@@ -42,7 +43,14 @@ class CopilotSettings(Settings):
         if self._found is None or self._found[0] != stamps:
             ask = partial(discovery.discover, self.program, cwd)
             self._found = (stamps, ask() if self._found else self.program.recent.shared(cwd, ask))
-        return iter(items.collect(self.program, session, roots, self._found[1]))
+        yield from items.collect(self.program, session, roots, self._found[1])
+        yield from (added_folder(folder, roots) for folder in self.added_folders(session))
+
+    def added_folders(self, session: Session) -> list[Path]:
+        return added_folders.given(session, self.history.transcript(session.id))
+
+    def allowed_folders(self, session: Session) -> list[Path]:
+        return added_folders.approved(self.program, session)
 
     def installed(self) -> list[str]:
         return [item.name for item in items.servers(self.program)]

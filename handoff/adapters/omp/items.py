@@ -31,7 +31,7 @@ _STAY = ("patterns", "customDirectories", "agentModelOverrides")
 _CONTEXT = ("AGENTS.md", "CLAUDE.md")
 
 
-def collect(program: OmpProgram, session: Session, roots: list[Path]) -> Iterator[Item]:
+def collect(program: OmpProgram, session: Session) -> Iterator[Item]:
     """Yield the session's settings, instructions, skills, extensions and flags."""
     cwd = Path(session.cwd)
     home = program.home
@@ -61,8 +61,6 @@ def collect(program: OmpProgram, session: Session, roots: list[Path]) -> Iterato
     for flag, values in given:
         if flag in (*effective_settings.SWITCHES, *effective_settings.LISTS):
             yield Item("flag", flag.lstrip("-"), COMMAND_LINE, True, arguments=[flag, *values])
-        elif flag == "--add-dir":
-            yield items.added_folder((cwd / values[0]).resolve(), roots)
         elif flag == "--plugin-dir":
             item = items.as_plugin(
                 items.from_path("plugin", cwd / values[0], f"plugins/{Path(values[0]).name}"), BLOCKING, _PROVIDED

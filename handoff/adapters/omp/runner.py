@@ -56,6 +56,7 @@ class OmpRunner(PiFamilyRunner[OmpProgram]):
             "bash": {"allowCompoundCommands": False},
             "computer": {"enabled": False},
             "startup": {"checkUpdate": False},
+            "workspace": {"additionalDirectories": []},
         }
         rules = [rule for rule in patterns if rule.get("approval") == "deny"]
         rules += brought.get("bash", {}).get("patterns", [])

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.adapters.base.settings import Settings
-from handoff.adapters.omp import effective_settings, items
+from handoff.adapters.omp import added_folders, effective_settings, items
 from handoff.adapters.omp.history import OmpHistory
 from handoff.adapters.omp.program import OmpProgram
-from handoff.adapters.support import guard_plugins
+from handoff.adapters.support import guard_plugins, launch_options
+from handoff.adapters.support.added_folders import resolved
+from handoff.adapters.support.items import added_folder
 from handoff.adapters.support.json_lines import rows_backwards
 from handoff.adapters.support.pi.items import TRIAL
 from handoff.core.overlay import Item
@@ -31,7 +33,17 @@ class OmpSettings(Settings):
         return [self.program.home / "models.yml", self.program.home / "mcp.json"]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        return guard_plugins.with_guards(items.collect(self.program, session, roots), Path(session.cwd), TRIAL)
+        yield from guard_plugins.with_guards(items.collect(self.program, session), Path(session.cwd), TRIAL)
+        yield from (added_folder(folder, roots) for folder in self.added_folders(session))
+
+    def added_folders(self, session: Session) -> list[Path]:
+        names = added_folders.in_header(self.history.transcript(session.id))
+        if not launch_options.last_record(session.agent, session.id):
+            # It has never run, so it gets what a session that began here would.
+            names += (
+                effective_settings.in_force(self.program, session).get("workspace", {}).get(added_folders.FIELD, [])
+            )
+        return resolved(session, names)
 
     def installed(self) -> list[str]:
         return [item.name for item in items.installed(self.program)]

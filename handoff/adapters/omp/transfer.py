@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from handoff.adapters.omp import added_folders
 from handoff.adapters.omp.history import BESIDE, BLOBS, OmpHistory
 from handoff.adapters.omp.program import OmpProgram
 from handoff.adapters.support.json_lines import Row, rows
@@ -43,6 +44,10 @@ class OmpTransfer(PiFamilyTransfer):
         """Return the row that holds the title, empty and padded. The session then shows its first prompt."""
         slot = {"type": "title", "v": 1, "title": "", "updatedAt": timestamp(), "pad": ""}
         return [slot | {"pad": " " * (_TITLE_BYTES - 1 - len(json.dumps(slot, separators=(",", ":"))))}]
+
+    def of_this_machine(self, id: str) -> dict[str, object]:
+        """Return the added folders that the session last had here. On the workstation, flags give it the copies."""
+        return {added_folders.FIELD: added_folders.in_header(self.history.transcript(id))}
 
     def export(self, id: str, folder: Path) -> None:
         super().export(id, folder)

@@ -98,7 +98,7 @@ def added_folder(folder: Path, roots: list[Path]) -> Item:
     """Return the item for a folder that was given with --add-dir. It stays unless it is in one of the `roots`."""
     item = Item("folder", dirs.short(folder), "--add-dir", arguments=["--add-dir", str(folder)])
     if not any(folder.is_relative_to(root) for root in roots):
-        item.stays = "it is outside the session's repos; a repo that is `paired` in the settings travels"
+        item.stays = "it is not among the folders that travel; `--with` takes it along"
     return item
 
 

@@ -14,8 +14,9 @@ from handoff.adapters.base import presence
 from handoff.adapters.base.settings import Settings
 from handoff.adapters.support import guard_plugins, hook_settings, launch_options
 from handoff.adapters.support import items as shared_items
+from handoff.adapters.support.added_folders import may_be_set, resolved
 from handoff.adapters.support.documents import read_json
-from handoff.adapters.support.opencode import items, readback
+from handoff.adapters.support.opencode import added_folders, items, readback
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.adapters.support.opencode.sessions import SharedSessions
@@ -55,6 +56,11 @@ class SharedSettings(Settings):
         yield from guard_plugins.with_guards(
             readback.completed(items.collect(self.program, cwd), loaded, cwd), cwd, trial
         )
+
+    def allowed_folders(self, session: Session) -> list[Path]:
+        is_set = may_be_set(added_folders.ACTION, self.config_files(Path(session.cwd)))
+        last = launch_options.last_record(session.agent, session.id, "rules").get("rules")
+        return resolved(session, added_folders.allowed(self._rules(session) if is_set else last))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in items.servers(items.own_settings(self.program))]

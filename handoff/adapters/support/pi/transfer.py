@@ -15,7 +15,7 @@ from handoff.adapters.support.transcripts import Edit, TranscriptTransfer, times
 from handoff.system import files
 
 
-def rebinding(**fields: str) -> Edit:
+def rebinding(**fields: object) -> Edit:
     """Return an edit that sets these fields in a session file's header.
 
     Tools run in the folder that the header names.
@@ -47,6 +47,10 @@ class PiFamilyTransfer(TranscriptTransfer):
         """Return the rows that a new file has before its header."""
         return []
 
+    def of_this_machine(self, id: str) -> dict[str, object]:
+        """Return the further fields of a header that name this machine's paths, for a history that arrives."""
+        return {}
+
     def warm_up(self, cwd: Path | None = None) -> None:
         if cwd is None:
             self.program.remembered_listing()
@@ -68,7 +72,7 @@ class PiFamilyTransfer(TranscriptTransfer):
         new_id = twin_id(id, folder) if fork else id
         target = self._folder(cwd) / f"{source.name.partition('_')[0]}_{new_id}.jsonl"
         replaced = self.history.transcript(new_id)
-        self.put(source, target, rebinding(id=new_id, cwd=str(cwd)))
+        self.put(source, target, rebinding(id=new_id, cwd=str(cwd), **self.of_this_machine(id)))
         if replaced and replaced != target:
             replaced.unlink()
         self.history.require_transcript(new_id)
