@@ -30,14 +30,14 @@ def test_the_whole_day_with_a_mix_of_agents(lab):
     )
     places = {"opencode": app, "claude": app, "codex": site, "pi": tool}
     sessions = {agent: lab.live_session(agent, cwd, "hello")[0] for agent, cwd in places.items()}
-    stray, strays_terminal = lab.live_session("pi", write(lab.laptop.home / "no-repo/f", "").parent, "hello")
+    stray, strays_terminal = lab.live_session("pi", lab.laptop.home, "hello")
 
     # Evening: four green and one red is not safe.
     work = "RUN: name=night-$$; echo $name > $name; git add $name; git commit -qm night; sed -i 1s/.*/night/ notes.txt"
     evening = lab.laptop.handoff("start", "--all", "--prompt", work, check=False)
     assert evening.returncode == 1 and "1 of 5 sessions did not make it" in evening.stdout
     rows = by_session(lab.laptop.ask("status"))
-    assert rows[stray]["error"]["code"] == "not_a_repo"
+    assert rows[stray]["error"]["code"] == "too_large"
     assert all(rows[session]["safe_to_close"] for session in sessions.values())
     warned = {agent: codes(rows[session]) for agent, session in sessions.items()}
     assert warned == {"opencode": {"working_apart"}, "claude": {"working_apart"}, "codex": set(), "pi": set()}

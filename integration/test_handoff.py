@@ -214,7 +214,7 @@ def test_a_live_agent_without_the_bridge_is_refused(ready):
         process.kill()
 
 
-def test_no_repo_two_candidates_and_a_changed_host_key_are_refused(lab):
+def test_no_folder_two_candidates_and_a_changed_host_key_are_refused(lab):
     lab.provide("pi")
     lab.laptop.handoff("install")
     folder = write(lab.laptop.home / "plain/file", "").parent
@@ -222,7 +222,9 @@ def test_no_repo_two_candidates_and_a_changed_host_key_are_refused(lab):
     assert refusal(lab, first) == "no_workstation"
     lab.laptop.handoff("enroll", "ws", "--yes")
     assert refusal(lab, cwd=folder) == "ambiguous_session"
+    folder.rename(folder.with_name("moved"))
     assert refusal(lab, first) == "not_a_repo"
+    folder.with_name("moved").rename(folder)
     lab.laptop.git(lab.laptop.home, "init", "-q")
     assert refusal(lab, first) == "too_large"
     lab.laptop.git(folder, "init", "-q")
