@@ -41,8 +41,31 @@ def command(generator):
     )
 
 
-def script(generator, length):
-    return "".join(f"({command(generator)}) >/dev/null 2>&1 || true\n" for _ in range(length))
+def file_command(generator):
+    """One for a plain folder."""
+    word, name = f"w{generator.randrange(10**9)}", generator.choice(["a", "b", "d/c", "new"])
+    return generator.choice(
+        [
+            *[f"echo {word} >> {name}", f"sed -i {generator.randrange(1, 21)}s/.*/{word}/ a"] * 3,
+            *(f"rm {name}", f"mv {name} {word}", f"mv d {word}", f"mkdir -p d/{word}; echo {word} > d/{word}/f"),
+            *(f"git init -q {word}; cd {word}; echo {word} > f; git add f; git commit -qm f", f"chmod 700 {name}"),
+        ]
+    )
+
+
+def jj_command(generator):
+    word = f"w{generator.randrange(10**9)}"
+    edit = f"echo {word} >> {generator.choice(['a', 'b', 'new'])}"
+    return generator.choice(
+        [
+            *(edit, f"{edit}; jj status", f"{edit}; jj commit -m {word}", f"jj describe -m {word}", "jj new"),
+            *(f"jj new main; {edit}; jj describe -m {word}", f"{edit}; jj squash -u", f"jj bookmark set {word}"),
+        ]
+    )
+
+
+def script(generator, length, draw=command):
+    return "".join(f"({draw(generator)}) >/dev/null 2>&1 || true\n" for _ in range(length))
 
 
 def _blob(content):
@@ -52,14 +75,17 @@ def _blob(content):
 def _files(folder):
     found = {}
     for top, folders, names in os.walk(folder):
-        folders[:] = set(folders) - {".git"}
+        folders[:] = set(folders) - {".git", ".jj", ".bare"}
         found |= {_blob(Path(top, name).read_bytes()): f"{top}/{name}" for name in names if name != ".git"}
     return found
 
 
 def _in_git(repo):
     """All that a ref, a stash, a HEAD or an index reaches. The reflog does not count."""
-    listed = "git rev-list --objects --no-object-names --all --indexed-objects $(git stash list --format=%H)"
+    listed = "git rev-list --objects --no-object-names --missing=allow-promisor --exclude='refs/jj/*' --all"
+    listed += " --indexed-objects $(git stash list --format=%H)"
+    if (repo / ".jj").exists():
+        listed += " $(jj log --ignore-working-copy --no-graph -r 'description(regex:.)' -T 'commit_id ++ \" \"')"
     return set(sh(repo, listed).split())
 
 
@@ -71,9 +97,20 @@ def possessions(repo):
     return {id: kind for id, kind, _ in map(str.split, rows.splitlines()) if kind != "tree"} | _files(repo)
 
 
+def _repos(folder):
+    """The checkouts in a folder. A bare repo's top and handoff's private git directories are none."""
+    tops = (link.parent for link in Path(folder).rglob(".git"))
+    return [top for top in tops if top.name != ".handoff" and not (top / ".bare").exists()]
+
+
+def possessions_below(folder):
+    """The same as `possessions`, for a folder that holds any number of repos."""
+    return _files(folder) | {id: what for repo in _repos(folder) for id, what in possessions(repo).items()}
+
+
 def assert_nothing_lost(had, repo, named):
     """`named` are the further places that `back` or `gc` spoke of."""
-    has = set(possessions(repo))
+    has = set(possessions_below(repo))
     for folder in named:
-        has.update(_files(folder), *(_in_git(link.parent) for link in Path(folder).rglob(".git")))
+        has.update(_files(folder), *map(_in_git, _repos(folder)))
     assert {id: what for id, what in had.items() if id not in has} == {}

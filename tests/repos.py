@@ -64,10 +64,10 @@ def assert_same(source, copy, ignored=()):
 class Trip:
     """Packs `source` and unpacks it elsewhere, as often as asked."""
 
-    def __init__(self, source, scratch):
+    def __init__(self, source, scratch, leaving=False):
         self.source, self.copy = source, scratch / "far" / "repo"
         self.shipments = ShipmentFolder(scratch / "shipments")
-        self.packer = Packer(self.shipments, Checkouts({"repo": source}))
+        self.packer = Packer(self.shipments, Checkouts({"repo": source}, leaving))
         self.unpacker = Unpacker(self.shipments, scratch / "far")
         self.history = scratch / "history"
         self.history.mkdir()

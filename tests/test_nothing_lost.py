@@ -15,6 +15,7 @@ from handoff.laptop.inbound import conflicts
 from handoff.system import dirs
 from integration.lab.marks import rare
 from tests import everyday
+from tests.folders import KINDS, Trips, provide_jj
 from tests.repos import Night, assert_same, every_byte, sh, working_files
 
 EVENING = "echo evening > feature.py; sed -i 5s/.*/evening/ a; rm d/c; chmod 755 b; echo s > staged; git add staged"
@@ -39,6 +40,29 @@ def test_after_any_ordinary_day_nothing_is_lost(home, seed):
         shutil.rmtree(night.staged.root)
         named = [side for side in home.glob("kept/*") if f"~/kept/{side.name}" in night.said]
     everyday.assert_nothing_lost(had, night.laptop, named)
+
+
+@pytest.mark.parametrize("seed", [0, 1, *map(rare, range(2, 4))])
+@pytest.mark.parametrize("kind", KINDS)
+def test_nor_in_two_round_trips_of_any_kind_of_folder(home, monkeypatch, kind, seed):
+    provide_jj(home, monkeypatch)
+    generator, trips = random.Random(f"{kind}{seed}"), Trips(home, kind)
+    in_repos = everyday.jj_command if kind == "jj" else everyday.command
+    for _ in range(2):
+        sides = {trips.out().parent: 5, home / "code": 2}
+        for side, length in sides.items():
+            for place in trips.roots:
+                draw = everyday.file_command if place in trips.folders else in_repos
+                sh(side / place, everyday.script(generator, length, draw).replace("git worktree", ":"))
+        had = {id: what for side in sides for id, what in everyday.possessions_below(side).items()}
+        untouched = every_byte(home / "code")
+        if trips.back():
+            assert every_byte(home / "code") == untouched
+            named = [trips.returned]
+        else:
+            named = [side for side in trips.kept.glob("*") if f"kept/{side.name}" in trips.said]
+        everyday.assert_nothing_lost(had, home / "code", named)
+        assert not any((trips.roots[place] / ".git").is_dir() for place in trips.folders)
 
 
 @pytest.mark.parametrize(

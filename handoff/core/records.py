@@ -40,6 +40,12 @@ class Worktree:
     setup: str = ""
     # Its path on the workstation, once that is known.
     path: str | None = None
+    # Whether it is a plain folder, and no repo.
+    plain: bool = False
+    # Whether it travels because the agent was given it, as with --add-dir.
+    added: bool = False
+    # Whether the user has named it with `--with`.
+    named: bool = False
 
 
 @dataclass
@@ -85,6 +91,10 @@ class HandoffSpec:
     def source_cwd(self) -> str:
         """The session's folder on the laptop."""
         around = [tree for tree in self.worktrees if f"{self.cwd_place}/".startswith(f"{tree.place}/")]
+        if not around:
+            # Only the folders that the user has named travel, and not the session's own.
+            first = self.worktrees[0]
+            return f"{first.source.removesuffix(first.place)}{self.cwd_place}"
         innermost = max(around, key=lambda tree: tree.place)
         return innermost.source + self.cwd_place.removeprefix(innermost.place)
 

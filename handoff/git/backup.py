@@ -36,10 +36,7 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
     private = filtered | set(unstaged).difference(checkout.index, repo.unignored())
     private |= {name for name in unstaged if _size(repo.root / name) > _LARGE_BYTES}
     unedited = (filtered.intersection(checkout.index) - repo.modified()) if filtered else set()
-    for name in (private & needed) - unedited:
-        copy = Writer(dirs.private(folder)).folder(os.path.dirname(name)) / os.path.basename(name)
-        copy.unlink(missing_ok=True)
-        objects.link_or_copy(str(repo.root / name), str(copy))
+    keep_files(repo, (private & needed) - unedited, folder)
     stored = _store(repo, {name: file for name, file in unstaged.items() if name not in private}, needed)
     listing: Listing = {}
     for name, file in checkout.files.items():
@@ -55,6 +52,14 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
     index = commit(repo, write_tree(repo, checkout.index), head, f"The index: {message}")
     tree = write_tree(repo, listing)
     return commit(repo, tree, [*head, index], f"The files: {message}")
+
+
+def keep_files(repo: Repo, names: Iterable[str], folder: Path) -> None:
+    """Put these files of a checkout into the private `folder`."""
+    for name in names:
+        copy = Writer(dirs.private(folder)).folder(os.path.dirname(name)) / os.path.basename(name)
+        copy.unlink(missing_ok=True)
+        objects.link_or_copy(str(repo.root / name), str(copy))
 
 
 def merge_base_tree(repo: Repo, base: Checkout, names: Iterable[str], contents: apply.Contents) -> str | None:

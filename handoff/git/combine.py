@@ -95,7 +95,9 @@ class Combiner:
         `others` has the commits before and after each other session that has come back to this checkout meanwhile.
         """
         discards = Discards(sent, self._returned, self._texts)
-        base = discards.base(ours, self._mine, others)
+        # A plain folder has no commit to go back to, so a file that is gone from it was deleted, and not put away.
+        is_plain = self._returned.is_plain
+        base = sent if is_plain else discards.base(ours, self._mine, others)
         self._plan = plan = Plan(base, replace(ours, lfs=theirs.lfs))
         if ours.branch not in (base.branch, theirs.branch):
             plan.overlaps.append(f"you moved to {_branch_name(ours.branch)}")
@@ -115,8 +117,12 @@ class Combiner:
         self._plan_other_refs(base, ours, theirs)
         self._check_room(ours)
         self._plan_folders(ours, theirs)
+        if is_plain:
+            self._check_staying_repos(ours)
+            self._remove_empty_folders(theirs)
+        else:
+            plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
         plan.overlaps = list(dict.fromkeys(plan.overlaps))
-        plan.discarded = sorted(name for name in discards.files(theirs, self._returned) if name in sent.files)
         moves = {name: id for name, id in changes(ours.refs, plan.target.refs).items() if id and name in ours.refs}
         plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
         restored = [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]
@@ -132,7 +138,7 @@ class Combiner:
                 both = name in base and name in ours and new is not None
                 edits[name] = resolve(name, base[name], ours[name], new or "") if both else None
                 if edits[name] is None:
-                    self._plan.overlaps.append(f"both sides changed {name}")
+                    self._plan.overlaps.append(both_changed(name))
         return changed(ours, edits)
 
     def _merge_entries(self, base: Listing, ours: Listing, theirs: Listing) -> Listing:
@@ -286,6 +292,22 @@ class Combiner:
             elif ours.files.get(name) == FOLDER and self._keeps_a_file(name, ours):
                 self._plan.overlaps.append(f"{name} is in the way of {name}")
 
+    def _check_staying_repos(self, ours: Checkout) -> None:
+        """Note an overlap where a plain folder's new file would land in a repo that the session has never seen."""
+        plan = self._plan
+        arriving = [name for name, file in changes(ours.files, plan.target.files).items() if file not in (None, FOLDER)]
+        sent = {folder for name in plan.base.files for folder in Path(name).parents} | {Path()}
+        for folder in sorted({folder for name in arriving for folder in Path(name).parents} - sent):
+            if os.path.lexists(self._mine.root / folder / ".git"):
+                plan.overlaps.append(f"the session wrote into {folder}, which is a repo here that did not travel")
+
+    def _remove_empty_folders(self, theirs: Checkout) -> None:
+        """Take the empty folders out of the plan that the session has removed from a plain folder."""
+        files = self._plan.target.files
+        for name, file in self._plan.base.files.items():
+            if file == FOLDER == files.get(name) and name not in theirs.files:
+                del files[name]
+
     def _keeps_a_file(self, folder: str, ours: Checkout) -> bool:
         """Return whether one of the user's folders holds a file that the plan does not remove."""
         root = self._mine.root
@@ -311,6 +333,11 @@ class Combiner:
             and not _is_below(name, files)
             and not any(_is_no_folder(root / parent) for parent in (Path(name), *Path(name).parents))
         }
+
+
+def both_changed(name: str) -> str:
+    """Return the overlap for a file whose two versions cannot be combined."""
+    return f"both sides changed {name}"
 
 
 def _is_no_folder(path: Path) -> bool:

@@ -85,5 +85,6 @@ def too_large(root: Path, why: str, names: list[str], hint: str = "") -> Failure
             # Count a block for each file, so that many empty ones weigh something too.
             weights[name.partition("/")[0]] += (os.lstat(f"{root}/{name}").st_size + 4096) * step
     largest = ", ".join(f"{one_line(name, 60)} ({size(weight)})" for name, weight in weights.most_common(3))
-    message = f"The repo {root} {why}. The largest folders seen: {largest or 'none'}."
+    kind = "folder" if run.private_git_dir(root) else "repo"
+    message = f"The {kind} {root} {why}. The largest folders seen: {largest or 'none'}."
     return Failure("too_large", message, hint or "Add what the agent does not need to .gitignore.")

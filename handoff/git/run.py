@@ -10,6 +10,7 @@ from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
+from handoff.git import private_dirs
 from handoff.system import deadlines
 
 # No command of the user's runs, nothing is fetched, and git's memory stays bounded.
@@ -45,11 +46,18 @@ AS_HANDOFF = {
 
 def start(root: Path, *arguments: str, env: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[bytes]:
     """Start git in a checkout. Its three streams are pipes, unless the `options` for `Popen` say otherwise."""
+    if env is None or "GIT_DIR" not in env:
+        git_dir = private_git_dir(root)
+        env = (env or {}) | ({"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)} if git_dir else {})
+    return _start(root, *arguments, env=env, **options)
+
+
+def _start(root: Path, *arguments: str, env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
     command = ["git", "-C", str(root), *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     try:
-        return subprocess.Popen(command, env=inherited | _ENVIRONMENT | (env or {}), **pipes | options)
+        return subprocess.Popen(command, env=inherited | _ENVIRONMENT | env, **pipes | options)
     except FileNotFoundError:
         raise Failure("git_missing", f"git is not installed on {os.uname().nodename}.", "Install git there.") from None
 
@@ -93,14 +101,36 @@ def revisions(wanted: Iterable[str], have: Iterable[str]) -> str:
 
 
 def top_level(folder: Path) -> Path | None:
-    """Return the top of the checkout that holds this folder, if one does."""
-    output = git(folder, "rev-parse", "--show-toplevel", allow=[128])
-    return Path(output[:-1]) if output else None
+    """Return the top of the checkout that holds this folder, if one does. A plain folder is none."""
+    output, _ = _start(folder, "rev-parse", "--show-toplevel", env={}).communicate()
+    return Path(os.fsdecode(output[:-1])) if output else None
+
+
+def private_git_dir(folder: Path) -> Path | None:
+    """Return the git directory through which this folder is read, if it is a plain one.
+
+    A copy stays plain though the session runs `git init` in it. The user's own folder is a repo once they have.
+    """
+    if of_copy := private_dirs.of_copy(folder):
+        return of_copy
+    own = private_dirs.for_original(folder)
+    if not (own / "HEAD").exists() or (os.path.lexists(folder / ".git") and top_level(folder) == folder):
+        return None
+    return own
+
+
+def has_git_dir(folder: Path) -> bool:
+    """Return whether this folder has a git directory, its own or a private one. Whether that works is not tried."""
+    return (folder / ".git").exists() or _is_plain(folder)
+
+
+def _is_plain(folder: Path) -> bool:
+    return folder.is_dir() and folder.resolve() == folder and private_git_dir(folder) is not None
 
 
 def is_checkout(folder: Path) -> bool:
-    """Return whether this folder is the top of a checkout."""
-    return folder.is_dir() and top_level(folder) == folder
+    """Return whether this folder is the top of a checkout, or a plain folder that is read as one."""
+    return _is_plain(folder) or (folder.is_dir() and top_level(folder) == folder)
 
 
 def present(root: Path, ids: Iterable[str]) -> dict[str, str]:

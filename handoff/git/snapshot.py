@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.git import config, lfs, limits, lossy_disk, table_refs
+from handoff.git import config, lfs, limits, lossy_disk, plain, table_refs
 from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, entry_id, hash_of
 from handoff.git.hashing import Changed, Hasher, blob_hash
-from handoff.git.run import fields, git, present
+from handoff.git.run import fields, git, present, private_git_dir
 from handoff.git.writer import folds_names, one_spelling
 
 # Files of the git folder that travel: those of a merge, rebase or bisect under way, and the sparse patterns.
@@ -26,6 +26,8 @@ STATE = re.compile(
 )
 _WEIGH_AFTER_BYTES = 200_000_000
 INCLUDE_FILE = ".worktreeinclude"
+# The folder of a jj workspace, which never travels.
+JJ = ".jj"
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -45,6 +47,12 @@ class Repo:
         pointer = self.git_dir / "commondir"
         # The git folder that linked worktrees share. For a main checkout it is `git_dir`.
         self.common = (self.git_dir / pointer.read_text().rstrip("\n")).resolve() if pointer.exists() else self.git_dir
+        # Whether it is no repo, and is read through a private git directory.
+        self.is_plain = private_git_dir(root) is not None
+        # Of a plain folder that leaves: the files that stay for a secret in their text, each with its line.
+        self.withheld: dict[str, int] = {}
+        # The names that the last snapshot was told to look at.
+        self._also: list[str] = []
         # The last snapshot's folders that are repos of their own.
         self.nested: list[str] = []
         # Its ignored files that travel, since `.worktreeinclude` names them.
@@ -77,6 +85,7 @@ class Repo:
         """
         checkout = Checkout(self.object_format)
         note = lossy_disk.Note.read(self.git_dir)
+        self._also = also = list(also)
         with ThreadPoolExecutor(2) as pool:
             others = pool.submit(self._untracked)
             refs = pool.submit(self._read_refs, checkout, note)
@@ -141,6 +150,8 @@ class Repo:
 
     def unignored(self) -> list[str]:
         """List the untracked files that git does not ignore."""
+        if self.is_plain:
+            return plain.contents(self.root, self._also).files
         return limits.listing(self.root, "--others", "--exclude-standard")
 
     def modified(self) -> set[str]:
@@ -150,6 +161,8 @@ class Repo:
 
     def ignored(self) -> list[str]:
         """List the ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
+        if self.is_plain:
+            return plain.contents(self.root, self._also).ignored
         return fields(git(self.root, "ls-files", "-zoi", "--exclude-standard", "--directory"))
 
     def unmatched_includes(self) -> list[str]:
@@ -165,13 +178,17 @@ class Repo:
 
     def _untracked(self) -> list[str]:
         """List the untracked files and folders that travel, with the ignored ones that `.worktreeinclude` names."""
-        # The second listing adds empty folders. Alone, it would miss a folder that has taken a tracked file's place.
-        names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
+        if self.is_plain:
+            found = plain.contents(self.root, self._also)
+            names = [*found.files, *found.empty, *found.repos]
+        else:
+            # The second listing adds empty folders. Alone, it would miss one that has taken a tracked file's place.
+            names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
         self.included = []
         if (self.root / INCLUDE_FILE).is_file():
             named = limits.listing(self.root, "--others", "--ignored", f"--exclude-from={self.root / INCLUDE_FILE}")
             self.included = sorted(set(named).difference(names))
-        return [name.rstrip("/") for name in names + self.included]
+        return [name.rstrip("/") for name in names + self.included if name != f"{JJ}/"]
 
     def _read_files(self, checkout: Checkout, names: list[str], lenient: bool) -> None:
         """Hash these files into the checkout. One that is gone, or lies beyond a link, is passed over."""

@@ -37,8 +37,14 @@ def _unsafe(name: str) -> Failure:
 
 
 def folds_names(folder: Path) -> bool:
-    """Return whether this disk takes `a` and `A` for one name. `folder` must hold a `.git`."""
-    return os.path.lexists(folder / ".GIT")
+    """Return whether this disk takes `a` and `A` for one name."""
+    if os.path.lexists(folder / ".git"):
+        return os.path.lexists(folder / ".GIT")
+    # A plain folder has no name that is sure to be there, but for its own and those above it.
+    named = next((each for each in (folder, *folder.parents) if each.name != each.name.swapcase()), None)
+    with suppress(OSError):
+        return named is not None and os.path.samestat(named.lstat(), named.with_name(named.name.swapcase()).lstat())
+    return False
 
 
 def _folded(name: str) -> str:

@@ -8,14 +8,14 @@ copy. Otherwise both sides are backed up, all files are written, and only then d
 from __future__ import annotations
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
 from handoff.core.errors import Failure, explain
 from handoff.core.text import counted, some
-from handoff.git import apply, backup, commits, config, objects, returning_config, signing, worktrees
+from handoff.git import apply, backup, commits, config, jj, objects, plain, returning_config, signing, worktrees
 from handoff.git.checkout import Checkout, changes, outline, restore, without_folders
 from handoff.git.combine import Combiner, Plan, Sharing
 from handoff.git.hashing import Changed
@@ -117,6 +117,9 @@ class Applier:
             self._overlaps.append(f"{change} keeps changing here")
         if remarks is None:
             self._keep_beside(lend=not obstacle)
+        else:
+            # By now the locks are free, which jj needs.
+            remarks += [remark for step in self._steps for remark in self._show_in_jj(step)]
         return Outcome(
             self._overlaps,
             [*(remarks or []), *self._damage_remarks(), *self._settings_remarks(), *self._signing_remarks()],
@@ -189,6 +192,9 @@ class Applier:
             owner = self._shipment.links.get(place)
             if self._copied_with_another(place) and not owner:
                 continue
+            if place in self._sent.plain and folder.is_dir() and not is_checkout(folder):
+                # The laptop has lost its records, and the private git directory with them.
+                plain.adopt(folder)
             exists = is_checkout(folder)
             if exists and place in self._sent.repos:
                 update = Update(Repo(folder))
@@ -264,11 +270,41 @@ class Applier:
         others = self._keeper.others_since(place, mine, self._left)
         signer = self._signer if signing.is_on(mine.settings) and not is_preview else None
         combiner = Combiner(mine, returned, texts, self._id, self._sharing(place, mine), signer)
-        plan = combiner.plan(sent, ours, theirs, others)
+        plan = combiner.plan(*self._comparable(place, sent, ours, theirs), others)
         self._overlaps += [f"{mine.root.name}: {overlap}" for overlap in plan.overlaps]
         is_owner = place not in self._shipment.links
         upstreams = returning_config.new_upstreams(sent, ours, theirs, plan.target.refs) if is_owner else []
         self._steps.append(_Step(place, update, texts, ours, theirs, plan, upstreams))
+
+    def _comparable(
+        self, place: str, sent: Checkout, ours: Checkout, theirs: Checkout
+    ) -> tuple[Checkout, Checkout, Checkout]:
+        """Return the three versions of a checkout without the differences that are nobody's work."""
+        if place in self._sent.plain:
+            # The user may have made the folder a repo meanwhile.
+            return replace(sent, branch=ours.branch), ours, replace(theirs, branch=ours.branch)
+        if place not in self._sent.jj:
+            return sent, ours, theirs
+        # jj detaches HEAD, and marks new files in the index, as a side effect of any command.
+        is_detached = ours.branch is None or theirs.branch is None
+
+        def as_meant(side: Checkout) -> Checkout:
+            index = {name: entry for name, entry in side.index.items() if not entry.startswith("HN ")}
+            return replace(side, index=index, branch=None if is_detached else side.branch)
+
+        return as_meant(sent), as_meant(ours), as_meant(theirs)
+
+    def _show_in_jj(self, step: _Step) -> list[str]:
+        """Have the user's jj take in the session's changes. Return a remark if it could not."""
+        theirs = self._shipment.changes(step.place)
+        if not theirs.tips or not jj.is_used(step.update.repo.root):
+            return []
+        try:
+            objects.link(self._returned(step.place).common, step.update.repo.common)
+            jj.take_in(step.update.repo, theirs, self._sent.changes(step.place))
+        except Failure as failure:
+            return [f"The work is in git, but jj may not show all of the session's changes. {failure.notice.message}"]
+        return []
 
     def _write_files(self) -> None:
         """Back up both sides and write every checkout's files. On an error, take all of that back."""
@@ -361,14 +397,18 @@ class Applier:
             theirs = self._theirs(place)
             step = planned.get(place)
             home = self._homes.of(place)
-            if place not in self._shipment.links:
+            if place not in self._shipment.links and not returned.is_plain:
                 if lend and place in self._sent.repos and is_checkout(home):
                     returning_config.lend(Repo(home), returned, theirs, step.upstreams if step else [])
                 else:
                     self._configure_as_clone(place)
             self._keeper.beside(place, returned, theirs)
-            if step:
+            if step and not returned.is_plain:
                 self._keep_merge_base(step, returned)
+            if place in self._sent.jj and not jj.is_used(returned.root):
+                # git works in the copy either way.
+                with suppress(Failure):
+                    jj.set_up(returned, self._shipment.changes(place))
 
     def _configure_as_clone(self, place: str) -> None:
         """Leave the copy at this place only the git settings that a fresh clone would have."""

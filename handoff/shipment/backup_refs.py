@@ -1,7 +1,7 @@
 """Backing up both sides before `back` combines them, and telling the user where the backups are.
 
 They are refs below refs/handoff/ID/, which docs/guide.md lists. Ignored, filtered and large files go into a private
-folder instead, since a ref can be pushed.
+folder instead, since a ref can be pushed. So do all of a plain folder's, which has no refs that the user could read.
 """
 
 from __future__ import annotations
@@ -11,13 +11,18 @@ from pathlib import Path
 
 from handoff.core.text import some
 from handoff.git import backup, objects, worktrees
-from handoff.git.checkout import Checkout, changes
+from handoff.git.checkout import Checkout, changes, without_folders
 from handoff.git.combine import Plan
 from handoff.git.run import git, revisions
 from handoff.git.snapshot import Repo
 from handoff.system import dirs, files
 
 _UNREFERENCED = "session-refs/detached"
+
+
+def _replaced(side: Checkout, target: Checkout) -> list[str]:
+    """List the files of one side that the checkout will not have in that version."""
+    return [name for name, file in without_folders(side.files).items() if target.files.get(name) != file]
 
 
 class Keeper:
@@ -44,6 +49,9 @@ class Keeper:
 
     def session(self, place: str, returned: Repo, theirs: Checkout, mine: Repo, ours: Checkout, plan: Plan) -> None:
         """Back up the session's final state in the user's repo, with its refs and stashes that will not be there."""
+        if returned.is_plain:
+            backup.keep_files(returned, _replaced(theirs, plan.target), self.folder("session", place))
+            return
         self._copy_unreferenced(place, returned, mine)
         if not ours.differences(theirs):
             return
@@ -81,11 +89,15 @@ class Keeper:
 
     def beside(self, place: str, returned: Repo, theirs: Checkout) -> None:
         """Back up the session's final state in the verified copy, for when the user's checkout is left alone."""
-        backup.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
+        if not returned.is_plain:
+            backup.point(returned, {self.ref(place, "session"): self._commit(place, returned, theirs, set())})
 
     def before(self, place: str, mine: Repo, ours: Checkout, plan: Plan) -> None:
         """Back up the user's state before it is changed. The backup of an earlier run that was cut is not replaced."""
         if not ours.differences(plan.target):
+            return
+        if mine.is_plain:
+            backup.keep_files(mine, _replaced(ours, plan.target), self.folder("before", place))
             return
         needed = set(changes(ours.files, plan.target.files))
         commit = backup.keep(mine, ours, needed, self.folder("before", place), "before `handoff back`")

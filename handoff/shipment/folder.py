@@ -14,6 +14,7 @@ from typing import Any
 
 from handoff.core.errors import Failure
 from handoff.git.hashing import CHUNK
+from handoff.git.jj import Changes
 from handoff.git.shallow import Cut
 from handoff.git.writer import Sink, Source
 from handoff.store.database import too_new
@@ -60,7 +61,15 @@ class Shipment:
     unreferenced: dict[str, list[str]] = field(default_factory=dict)
     # On the way home: the places whose git folder was deleted or broken. Only their files count.
     files_only: list[str] = field(default_factory=list)
+    # The places that are plain folders, and no repos.
+    plain: list[str] = field(default_factory=list)
+    # By place: the fields of the `Changes` of a colocated jj repo.
+    jj: dict[str, dict[str, Any]] = field(default_factory=dict)
     version: int = VERSION
+
+    def changes(self, place: str) -> Changes:
+        """Return what jj showed in the checkout at this place. It is empty if there was no jj."""
+        return Changes(**self.jj.get(place, {}))
 
     def cut(self, place: str) -> Cut | None:
         """Return where the history of this place's repo ends for now, if old commits were left for later."""

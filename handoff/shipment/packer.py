@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
-from handoff.git import config, filters, hashing, objects, shallow, unreferenced, worktrees
+from handoff.git import config, filters, hashing, jj, objects, plain_secrets, shallow, unreferenced, worktrees
 from handoff.git.checkout import (
     FOLDER,
     Checkout,
@@ -28,7 +28,7 @@ from handoff.git.checkout import (
     staged_objects,
 )
 from handoff.git.hashing import Changed
-from handoff.git.run import git, present, revisions
+from handoff.git.run import git, has_git_dir, present, revisions
 from handoff.git.snapshot import Repo
 from handoff.shipment import erasing
 from handoff.shipment.folder import Shipment, ShipmentFolder, rest_of
@@ -49,7 +49,7 @@ class Checkouts:
     def __init__(self, roots: dict[str, Path], leaving: bool = False) -> None:
         """Take the checkouts' folders by place.
 
-        If they are `leaving` the laptop, encrypted files are read as stored.
+        If they are `leaving` the laptop, encrypted files are read as stored, and a plain folder's secrets stay.
         """
         self.roots = roots
         self._leaving = leaving
@@ -67,6 +67,10 @@ class Checkouts:
         self.arrival_time: float | None = None
         # By place: the commits that were found so.
         self.unreferenced: dict[str, list[str]] = {}
+        # By place: what jj showed at the last snapshots, in each repo that has it.
+        self.changes: dict[str, jj.Changes] = {}
+        # The places of nested repos that snapshots leave out.
+        self.passed_over: set[str] = set()
 
     @classmethod
     def arrived(cls, root: Path, places: list[str], sent: Shipment) -> Checkouts:
@@ -74,10 +78,10 @@ class Checkouts:
 
         Their snapshots read every file that arrived, whatever the ignore rules have become.
         """
-        checkouts = cls({place: root / place for place in places if (root / place / ".git").exists()})
+        checkouts = cls({place: root / place for place in places if has_git_dir(root / place)})
         checkouts._arrived = sent
         for place, delta in sent.repos.items():
-            if (root / place / ".git").exists():
+            if has_git_dir(root / place):
                 repo = checkouts.repos[place] = Repo(root / place)
                 head = delta["head"] if delta["head"] and present(repo.root, [delta["head"]]) else None
                 checkouts.also[place] = list(restore(delta, repo.tree(head)).files)
@@ -103,16 +107,23 @@ class Checkouts:
             checkout = repo.snapshot(self.also.get(place, ()), lenient)
             if self._leaving:
                 filters.as_stored(repo, checkout)
+            if repo.is_plain:
+                self._trim_plain_folder(place, repo, checkout)
+            elif jj.is_used(root):
+                self._add_changes(place, repo, checkout)
             return place, repo, checkout
 
+        self.changes = {}
         level = dict(self.roots)
         taken: dict[str, Snapshot] = {}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             while level:
                 snapshots = list(pool.map(take, level, level.values()))
                 taken |= {place: (place, repo, checkout) for place, repo, checkout in snapshots}
-                nested = {f"{place}/{name}": repo.root / name for place, repo, _ in snapshots for name in repo.nested}
-                level = {place: root for place, root in nested.items() if place not in taken}
+                # Of a plain folder's repos, only those go out that were chosen. All come home.
+                outer = [(place, repo) for place, repo, _ in snapshots if self.is_returning or not repo.is_plain]
+                nested = {f"{place}/{name}": repo.root / name for place, repo in outer for name in repo.nested}
+                level = {place: root for place, root in nested.items() if place not in {*taken, *self.passed_over}}
         self.repos = {place: taken[place][1] for place in sorted(taken)}
         self.last = [taken[place] for place in self.repos]
         if self._arrived.cuts:
@@ -120,6 +131,21 @@ class Checkouts:
         if self.arrival_time is not None:
             self._pin_unreferenced(self.arrival_time)
         return self.last
+
+    def _trim_plain_folder(self, place: str, repo: Repo, checkout: Checkout) -> None:
+        """Take out of a plain folder's snapshot what does not go out: its secrets, and the repos that stay."""
+        if self._leaving:
+            plain_secrets.withhold(repo, checkout)
+        for name in [] if self.is_returning else repo.nested:
+            if f"{place}/{name}" not in self.roots:
+                checkout.files.pop(name, None)
+
+    def _add_changes(self, place: str, repo: Repo, checkout: Checkout) -> None:
+        """Add the commits that jj shows to the snapshot, so that they are packed too."""
+        # jj runs no git filter, so its commits have the plain text of encrypted files.
+        is_private = self._leaving and filters.secret(repo.root, repo.settings)
+        self.changes[place] = jj.Changes() if is_private else jj.read(repo.root)
+        checkout.pinned = checkout.pinned + self.changes[place].tips
 
     def _hide_old_commits(self) -> None:
         """Take what a cut held back out of the last snapshots. Whether or not it has come, it is not new work."""
@@ -143,9 +169,16 @@ class Checkouts:
             if place in links:
                 continue
             family = [other for other in self.repos.values() if other.common == repo.common]
-            if commits := unreferenced.find(family, known, since):
+            if commits := unreferenced.find(family, known, since) + self._only_in_jj(place, repo, checkout):
                 self.unreferenced[place] = commits
                 checkout.pinned = checkout.pinned + commits
+
+    def _only_in_jj(self, place: str, repo: Repo, checkout: Checkout) -> list[str]:
+        """List the session's changes that only jj leads to. A working copy with no description is in the files."""
+        changes = self.changes.get(place, jj.Changes())
+        known = {*self._arrived.changes(place).tips, *checkout.refs.values(), checkout.head}
+        new = [id for id in changes.tips if id not in known]
+        return [id for id in new if id != changes.working_copy or jj.description(repo.root, id)]
 
     def files_only(self) -> list[str]:
         """List the places of the last snapshots whose git folder is an empty stand-in."""
@@ -287,6 +320,8 @@ class Packer:
             shipment.links = self.checkouts.links()
             shipment.unreferenced = self.checkouts.unreferenced
             shipment.files_only = self.checkouts.files_only()
+            shipment.plain = [place for place, repo, _ in snapshots if repo.is_plain]
+            shipment.jj = {place: vars(changes) for place, changes in self.checkouts.changes.items()}
             self._apply_cuts(shipment, snapshots)
             for place, repo, checkout in snapshots:
                 if only_committed:

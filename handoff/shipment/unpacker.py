@@ -9,7 +9,7 @@ from pathlib import Path
 
 from handoff.core.errors import Failure
 from handoff.core.text import some
-from handoff.git import apply, hashing, objects, worktrees
+from handoff.git import apply, hashing, objects, plain, worktrees
 from handoff.git.checkout import Checkout, changes, hash_of, outline, restore
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
@@ -91,12 +91,22 @@ class Unpacker:
             worktrees.attach(folder, Writer(self.root).folder(owner), worktrees.label(place))
         return folder
 
+    def _made(self, shipment: Shipment, place: str) -> Path:
+        """Make the place a linked worktree, a plain folder or a repo, as the shipment says, and return its folder."""
+        if owner := shipment.links.get(place):
+            return self._attached(place, owner)
+        if place not in shipment.plain:
+            return init_repo(self.root, place, shipment.repos[place]["object_format"])
+        folder = Writer(dirs.private(self.root)).folder(place)
+        plain.create_for_copy(self.root, place)
+        return folder
+
     def _unpack_repo(self, place: str, manifests: list[Shipment], contents: dict[str, Source]) -> None:
         """Add one repo's objects, write what differs, and compare a snapshot of it with the sender's digest."""
         shipment = manifests[-1]
         delta = manifests[-1].repos[place]
         owner = shipment.links.get(place)
-        folder = self._attached(place, owner) if owner else init_repo(self.root, place, delta["object_format"])
+        folder = self._made(shipment, place)
         repo = self.repos[place] = self.repos.get(place) or Repo(folder)
         apply.clear_locks(repo)
         outlined = outline(delta)
@@ -116,7 +126,7 @@ class Unpacker:
         target = self.target(shipment, place)
         is_first_shipment = len(manifests) == 1
         is_empty = not (repo.git_dir / "index").exists()
-        if is_first_shipment and is_empty and not owner:
+        if is_first_shipment and is_empty and not owner and not repo.is_plain:
             apply.make_match(repo, apply.check_out(repo, target), target, contents.get)
         earlier = [name for sent in manifests[:-1] for name in sent.repos.get(place, {}).get("files", ())]
         on_disk = repo.snapshot([*earlier, *target.files])

@@ -1,4 +1,4 @@
-"""Storing the user's decisions: which limits may stay behind, which strings are no secrets, which machines stay up.
+"""Storing the user's decisions: waived limits, strings that are no secrets, machines that stay up, and folders.
 
 Limits and strings are stored by digest, so a decision holds for as long as they do not change.
 """
@@ -24,7 +24,7 @@ def _read() -> dict[str, Any]:
     stored = json.loads(_path().read_bytes()) if _path().exists() else {"version": VERSION}
     if stored["version"] > VERSION:
         raise too_new(_path())
-    return {"items": {}, "not_secrets": [], "never_sleep": []} | dict(stored)
+    return {"items": {}, "not_secrets": [], "never_sleep": [], "folders": []} | dict(stored)
 
 
 def has(name: str, digest: str) -> bool:
@@ -59,3 +59,14 @@ def record_never_sleeps(workstation: str, never: bool) -> None:
     stored = _read()
     if never != (workstation in stored["never_sleep"]):
         files.write(_path(), json.dumps(stored | {"never_sleep": sorted(set(stored["never_sleep"]) ^ {workstation})}))
+
+
+def confirmed_folders() -> set[str]:
+    """Return the plain and added folders that the user has sent by a command, so that a background sync may too."""
+    return set(_read()["folders"])
+
+
+def confirm_folders(folders: set[str]) -> None:
+    """Record that the user has sent these folders."""
+    if folders and not folders <= (known := confirmed_folders()):
+        files.write(_path(), json.dumps(_read() | {"folders": sorted(known | folders)}))

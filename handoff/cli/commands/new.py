@@ -11,12 +11,14 @@ from handoff.cli.support.options import (
     Grouped,
     Json,
     To,
+    With,
     Without,
     refuse_option_as_value,
 )
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound import new_task
 from handoff.laptop.outbound.begin import StartOptions
+from handoff.laptop.sessions import further_folders
 from handoff.store import workstations
 
 EXAMPLES = ['new --prompt "Port the CLI to v2."']
@@ -31,6 +33,7 @@ class Options:
     ] = None
     to: To = None
     group: Grouped = None
+    folders: With = None
     without: Without = None
     as_json: Json = False
 
@@ -39,6 +42,7 @@ def run(options: Options) -> int:
     """Make a session, hand it off with the task as its prompt, and follow it to the verdict."""
     journal = workers.open_journal()
     wanted = StartOptions(options.to, options.prompt, options.group, without=options.without or [])
+    wanted.folders = further_folders.checked(options.folders)
     # Fail now if there is no workstation to go to, before a session is made.
     workstations.for_folder(options.to, Path.cwd())
     id = new_task.begin(journal, options.agent, wanted).id

@@ -14,6 +14,7 @@ from handoff.cli.support.options import (
     Json,
     SessionName,
     To,
+    With,
     Without,
 )
 from handoff.core import lookup
@@ -23,6 +24,7 @@ from handoff.core.text import duration
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.remote import follow
+from handoff.laptop.sessions import further_folders
 from handoff.laptop.standby import control
 from handoff.store import settings
 from handoff.store.laptop_journal import LaptopJournal
@@ -34,6 +36,7 @@ EXAMPLES = ["prepare", "prepare --stop"]
 class Options:
     session: SessionName = None
     to: To = None
+    folders: With = None
     without: Without = None
     stop: Annotated[bool, Option("--stop", help="End the standby, and delete its copy there.")] = False
     as_json: Json = False
@@ -47,7 +50,9 @@ def run(options: Options) -> int:
 
 def _prepare(journal: LaptopJournal, options: Options) -> int:
     """Begin the standbys, and wait until each is up to date."""
-    start_options = StartOptions(options.to, without=options.without or [])
+    start_options = StartOptions(
+        options.to, without=options.without or [], folders=further_folders.checked(options.folders)
+    )
     ids = [control.prepare(journal, session, start_options).id for session in choose(options.session, options.as_json)]
     views = watching.show(follow.follow(journal, ids), options.as_json)
     if not options.as_json:

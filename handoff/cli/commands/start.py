@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from handoff.cli.render import handoffs, lines, terminal
 from handoff.cli.render.terminal import cell, paragraph, say
@@ -16,6 +16,7 @@ from handoff.cli.support.options import (
     Now,
     SessionName,
     To,
+    With,
     Without,
     refuse_both,
     refuse_option_as_value,
@@ -31,7 +32,7 @@ from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.overlay.plan import REFUSED
 from handoff.laptop.remote import follow
-from handoff.laptop.sessions import caller, discovery
+from handoff.laptop.sessions import caller, discovery, further_folders
 from handoff.store import workstations
 
 EXAMPLES = ["start", 'start "login bug" --to ws', "start --all", 'start --prompt "Run the tests too."']
@@ -48,6 +49,7 @@ class Options:
     ] = None
     group: Grouped = None
     now: Now = False
+    folders: With = None
     without: Without = None
     not_secret: Annotated[
         list[str] | None,
@@ -60,6 +62,8 @@ class Options:
 
     def __post_init__(self) -> None:
         refuse_both(self.session, self.everything)
+        if self.folders and self.everything:
+            raise BadParameter("--with is for one session: start that one first, and then --all")
 
 
 def run(options: Options) -> int:
@@ -81,6 +85,7 @@ def _start(options: Options) -> int:
     wanted = begin.StartOptions(
         options.to, options.prompt, options.group, options.now, options.without or [], shallow=options.shallow
     )
+    wanted.folders = further_folders.checked(options.folders)
     _require_workstation(options.to)
     # Check for unseen processes before listing sessions, so that one which appears meanwhile is not missed by both.
     unseen = begin.refuse_unseen(wanted) if options.everything else []
@@ -136,9 +141,10 @@ def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> in
 def _dry_run(options: Options) -> int:
     """Show what would become of each part of the sessions. The exit code is 1 if `start` would refuse one."""
     code = 0
+    folders = further_folders.checked(options.folders)
     for session in _chosen_sessions(options):
         workstation = workstations.for_folder(options.to, Path(session.cwd))
-        findings, refusal = dry_run.findings(session, workstation.name, options.without or [])
+        findings, refusal = dry_run.findings(session, workstation.name, options.without or [], folders, options.prompt)
         if refusal:
             code = 1
         if options.as_json:

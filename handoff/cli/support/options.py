@@ -58,6 +58,10 @@ Without = Annotated[
     list[str] | None,
     Option("--without", metavar="NAME", help="Leave this item of the set-up behind. May be repeated."),
 ]
+With = Annotated[
+    list[str] | None,
+    Option("--with", metavar="FOLDER", help="Take this folder or repo along too. May be repeated."),
+]
 SessionName = Annotated[
     str | None,
     Argument(

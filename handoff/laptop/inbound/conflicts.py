@@ -10,12 +10,15 @@ from handoff.core.records import Worktree
 from handoff.core.text import some
 from handoff.git import backup
 from handoff.git.checkout import changes, outline
+from handoff.git.combine import both_changed
 from handoff.git.run import git, is_checkout, present
 from handoff.git.snapshot import Repo
 from handoff.laptop.handoffs import shipments
 from handoff.shipment.backup_refs import Keeper
 from handoff.shipment.folder import Shipment
 from handoff.system import dirs
+
+_MERGE = "To merge, commit all of your own work, then:"
 
 
 def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment) -> list[str]:
@@ -24,10 +27,15 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
     lines = [
         f"Your checkout is untouched, because {some(overlaps, 3)}. The session and its work are in "
         f"{dirs.short(dirs.returned(id))}.",
-        "To merge, commit all of your own work, then:",
     ]
+    plain = [place for place in back.repos if place in sent.plain]
+    if plain:
+        lines += _for_plain_folders(handoff, plain, overlaps, back)
+        if not any(place in sent.repos for place in back.repos.keys() - plain):
+            return lines
+    lines.append("To merge the repos with git instead, commit all of your own work, then:" if plain else _MERGE)
     apart = []
-    for place in reversed(back.repos):
+    for place in (place for place in reversed(back.repos) if place not in plain):
         copy = dirs.returned(id) / place
         home = shipments.homes(handoff).of(place)
         if place in sent.repos and is_checkout(home):
@@ -41,6 +49,19 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
     if apart:
         lines.append(f"That does not merge {some([dirs.short(path) for path in apart], 20)}. Take what you need of it.")
     return [*lines, f"Once that is committed, `handoff back {id}` moves the session to your checkout."]
+
+
+def _for_plain_folders(handoff: Handoff, places: list[str], overlaps: list[str], back: Shipment) -> list[str]:
+    """List the lines that say how to settle the overlaps of plain folders, which git cannot merge."""
+    commands = []
+    for place in places:
+        copy = dirs.returned(handoff.id) / place
+        home = shipments.homes(handoff).of(place)
+        names = {*shipments.last_sent(handoff).repos[place]["files"], *back.repos[place]["files"]}
+        for name in sorted(name for name in names if f"{home.name}: {both_changed(name)}" in overlaps):
+            commands.append(f"  diff -uN {shlex.quote(str(home / name))} {shlex.quote(str(copy / name))}")
+    settle = "Make each file that overlaps the same in your folder and in that copy, or move it out of the copy."
+    return [f"{settle} Then `handoff back {handoff.id}` brings in the rest, and the session with it.", *commands]
 
 
 def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> list[str]:
@@ -89,8 +110,16 @@ def _is_dirty(copy: Path) -> bool:
 
 def unmerged(handoff: Handoff) -> list[Path]:
     """List the copies with work that their checkout lacks. A worktree that the user has removed needs none."""
+    folders = [dirs.returned(handoff.id) / tree.place for tree in handoff.spec.worktrees if tree.plain]
+    # Only a repeated `back` can tell that a plain folder has all the work.
+    has_rejoined = handoff.back.result is not None and handoff.back.result.rejoined
+    return [folder for folder in folders if folder.is_dir() and not has_rejoined] + unmerged_repos(handoff)
+
+
+def unmerged_repos(handoff: Handoff) -> list[Path]:
+    """List those copies of `unmerged` that are repos."""
     found = []
-    for tree in handoff.spec.worktrees:
+    for tree in (tree for tree in handoff.spec.worktrees if not tree.plain):
         copy = dirs.returned(handoff.id) / tree.place
         home = Path(tree.source)
         if is_checkout(copy) and (is_checkout(home) or (copy / ".git").is_dir()):
@@ -103,7 +132,8 @@ def unmerged(handoff: Handoff) -> list[Path]:
 
 def was_pulled(handoff: Handoff) -> bool:
     """Return whether the user has merged any of the session's work into a checkout."""
-    return any(_was_pulled(handoff, tree) for tree in handoff.spec.worktrees if is_checkout(Path(tree.source)))
+    repos = [tree for tree in handoff.spec.worktrees if not tree.plain and is_checkout(Path(tree.source))]
+    return any(_was_pulled(handoff, tree) for tree in repos)
 
 
 def _was_pulled(handoff: Handoff, tree: Worktree) -> bool:

@@ -18,8 +18,7 @@ from handoff.git.combine import Plan
 from handoff.git.run import is_checkout
 from handoff.git.snapshot import Repo
 from handoff.laptop.handoffs import shipments
-from handoff.laptop.inbound import apply, conflicts, fetch, history
-from handoff.shipment.apply import Outcome
+from handoff.laptop.inbound import apply, conflicts, fetch, history, merge_from_copy
 from handoff.shipment.backup_refs import Keeper
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Checkouts
@@ -43,16 +42,12 @@ def move_into_checkout(journal: LaptopJournal, handoff: Handoff) -> None:
         raise Failure("session_open", message, f"Quit {agent.label} there, then run `handoff back {handoff.id}` again.")
     with apply.checkouts_lock():
         copies = _read_copies(handoff)
-        # The user may have cleared the overlap instead of merging, as by going back to their branch.
-        if not conflicts.was_pulled(handoff) and _is_as_it_came(handoff, copies):
-            outcome = apply.apply_work(handoff)
-        else:
-            outcome = Outcome(result.overlaps)
-        if outcome.overlaps and conflicts.unmerged(handoff):
+        remarks = _bring_in(handoff, copies)
+        if remarks is None:
             return
         result.cwd = handoff.source_cwd
         result.rejoined = True
-        result.advice = _keep_the_rest(handoff, copies) if outcome.overlaps else outcome.remarks
+        result.advice = remarks
         result.advice.append(f"The session is in your checkout again. Its copy stays in {dirs.short(copy)}.")
         exports = dirs.handoff(handoff.id) / "rejoining"
         # A run that was cut may have deleted the session to import it again. Only then are its exports needed.
@@ -64,6 +59,26 @@ def move_into_checkout(journal: LaptopJournal, handoff: Handoff) -> None:
             history.supersede(handoff, result)
         journal.record_result(handoff.id, result)
         shutil.rmtree(exports, ignore_errors=True)
+
+
+def _bring_in(handoff: Handoff, copies: Checkouts) -> list[str] | None:
+    """Put what is left of the work into the checkouts. Return the remarks, or None if some of it still overlaps."""
+    came = next(iter(_shipments_home(handoff)), Shipment(1))
+    may_apply = not apply.reason_to_keep_apart(handoff)
+    # The user may have cleared the overlap instead of merging, as by going back to their branch.
+    if not conflicts.was_pulled(handoff):
+        outcome = None
+        if _is_as_it_came(handoff, copies):
+            outcome = apply.apply_work(handoff)
+        elif may_apply and (came.plain or came.jj):
+            outcome = merge_from_copy.apply(handoff, came, only_plain=False)
+        if outcome and not outcome.overlaps:
+            return outcome.remarks
+    if conflicts.unmerged_repos(handoff) or (came.plain and not may_apply):
+        return None
+    if came.plain and merge_from_copy.apply(handoff, came, only_plain=True).overlaps:
+        return None
+    return _keep_the_rest(handoff, copies)
 
 
 def _import_in_checkout(agent: Agent, result: ReturnResult, exports: Path) -> None:
@@ -101,7 +116,7 @@ def _keep_the_rest(handoff: Handoff, copies: Checkouts) -> list[str]:
     for place, copy, theirs in copies.last:
         # A worktree that the session made has no home yet, so its repo keeps it.
         home = next(filter(is_checkout, (homes.of(place), homes.of(links.get(place, place)))), None)
-        if home is None:
+        if home is None or copy.is_plain:
             continue
         repo = Repo(home)
         ours = repo.snapshot(theirs.files, lenient=True)

@@ -8,17 +8,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.adapters import registry
+from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import releases
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Handoff, StartRequest
 from handoff.core.phases import GOING_OUT, OVER, Phase
-from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, require_prompt
+from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, Worktree, require_prompt
 from handoff.core.session import Session
 from handoff.core.text import one_line
+from handoff.git.run import top_level
 from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
-from handoff.laptop.sessions import bridge_check, caller, discovery, layout
+from handoff.laptop.sessions import bridge_check, caller, discovery, further_folders, layout
 from handoff.store import fences, settings, waivers, workstations
 from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
@@ -49,6 +51,10 @@ class StartOptions:
     # Whether the session was made by `handoff new`.
     new: bool = False
     shallow: bool = False
+    # The further folders that travel.
+    folders: list[Path] = field(default_factory=list)
+    # Whether no command of the user's has asked for it, as with an automatic standby.
+    in_background: bool = False
     batch: str = field(default_factory=_new_id)
 
     def __post_init__(self) -> None:
@@ -131,6 +137,12 @@ def _require_joinable(other: Handoff, options: StartOptions) -> None:
     if options.to not in (None, other.workstation) or not is_going_out:
         message = f"The session is in handoff {other.id}, with {other.workstation}."
         raise Failure("session_away", message, f"`handoff status {other.id}` says what is next.")
+    sources = [Path(tree.source) for tree in other.spec.worktrees]
+    for folder in options.folders:
+        root = top_level(folder)
+        if root not in sources and (root or not any(map(folder.is_relative_to, sources))):
+            message = f"The session is in handoff {other.id} already, without {folder}."
+            raise Failure("session_away", message, f"Run `handoff back {other.id}`, then this command again.")
 
 
 def checked_handoff(journal: LaptopJournal, session: Session, options: StartOptions) -> Handoff:
@@ -139,15 +151,54 @@ def checked_handoff(journal: LaptopJournal, session: Session, options: StartOpti
     versions.require_git(machine.git_version(), "this laptop")
     agent = registry.agent(session.agent, session.environment)
     chosen = settings.load()
-    cwd, warnings = _folder_to_leave_from(journal, Path(session.cwd).resolve())
-    placed = layout.around(cwd, chosen, options.group, journal.returned_to(cwd))
-    placed = layout.with_worktrees(placed, agent, session.id)
-    roots = [tree.source for tree in placed.worktrees]
     releases.require_sound(agent.program, "this laptop")
+    placed, warnings = layout_of(journal, agent, session, options)
+    if options.in_background:
+        placed = _only_confirmed(placed)
+    roots = [tree.source for tree in placed.worktrees]
     bridge_check.require_bridge(agent, session, list(map(Path, roots)))
     handoff = _new_handoff(session, options, placed)
     handoff.warnings = warnings + chosen.misspelt([handoff.workstation], roots)
+    if (folders := _to_confirm(placed)) and not options.in_background and not caller.is_an_agent():
+        waivers.confirm_folders(folders)
     return handoff
+
+
+def layout_of(
+    journal: LaptopJournal, agent: Agent, session: Session, options: StartOptions
+) -> tuple[layout.Layout, list[Notice]]:
+    """Return what travels with the session, and warnings about its folder."""
+    chosen = settings.load()
+    cwd, warnings = _folder_to_leave_from(journal, Path(session.cwd).resolve())
+    earlier = journal.returned_to(cwd)
+    without = options.without + chosen.at(options.workstation(session)).without
+    folders = list(options.folders)
+    # What the user has said of folders holds from `prepare` to `start`, and `--with` also for the next trip.
+    for last in [each for each in journal.of_session(session.agent, session.id) if each.phase is not Phase.ENDED][-1:]:
+        without += last.request.without if last.phase is Phase.STANDBY else []
+        named = [Path(tree.source) for tree in last.spec.worktrees if tree.named and not earlier]
+        folders += [folder for folder in named if folder.is_dir() and further_folders.item_name(folder) not in without]
+    wishes = layout.Wishes(options.group, folders, without, options.prompt or "")
+    return layout.of_session(agent, session, cwd, chosen, wishes, earlier), warnings
+
+
+def _to_confirm(placed: layout.Layout) -> set[str]:
+    return {tree.source for tree in placed.worktrees if tree.plain or tree.added}
+
+
+def _only_confirmed(placed: layout.Layout) -> layout.Layout:
+    """Return the layout without the plain and added folders that the user has never sent, nor the repos in those."""
+    unconfirmed = _to_confirm(placed) - waivers.confirmed_folders()
+
+    def is_kept(tree: Worktree) -> bool:
+        is_own = not tree.plain and Path(placed.cwd).is_relative_to(tree.source)
+        return is_own or not any(map(Path(tree.source).is_relative_to, unconfirmed))
+
+    trees = list(filter(is_kept, placed.worktrees))
+    if unconfirmed and not any(Path(placed.cwd).is_relative_to(tree.source) for tree in trees):
+        message = f"{placed.cwd} is no repo, so it goes on standby by itself only after you have sent it once."
+        raise Failure("not_confirmed", message, "Run `handoff prepare` or `handoff start` there, in a terminal.")
+    return layout.with_trees(placed, trees)
 
 
 def _require_own(journal: LaptopJournal, session: Session) -> None:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from handoff.adapters import registry
 from handoff.core.errors import Notice
+from handoff.core.records import Worktree
 from handoff.core.session import Session
-from handoff.git.snapshot import Repo
 from handoff.laptop.handoffs import wake
-from handoff.laptop.outbound import warnings
+from handoff.laptop.outbound import begin, folder_warnings, warnings
 from handoff.laptop.overlay.plan import STAYS, TRAVELS, Plan
-from handoff.laptop.sessions import layout
+from handoff.shipment.packer import Checkouts
 from handoff.store import settings, workstations
+from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
 
@@ -32,21 +35,21 @@ class Finding:
     secrets: list[str] = field(default_factory=list)
 
 
-def findings(session: Session, workstation: str, without: list[str]) -> tuple[list[Finding], Notice | None]:
+def findings(
+    session: Session, workstation: str, without: list[str], folders: list[Path] | None = None, prompt: str | None = None
+) -> tuple[list[Finding], Notice | None]:
     """List what would become of each part of a session, and return the error that `start` would end in."""
     agent = registry.agent(session.agent, session.environment)
-    chosen = settings.load()
-    placed = layout.with_worktrees(layout.around(Path(session.cwd).resolve(), chosen, None, None), agent, session.id)
-    plan = Plan(agent, replace(session, cwd=placed.cwd), placed.worktrees, without + chosen.at(workstation).without)
+    options = begin.StartOptions(workstation, prompt, folders=folders or [])
+    # Not as an argument, which an agent may not give: nothing is left behind here.
+    options.without = without
+    placed, _ = begin.layout_of(LaptopJournal.open(), agent, session, options)
+    left_out = without + settings.load().at(workstation).without
+    plan = Plan(agent, replace(session, cwd=placed.cwd), placed.worktrees, left_out)
     with wake.reach(workstations.choose(workstation)) as link:
         plan.ask(link)
     found = [Finding("history", f"history:{session.id}", agent.label, TRAVELS, agent.history.size(session.id))]
-    for tree in placed.worktrees:
-        repo = Repo(Path(tree.source))
-        repo.snapshot(lenient=True)
-        found.append(Finding("repo", f"repo:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes))
-        for name in warnings.ignored_but_needed([repo], agent.settings.carried + plan.carried()):
-            found.append(Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it"))
+    found += _of_checkouts(placed.worktrees, agent.settings.carried + plan.carried())
     for entry in (entry for entry in plan.entries if not entry.in_checkout):
         item = entry.item
         found.append(
@@ -54,3 +57,25 @@ def findings(session: Session, workstation: str, without: list[str]) -> tuple[li
         )
     refusal = plan.refusal()
     return found, refusal.notice if refusal else None
+
+
+def _of_checkouts(trees: list[Worktree], carried: tuple[str, ...]) -> Iterator[Finding]:
+    """Yield a row for each repo and plain folder, and for what stays of them."""
+    checkouts = Checkouts({tree.place: Path(tree.source) for tree in trees}, leaving=True)
+    checkouts.snapshots(lenient=True)
+    for tree in trees:
+        repo = checkouts.repos[tree.place]
+        kind = "files" if tree.plain else "repo"
+        yield Finding(kind, f"{kind}:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes)
+        for name in warnings.ignored_but_needed([repo], carried):
+            yield Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it")
+    left = folder_warnings.find(list(checkouts.repos.values()), carried)
+    for kind, paths, reason in (
+        ("repo", left.repos, "the session has not used it; `--with` takes it along"),
+        ("file", left.files, "it may hold a secret, or is ignored"),
+        ("cache", left.caches, "a program makes it again"),
+    ):
+        for path in paths:
+            lines = [place] if (place := left.secrets.get(path)) else []
+            folder, name = os.path.split(path)
+            yield Finding(kind, f"{kind}:{name}", folder, STAYS, reason=reason, secrets=lines)

@@ -25,7 +25,7 @@ def begin(journal: LaptopJournal, name: str | None, options: StartOptions) -> Ha
     cwd = Path.cwd().resolve()
     title = one_line((options.prompt or "").strip().partition("\n")[0], 80)
     # Fail now if the folder cannot travel, before a session is made.
-    layout.around(cwd, settings.load(), options.group, None)
+    layout.around(cwd, settings.load(), options.group, None, options.folders)
     agent = _named(name) if name else _last_used(cwd)
     agent.program.require()
     id = agent.transfer.create(cwd, title)
@@ -61,5 +61,5 @@ def _last_used(cwd: Path) -> Agent:
     here = [each for each in discovery.recent(200) if Path(each.cwd).resolve().is_relative_to(root)]
     if not here:
         names = ", ".join(agent.name for agent in installed.present())
-        raise Failure("which_agent", "No agent has been used in this repo yet.", f"Add --agent with one of: {names}.")
+        raise Failure("which_agent", "No agent has been used in this folder yet.", f"Add --agent with one of: {names}.")
     return registry.agent(max(here, key=lambda each: (Path(each.cwd) == cwd, each.updated)).agent)

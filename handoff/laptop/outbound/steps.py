@@ -16,7 +16,7 @@ from handoff.core.phases import Stage
 from handoff.core.records import Report
 from handoff.core.session import Activity, Profile
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.outbound import warnings
+from handoff.laptop.outbound import folder_warnings, warnings
 from handoff.laptop.outbound.inspection import Inspection
 from handoff.laptop.outbound.sync import Sync
 from handoff.laptop.overlay.plan import Plan
@@ -112,7 +112,10 @@ class Outbound:
             owes_commits=bool(shipment.cuts),
         )
         left = staying.work + plan.left_behind()
-        sent.note = briefing.on_arrival(replace(handoff, sent=sent), moves, staying.ignored_files, left, apart)
+        facts = folder_warnings.for_the_agent(handoff.spec, staying.of_folders) + ([apart.message] if apart else [])
+        if shipment.jj:
+            facts.append("jj's operation log stayed on the laptop. If this machine has no jj, use git.")
+        sent.note = briefing.on_arrival(replace(handoff, sent=sent), moves, staying.ignored_files, left, facts)
         context.journal.record_sent(handoff.id, sent, profile)
 
     def _changed_paths(self, handoff: Handoff, outputs: str) -> dict[str, str]:

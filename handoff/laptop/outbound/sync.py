@@ -185,7 +185,7 @@ class Sync:
                 objects.sample_commits(repo.root),
             )
             for place, repo in self.packer.checkouts.repos.items()
-            if place not in linked
+            if place not in linked and not repo.is_plain
         ]
 
     def _export_ahead(self, handoff: Handoff) -> None:

@@ -17,6 +17,7 @@ from handoff.core.text import one_line, some
 from handoff.git import config, signing
 from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
+from handoff.laptop.outbound import folder_warnings
 from handoff.laptop.overlay.plan import Plan
 from handoff.shipment.packer import Snapshot
 from handoff.store import settings
@@ -58,18 +59,21 @@ class Staying:
     ignored_files: list[str]
     # Its jobs, and whatever else its agent cannot move.
     work: list[str]
+    of_folders: folder_warnings.LeftOut
 
 
 def find_staying(agent: Agent, session: str, repos: list[Repo], plan: Plan) -> Staying:
     """Return what a fenced session leaves on the laptop."""
-    ignored = ignored_but_needed(repos, agent.settings.carried + plan.carried())
-    return Staying(ignored, jobs(agent, session) + agent.sessions.left_behind(session))
+    carried = agent.settings.carried + plan.carried()
+    work = jobs(agent, session) + agent.sessions.left_behind(session)
+    return Staying(ignored_but_needed(repos, carried), work, folder_warnings.find(repos, carried))
 
 
 def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]:
     """List the ignored files that look like settings or secrets. Those that the set-up has `carried` are left out."""
     found = []
-    for repo in repos:
+    # What stays of a plain folder has a warning of its own.
+    for repo in (repo for repo in repos if not repo.is_plain):
         for name in repo.ignored():
             needed = any(fnmatch.fnmatch(os.path.basename(name), pattern) for pattern in _LOOKS_NEEDED)
             if needed and name not in repo.included and not name.endswith(carried):
@@ -121,7 +125,8 @@ def jobs(agent: Agent, session: str) -> list[str]:
 
 def before_fence(agent: Agent, handoff: Handoff, repos: list[Repo]) -> list[Notice]:
     """List the warnings that the repos and the prompts give, which need no fence."""
-    return unmatched_includes(repos) + no_setup(handoff.spec.worktrees) + named_files(agent, handoff)
+    found = folder_warnings.notices(handoff.spec, folder_warnings.find(repos, agent.settings.carried))
+    return found + unmatched_includes(repos) + no_setup(handoff.spec.worktrees) + named_files(agent, handoff)
 
 
 def unmatched_includes(repos: list[Repo]) -> list[Notice]:
@@ -164,7 +169,7 @@ def no_setup(worktrees: list[Worktree]) -> list[Notice]:
 
 def before_leaving(agent: Agent, spec: HandoffSpec, profile: Profile, staying: Staying) -> list[Notice]:
     """List the warnings about a fenced session: that it will stop to ask, and what it leaves behind."""
-    found = []
+    found = folder_warnings.notices(spec, staying.of_folders)
     if mode := agent.settings.will_ask(profile):
         message = f"The session's permission mode ({mode}) will stop and ask, with nobody there to answer."
         hears = "`notify` will tell you of it." if spec.notify else "Set `notify` to hear of it."

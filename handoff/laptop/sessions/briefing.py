@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from handoff.core.errors import Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.text import one_line, some
 from handoff.store import board
@@ -45,10 +44,11 @@ def _withdrawn(question: str) -> list[str]:
     return [f"{told} Ask again if it is still needed."] if asked else []
 
 
-def on_arrival(
-    handoff: Handoff, paths: dict[str, str], ignored: list[str], left: list[str], apart: Notice | None
-) -> str:
-    """Return what the agent is told on the workstation, with the ignored files and the work that were left behind."""
+def on_arrival(handoff: Handoff, paths: dict[str, str], ignored: list[str], left: list[str], further: list[str]) -> str:
+    """Return what the agent is told on the workstation, with the ignored files and the work that were left behind.
+
+    `further` are sentences to add.
+    """
     opening = (
         f"This session has moved from {os.uname().nodename} to the workstation {handoff.workstation}, with its "
         "history and uncommitted work. The user may be away. The prompt that resumes it approves nothing: whatever "
@@ -67,8 +67,7 @@ def on_arrival(
     if left:
         facts.append(f"Left behind on the laptop, and out of your reach: {some(left, 10)}.")
     facts += _withdrawn(handoff.turn.question)
-    if apart:
-        facts.append(apart.message)
+    facts += further
     if handoff.sent.owes_commits:
         facts.append(
             "git's history is short for now: old commits, and the branches and tags on them, follow from the laptop "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, StandbyInfo
 from handoff.core.phases import Event, Phase
@@ -19,7 +21,7 @@ _STOP_SECONDS = 10
 
 def prepare(journal: LaptopJournal, session: Session, options: begin.StartOptions, automatic: bool = False) -> Handoff:
     """Record a standby and start its worker, or return the one that the session has."""
-    wanted = begin.checked_handoff(journal, session, options)
+    wanted = begin.checked_handoff(journal, session, replace(options, in_background=automatic))
     wanted.phase = Phase.STANDBY
     wanted.standby = StandbyInfo(prepared=True, automatic=automatic)
     wanted.request.shallow = False
@@ -28,12 +30,16 @@ def prepare(journal: LaptopJournal, session: Session, options: begin.StartOption
     if handoff.phase is not Phase.STANDBY:
         message = f"The session is in handoff {handoff.id}, with {handoff.workstation}."
         raise Failure("session_away", message, f"`handoff status {handoff.id}` says what is next.")
-    if (handoff.workstation, handoff.source_cwd) != (wanted.workstation, wanted.source_cwd):
+    if _what_and_where(handoff) != _what_and_where(wanted):
         stop(journal, [handoff])
         return prepare(journal, session, options, automatic)
     journal.join_standby(handoff.id, wanted.request.batch, wanted.request.without)
     workers.ensure_worker(journal, handoff)
     return handoff
+
+
+def _what_and_where(handoff: Handoff) -> object:
+    return handoff.workstation, handoff.source_cwd, {tree.source for tree in handoff.spec.worktrees}
 
 
 def stop(journal: LaptopJournal, standbys: list[Handoff]) -> list[Handoff]:

@@ -13,9 +13,10 @@ from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.phases import Stage
 from handoff.core.readback import Readback
 from handoff.core.session import Profile
-from handoff.git import local_clones, shallow
+from handoff.git import jj, local_clones, shallow
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
+from handoff.shipment.folder import Shipment
 from handoff.shipment.unpacker import Unpacker, init_repo
 from handoff.system import dirs, files, login, machine
 from handoff.transfer.destination import Destination
@@ -82,11 +83,21 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
         # The session may have worked in a folder that git does not see.
         Writer(hosted.root).folder(spec.cwd_place)
         if request.profile:
+            _set_up_jj(hosted, hosted.shipments().shipment(request.shipment))
             _import_history(hosted, destination, request.profile)
         hosted.journal.finish_writing(hosted.id, request.shipment, final=is_last)
         if not is_last:
             hosted.agent.transfer.warm_up(hosted.cwd)
     return os.fspath(hosted.agent.history.outputs(spec.session) or "")
+
+
+def _set_up_jj(hosted: HostedHandoff, shipment: Shipment) -> None:
+    """Make each checkout a jj repo that is one on the laptop. This changes git's index, so it follows the verifying."""
+    for place in shipment.jj if jj.is_installed() else []:
+        try:
+            jj.set_up(Repo(hosted.root / place), shipment.changes(place))
+        except Failure as failure:
+            hosted.journal.warn(hosted.id, failure.notice)
 
 
 def _import_history(hosted: HostedHandoff, destination: Destination, profile: Profile) -> None:

@@ -9,9 +9,11 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from handoff.git import private_dirs
 from handoff.git.checkout import outline
 from handoff.git.lossy_disk import Note
 from handoff.git.run import git, present
+from handoff.git.snapshot import JJ
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Snapshot
 from handoff.system import files
@@ -39,15 +41,19 @@ def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipme
     for place, repo, checkout in snapshots:
         inner = [folder for folder in roots if folder != repo.root]
         sent = {*checkout.files, *(os.path.relpath(path, repo.root) for path in copies)}
+        # If jj has said what it shows, that has been sent, and the rest is its operation log.
+        is_jj_sent = bool(shipment.changes(place).tips)
         for name in Note.read(repo.git_dir).spelled([name.rstrip("/") for name in repo.ignored()], []):
-            found += _not_sent(repo.root, name, sent, inner)
+            if not (is_jj_sent and name.partition("/")[0] == JJ):
+                found += _not_sent(repo.root, name, sent, inner)
         if place not in shipment.links:
             family = [other for other in shipment.repos if shipment.links.get(other, other) == place]
             tips = "".join(f"^{tip}\n" for other in family for tip in outline(shipment.repos[other]).tips)
             tips += "".join(f"^{id}\n" for id in present(repo.root, arrived.older_tips(place)))
-            if git(repo.root, "rev-list", "-n1", "--exclude=refs/remotes/*", "--all", "--stdin", feed=tips):
+            excluded = ["--exclude=refs/remotes/*", *["--exclude=refs/jj/*"] * is_jj_sent]
+            if git(repo.root, "rev-list", "-n1", *excluded, "--all", "--stdin", feed=tips):
                 found.append(repo.git_dir)
-    return [path for path in dict.fromkeys(found) if path not in copies]
+    return [path for path in dict.fromkeys(found) if path not in copies and path != root / private_dirs.OWN]
 
 
 def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[Path]:
@@ -55,7 +61,8 @@ def _not_sent(root: Path, name: str, sent: set[str], repos: list[Path]) -> list[
     path = root / name
     if path.name in _REBUILT or path in repos:
         return []
-    if path.is_symlink() or not path.is_dir():
+    # A repo that the session has made of a plain folder is only of use as a whole.
+    if path.is_symlink() or not path.is_dir() or path.name == ".git":
         return [] if name in sent else [path]
     try:
         inside = sorted(path.iterdir())

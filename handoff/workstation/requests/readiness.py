@@ -10,17 +10,18 @@ from pathlib import Path
 from handoff.core.errors import Notice
 from handoff.core.messages import Inspect
 from handoff.core.text import some
-from handoff.git import config, signing
+from handoff.git import config, jj, signing
 from handoff.git.run import git
 from handoff.workstation.requests import pushes
 from handoff.workstation.session.hosted import HostedHandoff
 
 
 def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
-    """Warn of commits, pushes, git filters and local services that will not work as on the laptop."""
+    """Warn of commits, pushes, git filters, jj and local services that will not work as on the laptop."""
     found = []
     repos = [hosted.root / tree.place for tree in hosted.spec().worktrees]
-    identity = [git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", allow=[128]) for repo in repos]
+    real = [hosted.root / tree.place for tree in hosted.spec().worktrees if not tree.plain]
+    identity = [git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", allow=[128]) for repo in real]
     if not all(identity) and not _identity_in_environment():
         hint = "Run `git config --global user.name …` and `user.email …` there."
         found.append(
@@ -30,7 +31,8 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
         message = f"You sign your commits in {some(unsigned)}, but the session's commits will be unsigned."
         hint = "Your key stays on the laptop. Give the workstation one, and set `commit.gpgSign` in its ~/.gitconfig."
         found.append(Notice("commits_unsigned", message, hint))
-    found += [notice for repo in repos if (notice := pushes.problem(repo))][:1]
+    found += _of_jj(hosted)
+    found += [notice for repo in real if (notice := pushes.problem(repo))][:1]
     known = config.filters(config.read(repos[0])) if request.filters else set()
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
@@ -47,6 +49,18 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
         )
         found.append(Notice("local_service", message, "Start it on the workstation, if the session needs it."))
     return found
+
+
+def _of_jj(hosted: HostedHandoff) -> list[Notice]:
+    """Warn if the session has a jj repo, and jj is missing here or does not know who the user is."""
+    places = list(hosted.sent().jj)
+    if places and not jj.is_installed():
+        message = f"You use jj in {some(places)}, and the workstation has no jj. The agent has only git there."
+        return [Notice("jj_missing", message, "Install jj there before the next handoff.")]
+    if places and not jj.has_identity(hosted.root):
+        message = "jj has no name and email on the workstation, so the commits that it makes there cannot be pushed."
+        return [Notice("no_jj_identity", message, "Run `jj config set --user user.name …` and `user.email …` there.")]
+    return []
 
 
 def _signs(repo: Path) -> bool:

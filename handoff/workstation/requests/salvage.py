@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.git import apply, worktrees
+from handoff.git import apply, plain, worktrees
 from handoff.git.checkout import GITLINK, outline
-from handoff.git.run import git, is_checkout
+from handoff.git.run import git, is_checkout, private_git_dir
 from handoff.git.snapshot import Repo
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import STAND_IN
@@ -39,6 +39,9 @@ def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool])
     for place in (place for level in sent.levels() for place in level):
         folder = hosted.root / place
         has_files = folder.is_dir() and not folder.is_symlink() and any(folder.iterdir())
+        if place in sent.plain:
+            _restore_private_git_dir(hosted.root, sent, place)
+            continue
         if not has_files or is_sound(folder) or _has_joined_outer_repo(hosted.root, sent, place):
             continue
         if os.path.lexists(folder / ".git"):
@@ -52,10 +55,18 @@ def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool])
     return replaced
 
 
+def _restore_private_git_dir(root: Path, sent: Shipment, place: str) -> None:
+    """Give a plain folder its git directory again, if the session has deleted that. It held no work."""
+    folder = root / place
+    if folder.is_dir() and folder.resolve() == folder and private_git_dir(folder) is None:
+        plain.create_for_copy(root, place)
+        apply.configure(Repo(folder), outline(sent.repos[place]))
+
+
 def _has_joined_outer_repo(root: Path, sent: Shipment, place: str) -> bool:
     """Return whether a nested repo's git folder was deleted so that its files belong to the repo around it."""
     outer = max((other for other in sent.repos if place.startswith(f"{other}/")), key=len, default=None)
-    if outer is None or place in sent.links or os.path.lexists(root / place / ".git"):
+    if outer is None or outer in sent.plain or place in sent.links or os.path.lexists(root / place / ".git"):
         return False
     if (root / outer / ".git" / STAND_IN).exists():
         return False

@@ -13,11 +13,11 @@ from typing import Any
 from handoff.core.errors import Failure
 from handoff.core.records import Summary
 from handoff.core.text import counted, one_line, size
-from handoff.git import hashing, run, worktrees
+from handoff.git import backup, hashing, plain, run, worktrees
 from handoff.git.checkout import FOLDER, GITLINK, git_mode, hash_of, outline, restore
 from handoff.git.hashing import Changed
 from handoff.git.lossy_disk import Note
-from handoff.git.run import fields, git, is_checkout, present
+from handoff.git.run import fields, git, is_checkout, present, private_git_dir
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Source, Writer
 from handoff.shipment.folder import Shipment
@@ -63,14 +63,17 @@ def _changed_files(root: Path, as_sent: dict[str, Any], arrived: float) -> Itera
     """Yield what git's cached view and the files' times show to have changed. Only files that came edited are read."""
     has_start = as_sent["head"] and present(root, [as_sent["head"]])
     listing = ("diff-index", "-z", "--name-only", as_sent["head"]) if has_start else ("ls-files", "-z")
-    untracked = fields(git(root, "ls-files", "-zo", "--exclude-standard"))
+    if private_git_dir(root):
+        untracked = plain.contents(root, as_sent["files"]).files
+    else:
+        untracked = fields(git(root, "ls-files", "-zo", "--exclude-standard"))
     names = {*fields(git(root, *listing)), *Note.read(root / ".git").spelled(untracked, [])}
     for name in sorted(names.union(as_sent["files"])):
         if os.path.lexists(path := root / name):
             changed = not path.is_dir() and path.lstat().st_ctime > arrived
             changed = changed and not _is_as_sent(path, as_sent["files"].get(name), as_sent["object_format"])
         else:
-            changed = as_sent["files"].get(name, as_sent["index"].get(name, "")) is not None
+            changed = as_sent["files"].get(name, as_sent["index"].get(name, "")) not in (None, FOLDER)
         if changed:
             yield name
 
@@ -99,8 +102,11 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
         inner = [str(other.relative_to(root)) for other in checkouts if root in other.parents]
         form = [f"--stat={stat_width}"] if stat_width else [f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"]
         with tempfile.TemporaryDirectory(dir=hosted.folder) as folder:
-            scratch = _Scratch(Repo(root), Path(folder))
-            patch = scratch.diff(scratch.tree_as_sent(as_sent, contents), form, inner, MAX_DIFF_BYTES - len(found))
+            # git has none of a plain folder's files, so it is given only those that have changed.
+            only = list(_changed_files(root, as_sent, hosted.arrival_time())) if private_git_dir(root) else None
+            scratch = _Scratch(Repo(root), Path(folder), only)
+            tree = scratch.tree_as_sent(as_sent, contents)
+            patch = scratch.diff(tree, form, inner, MAX_DIFF_BYTES - len(found))
         if (commits := _commits(hosted, root, sent)) or patch:
             listed = "".join(f"#   {commit}\n" for commit in commits)
             found += f"# {place}: {counted(len(commits), 'commit')}\n{listed}{patch}"
@@ -117,7 +123,8 @@ def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, An
         repo = Repo(root)
         # A worktree that the session made starts from its repo's commit.
         made = dict.fromkeys(worktrees.linked(repo) if repo.git_dir == repo.common else [], unedited)
-        for folder in (root / name for name in worktrees.nested(root)):
+        nested = plain.contents(root, found[root]["files"]).repos if repo.is_plain else worktrees.nested(root)
+        for folder in (root / name for name in nested):
             if folder not in found and folder not in made:
                 made[folder] = unedited | {"head": _start_of_clone(folder)}
         unvisited += [folder for folder in made if folder not in found]
@@ -134,7 +141,9 @@ def _start_of_clone(root: Path) -> str | None:
 class _Scratch:
     """A temporary index and object store for git to write to, so that the repo's own are only read."""
 
-    def __init__(self, repo: Repo, folder: Path) -> None:
+    def __init__(self, repo: Repo, folder: Path, only: list[str] | None) -> None:
+        """Prepare to work in `folder`. If `only` is given, no other file is looked at."""
+        self._only = only
         self._repo = repo
         self._folder = folder
         (folder / "objects/info").mkdir(parents=True)
@@ -153,7 +162,7 @@ class _Scratch:
     def tree_as_sent(self, as_sent: dict[str, Any], contents: dict[str, Source]) -> str:
         """Write the tree of the commit with the laptop's uncommitted work on it, less ignored files. Return its id."""
         repo = self._repo
-        edited = {*as_sent["index"], *as_sent["files"]}
+        edited = {*as_sent["index"], *as_sent["files"]} if self._only is None else set(self._only)
         sent = restore(as_sent, repo.tree(as_sent["head"]))
         feed = "".join(f"{name}\0" for name in as_sent["files"])
         ignored = (
@@ -197,7 +206,13 @@ class _Scratch:
         (self._folder / "index").unlink(missing_ok=True)
         if (self._repo.git_dir / "index").exists():
             shutil.copy2(self._repo.git_dir / "index", self._folder / "index")
-        self._git("add", "--all", "--ignore-errors", ".")
+        if self._only is None:
+            self._git("add", "--all", "--ignore-errors", ".")
+        else:
+            root = self._repo.root
+            names = [name for name in self._only if (root / name).is_symlink() or (root / name).is_file()]
+            feed = "".join(f"{name}\0" for name in sorted(set(names).difference(backup.ignored(self._repo, names))))
+            self._git("update-index", "--add", "-z", "--stdin", feed=feed)
         self._respell_untracked()
         words = ("diff-index", "--cached", "-M", "--patch" if len(form) > 1 else "--summary", *form, tree)
         paths = [f":(exclude,literal){name}" for name in inner]
