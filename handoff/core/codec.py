@@ -27,6 +27,11 @@ def stored_as(key: str) -> dict[str, str]:
     return {"key": key}
 
 
+def seldom() -> dict[str, bool]:
+    """Return the metadata of a flag that is stored only while it is true, so that most records stay as they were."""
+    return {"seldom": True}
+
+
 def part(kind: Callable[[], T]) -> T:
     """Declare a field that groups other fields, which are stored as if they were the record's own."""
     return dataclasses.field(default_factory=kind, metadata={"flat": True})
@@ -37,13 +42,20 @@ class _Field(NamedTuple):
     key: str
     kind: Any
     is_flat: bool
+    is_seldom: bool
 
 
 @functools.cache
 def _fields(kind: type) -> list[_Field]:
     hints = typing.get_type_hints(kind)
     return [
-        _Field(field.name, field.metadata.get("key", field.name), hints[field.name], "flat" in field.metadata)
+        _Field(
+            field.name,
+            field.metadata.get("key", field.name),
+            hints[field.name],
+            "flat" in field.metadata,
+            "seldom" in field.metadata,
+        )
         for field in dataclasses.fields(kind)
     ]
 
@@ -73,7 +85,7 @@ def _dump_fields(value: Any, earlier: dict[str, Any]) -> dict[str, Any]:
         item = getattr(value, field.name)
         if field.is_flat:
             stored |= _dump_fields(item, earlier)
-        else:
+        elif item or not field.is_seldom or field.key in earlier:
             stored[field.key] = dump(item, earlier.get(field.key))
     return stored
 
