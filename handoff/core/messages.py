@@ -230,6 +230,8 @@ class Inspect(Request[list[Notice]]):
     local_services: dict[str, int]
     # The places of the repos whose commits are signed on the laptop.
     signed: list[str] = field(default_factory=list)
+    # The places of the jj repos.
+    jj: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -61,5 +61,6 @@ class Inspection:
             warnings.filters_in_use(snapshots),
             warnings.local_services(self._context.agent, Path(handoff.source_cwd)),
             warnings.signed_repos(snapshots),
+            sorted(checkouts.changes),
         )
         self._context.journal.warn(handoff.id, *link.call(request))
