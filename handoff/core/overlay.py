@@ -26,6 +26,7 @@ GIT = "git.json"
 # Kinds of item.
 MCP_SERVER = "mcp"
 GIT_HOOK = "git-hook"
+ADDED_FOLDER = "folder"
 # Among a checkout's git settings: its required filters.
 FILTERS = "filters"
 # Among a checkout's git settings: the programs that its hooks need after `setup`.
@@ -33,6 +34,7 @@ NEEDS = "needs"
 # In place of a checkout's place: git settings for every repo, also one that the session makes.
 EVERY_REPO = ""
 HOLDS_A_SECRET = "it holds a secret"
+FOLDER_STAYS = "it is not among the folders that travel; `--with` takes it along"
 
 
 @dataclass

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from handoff.adapters.base.folders import checkout_of
 from handoff.core import secrets
-from handoff.core.overlay import HOLDS_A_SECRET, MCP_SERVER, Item
+from handoff.core.overlay import ADDED_FOLDER, FOLDER_STAYS, HOLDS_A_SECRET, MCP_SERVER, Item
 from handoff.system import dirs
 
 _MOST_FILES = 5000
@@ -96,9 +96,9 @@ def with_imports(paths: list[Path]) -> list[Path]:
 
 def added_folder(folder: Path, roots: list[Path]) -> Item:
     """Return the item for a folder that was given with --add-dir. It stays unless it is in one of the `roots`."""
-    item = Item("folder", dirs.short(folder), "--add-dir", arguments=["--add-dir", str(folder)])
+    item = Item(ADDED_FOLDER, dirs.short(folder), "--add-dir", arguments=["--add-dir", str(folder)])
     if not any(folder.is_relative_to(root) for root in roots):
-        item.stays = "it is not among the folders that travel; `--with` takes it along"
+        item.stays = FOLDER_STAYS
     return item
 
 
@@ -120,6 +120,9 @@ def in_checkout(cwd: Path, **patterns: tuple[str, ...]) -> Iterator[Item]:
     for folder in within(cwd):
         for kind, globs in patterns.items():
             for entry in (entry for pattern in globs for entry in sorted(folder.glob(pattern))):
+                # For a session in the home folder, a project's places are those of the bridges too.
+                if entry.stem in _OUR_OWN and folder == Path.home().resolve():
+                    continue
                 item = from_path(kind, entry, str(entry))
                 item.label = str(entry.relative_to(checkout_of(cwd)))
                 item.moves = {}

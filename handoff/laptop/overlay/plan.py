@@ -24,7 +24,9 @@ from handoff.adapters.support import guard_hooks, items
 from handoff.core import messages, secrets
 from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import (
+    ADDED_FOLDER,
     ARGUMENTS,
+    FOLDER_STAYS,
     GIT,
     HOLDS_A_SECRET,
     IN_WORKTREES,
@@ -42,7 +44,7 @@ from handoff.core.text import one_line, size, some
 from handoff.git import plain_secrets
 from handoff.git.run import fields, git
 from handoff.laptop.overlay import git_items, secret_lines
-from handoff.laptop.sessions import briefing
+from handoff.laptop.sessions import briefing, further_folders
 from handoff.link.client import Link
 from handoff.store import waivers
 from handoff.system import dirs
@@ -144,6 +146,8 @@ class Plan:
         set_up += [item for tree in worktrees for item in git_items.of(tree)]
         has_setup = any(tree.setup for tree in worktrees)
         for item in set_up:
+            if item.kind == ADDED_FOLDER and not further_folders.is_brought(_expanded(item.label), worktrees):
+                item.stays = FOLDER_STAYS
             if has_setup and item.check.guards:
                 # `setup` may install what a guard needs, so that is looked for after it.
                 item.check.needs = item.needs
@@ -338,6 +342,10 @@ class Plan:
         moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
         checks = {entry.item.name: entry.item.check for entry in going if entry.item.check != Check()}
         return Manifest(listing, moves if listing or checks else {}, checks), blobs
+
+
+def _expanded(short: str) -> Path:
+    return Path(short).expanduser().resolve()
 
 
 def _as_place(folder: Path, other: Worktree) -> dict[Path, str]:
