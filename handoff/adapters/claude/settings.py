@@ -151,7 +151,9 @@ class ClaudeSettings(Settings):
         Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree.
         """
         projects = read_json(self.program.state_file).get("projects", {})
-        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
+        # A folder that is in no repo has the trust of any folder above it.
+        top = checkout_of(cwd) if (checkout_of(cwd) / ".git").exists() else Path("/")
+        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
         return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
 
     def set_trust(self, *folders: Path) -> None:
