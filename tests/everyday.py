@@ -80,13 +80,19 @@ def _files(folder):
     return found
 
 
-def _in_git(repo):
-    """All that a ref, a stash, a HEAD or an index reaches. The reflog does not count."""
-    listed = "git rev-list --objects --no-object-names --missing=allow-promisor --exclude='refs/jj/*' --all"
-    listed += " --indexed-objects $(git stash list --format=%H)"
+def _in_git(repo, hidden=False):
+    """All that a ref, a stash, a HEAD or an index reaches. The reflog does not count.
+
+    jj has a ref for every version of every change. Without `hidden`, only the described ones that it shows count.
+    """
+    shown = ""
     if (repo / ".jj").exists():
-        listed += " $(jj log --ignore-working-copy --no-graph -r 'description(regex:.)' -T 'commit_id ++ \" \"')"
-    return set(sh(repo, listed).split())
+        shown = sh(
+            repo, """jj log --ignore-working-copy --no-graph -T 'if(description, commit_id ++ " ")' -r 'all()'"""
+        )
+    refs = "--all" if hidden else "--exclude='refs/jj/*' --all"
+    listed = f"git rev-list --objects --no-object-names --missing=allow-promisor {refs} --indexed-objects"
+    return set(sh(repo, f"{listed} {shown} $(git stash list --format=%H)").split())
 
 
 def possessions(repo):
@@ -110,7 +116,7 @@ def possessions_below(folder):
 
 def assert_nothing_lost(had, repo, named):
     """`named` are the further places that `back` or `gc` spoke of."""
-    has = set(possessions_below(repo))
-    for folder in named:
-        has.update(_files(folder), *map(_in_git, _repos(folder)))
+    has = set()
+    for folder in (repo, *named):
+        has.update(_files(folder), *(_in_git(each, hidden=True) for each in _repos(folder)))
     assert {id: what for id, what in had.items() if id not in has} == {}

@@ -1,13 +1,15 @@
 """Plain folders and folders of repos go out as they are, less their secrets, and the night's work comes home."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from handoff.core.errors import Failure
 from handoff.git import limits
-from handoff.laptop.outbound import folder_warnings
-from handoff.laptop.sessions import layout
+from handoff.laptop.outbound import confirmation, folder_warnings
+from handoff.laptop.sessions import further_folders, layout
+from handoff.store import waivers
 from handoff.store.settings import Settings
 from tests.folders import REPO, Trips
 from tests.repos import assert_same, every_byte, sh, working_files
@@ -127,3 +129,37 @@ def test_no_file_is_in_two_plain_folders(home):
     assert places(home / "notes/a", home / "notes/a/b") == ({"a": True}, "a")
     assert places(home / "notes/a", home / "notes") == ({"notes": True}, "notes/a")
     assert places(home / "notes", home / "notes/.cache/c") == ({"notes": True, "notes/.cache/c": True}, "notes")
+
+
+def test_an_added_folder_brings_its_repo_but_not_what_the_sessions_repo_ignores(home):
+    sh(home, f"mkdir app mono; (cd mono; {REPO}); cd app; {REPO}; printf 'out\\nvendor\\n' > .gitignore; mkdir out")
+    sh(home / "app", "git clone -q ../mono vendor/lib; git submodule -q add ../mono sub")
+    trees = layout.around(home / "app", Settings(), None, None).worktrees
+    for name in ("mono/d", "app/d", "app/out", "app/vendor/lib", "app/sub/d"):
+        trees = further_folders.with_folder(trees, home / name, Settings(), named=False)
+    assert [os.path.relpath(tree.source, home) for tree in trees] == ["app", "mono", "app/vendor/lib"]
+    assert not further_folders.is_brought(home / "app/out", trees)
+
+
+def test_places_of_programs_settings_and_caches_are_no_projects(home):
+    sh(home, "mkdir -p code/lib code/target; touch code/target/CACHEDIR.TAG")
+    others = (
+        home,
+        home.parent,
+        home / ".ssh",
+        home / "go/pkg/mod",
+        home / "code/target",
+        Path("/tmp"),
+        Path("/usr/lib"),
+    )
+    assert list(filter(further_folders.is_project, (*others, home / "code/lib"))) == [home / "code/lib"]
+
+
+def test_in_the_background_an_added_folder_stays_until_the_user_has_sent_it(home):
+    sh(home, f"mkdir app lib; cd app; {REPO}")
+    placed = layout.around(home / "app", Settings(), None, None)
+    trees = further_folders.with_folder(placed.worktrees, home / "lib", Settings(), named=False)
+    both = layout.with_trees(placed, trees)
+    assert confirmation.only_confirmed(both) == placed
+    waivers.confirm_folders({str(home / "lib")})
+    assert confirmation.only_confirmed(both) == both

@@ -38,6 +38,9 @@ def test_the_same_changes_are_there_and_the_laptop_is_only_read(home):
     [
         "",
         "echo n > n; jj describe -m night",
+        "jj edit 'subject(side)'",
+        "jj squash -u",
+        "echo more >> b; jj new main",
         "echo n > n; jj commit -m night; echo m > m",
         "jj new -m other main; echo o > o; jj new -m last 'subject(evening)'; echo l > l",
         "jj describe -m renamed 'subject(side)'; jj new; echo more >> b; jj squash",
@@ -68,3 +71,15 @@ def test_work_that_was_done_with_git_alone_shows_too(home):
     trips = Trips(home, "jj")
     assert trips.night("rm -rf .jj; echo n > n; git add -A; git commit -qm night") == []
     assert "night b n" in shown(trips.laptop)
+
+
+def test_a_working_copy_without_a_description_that_the_session_left_aside_is_still_shown(home):
+    trips = Trips(home, "jj", "jj describe -m ''")
+    assert trips.night("jj new -m night main; echo n > n") == []
+    assert shown(trips.laptop) == ["@ night n", "b", "one a b d/c"]
+
+
+def test_both_sides_may_commit(home):
+    trips = Trips(home, "jj", "jj new")
+    assert trips.night("echo n > n; jj commit -m night", "jj new -m train; echo t > t; jj new") == []
+    assert {"night n", "train t"} <= set(shown(trips.laptop)) and {"n", "t"} <= files(trips.laptop).keys()

@@ -42,7 +42,7 @@ def test_after_any_ordinary_day_nothing_is_lost(home, seed):
     everyday.assert_nothing_lost(had, night.laptop, named)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *map(rare, range(2, 4))])
+@pytest.mark.parametrize("seed", [0, 1, *map(rare, range(2, 6))])
 @pytest.mark.parametrize("kind", KINDS)
 def test_nor_in_two_round_trips_of_any_kind_of_folder(home, monkeypatch, kind, seed):
     provide_jj(home, monkeypatch)

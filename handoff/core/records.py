@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from handoff.core.codec import stored_as
+from handoff.core.codec import seldom, stored_as
 from handoff.core.conversation import Question
 from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
@@ -41,11 +41,11 @@ class Worktree:
     # Its path on the workstation, once that is known.
     path: str | None = None
     # Whether it is a plain folder, and no repo.
-    plain: bool = False
+    plain: bool = field(default=False, metadata=seldom())
     # Whether it travels because the agent was given it, as with --add-dir.
-    added: bool = False
+    added: bool = field(default=False, metadata=seldom())
     # Whether the user has named it with `--with`.
-    named: bool = False
+    named: bool = field(default=False, metadata=seldom())
 
 
 @dataclass
@@ -88,11 +88,15 @@ class HandoffSpec:
         return self.standby_seconds > 0
 
     @property
+    def cwd_travels(self) -> bool:
+        """Whether the session's own folder travels. If it is too large, only those do that the user has named."""
+        return any(f"{self.cwd_place}/".startswith(f"{tree.place}/") for tree in self.worktrees)
+
+    @property
     def source_cwd(self) -> str:
         """The session's folder on the laptop."""
         around = [tree for tree in self.worktrees if f"{self.cwd_place}/".startswith(f"{tree.place}/")]
         if not around:
-            # Only the folders that the user has named travel, and not the session's own.
             first = self.worktrees[0]
             return f"{first.source.removesuffix(first.place)}{self.cwd_place}"
         innermost = max(around, key=lambda tree: tree.place)

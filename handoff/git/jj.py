@@ -12,6 +12,7 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from handoff.core.errors import Failure
 from handoff.core.text import one_line
@@ -104,29 +105,55 @@ def set_up(repo: Repo, changes: Changes) -> None:
 def take_in(repo: Repo, theirs: Changes, sent: Changes) -> None:
     """Have a checkout's jj show what has become of the `sent` changes. The files already have that work."""
     root = repo.root
-    last = read(root).working_copy
-    # As in any command, jj now follows git's HEAD and records the files.
-    _jj(root, "git", "import")
-    _jj(root, "status")
+    before = read(root).working_copy
+    # jj now follows git's HEAD and branches, and records the files. It must not rebase what the session already has.
+    _jj(root, "status", "--config", "git.abandon-unreachable-commits=false")
     ours = read(root).working_copy
-    new = [id for id in present(root, theirs.tips) if id not in sent.tips]
-    # A working copy with one of these says nothing that the files do not.
-    known_texts = ("", description(root, sent.working_copy))
-    current = theirs.working_copy if theirs.working_copy in new else ""
+    own = _listed(root, _any_of([id for id in (before, ours) if id]))
+
+    has_moved = theirs.working_copy in theirs.tips and theirs.working_copy != sent.working_copy
+    current = theirs.working_copy if has_moved else ""
+    old_texts = {"", description(root, sent.working_copy)}
     text = description(root, current)
-    can_follow = bool(current) and _parent(root, current) == _parent(root, ours)
-    can_follow = can_follow and description(root, ours) in (*known_texts, text)
-    _show(repo, [id for id in new if id != current or can_follow or text not in known_texts])
-    arrived = set(_listed(root, f"::{_any_of(new)} ~ ::{_any_of(sent.tips)}").values())
+    is_on_head = has_moved and _parent(root, current) == _parent(root, ours)
+    can_follow = is_on_head and description(root, ours) in (*old_texts, text)
+    # Such a working copy says nothing that the files do not.
+    is_only_files = bool(sent.tips) and not can_follow and text in old_texts
+    new = [id for id in present(root, theirs.tips) if id not in sent.tips and not (id == current and is_only_files)]
+    _show(repo, new)
+
+    fates = _fates(root, theirs, sent, new)
     if can_follow and current != ours:
         _work_in(root, current, ours)
-    earlier = _listed(root, f"::{_any_of(sent.tips)} & mutable()")
-    outdated = [id for id, change in earlier.items() if change in arrived]
-    for id, change in _listed(root, _any_of([id for id in (last, ours) if id])).items():
+        if own[ours] == own.get(before) and own[ours] in fates.untouched:
+            # The session has turned to another change, whose files jj has just recorded in this one.
+            _jj(root, "restore", "--from", before, "--into", ours)
+    outdated = list(fates.replaced)
+    for id, change in own.items():
         own_text = description(root, id)
-        if not own_text or (change in arrived and own_text in (*known_texts, text)):
+        is_replaced = change in fates.replaced.values() and own_text in (*old_texts, text)
+        if is_replaced or (not own_text and change not in fates.untouched):
             outdated.append(id)
     _hide(root, [id for id in outdated if id not in new])
+
+
+class _Fates(NamedTuple):
+    """What has become of the changes that were sent."""
+
+    # The change id of each commit that the session has rewritten, or has squashed into another.
+    replaced: dict[str, str]
+    # The ids of the changes that it has left as they were.
+    untouched: set[str]
+
+
+def _fates(root: Path, theirs: Changes, sent: Changes, new: list[str]) -> _Fates:
+    """Compare the two sets of changes. One that is gone counts as squashed only on the line that the session was on."""
+    earlier = f"(::{_any_of(sent.tips)} & mutable())"
+    arrived = set(_listed(root, f"::{_any_of(new)} ~ ::{_any_of(sent.tips)}").values())
+    gone = _listed(root, f"{earlier} ~ ::{_any_of(theirs.tips)}")
+    worked_on = _listed(root, f"::{_any_of([sent.working_copy])} & mutable()") if sent.working_copy else {}
+    replaced = {id: change for id, change in gone.items() if change in arrived or id in worked_on}
+    return _Fates(replaced, set(_listed(root, f"{earlier} & ::{_any_of(theirs.tips)}").values()))
 
 
 def _parent(root: Path, commit: str) -> str:

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from handoff.core.errors import Failure
@@ -20,7 +21,7 @@ from handoff.git.writer import folds_names
 from handoff.system import dirs, files
 
 # What a program makes again, and what belongs to another tool's history of the folder.
-CACHES = (
+_CACHES = (
     *("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox", ".cache"),
     *(".gradle", ".next", ".nuxt", ".turbo", ".parcel-cache", ".svelte-kit", ".dart_tool", ".terraform", ".direnv"),
     *(".ipynb_checkpoints", ".DS_Store", "*.pyc", ".*.sw[op]", ".jj", ".hg", ".svn"),
@@ -46,6 +47,22 @@ _OF_A_BARE_REPO = re.compile(
 _BATCH = 20_000
 
 
+def is_cache(path: Path) -> bool:
+    """Return whether a file or folder is a cache, by its name or by a mark in it."""
+    has_name = any(fnmatchcase(path.name, pattern) for pattern in _CACHES)
+    return has_name or any(os.path.exists(path / mark) for mark in _CACHE_MARKS)
+
+
+def is_top_of_bare_repo(folder: Path) -> bool:
+    """Return whether a plain folder is a bare repo, or points to one with a `.git`."""
+    return os.path.lexists(folder / ".git") or all(os.path.exists(folder / mark) for mark in _BARE_MARKS)
+
+
+def is_of_git(path: Path) -> bool:
+    """Return whether an entry at the top of a bare repo is git's own."""
+    return path.name == ".git" or bool(_OF_A_BARE_REPO.fullmatch(path.name)) or is_top_of_bare_repo(path)
+
+
 def adopt(folder: Path) -> None:
     """Give one of the user's own folders its private git directory, with today's ignore rules."""
     _create(private_dirs.for_original(folder), folder)
@@ -61,7 +78,7 @@ def _create(git_dir: Path, folder: Path) -> None:
     for name in ("info", "objects/info", "refs"):
         dirs.private(git_dir / name)
     files.write(git_dir / "config", config.render([], "sha1", False, folds_names(folder)))
-    files.write(git_dir / "info/exclude", "".join(f"{rule}\n" for rule in (*CACHES, *_OFTEN_SECRET)))
+    files.write(git_dir / "info/exclude", "".join(f"{rule}\n" for rule in (*_CACHES, *_OFTEN_SECRET)))
     # Last, since it says that the rest is there.
     files.write(git_dir / "HEAD", "ref: refs/heads/files\n")
 

@@ -16,6 +16,7 @@ from handoff.git import limits
 from handoff.git.checkout import Checkout, hash_of, is_regular
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.store import waivers
+from handoff.system import deadlines
 
 # So much of each file's start is searched. A larger one is data, and the user is waiting.
 _SEARCHED_BYTES = 256_000
@@ -49,6 +50,7 @@ def withhold(repo: Repo, checkout: Checkout) -> None:
         if is_regular(file):
             key = (os.path.basename(name), hash_of(file))
             if key not in _scanned:
+                deadlines.current().check()
                 _scanned[key] = _scan(repo.root / name)
             found[name] = _scanned[key]
     repo.withheld = _not_cleared(repo.root, found)

@@ -159,6 +159,6 @@ class Keeper:
             folder = self._folder / side
             if names := list(files.below(folder)):
                 remarks.append(
-                    f"Those of {whose} files that no ref may hold are kept in {dirs.short(folder)}: {some(names)}."
+                    f"Those of {whose} files that git has no copy of are kept in {dirs.short(folder)}: {some(names)}."
                 )
         return remarks

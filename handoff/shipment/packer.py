@@ -263,7 +263,8 @@ class Packer:
         links = self.checkouts.links()
         cuts = {}
         for place, repo, checkout in snapshots:
-            if place in links:
+            # jj would go on taking the cut for the start of the history.
+            if place in links or place in self.checkouts.changes:
                 continue
             linked = [other for name, _, other in snapshots if links.get(name) == place]
             if cut := shallow.find(repo.root, [checkout, *linked], list(present(repo.root, have.get(place, [])))):

@@ -100,7 +100,7 @@ def _recipe(id: str, place: str, home: Path, sent: Shipment, back: Shipment) -> 
     for base in bases:
         lines += [f"git -C {there} merge --no-edit{unrelated} -s ours {base}", f"{pull} --ff -s ours {there} {base}"]
     # A merge commit in a submodule is one that the repo around it has not recorded.
-    nested = any(place.startswith(f"{other}/") for other in back.repos) and place not in back.links
+    nested = any(place.startswith(f"{other}/") for other in back.repos.keys() - back.plain) and place not in back.links
     return [*lines, f"{pull} {'--ff' if nested else '--no-ff'} {there} HEAD"]
 
 

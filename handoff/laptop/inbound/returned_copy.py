@@ -22,7 +22,7 @@ from handoff.core.errors import Failure, explain
 from handoff.core.laptop_record import Handoff
 from handoff.core.overlay import merged, with_paths
 from handoff.core.text import some
-from handoff.git import backup, objects
+from handoff.git import backup, objects, plain_secrets
 from handoff.git.run import is_checkout
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
@@ -46,6 +46,8 @@ def set_up(agent: Agent, handoff: Handoff, back: Shipment) -> list[str]:
     try:
         for place, original in originals.items():
             replaced += [f"{place}/{name}" for name in _copy_files(original, top / place, kept / place)]
+        if not handoff.spec.cwd_travels:
+            _link_local_files(Path(handoff.source_cwd), top / handoff.spec.cwd_place)
         # Trust comes last, so that no session starts without a question where a local rule is missing.
         for place, original in originals.items():
             agent.local_setup.copy_trust(original, top / place)
@@ -88,10 +90,26 @@ def _copy_files(original: Path, copy: Path, kept: Path) -> list[str]:
 
 def _local_files(checkout: Path) -> Iterator[str]:
     """Yield the ignored files and links that any agent reads, less those of worktrees that an agent keeps there."""
-    names = {name for agent in registry.agents() for name in agent.local_setup.names}
-    for entry in (entry.rstrip("/") for entry in Repo(checkout).ignored()):
+    names = _local_names()
+    repo = Repo(checkout)
+    for entry in (entry.rstrip("/") for entry in repo.ignored()):
         if names.intersection(entry.split("/")):
             yield from _below(checkout, entry)
+    if repo.is_plain:
+        # A file of settings that has stayed for a secret in it may also hold limits.
+        read = [str(checkout / name) for name in repo.unignored() if names.intersection(name.split("/"))]
+        yield from (os.path.relpath(path, checkout) for path in plain_secrets.withheld_of(checkout, read))
+
+
+def _local_names() -> set[str]:
+    return {name for agent in registry.agents() for name in agent.local_setup.names}
+
+
+def _link_local_files(original: Path, copy: Path) -> None:
+    """Link to the agents' files in a session's folder that did not travel itself."""
+    for name in _local_names():
+        if os.path.lexists(original / name) and not os.path.lexists(copy / name):
+            (copy / name).symlink_to(original / name)
 
 
 def _below(checkout: Path, name: str) -> Iterator[str]:

@@ -14,12 +14,13 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Handoff, StartRequest
 from handoff.core.phases import GOING_OUT, OVER, Phase
-from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, Worktree, require_prompt
+from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, require_prompt
 from handoff.core.session import Session
 from handoff.core.text import one_line
 from handoff.git.run import top_level
 from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
+from handoff.laptop.outbound import confirmation
 from handoff.laptop.sessions import bridge_check, caller, discovery, further_folders, layout
 from handoff.store import fences, settings, waivers, workstations
 from handoff.store.fences import FenceKind
@@ -154,13 +155,13 @@ def checked_handoff(journal: LaptopJournal, session: Session, options: StartOpti
     releases.require_sound(agent.program, "this laptop")
     placed, warnings = layout_of(journal, agent, session, options)
     if options.in_background:
-        placed = _only_confirmed(placed)
+        placed = confirmation.only_confirmed(placed)
     roots = [tree.source for tree in placed.worktrees]
     bridge_check.require_bridge(agent, session, list(map(Path, roots)))
     handoff = _new_handoff(session, options, placed)
     handoff.warnings = warnings + chosen.misspelt([handoff.workstation], roots)
-    if (folders := _to_confirm(placed)) and not options.in_background and not caller.is_an_agent():
-        waivers.confirm_folders(folders)
+    if not options.in_background:
+        confirmation.record(placed)
     return handoff
 
 
@@ -180,25 +181,6 @@ def layout_of(
         folders += [folder for folder in named if folder.is_dir() and further_folders.item_name(folder) not in without]
     wishes = layout.Wishes(options.group, folders, without, options.prompt or "")
     return layout.of_session(agent, session, cwd, chosen, wishes, earlier), warnings
-
-
-def _to_confirm(placed: layout.Layout) -> set[str]:
-    return {tree.source for tree in placed.worktrees if tree.plain or tree.added}
-
-
-def _only_confirmed(placed: layout.Layout) -> layout.Layout:
-    """Return the layout without the plain and added folders that the user has never sent, nor the repos in those."""
-    unconfirmed = _to_confirm(placed) - waivers.confirmed_folders()
-
-    def is_kept(tree: Worktree) -> bool:
-        is_own = not tree.plain and Path(placed.cwd).is_relative_to(tree.source)
-        return is_own or not any(map(Path(tree.source).is_relative_to, unconfirmed))
-
-    trees = list(filter(is_kept, placed.worktrees))
-    if unconfirmed and not any(Path(placed.cwd).is_relative_to(tree.source) for tree in trees):
-        message = f"{placed.cwd} is no repo, so it goes on standby by itself only after you have sent it once."
-        raise Failure("not_confirmed", message, "Run `handoff prepare` or `handoff start` there, in a terminal.")
-    return layout.with_trees(placed, trees)
 
 
 def _require_own(journal: LaptopJournal, session: Session) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,21 +34,18 @@ def find(repos: list[Repo], carried: tuple[str, ...] = ()) -> LeftOut:
     for repo in (repo for repo in repos if repo.is_plain):
         found.repos += [dirs.short(repo.root / name) for name in repo.nested if repo.root / name not in travelling]
         for name, line in repo.withheld.items():
-            path = dirs.short(repo.root / name)
-            found.files.append(path)
-            found.secrets[path] = f"{path}:{line}"
+            shown = dirs.short(repo.root / name)
+            found.files.append(shown)
+            found.secrets[shown] = f"{shown}:{line}"
+        included = {each for name in map(Path, repo.included) for each in (name, *name.parents)}
         for name in repo.ignored():
-            if name in repo.included or name.endswith(carried) or repo.root / name in travelling:
+            path = repo.root / name
+            if path.parent == repo.root and plain.is_top_of_bare_repo(repo.root) and plain.is_of_git(path):
+                # What it holds travels with the worktrees.
                 continue
-            last = os.path.basename(name.rstrip("/"))
-            is_cache = any(fnmatch.fnmatchcase(last, pattern) for pattern in plain.CACHES)
-            (found.caches if is_cache else found.files).append(dirs.short(repo.root / name))
+            if not (Path(name) in included or name.endswith(carried) or path in travelling):
+                (found.caches if plain.is_cache(path) else found.files).append(dirs.short(path))
     return found
-
-
-def _stays_itself(spec: HandoffSpec) -> bool:
-    """Return whether the session's own folder stays, and only those travel that the user has named."""
-    return not any(Path(spec.cwd_place).is_relative_to(tree.place) for tree in spec.worktrees)
 
 
 def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
@@ -60,7 +55,9 @@ def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
         message = f"The session has not used these repos, so they stay on the laptop: {some(left.repos, _SHOWN)}."
         hint = "To take one along, give `handoff start` its path with `--with FOLDER`."
         found.append(Notice("repos_stay", message, hint))
-    parts = [f"All of {dirs.short(spec.source_cwd)} stays but the folders that you named."] * _stays_itself(spec)
+    parts = []
+    if not spec.cwd_travels:
+        parts.append(f"All of {dirs.short(spec.source_cwd)} stays on the laptop, but for the folders that you named.")
     if left.files:
         names = some([left.secrets.get(path, path) for path in left.files], _SHOWN)
         parts.append(f"These may hold secrets or are ignored, and stay on the laptop: {names}.")
@@ -68,7 +65,8 @@ def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
         parts.append(f"These caches stay on the laptop: {some(sorted(left.caches, key=len), 10)}.")
     if parts:
         hint = f"To take a file along, name it in a {INCLUDE_FILE} at the top of its folder."
-        hint += " If a line holds no secret, say so once with `--not-secret FILE:LINE`." * bool(left.secrets)
+        if left.secrets:
+            hint += " If a line holds no secret, say so once with `--not-secret FILE:LINE`."
         found.append(Notice("folder_files_stay", " ".join(parts), hint))
     if apart := [dirs.short(tree.source) for tree in spec.worktrees if tree.plain and jj.is_used(Path(tree.source))]:
         message = f"{some(apart)} is a jj repo without git beside it. Only its files travel, and {JJ} stays."
@@ -79,7 +77,7 @@ def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
 def for_the_agent(spec: HandoffSpec, left: LeftOut) -> list[str]:
     """List the sentences that tell the agent what it will not find."""
     facts = []
-    if _stays_itself(spec):
+    if not spec.cwd_travels:
         facts.append("Of your working directory, only the folders listed above travelled.")
     if left.repos:
         facts.append(
@@ -88,6 +86,8 @@ def for_the_agent(spec: HandoffSpec, left: LeftOut) -> list[str]:
         )
     if left.files:
         facts.append(f"These files may hold secrets, and stayed on the laptop: {some(left.files, 10)}.")
-    if any(tree.plain for tree in spec.worktrees):
+    if any(tree.plain and plain.is_top_of_bare_repo(Path(tree.source)) for tree in spec.worktrees):
+        facts.append("The bare repo's own folder is no repo here. Run git in one of its worktrees, also to add one.")
+    elif any(tree.plain for tree in spec.worktrees):
         facts.append("Do not run `git init` in a folder that is no repo: only its files go back to the laptop.")
     return facts

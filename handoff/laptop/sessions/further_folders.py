@@ -10,9 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.core.errors import Failure
+from handoff.core.overlay import ADDED_FOLDER
 from handoff.core.records import Worktree
 from handoff.git import limits, plain
 from handoff.git.run import git, top_level
+from handoff.git.snapshot import INCLUDE_FILE
 from handoff.laptop.sessions import caller
 from handoff.laptop.sessions.mentions import Mentions
 from handoff.store.settings import Settings
@@ -25,7 +27,7 @@ TAKE_PART = "Name the folders that the session needs, each with `--with FOLDER`.
 
 def item_name(folder: Path | str) -> str:
     """Return the name by which `--without` leaves a folder behind."""
-    return f"folder:{dirs.short(folder)}"
+    return f"{ADDED_FOLDER}:{dirs.short(folder)}"
 
 
 def holds_home(folder: Path) -> bool:
@@ -36,12 +38,12 @@ def holds_home(folder: Path) -> bool:
 def is_project(folder: Path) -> bool:
     """Return whether a folder may be a project of the user's, and is no place of programs, settings or caches."""
     shared = {Path(name).resolve() for name in (*_SHARED, tempfile.gettempdir())}
-    if holds_home(folder) or folder in shared:
+    if holds_home(folder) or folder in shared or plain.is_cache(folder):
         return False
     if folder.is_relative_to(dirs.returned("")):
         return True
     if below := dirs.below_home(str(folder)):
-        return not below.startswith((".", "Library/"))
+        return not below.startswith((".", "Library/", "snap/", "go/pkg"))
     return not any(folder.is_relative_to(Path("/", name).resolve()) for name in _OF_THE_SYSTEM)
 
 
@@ -72,16 +74,37 @@ def plain_tree(folder: Path, settings: Settings) -> Worktree:
     return Worktree("folder", str(folder), "", settings.repo(str(folder)).setup, plain=True)
 
 
-def _repo_tree(root: Path, settings: Settings) -> Worktree:
+def repo_tree(root: Path, settings: Settings) -> Worktree:
+    """Return the entry for a further repo."""
     return Worktree(root.name, str(root), "", settings.repo(str(root)).setup)
 
 
-def _top_of(folder: Path) -> Path | None:
-    """Return the repo that brings this folder along, if one does. A repo of the whole home folder never travels."""
+def _repo_of(folder: Path) -> Path | None:
+    """Return the repo that would bring this folder along, if one would. A repo of the home folder never travels."""
     root = top_level(folder)
     if root is None or holds_home(root) or (root != folder and git(folder, "check-ignore", ".", allow=[1])):
         return None
     return root
+
+
+def is_brought(folder: Path, trees: list[Worktree]) -> bool:
+    """Return whether one of these entries brings the folder along."""
+    around = [tree for tree in trees if folder.is_relative_to(tree.source)]
+    if not around:
+        return False
+    innermost = max(around, key=lambda tree: tree.source)
+    root = Path(innermost.source)
+    name = str(folder.relative_to(root))
+    if folder == root:
+        return True
+    if innermost.plain:
+        found = plain.contents(root)
+        return not any(Path(name).is_relative_to(staying) for staying in (*found.ignored, *found.repos))
+    # git refuses to judge a path in a submodule, which does travel.
+    if not git(root, "check-ignore", "--", f"./{name}", allow=[1, 128]):
+        return True
+    include = root / INCLUDE_FILE
+    return include.is_file() and bool(limits.listing(root, "-oi", f"--exclude-from={include}", "--", f"./{name}"))
 
 
 def with_folder(trees: list[Worktree], folder: Path, settings: Settings, *, named: bool) -> list[Worktree]:
@@ -89,43 +112,23 @@ def with_folder(trees: list[Worktree], folder: Path, settings: Settings, *, name
 
     The folder is one that the user has `named`, or else one that the agent was given.
     """
-    root = _top_of(folder)
-    around = [tree for tree in trees if folder.is_relative_to(tree.source)]
-    if any(tree.source == str(root or folder) for tree in around):
+    if is_brought(folder, trees):
         return trees
-    if root is None and any(tree.plain for tree in around) and not _is_ignored(folder, around):
-        return trees
-    # What a repo ignores, such as its build output, stays unless the user asks for it.
-    if not named and any(not tree.plain for tree in around):
+    root = _repo_of(folder)
+    # What the session's own repo or folder ignores, such as build output, travels only if the user names it.
+    if root is None and not named and any(folder.is_relative_to(tree.source) for tree in trees):
         return trees
     try:
-        new = _repo_tree(root, settings) if root else plain_tree(folder, settings)
+        new = repo_tree(root, settings) if root else plain_tree(folder, settings)
     except Failure as failure:
-        leave = shlex.quote(item_name(folder))
-        hint = (
-            TAKE_PART if named else f"Leave it behind with `--without {leave}`, and take a part with `--with FOLDER`."
-        )
+        hint = "Name a smaller folder."
+        if not named:
+            hint = f"Add `--without {shlex.quote(item_name(folder))}`, and take any part of it with `--with FOLDER`."
         raise Failure.of(replace(failure.notice, hint=hint)) from None
     new = replace(new, added=not named, named=named)
-    # Two plain folders never hold the same file.
-    inner = [
-        tree
-        for tree in trees
-        if new.plain
-        and tree.plain
-        and folder in Path(tree.source).parents
-        and not _is_ignored(Path(tree.source), [new])
-    ]
-    return [tree for tree in trees if tree not in inner] + [new]
-
-
-def _is_ignored(folder: Path, around: list[Worktree]) -> bool:
-    """Return whether the innermost of the entries around a folder leaves it behind."""
-    innermost = max(around, key=lambda tree: tree.source)
-    root = Path(innermost.source)
-    return not innermost.plain or f"{folder.relative_to(root)}/".startswith(
-        tuple(name for name in plain.contents(root).ignored if name.endswith("/"))
-    )
+    # No file is in two plain folders.
+    kept = [tree for tree in trees if not (tree.plain and is_brought(Path(tree.source), [new]))]
+    return [*kept, new]
 
 
 def used_repos(trees: list[Worktree], mentions: Mentions, settings: Settings) -> Iterator[Worktree]:
@@ -134,4 +137,4 @@ def used_repos(trees: list[Worktree], mentions: Mentions, settings: Settings) ->
     for tree in (tree for tree in trees if tree.plain):
         for root in (Path(tree.source, name) for name in plain.contents(Path(tree.source)).repos):
             if str(root) not in taken and mentions.has(root):
-                yield _repo_tree(root, settings)
+                yield repo_tree(root, settings)

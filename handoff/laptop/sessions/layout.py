@@ -120,7 +120,7 @@ def _of_plain_folder(cwd: Path, settings: Settings, has_parts: bool) -> Layout:
         if not has_parts:
             raise Failure("too_large", failure.notice.message, further_folders.TAKE_PART) from None
         trees = []
-    trees += [Worktree(each.name, str(each), "", settings.repo(str(each)).setup) for each in _paired(cwd, settings)]
+    trees += [further_folders.repo_tree(each, settings) for each in _paired(cwd, settings)]
     name = settings.repo(str(cwd)).name
     return with_trees(Layout([], str(cwd), cwd.name, dotted(name) if name else by_branch(cwd)), trees)
 

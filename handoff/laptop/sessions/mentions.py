@@ -31,7 +31,9 @@ class Mentions:
 
     @cached_property
     def _prompts(self) -> str:
-        return "\n".join([self._prompt, *self._agent.history.typed(self._session, 0)])
+        typed = "\n".join([self._prompt, *self._agent.history.typed(self._session, 0)])
+        # Our own note of a move names the repos that stayed.
+        return re.sub(r"(?s)<handoff>.*?</handoff>", "", typed)
 
     @cached_property
     def _calls(self) -> str:

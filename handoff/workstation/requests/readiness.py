@@ -31,7 +31,7 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
         message = f"You sign your commits in {some(unsigned)}, but the session's commits will be unsigned."
         hint = "Your key stays on the laptop. Give the workstation one, and set `commit.gpgSign` in its ~/.gitconfig."
         found.append(Notice("commits_unsigned", message, hint))
-    found += _of_jj(hosted)
+    found += _of_jj(hosted.root, request.jj)
     found += [notice for repo in real if (notice := pushes.problem(repo))][:1]
     known = config.filters(config.read(repos[0])) if request.filters else set()
     if missing := [
@@ -51,13 +51,12 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
     return found
 
 
-def _of_jj(hosted: HostedHandoff) -> list[Notice]:
+def _of_jj(root: Path, places: list[str]) -> list[Notice]:
     """Warn if the session has a jj repo, and jj is missing here or does not know who the user is."""
-    places = list(hosted.sent().jj)
     if places and not jj.is_installed():
         message = f"You use jj in {some(places)}, and the workstation has no jj. The agent has only git there."
         return [Notice("jj_missing", message, "Install jj there before the next handoff.")]
-    if places and not jj.has_identity(hosted.root):
+    if places and not jj.has_identity(root):
         message = "jj has no name and email on the workstation, so the commits that it makes there cannot be pushed."
         return [Notice("no_jj_identity", message, "Run `jj config set --user user.name …` and `user.email …` there.")]
     return []

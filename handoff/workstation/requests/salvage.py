@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.core.errors import Failure
-from handoff.git import apply, plain, worktrees
+from handoff.git import apply, worktrees
 from handoff.git.checkout import GITLINK, outline
-from handoff.git.run import git, is_checkout, private_git_dir
+from handoff.git.run import git, is_checkout
 from handoff.git.snapshot import Repo
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import STAND_IN
@@ -35,13 +35,11 @@ def can_be_read(folder: Path) -> bool:
 def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool]) -> bool:
     """Give an empty repo to each checkout that is not sound. Return whether there was one."""
     sent = hosted.sent()
+    hosted.restore_private_git_dirs()
     replaced = False
-    for place in (place for level in sent.levels() for place in level):
+    for place in (place for level in sent.levels() for place in level if place not in sent.plain):
         folder = hosted.root / place
         has_files = folder.is_dir() and not folder.is_symlink() and any(folder.iterdir())
-        if place in sent.plain:
-            _restore_private_git_dir(hosted.root, sent, place)
-            continue
         if not has_files or is_sound(folder) or _has_joined_outer_repo(hosted.root, sent, place):
             continue
         if os.path.lexists(folder / ".git"):
@@ -53,14 +51,6 @@ def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool])
         apply.configure(Repo(folder), replace(as_sent, shallow=""))
         replaced = True
     return replaced
-
-
-def _restore_private_git_dir(root: Path, sent: Shipment, place: str) -> None:
-    """Give a plain folder its git directory again, if the session has deleted that. It held no work."""
-    folder = root / place
-    if folder.is_dir() and folder.resolve() == folder and private_git_dir(folder) is None:
-        plain.create_for_copy(root, place)
-        apply.configure(Repo(folder), outline(sent.repos[place]))
 
 
 def _has_joined_outer_repo(root: Path, sent: Shipment, place: str) -> bool:

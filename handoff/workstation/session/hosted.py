@@ -19,7 +19,9 @@ from handoff.core.phases import MAY_RUN, Stage
 from handoff.core.records import HandoffSpec
 from handoff.core.session import WORKTREES, Profile, SessionState
 from handoff.core.workstation_record import Moment, WorkstationRecord
-from handoff.git.checkout import restore
+from handoff.git import apply, plain
+from handoff.git.checkout import outline, restore
+from handoff.git.run import private_git_dir
 from handoff.git.snapshot import Repo
 from handoff.mux import registry as multiplexers
 from handoff.mux.base import Multiplexer
@@ -138,6 +140,15 @@ class HostedHandoff:
             rows = sorted(row for row in listing.items() if wanted.fullmatch(row[0]))
             self._digests[key] = hashlib.sha256(ascii(rows).encode()).hexdigest()
         return self._digests[key]
+
+    def restore_private_git_dirs(self) -> None:
+        """Give each plain folder its git directory again, if the session has deleted that. It held no work."""
+        sent = self.sent()
+        for place in sent.plain:
+            folder = self.root / place
+            if folder.is_dir() and folder.resolve() == folder and private_git_dir(folder) is None:
+                plain.create_for_copy(self.root, place)
+                apply.configure(Repo(folder), outline(sent.repos[place]))
 
     def has_work(self) -> bool:
         """Return whether the session has arrived, and its worktrees have not been freed since."""

@@ -115,6 +115,7 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
 
 def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, Any]]:
     """Find every checkout, with the short form of the state that the session's work in it started from."""
+    hosted.restore_private_git_dirs()
     found = {hosted.root / place: as_sent for place, as_sent in sent.repos.items() if is_checkout(hosted.root / place)}
     unvisited = list(found)
     while unvisited:
@@ -141,7 +142,7 @@ def _start_of_clone(root: Path) -> str | None:
 class _Scratch:
     """A temporary index and object store for git to write to, so that the repo's own are only read."""
 
-    def __init__(self, repo: Repo, folder: Path, only: list[str] | None) -> None:
+    def __init__(self, repo: Repo, folder: Path, only: list[str] | None = None) -> None:
         """Prepare to work in `folder`. If `only` is given, no other file is looked at."""
         self._only = only
         self._repo = repo
