@@ -127,6 +127,17 @@ def test_any_agent_goes_on_in_a_folder_of_repos(lab, agent):
     assert (top / "b").read_text() == "b\n1\n2\n" and not (top / ".git").exists()
 
 
+@agents("claude", of=["claude", "opencode"])
+def test_a_repo_that_only_a_subagent_has_used_travels(lab, agent):
+    lab.set_up(agent)
+    top = made(lab, "repos")
+    # In JSON's escapes, so that the prompt itself does not name the repo.
+    prompt = DRIVERS[agent].subagent_prompt.replace("echo sub$((6*7))", r"touch \u0061pi/n")
+    session = lab.closed_session(agent, top, prompt)
+    rows = {row["name"]: row["verdict"] for row in lab.laptop.ask("start", session, "--dry-run")}
+    assert (top / "api/n").exists() and (rows["repo:top/api"], rows["repo:web"]) == ("travels", "stays")
+
+
 def test_the_top_of_a_bare_repo_makes_two_round_trips(lab):
     lab.set_up("pi")
     top = made(lab, "bare")
@@ -169,12 +180,14 @@ def test_a_plain_folder_goes_on_standby_by_itself_only_once_the_user_has_sent_it
     lab.set_up("pi")
     notes = made(lab, "plain")
     lab.settings(f'[repos."{notes}"]\nstandby = 1\n')
-    lab.live_session("pi", notes, "hello")
+    first, terminal = lab.live_session("pi", notes, "hello")
     log = lab.laptop.home / ".local/state/handoff/auto-standby.log"
     until(lambda: log.exists() and "only after you have sent it once" in log.read_text())
     assert lab.laptop.ask("status") == []
     (status,) = {row["id"]: row for row in lab.laptop.ask("start", "--all")}.values()
     assert status["safe_to_close"]
+    terminal.close()
+    until(lambda: not lab.sessions()[first]["live"])
     lab.laptop.handoff("cancel", status["id"])
 
     lab.live_session("pi", notes, "hello again")
@@ -239,8 +252,8 @@ def test_claude_keeps_the_folders_of_its_command_and_its_settings_and_loads_no_m
     lab.wait_for_activity(session, "idle")
     terminal.type("/add-dir ../typed")
     terminal.wait_for("Yes, for this session")
-    terminal.press("Enter")
-    terminal.wait_for("as a working directory")
+    # A dialog that has just opened may drop a key.
+    until(lambda: "as a working directory" in terminal.screen() or terminal.press("Enter"), explain=terminal.screen)
     until(lambda: "repo:typed" in lab.laptop.handoff("start", session, "--dry-run").stdout)
 
     # In this mode it would ask before it wrote to a folder that it was not given.
