@@ -23,7 +23,7 @@ LAYERS = [
     ["system"],
     ["store"],
     ["git", "link", "mux", "adapters"],
-    ["shipment"],
+    ["shipment", "sessions"],
     ["transfer"],
     ["laptop", "workstation", "hooks"],
     ["cli"],

@@ -11,7 +11,7 @@ from handoff.adapters.copilot import resume_flags as copilot
 from handoff.adapters.omp import resume_flags as omp
 from handoff.adapters.pi import resume_flags as pi
 from handoff.core.session import Profile
-from handoff.laptop.sessions.kept_flags import without_secrets
+from handoff.sessions.kept_flags import without_secrets
 
 BYPASS = "--dangerously-skip-permissions"
 YOLO = "--dangerously-bypass-approvals-and-sandbox"

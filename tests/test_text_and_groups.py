@@ -7,7 +7,7 @@ from handoff.core.errors import Failure
 from handoff.core.groups import Group, alis_place, dotted
 from handoff.core.text import one_line
 from handoff.hooks import approval, moved_paths, primer
-from handoff.laptop.sessions import layout
+from handoff.sessions import layout
 from handoff.store.settings import Repo, Settings
 from tests.repos import make_repo, sh
 

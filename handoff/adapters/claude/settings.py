@@ -17,10 +17,18 @@ from handoff.adapters.base import presence
 from handoff.adapters.base.answer_cache import Recent
 from handoff.adapters.base.folders import checkout_of, main_checkout_of
 from handoff.adapters.base.settings import MODE, RULES, Flag, Settings, rule_terms
-from handoff.adapters.claude import effective_settings, folder_trust, items, permission_mode, resume_flags
+from handoff.adapters.claude import (
+    added_folders,
+    effective_settings,
+    folder_trust,
+    items,
+    permission_mode,
+    resume_flags,
+)
 from handoff.adapters.claude.history import ClaudeHistory, project_key
 from handoff.adapters.claude.program import ClaudeProgram
 from handoff.adapters.support import hook_settings, host_tools, launch_options
+from handoff.adapters.support.added_folders import may_be_set
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.items import fingerprint
 from handoff.adapters.support.json_lines import rows_backwards, text_of
@@ -74,7 +82,8 @@ class ClaudeSettings(Settings):
         return [*self.program.settings_files(cwd), cwd / ".mcp.json", self.program.state_file]
 
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
-        yield from items.collect(self.program, self._set_up(session), Path(session.cwd), roots)
+        yield from items.collect(self.program, self._set_up(session), Path(session.cwd))
+        yield from added_folders.as_items(self._added(session), Path(session.cwd), roots)
         if session.host != TERMINAL:
             yield from self._items_of_host(session)
 
@@ -98,6 +107,17 @@ class ClaudeSettings(Settings):
 
     def _mode(self, session: Session) -> str:
         return permission_mode.current(self._as_run(session), self.history.last_value(session.id, "permissionMode"))
+
+    def added_folders(self, session: Session) -> list[Path]:
+        return list(self._added(session))
+
+    def _added(self, session: Session) -> dict[Path, bool]:
+        flags = effective_settings.flags_of(self._as_run(session))
+        paths = [*self.program.settings_files(Path(session.cwd)), *self.program.managed_files()]
+        in_settings = []
+        if may_be_set(added_folders.SETTING, paths) or {"--settings", "--managed-settings"} & dict(flags).keys():
+            in_settings = self._set_up(session).answers.effective.get("permissions", {}).get(added_folders.SETTING, [])
+        return added_folders.find(session, flags, in_settings, self.history.transcript(session.id))
 
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
@@ -183,7 +203,9 @@ class ClaudeSettings(Settings):
         Trust comes from the folder, those above it in its repo, or the main checkout of a linked worktree.
         """
         projects = read_json(self.program.state_file).get("projects", {})
-        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout_of(cwd))]
+        # A folder that is in no repo has the trust of any folder above it.
+        top = checkout_of(cwd) if (checkout_of(cwd) / ".git").exists() else Path("/")
+        folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
         return any(projects.get(str(f), {}).get("hasTrustDialogAccepted") for f in (*folders, main_checkout_of(cwd)))
 
     def set_trust(self, *folders: Path) -> None:

@@ -9,12 +9,14 @@ from typing import Any
 
 from handoff.adapters.base import hosts
 from handoff.adapters.base.answer_cache import Recent
-from handoff.adapters.base.folders import checkout_of, main_checkout_of
+from handoff.adapters.base.folders import checkout_of, main_checkout_of, project_files
 from handoff.adapters.base.settings import Flag, Settings
-from handoff.adapters.codex import config, confinement, effective_settings, hooks, items, resume_flags
+from handoff.adapters.codex import added_folders, config, confinement, effective_settings, hooks, items, resume_flags
 from handoff.adapters.codex.history import CodexHistory
 from handoff.adapters.codex.program import CodexProgram
 from handoff.adapters.support import host_tools, launch_options
+from handoff.adapters.support.added_folders import may_be_set
+from handoff.adapters.support.items import added_folder
 from handoff.adapters.support.json_lines import rows_backwards
 from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.session import TERMINAL, Profile, Session
@@ -52,11 +54,19 @@ class CodexSettings(Settings):
     def items(self, session: Session, roots: list[Path]) -> Iterator[Item]:
         set_up = self._set_up(session)
         yield from items.collect(self.program, set_up, Path(session.cwd))
+        yield from (added_folder(folder, roots) for folder in self.added_folders(session))
         if session.host != TERMINAL:
             rows = rows_backwards(self.history.require_transcript(session.id), containing=host_tools.MARK)
             servers = host_tools.servers_in(rows, [*set_up.settings.get("mcp_servers", {}), _ACCOUNTS_SERVER])
             own = {tool["name"] for tool in self.history.meta(session.id).get("dynamic_tools") or []}
             yield from host_tools.items(session.host, servers | own)
+
+    def added_folders(self, session: Session) -> list[Path]:
+        words = self._words(session)
+        paths = [*self.program.home.glob("*config.toml"), *project_files(Path(session.cwd), ".codex/config.toml")]
+        is_set = may_be_set(added_folders.SETTING, paths) or added_folders.SETTING in " ".join(words)
+        settings = self._set_up(session).settings if is_set else {}
+        return added_folders.find(session, self.history.context(session.id), settings, words)
 
     def _words(self, session: Session) -> list[str]:
         """Return the flags of the thread's process. If that is the daemon, or there is none, those that hooks saw."""

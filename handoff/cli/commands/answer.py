@@ -17,7 +17,7 @@ from handoff.cli.support.options import (
 )
 from handoff.core import messages
 from handoff.core.errors import Failure
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 
 EXAMPLES = ["answer yes", "answer k3f9x2 no --question 4be07c"]
 

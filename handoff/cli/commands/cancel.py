@@ -18,7 +18,7 @@ from handoff.core.phases import OVER, Phase
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow, takeover
 from handoff.laptop.remote.cancel import begin_cancel
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 from handoff.store.pull_journal import PullJournal
 from handoff.workstation.requests import pulls
 

@@ -17,8 +17,8 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.phases import OVER
 from handoff.core.text import one_line, size
 from handoff.laptop.handoffs import workers
-from handoff.laptop.sessions import caller
 from handoff.laptop.upkeep.cleanup import collect
+from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import retry
 

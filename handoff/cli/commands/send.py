@@ -22,7 +22,7 @@ from handoff.core.errors import Failure, LinkLost
 from handoff.core.laptop_record import Handoff
 from handoff.core.records import MAX_PROMPT_BYTES, require_prompt
 from handoff.core.text import as_lines
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 
 EXAMPLES = ['send k3f9x2 "Add a test too."', "send k3f9x2 - < notes.md"]
 

@@ -23,7 +23,7 @@ from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
 from handoff.laptop.remote.client import RemoteEndpoint
-from handoff.laptop.sessions import discovery
+from handoff.sessions import discovery
 
 EXAMPLES = ["sessions", "sessions --on ws"]
 

@@ -23,7 +23,7 @@ from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
 from handoff.laptop.remote.listing import list_handoffs
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from handoff.cli.render import sessions, terminal
 from handoff.core.errors import Failure
 from handoff.core.session import Session
-from handoff.laptop.sessions import discovery
+from handoff.sessions import discovery
 
 _MOST_CHOICES = 15
 

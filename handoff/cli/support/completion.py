@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from handoff.adapters.registry import INFOS
 from handoff.core.phases import OVER
-from handoff.laptop.sessions import discovery
+from handoff.sessions import discovery
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.store.workstations import enrolled

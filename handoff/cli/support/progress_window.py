@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from handoff.core.errors import Failure
 from handoff.core.session import TERMINAL
-from handoff.laptop.sessions import caller, discovery
 from handoff.mux import registry as multiplexers
+from handoff.sessions import caller, discovery
 from handoff.system import build, desktop, dirs
 
 

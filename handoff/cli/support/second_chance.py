@@ -7,7 +7,7 @@ from handoff.cli.render.terminal import paragraph, say
 from handoff.core.laptop_record import Handoff
 from handoff.core.text import some
 from handoff.laptop.overlay import secret_lines
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 from handoff.store import waivers
 
 

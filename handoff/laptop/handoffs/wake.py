@@ -23,8 +23,8 @@ import tenacity
 
 from handoff.core.errors import Failure, LinkLost
 from handoff.core.text import duration, one_line
-from handoff.laptop.sessions import caller
 from handoff.link.client import Link
+from handoff.sessions import caller
 from handoff.store import settings
 from handoff.store.workstations import Workstation
 from handoff.system import deadlines, dirs, files, processes

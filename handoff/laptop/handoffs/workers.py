@@ -7,8 +7,8 @@ from pathlib import Path
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, OVER, Phase
 from handoff.laptop.handoffs import wake
-from handoff.laptop.sessions import caller
 from handoff.link import shared_login
+from handoff.sessions import caller
 from handoff.store import auto_standby, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation

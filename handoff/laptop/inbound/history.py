@@ -17,7 +17,7 @@ from handoff.core.session import TERMINAL
 from handoff.core.text import some
 from handoff.laptop.handoffs import shipments
 from handoff.laptop.inbound import fetch, memory
-from handoff.laptop.sessions import briefing
+from handoff.sessions import briefing
 from handoff.store import board, fences
 from handoff.store.fences import Fence, FenceKind
 from handoff.system import dirs, files

@@ -26,8 +26,8 @@ from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound.shallow_hint import ShallowHint
 from handoff.laptop.overlay.delivery import Delivery
 from handoff.laptop.overlay.plan import Plan
-from handoff.laptop.sessions import briefing
 from handoff.link.client import Link, PendingReply
+from handoff.sessions import briefing
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Checkouts, Packer
 from handoff.system import dirs
@@ -185,7 +185,7 @@ class Sync:
                 objects.sample_commits(repo.root),
             )
             for place, repo in self.packer.checkouts.repos.items()
-            if place not in linked
+            if place not in linked and not repo.is_plain
         ]
 
     def _export_ahead(self, handoff: Handoff) -> None:

@@ -25,7 +25,7 @@ from handoff.git.writer import require_safe
 from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.inbound.begin import begin_return
 from handoff.laptop.pull import clones
-from handoff.laptop.sessions import caller
+from handoff.sessions import caller
 from handoff.store import waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import machine, versions

@@ -15,7 +15,7 @@ from handoff.core.text import some
 from handoff.git import config, worktrees
 from handoff.git.run import git, present, top_level
 from handoff.git.snapshot import Repo
-from handoff.laptop.sessions import discovery
+from handoff.sessions import discovery
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 

@@ -10,7 +10,7 @@ from handoff.core.phases import AT_REST, Phase
 from handoff.core.status import View
 from handoff.laptop.handoffs import progress, workers
 from handoff.laptop.remote.status_poll import StatusPoll
-from handoff.laptop.sessions import fence_health
+from handoff.sessions import fence_health
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import retry
 

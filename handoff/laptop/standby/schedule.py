@@ -17,7 +17,7 @@ from handoff.core.phases import Phase
 from handoff.git.run import top_level
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound.steps import Outbound
-from handoff.laptop.sessions import layout
+from handoff.sessions import layout
 from handoff.store import settings
 from handoff.system import build, files
 

@@ -24,7 +24,7 @@ from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.remote.probe import describe
-from handoff.laptop.sessions import bridge_check, discovery, fence_health
+from handoff.sessions import bridge_check, discovery, fence_health
 from handoff.store import settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation

@@ -17,7 +17,7 @@ from handoff.core.session import Session
 from handoff.git import config
 from handoff.git.run import git, top_level
 from handoff.git.snapshot import Repo
-from handoff.laptop.sessions import bridge_check, discovery, layout
+from handoff.sessions import bridge_check, discovery, layout
 from handoff.store import fences, settings
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import dirs, machine, versions

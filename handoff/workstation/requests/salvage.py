@@ -35,8 +35,9 @@ def can_be_read(folder: Path) -> bool:
 def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool]) -> bool:
     """Give an empty repo to each checkout that is not sound. Return whether there was one."""
     sent = hosted.sent()
+    hosted.restore_private_git_dirs()
     replaced = False
-    for place in (place for level in sent.levels() for place in level):
+    for place in (place for level in sent.levels() for place in level if place not in sent.plain):
         folder = hosted.root / place
         has_files = folder.is_dir() and not folder.is_symlink() and any(folder.iterdir())
         if not has_files or is_sound(folder) or _has_joined_outer_repo(hosted.root, sent, place):
@@ -55,7 +56,7 @@ def replace_git_folders(hosted: HostedHandoff, is_sound: Callable[[Path], bool])
 def _has_joined_outer_repo(root: Path, sent: Shipment, place: str) -> bool:
     """Return whether a nested repo's git folder was deleted so that its files belong to the repo around it."""
     outer = max((other for other in sent.repos if place.startswith(f"{other}/")), key=len, default=None)
-    if outer is None or place in sent.links or os.path.lexists(root / place / ".git"):
+    if outer is None or outer in sent.plain or place in sent.links or os.path.lexists(root / place / ".git"):
         return False
     if (root / outer / ".git" / STAND_IN).exists():
         return False

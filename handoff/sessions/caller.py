@@ -12,7 +12,7 @@ from handoff.adapters.base.program import Program
 from handoff.adapters.registry import INFOS
 from handoff.core.errors import Failure
 from handoff.core.session import Activity
-from handoff.laptop.sessions import discovery
+from handoff.sessions import discovery
 from handoff.system import processes
 from handoff.system.processes import Process
 

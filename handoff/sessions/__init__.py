@@ -1,0 +1,1 @@
+"""The agents' sessions on this machine: finding them, their folders, and what they are told."""
