@@ -11,6 +11,7 @@ ROLES = {
     "--as-worker": "handoff.laptop.worker.main",
     "--as-watcher": "handoff.laptop.standby.automatic",
     "--as-backfill": "handoff.laptop.outbound.older_commits",
+    "--as-timer": "handoff.link.login_timer",
     "--as-launcher": "handoff.workstation.pane.launcher",
     "--as-guard": "handoff.workstation.session.guards",
     "--as-filter": "handoff.workstation.host.git_filter",

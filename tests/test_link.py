@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -15,7 +16,6 @@ from handoff.core import messages
 from handoff.core.errors import Failure, LinkLost
 from handoff.core.phases import Stage
 from handoff.link import client, hostkey, ssh, wire
-from handoff.link.client import Link
 from handoff.shipment.folder import ShipmentFolder
 from handoff.store.workstations import Workstation
 from handoff.system import build, deadlines, libraries
@@ -23,6 +23,8 @@ from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 from integration.lab.support import write
 
 WORKSTATION = Workstation("ws", "ws.example.invalid")
+# This `ssh` shares no logins. integration/test_shared_login.py has the real one.
+Link = partial(client.Link, alone=True)
 
 
 @pytest.fixture

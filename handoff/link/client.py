@@ -18,21 +18,15 @@ from handoff.core import codec
 from handoff.core.errors import Failure, LinkLost, Notice
 from handoff.core.messages import R, Request
 from handoff.core.text import one_line
-from handoff.link import bootstrap, shared_login, ssh, tunnel, wire
+from handoff.link import bootstrap, login_times, shared_login, ssh, tunnel, wire
 from handoff.store.workstations import Workstation
-from handoff.system import deadlines, dirs, files
+from handoff.system import deadlines
 
 # The endpoint sends a frame every few seconds. ssh's own keepalive would miss an endpoint that hangs.
 SILENCE_SECONDS = 12.0
 LOGIN_SECONDS = 60.0
 # For sending a build that the workstation lacks.
 _INSTALL_SECONDS = 600.0
-
-
-def last_login_seconds(name: str) -> int:
-    """Return how long the last login to this workstation took. A proxy, or a key that asks for a touch, is slow."""
-    path = dirs.cache() / f"login-{name}"
-    return int(path.read_text()) if path.exists() else 0
 
 
 def _usual_login_limit(workstation: Workstation) -> float:
@@ -56,14 +50,19 @@ class PendingReply(Generic[R]):
 
 
 class Link:
-    """One login to a workstation. It is cut when it stays silent, or when the deadline in force passes."""
+    """One endpoint on a workstation. It is cut when it stays silent, or when the deadline in force passes."""
 
     def __init__(
-        self, workstation: Workstation, login_seconds: float | None = None, gives_secret: bool = False
+        self,
+        workstation: Workstation,
+        login_seconds: float | None = None,
+        gives_secret: bool = False,
+        alone: bool = False,
     ) -> None:
         """Begin to log in, and return at once. Requests wait for the login, and fail with it.
 
         `gives_secret` is for `enroll --tunnel`, and has the workstation store its secret first.
+        A link that is `alone` has a login of its own, which ends with it. With a second factor none is.
         """
         self.workstation = workstation
         self._ssh: subprocess.Popen[bytes] | None = None
@@ -76,24 +75,22 @@ class Link:
         self._ended = threading.Event()
         self._failure: Failure | None = None
         self._was_silent = False
+        self._is_closed = False
+        self._has_installed = False
+        self._is_shared = not (alone or workstation.asks)
         try:
             self._challenge = tunnel.Challenge(workstation, gives_secret) if workstation.tunnel else None
-            command = ssh.command(workstation, bootstrap.REMOTE_COMMAND)
+            self._own_login = ssh.command(workstation, bootstrap.REMOTE_COMMAND, alone=not workstation.asks)
         except Failure as failure:
             self._failure = failure
             self._login_is_over.set()
             return
         shared_login.ensure(workstation)
-        self._began = time.monotonic()
-        self._silent_after = self._began + (login_seconds or _usual_login_limit(workstation))
+        self._login_seconds = login_seconds or _usual_login_limit(workstation)
+        self._silent_after = time.monotonic() + self._login_seconds
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-        self._ssh = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._complaints, start_new_session=True
-        )
-        self._requests = cast(io.BufferedWriter, self._ssh.stdin)
-        self._replies = cast(io.BufferedReader, self._ssh.stdout)
-        threading.Thread(target=self._read, args=(self._ssh,), daemon=True).start()
-        threading.Thread(target=self._watch, args=(self._ssh,), daemon=True).start()
+        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def broken(self) -> bool:
@@ -115,7 +112,7 @@ class Link:
         shown = ""
         while not self._login_is_over.wait(1 if show else None):
             with suppress(ValueError, OSError):
-                said = one_line(" ".join(ssh.without_remarks(os.pread(self._complaints.fileno(), 2000, 0)).split()))
+                said = one_line(" ".join(ssh.without_remarks(self._said()[:2000]).split()))
                 if show and said != shown:
                     show(said)
                     shown = said
@@ -140,8 +137,10 @@ class Link:
 
     def close(self) -> None:
         """Log out. Requests that are still in flight fail."""
-        if self._ssh:
-            self._ssh.terminate()
+        with self._waiting_guard:
+            self._is_closed = True
+            if self._ssh:
+                self._ssh.terminate()
 
     def __enter__(self) -> Link:
         return self
@@ -155,36 +154,92 @@ class Link:
             self._requests.write(data)
             self._requests.flush()
 
-    def _start_endpoint(self) -> None:
+    def _log_in(self) -> None:
+        """Start the endpoint over the shared login. If that is not to be had, or does not answer, log in alone."""
+        name = self.workstation.name
+        began = time.monotonic()
+        has_opened = self._is_shared and self._open_shared_login()
+        if self._is_shared and shared_login.is_open(self.workstation):
+            joined = time.monotonic()
+            if not has_opened:
+                self._silent_after = joined + login_times.limit_over_shared(name)
+            with suppress(EOFError):
+                self._start_endpoint(ssh.over_socket(ssh.socket_path(self.workstation), bootstrap.REMOTE_COMMAND))
+                shared_login.keep_open(self.workstation)
+                login_times.record(name, began if has_opened else None, joined, self._has_installed)
+                return
+            if has_opened and self._was_silent:
+                raise EOFError
+            self._begin_again()
+            began = time.monotonic()
+        self._start_endpoint(self._own_login)
+        shared_login.keep_open(self.workstation)
+        login_times.record(name, began, None, self._has_installed)
+
+    def _open_shared_login(self) -> bool:
+        """Open the shared login, and return whether this link did. Raise EOFError if the login fails."""
+        with self._waiting_guard:
+            master = self._ssh = None if self._is_closed else shared_login.begin(self.workstation, self._complaints)
+        if master is None:
+            return False
+        while master.poll() is None and not shared_login.is_open(self.workstation):
+            time.sleep(0.005)
+        if master.returncode is None:
+            with self._waiting_guard:
+                # It is everyone's from here on, and does not end with this link.
+                self._ssh = None
+            threading.Thread(target=master.wait, daemon=True).start()
+            return True
+        if not ssh.cannot_share(self._said(), master.returncode):
+            raise EOFError
+        self._begin_again()
+        return False
+
+    def _begin_again(self) -> None:
+        """Forget a try that has come to nothing."""
+        with self._waiting_guard:
+            self._silent_after = time.monotonic() + self._login_seconds
+            self._was_silent = False
+            self._end_ssh()
+        self._complaints.truncate(0)
+        self._complaints.seek(0)
+
+    def _said(self) -> bytes:
+        return os.pread(self._complaints.fileno(), 100_000, 0)
+
+    def _start_endpoint(self, command: list[str]) -> None:
         """Have this build run on the workstation, and send it first if it is missing there."""
+        with self._waiting_guard:
+            if self._is_closed or deadlines.current().has_passed:
+                raise EOFError
+            self._ssh = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._complaints, start_new_session=True
+            )
+        self._requests = cast(io.BufferedWriter, self._ssh.stdin)
+        self._replies = cast(io.BufferedReader, self._ssh.stdout)
         if self._challenge:
             self._write(self._challenge.line())
             with shared_login.closed_if_challenge_fails(self.workstation):
                 self._challenge.check(self._replies)
         self._write(bootstrap.first_line())
-        has_installed = False
         while (line := self._replies.readline()) != bootstrap.READY:
             if not line:
                 raise EOFError
             if line.startswith(bootstrap.MISSING):
                 self._silent_after = time.monotonic() + _INSTALL_SECONDS
                 self._write(bootstrap.archive(line))
-                has_installed = True
+                self._has_installed = True
         # The endpoint has yet to load, which is slow on a small machine. ssh notices if the link dies meanwhile.
         self._silent_after = time.monotonic() + LOGIN_SECONDS
-        self._login_is_over.set()
-        with suppress(OSError):
-            if not has_installed or not last_login_seconds(self.workstation.name):
-                seconds = min(LOGIN_SECONDS, time.monotonic() - self._began)
-                files.write(dirs.cache() / f"login-{self.workstation.name}", f"{seconds + 0.5:.0f}")
 
     def _heard(self) -> None:
         self._silent_after = time.monotonic() + SILENCE_SECONDS
 
-    def _read(self, process: subprocess.Popen[bytes]) -> None:
+    def _read(self) -> None:
         """Give each reply to whoever waits for it, until the link ends."""
         try:
-            self._start_endpoint()
+            self._log_in()
+            self._login_is_over.set()
             while True:
                 # A large reply may take long on a slow link, so every piece of it counts as a sign of life.
                 header, body = wire.receive(self._replies, self._heard)
@@ -198,24 +253,33 @@ class Link:
         except Failure as failure:
             self._failure = failure
         finally:
-            self._fail_everything(process)
+            self._fail_everything()
 
-    def _watch(self, process: subprocess.Popen[bytes]) -> None:
+    def _watch(self) -> None:
         while not self._ended.wait(0.1):
-            self._was_silent = self._was_silent or time.monotonic() > self._silent_after
-            if self._was_silent or deadlines.current().has_passed:
-                process.kill()
+            with self._waiting_guard:
+                self._was_silent = self._was_silent or time.monotonic() > self._silent_after
+                if self._ssh and (self._was_silent or deadlines.current().has_passed):
+                    self._ssh.kill()
 
-    def _fail_everything(self, process: subprocess.Popen[bytes]) -> None:
+    def _end_ssh(self) -> int:
+        """End the link's `ssh`, and return its exit code."""
+        if self._ssh is None:
+            return 255
+        self._ssh.kill()
+        for stream in filter(None, (self._ssh.stdin, self._ssh.stdout)):
+            with self._writing, suppress(OSError):
+                stream.close()
+        return self._ssh.wait()
+
+    def _fail_everything(self) -> None:
         """Find out why the link has ended, and fail every request with that."""
         # ssh says why only after it has closed its output.
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0 if self._failure else 1)
-        process.kill()
-        process.wait()
-        self._complaints.seek(0)
-        complaint = self._complaints.read() + (b"\nno answer" if self._was_silent else b"")
-        failure = ssh.failure(self.workstation, complaint, process.returncode)
+        if self._ssh:
+            with suppress(subprocess.TimeoutExpired):
+                self._ssh.wait(0 if self._failure else 1)
+        exit_code = self._end_ssh()
+        failure = ssh.failure(self.workstation, self._said() + (b"\nno answer" if self._was_silent else b""), exit_code)
         if self._login_is_over.is_set():
             message = f"The link to {self.workstation.name} {'stalled' if self._was_silent else 'was cut'}."
             failure = LinkLost("link_lost", message, ssh.network_hint(self.workstation))
@@ -225,7 +289,4 @@ class Link:
                 pending.future.set_exception(self._failure)
         self._login_is_over.set()
         self._ended.set()
-        with self._writing, suppress(OSError):
-            self._requests.close()
-        self._replies.close()
         self._complaints.close()

@@ -1,4 +1,4 @@
-"""Sharing one SSH connection among all logins to a workstation that asks for a second factor.
+"""Sharing one SSH connection among the commands of some minutes.
 
 It is a ControlMaster of handoff's own, with the pinned host key. The user's own ControlMaster will not do: it skips the
 pin, and may forward an agent. Behind a tunnel it carries nothing by itself, and each use of it is challenged.
@@ -6,17 +6,18 @@ pin, and may forward an agent. Behind a tunnel it carries nothing by itself, and
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from handoff.core.errors import Failure
-from handoff.link import ssh
+from handoff.link import login_timer, ssh
+from handoff.sessions import caller
 from handoff.store.workstations import Workstation
-
-# How long the connection stays open after its last use.
-_OPEN_SECONDS = 600
+from handoff.system import build, files, processes, sockets
 
 
 def can_ask(workstation: Workstation) -> bool:
@@ -25,26 +26,66 @@ def can_ask(workstation: Workstation) -> bool:
 
 
 def is_open(workstation: Workstation) -> bool:
-    """Return whether the workstation has a shared connection now."""
-    return workstation.asks and _control(workstation, "check")
+    """Return whether the workstation has a shared connection now. Its other end may be gone."""
+    return sockets.is_listening(ssh.socket_path(workstation))
 
 
 def ensure(workstation: Workstation) -> None:
-    """Open the shared connection if the workstation needs one and the user can be asked.
+    """Open the shared connection if the workstation wants a second factor and the user can be asked.
 
     If that fails, so does the next login, which says why.
     """
     if can_ask(workstation) and not is_open(workstation):
         ssh.socket_path(workstation).unlink(missing_ok=True)
-        options = ("-N", "-oControlMaster=yes", f"-oControlPersist={_OPEN_SECONDS}", "-f")
+        options = ("-N", "-oControlMaster=yes", f"-oControlPersist={login_timer.OPEN_SECONDS}", "-f")
         with suppress(Failure):
             subprocess.run(ssh.login(workstation, *options, prompts=True), stdout=subprocess.DEVNULL)
+        if is_open(workstation):
+            _start_timer(workstation, os.getpid(), [])
+
+
+def begin(workstation: Workstation, complaints: IO[bytes]) -> subprocess.Popen[bytes] | None:
+    """Begin to open the shared connection with no question, and return its `ssh`.
+
+    Return None if it is open, or if another process is opening it.
+    """
+    socket = ssh.socket_path(workstation)
+    if is_open(workstation) or (lock := files.claim(socket.with_suffix(".lock"), seconds=0)) is None:
+        return None
+    try:
+        if is_open(workstation):
+            return None
+        socket.unlink(missing_ok=True)
+        # ControlPersist would end it by itself, but throws away what a ProxyCommand or a jump host says.
+        master = subprocess.Popen(
+            ssh.login(workstation, "-N", "-oControlMaster=yes"),
+            env=caller.outside_session(),
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=complaints,
+            start_new_session=True,
+        )
+        _start_timer(workstation, master.pid, [lock])
+        return master
+    finally:
+        os.close(lock)
+
+
+def _start_timer(workstation: Workstation, opener: int, locks: list[int]) -> None:
+    command = build.role_command("timer", str(ssh.socket_path(workstation)), str(opener), *map(str, locks))
+    processes.detach(command, caller.outside_session(), descriptors=locks)
+
+
+def keep_open(workstation: Workstation) -> None:
+    """Note a use of the shared connection, from which its time counts anew."""
+    with suppress(OSError):
+        os.utime(ssh.socket_path(workstation))
 
 
 def close(workstation: Workstation) -> None:
     """Close the shared connection, if there is one."""
-    if workstation.asks:
-        _control(workstation, "exit")
+    login_timer.tell(ssh.socket_path(workstation), "exit")
 
 
 @contextmanager
@@ -56,9 +97,3 @@ def closed_if_challenge_fails(workstation: Workstation) -> Iterator[None]:
         if failure.notice.code == "challenge_failed":
             close(workstation)
         raise
-
-
-def _control(workstation: Workstation, request: str) -> bool:
-    """Send a control command to the shared connection, and return whether it worked."""
-    command = ssh.at_socket(ssh.socket_path(workstation), "-O", request)
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

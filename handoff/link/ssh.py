@@ -137,9 +137,12 @@ def with_keys(workstation: Workstation, known_hosts: Path, *options: str, prompt
     return _with_config(workstation, "config-prompting" if prompts else "config", first, options)
 
 
-def login(workstation: Workstation, *options: str, prompts: bool = False) -> list[str]:
-    """Return the command up to the host, trusting only the pinned key, or behind a tunnel any key."""
-    if workstation.asks:
+def login(workstation: Workstation, *options: str, prompts: bool = False, alone: bool = False) -> list[str]:
+    """Return the command up to the host, trusting only the pinned key, or behind a tunnel any key.
+
+    It uses the shared login if that is open, unless it is to be `alone`.
+    """
+    if not alone:
         socket = _quoted(socket_path(workstation)).replace("%", "%%")
         options += (f"-oControlPath={socket}",)
     if workstation.tunnel:
@@ -161,9 +164,9 @@ def socket_path(workstation: Workstation) -> Path:
     return path if len(os.fsencode(path)) < 87 else dirs.runtime() / name
 
 
-def command(workstation: Workstation, remote: str, terminal: bool = False) -> list[str]:
+def command(workstation: Workstation, remote: str, terminal: bool = False, alone: bool = False) -> list[str]:
     """Return the whole command that runs `remote` on the workstation, in a terminal if that is asked for."""
-    return [*login(workstation, *_terminal_options(terminal)), remote]
+    return [*login(workstation, *_terminal_options(terminal), alone=alone), remote]
 
 
 def _terminal_options(terminal: bool) -> list[str]:
@@ -185,6 +188,11 @@ def over_socket(socket: Path, remote: str, terminal: bool = False) -> list[str]:
 def without_remarks(output: bytes) -> str:
     """Return what ssh has printed, without its own remarks on a login that works."""
     return _REMARKS.sub("", os.fsdecode(output))
+
+
+def cannot_share(complaint: bytes, exit_code: int) -> bool:
+    """Return whether a shared login has failed where a plain one may work, as on a disk that holds no sockets."""
+    return 0 <= exit_code < 255 or bool(re.search(rb"unix_listener|muxserver|Not a socket", complaint))
 
 
 def failure(workstation: Workstation, complaint: bytes, exit_code: int = 255) -> Failure:

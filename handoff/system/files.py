@@ -94,11 +94,11 @@ def locked(path: Path) -> Iterator[int]:
         yield file.fileno()
 
 
-def claim(path: Path) -> int | None:
+def claim(path: Path, seconds: float = 0.2) -> int | None:
     """Take a lock until this process ends, and return its descriptor. Return None if another process holds it."""
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     # The holder may only be `claimed`, which lets go at once.
-    if retry.until(lambda: _try_lock(descriptor), 0.2, 0.01):
+    if retry.until(lambda: _try_lock(descriptor), seconds, 0.01):
         return descriptor
     os.close(descriptor)
     return None

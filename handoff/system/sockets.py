@@ -5,6 +5,7 @@ The bytes that an agent receives are the only evidence of a model that is thinki
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import socket
@@ -91,3 +92,11 @@ def _messages(kernel: socket.socket) -> Iterator[bytes]:
                 return
             yield data[_HEADER:length]
             data = data[(length + 3) & ~3 :]
+
+
+def is_listening(path: Path) -> bool:
+    """Return whether a process takes connections at this Unix socket. One that was killed leaves its file behind."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
+        # A listener that is behind with its connections is still there.
+        return connection.connect_ex(str(path)) in (0, errno.EAGAIN)

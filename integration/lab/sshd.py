@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from integration.lab.machine import Machine
 from integration.lab.support import TOOLS, free_port, listening, program, until, write
@@ -68,11 +70,27 @@ class Sshd:
         until(lambda: listening(self.port), 20, log.read_text)
 
     def stop(self) -> None:
-        """Stop listening. Logins that are open go on."""
+        """Stop listening, and end the logins that are open."""
         if self._process:
+            for login in self.logins():
+                with suppress(psutil.Error):
+                    login.kill()
             self._process.kill()
             self._process.wait()
             self._process = None
+
+    def logins(self) -> list[psutil.Process]:
+        """List the server's processes that hold a connection."""
+        found = []
+        for child in psutil.Process(self._process.pid).children(recursive=True) if self._process else []:
+            with suppress(psutil.Error):
+                if child.name().startswith("sshd"):
+                    found.append(child)
+        return found
+
+    def count_logins(self) -> int:
+        """Count the logins that the server has accepted so far."""
+        return (self.folder / "sshd.log").read_text().count("Accepted ")
 
     @contextmanager
     def holding_logins(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from handoff.adapters import registry
 from handoff.adapters.base.agent import Agent
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.session import Session
 from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.handoffs.progress import Reporter
@@ -20,17 +21,17 @@ from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import deadlines, dirs
 
 
-def _dial(workstation: str) -> Link:
-    return Link(workstations.choose(workstation))
+def _dial(workstation: str, alone: bool) -> Link:
+    return Link(workstations.choose(workstation), alone=alone)
 
 
 class StepContext:
     """One worker's belongings, which last from step to step."""
 
     def __init__(
-        self, journal: LaptopJournal, id: str, reporter: Reporter, dial: Callable[[str], Link] = _dial
+        self, journal: LaptopJournal, id: str, reporter: Reporter, dial: Callable[[str, bool], Link] = _dial
     ) -> None:
-        """Begin with no link. `dial` is given a workstation's name, and begins a login to it."""
+        """Begin with no link. `dial` is given a workstation's name and `alone`, and begins a login to it."""
         self.journal = journal
         self.id = id
         self.reporter = reporter
@@ -65,17 +66,18 @@ class StepContext:
             raise Failure("unknown_session", message, "Run `handoff sessions`.")
         return replace(session, cwd=handoff.source_cwd, host=handoff.host)
 
-    def dial(self) -> Link:
-        """Begin a new login, and return its link without waiting for it."""
+    def dial(self, alone: bool = True) -> Link:
+        """Begin a link, and return it without waiting. One that is `alone` has a login that ends with it."""
         deadlines.current().check()
-        link = self._dial(self.handoff().workstation)
+        link = self._dial(self.handoff().workstation, alone)
         self._links = [*(other for other in self._links if not other.broken), link]
         return link
 
     def dial_main(self) -> Link:
         """Return the main link, and begin its login if there is none."""
         if self._main is None or self._main.broken:
-            self._main = self.dial()
+            # A standby hangs up so that an idle machine may stop, which a shared login would put off.
+            self._main = self.dial(alone=self.handoff().phase is Phase.STANDBY)
         return self._main
 
     def link(self) -> Link:

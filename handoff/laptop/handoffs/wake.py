@@ -53,14 +53,14 @@ def has_command(name: str) -> bool:
     return bool(settings.load().at(name).wake)
 
 
-def reach(workstation: Workstation, show_said: Show | None = None) -> Link:
+def reach(workstation: Workstation, show_said: Show | None = None, alone: bool = False) -> Link:
     """Return a link that has logged in, after waking the workstation if need be.
 
     `show_said` is given what the server says as it holds the login.
     """
 
     def log_in() -> Link:
-        link = Link(workstation)
+        link = Link(workstation, alone=alone)
         link.connected(show_said)
         return link
 

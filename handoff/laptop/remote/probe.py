@@ -20,7 +20,7 @@ def describe(
     No login of ours is open during that test: some servers end a user's processes only with the last.
     """
     if may_log_out:
-        with wake.reach(workstation, show) as link:
+        with wake.reach(workstation, show, alone=True) as link:
             link.call(messages.BeginProbe())
         shared_login.close(workstation)
         time.sleep(login.PROOF_SECONDS - 0.5)

@@ -9,7 +9,7 @@ from handoff.core.errors import Failure, LinkLost
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.laptop.handoffs import pending
-from handoff.link import client
+from handoff.link import login_times
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -46,7 +46,7 @@ class StatusPoll:
         for name, workstation in known.items():
             if name not in self._links or (self._links[name].broken and self._may_dial(name)):
                 least = _TUNNEL_LOGIN_SECONDS if workstation.is_slow_to_reach else _LOGIN_SECONDS
-                brief = least + 2 * client.last_login_seconds(name)
+                brief = least + 2 * login_times.last_login(name)
                 self._links[name] = Link(workstation, None if self._patient else brief)
         return {name: self._links[name] for name in known}
 

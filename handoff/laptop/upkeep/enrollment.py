@@ -95,7 +95,7 @@ def _set_up(
     survey = messages.Survey(chosen.multiplexer, machine.identity(), True, chosen.reopen_at_boot)
 
     def give_secret() -> None:
-        with Link(workstation, gives_secret=True) as link:
+        with Link(workstation, gives_secret=True, alone=True) as link:
             link.connected(show)
 
     def log_in() -> messages.Facts:
@@ -103,6 +103,8 @@ def _set_up(
             wake.if_needed(workstation.name, give_secret)
         return describe(workstation, survey, show)
 
+    if earlier and earlier != workstation:
+        shared_login.close(earlier)
     try:
         facts = log_in()
     except Failure as failure:
