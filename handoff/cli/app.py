@@ -14,7 +14,9 @@ import typer
 from typer.core import TyperGroup
 
 from handoff import __version__
+from handoff.cli.render import terminal
 from handoff.cli.support import errors, shell_completion
+from handoff.core import choices
 from handoff.system import build, logs
 
 _PIPE_CLOSED = 141
@@ -41,7 +43,8 @@ COMMANDS = [
     Command("status", "Night", "Show all handoffs, or one in full."),
     Command("log", "Night", "Show the conversation since the handoff."),
     Command("diff", "Night", "Show what has changed since the handoff."),
-    Command("send", "Night", "Give a session a prompt."),
+    Command("fetch", "Night", "Copy the work so far into a folder and a ref."),
+    Command("send", "Night", "Give a session a prompt, and files."),
     Command("answer", "Night", "Answer a permission question, once."),
     Command("forward", "Night", "Reach a session's port from this machine."),
     Command("open", "Night", "Attach to a session's pane on the workstation."),
@@ -75,6 +78,8 @@ def _load(command: Command) -> Any:
     module = importlib.import_module(f"handoff.cli.commands.{command.name}")
 
     def call(**values: Any) -> None:
+        if terminal.is_interactive() and not values.get("as_json"):
+            choices.ask_with(terminal.pick)
         try:
             raise typer.Exit(module.run(module.Options(**values)))
         except BrokenPipeError:
@@ -133,8 +138,13 @@ def _program() -> Any:
 
 
 def _words() -> list[str]:
-    """Return the arguments, with `--` before a prompt of `send` such as "- add a test". No option has a space in it."""
+    """Return the arguments as typer needs them.
+
+    `help` becomes `--help`. A prompt of `send` such as "- add a test" gets `--` before it: no option has a space in it.
+    """
     words = sys.argv[1:]
+    if words[:1] == ["help"]:
+        return [*(word for word in words[1:2] if word != "help"), "--help"]
     texts = [word for word in words if word.startswith("-") and len(word.split()) > 1 and "=" not in word.split()[0]]
     if words[:1] != ["send"] or "--" in words or not texts:
         return words

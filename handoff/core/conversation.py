@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from handoff.core.errors import Notice
+
+_OUTPUT_LINES = 6
+_OUTPUT_CHARACTERS = 1000
 
 
 class LogKind(StrEnum):
@@ -17,6 +20,8 @@ class LogKind(StrEnum):
     ERROR = auto()
     # From handoff, or from the agent's program and not its model.
     NOTE = auto()
+    # The end of a tool that failed. `with_failures` joins it to the tool's own entry.
+    FAILURE = auto()
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,32 @@ class LogEntry:
     kind: LogKind
     text: str
     time: float
+    # Whether the tool ended in an error, and then the end of what it printed.
+    failed: bool = False
+    output: str = ""
+    # The agent's id for a tool call.
+    call: str = ""
+
+
+def failure(line: str, time: float, call: str, output: str) -> LogEntry:
+    """Return the entry for the end of a tool that failed. `line` describes its call."""
+    lines = [each for each in output[-_OUTPUT_CHARACTERS:].splitlines() if each.strip()]
+    return LogEntry(LogKind.FAILURE, line, time, True, "\n".join(lines[-_OUTPUT_LINES:]), call)
+
+
+def with_failures(entries: list[LogEntry]) -> list[LogEntry]:
+    """Mark each tool that failed. One whose call was on an earlier page is shown again."""
+    shown: list[LogEntry] = []
+    places: dict[str, int] = {}
+    for entry in entries:
+        if entry.kind is not LogKind.FAILURE:
+            places[entry.call] = len(shown)
+            shown.append(entry)
+        elif entry.call and entry.call in places:
+            shown[places[entry.call]] = replace(shown[places[entry.call]], failed=True, output=entry.output)
+        else:
+            shown.append(replace(entry, kind=LogKind.TOOL))
+    return shown
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,8 @@ class Sent:
     included: list[str] = field(default_factory=list)
     # Whether old commits have yet to follow.
     owes_commits: bool = False
+    # By place: the inode of the checkout's folder, which stays the same if the user moves that.
+    inodes: dict[str, int] = field(default_factory=dict)
     # Those of the laptop's command line. They are not sent.
     flags: KeptFlags = field(default_factory=KeptFlags)
 

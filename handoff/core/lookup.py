@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from handoff.core import choices
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import OVER
 from handoff.core.text import one_line, some
+
+_MOST_OFFERED = 15
 
 
 def matching(handoffs: list[Handoff], words: str) -> list[Handoff]:
@@ -38,12 +41,13 @@ def one(handoffs: list[Handoff], words: str) -> Handoff:
     found = matching(handoffs, words)
     if not found:
         raise Failure("unknown_handoff", f"No handoff has the id or title {words!r}.", "`handoff status` lists them.")
-    if len(found) > 1:
-        raise several(f"Several handoffs match {words!r}", found)
-    return found[0]
+    return among(f"Several handoffs match {words!r}", found) if len(found) > 1 else found[0]
 
 
-def several(opening: str, found: list[Handoff]) -> Failure:
-    """Return the error that asks the user to choose among these."""
+def among(opening: str, found: list[Handoff]) -> Handoff:
+    """Return the one of several that the user picks. If they cannot be asked, raise the error that lists them."""
+    labelled = {f"{each.id}  {each.workstation}  {one_line(each.spec.title)}": each for each in found[-_MOST_OFFERED:]}
+    if picked := choices.offer(f"{opening}.", labelled):
+        return picked
     listed = some([f"{handoff.id} ({one_line(handoff.spec.title, 30)})" for handoff in found])
-    return Failure("which_handoff", f"{opening}: {listed}.", "Give one of these ids.")
+    raise Failure("which_handoff", f"{opening}: {listed}.", "Give one of these ids.")

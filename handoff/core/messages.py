@@ -44,8 +44,8 @@ class Request(Generic[R]):
 class Endpoint(Protocol):
     """What answers requests: a workstation over SSH, or this machine itself."""
 
-    def call(self, request: Request[R]) -> R:
-        """Return the reply to a request."""
+    def call(self, request: Request[R], body: bytes = b"") -> R:
+        """Return the reply to a request. `body` is the bytes that follow it."""
 
 
 @dataclass
@@ -307,6 +307,8 @@ class Gathered:
     summary: Summary = field(default_factory=Summary)
     # Prompts that never reached the session.
     unsent: list[str] = field(default_factory=list)
+    # By place: the files that `send --file` has put there. The laptop may have missed the reply.
+    given: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -453,6 +455,8 @@ class Diff(Request[str]):
 
     id: str
     stat_width: int = 0
+    # If any are given, only these places count, and what lies below them. They may have git's wildcards.
+    paths: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -461,6 +465,31 @@ class Send(Request[Prompt]):
 
     id: str
     prompt: Prompt
+    claim: str
+
+
+@dataclass
+class Given:
+    """Where a file has been put."""
+
+    # As the agent finds it from its folder.
+    path: str
+    # Whether that is its own place in a checkout, and not the inbox.
+    is_in_place: bool
+
+
+@dataclass
+class GiveFile(Request[Given]):
+    """Put the bytes that follow the request at this name in the checkout at `place`, or with no place in the inbox.
+
+    They also go to the inbox if the session has changed that file.
+    """
+
+    id: str
+    place: str | None
+    name: str
+    # Its mode and hash.
+    file: str
     claim: str
 
 
@@ -482,6 +511,8 @@ class Previewed:
     folder: str
     files: dict[str, int]
     summary: Summary
+    # As in `Gathered`.
+    given: dict[str, dict[str, str]]
 
 
 @dataclass

@@ -35,6 +35,10 @@ class View:
     hosted: bool = False
     # Why the laptop could run the session too, although it is away.
     unfenced: Notice | None = None
+    # Whether its work lies beside the checkouts, which still lack some of it.
+    unmerged: bool = False
+    # For a repeated `start`: that the session lacks edits which were made here since it left.
+    edits: Notice | None = None
 
 
 def state(handoff: Handoff) -> str:
@@ -126,7 +130,10 @@ def warnings(view: View) -> list[Notice]:
         message = f"{name} has not been told that the pull is off, so the session may stay fenced there."
         hint = f"Run `handoff status` once {name} can be reached, or `handoff cancel {handoff.id}` there."
         found.append(Notice("keep_owed", message, hint))
-    return found + list(filter(None, (view.unfenced, view.progress.advice, view.progress.trouble)))
+    if view.unmerged:
+        message = "Its work is not in your checkout yet."
+        found.append(Notice("not_merged", message, f"`handoff status {handoff.id}` says how to merge it."))
+    return found + list(filter(None, (view.unfenced, view.edits, view.progress.advice, view.progress.trouble)))
 
 
 def _agent_exited(handoff: Handoff, report: Report) -> Notice:

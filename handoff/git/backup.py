@@ -54,6 +54,14 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
     return commit(repo, tree, [*head, index], f"The files: {message}")
 
 
+def on_top(repo: Repo, checkout: Checkout, message: str) -> str:
+    """Return the checkout's HEAD, or a commit after it with the uncommitted work. `keep` says what that leaves out."""
+    tree = git(repo.root, "rev-parse", f"{keep(repo, checkout, set(), repo.git_dir, message)}^{{tree}}").strip()
+    if checkout.head and git(repo.root, "rev-parse", f"{checkout.head}^{{tree}}").strip() == tree:
+        return checkout.head
+    return commit(repo, tree, [checkout.head] if checkout.head else [], message)
+
+
 def keep_files(repo: Repo, names: Iterable[str], folder: Path) -> None:
     """Put these files of a checkout into the private `folder`."""
     for name in names:

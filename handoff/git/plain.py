@@ -53,6 +53,12 @@ def is_cache(path: Path) -> bool:
     return has_name or any(os.path.exists(path / mark) for mark in _CACHE_MARKS)
 
 
+def is_often_secret(name: str) -> bool:
+    """Return whether a file or folder of this name often holds a secret."""
+    is_exempt = f"!{name}" in _OFTEN_SECRET
+    return not is_exempt and any(fnmatchcase(name, pattern) for pattern in _OFTEN_SECRET)
+
+
 def is_top_of_bare_repo(folder: Path) -> bool:
     """Return whether a plain folder is a bare repo, or points to one with a `.git`."""
     return os.path.lexists(folder / ".git") or all(os.path.exists(folder / mark) for mark in _BARE_MARKS)

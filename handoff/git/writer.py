@@ -25,6 +25,15 @@ _DOT_GIT = _IGNORABLE.join(["", r"\.", "g", "i", "t", ""])
 _UNSAFE = re.compile(rf"\0|(^|/)(|\.|\.\.|{_DOT_GIT})(/|\Z)", re.I)
 
 
+def source_of(content: bytes) -> Source:
+    """Return the source of a file with these bytes."""
+
+    def copy(sink: Sink) -> None:
+        sink(content)
+
+    return copy
+
+
 def require_safe(name: str) -> None:
     """Raise if a relative name would lead out of its folder, or into a git folder."""
     if _UNSAFE.search(name):

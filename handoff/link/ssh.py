@@ -61,6 +61,12 @@ _PINNED = (
 _REMARKS = re.compile(
     r"^(\*\* .*(post-quantum|store now, decrypt later|openssh\.com/pq)|Warning: Permanently added ).*\n?", re.M
 )
+# What ssh says around the cause of a failure.
+_NOISE = re.compile(
+    r"^(ssh: )?(connect to host \S+ port \d+: |(?=Could not resolve))|^\S+@\S+: (?=Permission denied)"
+    r"|^(kex_exchange_identification: |client_loop: |mux_client_\w+: |Connection closed by \S+ port \d+).*\n?",
+    re.M,
+)
 
 
 def _quoted(path: Path) -> str:
@@ -199,7 +205,7 @@ def failure(workstation: Workstation, complaint: bytes, exit_code: int = 255) ->
     """Return the error that says why ssh ended, judged by what it printed and by its exit code."""
     name = workstation.name
     text = without_remarks(complaint)
-    last_lines = one_line(" ".join(text.strip().splitlines()[-3:]), 300)
+    last_lines = one_line(" ".join(_NOISE.sub("", text).strip().splitlines()[-3:]), 300)
     if PIN_NAME in text and "Host key verification failed" in text:
         hint = f"If you changed it, run `{workstation.enroll_command}` again."
         if workstation.proxied or _is_loopback(workstation.host):

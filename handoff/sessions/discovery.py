@@ -115,11 +115,16 @@ def choose(query: str | None) -> Session:
     return matches[0]
 
 
+def abridged(id: str) -> str:
+    """Return an id's start and end, which commands take for it."""
+    return f"{id[:6]}..{id[-5:]}"
+
+
 def matching(known: list[Session], query: str) -> list[Session]:
-    """List the sessions whose id starts with the query, or else whose title has it."""
+    """List the sessions whose id starts with the query or is abridged to it, or else whose title has it."""
     if not query:
         return []
-    matches = [session for session in known if session.id.startswith(query)]
+    matches = [session for session in known if session.id.startswith(query) or abridged(session.id) == query]
     return matches or [session for session in known if query.casefold() in session.title.casefold()]
 
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from handoff.git.hashing import CHUNK
 from handoff.git.jj import Changes
 from handoff.git.shallow import Cut
 from handoff.git.writer import Sink, Source
+from handoff.shipment.given_files import GivenFiles
 from handoff.store.database import too_new
 from handoff.system import dirs, files
 
@@ -108,6 +109,7 @@ class ShipmentFolder:
 
     def __init__(self, folder: Path) -> None:
         self.folder = dirs.private(folder)
+        self.given = GivenFiles(self.folder)
         self._shipments: dict[int, Shipment] = {}
 
     def path(self, name: str) -> Path:
@@ -170,6 +172,15 @@ class ShipmentFolder:
                 raise too_new(self.folder)
             self._shipments[number] = Shipment(**{name: stored[name] for name in vars(Shipment(0)) if name in stored})
         return self._shipments[number]
+
+    def with_given(self, number: int) -> Shipment:
+        """Return a shipment's manifest, as if it had held the files that were given afterwards."""
+        shipment = self.shipment(number)
+        given = self.given.listings()
+        repos = {
+            place: delta | {"files": delta["files"] | given.get(place, {})} for place, delta in shipment.repos.items()
+        }
+        return replace(shipment, repos=repos) if given else shipment
 
     def manifests(self, up_to: int | None = None) -> list[Shipment]:
         """List the manifests in order: all, or up to a number."""

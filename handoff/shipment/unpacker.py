@@ -47,7 +47,8 @@ class Unpacker:
 
     def contents(self, number: int) -> dict[str, Source]:
         """Return the source of every file's bytes, by hash, up to this shipment."""
-        return (self._also_from.contents() if self._also_from else {}) | self.shipments.contents(number)
+        own = self._also_from.contents() | self._also_from.given.contents() if self._also_from else {}
+        return own | self.shipments.contents(number)
 
     def unpack(self, number: int) -> None:
         """Make the repos match the shipment with this number. Raise unless reading them back proves that they do."""

@@ -109,6 +109,13 @@ class LaptopJournal:
         handoff = self.get(id)
         return self.get(handoff.standby.fallback) if self.has(handoff.standby.fallback) else handoff
 
+    def beside_checkouts(self) -> list[Handoff]:
+        """List the handoffs whose work came home beside the checkouts, and whose copy is still there."""
+        top = dirs.returned("")
+        found = [self.get(copy.name) for copy in (top.iterdir() if top.is_dir() else []) if self.has(copy.name)]
+        results = [(each, each.back.result) for each in found if each.phase is Phase.RETURNED]
+        return [each for each, result in results if result and result.overlaps and not result.rejoined]
+
     def returned_to(self, cwd: Path) -> Handoff | None:
         """Return the handoff whose copy in `returned/` holds this folder."""
         top = dirs.returned("")
@@ -307,6 +314,18 @@ class LaptopJournal:
         with self._edit(id) as handoff:
             handoff.back.fetched = fetched
             handoff.warnings = warnings
+
+    def record_moved_checkouts(self, id: str, moves: dict[str, str]) -> None:
+        """Record the new path of each of these checkouts, by its old one."""
+
+        def moved(path: str) -> str:
+            old = next((old for old in moves if Path(path).is_relative_to(old)), None)
+            return path if old is None else moves[old] + path.removeprefix(old)
+
+        with self._edit(id) as handoff:
+            handoff.source_cwd = moved(handoff.source_cwd)
+            for tree in handoff.spec.worktrees:
+                tree.source = moved(tree.source)
 
     def record_result(self, id: str, result: ReturnResult) -> Handoff:
         """Record where the work has landed."""

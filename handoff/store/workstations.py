@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from handoff.core import codec
+from handoff.core import choices, codec
 from handoff.core.errors import Failure
 from handoff.store import settings
 from handoff.store.database import too_new
@@ -103,6 +103,8 @@ def choose(name: str | None, option: str = "--to") -> Workstation:
     if not known:
         raise Failure("no_workstation", "No workstation is enrolled.", "Run `handoff enroll HOST`.")
     if name is None and len(known) > 1:
+        if picked := choices.offer("Several workstations are enrolled.", known):
+            return picked
         hint = f"Add {option} with one of {', '.join(known)}, or name one as `workstation` in the settings."
         raise Failure("which_workstation", "Several workstations are enrolled.", hint)
     if name is not None and name not in known:

@@ -86,6 +86,11 @@ def returned(id: str) -> Path:
     return (data() / "returned").resolve() / id
 
 
+def fetched(id: str) -> Path:
+    """Return the folder where `fetch` keeps a copy of the work so far."""
+    return (data() / "fetched").resolve() / id
+
+
 def kept(id: str) -> Path:
     """Return the folder where `back` keeps the files that no ref may hold."""
     return (data() / "kept").resolve() / id

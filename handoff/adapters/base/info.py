@@ -10,7 +10,13 @@ class AgentInfo:
     """The names by which handoff, the user and a shell know one agent."""
 
     def __init__(
-        self, name: str, label: str, word: str, session_variable: str = "HANDOFF_SESSION", sandbox_variable: str = ""
+        self,
+        name: str,
+        label: str,
+        word: str,
+        session_variable: str = "HANDOFF_SESSION",
+        sandbox_variable: str = "",
+        settings: tuple[str, ...] = (),
     ) -> None:
         # In records and JSON.
         self.name = name
@@ -22,3 +28,5 @@ class AgentInfo:
         self.session_variable = session_variable
         # A variable that is set inside the agent's sandbox.
         self.sandbox_variable = sandbox_variable
+        # The files and folders that hold its settings, hooks or sign-in, in a project or in the home folder.
+        self.settings = settings

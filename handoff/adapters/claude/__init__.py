@@ -2,4 +2,6 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("claude", "Claude Code", "claude", "CLAUDE_CODE_SESSION_ID")
+INFO = AgentInfo(
+    "claude", "Claude Code", "claude", "CLAUDE_CODE_SESSION_ID", settings=(".claude", ".claude.json", ".mcp.json")
+)

@@ -53,6 +53,7 @@ class ClaudeHistory(TranscriptHistory):
 
     program: ClaudeProgram
     result_mark = b'"type":"tool_result"'
+    failure_mark = re.compile(rb'"is_error":true')
 
     def transcripts(self, pattern: str) -> list[Path]:
         """List the transcripts of all projects whose ids match the pattern, the newest first."""
@@ -112,6 +113,11 @@ class ClaudeHistory(TranscriptHistory):
     def entries(self, row: Row) -> list[Entry]:
         """Return a row's entries. A prompt that a hook blocked has none, since it is no part of the conversation."""
         return [] if row.get("promptSubmitEnding") else super().entries(row)
+
+    def failures_in(self, row: Row) -> dict[str, str]:
+        content = row.get("message", {}).get("content") if row.get("type") == "user" else None
+        results = content if isinstance(content, list) and not row.get("isSidechain") else []
+        return {each.get("tool_use_id", ""): text_of(each.get("content")) for each in results if each.get("is_error")}
 
     def typed_in(self, row: Row) -> str:
         queued = row.get("attachment") or {}

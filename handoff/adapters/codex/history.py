@@ -24,6 +24,7 @@ from handoff.system import files
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
+_FAILED = re.compile(r"^((Process exited with code|Exit code:) [^0]|apply_patch verification failed).*", re.M)
 _NOT_TYPED = re.compile(
     r"<(\w+_(context|instructions|notification)|turn_aborted|hook_prompt|user_action|skill|permissions|handoff)\b"
     r"|# AGENTS\.md instructions"
@@ -94,6 +95,7 @@ class CodexHistory(TranscriptHistory):
 
     program: CodexProgram
     result_mark = b'_call_output"'
+    failure_mark = re.compile(rb"exited with code [^0]|Exit code: [^0]|apply_patch verification failed")
 
     def __init__(self, program: CodexProgram) -> None:
         super().__init__(program)
@@ -287,7 +289,18 @@ class CodexHistory(TranscriptHistory):
         if payload.get("role") == "assistant":
             return entries_of(payload.get("content"))
         given = payload.get("arguments") or payload.get("input") or payload.get("action")
-        return [Entry(EntryKind.CALL, tool_line(payload.get("name") or kind, given))] if kind.endswith("_call") else []
+        line = tool_line(payload.get("name") or kind, given)
+        return [Entry(EntryKind.CALL, line, call=payload.get("call_id") or "")] if kind.endswith("_call") else []
+
+    def failures_in(self, row: Row) -> dict[str, str]:
+        payload = row.get("payload") or {}
+        if not payload.get("type", "").endswith("_call_output"):
+            return {}
+        # Codex's own lines come first. What the command printed may look like them.
+        head, _, output = text_of(payload.get("output")).partition("\nOutput:\n")
+        if not (ending := _FAILED.search(head)):
+            return {}
+        return {payload.get("call_id", ""): f"{output}\n{ending[0]}"}
 
     def typed_in(self, row: Row) -> str:
         payload = row.get("payload", {})

@@ -2,4 +2,10 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("copilot", "Copilot CLI", "copilot", "COPILOT_AGENT_SESSION_ID")
+INFO = AgentInfo(
+    "copilot",
+    "Copilot CLI",
+    "copilot",
+    "COPILOT_AGENT_SESSION_ID",
+    settings=(".copilot", ".github/copilot", ".github/hooks", ".github/extensions", ".github/mcp.json"),
+)

@@ -34,6 +34,7 @@ class CopilotHistory(TranscriptHistory):
 
     program: CopilotProgram
     result_mark = b'{"type":"tool.execution_complete"'
+    failure_mark = re.compile(rb'"success":false|"exitCode":[^0]|with exit code [^0]')
 
     def transcript(self, id: str) -> Path | None:
         path = self.program.sessions / id / EVENTS
@@ -62,12 +63,21 @@ class CopilotHistory(TranscriptHistory):
         # It is written only once the response is whole. An empty one is followed by an error.
         said = [Entry(EntryKind.TEXT, data["content"])] if data.get("content", "").strip() else []
         calls = [
-            Entry(EntryKind.CALL, tool_line(each["name"], each.get("arguments")))
+            Entry(EntryKind.CALL, tool_line(each["name"], each.get("arguments")), call=each.get("toolCallId", ""))
             for each in data.get("toolRequests", [])
         ]
         if not said and not calls:
             return []
         return [*said, *calls, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)]
+
+    def failures_in(self, row: Row) -> dict[str, str]:
+        if row.get("type") != "tool.execution_complete" or "agentId" in row:
+            return {}
+        data = row["data"]
+        output = (data.get("result") or {}).get("content") or (data.get("error") or {}).get("message", "")
+        # A command that ran counts as a success, whatever its exit code.
+        has_exit_code = data.get("shellExecution", {}).get("exitCode") or re.search(r"exit code [^0]\d*>$", output)
+        return {data["toolCallId"]: output} if has_exit_code or not data.get("success", True) else {}
 
     def typed_in(self, row: Row) -> str:
         kind = None if "agentId" in row else row.get("type")

@@ -2,4 +2,4 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("omp", "OMP", "omp")
+INFO = AgentInfo("omp", "OMP", "omp", settings=(".omp",))

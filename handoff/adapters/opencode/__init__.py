@@ -2,4 +2,9 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("opencode", "opencode", "opencode")
+INFO = AgentInfo(
+    "opencode",
+    "opencode",
+    "opencode",
+    settings=(".opencode", "opencode.json", "opencode.jsonc", ".config/opencode", "share/opencode"),
+)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from handoff.adapters.base import presence
 from handoff.adapters.base.history import Answer, LogRecord
-from handoff.adapters.support.json_lines import tool_line
+from handoff.adapters.support.opencode import tool_parts
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.core.conversation import LogEntry, LogKind
 
@@ -77,14 +77,15 @@ class OpenCodeHistory(SharedHistory):
         query = """SELECT id, time_created, data,
                           time_created < (SELECT max(time_created) FROM message WHERE session_id = ?1)
                    FROM message WHERE session_id = ?1 AND time_created > ?2 ORDER BY time_created, id"""
-        parts = """SELECT json_remove(data, '$.state.output', '$.state.metadata', '$.state.attachments') FROM part
-                   WHERE message_id = ? AND json_extract(data, '$.type') IN ('text', 'tool') ORDER BY id"""
+        parts = """SELECT iif(json_extract(data, '$.state.metadata.exit'), data,
+                              json_remove(data, '$.state.output', '$.state.metadata', '$.state.attachments'))
+                   FROM part WHERE message_id = ? AND json_extract(data, '$.type') IN ('text', 'tool') ORDER BY id"""
         for message, created, data, followed in self.rows(query, id, mark):
             info = json.loads(data)
             # A prompt's parts are written after it, and a step's error may be.
             over = "completed" in info["time"] or (followed and not (info["role"] != "user" and self._is_busy(id)))
-            found = (json.loads(part) for (part,) in self.rows(parts, message))
-            entries = [LogEntry(kind, text, created / 1000) for kind, text in _shown(info, found, over) if text.strip()]
+            found = [json.loads(part) for (part,) in self.rows(parts, message)]
+            entries = [entry for entry in _shown(info, found, over, created / 1000) if entry.text.strip()]
             yield LogRecord(entries, created if over else None)
 
     def _is_busy(self, id: str) -> bool:
@@ -106,17 +107,19 @@ class OpenCodeHistory(SharedHistory):
         return [text for (text,) in self.rows(query, id, mark) if text]
 
 
-def _shown(message: dict[str, Any], parts: Iterable[dict[str, Any]], over: bool) -> Iterator[tuple[LogKind, str]]:
+def _shown(message: dict[str, Any], parts: list[dict[str, Any]], over: bool, time: float) -> Iterator[LogEntry]:
     """Yield what a message adds to the log, up to the first part that is still being written."""
     for part in () if message.get("summary") is True else parts:
         if message["role"] == "user":
-            yield LogKind.PROMPT, "" if part.get("synthetic") else part["text"]
+            yield LogEntry(LogKind.PROMPT, "" if part.get("synthetic") else part["text"], time)
         elif not over and (part.get("state", {}).get("status") == "pending" or "end" not in part.get("time", ["end"])):
             return
         elif part["type"] == "tool":
-            yield LogKind.TOOL, tool_line(part["tool"], part["state"].get("input"))
+            yield tool_parts.call(part, time)
         else:
-            yield LogKind.ANSWER, part["text"]
+            yield LogEntry(LogKind.ANSWER, part["text"], time)
     error = message.get("error")
     if error and error["name"] != "MessageAbortedError":
-        yield LogKind.ERROR, error.get("data", {}).get("message") or error["name"]
+        yield LogEntry(LogKind.ERROR, error.get("data", {}).get("message") or error["name"], time)
+    # Last, and only now: those who follow the log count the entries of a message that is not over.
+    yield from tool_parts.failures(parts, time) if over else ()

@@ -2,4 +2,10 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("opencode2", "OpenCode 2", "opencode", "OPENCODE_SESSION_ID")
+INFO = AgentInfo(
+    "opencode2",
+    "OpenCode 2",
+    "opencode",
+    "OPENCODE_SESSION_ID",
+    settings=(".opencode", "opencode.json", "opencode.jsonc", ".config/opencode", "share/opencode"),
+)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from handoff.adapters.base.history import Answer, LogRecord
-from handoff.adapters.support.json_lines import tool_line
+from handoff.adapters.support.opencode import tool_parts
 from handoff.adapters.support.opencode.history import SharedHistory
 from handoff.core.conversation import LogEntry, LogKind
 
@@ -84,8 +84,7 @@ class OpenCode2History(SharedHistory):
             over = kind != "assistant" or "completed" in info["time"] or number < self.mark(id)
             if kind == "assistant" and not info.get("content"):
                 info["content"] = self._running_parts("message_id = ?2", id, message)
-            shown = [(each, text) for each, text in _shown(kind, info, over) if text.strip()]
-            entries = [LogEntry(each, text, info["time"]["created"] / 1000) for each, text in shown]
+            entries = [entry for entry in _shown(kind, info, over) if entry.text.strip()]
             yield LogRecord(entries, number if over else None)
 
     def is_compacting(self, id: str) -> bool:
@@ -97,17 +96,19 @@ class OpenCode2History(SharedHistory):
         ]
 
 
-def _shown(kind: str, message: dict[str, Any], over: bool) -> Iterator[tuple[LogKind, str]]:
+def _shown(kind: str, message: dict[str, Any], over: bool) -> Iterator[LogEntry]:
     """Yield what a message adds to the log. For a step under way, that is up to its last whole call."""
+    time = message["time"]["created"] / 1000
     if kind in ("user", "shell"):
-        yield LogKind.PROMPT, message.get("text") or f"!{message.get('command')}"
+        yield LogEntry(LogKind.PROMPT, message.get("text") or f"!{message.get('command')}", time)
     parts = list(message.get("content", [])) if kind == "assistant" else []
     while parts and not over and parts[-1].get("state", {}).get("status", "pending") in ("pending", "streaming"):
         parts.pop()
     for part in parts:
         if part.get("type") == "tool":
-            yield LogKind.TOOL, tool_line(part["name"], part["state"].get("input"))
+            yield tool_parts.call(part, time)
         elif part.get("type") == "text":
-            yield LogKind.ANSWER, part["text"]
+            yield LogEntry(LogKind.ANSWER, part["text"], time)
+    yield from tool_parts.failures(parts, time) if over else ()
     if over and (error := message.get("error")) and error.get("type") != "aborted":
-        yield LogKind.ERROR, error.get("message", "error")
+        yield LogEntry(LogKind.ERROR, error.get("message", "error"), time)

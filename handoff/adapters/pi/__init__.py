@@ -2,4 +2,4 @@
 
 from handoff.adapters.base.info import AgentInfo
 
-INFO = AgentInfo("pi", "Pi", "pi")
+INFO = AgentInfo("pi", "Pi", "pi", settings=(".pi",))

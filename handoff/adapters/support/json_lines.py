@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -38,16 +39,16 @@ def rows(path: Path, limit: int | None = None, containing: str = "", start: int 
                 yield _parse(line)
 
 
-def whole_rows(path: Path, start: int, without: bytes) -> Iterator[tuple[Row, int]]:
+def whole_rows(path: Path, start: int, without: bytes, unless: re.Pattern[bytes]) -> Iterator[tuple[Row, int]]:
     """Yield each complete row after the offset `start`, with the offset of its end.
 
-    One that has `without` near its start is not parsed, and reads as empty.
+    One that has `without` near its start is not parsed, and reads as empty, `unless` it has that pattern too.
     """
     with open(path, "rb") as file:
         end = file.seek(start)
         for line in takewhile(lambda line: line.endswith(b"\n"), file):
             end += len(line)
-            yield {} if without in line[:600] else _parse(line), end
+            yield {} if without in line[:600] and not unless.search(line) else _parse(line), end
 
 
 def rows_backwards(path: Path, down_to: int = 0, containing: str = "") -> Iterator[Row]:

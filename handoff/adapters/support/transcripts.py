@@ -6,6 +6,7 @@ Each adapter turns its agent's rows into entries. From those, this works out the
 from __future__ import annotations
 
 import hashlib
+import re
 import shutil
 import uuid
 from abc import abstractmethod
@@ -29,7 +30,7 @@ from handoff.adapters.support.json_lines import (
     tool_line,
     whole_rows,
 )
-from handoff.core.conversation import LogEntry, LogKind
+from handoff.core.conversation import LogEntry, LogKind, failure
 from handoff.core.errors import Failure
 from handoff.core.model_errors import Cause
 from handoff.core.session import Session
@@ -67,6 +68,8 @@ class Entry(NamedTuple):
     resets: float = 0.0
     # An error's cause, where the agent names one.
     cause: Cause | None = None
+    # The agent's id for a tool call.
+    call: str = ""
 
 
 _SHOWN = {
@@ -99,14 +102,16 @@ def entries_of(content: Any) -> list[Entry]:
     said = text_of(content)
     lines = [tool_line(call.get("name", ""), call.get("input", call.get("arguments"))) for call in calls]
     texts = [Entry(EntryKind.TEXT, said)] if said.strip() else []
-    return texts + [Entry(EntryKind.CALL, line) for line in lines]
+    return texts + [
+        Entry(EntryKind.CALL, line, call=call.get("id", "")) for call, line in zip(calls, lines, strict=True)
+    ]
 
 
 def _answer(entries: list[Entry]) -> Answer:
     """Return the answer that these entries, oldest first, add up to."""
     waiting: set[EntryKind] = set()
     found = Answer()
-    for kind, text, time, resets, cause in entries:
+    for kind, text, time, resets, cause, _ in entries:
         if kind in (EntryKind.TEXT, EntryKind.CALL):
             found = Answer(True, text if kind is EntryKind.TEXT else found.said, finished=found.finished)
             waiting.add(kind)
@@ -152,6 +157,8 @@ class TranscriptHistory(History):
 
     # Near the start of a row that holds a tool's result, which is most of a history and no part of the log.
     result_mark: ClassVar[bytes]
+    # In such a row if the tool may have failed.
+    failure_mark: ClassVar[re.Pattern[bytes]]
 
     @abstractmethod
     def transcript(self, id: str) -> Path | None:
@@ -168,6 +175,10 @@ class TranscriptHistory(History):
     @abstractmethod
     def typed_in(self, row: Row) -> str:
         """Return what the user typed, if the row holds that."""
+
+    @abstractmethod
+    def failures_in(self, row: Row) -> dict[str, str]:
+        """Return what each tool printed that failed, by its call's id, if the row holds such results."""
 
     def since_moved(self, id: str, folder: str) -> str:
         """Return where a folder that the history names is now.
@@ -223,10 +234,20 @@ class TranscriptHistory(History):
         return _answer(found[::-1])
 
     def log(self, id: str, mark: int) -> Iterator[LogRecord]:
+        lines: dict[str, str] = {}
         for path, start, before in self._since(id, mark):
-            for row, end in whole_rows(path, start, self.result_mark):
+            for row, end in whole_rows(path, start, self.result_mark, self.failure_mark):
                 shown = [each for each in self.entries(row) if each.kind in _SHOWN and each.text]
-                yield LogRecord([LogEntry(_SHOWN[each.kind], each.text, each.time) for each in shown], before + end)
+                lines.update((each.call, each.text) for each in shown if each.call)
+                entries = [LogEntry(_SHOWN[each.kind], each.text, each.time, call=each.call) for each in shown]
+                for call, output in self.failures_in(row).items():
+                    entries.append(failure(lines.get(call) or self._line_of(path, call), time_of(row), call, output))
+                yield LogRecord(entries, before + end)
+
+    def _line_of(self, path: Path, call: str) -> str:
+        """Return the line for a tool call that lies before the mark."""
+        earlier = (entry for row in rows_backwards(path, containing=call) for entry in self.entries(row))
+        return next((entry.text for entry in earlier if entry.call == call), "a tool")
 
     def typed(self, id: str, mark: int) -> list[str]:
         found = (self.typed_in(row) for path, start, _ in self._since(id, mark) for row in rows(path, start=start))

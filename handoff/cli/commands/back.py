@@ -1,6 +1,7 @@
 """`handoff back`: bring sessions and their work home."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -19,10 +20,11 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.core.text import one_line, some
 from handoff.laptop.handoffs import selection, workers
-from handoff.laptop.inbound import dry_run, leftovers, reopening
+from handoff.laptop.inbound import dry_run, leftovers, moved_checkouts, reopening
 from handoff.laptop.inbound.begin import begin_return
 from handoff.laptop.remote import takeover
 from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import dirs
 
 EXAMPLES = ["back", "back k3f9x2 --resume", "back --all"]
 
@@ -41,10 +43,15 @@ class Options:
     resume: Annotated[bool, Option("--resume", help="Then reopen the session: here, or in its editor.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be combined or overlap. Stop nothing.")] = False
     leftovers: Annotated[bool, Option("--leftovers", help="Afterwards: fetch the files that stayed there.")] = False
+    into: Annotated[
+        str | None, Option("--into", metavar="FOLDER", help="Where the checkout is, if you have moved it.")
+    ] = None
     as_json: Json = False
 
     def __post_init__(self) -> None:
         refuse_both(self.id, self.everything)
+        if self.into and self.everything:
+            raise BadParameter("--into is for one session")
         if self.resume and (self.everything or self.dry_run or self.leftovers):
             raise BadParameter("--resume opens one session, so it does not go with --all, --dry-run or --leftovers")
 
@@ -76,7 +83,13 @@ def _bring_home_and_reopen(journal: LaptopJournal, options: Options) -> int:
 
 
 def _chosen(journal: LaptopJournal, options: Options) -> list[Handoff]:
-    return journal.unfinished() if options.everything else [selection.the_one(journal, options.id)]
+    """Return the handoffs that are meant, with their checkouts where those are now."""
+    found = journal.unfinished() if options.everything else [selection.the_one(journal, options.id)]
+    into = Path(options.into).expanduser().resolve() if options.into else None
+    for handoff in found:
+        for old, new in moved_checkouts.follow(journal, handoff, into).items():
+            say(paragraph(f"{dirs.short(old)} is now {dirs.short(new)}."), stderr=options.as_json)
+    return [journal.get(handoff.id) for handoff in found]
 
 
 def _bring_home(journal: LaptopJournal, options: Options) -> int:
@@ -103,7 +116,7 @@ def _bring_home(journal: LaptopJournal, options: Options) -> int:
     if not options.as_json:
         for view in views:
             view.handoff.obstacle = refusals.get(view.handoff.id, view.handoff.obstacle)
-            say(handoffs.headed(view, handoffs.notices(view) + handoffs.result(view), views))
+            say(handoffs.headed(view, handoffs.outcome(view), views))
     return 0 if all(view.handoff.phase is Phase.RETURNED for view in views) else 1
 
 

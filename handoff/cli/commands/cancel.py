@@ -57,7 +57,7 @@ def run(options: Options) -> int:
         if options.as_json:
             print(lines.as_json(view))
     if not options.as_json:
-        say(handoffs.notices(view) + handoffs.result(view))
+        say(handoffs.outcome(view))
         if view.handoff.phase is Phase.ENDED:
             say(paragraph(_describe_end(handoff), indent=0))
     return 0 if view.handoff.phase in OVER else 1

@@ -10,6 +10,7 @@ from handoff.cli.render.terminal import paragraph, say
 from handoff.cli.support.options import (
     Json,
 )
+from handoff.core.text import one_line
 from handoff.laptop.handoffs import workers
 from handoff.laptop.upkeep.health import Check, examine
 
@@ -37,6 +38,7 @@ def run(options: Options) -> int:
 
 def _show(check: Check) -> None:
     mark = ("✓", "green") if check.ok else ("✗", "red")
-    say(paragraph(check.detail, Text.assemble("  ", mark, f" {check.check:<12} "), 17))
+    name = f"{one_line(check.check):<12} " if len(check.check) <= 12 else f"{one_line(check.check)}: "
+    say(paragraph(check.detail, Text.assemble("  ", mark, f" {name}"), 17))
     if check.fix:
         say(paragraph(check.fix, " " * 17 + "Fix: ", 17))

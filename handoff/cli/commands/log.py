@@ -14,7 +14,7 @@ from handoff.cli.support.options import (
     AwayId,
     Json,
 )
-from handoff.core import codec, messages
+from handoff.core import messages
 from handoff.core.conversation import LogEntry
 
 EXAMPLES = ["log", "log k3f9x2 --follow"]
@@ -47,6 +47,6 @@ def run(options: Options) -> int:
 
 def _show(id: str, entry: LogEntry, as_json: bool) -> None:
     if as_json:
-        lines.emit({"id": id, **codec.dump(entry)})
+        lines.emit({"id": id} | {name: getattr(entry, name) for name in ("kind", "text", "time", "failed", "output")})
     else:
         say(conversation.entry(entry))

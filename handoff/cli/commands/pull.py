@@ -51,7 +51,7 @@ def run(options: Options) -> int:
         if options.as_json:
             print(lines.as_json(view))
     if not options.as_json:
-        say(handoffs.notices(view) + handoffs.result(view))
+        say(handoffs.outcome(view))
         if view.handoff.phase is Phase.ENDED:
             say(paragraph(f"The session is still on {handoff.workstation}.", indent=0))
     return 0 if view.handoff.phase is Phase.RETURNED else 1

@@ -10,7 +10,7 @@ from typer import Option
 
 from handoff.cli.render import lines
 from handoff.cli.render.terminal import paragraph, say
-from handoff.cli.support import target
+from handoff.cli.support import attachments, target
 from handoff.cli.support.options import (
     Json,
     after_id,
@@ -22,9 +22,11 @@ from handoff.core.errors import Failure, LinkLost
 from handoff.core.laptop_record import Handoff
 from handoff.core.records import MAX_PROMPT_BYTES, require_prompt
 from handoff.core.text import as_lines
+from handoff.laptop.remote import giving
 from handoff.sessions import caller
+from handoff.workstation.local.endpoint import LocalEndpoint
 
-EXAMPLES = ['send k3f9x2 "Add a test too."', "send k3f9x2 - < notes.md"]
+EXAMPLES = ['send k3f9x2 "Add a test too."', "send k3f9x2 - < notes.md", 'send "Match this." --file mock.png']
 
 # An agent that is reopened may take this long to start.
 _PATIENCE_SECONDS = 180
@@ -34,6 +36,9 @@ _PATIENCE_SECONDS = 180
 class Options:
     words: Annotated[list[str], after_id("TEXT", "The prompt, or - to read it from stdin.")]
     now: Annotated[bool, Option("--now", help="Interrupt the running turn, and do not wait for it.")] = False
+    files: Annotated[
+        list[str] | None, Option("--file", metavar="PATH", help="Send this file first. May be repeated.")
+    ] = None
     as_json: Json = False
 
 
@@ -42,11 +47,21 @@ def run(options: Options) -> int:
     id, word = split_id(options.words, "one TEXT, in quotes")
     caller.require_user("give a session a prompt")
     _refuse_slip(id, word)
-    prompt = Prompt(os.urandom(8).hex(), _read_text(word), interrupts=options.now)
+    text = _read_text(word)
+    if options.files:
+        target.require_laptop(id, "send")
+    gifts: list[tuple[giving.File, messages.Given]] = []
     with target.reach(id) as (handoff, endpoint):
-        behind = _deliver(endpoint, handoff, prompt)
+        if not isinstance(endpoint, LocalEndpoint):
+            files = attachments.chosen(handoff, text, options.files or [], options.as_json)
+            gifts = [(file, giving.give(endpoint, handoff, file)) for file in files]
+        text = as_lines(f"{text}\n\n{giving.note(gifts)}") if gifts else text
+        if not options.as_json:
+            attachments.show(gifts)
+        behind = _deliver(endpoint, handoff, Prompt(os.urandom(8).hex(), text, interrupts=options.now))
     if options.as_json:
-        lines.emit({"id": handoff.id, "prompt": "queued" if behind else "sent", "behind": behind})
+        sent = [{"source": str(file.path), "path": at.path, "inbox": not at.is_in_place} for file, at in gifts]
+        lines.emit({"id": handoff.id, "prompt": "queued" if behind else "sent", "behind": behind, "files": sent})
     elif behind:
         say(paragraph(f"Queued behind {behind}.", indent=0))
     else:

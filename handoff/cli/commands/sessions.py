@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -28,6 +29,7 @@ from handoff.sessions import discovery
 EXAMPLES = ["sessions", "sessions --on ws"]
 
 _LISTED = 30
+_ID_START = 13
 
 
 @dataclass
@@ -48,7 +50,7 @@ def run(options: Options) -> int:
     """List the sessions, each with its open handoff if it has one."""
     journal = workers.open_journal()
     if options.on is None:
-        views = {handoff.spec.session: follow.view(handoff) for handoff in journal.unfinished() + journal.standbys()}
+        views = follow.open_by_session(journal)
         sessions = discovery.recent(_LISTED)
     else:
         views = {}
@@ -68,12 +70,15 @@ def run(options: Options) -> int:
 
 
 def _shortest_ids(sessions: list[Session]) -> list[str]:
-    """Return as much of each id as tells them apart, which is all that `start` needs. A pipe gets them whole."""
+    """Return as much of each id as `start` needs. A pipe gets them whole.
+
+    A session that came home under a new id shares the start of its old one, so those two get their ends as well.
+    """
     ids = [session.id for session in sessions]
     if not sys.stdout.isatty():
         return ids
-    length = next((length for length in range(12, 40) if len({id[:length] for id in ids}) == len(ids)), 40)
-    return [id[:length] for id in ids]
+    starts = Counter(id[:_ID_START] for id in ids)
+    return [id[:_ID_START] if starts[id[:_ID_START]] == 1 else discovery.abridged(id) for id in ids]
 
 
 def _as_json(session: Session, view: View | None) -> dict[str, object]:

@@ -31,7 +31,7 @@ from handoff.laptop.handoffs import wake, workers
 from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.overlay.plan import REFUSED
-from handoff.laptop.remote import follow
+from handoff.laptop.remote import follow, giving
 from handoff.sessions import caller, discovery, further_folders
 from handoff.store import workstations
 
@@ -104,7 +104,8 @@ def _start(options: Options) -> int:
     for name in {handoff.workstation for handoff in begun if handoff.phase is Phase.RUNNING}:
         wake.ahead(workstations.choose(name))
     ids = [handoff.id for handoff in begun]
-    code = watching.to_verdict(journal, ids, options.as_json)
+    edits = {each.id: giving.edits_warning(each) for each in begun if each.phase is Phase.RUNNING}
+    code = watching.to_verdict(journal, ids, options.as_json, edits)
     can_repeat = options.everything or len(ids) == 1
     if code and can_repeat and not options.as_json and second_chance.is_given([journal.get(id) for id in ids]):
         return _start(options if options.everything else replace(options, session=sessions[0].id))
@@ -127,11 +128,13 @@ def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> in
         where = f"For the verdict, run `{command}` in a terminal."
     # Only a handoff that was under way already has a report. It is stale, since the workstation was not asked again.
     views = [follow.view(handoff, stale=handoff.report is not None) for handoff in begun]
+    for view in (view for view in views if view.handoff.phase is Phase.RUNNING):
+        view.edits = giving.edits_warning(view.handoff)
     if as_json:
         lines.changes([views], lines.as_json)
     else:
         for view in views:
-            if view.handoff.error or view.handoff.warnings:
+            if view.handoff.error or view.handoff.warnings or view.edits:
                 say(handoffs.notices(view))
         names = " and ".join(dict.fromkeys(handoff.workstation for handoff in begun))
         say(paragraph(f"Handing off to {names} as {', '.join(ids)}. Not safe to close yet. {where}", indent=0))

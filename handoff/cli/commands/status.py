@@ -22,7 +22,7 @@ from handoff.core.records import Report
 from handoff.core.status import View
 from handoff.laptop.handoffs import workers
 from handoff.laptop.remote import follow
-from handoff.laptop.remote.listing import list_handoffs
+from handoff.laptop.upkeep.listing import list_handoffs
 from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs

@@ -32,8 +32,12 @@ def block(text: str, indent: int, style: str = "") -> list[Text]:
 
 
 def entry(said: LogEntry) -> list[Text]:
-    """Return one entry of the log. A tool call takes one line."""
+    """Return one entry of the log. A tool call takes one line, and one that failed the end of its output too."""
     clock = (time.strftime("%H:%M ", time.localtime(said.time)), "dim")
+    if said.failed:
+        width = terminal.console().width
+        output = [Text.assemble(" " * 8, cell(line, "dim", width - 9)) for line in said.output.splitlines()]
+        return [Text.assemble(clock, ("✗ failed ", "red"), cell(said.text, "", width - 16)), *output]
     if said.kind is LogKind.TOOL:
         return [Text.assemble(clock, cell(said.text, "dim", terminal.console().width - 7))]
     return [Text.assemble(clock, _HEADINGS[said.kind]), *block(said.text, 2)]

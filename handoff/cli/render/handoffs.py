@@ -58,6 +58,8 @@ def _night_report(view: View) -> Report | None:
 def _doing(view: View) -> _Doing:
     handoff = view.handoff
     state = status.state(handoff)
+    if view.unmerged:
+        return _Doing("unmerged", f"Beside your checkout. `handoff status {handoff.id}` says how to merge.", "yellow")
     if handoff.phase in OVER:
         return _Doing(state, "", "red" if handoff.error else "dim")
     if handoff.phase is Phase.STANDBY:
@@ -116,7 +118,7 @@ def _now(view: View) -> Text:
 def overview(views: list[View]) -> list[Text]:
     """Return the table of `status`. Handoffs that are over share one line, unless something is left to do."""
     last = {view.handoff.spec.session: view for view in views}
-    shown = [view for view in views if _matters(view.handoff, last[view.handoff.spec.session] is view)]
+    shown = [view for view in views if view.unmerged or _matters(view.handoff, last[view.handoff.spec.session] is view)]
     ended = [view.handoff for view in reversed(views) if view not in shown and not view.handoff.spec.is_standby]
     over = [f"{handoff.id} ({status.state(handoff)})" for handoff in ended]
     finished = paragraph(some(over), "Finished: ") if over else []
@@ -124,10 +126,16 @@ def overview(views: list[View]) -> list[Text]:
         return [Text("No session is away." if over else status.NO_HANDOFFS), *finished]
     if terminal.console().width < _TABLE_COLUMNS:
         return [line for view in shown for line in (*_stacked(view), *_remarks(view, 2))] + finished
-    rows = [[*map(cell, (v.handoff.id, v.handoff.workstation, _title(v), _work(v))), _now(v)] for v in shown]
+    rows = [[*map(cell, (v.handoff.id, _machine(v.handoff), _title(v), _work(v))), _now(v)] for v in shown]
     header, *table = terminal.table(["ID", "ON", "SESSION", "CHANGED", "NOW"], rows, ["ON", "SESSION", "CHANGED"])
     body = [line for view, row in zip(shown, table, strict=True) for line in (row, *_remarks(view, 8))]
     return [header, *body, *finished]
+
+
+def _machine(handoff: Handoff) -> str:
+    """Return the machine that has the session, or to which it is on its way."""
+    is_home = handoff.phase is Phase.RETURNED or (handoff.phase is Phase.ENDED and not handoff.is_pull)
+    return "laptop" if is_home else handoff.workstation
 
 
 def _matters(handoff: Handoff, is_last: bool) -> bool:
@@ -245,14 +253,21 @@ def details(view: View) -> list[Text]:
     body = [line for name, text in rows if text for line in paragraph(text, f"  {one_line(name):<11}", 13)]
     body += conversation.question(handoff.id, running.question, 2) if running and running.question else []
     title = Text.assemble("  ", cell(_title(view), width=terminal.console().width - 3))
-    return [heading, title, *body, *notices(view), *result(view)]
+    return [heading, title, *body, *outcome(view)]
 
 
 def _label(tree: Worktree) -> str:
     return "repo" if tree.role == "build" and not alis_place(tree.source) else tree.role
 
 
-def result(view: View) -> list[Text]:
+def outcome(view: View) -> list[Text]:
+    """Return what the night did if the session is home, then the warnings, and then how to go on."""
+    handoff = view.handoff
+    summary = handoff.back.fetched.summary if handoff.phase is Phase.RETURNED else None
+    return (conversation.summary(summary, handoff.workstation) if summary else []) + notices(view) + _result(view)
+
+
+def _result(view: View) -> list[Text]:
     """Return what `back` did, and how to go on. Commands are never wrapped."""
     home = view.handoff.back.result
     if home is None or view.handoff.phase is not Phase.RETURNED:
@@ -263,8 +278,6 @@ def result(view: View) -> list[Text]:
     elif home.forked:
         advice.append("The session has a new id, since the old one is still in use here.")
     shown = [[Text(f"  {one_line(each)}")] if each.startswith(" ") else paragraph(each) for each in advice]
-    if summary := view.handoff.back.fetched.summary:
-        shown.append(conversation.summary(summary, view.handoff.workstation))
     return [*(line for each in shown for line in each), Text("Resume it with:"), Text(f"  {one_line(home.resume)}")]
 
 

@@ -6,6 +6,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
@@ -56,6 +57,16 @@ def confirm(question: str) -> bool:
     return ask(f"{question} [y/N] ".lstrip()).lower() in ("y", "yes")
 
 
+def pick(question: str, labels: list[str]) -> str | None:
+    """List the labels by number, and return the one that the user picks, or None for none."""
+    numbered = {str(number): label for number, label in enumerate(labels, 1)}
+    say(paragraph(question, indent=0))
+    say(Text.assemble(f"{number:>3}  ", cell(label, width=console().width - 6)) for number, label in numbered.items())
+    while (typed := ask("Which? A number, or Enter for none: ")) and typed not in numbered:
+        pass
+    return numbered.get(typed)
+
+
 def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
     """Wrap text to the terminal, after the label `first`. A path or a command in backticks is never broken."""
     glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _GLUE), one_line(text))
@@ -74,7 +85,15 @@ def paragraph(text: str, first: Text | str = "", indent: int = 2) -> list[Text]:
 def notice(kind: str, found: Notice) -> list[Text]:
     """Return an error or a warning, with its hint below it."""
     label = Text.assemble((f"{kind}:", "red" if kind == "error" else "yellow"), " ")
-    return paragraph(found.message, label) + paragraph(found.hint, "  ")
+    return paragraph(_with_short_paths(found.message), label) + paragraph(_with_short_paths(found.hint), "  ")
+
+
+def _with_short_paths(text: str) -> str:
+    """Write the home folder as `~` in a terminal. A command in backticks may have quoted it, and stays as it is."""
+    if not console().is_terminal or not Path.home().name:
+        return text
+    homes = "|".join(re.escape(str(home)) for home in (Path.home().resolve(), Path.home()))
+    return re.sub(rf"(`[^`]+`)|(?<![\w/.-])(?:{homes})(?=/)", lambda found: found[1] or "~", text)
 
 
 def cell(text: str, style: str = "", width: int | None = None) -> Text:

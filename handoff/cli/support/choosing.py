@@ -5,6 +5,8 @@ from __future__ import annotations
 from handoff.cli.render import sessions, terminal
 from handoff.core.errors import Failure
 from handoff.core.session import Session
+from handoff.laptop.handoffs import workers
+from handoff.laptop.remote import follow
 from handoff.sessions import discovery
 
 _MOST_CHOICES = 15
@@ -22,7 +24,7 @@ def choose(query: str | None, as_json: bool) -> list[Session]:
 
 def _pick(candidates: list[Session]) -> list[Session]:
     numbers = [str(number + 1) for number in range(len(candidates))]
-    terminal.say(sessions.table(candidates, "#", numbers, {}))
+    terminal.say(sessions.table(candidates, "#", numbers, follow.open_by_session(workers.open_journal())))
     while True:
         picked = terminal.ask("Hand off which? Numbers, or Enter for none: ").replace(",", " ").split()
         if not picked:

@@ -25,9 +25,7 @@ def hosted(words: str | None) -> Handoff | None:
         return None
     nearby = [each for each in here if any(Path.cwd().is_relative_to(tree.path or "") for tree in each.spec.worktrees)]
     candidates = nearby or here
-    if len(candidates) > 1:
-        raise lookup.several("Several sessions run here", here)
-    return candidates[0]
+    return lookup.among("Several sessions run here", here) if len(candidates) > 1 else candidates[0]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from handoff.cli.render import handoffs, lines, live, terminal
 from handoff.core import status
@@ -36,9 +37,14 @@ def exit_code(views: list[View]) -> int:
     return 0 if all(map(status.safe_to_close, views)) else 1
 
 
-def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool) -> int:
-    """Follow handoffs to their verdict, print it, and return the exit code."""
-    views = show(follow.follow(journal, ids), as_json)
+def to_verdict(
+    journal: LaptopJournal, ids: list[str], as_json: bool, edits: dict[str, Notice | None] | None = None
+) -> int:
+    """Follow handoffs to their verdict, print it, and return the exit code. `edits` has a warning for some, by id."""
+    updates = follow.follow(journal, ids)
+    views = show(
+        ([replace(each, edits=(edits or {}).get(each.handoff.id)) for each in now] for now in updates), as_json
+    )
     if not as_json:
         terminal.say(handoffs.verdict(views))
     return exit_code(views)

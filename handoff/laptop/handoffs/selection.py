@@ -19,7 +19,7 @@ def the_one(journal: LaptopJournal, id: str | None) -> Handoff:
         return (here or found)[0]
     if not found:
         raise Failure("not_away", "No session is away.", "`handoff status` lists the recent handoffs.")
-    raise lookup.several("Several sessions are away", found)
+    return lookup.among("Several sessions are away", found)
 
 
 def require_away(handoff: Handoff) -> None:

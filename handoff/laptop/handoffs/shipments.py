@@ -17,8 +17,8 @@ def folder(id: str, name: str = messages.OUT) -> ShipmentFolder:
 
 
 def last_sent(handoff: Handoff) -> Shipment:
-    """Return the manifest of the last shipment that was sent to the workstation."""
-    return folder(handoff.id).shipment(handoff.sent.shipment)
+    """Return the manifest of the last shipment that was sent to the workstation, with the files given since."""
+    return folder(handoff.id).with_given(handoff.sent.shipment)
 
 
 def homes(handoff: Handoff) -> Homes:

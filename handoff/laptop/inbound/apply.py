@@ -10,7 +10,7 @@ from pathlib import Path
 from handoff.core.laptop_record import Handoff, ReturnResult
 from handoff.laptop.handoffs import shipments
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.inbound import conflicts, fetch, history, returned_copy
+from handoff.laptop.inbound import conflicts, fetch, history, returned_copy, work_so_far
 from handoff.shipment.apply import Applier, Outcome
 from handoff.shipment.unpacker import Unpacker
 from handoff.store import board, fences
@@ -97,6 +97,8 @@ def _needs_new_id(context: StepContext, handoff: Handoff) -> bool:
 
 
 def remove_verified_copy(handoff: Handoff) -> None:
-    """Delete `returned/ID` once its work is in the checkouts."""
+    """Delete `returned/ID` once its work is in the checkouts, and what `fetch` has copied once it is home."""
+    if handoff.back.result:
+        work_so_far.remove(handoff)
     if handoff.back.result and not handoff.back.result.overlaps:
         shutil.rmtree(dirs.returned(handoff.id), ignore_errors=True)

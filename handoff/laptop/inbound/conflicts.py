@@ -28,6 +28,9 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
         f"Your checkout is untouched, because {some(overlaps, 3)}. The session and its work are in "
         f"{dirs.short(dirs.returned(id))}.",
     ]
+    if gone := [dirs.short(tree.source) for tree in handoff.spec.worktrees if _has_vanished(tree, back)]:
+        lines.append(f"If you have moved {some(gone)}, `handoff back {id} --into FOLDER` brings the work there.")
+        return [*lines, "If it is gone for good, go on in that copy."]
     plain = [place for place in back.repos if place in sent.plain]
     if plain:
         lines += _for_plain_folders(handoff, plain, overlaps, back)
@@ -49,6 +52,11 @@ def advice(handoff: Handoff, overlaps: list[str], sent: Shipment, back: Shipment
     if apart:
         lines.append(f"That does not merge {some([dirs.short(path) for path in apart], 20)}. Take what you need of it.")
     return [*lines, f"Once that is committed, `handoff back {id}` moves the session to your checkout."]
+
+
+def _has_vanished(tree: Worktree, back: Shipment) -> bool:
+    """Return whether a checkout's folder is gone. A linked worktree that the user has removed is not missed."""
+    return tree.place not in back.links and not Path(tree.source).exists()
 
 
 def _for_plain_folders(handoff: Handoff, places: list[str], overlaps: list[str], back: Shipment) -> list[str]:

@@ -46,6 +46,7 @@ def fetch(context: StepContext, handoff: Handoff) -> None:
     wait_until_stopped(pause, context.reporter.step)
     context.reporter.step("copying history and work")
     gathered = link.call(messages.Gather(handoff.id, attempt, known_commits(handoff, repos), claim))
+    shipments.folder(handoff.id).given.record(gathered.given)
     copy_home(context, handoff, gathered, repos)
     record(context, handoff, gathered, [])
 

@@ -110,6 +110,7 @@ class Outbound:
             owes_commits=bool(shipment.cuts),
             flags=kept_flags.without_secrets(agent.settings.resume_flags(context.session(handoff), profile)),
         )
+        sent.inodes = {tree.place: Path(tree.source).stat().st_ino for tree in handoff.spec.worktrees}
         left = staying.work + plan.left_behind()
         facts = folder_warnings.for_the_agent(handoff.spec, staying.of_folders) + ([apart.message] if apart else [])
         if shipment.jj:

@@ -17,13 +17,7 @@ from handoff.git.run import git, present, top_level
 from handoff.git.snapshot import Repo
 from handoff.sessions import discovery
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.system import dirs
-
-# How far below the home folder a clone is looked for, and in how many folders at most.
-_DEPTH = 4
-_MOST_FOLDERS = 5000
-# A Mac asks the user before a program may list the first few. The others hold no clones, and many folders.
-_NOT_SEARCHED = {"Desktop", "Documents", "Downloads", "Library", "Movies", "Music", "Pictures", "node_modules"}
+from handoff.system import dirs, folder_search
 
 
 def named(repo: OwnRepo, folder: Path) -> Path:
@@ -46,8 +40,8 @@ def find(repo: OwnRepo, journal: LaptopJournal) -> Path:
     if here and is_clone(repo, here):
         return _with_branch(repo, here)
     same_path = [Path.home().resolve() / repo.below_home] if repo.below_home else []
-    for candidates in (same_path, _worked_in(journal), _below_home()):
-        clones = [root for root in dict.fromkeys(candidates) if (root / ".git").exists() and is_clone(repo, root)]
+    for candidates in (same_path, _worked_in(journal), folder_search.below(Path.home().resolve())):
+        clones = [root for root in dict.fromkeys(candidates) if os.path.exists(root / ".git") and is_clone(repo, root)]
         # The worktrees of one repo count as one clone.
         distinct = list({Repo(root).common: root for root in sorted(clones, key=_is_main)}.values())
         if len(distinct) == 1:
@@ -89,19 +83,3 @@ def _worked_in(journal: LaptopJournal) -> Iterator[Path]:
     yield from (Path(tree.source) for handoff in journal.all() for tree in handoff.spec.worktrees)
     for cwd in {Path(session.cwd) for session in discovery.recent(200)}:
         yield from [folder.resolve() for folder in (cwd, *cwd.parents) if (folder / ".git").exists()][:1]
-
-
-def _below_home() -> Iterator[Path]:
-    """Yield the checkouts near the top of the home folder, the nearest first."""
-    level = [Path.home().resolve()]
-    for _ in range(_DEPTH):
-        folders = [folder for parent in level[:_MOST_FOLDERS] for folder in _subfolders(parent)]
-        level = [folder for folder in folders if not os.path.exists(folder / ".git")]
-        yield from sorted(set(folders).difference(level))
-
-
-def _subfolders(parent: Path) -> list[Path]:
-    with suppress(OSError), os.scandir(parent) as entries:
-        visible = [each for each in entries if not each.name.startswith(".") and each.name not in _NOT_SEARCHED]
-        return [Path(each.path) for each in visible if each.is_dir(follow_symlinks=False)]
-    return []

@@ -21,22 +21,22 @@ class RemoteEndpoint:
         self._workstation = workstations.choose(name)
         self._link = wake.reach(self._workstation)
 
-    def call(self, request: Request[R]) -> R:
+    def call(self, request: Request[R], body: bytes = b"") -> R:
         """Return the reply to a request, and wait `link_seconds` for a lost link to come back."""
         with suppress(LinkLost):
-            return self._try(request)
+            return self._try(request, body)
         reply: R = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(LinkLost),
             wait=tenacity.wait_exponential(0.2, max=3),
             stop=tenacity.stop_after_delay(settings.load().at(self._workstation.name).link_seconds),
             reraise=True,
-        )(self._try, request)
+        )(self._try, request, body)
         return reply
 
-    def _try(self, request: Request[R]) -> R:
+    def _try(self, request: Request[R], body: bytes) -> R:
         if self._link.broken:
             self._link = Link(self._workstation)
-        return self._link.call(request)
+        return self._link.send(request, body).result()
 
     def close(self) -> None:
         """Log out."""

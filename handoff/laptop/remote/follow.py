@@ -32,6 +32,11 @@ def view(handoff: Handoff, stale: bool = False) -> View:
     return View(handoff, shown, stale or shown.trouble is not None, older)
 
 
+def open_by_session(journal: LaptopJournal) -> dict[str, View]:
+    """Return the handoff of each session that is away or on standby."""
+    return {handoff.spec.session: view(handoff) for handoff in journal.standbys() + journal.unfinished()}
+
+
 def ask(journal: LaptopJournal, ids: list[str], poll: StatusPoll | None = None) -> list[View]:
     """Return the handoffs with the workstations' answers of now, where they can be had, and check their fences."""
     if poll is None:

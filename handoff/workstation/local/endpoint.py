@@ -31,11 +31,11 @@ class LocalEndpoint:
         self._environment = login.interactive_environment()
         self._dispatcher = Dispatcher()
 
-    def call(self, request: Request[R]) -> R:
+    def call(self, request: Request[R], body: bytes = b"") -> R:
         """Return the reply. As over SSH, the login shell's environment is used: a request may restart the agent."""
         callers = dict(os.environ)
         login.adopt(self._environment)
         try:
-            return self._dispatcher.call(request)
+            return self._dispatcher.call(request, body)
         finally:
             login.adopt(callers)

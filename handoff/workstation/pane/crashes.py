@@ -36,7 +36,7 @@ def _has_just_begun_a_turn(hosted: HostedHandoff) -> bool:
     records = hosted.agent.history.log(session, hosted.mark_of_arrival(session))
     last = deque((entry for record in records for entry in record.entries), maxlen=1)
     is_recent = bool(last) and last[0].time > hosted.clock.time() - _UNSEEN_SECONDS
-    return is_recent and last[0].kind in (LogKind.PROMPT, LogKind.TOOL)
+    return is_recent and last[0].kind in (LogKind.PROMPT, LogKind.TOOL, LogKind.FAILURE)
 
 
 def clear_up(hosted: HostedHandoff) -> None:

@@ -151,6 +151,7 @@ def _pack(hosted: HostedHandoff, shipments: ShipmentFolder, have: dict[str, list
         paths={place: str(repo.root) for place, repo in packed.repos.items()},
         summary=summary,
         unsent=unsent,
+        given=hosted.shipments().given.listings(),
     )
 
 
@@ -215,4 +216,5 @@ def preview(hosted: HostedHandoff, request: messages.Preview) -> messages.Previe
         shipments = hosted.shipments(name)
         # Given a history, even an empty one, no file is left for later.
         _packer(hosted, shipments, request.have).pack(request.have, dirs.private(shipments.folder / "history"))
-    return messages.Previewed(name, shipments.sealed_sizes(), work_diff.summary(hosted))
+    given = hosted.shipments().given.listings()
+    return messages.Previewed(name, shipments.sealed_sizes(), work_diff.summary(hosted), given)

@@ -17,6 +17,7 @@ from handoff.workstation.requests import (
     control,
     departure,
     gc,
+    giving,
     machine,
     overlay,
     own_sessions,
@@ -59,6 +60,7 @@ HANDLERS: dict[type, Callable[..., Any]] = {
     messages.ReadLog: reading.log,
     messages.Diff: reading.diff,
     messages.Send: steering.send,
+    messages.GiveFile: giving.give,
     messages.AnswerQuestion: steering.answer,
     messages.Preview: departure.preview,
     messages.Gather: departure.gather,
@@ -86,7 +88,7 @@ class Dispatcher:
     def call(self, request: Request[R], body: bytes = b"") -> R:
         """Return the reply to a request. `body` is the bytes that follow it, if it is of a kind that has any."""
         arguments = [self._subject(request), request]
-        if isinstance(request, messages.Put | messages.PutOverlay):
+        if isinstance(request, messages.Put | messages.PutOverlay | messages.GiveFile):
             arguments.append(body)
         return cast(R, HANDLERS[type(request)](*arguments))
 

@@ -15,8 +15,10 @@ from handoff.git.lossy_disk import Note
 from handoff.git.run import git, present
 from handoff.git.snapshot import JJ
 from handoff.shipment.folder import Shipment
+from handoff.shipment.given_files import INBOX
 from handoff.shipment.packer import Snapshot
 from handoff.system import files
+from handoff.workstation.requests import giving
 from handoff.workstation.session.hosted import HostedHandoff
 
 # Ignored folders that a package manager or compiler makes again.
@@ -53,6 +55,7 @@ def in_folder(hosted: HostedHandoff, snapshots: list[Snapshot], shipment: Shipme
             excluded = ["--exclude=refs/remotes/*", *["--exclude=refs/jj/*"] * is_jj_sent]
             if git(repo.root, "rev-list", "-n1", *excluded, "--all", "--stdin", feed=tips):
                 found.append(repo.git_dir)
+    found = [path for path in found if not (path.is_relative_to(hosted.cwd / INBOX) and giving.is_as_given(path))]
     return [path for path in dict.fromkeys(found) if path not in copies and path != root / private_dirs.OWN]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from handoff.core import messages
-from handoff.core.conversation import LogEntry
+from handoff.core.conversation import LogEntry, with_failures
 from handoff.core.errors import Failure
 from handoff.core.phases import OWNS
 from handoff.workstation.session import work_diff
@@ -25,6 +25,7 @@ def log(hosted: HostedHandoff, request: messages.ReadLog) -> messages.LogPage:
     for session in hosted.sessions():
         mark, given = cursor.get(session, [hosted.mark_of_arrival(session), 0])
         found, cursor[session], more = _read(hosted, session, mark, given)
+        found = with_failures(found)
         # A copy of the session begins with all of its history.
         entries += [entry for entry in found if session == hosted.spec().session or entry.time > hosted.arrival_time()]
         if more:
@@ -45,7 +46,7 @@ def _read(hosted: HostedHandoff, session: str, mark: int, given: int) -> tuple[l
             return found, [mark, max(given, len(entries))], False
         mark = end
         given = 0
-        room -= sum(len(entry.text) + 50 for entry in entries)
+        room -= sum(len(entry.text) + len(entry.output) + 50 for entry in entries)
         if room < 0:
             break
     return found, [mark, given], room < 0
@@ -55,4 +56,4 @@ def diff(hosted: HostedHandoff, request: messages.Diff) -> str:
     """Return the changes since the handoff."""
     if not hosted.has_work():
         raise Failure("not_away", f"The workstation has no work of {hosted.id}.", "`handoff status` says where it is.")
-    return work_diff.diff(hosted, request.stat_width)
+    return work_diff.diff(hosted, request.stat_width, request.paths)

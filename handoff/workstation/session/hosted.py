@@ -125,8 +125,8 @@ class HostedHandoff:
         return ShipmentFolder(self.folder / name)
 
     def sent(self) -> Shipment:
-        """Return the manifest of the last shipment that was written to the worktrees."""
-        return self.shipments().shipment(self.record().arrival.unpacked)
+        """Return the manifest of the last shipment that was written to the worktrees, with the files given since."""
+        return self.shipments().with_given(self.record().arrival.unpacked)
 
     def digest_of_sent(self, place: str, names: str) -> str:
         """Return a digest of a checkout's files whose names match a pattern, as they last arrived."""

@@ -90,14 +90,20 @@ def summary(hosted: HostedHandoff) -> Summary:
     return Summary([one_line(commit, 100) for commit in commits], files, said)
 
 
-def diff(hosted: HostedHandoff, stat_width: int) -> str:
-    """Return the commits and the patch of every checkout. Given a width, return counts in place of the patch."""
+def diff(hosted: HostedHandoff, stat_width: int, paths: list[str]) -> str:
+    """Return the commits and the patch of every checkout. Given a width, return counts in place of the patch.
+
+    Given `paths`, which are places, return only the patch of those.
+    """
     sent = hosted.sent()
-    contents = hosted.shipments().contents(sent.number)
+    contents = hosted.shipments().contents(sent.number) | hosted.shipments().given.contents()
     checkouts = _checkouts(hosted, sent)
     found = ""
     for root, as_sent in checkouts.items():
         place = os.path.relpath(root, hosted.root) if root.is_relative_to(hosted.root) else root.name
+        wanted = _within(place, paths)
+        if paths and not wanted:
+            continue
         prefix = f"{place}/" if len(checkouts) > 1 else ""
         inner = [str(other.relative_to(root)) for other in checkouts if root in other.parents]
         form = [f"--stat={stat_width}"] if stat_width else [f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"]
@@ -106,11 +112,19 @@ def diff(hosted: HostedHandoff, stat_width: int) -> str:
             only = list(_changed_files(root, as_sent, hosted.arrival_time())) if private_git_dir(root) else None
             scratch = _Scratch(Repo(root), Path(folder), only)
             tree = scratch.tree_as_sent(as_sent, contents)
-            patch = scratch.diff(tree, form, inner, MAX_DIFF_BYTES - len(found))
-        if (commits := _commits(hosted, root, sent)) or patch:
+            patch = scratch.diff(tree, form, wanted, inner, MAX_DIFF_BYTES - len(found))
+        if paths:
+            found += patch
+        elif (commits := _commits(hosted, root, sent)) or patch:
             listed = "".join(f"#   {commit}\n" for commit in commits)
             found += f"# {place}: {counted(len(commits), 'commit')}\n{listed}{patch}"
     return found
+
+
+def _within(place: str, paths: list[str]) -> list[str]:
+    """List those of the paths that touch the checkout at this place, as git there takes them."""
+    above = ["." for path in paths if path == "." or f"{place}/".startswith(f"{path}/")]
+    return above or [f"./{path.removeprefix(f'{place}/')}" for path in paths if path.startswith(f"{place}/")]
 
 
 def _checkouts(hosted: HostedHandoff, sent: Shipment) -> dict[Path, dict[str, Any]]:
@@ -202,8 +216,11 @@ class _Scratch:
         feed = "".join(f"{entry}\t{name}\0" for (entry, _), name in zip(rows, names, strict=True))
         self._git("update-index", "-z", "--index-info", feed=feed)
 
-    def diff(self, tree: str, form: list[str], inner: list[str], room: int) -> str:
-        """Return the changes from that tree to the files as they are, but for those of the `inner` checkouts."""
+    def diff(self, tree: str, form: list[str], wanted: list[str], inner: list[str], room: int) -> str:
+        """Return the changes from that tree to the files as they are, but for those of the `inner` checkouts.
+
+        If any paths are `wanted`, only those count.
+        """
         (self._folder / "index").unlink(missing_ok=True)
         if (self._repo.git_dir / "index").exists():
             shutil.copy2(self._repo.git_dir / "index", self._folder / "index")
@@ -216,7 +233,7 @@ class _Scratch:
             self._git("update-index", "--add", "-z", "--stdin", feed=feed)
         self._respell_untracked()
         words = ("diff-index", "--cached", "-M", "--patch" if len(form) > 1 else "--summary", *form, tree)
-        paths = [f":(exclude,literal){name}" for name in inner]
+        paths = wanted + [f":(exclude,literal){name}" for name in inner]
         with run.start(
             self._repo.root, "-c", "core.quotePath=false", *words, "--", *paths, env=self._variables
         ) as process:

@@ -16,6 +16,7 @@ class PiFamilyHistory(TranscriptHistory):
 
     program: PiFamilyProgram
     result_mark = b'"role":"toolResult"'
+    failure_mark = re.compile(rb'"isError":true')
 
     def session_files(self, pattern: str) -> list[Path]:
         """List the session files whose names match the pattern, the newest first."""
@@ -45,6 +46,11 @@ class PiFamilyHistory(TranscriptHistory):
         entries = entries_of(message.get("content"))
         calls = any(entry.kind is EntryKind.CALL for entry in entries)
         return [*entries, Entry(EntryKind.STEP_END if calls else EntryKind.TURN_END)]
+
+    def failures_in(self, row: Row) -> dict[str, str]:
+        message = row.get("message")
+        has_failed = isinstance(message, dict) and message.get("role") == "toolResult" and message.get("isError")
+        return {message.get("toolCallId", ""): text_of(message.get("content"))} if message and has_failed else {}
 
     def typed_in(self, row: Row) -> str:
         message = row.get("message", {})

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from handoff.core.laptop_record import Handoff
 from handoff.core.status import View
+from handoff.laptop.inbound import conflicts
 from handoff.laptop.remote import follow, unrecorded
 from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.store.laptop_journal import LaptopJournal
@@ -16,7 +18,14 @@ _QUIET_SECONDS = 30
 
 
 def list_handoffs(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
-    """Return the recent handoffs, and the running ones that this laptop has no record of."""
+    """Return the recent handoffs with any whose work is not merged, and the running ones that this laptop has no record of."""
+    views, unknown = _list(journal)
+    unmerged = {each.id: each for each in journal.beside_checkouts() if conflicts.unmerged(each)}
+    older = [View(each) for id, each in unmerged.items() if all(view.handoff.id != id for view in views)]
+    return [replace(view, unmerged=view.handoff.id in unmerged) for view in older + views], unknown
+
+
+def _list(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
     ids = follow.recent_ids(journal)
     lost = unrecorded.lost_fences(journal)
     # This file's mtime is when the workstations were last asked and no session was found to be away.
