@@ -37,5 +37,6 @@ def options(session: Session) -> list[str] | None:
     """Return the words of the session's command line, or None if they are not known."""
     if session.state.pid and (process := processes.find(session.state.pid)):
         return process.options()
-    launch = last_record(session.agent, session.id, "launch").get("launch")
-    return list(launch["options"]) if launch else None
+    launch = last_record(session.agent, session.id, "launch").get("launch", {})
+    # opencode's bridge records its variables, and no words.
+    return list(launch["options"]) if "options" in launch else None
