@@ -48,11 +48,16 @@ def test_a_slip_is_answered_with_the_nearest_command(run):
     assert result.returncode == 2 and "'status'" in result.stderr and "unenroll" not in result.stderr
 
 
+def test_help_is_a_command_too(run):
+    assert run("help").stdout == run("--help").stdout
+    assert run("help", "send").stdout == run("send", "--help").stdout
+
+
 def test_help_follows_the_day_and_every_command_has_an_example(run):
     shown = run("--help").stdout
     assert re.findall(r"^(\w+):$", shown, re.M) == ["Options", "Once", "Evening", "Night", "Morning", "Upkeep"]
     commands = re.findall(r"^  ([a-z]+)  ", shown, re.M)
-    assert len(commands) == 21 and max(map(len, shown.splitlines())) <= 80
+    assert len(commands) == 22 and max(map(len, shown.splitlines())) <= 80
     for command in commands:
         assert f"handoff {command}" in run(command, "-h").stdout.partition("Examples:")[2]
 

@@ -18,7 +18,7 @@ _QUIET_SECONDS = 30
 
 
 def list_handoffs(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
-    """Return the recent handoffs with any whose work is not merged, and the running ones that this laptop has no record of."""
+    """Return the handoffs that are recent or not merged, and the running ones that this laptop has no record of."""
     views, unknown = _list(journal)
     unmerged = {each.id: each for each in journal.beside_checkouts() if conflicts.unmerged(each)}
     older = [View(each) for id, each in unmerged.items() if all(view.handoff.id != id for view in views)]
