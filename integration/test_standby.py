@@ -154,6 +154,7 @@ def test_old_commits_follow_a_start_that_is_repeated_as_shallow(lab):
     repo, laptop = lab.repo(), lab.laptop
     lab.long_history(repo, 12)
     laptop.git(repo, "branch", "stale", "old~5")
+    lab.settings("shallow = false")
     relay = Relay(lab.sshd.port, 0.01, 4e6)
     lab.ssh_config(lab.sshd.host_block(port=relay.port))
     session = lab.closed_session("claude", repo)
@@ -171,7 +172,7 @@ def test_old_commits_follow_a_start_that_is_repeated_as_shallow(lab):
     assert laptop.ask("back")[-1]["cwd"] == str(repo) and not (repo / ".git/shallow").exists()
     assert {"Night", "Morning", "Start"} <= set(laptop.git(repo, "log", "--format=%s").split())
 
-    lab.settings(f'[repos."{repo}"]\nshallow = true')
+    lab.settings("")
     status = lab.start(session)
     lab.wait_for_status(status["id"], older_commits=None, activity="idle")
     assert_same(repo, Path(status["cwd"]))

@@ -28,7 +28,7 @@ class StartRequest:
     batch: str = ""
     # Whether the session was made for this handoff, by `handoff new`.
     new: bool = False
-    # Whether old commits may be sent after the verdict.
+    # Whether old commits follow after the verdict, whatever the settings say.
     shallow: bool = False
     # The items of the set-up that the user leaves behind.
     without: list[str] = field(default_factory=list)

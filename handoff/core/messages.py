@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 # A handoff's folders of shipments have the same names on both machines.
 OUT = "out"
-# The commits that follow a `--shallow` start.
+# The old commits that follow after the verdict.
 OLDER = "older"
 # The work of a session that began on the workstation.
 PULL = "pull"
@@ -119,6 +119,8 @@ class RepoHint:
     below_home: str
     object_format: str
     commits: list[str]
+    # The address of its origin, without any sign-in.
+    origin: str = ""
 
 
 @dataclass
@@ -509,8 +511,11 @@ class Renew(Request[bool]):
 
 
 @dataclass
-class Deepen(Request[bool]):
-    """Add the older commits to their repos. The reply is False if they have not all arrived."""
+class Deepen(Request[dict[str, list[str]]]):
+    """Wait for what the workstation fetches from origins, and add the older commits that the laptop has sent.
+
+    The reply has each place that still lacks some, with the commits that need not be sent.
+    """
 
     id: str
 

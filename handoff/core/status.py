@@ -15,6 +15,7 @@ from handoff.core.session import Activity
 from handoff.core.text import time_of_day
 
 SCHEMA = 1
+STILL_CROSSING = "Older commits are still crossing. They may pause while the lid is shut."
 NO_HANDOFFS = "No handoffs. `handoff start` makes one."
 STALLED_AFTER = 600.0
 _SOON_SECONDS = 8 * 3600

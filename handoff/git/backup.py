@@ -19,6 +19,9 @@ from handoff.system import dirs
 
 # git would hold a second copy of a larger file for good.
 _LARGE_BYTES = 20_000_000
+# How the messages of a backup's two commits begin.
+FILES = "The files: "
+INDEX = "The index: "
 
 
 def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message: str) -> str:
@@ -49,9 +52,9 @@ def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message
         elif entry:
             listing[name] = entry
     head = [checkout.head] if checkout.head else []
-    index = commit(repo, write_tree(repo, checkout.index), head, f"The index: {message}")
+    index = commit(repo, write_tree(repo, checkout.index), head, INDEX + message)
     tree = write_tree(repo, listing)
-    return commit(repo, tree, [*head, index], f"The files: {message}")
+    return commit(repo, tree, [*head, index], FILES + message)
 
 
 def keep_files(repo: Repo, names: Iterable[str], folder: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from handoff.git.run import fields, git
 from handoff.system import dirs
@@ -71,6 +72,20 @@ def travelling(settings: Settings) -> list[list[str]]:
 def remote_addresses(root: Path) -> list[str]:
     """List the addresses of a repo's remotes, without any sign-in."""
     return [value for key, value in travelling(read(root)) if key.startswith("remote.") and key.endswith(".url")]
+
+
+class Remote(NamedTuple):
+    """A remote's name, and its address without any sign-in."""
+
+    name: str = ""
+    url: str = ""
+
+
+def origin(travelled: list[list[str]]) -> Remote:
+    """Return the remote that is named origin, or else the first, from the settings that travel. It may be empty."""
+    matches = ((re.fullmatch(r"remote\.(.+)\.url", key), value) for key, value in travelled)
+    remotes = [Remote(match[1], without_sign_in(url)) for match, url in matches if match]
+    return min(remotes, key=lambda remote: remote.name != "origin", default=Remote())
 
 
 def staying(settings: Settings) -> list[str]:

@@ -15,14 +15,14 @@ from handoff.git.snapshot import Repo
 def find(hint: RepoHint, earlier: list[Path]) -> tuple[Path | None, list[str]]:
     """Return the git folder that has most of the hint's commits, and those commits.
 
-    It looks at `earlier` handoffs' checkouts, at the same path as on the laptop, and at namesakes near the home folder.
+    It looks at what `earlier` handoffs have left, at the laptop's path, and at namesakes near the home folder.
     """
     name = glob.escape(Path(hint.source).name)
     home = Path.home()
     nearby = [path for pattern in (name, f"[!.]*/{name}") for path in home.glob(pattern)]
     best: tuple[Path | None, list[str]] = (None, [])
     same_path = [home / hint.below_home] if hint.below_home else []
-    for folder in dict.fromkeys(earlier[:3] + same_path + nearby):
+    for folder in dict.fromkeys(earlier + same_path + nearby):
         with suppress(Failure, OSError):
             if (folder / ".git").exists():
                 repo = Repo(folder)

@@ -80,10 +80,12 @@ def pack(
 
     The commits of the `boundary` count as having no parents.
     """
-    lines = [*(f"--shallow {id}" for id in boundary), *wanted, *(f"^{id}" for id in have)]
-    feed = "".join(f"{line}\n" for line in lines)
+    ends = [f"--shallow {id}" for id in boundary]
+    feed = "".join(f"{line}\n" for line in [*ends, *wanted, *(f"^{id}" for id in have)])
     # A delta against a blob that a partial clone never fetched could not be undone there.
-    _pack_objects(root, feed, partial, "--stdout", *([] if partial else ["--thin"]), stdout=output)
+    thin = [] if partial else ["--thin"]
+    # A walk that ends at the boundary never meets `have`, so git must be told to look at those commits' files.
+    _pack_objects(root, feed, partial, "--stdout", *thin, *(["--shallow"] if ends else []), stdout=output)
 
 
 def _pack_objects(root: Path, feed: str, partial: bool, *words: str, **options: Any) -> str:
@@ -103,7 +105,7 @@ def unpack(root: Path, pack: Path, partial: bool) -> str:
 
 
 def repack(root: Path, common: Path, wanted: Iterable[str], have: Iterable[str], partial: bool) -> str:
-    """Write the objects that `wanted` reaches and `have` does not into a new pack of the repo. Return its hash."""
+    """Write what `wanted` reaches and `have` does not into a new pack of the git folder `common`. Return its hash."""
     prefix = f"{common}/objects/pack/pack"
     hash = _pack_objects(root, revisions(wanted, have), partial, prefix).strip()
     if partial:

@@ -1,4 +1,4 @@
-"""`start --shallow`: sending a repo's newest commits first, and its old ones after the session has started.
+"""Sending a repo's newest commits first, and its old ones after the session has started.
 
 A `Cut` says where the history is divided. The receiver's repo is a shallow clone until `deepen` adds the rest. The
 sender's repo is only read.
@@ -20,9 +20,13 @@ from handoff.git.snapshot import Repo
 # How many recent commits go with the tip: the first of these counts that adds less than _RECENT_BYTES.
 _RECENT = (50, 10, 1)
 _RECENT_BYTES = 1_000_000
-# A history that is smaller than this is not worth sending later.
-_WORTH_BYTES = 2_000_000
+# A repo's old commits that are smaller than this are not worth sending later.
+_WORTH_BYTES = 500_000
+# Old commits of this size take a few seconds on an everyday link.
+SLOW_BYTES = 3_000_000
 _MOST_FROM_UPSTREAM = 200
+# With this git sees the parents of a shallow commit.
+_UNCUT = {"GIT_SHALLOW_FILE": os.devnull}
 
 
 @dataclass
@@ -41,9 +45,9 @@ class Cut:
 
 
 def _rev_list(root: Path, *words: str, feed: Iterable[str] = ()) -> list[str]:
-    """Run `git rev-list` on the revisions in `feed`, and return what it prints."""
+    """Run `git rev-list` on the revisions in `feed`, and return what it prints. An old git may print nothing."""
     lines = "".join(f"{line}\n" for line in feed)
-    return git(root, "rev-list", "--stdin", *words, "--", feed=lines, allow=[128]).split()
+    return git(root, "rev-list", "--stdin", *words, "--", feed=lines, allow=[128, 129]).split()
 
 
 def _disk_bytes(root: Path, *words: str, feed: Iterable[str]) -> int:
@@ -56,17 +60,32 @@ def tip_bytes(root: Path) -> int:
     return _disk_bytes(root, "--no-walk", feed=["HEAD"])
 
 
-def find(root: Path, checkouts: list[Checkout], have: list[str]) -> Cut | None:
+def _old_bytes(root: Path, tips: list[str], have: list[str], sent_anyway: Iterable[str]) -> int:
+    """Return the size of what `tips` reach, less `have` and the files of the commits that are sent anyway.
+
+    It stops counting past SLOW_BYTES, since walking all of a long history would itself take seconds.
+    """
+    feed = [*tips, *(f"^{id}" for id in have), *(f"^{id}^{{tree}}" for id in sent_anyway)]
+    commits = 256
+    counted = 0
+    while counted < SLOW_BYTES and (more := _disk_bytes(root, f"-n{commits}", feed=feed)) > counted:
+        counted = more
+        commits *= 4
+    return counted
+
+
+def find(root: Path, checkouts: list[Checkout], have: list[str]) -> tuple[Cut, int] | None:
     """Choose the cut for a repo and its linked worktrees, given the commits that the receiver already has.
 
-    Return None if the repo lacks commits itself, or if the receiver lacks too little for a cut to pay.
+    Return it with the least that it holds back, in bytes. Return None if the repo lacks commits itself, or if the
+    receiver lacks too little for a cut to pay.
     """
     own = checkouts[0]
-    if own.shallow or own.partial or not own.head:
+    if own.shallow or own.partial or not own.head or _old_bytes(root, own.tips, have, [own.head]) < _WORTH_BYTES:
         return None
     first = _needed_first(root, checkouts)
-    unsent = _disk_bytes(root, feed=[*own.tips, *(f"^{id}" for id in have)])
-    if unsent - _disk_bytes(root, "--no-walk", feed=first) < _WORTH_BYTES:
+    held_back = _old_bytes(root, own.tips, have, first)
+    if held_back < _WORTH_BYTES:
         return None
     rows = git(root, "rev-list", "--stdin", "--no-walk", "--parents", feed="".join(f"{id}\n" for id in first))
     parents = {id: rest for id, *rest in map(str.split, rows.splitlines())}
@@ -88,7 +107,10 @@ def find(root: Path, checkouts: list[Checkout], have: list[str]) -> Cut | None:
                 waiting += parents[id]
             else:
                 ends.add(id)
-    return Cut(sorted(ends), later)
+    if have:
+        # The history does not end at a commit that the receiver has whole.
+        ends &= set(_rev_list(root, feed=[*ends, *(f"^{id}" for id in have)]))
+    return Cut(sorted(ends), later), held_back
 
 
 def _needed_first(root: Path, checkouts: list[Checkout]) -> set[str]:
@@ -134,27 +156,53 @@ def pack_rest(root: Path, cut: Cut, have: list[str], output: IO[bytes]) -> None:
     objects.pack(root, wanted, [*trees, *present(root, have)], False, output)
 
 
+def whole_part(root: Path, cut: Cut, whole: set[str]) -> Cut:
+    """Return the part of a shallow repo's cut that waits for nothing more, once it has the objects in `whole`."""
+    # As the commits have them: to the shallow repo itself, these have no parents.
+    feed = "".join(f"{id}\n" for id in cut.boundary)
+    rows = git(root, "rev-list", "--stdin", "--no-walk", "--parents", feed=feed, env=_UNCUT).splitlines()
+    refs = {name: id for name, id in cut.refs.items() if id in whole}
+    refs |= {name: id for name, id in cut.refs.items() if id.removeprefix("ref: ") in refs}
+    return Cut([id for id, *parents in map(str.split, rows) if whole.issuperset(parents)], refs)
+
+
+def ends_beyond(root: Path, ends: list[str], whole: list[str]) -> list[str]:
+    """List those of a repo's shallow commits that are no part of the history of the `whole` ones.
+
+    A session that runs `git fetch --deepen` moves the ends further down that same history.
+    """
+    others = [id for id in ends if id not in whole]
+    below = set(_rev_list(root, feed=present(root, whole))) if others and whole else set()
+    return [id for id in others if id not in below]
+
+
 def deepen(repo: Repo, cut: Cut, pack: Path) -> None:
-    """Add the pack of old commits to a shallow repo, and create the refs that waited for them.
+    """Add the pack of old commits to a shallow repo, and join them to its history."""
+    objects.unpack(repo.root, pack, False)
+    join(repo, cut)
+
+
+def join(repo: Repo, cut: Cut) -> None:
+    """Make the history go on past the cut, and create the refs that waited. Raise unless the objects are all there.
 
     It can be repeated. A ref that the session has made under the same name stays.
     """
-    objects.unpack(repo.root, pack, False)
-    feed = "".join(f"{id}\n" for id in cut.boundary)
-    git(repo.root, "rev-list", "--quiet", "--objects", "--stdin", feed=feed, env={"GIT_SHALLOW_FILE": os.devnull})
+    here = present(repo.root, cut.tips)
+    feed = "".join(f"{id}\n" for id in {*cut.boundary, *here})
+    git(repo.root, "rev-list", "--quiet", "--objects", "--stdin", feed=feed, env=_UNCUT)
     path = repo.common / "shallow"
-    whole = set(cut.boundary)
     if path.exists():
         # git's own lock, which a fetch of the session's may hold.
         lock = path.with_suffix(".lock")
+        ends = path.read_text().split()
+        joined = set(ends).difference(ends_beyond(repo.root, ends, cut.boundary))
         with open(lock, "x") as draft:
-            left = [f"{id}\n" for id in path.read_text().split() if id not in whole]
+            left = [f"{id}\n" for id in path.read_text().split() if id not in joined]
             draft.writelines(left)
         lock.replace(path)
         if not left:
             path.unlink()
     taken = set(git(repo.root, "for-each-ref", "--format=%(refname)").split())
-    here = present(repo.root, cut.tips)
     # No ref can lie below another.
     above = {prefix for name in taken for prefix in _with_parents(name)}
     free = [name for name in cut.refs if name not in above and taken.isdisjoint(_with_parents(name))]

@@ -70,9 +70,10 @@ def on_arrival(handoff: Handoff, paths: dict[str, str], ignored: list[str], left
     facts += further
     if handoff.sent.owes_commits:
         facts.append(
-            "git's history is short for now: old commits, and the branches and tags on them, follow from the laptop "
-            "when it is next online. Until `git rev-parse --is-shallow-repository` says false, draw no conclusion from "
-            "the start of the log or from blame. You can commit, and push to a remote that has those commits."
+            "git's history is short for now: old commits, and the branches and tags on them, follow from the origin, "
+            "or from the laptop when it is online. Until `git rev-parse --is-shallow-repository` says false, draw no "
+            "conclusion from the start of the log, from blame, or from a missing merge base or tag. You can commit, "
+            "and push to a remote that has those commits."
         )
     if handoff.sent.operations:
         facts.append(

@@ -146,7 +146,7 @@ class ShipmentFolder:
             end = max((offset + size for offset, size in shipment.blobs.values()), default=0)
             if sizes.get(f"{shipment.number}.blobs", 0) < end:
                 return False
-        # Numbers have gaps only before a `--shallow` start's first shipment.
+        # Numbers have gaps only before a first shipment that has cuts.
         first = shipments[0]
         return len(shipments) == number - first.number + 1 and (first.number == 1 or bool(first.cuts))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
@@ -61,8 +61,8 @@ class Checkouts:
         self.last: list[Snapshot] = []
         # On the workstation: the shipment that these checkouts were made from.
         self._arrived = Shipment(0)
-        # On the workstation, by place: commits at a cut whose history the laptop has.
-        self.whole: dict[str, list[str]] = {}
+        # On the workstation, by place: commits at a cut whose history the laptop has. None if it has not said.
+        self.whole: dict[str, list[str]] | None = None
         # If this is set, snapshots also look for commits made since then that no ref reaches.
         self.arrival_time: float | None = None
         # By place: the commits that were found so.
@@ -151,12 +151,14 @@ class Checkouts:
         """Take what a cut held back out of the last snapshots. Whether or not it has come, it is not new work."""
         links = self.links()
         files_only = self.files_only()
-        for place, _, checkout in self.last:
+        for place, repo, checkout in self.last:
             owner = links.get(place, place)
             cut = self._arrived.cut(owner)
-            if cut and place not in files_only:
+            whole = cut.boundary if cut and self.whole is None else (self.whole or {}).get(owner, [])
+            # A laptop that has lost the repo needs the old branches too.
+            if cut and place not in files_only and (whole or self.whole is None):
                 shallow.hide(cut, checkout, self.branches(place))
-                ends = [id for id in checkout.shallow.split() if id not in self.whole.get(owner, ())]
+                ends = shallow.ends_beyond(repo.root, checkout.shallow.split(), whole)
                 checkout.shallow = "".join(f"{id}\n" for id in ends)
 
     def _pin_unreferenced(self, since: float) -> None:
@@ -257,22 +259,25 @@ class Packer:
         """Return the size of each file that `pack_ahead` wrote, by its name among the shipments."""
         return {start: self.shipments.path(start).stat().st_size for start in self._ahead.values()}
 
-    def pack_tip(self, have: dict[str, list[str]]) -> Shipment:
-        """Pack a first shipment without old commits. It replaces any that has been packed but has not arrived."""
+    def find_cuts(self, have: dict[str, list[str]], places: Container[str]) -> dict[str, tuple[shallow.Cut, int]]:
+        """Return, for those of the places whose old commits could follow later, the cut and the least that it saves."""
         snapshots = self._looked or self.checkouts.snapshots(lenient=True)
         links = self.checkouts.links()
-        cuts = {}
+        found = {}
         for place, repo, checkout in snapshots:
             # jj would go on taking the cut for the start of the history.
-            if place in links or place in self.checkouts.changes:
+            if place not in places or place in links or place in self.checkouts.changes:
                 continue
             linked = [other for name, _, other in snapshots if links.get(name) == place]
             if cut := shallow.find(repo.root, [checkout, *linked], list(present(repo.root, have.get(place, [])))):
-                cuts[place] = vars(cut)
+                found[place] = cut
+        return found
+
+    def pack_tip(self, have: dict[str, list[str]], cuts: dict[str, shallow.Cut]) -> Shipment:
+        """Pack a first shipment that ends at these cuts. It replaces any that has been packed but has not arrived."""
         replaced = self.shipments.manifests()
-        if replaced and not cuts:
-            return replaced[-1]
-        shipment = self.pack(have, first=Shipment(max([0, *self.shipments.numbers()]) + 1, cuts=cuts))
+        number = max([0, *self.shipments.numbers()]) + 1
+        shipment = self.pack(have, first=Shipment(number, cuts={place: vars(cut) for place, cut in cuts.items()}))
         for earlier in replaced:
             self.shipments.drop(earlier.number)
         return shipment

@@ -289,7 +289,7 @@ class LaptopJournal:
             handoff.spec.profile = profile
 
     def record_older_commits_sent(self, id: str) -> None:
-        """Record that the commits which follow a `--shallow` start have all arrived."""
+        """Record that the commits which follow after the verdict have all arrived."""
         with self._edit(id) as handoff:
             handoff.sent.owes_commits = False
 

@@ -36,6 +36,7 @@ _WORKSTATION = {
     "wake": _TEXT,
     "keep_awake": _TEXT,
     "stops_at": _TEXT,
+    "shallow": _SWITCH,
 }
 _REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT, "standby": _COUNT, "shallow": _SWITCH}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
@@ -49,7 +50,7 @@ class Repo:
     paired: list[str] = field(default_factory=list)
     setup: str = ""
     standby: int = 0
-    shallow: bool = False
+    shallow: bool | None = None
     workstation: str = ""
 
 
@@ -68,6 +69,7 @@ class Settings:
     wake: str = ""
     keep_awake: str = ""
     stops_at: str = ""
+    shallow: bool | None = None
     workstation: str = ""
     workstations: dict[str, dict[str, Any]] = field(default_factory=dict)
     repos: dict[str, Repo] = field(default_factory=dict)
@@ -87,6 +89,14 @@ class Settings:
         """
         named = (self.repo(str(parent)).workstation for parent in (folder, *folder.parents))
         return next(filter(None, named), self.workstation or None)
+
+    def shallow_for(self, root: Path, git_folder: Path) -> bool | None:
+        """Return whether a checkout's old commits follow later, or None if their size decides.
+
+        The nearest repo around the checkout counts first, then that around its git folder, then the top of the file.
+        """
+        wishes = (self.repo(str(folder)).shallow for folder in (root, *root.parents, *git_folder.parents))
+        return next((wish for wish in wishes if wish is not None), self.shallow)
 
     def misspelt(self, workstations: list[str], roots: list[str]) -> list[Notice]:
         """Warn of sections that do nothing, since they differ only by case from one of these workstations or repos."""

@@ -84,6 +84,20 @@ class Lab:
         remove = "git tag -f old; git rm -q old.bin; git commit -qm Small old.bin"
         self.laptop.run("sh", "-ec", f"for n in $(seq {megabytes}); do {add}; done; {remove}", cwd=repo)
 
+    def origin(self, repo: Path, before: str = "") -> None:
+        """Push the repo to a new origin on loopback. The workstation runs the script `before` as it logs in there."""
+        bare = self.root / "origins" / repo.name / "origin.git"
+        self.laptop.run("git", "clone", "-q", "--bare", repo, bare)
+        self.laptop.git(repo, "remote", "add", "origin", str(bare))
+        self.laptop.git(repo, "fetch", "-q", "origin")
+        self.laptop.git(repo, "branch", "-qu", "origin/main")
+        self.laptop.git(repo, "remote", "set-url", "origin", f"ssh://127.0.0.1:{self.sshd.port}{bare}")
+        # ssh looks for its settings in the real home folder.
+        config = write(self.root / "origins/ssh_config", self.sshd.host_block("127.0.0.1"))
+        login = f'ssh -F {config} -o StrictHostKeyChecking=no "$@"'
+        self.workstation.script("origin-ssh", f"{before}\nexec {login}")
+        self.workstation.export(GIT_SSH=str(self.workstation.bin / "origin-ssh"), GIT_SSH_VARIANT="ssh")
+
     def alis_workspace(self) -> tuple[Path, Path]:
         """Make the build and define repos of alis.os.cli.v1, with a day's work in them."""
         build = self.repo("alis.build/alis/build/os", {"cli/v1/main.go": "package main\n", "cli/v1/old.go": "old\n"})

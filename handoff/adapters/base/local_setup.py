@@ -20,6 +20,14 @@ class LocalSetup:
         """Give the folder `copy` the answers that the user has given for the same folder of the original checkout."""
         return
 
+    def spare_trust(self, gone: list[Path]) -> list[str]:
+        """List the folders within these deleted ones of which the agent keeps answers, and nothing of the user's."""
+        return []
+
+    def drop_trust(self, folders: list[str]) -> None:
+        """Have the agent forget these folders."""
+        return
+
 
 def counterparts(original: Path, copy: Path) -> list[tuple[str, str]]:
     """List the folders whose answers count in `original`, each with its counterpart. The nearest comes last."""

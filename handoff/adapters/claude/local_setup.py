@@ -17,6 +17,8 @@ _ANSWERS = (
     "disabledMcpjsonServers",
     "disabledMcpServers",
 )
+# What the user may have added for a folder, and have nowhere else.
+_USERS_OWN = ("mcpServers", "allowedTools")
 
 
 class ClaudeLocalSetup(LocalSetup):
@@ -36,3 +38,15 @@ class ClaudeLocalSetup(LocalSetup):
                 answers.setdefault(counterpart, {}).update(given)
         if answers:
             self._settings.add_answers(answers)
+
+    def spare_trust(self, gone: list[Path]) -> list[str]:
+        projects = read_json(self._settings.program.state_file).get("projects", {})
+        tops = set(gone)
+        return [
+            folder
+            for folder, entry in projects.items()
+            if tops.intersection((Path(folder), *Path(folder).parents)) and not any(map(entry.get, _USERS_OWN))
+        ]
+
+    def drop_trust(self, folders: list[str]) -> None:
+        self._settings.drop_answers(folders)

@@ -229,6 +229,14 @@ class ClaudeSettings(Settings):
                 projects[folder] = given | projects.get(folder, {})
             files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
 
+    def drop_answers(self, folders: list[str]) -> None:
+        """Remove all that is recorded for these folders."""
+        with self._state_lock():
+            state = hook_settings.read(self.program.state_file)
+            for folder in folders:
+                state.get("projects", {}).pop(folder, None)
+            files.write(self.program.state_file.resolve(), json.dumps(state, indent=2))
+
     @contextmanager
     def _state_lock(self) -> Iterator[None]:
         """Hold the lock that Claude Code takes on its state file: a folder, stale after ten seconds."""

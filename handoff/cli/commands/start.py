@@ -55,7 +55,7 @@ class Options:
         list[str] | None,
         Option("--not-secret", metavar="FILE:LINE", help="From now on, this line is no secret. May be repeated."),
     ] = None
-    shallow: Annotated[bool, Option("--shallow", help="Do not wait for old commits. They follow later.")] = False
+    shallow: Annotated[bool, Option("--shallow", help="Wait for no old commits, whatever the settings.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False
     as_json: Json = False

@@ -311,14 +311,15 @@ def verdict(views: list[View]) -> list[Text]:
     if unsafe:
         return shown + paragraph(_why_not(views, unsafe), Text.assemble(("Not safe to close.", "bold red"), " "))
     safe = Text.assemble((f"Safe to close{status.until([view.handoff for view in views])}.", "bold green"))
+    older = paragraph(status.STILL_CROSSING, "  ") if any(view.older for view in views) else []
     if len(views) > 1:
-        return [*shown, safe.append(f" All {len(views)} sessions are running.")]
+        return [*shown, safe.append(f" All {len(views)} sessions are running."), *older]
     group = first.spec.group
     ways = (("Follow it:", "log"), ("See it:", "open"), ("Get it back:", "back"))
     where = paragraph(
         f"Running on {first.workstation} in {group.space} / {group.tab} ({first.last_report.took:.1f} s).", "  "
     )
-    where += paragraph("Old commits follow whenever the laptop is online.", "  ") if views[0].older else []
+    where += older
     return [*shown, safe, *where, *(Text(f"  {how:<13}handoff {command} {first.id}") for how, command in ways)]
 
 

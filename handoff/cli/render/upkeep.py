@@ -29,5 +29,5 @@ def show_gc_items(machine: str, items: list[GcItem] | Failure) -> None:
         say(notice("error", items.notice))
         return
     for item in items:
-        text = f"{item.what} ({size(item.size)})"
+        text = f"{item.what} ({size(item.size)})" if item.size else item.what
         say(paragraph(f"{text}: {item.kept}", "  keep  ", 8) if item.kept else paragraph(text, "  free  ", 8))

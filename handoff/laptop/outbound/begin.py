@@ -238,7 +238,7 @@ def _new_handoff(session: Session, options: StartOptions, placed: layout.Layout)
         announce=options.unwatched,
         batch=options.batch,
         new=options.new,
-        shallow=options.shallow or any(chosen.repo(tree.source).shallow for tree in placed.worktrees),
+        shallow=options.shallow,
         without=options.without + chosen.without,
     )
     return Handoff(spec, workstation, placed.cwd, session.environment, time.time(), session.host, request=request)

@@ -1,7 +1,8 @@
-"""The process that sends old commits after a `--shallow` verdict. If it is cut, the next command starts it again."""
+"""The process that sends old commits after the verdict. If it is cut, the next command starts it again."""
 
 from __future__ import annotations
 
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -44,10 +45,12 @@ def main(id: str) -> None:
         reporter.bytes(sent, total)
         _give_way(journal, id)
 
-    try:
+    def attempt(_: int) -> None:
         _give_way(journal, id)
-        _pack(handoff, older)
-        retry.despite(Failure, lambda _: _send(handoff, older, show), _TRIES, 1)
+        _send(handoff, older, show)
+
+    try:
+        retry.despite(Failure, attempt, _TRIES, 1)
     except Failure as failure:
         reporter.trouble(failure.notice)
     except _NotWanted:
@@ -65,24 +68,26 @@ def _give_way(journal: LaptopJournal, id: str) -> None:
         raise _NotWanted
 
 
-def _pack(handoff: Handoff, older: ShipmentFolder) -> None:
-    """Pack the commits below each cut, unless an earlier process has."""
+def _pack(handoff: Handoff, older: ShipmentFolder, lacking: dict[str, list[str]]) -> None:
+    """Pack the commits below the cuts of these places, less those that each has, unless an earlier process has."""
     if older.numbers():
         return
     sent = shipments.last_sent(handoff)
     shipment = Shipment(1)
-    for place in sent.cuts:
+    for place, fetched in lacking.items():
         if (cut := sent.cut(place)) and place in sent.repos:
             name = f"1.{len(shipment.packs)}.pack"
             shipment.packs[name] = place
+            ids = [id for id in fetched if re.fullmatch("[0-9a-f]{40,64}", id)]
             with files.replacing(older.path(name)) as output:
-                shallow.pack_rest(shipments.homes(handoff).of(place), cut, sent.have[place], output)
+                shallow.pack_rest(shipments.homes(handoff).of(place), cut, sent.have[place] + ids, output)
     older.seal(shipment)
 
 
 def _send(handoff: Handoff, older: ShipmentFolder, show: Callable[[int, int], None]) -> None:
     with Link(workstations.choose(handoff.workstation)) as link:
-        # An earlier try may have lost only the last reply.
-        if not link.call(messages.Deepen(handoff.id)):
+        # The origins may have had them all, or an earlier try may have lost only the last reply.
+        if lacking := link.call(messages.Deepen(handoff.id)):
+            _pack(handoff, older, lacking)
             copy(LocalFolder(older), RemoteFolder(link, handoff.id, messages.OLDER), older.sealed_sizes(), show)
             link.call(messages.Deepen(handoff.id))

@@ -19,10 +19,12 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.overlay import MEMORY
 from handoff.core.session import WORKTREES, Profile
 from handoff.core.text import size
-from handoff.git import objects
+from handoff.git import config, objects
+from handoff.git.shallow import SLOW_BYTES
 from handoff.git.snapshot import Repo
 from handoff.laptop.handoffs import shipments
 from handoff.laptop.handoffs.step_context import StepContext
+from handoff.laptop.outbound import tip_first
 from handoff.laptop.outbound.shallow_hint import ShallowHint
 from handoff.laptop.overlay.delivery import Delivery
 from handoff.laptop.overlay.plan import Plan
@@ -36,6 +38,10 @@ from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 MAX_HISTORY_BYTES = 500_000_000
 
 _log = logging.getLogger(__name__)
+
+
+class _NowAwaited(Exception):
+    """The user has run `start` while a standby's first shipment is crossing."""
 
 
 class Sync:
@@ -183,6 +189,7 @@ class Sync:
                 dirs.below_home(str(repo.root)),
                 repo.object_format,
                 objects.sample_commits(repo.root),
+                config.origin(config.travelling(repo.settings)).url,
             )
             for place, repo in self.packer.checkouts.repos.items()
             if place not in linked and not repo.is_plain
@@ -219,9 +226,10 @@ class Sync:
         """Send the first shipment, or finish one that was cut. Return None if the workstation has them all."""
         context = self._context
         folder = self.packer.shipments
-        has_any_arrived = any(name.endswith(".json") for name in admitted.held)
-        if handoff.request.shallow and not has_any_arrived and not any(each.cuts for each in folder.manifests()):
-            self.packer.pack_tip(admitted.have)
+        may_cut = not any(name.endswith(".json") for name in admitted.held)
+        # Nobody waits for a standby, so it sends everything.
+        if may_cut and not handoff.spec.is_standby:
+            self._cut_history(handoff, admitted.have, admitted.held)
         numbers = folder.numbers()
         if numbers and numbers[-1] == admitted.unpacked:
             return None
@@ -232,16 +240,37 @@ class Sync:
 
         def show(sent: int, total: int) -> None:
             context.reporter.bytes(sent, total)
+            if may_cut and handoff.spec.is_standby and total - sent > SLOW_BYTES and self._has_left_standby():
+                raise _NowAwaited
             if not (handoff.request.shallow or handoff.spec.is_standby):
                 hint.update(sent, total)
 
         context.is_sending_bulk = True
         try:
-            self._copy(link, folder.sealed_sizes(), show)
+            try:
+                self._copy(link, folder.sealed_sizes(), show)
+            except _NowAwaited:
+                held = link.call(messages.Held(handoff.id, messages.OUT))
+                self._cut_history(context.handoff(), admitted.have, held)
+                self._remote = RemoteFolder(link, handoff.id, messages.OUT, held)
+                shipment = folder.manifests()[-1]
+                self._copy(link, folder.sealed_sizes())
         finally:
             context.is_sending_bulk = False
             context.reporter.advise(None)
         return link.send(messages.Unpack(handoff.id, shipment.number))
+
+    def _has_left_standby(self) -> bool:
+        return not self._context.handoff().spec.is_standby
+
+    def _cut_history(self, handoff: Handoff, have: dict[str, list[str]], held: dict[str, int]) -> None:
+        """Pack the first shipment without the old commits that the user would wait for, if there are any."""
+        folder = self.packer.shipments
+        if any(each.cuts for each in folder.manifests()):
+            return
+        unsent = [whole - held.get(name, 0) for name, whole in folder.sealed_sizes().items()]
+        if cuts := tip_first.cuts(handoff, self.packer, have, sum(unsent) if unsent else None):
+            self.packer.pack_tip(have, cuts)
 
     def _require_room(self, handoff: Handoff, admitted: messages.Admitted) -> None:
         checkouts = 0 if admitted.unpacked else sum(repo.bytes for repo in self.repos)

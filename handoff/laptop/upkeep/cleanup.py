@@ -16,6 +16,7 @@ from handoff.core.messages import GcItem
 from handoff.core.phases import OVER, Phase
 from handoff.core.text import some
 from handoff.laptop.handoffs import pending, shipments, wake, workers
+from handoff.laptop.upkeep import old_refs
 from handoff.link.client import Link
 from handoff.store import workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -42,7 +43,9 @@ def collect(
         except Failure as failure:
             found[name] = failure
             still_there |= set(theirs)
-    found["laptop"] = [item for handoff in over for item in _collect_here(handoff, handoff.id in still_there, dry_run)]
+    here = [item for handoff in over for item in _collect_here(handoff, handoff.id in still_there, dry_run)]
+    to_come = [handoff for handoff in journal.all() if _may_yet_be_applied(handoff, still_there)]
+    found["laptop"] = here + old_refs.collect([each for each in over if each not in to_come], to_come, dry_run)
     if not dry_run:
         for agent in registry.agents():
             presence.prune(agent.name)
@@ -52,6 +55,19 @@ def collect(
 def _over(journal: LaptopJournal) -> list[Handoff]:
     """List the handoffs that are over, and whose worker has ended."""
     return [handoff for handoff in journal.all() if handoff.phase in OVER and not workers.has_worker(handoff.id)]
+
+
+def _is_waiting(handoff: Handoff) -> bool:
+    """Return whether the work lies beside the checkouts, so that `back` can try again to put it in them."""
+    result = handoff.back.result
+    return bool(result and result.overlaps and not result.rejoined) and dirs.returned(handoff.id).exists()
+
+
+def _may_yet_be_applied(handoff: Handoff, still_there: set[str]) -> bool:
+    """Return whether a later `back` may bring this handoff's work into the checkouts."""
+    if handoff.phase is Phase.ENDED:
+        return handoff.granted and handoff.id in still_there
+    return _is_waiting(handoff) if handoff.phase is Phase.RETURNED else handoff.phase is not Phase.STANDBY
 
 
 def _attempts(over: list[Handoff], workstation: str) -> dict[str, int]:
@@ -79,9 +95,7 @@ def _collect_here(handoff: Handoff, still_there: bool, dry_run: bool) -> list[Gc
     if apart and returned.exists():
         kept = f"it came back beside your checkout; delete {dirs.short(returned)} once you have all that you need"
         found.append(GcItem(f"the work of {handoff.id}", files.disk_usage(returned), kept))
-    # While the work lies beside the checkouts, `back` can try again to put it in them.
-    waiting = apart and returned.exists() and not (handoff.back.result and handoff.back.result.rejoined)
-    if folder.exists() and not waiting and (handoff.phase is Phase.RETURNED or not still_there):
+    if folder.exists() and not _is_waiting(handoff) and (handoff.phase is Phase.RETURNED or not still_there):
         spare = [folder] if apart else [folder, returned]
         found.append(GcItem(f"copies made for {handoff.id}", sum(map(files.disk_usage, spare))))
         if not dry_run:

@@ -54,6 +54,8 @@ def _explanation(batch: list[Handoff], is_safe: bool) -> str:
     errors = [each.error for each in batch if each.error]
     if is_safe:
         text = f"Running on {batch[0].workstation}."
+        if any(each.sent.owes_commits for each in batch):
+            text += f" {status.STILL_CROSSING}"
     elif errors:
         text = f"{errors[0].message} {errors[0].hint}"
     else:

@@ -41,6 +41,7 @@ from handoff.workstation.pane.watch import keep_watch
 from handoff.workstation.session import termination
 from handoff.workstation.session.hosted import HostedHandoff
 from handoff.workstation.session.notify import notify
+from handoff.workstation.session.old_commits import OldCommits
 
 _log = logging.getLogger(__name__)
 _FROM_THE_PANE = ("TERM", "COLORTERM")
@@ -147,11 +148,15 @@ class Launcher:
         mark = hosted.agent.history.mark(self._session)
         runner.begin(profile, hosted.record().arrival.prompt)
         Acceptance(hosted, runner, mark).wait(self._children.require_running)
+        # No sooner, since the verdict would wait for the CPU that it takes.
+        OldCommits(hosted).fetch_in_background()
         hosted.journal.try_to(hosted.id, Act.ACCEPT)
 
     def _reopen(self, runner: Runner, profile: Profile) -> bool:
         """Open an accepted session again. Return whether a turn goes on, which a failed `back` had stopped."""
         hosted = self._hosted
+        with suppress(OSError, ValueError):
+            OldCommits(hosted).fetch_in_background()
         was_in_turn = hosted.journal.take_stopped(hosted.id) is Stopped.TURN
         if not hosted.agent.sessions.attach_command(self._session):
             runner.begin(profile, DEFAULT_PROMPT if was_in_turn else None)

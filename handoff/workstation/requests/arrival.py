@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
 import time
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -13,17 +13,18 @@ from handoff.core.errors import CLOSED_THERE, Failure
 from handoff.core.phases import Stage
 from handoff.core.readback import Readback
 from handoff.core.session import Profile
-from handoff.git import jj, local_clones, shallow
+from handoff.git import jj, local_clones, stores
 from handoff.git.snapshot import Repo
 from handoff.git.writer import Writer
 from handoff.shipment.folder import Shipment
 from handoff.shipment.unpacker import Unpacker, init_repo
-from handoff.system import dirs, files, login, machine
+from handoff.system import dirs, login, machine
 from handoff.transfer.destination import Destination
 from handoff.workstation.host import timers
 from handoff.workstation.requests import panes
 from handoff.workstation.requests.admission import admit
 from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.old_commits import OldCommits
 
 # The launcher waits for a clock that is behind by less than this.
 CLOCK_WAIT_SECONDS = 10
@@ -53,11 +54,21 @@ def begin(hosted: HostedHandoff, request: messages.Admit) -> messages.Admitted:
         unpacked = hosted.record().arrival.unpacked
         # Once a shipment has been written, every later one builds on that.
         for hint in [] if unpacked else request.repos:
-            seed, have[hint.place] = local_clones.find(hint, _earlier_worktrees(hosted, hint.source))
-            init_repo(hosted.root, hint.place, hint.object_format, seed)
+            have[hint.place] = _make_repo(hosted, hint)
     held = hosted.shipments().sizes()
     overlay = str(hosted.overlay.folder)
     return messages.Admitted(str(hosted.root), have, held, unpacked, machine.free_bytes(), overlay, timers.is_cloud())
+
+
+def _make_repo(hosted: HostedHandoff, hint: messages.RepoHint) -> list[str]:
+    """Make a repo with the objects of the best clone or store that there is, and list the commits that it then has."""
+    store = stores.folder(hint.origin, hint.place)
+    with stores.locked() if store.exists() else nullcontext():
+        seed, have = local_clones.find(hint, _earlier_worktrees(hosted, hint.source)[:3] + [store] * store.exists())
+        init_repo(hosted.root, hint.place, hint.object_format, seed)
+        if seed and seed.parent == store.resolve():
+            os.utime(store)
+    return have
 
 
 def _earlier_worktrees(hosted: HostedHandoff, source: str) -> list[Path]:
@@ -126,22 +137,10 @@ def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
     return is_in_place and record.pane.ready and record.pane.outlived_login and hosted.launcher_runs()
 
 
-def deepen(hosted: HostedHandoff, _: messages.Deepen) -> bool:
-    """Add the old commits to their repos. Return False if they have not all arrived."""
-    with hosted.lock("files"):
-        hosted.require_running_here()
-        sent = hosted.sent()
-        older = hosted.shipments(messages.OLDER)
-        if not (hosted.folder / "deepened").exists():
-            if not older.is_whole(1):
-                return False
-            for name, place in older.shipment(1).packs.items():
-                if (cut := sent.cut(place)) and (hosted.root / place / ".git").exists():
-                    shallow.deepen(Repo(hosted.root / place), cut, older.path(name))
-            files.write(hosted.folder / "deepened", "")
-            hosted.note("The older commits have arrived.")
-        shutil.rmtree(older.folder)
-    return True
+def deepen(hosted: HostedHandoff, _: messages.Deepen) -> dict[str, list[str]]:
+    """Add the old commits to their repos. Return the places that still lack some, each with those that it has."""
+    hosted.require_running_here()
+    return OldCommits(hosted).complete()
 
 
 def ready(hosted: HostedHandoff, request: messages.Ready) -> Readback:

@@ -86,7 +86,7 @@ def resume(hosted: HostedHandoff, request: messages.Resume) -> None:
 def checkouts(hosted: HostedHandoff, have: dict[str, list[str]] | None = None) -> Checkouts:
     """Return what has become of the checkouts that arrived. `have` is the commits whose history the laptop has."""
     found = Checkouts.arrived(hosted.root, [tree.place for tree in hosted.spec().worktrees], hosted.sent())
-    found.whole = have or {}
+    found.whole = have
     found.arrival_time = hosted.arrival_time()
     return found
 

@@ -7,11 +7,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from handoff.adapters import registry
 from handoff.core import messages
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, explain
 from handoff.core.messages import GcItem
 from handoff.core.phases import Stage
-from handoff.core.text import some
+from handoff.core.text import counted, some
 from handoff.core.workstation_record import Moment
 from handoff.git.checkout import Checkout, changes, restore, without_folders
 from handoff.git.hashing import Changed
@@ -22,16 +23,25 @@ from handoff.store import board
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, libraries, processes
 from handoff.workstation.requests import closing, departure, leftovers
+from handoff.workstation.requests.gc_stores import StoreKeeper
 from handoff.workstation.session import orphans, overlay
 from handoff.workstation.session.hosted import HostedHandoff
 
 
-def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcItem]:
+def collect(journal: WorkstationJournal, request: messages.Collect, keep_stores: bool = True) -> list[GcItem]:
     """Free what is spare, and list what goes and what stays."""
     records = [record for record in journal.all() if request.only in ("", record.id)]
     # Measured first, as a dry run would: handoffs share files by hard links, so deleting one makes another larger.
     sizes = {record.id: sum(map(files.disk_usage, held)) for record in records if (held := _folders(record.id))}
-    items = [_collect_handoff(HostedHandoff(journal, id), size, request) for id, size in sizes.items()]
+    keeper = StoreKeeper(request.dry_run)
+    items: list[GcItem] = []
+    # The newest handoff of a repo fills its store.
+    for id, size in reversed(sizes.items()):
+        hosted = HostedHandoff(journal, id)
+        items.insert(0, _collect_handoff(hosted, size, request, keeper if keep_stores else None))
+    kept = {item.id for item in items if item.kept}
+    gone = [record.id for record in records if record.stage is Stage.CLOSED and record.id not in kept]
+    items += _trust_entries(gone, request.dry_run) + keeper.trim(keep_stores)
     if request.only:
         return items
     if overlay.blobs().exists() and not journal.any_open():
@@ -41,7 +51,7 @@ def collect(journal: WorkstationJournal, request: messages.Collect) -> list[GcIt
     return items + _builds(request.dry_run)
 
 
-def _collect_handoff(hosted: HostedHandoff, size: int, request: messages.Collect) -> GcItem:
+def _collect_handoff(hosted: HostedHandoff, size: int, request: messages.Collect, keeper: StoreKeeper | None) -> GcItem:
     record = hosted.record()
     item = GcItem(f"worktrees and history of {hosted.id}", size, id=hosted.id)
     if record.stage is not Stage.CLOSED:
@@ -60,9 +70,28 @@ def _collect_handoff(hosted: HostedHandoff, size: int, request: messages.Collect
             where = f"`handoff back {hosted.id}` brings it home" if can_fetch else f"see {dirs.short(hosted.root)}"
             way = f"{where}, and `handoff gc {hosted.id} --force` deletes it"
             item.kept = f"only there: {some(item.only_there)}; {way}"
-        elif not request.dry_run:
+            return item
+        if keeper:
+            item.size = max(0, size - keeper.fill_from(hosted))
+        if not request.dry_run:
             _delete(hosted)
     return item
+
+
+def _trust_entries(ids: list[str], dry_run: bool) -> list[GcItem]:
+    """Free the agents' answers about the folders of these handoffs, which are gone."""
+    folders = [folder for id in ids for folder in (dirs.worktrees(id), dirs.state() / "guests" / id)]
+    items = []
+    for agent in registry.agents():
+        what = f"{agent.label}'s trust in"
+        try:
+            if spare := agent.local_setup.spare_trust(folders):
+                if not dry_run:
+                    agent.local_setup.drop_trust(spare)
+                items.append(GcItem(f"{what} {counted(len(spare), 'deleted folder')}", 0))
+        except (Failure, OSError) as error:
+            items.append(GcItem(f"{what} deleted folders", 0, explain(error, "the workstation").message))
+    return items
 
 
 def _folders(id: str) -> list[Path]:
@@ -89,7 +118,7 @@ def _only_here(hosted: HostedHandoff, attempt: int) -> Iterator[str]:
     shipments = hosted.shipments(messages.back_folder(attempt) if attempt else messages.OUT)
     home = shipments.shipment(1 if attempt else record.arrival.unpacked)
     try:
-        found = departure.checkouts(hosted)
+        found = departure.checkouts(hosted, home.have if attempt else None)
         snapshots = found.snapshots()
         for place, repo, checkout in snapshots:
             has_stray_commits = set(found.unreferenced.get(place, [])) - set(home.unreferenced.get(place, []))

@@ -17,7 +17,7 @@ from handoff.workstation.requests import gc
 
 def uninstall(journal: WorkstationJournal, request: messages.Uninstall) -> list[GcItem]:
     """Free what is spare, then remove handoff if nothing needs it. The journal stays, for its tombstones."""
-    found = gc.collect(journal, messages.Collect(request.over, dry_run=False))
+    found = gc.collect(journal, messages.Collect(request.over, dry_run=False), keep_stores=False)
     folders = [dirs.cache(), *(dirs.data() / name for name in ("bin", "builds", "libraries"))]
     found.append(own := GcItem("handoff, its hooks and its service", sum(map(files.disk_usage, folders))))
     if any(record.stage is not Stage.CLOSED for record in journal.all()):

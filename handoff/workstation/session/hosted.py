@@ -173,7 +173,7 @@ class HostedHandoff:
         """Return one of its locks. An endpoint whose link died may still be at work beside a new one.
 
         "welcome" guards the admission, "files" worktrees and history, "overlay" the set-up, "pane" the making of the
-        launcher, "spawn" the start of a process, and "answer" the open question.
+        launcher, "spawn" the start of a process, "answer" the open question, and "origins" the fetch of old commits.
         """
         return files.locked(self.folder / f"{name}.lock")
 
