@@ -1,8 +1,6 @@
 """A release is replaced in place while its sessions are away, half sent or on standby."""
 
 import shutil
-import subprocess
-import sys
 import uuid
 from pathlib import Path
 
@@ -10,18 +8,6 @@ from integration.lab.agents import DRIVERS
 from integration.lab.support import CHECKOUT, until, write
 
 COMMITS = {"0.1.0": "392efb8", "0.2.0": "aaffcba"}
-
-
-def install_release(lab, version):
-    """Make a release the laptop's `handoff`."""
-    installed = lab.root / "installed"
-    installed.mkdir()
-    archive = ["git", "archive", COMMITS[version], "handoff", "agents"]
-    released = subprocess.run(archive, cwd=CHECKOUT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], input=released.stdout, cwd=installed, check=True)
-    program = f"import sys; sys.path.insert(0, '{installed}'); from handoff.__main__ import main; main()"
-    lab.laptop.script("handoff", f'exec {sys.executable} -I -c "{program}" "$@"')
-    lab.laptop.handoff_program = str(lab.laptop.bin / "handoff")
 
 
 def upgrade(lab):
@@ -42,7 +28,7 @@ def takes_a_prompt(lab, agent, session, cwd):
 
 def test_sessions_that_0_1_0_left_away_and_half_sent_go_on(lab):
     laptop = lab.laptop
-    install_release(lab, "0.1.0")
+    lab.install_commit(COMMITS["0.1.0"])
     lab.set_up("claude", "pi")
     lab.settings('multiplexer = "tmux"\naccept_seconds = 90\n')
 
@@ -84,7 +70,7 @@ def test_sessions_that_0_1_0_left_away_and_half_sent_go_on(lab):
 
 def test_sessions_that_0_2_0_left_away_and_on_standby_go_on(lab):
     laptop = lab.laptop
-    install_release(lab, "0.2.0")
+    lab.install_commit(COMMITS["0.2.0"])
     lab.set_up("claude", "pi")
     app, site = lab.repo(), lab.repo("code/site")
     away = lab.start(lab.closed_session("pi", app), "--prompt", "RUN: echo night > night")

@@ -75,8 +75,17 @@ class RemoteFolder:
         return wait
 
 
-def copy(source: Folder, destination: Folder, sizes: dict[str, int], show: Callable[[int, int], None]) -> None:
-    """Copy what the destination lacks of the files with these sizes. `show` gets the bytes done and the total."""
+def copy(
+    source: Folder,
+    destination: Folder,
+    sizes: dict[str, int],
+    show: Callable[[int, int], None],
+    window: int = _IN_FLIGHT,
+) -> None:
+    """Copy what the destination lacks of the files with these sizes. `show` gets the bytes done and the total.
+
+    `window` is how many chunks may be in flight.
+    """
     held = destination.sizes()
     total = sum(sizes.values())
     arrived = sum(min(held.get(name, 0), size) for name, size in sizes.items())
@@ -98,11 +107,11 @@ def copy(source: Folder, destination: Folder, sizes: dict[str, int], show: Calla
             name, offset, wait_for_chunk = reads.popleft()
             chunk = wait_for_chunk()
             writes.append((len(chunk), destination.write(name, offset, chunk)))
-            finish_writes(in_flight=_IN_FLIGHT)
+            finish_writes(in_flight=window)
 
     for name, offset in _missing_chunks(sizes, held):
         reads.append((name, offset, source.read(name, offset)))
-        finish_reads(in_flight=_IN_FLIGHT)
+        finish_reads(in_flight=window)
     finish_reads(in_flight=0)
     finish_writes(in_flight=0)
 

@@ -14,11 +14,13 @@ from functools import partial
 from pathlib import Path
 
 from handoff.adapters.support import hook_command
-from integration.bench import chart
+from integration.bench import chart, long_repo
 from integration.bench.rig import TOOL, Rig, Run
 from integration.lab.memory import PeakMemory
 
 OTHER_AGENTS = ("claude", "codex", "pi", "opencode2", "copilot", "omp")
+# The commit of release 0.2.0.
+EARLIER_DOCTOR = "aaffcba"
 
 
 def median(runs: list[Run], field: str = "seconds") -> float:
@@ -34,7 +36,7 @@ def spread(runs: list[Run], field: str = "seconds", unit: str = "s") -> str:
 class Benchmark:
     def __init__(self, runs: int, scale: float) -> None:
         self.runs, self.files, self.calls = runs, max(1000, int(20_000 * scale)), max(1, int(20 * scale))
-        self.megabytes, self.rest_seconds = max(1, int(60 * scale)), 120 * scale
+        self.commits, self.rest_seconds = max(2, int(long_repo.COMMITS * scale)), 120 * scale
         self.rows: list[str] = []
         self.details: list[str] = []
         self.loads: list[str] = []
@@ -170,11 +172,44 @@ class Benchmark:
 
     def long_history(self) -> None:
         with Rig("claude") as rig:
-            rig.long_history(repo := rig.repo(), self.megabytes)
-            session = rig.session(repo, self.calls)
-            tip, whole = [rig.handoff(session, "--shallow") for _ in range(self.runs)], [rig.handoff(session)]
-            case, against = f"--shallow, {self.megabytes} MB of old commits", f"without it {spread(whole)}"
-            self.row(case, spread(tip), against, median(tip, "bytes") / 1e6, 6, " MB")
+            ours, theirs = (rig.long_repo(name, self.commits) for name in ("ours", "theirs"))
+            rig.origin(ours)
+            long, flat = (rig.session(repo, self.calls) for repo in (ours, rig.same_files("flat", ours)))
+            rig.closed_session("claude", theirs, f"LOOP {self.calls}: {TOOL}")
+            found = self.alternate(
+                handoff=partial(rig.handoff, long), flat=partial(rig.handoff, flat), fwd=partial(rig.fwd, theirs)
+            )
+            case, first = f"first handoff of {self.commits:,} commits", found["handoff"]
+            self.ratio(case, first, "the same files in one commit", found["flat"], 1.5)
+            self.ratio("the same, against a peer", first, "fwd", found["fwd"], 0.15)
+            whole = (
+                f"the repo {sum(pack.stat().st_size for pack in ours.glob('.git/objects/pack/*.pack')) / 1e6:.0f} MB"
+            )
+            sent = median(first, "bytes") / 1e6
+            self.row("bytes before that verdict", f"{sent:.1f} MB", whole, sent, 10, " MB")
+            again = rig.after_gc(long)
+            cost = f"{again.bytes / 1000:.0f} kB, in {again.seconds:.2f} s"
+            self.row("bytes of the next handoff, after back and gc", cost, whole, again.bytes / 1e6, 1, " MB")
+            self.detail(f"claude, {self.commits:,} commits", first)
+            self.detail("claude, the same files in one commit", found["flat"])
+            self.bar(f"{self.commits:,} commits", handoff=first, fwd=found["fwd"])
+
+    def commands(self) -> None:
+        with Rig("claude", round_trip=0.2) as rig:
+            id = rig.start(rig.closed_session("claude", rig.repo()), "--prompt", "RUN: date >> notes.txt")["id"]
+            rig.wait_for_status(id, said="done")
+            # ssh looks for its settings in the real home folder.
+            login = ("ssh", "-F", rig.laptop.home / ".ssh/config", "-oStrictHostKeyChecking=accept-new", "ws", "true")
+            ours = {name: partial(rig.command, rig.laptop.handoff_program, name) for name in ("status", "log", "diff")}
+            found = self.alternate(**ours, ssh=partial(rig.command, *login))
+            for name in ours:
+                self.ratio(f"{name} repeated, at 200 ms", found[name], "ssh ws true", found["ssh"], 0.5)
+
+    def doctor(self) -> None:
+        agents = ("claude", "codex", "opencode", "pi")
+        with Rig(*agents) as ours, Rig(*agents, commit=EARLIER_DOCTOR) as earlier:
+            found = self.alternate(ours=ours.doctor, earlier=earlier.doctor)
+            self.ratio("doctor with four agents", found["ours"], EARLIER_DOCTOR, found["earlier"], 0.5)
 
     def back(self) -> None:
         night = "git ls-files | head -n {} | while read -r name; do date >> $name; done"
@@ -230,7 +265,8 @@ class Benchmark:
 
 
 def main() -> None:
-    cases = ["opencode", "five", *OTHER_AGENTS, "fwd", "mid_turn", "long_history", "back", "rest", "start_up"]
+    cases = ["long_history", "commands", "doctor", "opencode", "five", *OTHER_AGENTS]
+    cases += ["fwd", "mid_turn", "back", "rest", "start_up"]
     parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")
     parser.add_argument("--runs", type=int, default=5)

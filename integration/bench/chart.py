@@ -1,10 +1,11 @@
 """The benchmark's bars, as SVG."""
 
-_COLOURS = {"prepared": "#1a7f37", "handoff": "#6fbf83", "script": "#8c959f", "floor": "#54aeff"}
+_COLOURS = {"prepared": "#1a7f37", "handoff": "#6fbf83", "script": "#8c959f", "floor": "#54aeff", "fwd": "#8c959f"}
 _LABELS = {
     "prepared": "handoff, prepared",
     "handoff": "handoff, to safe_to_close",
     "script": "script, to the first request",
+    "fwd": "fwd, to the first request",
     "floor": "the agent alone",
 }
 _LEFT, _LENGTH, _BAR = 130, 380, 18

@@ -10,12 +10,14 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 import tomlkit
 
+from integration.bench import long_repo
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Terminal
 from integration.lab.pair import Lab
@@ -47,12 +49,16 @@ def _cpu_seconds() -> float:
 
 
 class Rig(Lab):
-    def __init__(self, agent: str) -> None:
+    def __init__(self, *agents: str, round_trip: float = ROUND_TRIP, commit: str = "") -> None:
+        """Set up these agents, of which the first has the sessions, with this checkout's handoff or a commit's."""
         super().__init__()
-        self.agent, self.relay = agent, Relay(self.sshd.port, ROUND_TRIP, BITS_PER_SECOND)
+        self.agent, self.relay = agents[0], Relay(self.sshd.port, round_trip, BITS_PER_SECOND)
         self._open: dict[str, tuple[Terminal, Path]] = {}
-        self.set_up(agent)
+        if commit:
+            self.install_commit(commit)
+        self.set_up(*agents)
         self.ssh_config(self.sshd.host_block(port=self.relay.port))
+        self._log_out()
 
     def __exit__(self, *_: object) -> None:
         self.relay.close()
@@ -68,6 +74,23 @@ class Rig(Lab):
             write(repo / f"{n // 100}/{n}.txt", generator.randbytes(1000).hex())
         return repo
 
+    def long_repo(self, name: str, commits: int) -> Path:
+        """Generated from a seed, with nothing of it on the workstation."""
+        repo = self.laptop.home / "code" / name
+        self.laptop.run("git", "init", "-q", repo)
+        feed = "".join(long_repo.stream(commits))
+        self.laptop.run("git", "-c", "core.compression=1", "fast-import", "--quiet", cwd=repo, feed=feed)
+        self.laptop.git(repo, "reset", "-q", "--hard")
+        DRIVERS[self.agent].trust(self.laptop, repo)
+        return repo
+
+    def same_files(self, name: str, repo: Path) -> Path:
+        """A repo of one commit with the files of another."""
+        names = self.laptop.git(repo, "ls-files").split()
+        copy = self.repo(f"code/{name}", {each: (repo / each).read_text() for each in names})
+        self.laptop.git(copy, "gc", "-q")
+        return copy
+
     def session(self, cwd: Path, calls: int = 20) -> str:
         """Open and idle in the agent's own UI."""
         asked = len(self.asked_here())
@@ -76,6 +99,13 @@ class Rig(Lab):
         until(lambda: len(self.asked_here()) > asked + calls, 600)
         self.wait_for_activity(session, "idle")
         return session
+
+    def _log_out(self) -> None:
+        """End the login that commands share, so that the next one pays for its own."""
+        for login in self.laptop.processes("ControlMaster=yes"):
+            with suppress(psutil.Error):
+                login.terminate()
+        until(lambda: not self.laptop.processes("ControlMaster=yes"))
 
     def _begin(self) -> tuple[float, int]:
         """On a quiet machine, with nothing waiting to be written."""
@@ -94,6 +124,8 @@ class Rig(Lab):
 
     def handoff(self, *words: str, keep: bool = False, edit: Iterable[Path] = ()) -> Run:
         """With `keep`, its worktrees stay on the workstation for the next one to build on."""
+        if not self.laptop.processes("--as-worker"):
+            self._log_out()
         began, asked = self._begin()
         for folder in edit:
             write(folder / "last-edit.txt", str(began))
@@ -110,9 +142,34 @@ class Rig(Lab):
         run.pause = self._first_request(asked) - ends["preparing"]
         for id in ids:
             self.laptop.handoff("cancel", id)
+        until(lambda: not self.laptop.processes("--as-worker") and not self.laptop.processes("--as-backfill"))
         if not keep:
             shutil.rmtree(self.workstation.home / ".local/share/handoff/work")
         return run
+
+    def after_gc(self, session: str) -> Run:
+        """The handoff that follows a whole night, `back` and `gc`, until no commit is left to cross."""
+        self.wait_for_status(self.start(session)["id"], older_commits=None, activity="idle")
+        session = self.laptop.ask("back")[-1]["session"]
+        until(lambda: not self.laptop.processes("--as-worker"))
+        self.laptop.handoff("gc")
+        self._log_out()
+        began, _ = self._begin()
+        status = self.start(session)
+        seconds = time.time() - began
+        if status["older_commits"]:
+            self.wait_for_status(status["id"], older_commits=None)
+        return self._ended(seconds)
+
+    def command(self, *argv: str | Path) -> Run:
+        """Any command on the laptop, to its exit."""
+        began, _ = self._begin()
+        self.laptop.run(*argv)
+        return self._ended(time.time() - began)
+
+    def doctor(self) -> Run:
+        self._log_out()
+        return self.command(self.laptop.handoff_program, "doctor")
 
     def _turn(self, session: str, prompt: str) -> None:
         asked = len(self.asked_here())

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine, Terminal
 from integration.lab.model import Model, Request
 from integration.lab.sshd import Sshd
-from integration.lab.support import until, write
+from integration.lab.support import CHECKOUT, until, write
 
 LAPTOP_KEY, WORKSTATION_KEY = "laptop-key", "workstation-key"
 CONTINUE = "Continue where you left off."
@@ -60,6 +62,17 @@ class Lab:
         for agent in agents:
             DRIVERS[agent].install(self.laptop, self.model.url, LAPTOP_KEY)
             DRIVERS[agent].install(self.workstation, self.model.url, WORKSTATION_KEY)
+
+    def install_commit(self, commit: str) -> None:
+        """Make a commit of this project the laptop's `handoff`."""
+        installed = self.root / "installed"
+        installed.mkdir()
+        archive = ["git", "archive", commit, "handoff", "agents"]
+        released = subprocess.run(archive, cwd=CHECKOUT, capture_output=True, check=True)
+        subprocess.run(["tar", "-x"], input=released.stdout, cwd=installed, check=True)
+        program = f"import sys; sys.path.insert(0, '{installed}'); from handoff.__main__ import main; main()"
+        self.laptop.script("handoff", f'exec {sys.executable} -I -c "{program}" "$@"')
+        self.laptop.handoff_program = str(self.laptop.bin / "handoff")
 
     def set_up(self, *agents: str) -> None:
         """Install these agents, run `handoff install`, and enroll the workstation as "ws"."""

@@ -22,6 +22,8 @@ from handoff.system import files, logs, retry
 from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 
 _TRIES = 6
+# Few chunks are in flight, since every request of the user's commands waits behind them.
+_WINDOW = 2
 
 
 class _NotWanted(Exception):
@@ -89,5 +91,6 @@ def _send(handoff: Handoff, older: ShipmentFolder, show: Callable[[int, int], No
         # The origins may have had them all, or an earlier try may have lost only the last reply.
         if lacking := link.call(messages.Deepen(handoff.id)):
             _pack(handoff, older, lacking)
-            copy(LocalFolder(older), RemoteFolder(link, handoff.id, messages.OLDER), older.sealed_sizes(), show)
+            remote = RemoteFolder(link, handoff.id, messages.OLDER)
+            copy(LocalFolder(older), remote, older.sealed_sizes(), show, _WINDOW)
             link.call(messages.Deepen(handoff.id))
