@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine, Terminal
 from integration.lab.model import Model, Request
 from integration.lab.sshd import Sshd
-from integration.lab.support import until, write
+from integration.lab.support import CHECKOUT, until, write
 
 LAPTOP_KEY, WORKSTATION_KEY = "laptop-key", "workstation-key"
 CONTINUE = "Continue where you left off."
@@ -61,6 +63,17 @@ class Lab:
             DRIVERS[agent].install(self.laptop, self.model.url, LAPTOP_KEY)
             DRIVERS[agent].install(self.workstation, self.model.url, WORKSTATION_KEY)
 
+    def install_commit(self, commit: str) -> None:
+        """Make a commit of this project the laptop's `handoff`."""
+        installed = self.root / "installed"
+        installed.mkdir()
+        archive = ["git", "archive", commit, "handoff", "agents"]
+        released = subprocess.run(archive, cwd=CHECKOUT, capture_output=True, check=True)
+        subprocess.run(["tar", "-x"], input=released.stdout, cwd=installed, check=True)
+        program = f"import sys; sys.path.insert(0, '{installed}'); from handoff.__main__ import main; main()"
+        self.laptop.script("handoff", f'exec {sys.executable} -I -c "{program}" "$@"')
+        self.laptop.handoff_program = str(self.laptop.bin / "handoff")
+
     def set_up(self, *agents: str) -> None:
         """Install these agents, run `handoff install`, and enroll the workstation as "ws"."""
         self.provide(*agents)
@@ -83,6 +96,20 @@ class Lab:
         add = "head -c 1000000 /dev/urandom > old.bin; git add old.bin; git commit -qm Old old.bin"
         remove = "git tag -f old; git rm -q old.bin; git commit -qm Small old.bin"
         self.laptop.run("sh", "-ec", f"for n in $(seq {megabytes}); do {add}; done; {remove}", cwd=repo)
+
+    def origin(self, repo: Path, before: str = "") -> None:
+        """Push the repo to a new origin on loopback. The workstation runs the script `before` as it logs in there."""
+        bare = self.root / "origins" / repo.name / "origin.git"
+        self.laptop.run("git", "clone", "-q", "--bare", repo, bare)
+        self.laptop.git(repo, "remote", "add", "origin", str(bare))
+        self.laptop.git(repo, "fetch", "-q", "origin")
+        self.laptop.git(repo, "branch", "-qu", "origin/main")
+        self.laptop.git(repo, "remote", "set-url", "origin", f"ssh://127.0.0.1:{self.sshd.port}{bare}")
+        # ssh looks for its settings in the real home folder.
+        config = write(self.root / "origins/ssh_config", self.sshd.host_block("127.0.0.1"))
+        login = f'ssh -F {config} -o StrictHostKeyChecking=no "$@"'
+        self.workstation.script("origin-ssh", f"{before}\nexec {login}")
+        self.workstation.export(GIT_SSH=str(self.workstation.bin / "origin-ssh"), GIT_SSH_VARIANT="ssh")
 
     def alis_workspace(self) -> tuple[Path, Path]:
         """Make the build and define repos of alis.os.cli.v1, with a day's work in them."""
