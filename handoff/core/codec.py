@@ -28,7 +28,7 @@ def stored_as(key: str) -> dict[str, str]:
 
 
 def seldom() -> dict[str, bool]:
-    """Return the metadata of a flag that is stored only while it is true, so that most records stay as they were."""
+    """Return the metadata of a field that is stored only while it is set, so that most records stay as they were."""
     return {"seldom": True}
 
 

@@ -3,7 +3,25 @@
 from __future__ import annotations
 
 import errno
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from handoff.core.codec import seldom
+from handoff.core.text import some
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the things that a warning lists. A terminal shows those that are new, each by itself."""
+
+    # What is said of it, as the start of a sentence.
+    heading: str
+    name: str
+    # What to run on the workstation to supply it.
+    command: str = field(default="", metadata=seldom())
+    # Whether it is about this handoff's own work, and so is shown although it was true before.
+    every_time: bool = field(default=False, metadata=seldom())
+    # Whether the user has chosen this by answering a question, and so knows it.
+    chosen: bool = field(default=False, metadata=seldom())
 
 
 @dataclass(frozen=True)
@@ -13,6 +31,17 @@ class Notice:
     code: str
     message: str
     hint: str
+    # What the message lists, if it is a list.
+    parts: list[Part] = field(default_factory=list, hash=False, metadata=seldom())
+
+    @classmethod
+    def listing(cls, code: str, parts: list[Part], hint: str) -> Notice:
+        """Return a warning whose message has a sentence for each heading, with all the names under it."""
+        sentences = []
+        for heading in dict.fromkeys(part.heading for part in parts):
+            names = [part.name for part in parts if part.heading == heading]
+            sentences.append(f"{heading}: {some(names, len(names))}.")
+        return cls(code, " ".join(sentences), hint, parts)
 
 
 AGENT_GONE = Notice(

@@ -173,17 +173,20 @@ class CheckOverlay(Request[OverlayCheck]):
     agent: str
     needs: list[str]
     hashes: list[str]
+    # As in a manifest. A file of the workstation's own copy of these counts as held.
+    large: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class PutOverlay(Request[bool]):
     """Take a set-up. The files that the workstation lacks follow the request, end to end.
 
-    The reply is False if a file that it had for `CheckOverlay` has since been freed.
+    The reply is False if a file that it had for `CheckOverlay` has since been freed or changed.
     """
 
     spec: HandoffSpec
-    manifest: Manifest
+    # None while more files are to come.
+    manifest: Manifest | None
     sizes: list[int]
 
 

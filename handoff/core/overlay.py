@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from handoff.core.codec import seldom
 from handoff.core.readback import Check
 
 # In an item's settings and arguments: the overlay's folder, which only the workstation knows.
@@ -27,12 +28,14 @@ GIT = "git.json"
 MCP_SERVER = "mcp"
 GIT_HOOK = "git-hook"
 ADDED_FOLDER = "folder"
+ENCRYPTED_EDIT = "edit"
 # Among a checkout's git settings: its required filters.
 FILTERS = "filters"
 # Among a checkout's git settings: the programs that its hooks need after `setup`.
 NEEDS = "needs"
 # In place of a checkout's place: git settings for every repo, also one that the session makes.
 EVERY_REPO = ""
+MAX_ITEM_BYTES = 200_000_000
 HOLDS_A_SECRET = "it holds a secret"
 FOLDER_STAYS = "it is not among the folders that travel; `--with` takes it along"
 
@@ -66,11 +69,22 @@ class Item:
     text: str = ""
     # How to verify it on the workstation.
     check: Check = field(default_factory=Check)
+    # The label that it had in release 0.1, if that differs. Users' settings and waivers may still have it.
+    former_label: str = ""
+    # Whether it only makes a sound or shows a notice on the laptop, so that nobody misses it on the workstation.
+    only_notifies: bool = False
+    # The command that gives the workstation one of its own. It holds no secret.
+    add_command: str = ""
 
     @property
     def name(self) -> str:
         """Return the name by which the user sees the item, and gives it to `--without`."""
         return f"{self.kind}:{self.label}"
+
+    @property
+    def former_name(self) -> str:
+        """Return the other name that `--without` takes for it. For most items that is the same."""
+        return f"{self.kind}:{self.former_label or self.label}"
 
 
 @dataclass
@@ -83,6 +97,8 @@ class Manifest:
     moves: dict[str, str] = field(default_factory=dict)
     # By the name of their item.
     checks: dict[str, Check] = field(default_factory=dict)
+    # Where each large item lies on the laptop, by its name. The workstation may have a copy of its own.
+    large: dict[str, str] = field(default_factory=dict, metadata=seldom())
 
 
 def merged(first: Any, second: Any) -> Any:

@@ -17,6 +17,8 @@ class Limit:
     # What it is or where it is set, for the user. It holds no secret.
     description: str
     digest: str
+    # The other name that `--without` takes for it, if it has one.
+    former_name: str = ""
 
 
 @dataclass

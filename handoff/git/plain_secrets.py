@@ -47,7 +47,7 @@ def withhold(repo: Repo, checkout: Checkout) -> None:
     """Take the files with a secret out of a plain folder's snapshot, and note them in the repo."""
     found = {}
     for name, file in checkout.files.items():
-        if is_regular(file):
+        if is_regular(file) and name not in repo.included:
             key = (os.path.basename(name), hash_of(file))
             if key not in _scanned:
                 deadlines.current().check()

@@ -18,6 +18,7 @@ from handoff.git.checkout import FOLDER, GITLINK, Checkout, Listing, entry_id, h
 from handoff.git.hashing import Changed, Hasher, blob_hash
 from handoff.git.run import fields, git, present, private_git_dir
 from handoff.git.writer import folds_names, one_spelling
+from handoff.store import answers
 
 # Files of the git folder that travel: those of a merge, rebase or bisect under way, and the sparse patterns.
 STATE = re.compile(
@@ -55,7 +56,7 @@ class Repo:
         self._also: list[str] = []
         # The last snapshot's folders that are repos of their own.
         self.nested: list[str] = []
-        # Its ignored files that travel, since `.worktreeinclude` names them.
+        # Its ignored files that travel, since `.worktreeinclude` names them or the user has said so.
         self.included: list[str] = []
         # The files that it left out because they changed as they were read, if it was lenient.
         self.unsteady: list[str] = []
@@ -159,6 +160,11 @@ class Repo:
         words = ("status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
         return {row[3:] for row in fields(git(self.root, *words)) if row[1] != " "}
 
+    @property
+    def identity(self) -> str:
+        """Return the path that stands for the repo in all its worktrees."""
+        return str(self.root if self.is_plain else self.common).removesuffix("/.git")
+
     def ignored(self) -> list[str]:
         """List the ignored files. A folder that holds nothing else stands for them, with a slash at its end."""
         if self.is_plain:
@@ -177,18 +183,27 @@ class Repo:
         ]
 
     def _untracked(self) -> list[str]:
-        """List the untracked files and folders that travel, with the ignored ones that `.worktreeinclude` names."""
+        """List the untracked files and folders that travel, with the ignored ones that the user has named."""
         if self.is_plain:
             found = plain.contents(self.root, self._also)
             names = [*found.files, *found.empty, *found.repos]
         else:
             # The second listing adds empty folders. Alone, it would miss one that has taken a tracked file's place.
             names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
-        self.included = []
-        if (self.root / INCLUDE_FILE).is_file():
-            named = limits.listing(self.root, "--others", "--ignored", f"--exclude-from={self.root / INCLUDE_FILE}")
-            self.included = sorted(set(named).difference(names))
+        self.included = sorted({*self.named_to_include(), *self._chosen()}.difference(names))
         return [name.rstrip("/") for name in names + self.included if name != f"{JJ}/"]
+
+    def named_to_include(self) -> list[str]:
+        """List the untracked files that `.worktreeinclude` names."""
+        path = self.root / INCLUDE_FILE
+        return limits.listing(self.root, "--others", "--ignored", f"--exclude-from={path}") if path.is_file() else []
+
+    def _chosen(self) -> list[str]:
+        """List the untracked files that the user, when asked, has chosen to take along."""
+        chosen = [name for name, travels in answers.load(self.identity).files.items() if travels]
+        paths = [f":(literal){name}" for name in chosen]
+        # A folder that has taken such a file's name was not chosen.
+        return [name for name in limits.listing(self.root, "--others", "--", *paths) if name in chosen] if paths else []
 
     def _read_files(self, checkout: Checkout, names: list[str], lenient: bool) -> None:
         """Hash these files into the checkout. One that is gone, or lies beyond a link, is passed over."""

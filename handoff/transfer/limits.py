@@ -29,7 +29,8 @@ def of(agent: Agent, session: Session, profile: Profile, roots: dict[str, Path])
         # An item that stands for all of the permission rules only serves to verify them.
         is_summary = item.kind == "rules" and not item.files
         if item.limit and not is_summary and not _is_in_repo(item):
-            found.append(Limit(item.name, f"from {item.source}", _digest(with_paths(_content(item), neutral))))
+            digest = _digest(with_paths(_content(item), neutral))
+            found.append(Limit(item.name, f"from {item.source}", digest, item.former_name))
     return found
 
 

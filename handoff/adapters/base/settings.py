@@ -65,6 +65,10 @@ class Settings(ABC):
     def installed(self) -> list[str]:
         """List the item names of the MCP servers and packages that every session on this machine has."""
 
+    def plugin_folders(self, name: str) -> list[Path]:
+        """List the folders in which this machine has a plugin installed, by the name of its item."""
+        return []
+
     def added_folders(self, session: Session) -> list[Path]:
         """List the folders that the session was given beside its own, by their full paths. They travel with it."""
         return []

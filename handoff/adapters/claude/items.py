@@ -20,7 +20,7 @@ from handoff.adapters.claude import effective_settings, preferences, readback
 from handoff.adapters.claude.effective_settings import SetUp
 from handoff.adapters.claude.program import KNOWN, ClaudeProgram
 from handoff.adapters.claude.set_up_query import Answers
-from handoff.adapters.support import guard_hooks, items, readback_signs, user_hooks
+from handoff.adapters.support import guard_hooks, items, mcp_servers, readback_signs, user_hooks
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.core.overlay import MCP_SERVER, OVERLAY, Item, merged
@@ -45,16 +45,22 @@ def collect(program: ClaudeProgram, set_up: SetUp, cwd: Path) -> list[Item]:
     found = [*_rules(set_up), *_hooks(set_up, cwd), *preferences.collect(set_up), *_servers(program, settings, cwd)]
     found += [*_instructions(program, answers, cwd), *_knowledge(program, set_up, cwd)]
     found += _output_style(program, answers, cwd)
-    installed = read_json(program.home / "plugins/installed_plugins.json").get("plugins", {})
+    installed = installed_plugins(program)
     for name in (name for name, enabled in settings.get("enabledPlugins", {}).items() if enabled):
-        copies = installed.get(name, [])
-        for copy in copies[:1] if isinstance(copies, list) else [copies]:
-            found += _plugin(name.partition("@")[0], Path(copy["installPath"]), cwd)
+        for folder in installed.get(name, [])[:1]:
+            found += _plugin(name.partition("@")[0], folder, cwd)
     for flag, values in set_up.flags:
         found += _flag(flag, values, cwd)
     readback_signs.attach(found, readback.skills_and_subagents(answers))
     _attach_plugin_hooks(found, answers)
     return found + list(_unloaded(set_up))
+
+
+def installed_plugins(program: ClaudeProgram) -> dict[str, list[Path]]:
+    """Return the folders of each installed plugin, by NAME@MARKETPLACE."""
+    installed = read_json(program.home / "plugins/installed_plugins.json").get("plugins", {})
+    listed = {name: copies if isinstance(copies, list) else [copies] for name, copies in installed.items()}
+    return {name: [Path(copy["installPath"]) for copy in listed[name] if "installPath" in copy] for name in listed}
 
 
 def _rules(set_up: SetUp) -> Iterator[Item]:
@@ -100,12 +106,16 @@ def _servers(program: ClaudeProgram, settings: dict[str, Any], cwd: Path) -> Ite
     """Yield the MCP servers, and the user's answers about a project's own."""
     state = read_json(program.state_file)
     projects = effective_settings.project_state(state, cwd)
-    yield from items.mcp_servers(
-        [n for each in (state, *projects) for n in each.get("mcpServers", {})], program.state_file
-    )
+    for each in (state, *projects):
+        yield from mcp_servers.as_items(each.get("mcpServers", {}), program.state_file, _adding)
     given = ({key: each[key] for key in _ANSWERS if each.get(key)} for each in (*projects, settings))
     if answers := reduce(merged, given):
         yield Item("answer", "mcp-servers", dirs.short(program.state_file), settings=answers)
+
+
+def _adding(server: mcp_servers.Server) -> list[str]:
+    # The scope is the user's, since each handoff works in a new folder.
+    return ["claude", "mcp", "add", "--scope", "user", *mcp_servers.with_transport(server)]
 
 
 def _instructions(program: ClaudeProgram, answers: Answers, cwd: Path) -> Iterator[Item]:
@@ -217,7 +227,9 @@ def _plugin(name: str, folder: Path, cwd: Path) -> Iterator[Item]:
         if hook.limit:
             for guard in guard_hooks.guard(event, str(group.get("matcher", "")), handler, cwd, variables):
                 item.check.guards.append(replace(guard, command=_with_data_folder(guard.command, name)))
-        item.needs += [need for need in hook.needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
+        # A plugin works without its sounds.
+        needs = [] if hook.only_notifies else hook.needs
+        item.needs += [need for need in needs if not Path(os.path.expanduser(need)).is_relative_to(folder)]
     yield item
 
 

@@ -122,6 +122,10 @@ class ClaudeSettings(Settings):
     def installed(self) -> list[str]:
         return [f"{MCP_SERVER}:{name}" for name in read_json(self.program.state_file).get("mcpServers", {})]
 
+    def plugin_folders(self, name: str) -> list[Path]:
+        installed = items.installed_plugins(self.program)
+        return [folder for key in installed if name == f"plugin:{key.partition('@')[0]}" for folder in installed[key]]
+
     def memory(self, cwd: Path) -> Path | None:
         if named := read_json(self.program.settings_file).get("autoMemoryDirectory"):
             return Path(os.path.expanduser(named))

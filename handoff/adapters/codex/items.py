@@ -15,7 +15,7 @@ from handoff.adapters.codex import config, readback, rules, set_up_query
 from handoff.adapters.codex.effective_settings import SetUp
 from handoff.adapters.codex.handoff_home import HOME, INSTRUCTIONS, LIMITS
 from handoff.adapters.codex.program import CodexProgram
-from handoff.adapters.support import hook_settings, items, readback_signs, user_hooks
+from handoff.adapters.support import hook_settings, items, mcp_servers, readback_signs, user_hooks
 from handoff.core.overlay import Item
 from handoff.core.readback import Check
 from handoff.system import dirs
@@ -77,7 +77,7 @@ def _settings(set_up: SetUp) -> Iterator[Item]:
         check = Check(readback_signs.for_settings(table))
         yield Item("setting", key, layers[-1].source, key in LIMITS, settings=table, shared=shared, check=check)
     for layer in set_up.layers:
-        for item in items.mcp_servers(layer.settings.get("mcp_servers", {}), Path(layer.source)):
+        for item in mcp_servers.as_items(layer.settings.get("mcp_servers", {}), Path(layer.source), _adding):
             yield replace(item, shared=layer.shared)
         for name in layer.settings.get("shell_environment_policy", {}).get("set", {}):
             yield items.variable(name, layer.source, layer.shared)
@@ -85,6 +85,15 @@ def _settings(set_up: SetUp) -> Iterator[Item]:
     if re.search(r'"(deny|none)"', json.dumps(chosen)):
         stays = "it denies paths or hosts, and the workstation's sandbox is only given the mode"
         yield Item("setting", "default_permissions", "the settings", True, stays, text=repr(chosen))
+
+
+def _adding(server: mcp_servers.Server) -> list[str]:
+    """Return the command that adds a server. It takes no header, but a variable for a bearer token."""
+    variable = server.token_variable
+    if not variable and any(value.lower().startswith("bearer") for value in server.headers.values()):
+        variable = re.sub(r"\W", "_", server.name).upper() + "_TOKEN"
+    token = ["--bearer-token-env-var", variable] if variable and server.url else []
+    return ["codex", "mcp", "add", *mcp_servers.with_url(replace(server, headers={})), *token]
 
 
 def _rules(path: Path) -> Iterator[Item]:

@@ -22,6 +22,7 @@ from handoff.adapters.support import (
     hook_settings,
     items,
     launch_options,
+    mcp_servers,
     readback_signs,
     user_hooks,
 )
@@ -143,7 +144,11 @@ def _items(program: CopilotProgram, session: Session, roots: list[Path], found: 
 def servers(program: CopilotProgram) -> list[Item]:
     """Return an item for each of the user's MCP servers."""
     path = program.home / "mcp-config.json"
-    return items.mcp_servers(hook_settings.read(path).get("mcpServers", {}), path)
+    return mcp_servers.as_items(hook_settings.read(path).get("mcpServers", {}), path, _adding)
+
+
+def _adding(server: mcp_servers.Server) -> list[str]:
+    return ["copilot", "mcp", "add", *mcp_servers.with_transport(server)]
 
 
 def _hooks(path: Path, top: Path, found: Found | None, some_are_off: bool) -> Iterator[Item]:

@@ -58,6 +58,10 @@ class CopilotSettings(Settings):
     def installed(self) -> list[str]:
         return [item.name for item in items.servers(self.program)]
 
+    def plugin_folders(self, name: str) -> list[Path]:
+        plugins = [each for each in self.program.state().get("installedPlugins", []) if each.get("cache_path")]
+        return [Path(each["cache_path"]).expanduser() for each in plugins if name == f"plugin:{each.get('name')}"]
+
     def profile(self, session: Session, roots: list[Path]) -> Profile:
         chosen = self.history.last(session.id, "session.model_change", "session.resume", "session.start")
         model = chosen.get("newModel") or chosen.get("selectedModel")

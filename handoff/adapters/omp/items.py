@@ -12,7 +12,7 @@ from typing import Any
 
 from handoff.adapters.omp import effective_settings
 from handoff.adapters.omp.program import OmpProgram
-from handoff.adapters.support import items
+from handoff.adapters.support import items, mcp_servers
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.items import BLOCKING, as_extension, prompts
@@ -123,7 +123,8 @@ def _knowledge(program: OmpProgram, cwd: Path, settings: dict[str, Any]) -> Iter
 def installed(program: OmpProgram) -> Iterator[Item]:
     """Yield the MCP servers and packages, which each machine must have installed for itself."""
     for path in (program.home / "mcp.json", program.home / ".mcp.json"):
-        yield from items.mcp_servers(read_json(path).get("mcpServers", {}), path)
+        # OMP adds a server only in its UI.
+        yield from mcp_servers.as_items(read_json(path).get("mcpServers", {}), path, adding=None)
     plugins = program.root / "plugins"
     folders = {
         name: plugins / "node_modules" / name for name in read_json(plugins / "package.json").get("dependencies", {})

@@ -39,6 +39,7 @@ class OpenCode2Program(SharedProgram):
 
     info = INFO
     major = 2
+    adds_server = ("opencode", "mcp", "add", "--global")
 
     def runs_sessions(self, process: Process) -> bool:
         """Return whether this is a UI of OpenCode 2.

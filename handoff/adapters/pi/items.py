@@ -10,7 +10,7 @@ from pathlib import Path
 
 from handoff.adapters.base import presence
 from handoff.adapters.pi.program import PiProgram
-from handoff.adapters.support import items
+from handoff.adapters.support import items, mcp_servers
 from handoff.adapters.support.arguments import COMMAND_LINE
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.pi.items import BLOCKING, PROMPTS, as_extension, flags, prompts
@@ -82,11 +82,15 @@ def collect(program: PiProgram, session: Session) -> Iterator[Item]:
 
 def installed(home: Path) -> Iterator[Item]:
     """Yield the MCP servers and packages, which each machine must have installed for itself."""
-    yield from items.mcp_servers(read_json(home / "mcp.json").get("mcpServers", {}), home / "mcp.json")
+    yield from mcp_servers.as_items(read_json(home / "mcp.json").get("mcpServers", {}), home / "mcp.json", _adding)
     for package in read_json(home / "settings.json").get("packages", []):
         given = str(package.get("source") if isinstance(package, dict) else package)
         name = re.sub(r"^(npm:|git:)?(\w+://)?([^/@]+@(?=[\w.]+[:/]))?|(?<=\w)(\.git)?(@[^/@]*)?$", "", given)
         yield Item("package", name, dirs.short(home / "settings.json"), stays="the workstation has not installed it")
+
+
+def _adding(server: mcp_servers.Server) -> list[str]:
+    return ["pi", "mcp", "add", *mcp_servers.with_url(server)]
 
 
 def _judged_package(program: PiProgram, item: Item) -> Item:

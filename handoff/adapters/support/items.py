@@ -10,7 +10,7 @@ from pathlib import Path
 
 from handoff.adapters.base.folders import checkout_of
 from handoff.core import secrets
-from handoff.core.overlay import ADDED_FOLDER, FOLDER_STAYS, HOLDS_A_SECRET, MCP_SERVER, Item
+from handoff.core.overlay import ADDED_FOLDER, FOLDER_STAYS, HOLDS_A_SECRET, Item
 from handoff.system import dirs
 
 _MOST_FILES = 5000
@@ -145,13 +145,6 @@ def as_plugin(item: Item, blocking: str, provided: str) -> Item:
         elif not (package.startswith(".") or _NODE.fullmatch(package) or re.match(provided, package) or brought):
             item.stays = item.stays or f"it needs the package {package}"
     return item
-
-
-def mcp_servers(names: Iterable[str], source: Path) -> list[Item]:
-    """Return an item for each MCP server. Their definitions never travel, since they may hold keys."""
-    return [
-        Item(MCP_SERVER, name, dirs.short(source), stays="the workstation has no server of that name") for name in names
-    ]
 
 
 def variable(name: str, source: str, shared: str = "") -> Item:

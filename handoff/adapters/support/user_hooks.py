@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from handoff.adapters.base.folders import checkout_of
-from handoff.adapters.support import guard_hooks, items
+from handoff.adapters.support import guard_hooks, hook_text, items
 from handoff.core import secrets
 from handoff.core.overlay import HOLDS_A_SECRET, Item
 from handoff.core.readback import Check
@@ -72,9 +72,14 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
     scripts = add_command(item, command, cwd)
     if scripts:
         item.label = f"{event}-{scripts[0].name}"
+    else:
+        item.former_label = item.label
+        item.label = f"{event}-{hook_text.name_of(command) or _kind_of(handler)}"
     text = "\n".join([command, *map(items.text_of, scripts)])
-    if _NOTIFIES.search(text) and not _DECIDES.search(text):
+    only_notifies = hook_text.only_notifies(text, [script.name for script in scripts])
+    if (only_notifies or _NOTIFIES.search(text)) and not _DECIDES.search(text):
         item.limit = False
+        item.only_notifies = only_notifies or event.lower() == "notification"
         item.stays = "it notifies the laptop's desktop"
     elif event == "Stop" and re.search(r"\bcurl\b|\bntfy\b", text) and not _DECIDES.search(text):
         item.limit = False
@@ -86,6 +91,12 @@ def hook(event: str, group: dict[str, Any], handler: dict[str, Any], source: str
             [guard_hooks.sign(event, handler)], guard_hooks.guard(event, matcher, handler, cwd, variables)
         )
     return item
+
+
+def _kind_of(handler: dict[str, Any]) -> str:
+    """Return what stands in the name of a hook that has no command with a plain name."""
+    kind = handler.get("type")
+    return str(kind) if kind in ("http", "prompt", "agent") else "command"
 
 
 def add_command(item: Item, command: str, cwd: Path) -> list[Path]:

@@ -1,13 +1,14 @@
 """`handoff new`: begin a task on the workstation, from this checkout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from handoff.cli.support import completion, second_chance, watching
+from handoff.cli.support import asking, completion, second_chance, watching
 from handoff.cli.support.options import (
+    AskAgain,
     Grouped,
     Json,
     To,
@@ -35,6 +36,7 @@ class Options:
     group: Grouped = None
     folders: With = None
     without: Without = None
+    ask_again: AskAgain = False
     as_json: Json = False
 
 
@@ -43,11 +45,13 @@ def run(options: Options) -> int:
     journal = workers.open_journal()
     wanted = StartOptions(options.to, options.prompt, options.group, without=options.without or [])
     wanted.folders = further_folders.checked(options.folders)
+    wanted.questions = asking.questions(options.ask_again, options.as_json)
     # Fail now if there is no workstation to go to, before a session is made.
     workstations.for_folder(options.to, Path.cwd())
     id = new_task.begin(journal, options.agent, wanted).id
-    code = watching.to_verdict(journal, [id], options.as_json)
+    asking.say_if_unasked(wanted.questions)
+    code = watching.to_verdict(journal, [id], options.as_json, only_news=True)
     new_task.erase_if_unused(journal.get(id))
     if not options.as_json and second_chance.can_ask_user() and second_chance.denies_sleep([journal.get(id)]):
-        return run(options)
+        return run(replace(options, ask_again=False))
     return code

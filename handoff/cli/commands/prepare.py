@@ -8,9 +8,10 @@ from typer import Option
 
 from handoff.cli.render import handoffs, lines
 from handoff.cli.render.terminal import paragraph, say
-from handoff.cli.support import watching
+from handoff.cli.support import asking, watching
 from handoff.cli.support.choosing import choose
 from handoff.cli.support.options import (
+    AskAgain,
     Json,
     SessionName,
     To,
@@ -38,6 +39,7 @@ class Options:
     to: To = None
     folders: With = None
     without: Without = None
+    ask_again: AskAgain = False
     stop: Annotated[bool, Option("--stop", help="End the standby, and delete its copy there.")] = False
     as_json: Json = False
 
@@ -53,11 +55,14 @@ def _prepare(journal: LaptopJournal, options: Options) -> int:
     start_options = StartOptions(
         options.to, without=options.without or [], folders=further_folders.checked(options.folders)
     )
+    start_options.questions = asking.questions(options.ask_again, options.as_json)
     ids = [control.prepare(journal, session, start_options).id for session in choose(options.session, options.as_json)]
+    asking.say_if_unasked(start_options.questions)
     views = watching.show(follow.follow(journal, ids), options.as_json)
     if not options.as_json:
         for view in views:
-            say(handoffs.headed(view, handoffs.notices(view) + _what_standby_means(view.handoff), views))
+            notices = handoffs.notices(view, watching.news(view))
+            say(handoffs.headed(view, notices + _what_standby_means(view.handoff), views))
     return 0 if all(view.handoff.phase is Phase.STANDBY for view in views) else 1
 
 

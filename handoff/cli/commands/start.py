@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from handoff.cli.render import handoffs, lines, terminal
-from handoff.cli.render.terminal import cell, paragraph, say
-from handoff.cli.support import progress_window, second_chance, watching
+from handoff.cli.render import handoffs, lines, preview, terminal
+from handoff.cli.render.terminal import paragraph, say
+from handoff.cli.support import asking, progress_window, second_chance, watching
 from handoff.cli.support.choosing import choose
 from handoff.cli.support.options import (
+    AskAgain,
     Grouped,
     Json,
     Now,
@@ -26,11 +27,9 @@ from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.core.session import Session
-from handoff.core.text import size
 from handoff.laptop.handoffs import wake, workers
 from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
-from handoff.laptop.overlay.plan import REFUSED
 from handoff.laptop.remote import follow
 from handoff.sessions import caller, discovery, further_folders
 from handoff.store import workstations
@@ -51,17 +50,21 @@ class Options:
     now: Now = False
     folders: With = None
     without: Without = None
+    ask_again: AskAgain = False
     not_secret: Annotated[
         list[str] | None,
         Option("--not-secret", metavar="FILE:LINE", help="From now on, this line is no secret. May be repeated."),
     ] = None
     shallow: Annotated[bool, Option("--shallow", help="Do not wait for old commits. They follow later.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would travel, stay and be refused.")] = False
+    verbose: Annotated[bool, Option("--verbose", help="With --dry-run, name every item that travels.")] = False
     detach: Annotated[bool, Option("--detach", help='Return at once. Exit 0 then means only "recorded".')] = False
     as_json: Json = False
 
     def __post_init__(self) -> None:
         refuse_both(self.session, self.everything)
+        if self.verbose and not self.dry_run:
+            raise BadParameter("--verbose goes with --dry-run")
         if self.folders and self.everything:
             raise BadParameter("--with is for one session: start that one first, and then --all")
 
@@ -86,6 +89,7 @@ def _start(options: Options) -> int:
         options.to, options.prompt, options.group, options.now, options.without or [], shallow=options.shallow
     )
     wanted.folders = further_folders.checked(options.folders)
+    wanted.questions = asking.questions(options.ask_again, options.as_json or options.detach)
     _require_workstation(options.to)
     # Check for unseen processes before listing sessions, so that one which appears meanwhile is not missed by both.
     unseen = begin.refuse_unseen(wanted) if options.everything else []
@@ -98,16 +102,17 @@ def _start(options: Options) -> int:
         begun = begin.start_all(journal, sessions, unseen, wanted)
     else:
         begun = [begin.start_one(journal, sessions[0], wanted)]
+    asking.say_if_unasked(wanted.questions)
     if wanted.unwatched:
         return _leave_unwatched(begun, is_inside, options.as_json)
     # A session that is away already has no worker to wake its workstation for the verdict.
     for name in {handoff.workstation for handoff in begun if handoff.phase is Phase.RUNNING}:
         wake.ahead(workstations.choose(name))
     ids = [handoff.id for handoff in begun]
-    code = watching.to_verdict(journal, ids, options.as_json)
+    code = watching.to_verdict(journal, ids, options.as_json, only_news=True)
     can_repeat = options.everything or len(ids) == 1
     if code and can_repeat and not options.as_json and second_chance.is_given([journal.get(id) for id in ids]):
-        return _start(options if options.everything else replace(options, session=sessions[0].id))
+        return _start(replace(options, session=None if options.everything else sessions[0].id, ask_again=False))
     return code
 
 
@@ -142,34 +147,22 @@ def _dry_run(options: Options) -> int:
     """Show what would become of each part of the sessions. The exit code is 1 if `start` would refuse one."""
     code = 0
     folders = further_folders.checked(options.folders)
+    questions = asking.questions(True, options.as_json) if options.ask_again else None
     for session in _chosen_sessions(options):
         workstation = workstations.for_folder(options.to, Path(session.cwd))
-        findings, refusal = dry_run.findings(session, workstation.name, options.without or [], folders, options.prompt)
+        findings, refusal = dry_run.findings(
+            session, workstation.name, options.without or [], folders, options.prompt, questions
+        )
+        asking.say_if_unasked(questions)
         if refusal:
             code = 1
         if options.as_json:
             for finding in findings:
                 lines.emit({"session": session.id, **codec.dump(finding)})
             continue
-        _show_findings(session, findings)
-        if refusal:
-            say(terminal.notice("error", refusal))
+        say(preview.summary(session.title or session.id, workstation.name, findings, options.verbose))
         _offer_to_clear([place for finding in findings for place in finding.secrets])
     return code
-
-
-def _show_findings(session: Session, findings: list[dry_run.Finding]) -> None:
-    rows = [
-        [cell(finding.verdict.replace("_", " ")), cell(finding.name), cell(size(finding.bytes)), cell(finding.source)]
-        for finding in findings
-    ]
-    header, *shown = terminal.table(["WOULD", "ITEM", "SIZE", "FROM"], rows, ["ITEM", "FROM"])
-    say([cell(session.title or session.id, "bold", 78), header])
-    for finding, line in zip(findings, shown, strict=True):
-        say([line])
-        # The error below gives the reasons for those that are refused.
-        if finding.reason and finding.verdict != REFUSED:
-            say(paragraph(finding.reason, "  "))
 
 
 def _offer_to_clear(places: list[str]) -> None:

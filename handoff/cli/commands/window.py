@@ -17,7 +17,7 @@ class Options:
 
 def run(options: Options) -> int:
     """Follow the handoffs, show the verdict in large letters, and keep the window open."""
-    code = watching.to_verdict(workers.open_journal(), options.ids, as_json=False)
+    code = watching.to_verdict(workers.open_journal(), options.ids, as_json=False, only_news=True)
     say(banner.banner(safe=code == 0))
     terminal.ask("Press Enter to close this window.")
     return 0

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rich.text import Text
 
-from handoff.cli.render import conversation, lines, terminal
+from handoff.cli.render import conversation, lines, terminal, warnings
 from handoff.cli.render.terminal import cell, paragraph
 from handoff.core import status
 from handoff.core.errors import Notice
@@ -18,9 +19,12 @@ from handoff.core.records import Report, Worktree
 from handoff.core.session import Activity
 from handoff.core.status import View
 from handoff.core.text import counted, duration, one_line, size, some
+from handoff.laptop.outbound.said_once import News, everything
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _TABLE_COLUMNS = 70
+# `.worktreeinclude` may name a folder of thousands.
+_MOST_INCLUDED = 20
 _DOING = {
     Activity.ACTIVE: "thinking",
     Activity.RUNNING_TOOL: "running",
@@ -207,12 +211,13 @@ def unrecorded(handoffs: list[Handoff]) -> list[Text]:
     return [Text("This laptop has no record of these:"), *table, *paragraph(hint, indent=0)]
 
 
-def notices(view: View) -> list[Text]:
-    """Return a handoff's warnings that still matter, and its error."""
+def notices(view: View, news: News | None = None) -> list[Text]:
+    """Return a handoff's warnings that still matter, and its error. With `news`, only the warnings in that."""
     handoff = view.handoff
+    news = news or everything(view)
     problem = handoff.obstacle or handoff.error
-    shown = [w for w in status.warnings(view) if handoff.phase is not Phase.ENDED or w.code in _AFTER_THE_END]
-    found = [line for warning in shown for line in terminal.notice("warning", warning)]
+    shown = [w for w in news.warnings if handoff.phase is not Phase.ENDED or w.code in _AFTER_THE_END]
+    found = [line for each in shown for line in warnings.warning(each)] + warnings.unchanged(news.unchanged, handoff.id)
     return found + (terminal.notice("error", problem) if problem else [])
 
 
@@ -238,7 +243,7 @@ def details(view: View) -> list[Text]:
         ("changed", _work(view)),
         ("said", running.said if running else ""),
         *_extras(view),
-        ("included", some(handoff.sent.included)),
+        ("included", some(handoff.sent.included, _MOST_INCLUDED)),
         ("operations", ", ".join(handoff.sent.operations)),
         ("stale", _age(view)),
     ]
@@ -299,13 +304,14 @@ def headed(view: View, shown: list[Text], among: list[View]) -> list[Text]:
     return [cell(f"{view.handoff.id}  {_title(view)}", "bold", 68), *shown] if shown and len(among) > 1 else shown
 
 
-def verdict(views: list[View]) -> list[Text]:
+def verdict(views: list[View], news_of: Callable[[View], News] = everything) -> list[Text]:
     """Return the last lines that `start` prints: its warnings, and whether it is safe to close."""
     shown = []
     for view in views:
-        included = view.handoff.sent.included
-        travelled = paragraph(f"Ignored files that travelled: {some(included)}.") if included else []
-        shown += headed(view, notices(view) + travelled, views)
+        news = news_of(view)
+        included = some(news.included, _MOST_INCLUDED)
+        travelled = paragraph(f"Ignored files that travelled: {included}.") if included else []
+        shown += headed(view, travelled + notices(view, news), views)
     first = views[0].handoff
     unsafe = [view for view in views if not status.safe_to_close(view)]
     if unsafe:
@@ -319,6 +325,8 @@ def verdict(views: list[View]) -> list[Text]:
         f"Running on {first.workstation} in {group.space} / {group.tab} ({first.last_report.took:.1f} s).", "  "
     )
     where += paragraph("Old commits follow whenever the laptop is online.", "  ") if views[0].older else []
+    if news.is_routine:
+        return [*shown, safe, *where]
     return [*shown, safe, *where, *(Text(f"  {how:<13}handoff {command} {first.id}") for how, command in ways)]
 
 

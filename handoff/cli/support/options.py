@@ -58,6 +58,7 @@ Without = Annotated[
     list[str] | None,
     Option("--without", metavar="NAME", help="Leave this item of the set-up behind. May be repeated."),
 ]
+AskAgain = Annotated[bool, Option("--ask-again", help="Ask a first handoff's questions again, such as about .env.")]
 With = Annotated[
     list[str] | None,
     Option("--with", metavar="FOLDER", help="Take this folder or repo along too. May be repeated."),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from handoff.cli.render import terminal
 from handoff.cli.render.terminal import paragraph, say
+from handoff.cli.support import asking
 from handoff.core.laptop_record import Handoff
 from handoff.core.text import some
 from handoff.laptop.overlay import secret_lines
@@ -13,7 +14,7 @@ from handoff.store import waivers
 
 def can_ask_user() -> bool:
     """Return whether a person is at this terminal."""
-    return terminal.is_interactive() and not caller.is_an_agent()
+    return terminal.is_interactive() and asking.is_in_foreground() and not caller.is_an_agent()
 
 
 def is_given(handoffs: list[Handoff]) -> bool:

@@ -11,7 +11,9 @@ from handoff.core import status
 from handoff.core.errors import Notice
 from handoff.core.phases import AT_REST, Phase
 from handoff.core.status import View
+from handoff.laptop.outbound import said_once
 from handoff.laptop.remote import follow
+from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
 
 # How long `back` and `cancel` watch a workstation that does not answer. The worker goes on trying.
@@ -36,11 +38,17 @@ def exit_code(views: list[View]) -> int:
     return 0 if all(map(status.safe_to_close, views)) else 1
 
 
-def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool) -> int:
+def news(view: View) -> said_once.News:
+    """Return what to say of a handoff. Only a person at a terminal is spared what they have been told before."""
+    is_read = sys.stdout.isatty() and not caller.is_an_agent()
+    return said_once.take_news(view) if is_read else said_once.everything(view)
+
+
+def to_verdict(journal: LaptopJournal, ids: list[str], as_json: bool, only_news: bool = False) -> int:
     """Follow handoffs to their verdict, print it, and return the exit code."""
     views = show(follow.follow(journal, ids), as_json)
     if not as_json:
-        terminal.say(handoffs.verdict(views))
+        terminal.say(handoffs.verdict(views, news if only_news else said_once.everything))
     return exit_code(views)
 
 

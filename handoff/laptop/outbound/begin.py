@@ -20,13 +20,14 @@ from handoff.core.text import one_line
 from handoff.git.run import top_level
 from handoff.laptop.handoffs import workers
 from handoff.laptop.inbound import conflicts
-from handoff.laptop.outbound import confirmation
+from handoff.laptop.outbound import confirmation, installers
+from handoff.laptop.outbound.first_questions import Questions
 from handoff.sessions import bridge_check, caller, discovery, further_folders, layout
 from handoff.store import fences, settings, waivers, workstations
 from handoff.store.fences import FenceKind
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.system import machine, versions
+from handoff.system import dirs, machine, versions
 
 
 @dataclass
@@ -49,6 +50,8 @@ class StartOptions:
     folders: list[Path] = field(default_factory=list)
     # Whether no command of the user's has asked for it, as with an automatic standby.
     in_background: bool = False
+    # None if there is no user to ask.
+    questions: Questions | None = None
     batch: str = field(default_factory=new_id)
 
     def __post_init__(self) -> None:
@@ -151,7 +154,7 @@ def checked_handoff(journal: LaptopJournal, session: Session, options: StartOpti
         placed = confirmation.only_confirmed(placed)
     roots = [tree.source for tree in placed.worktrees]
     bridge_check.require_bridge(agent, session, list(map(Path, roots)))
-    handoff = _new_handoff(session, options, placed)
+    handoff = _new_handoff(session, options, with_answers(placed, session, options))
     handoff.warnings = warnings + chosen.misspelt([handoff.workstation], roots)
     if not options.in_background:
         confirmation.record(placed)
@@ -174,6 +177,17 @@ def layout_of(
         folders += [folder for folder in named if folder.is_dir() and further_folders.item_name(folder) not in without]
     wishes = layout.Wishes(options.group, folders, without, options.prompt or "")
     return layout.of_session(agent, session, cwd, chosen, wishes, earlier), warnings
+
+
+def with_answers(placed: layout.Layout, session: Session, options: StartOptions) -> layout.Layout:
+    """Ask a first handoff's questions if there is a user to ask, and return the layout with the commands they chose."""
+    workstation = options.workstation(session)
+    # A copy in `returned/` has the `setup` that it first left with.
+    if Path(placed.cwd).is_relative_to(dirs.returned("")):
+        return placed
+    if options.questions:
+        options.questions.put(session.agent, workstation, placed.worktrees)
+    return replace(placed, worktrees=[installers.with_chosen(tree, workstation) for tree in placed.worktrees])
 
 
 def _require_own(journal: LaptopJournal, session: Session) -> None:

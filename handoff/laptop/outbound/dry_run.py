@@ -13,6 +13,7 @@ from handoff.core.records import Worktree
 from handoff.core.session import Session
 from handoff.laptop.handoffs import wake
 from handoff.laptop.outbound import begin, folder_warnings, warnings
+from handoff.laptop.outbound.first_questions import Questions
 from handoff.laptop.overlay.plan import STAYS, TRAVELS, Plan
 from handoff.shipment.packer import Checkouts
 from handoff.store import settings, workstations
@@ -33,17 +34,25 @@ class Finding:
     reason: str = ""
     # Each as FILE:LINE.
     secrets: list[str] = field(default_factory=list)
+    # What gives the workstation one of its own.
+    command: str = ""
 
 
 def findings(
-    session: Session, workstation: str, without: list[str], folders: list[Path] | None = None, prompt: str | None = None
+    session: Session,
+    workstation: str,
+    without: list[str],
+    folders: list[Path] | None = None,
+    prompt: str | None = None,
+    questions: Questions | None = None,
 ) -> tuple[list[Finding], Notice | None]:
     """List what would become of each part of a session, and return the error that `start` would end in."""
     agent = registry.agent(session.agent, session.environment)
-    options = begin.StartOptions(workstation, prompt, folders=folders or [])
+    options = begin.StartOptions(workstation, prompt, folders=folders or [], questions=questions)
     # Not as an argument, which an agent may not give: nothing is left behind here.
     options.without = without
     placed, _ = begin.layout_of(LaptopJournal.open(), agent, session, options)
+    placed = begin.with_answers(placed, session, options)
     left_out = without + settings.load().at(workstation).without
     plan = Plan(agent, replace(session, cwd=placed.cwd), placed.worktrees, left_out)
     with wake.reach(workstations.choose(workstation)) as link:
@@ -52,9 +61,8 @@ def findings(
     found += _of_checkouts(placed.worktrees, agent.settings.carried + plan.carried())
     for entry in (entry for entry in plan.entries if not entry.in_checkout):
         item = entry.item
-        found.append(
-            Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays, entry.secrets)
-        )
+        row = Finding(item.kind, item.name, item.source, entry.verdict, entry.size, item.limit, item.stays)
+        found.append(replace(row, secrets=entry.secrets, command=item.add_command))
     refusal = plan.refusal()
     return found, refusal.notice if refusal else None
 
@@ -67,8 +75,12 @@ def _of_checkouts(trees: list[Worktree], carried: tuple[str, ...]) -> Iterator[F
         repo = checkouts.repos[tree.place]
         kind = "files" if tree.plain else "repo"
         yield Finding(kind, f"{kind}:{tree.place}", dirs.short(repo.root), TRAVELS, repo.bytes)
-        for name in warnings.ignored_but_needed([repo], carried):
-            yield Finding("file", f"file:{name}", dirs.short(repo.root), STAYS, reason="git ignores it")
+        for name in repo.included:
+            yield Finding("file", f"file:{name}", dirs.short(repo.root), TRAVELS)
+        if tree.setup:
+            yield Finding("setup", f"setup:{tree.setup}", dirs.short(repo.root), TRAVELS)
+        for part in warnings.ignored_but_needed([repo], carried):
+            yield Finding("file", f"file:{part.name}", dirs.short(repo.root), STAYS, reason="git ignores it")
     left = folder_warnings.find(list(checkouts.repos.values()), carried)
     for kind, paths, reason in (
         ("repo", left.repos, "the session has not used it; `--with` takes it along"),

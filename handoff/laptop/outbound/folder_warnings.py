@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from handoff.core.errors import Notice
+from handoff.core.errors import Notice, Part
 from handoff.core.records import HandoffSpec
 from handoff.core.text import some
 from handoff.git import jj, plain
 from handoff.git.snapshot import INCLUDE_FILE, JJ, Repo
+from handoff.store import answers
 from handoff.system import dirs
 
-# Every repo is named, within reason, since the user must choose among them.
+# Every repo is named, within reason, since the agent must not make one in its place.
 _SHOWN = 60
 
 
@@ -25,6 +26,8 @@ class LeftOut:
     # For those of the files that stay for a line of their text: that line, as FILE:LINE.
     secrets: dict[str, str] = field(default_factory=dict)
     caches: list[str] = field(default_factory=list)
+    # The files that the user has been asked about.
+    answered: set[str] = field(default_factory=set)
 
 
 def find(repos: list[Repo], carried: tuple[str, ...] = ()) -> LeftOut:
@@ -33,6 +36,7 @@ def find(repos: list[Repo], carried: tuple[str, ...] = ()) -> LeftOut:
     found = LeftOut()
     for repo in (repo for repo in repos if repo.is_plain):
         found.repos += [dirs.short(repo.root / name) for name in repo.nested if repo.root / name not in travelling]
+        found.answered.update(dirs.short(repo.root / name) for name in answers.load(repo.identity).files)
         for name, line in repo.withheld.items():
             shown = dirs.short(repo.root / name)
             found.files.append(shown)
@@ -52,22 +56,23 @@ def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
     """Return the warnings for the user."""
     found = []
     if left.repos:
-        message = f"The session has not used these repos, so they stay on the laptop: {some(left.repos, _SHOWN)}."
+        parts = [Part("The session has not used these repos, so they stay on the laptop", name) for name in left.repos]
         hint = "To take one along, give `handoff start` its path with `--with FOLDER`."
-        found.append(Notice("repos_stay", message, hint))
+        found.append(Notice.listing("repos_stay", parts, hint))
     parts = []
     if not spec.cwd_travels:
-        parts.append(f"All of {dirs.short(spec.source_cwd)} stays on the laptop, but for the folders that you named.")
-    if left.files:
-        names = some([left.secrets.get(path, path) for path in left.files], _SHOWN)
-        parts.append(f"These may hold secrets or are ignored, and stay on the laptop: {names}.")
-    if left.caches:
-        parts.append(f"These caches stay on the laptop: {some(sorted(left.caches, key=len), 10)}.")
+        heading = "But for the folders that you named, all of this stays on the laptop"
+        parts.append(Part(heading, dirs.short(spec.source_cwd)))
+    heading = "These may hold secrets or are ignored, and stay on the laptop"
+    parts += [Part(heading, left.secrets.get(path, path), chosen=path in left.answered) for path in left.files]
+    # There may be a `__pycache__` in every folder. The outermost cache of each name stands for the others.
+    outermost = {Path(path).name: path for path in sorted(left.caches, key=len, reverse=True)}
+    parts += [Part("Caches such as these stay on the laptop", path) for path in sorted(outermost.values())]
     if parts:
         hint = f"To take a file along, name it in a {INCLUDE_FILE} at the top of its folder."
         if left.secrets:
             hint += " If a line holds no secret, say so once with `--not-secret FILE:LINE`."
-        found.append(Notice("folder_files_stay", " ".join(parts), hint))
+        found.append(Notice.listing("folder_files_stay", parts, hint))
     if apart := [dirs.short(tree.source) for tree in spec.worktrees if tree.plain and jj.is_used(Path(tree.source))]:
         message = f"{some(apart)} is a jj repo without git beside it. Only its files travel, and {JJ} stays."
         found.append(Notice("jj_missing", message, "Run `jj git colocation enable` in it, so that its changes travel."))

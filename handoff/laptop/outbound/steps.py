@@ -15,7 +15,7 @@ from handoff.core.phases import Stage
 from handoff.core.records import Report
 from handoff.core.session import Activity, Profile
 from handoff.laptop.handoffs.step_context import StepContext
-from handoff.laptop.outbound import fencing, folder_warnings, warnings
+from handoff.laptop.outbound import fencing, folder_warnings, installers, warnings
 from handoff.laptop.outbound.inspection import Inspection
 from handoff.laptop.outbound.sync import Sync
 from handoff.laptop.overlay.plan import Plan
@@ -52,7 +52,8 @@ class Outbound:
         link = context.link()
         context.reporter.step(f"starting {agent.label} on {handoff.workstation}")
         reading_back = link.send(messages.Ready(handoff.id))
-        context.journal.warn(handoff.id, *warnings.before_fence(agent, handoff, self.sync.repos))
+        no_setup = installers.no_setup(link, agent.name, handoff.workstation, handoff.spec.worktrees)
+        context.journal.warn(handoff.id, *warnings.before_fence(agent, handoff, self.sync.repos), *no_setup)
         self.inspection.begin(handoff)
         readback = reading_back.result()
         # A check may have failed there only because a file has changed since it was sent.
@@ -114,7 +115,8 @@ class Outbound:
         facts = folder_warnings.for_the_agent(handoff.spec, staying.of_folders) + ([apart.message] if apart else [])
         if shipment.jj:
             facts.append("jj's operation log stayed on the laptop. If this machine has no jj, use git.")
-        sent.note = briefing.on_arrival(replace(handoff, sent=sent), moves, staying.ignored_files, left, facts)
+        ignored = [part.name for part in staying.ignored_files]
+        sent.note = briefing.on_arrival(replace(handoff, sent=sent), moves, ignored, left, facts)
         context.journal.record_sent(handoff.id, sent, profile)
 
     def _changed_paths(self, handoff: Handoff, outputs: str) -> dict[str, str]:

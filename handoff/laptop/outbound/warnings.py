@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handoff.adapters.base.agent import Agent
-from handoff.core.errors import Notice
+from handoff.core.errors import Notice, Part
 from handoff.core.laptop_record import Handoff
-from handoff.core.records import HandoffSpec, Worktree
+from handoff.core.records import HandoffSpec
 from handoff.core.session import Profile
 from handoff.core.text import one_line, some
 from handoff.git import config, signing
-from handoff.git.run import git
 from handoff.git.snapshot import INCLUDE_FILE, Repo
 from handoff.laptop.outbound import folder_warnings
 from handoff.laptop.overlay.plan import Plan
 from handoff.shipment.packer import Snapshot
-from handoff.store import settings
+from handoff.store import answers
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs, processes
 
@@ -36,18 +35,6 @@ _LOOKS_NEEDED = (
     "secrets.*",
     "*.pem",
 )
-# A folder of dependencies, the file that shows which installer made it, and the command that makes it again.
-_INSTALLERS = (
-    ("node_modules", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
-    ("node_modules", "yarn.lock", "yarn install"),
-    ("node_modules", "bun.lock", "bun install"),
-    ("node_modules", "package-lock.json", "npm ci"),
-    ("node_modules", "package.json", "npm install"),
-    (".venv", "uv.lock", "uv sync"),
-    (".venv", "poetry.lock", "poetry install"),
-    (".venv", "requirements.txt", "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"),
-    (".venv", "pyproject.toml", "python3 -m venv .venv && .venv/bin/pip install -e ."),
-)
 _SEARCHED_HISTORY_BYTES = 20_000_000
 _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{2,5})")
 
@@ -56,7 +43,7 @@ _LOCAL_URL = re.compile(rb"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|\[::1\]):
 class Staying:
     """What a session may need, and does not take along."""
 
-    ignored_files: list[str]
+    ignored_files: list[Part]
     # Its jobs, and whatever else its agent cannot move.
     work: list[str]
     of_folders: folder_warnings.LeftOut
@@ -69,15 +56,21 @@ def find_staying(agent: Agent, session: str, repos: list[Repo], plan: Plan) -> S
     return Staying(ignored_but_needed(repos, carried), work, folder_warnings.find(repos, carried))
 
 
-def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[str]:
+def looks_needed(name: str) -> bool:
+    """Return whether an ignored file's name is that of settings or secrets."""
+    return any(fnmatch.fnmatch(os.path.basename(name), pattern) for pattern in _LOOKS_NEEDED)
+
+
+def ignored_but_needed(repos: list[Repo], carried: tuple[str, ...]) -> list[Part]:
     """List the ignored files that look like settings or secrets. Those that the set-up has `carried` are left out."""
     found = []
     # What stays of a plain folder has a warning of its own.
     for repo in (repo for repo in repos if not repo.is_plain):
-        for name in repo.ignored():
-            needed = any(fnmatch.fnmatch(os.path.basename(name), pattern) for pattern in _LOOKS_NEEDED)
-            if needed and name not in repo.included and not name.endswith(carried):
-                found.append(f"{repo.root.name}/{name}" if len(repos) > 1 else name)
+        answered = answers.load(repo.identity).files
+        for name in filter(looks_needed, repo.ignored()):
+            if name not in repo.included and not name.endswith(carried):
+                shown = f"{repo.root.name}/{name}" if len(repos) > 1 else name
+                found.append(Part("Ignored files that look needed stay on the laptop", shown, chosen=name in answered))
     return found
 
 
@@ -126,15 +119,15 @@ def jobs(agent: Agent, session: str) -> list[str]:
 def before_fence(agent: Agent, handoff: Handoff, repos: list[Repo]) -> list[Notice]:
     """List the warnings that the repos and the prompts give, which need no fence."""
     found = folder_warnings.notices(handoff.spec, folder_warnings.find(repos, agent.settings.carried))
-    return found + unmatched_includes(repos) + no_setup(handoff.spec.worktrees) + named_files(agent, handoff)
+    return found + unmatched_includes(repos) + named_files(agent, handoff)
 
 
 def unmatched_includes(repos: list[Repo]) -> list[Notice]:
     """Warn of the lines in the repos' include files that match nothing."""
-    lines = [f"{line!r} in {repo.root.name}" for repo in repos for line in repo.unmatched_includes()]
-    message = f"A line of {INCLUDE_FILE} matches no file: {some(lines)}."
+    heading = f"A line of {INCLUDE_FILE} matches no file"
+    parts = [Part(heading, f"{line!r} in {repo.root.name}") for repo in repos for line in repo.unmatched_includes()]
     hint = "Write it as in .gitignore: `/data.db` or `data.db`, never `./data.db`, and with the same capitals."
-    return [Notice("include_unmatched", message, hint)] if lines else []
+    return [Notice.listing("include_unmatched", parts, hint)] if parts else []
 
 
 def named_files(agent: Agent, handoff: Handoff) -> list[Notice]:
@@ -150,21 +143,9 @@ def named_files(agent: Agent, handoff: Handoff) -> list[Notice]:
     }
     paths = [path for path in map(os.path.expanduser, sorted(named)) if os.path.isfile(path)]
     found = [dirs.short(path) for path in paths if not any(Path(path).resolve().is_relative_to(root) for root in roots)]
-    message = f"Your prompts name a file outside the session's repos, which stays on the laptop: {some(found)}."
-    return [Notice("named_files_stay", message, "To take it along, copy it into the repo.")] if found else []
-
-
-def no_setup(worktrees: list[Worktree]) -> list[Notice]:
-    """Warn of a folder of dependencies that stays, if no `setup` makes it on the workstation."""
-    for root in (Path(tree.source) for tree in worktrees if not tree.setup):
-        for folder, lock, command in _INSTALLERS:
-            if (root / folder).is_dir() and (root / lock).exists() and git(root, "check-ignore", folder, allow=[1]):
-                message = f"{root.name}/{folder} stays on the laptop, and nothing makes it on the workstation."
-                hint = (
-                    f'Under `[repos."{dirs.short(root)}"]` in {dirs.short(settings.path())}, add `setup = "{command}"`.'
-                )
-                return [Notice("no_setup", message, hint)]
-    return []
+    heading = "Your prompts name a file outside the session's repos, which stays on the laptop"
+    parts = [Part(heading, name, every_time=os.path.basename(name) in handoff.request.prompt) for name in found]
+    return [Notice.listing("named_files_stay", parts, "To take it along, copy it into the repo.")] if parts else []
 
 
 def before_leaving(agent: Agent, spec: HandoffSpec, profile: Profile, staying: Staying) -> list[Notice]:
@@ -175,13 +156,12 @@ def before_leaving(agent: Agent, spec: HandoffSpec, profile: Profile, staying: S
         hears = "`notify` will tell you of it." if spec.notify else "Set `notify` to hear of it."
         found.append(Notice("will_ask", message, f"{hears} `handoff answer` answers it."))
     if staying.ignored_files:
-        message = f"Ignored files that look needed stay on the laptop: {some(staying.ignored_files)}."
-        found.append(Notice("ignored_files_stay", message, f"To take them along, name them in {INCLUDE_FILE}."))
+        hint = f"To take them along, add `--ask-again` next time, or name them in {INCLUDE_FILE}."
+        found.append(Notice.listing("ignored_files_stay", staying.ignored_files, hint))
     if staying.work:
-        message = f"This stays on the laptop: {some(staying.work)}."
-        found.append(
-            Notice("jobs_left_behind", message, "The agent has been told. Start it again there if it is needed.")
-        )
+        parts = [Part("This stays on the laptop", name) for name in staying.work]
+        hint = "The agent has been told. Start it again there if it is needed."
+        found.append(Notice.listing("jobs_left_behind", parts, hint))
     return found
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, RefusedLimit
@@ -11,6 +13,9 @@ from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.overlay.plan import REFUSED, Plan
 from handoff.laptop.overlay.verification import Verification
 from handoff.link.client import Link
+
+# A cut link loses no more than this of a large set-up.
+_BATCH_BYTES = 8_000_000
 
 
 class Delivery:
@@ -47,8 +52,10 @@ class Delivery:
         self._require_limits(plan)
         manifest, blobs = plan.pack()
         if manifest != self._manifest:
-            request = messages.PutOverlay(handoff.spec, manifest, list(map(len, blobs.values())))
-            if not link.send(request, b"".join(blobs.values())).result():
+            *earlier, last = _batches(blobs.values())
+            for batch in earlier:
+                _put(link, handoff, None, batch)
+            if not _put(link, handoff, manifest, last):
                 return False
             self._manifest = manifest
         return True
@@ -74,3 +81,20 @@ class Delivery:
             limits = [RefusedLimit(entry.item.name, entry.digest, entry.secrets) for entry in plan.of(REFUSED)]
             self._context.journal.record_refused(self._context.id, limits)
             raise refusal
+
+
+def _batches(contents: Iterable[bytes]) -> list[list[bytes]]:
+    """Divide files among requests. There is always at least one."""
+    batches: list[list[bytes]] = [[]]
+    weight = 0
+    for content in contents:
+        if weight and weight + len(content) > _BATCH_BYTES:
+            batches.append([])
+            weight = 0
+        batches[-1].append(content)
+        weight += len(content)
+    return batches
+
+
+def _put(link: Link, handoff: Handoff, manifest: Manifest | None, batch: list[bytes]) -> bool:
+    return link.send(messages.PutOverlay(handoff.spec, manifest, list(map(len, batch))), b"".join(batch)).result()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from handoff.adapters.support import items, user_hooks
-from handoff.core.overlay import EVERY_REPO, FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
+from handoff.core.overlay import ENCRYPTED_EDIT, EVERY_REPO, FILTERS, GIT_HOOK, NEEDS, OVERLAY, Item
 from handoff.core.records import Worktree
 from handoff.git import config, filters, worktrees
 from handoff.git.snapshot import INCLUDE_FILE, Repo
@@ -117,4 +117,4 @@ def _filters(root: Path, place: str, settings: config.Settings) -> Iterator[Item
         if secret:
             repo = Repo(root)
             changed = secret.intersection([*repo.modified(), *repo.unignored()])
-            yield from (Item("edit", name, dirs.short(root), stays=why) for name in sorted(changed))
+            yield from (Item(ENCRYPTED_EDIT, name, dirs.short(root), stays=why) for name in sorted(changed))

@@ -22,14 +22,16 @@ from typing import Any
 from handoff.adapters.base.agent import Agent
 from handoff.adapters.support import guard_hooks, items
 from handoff.core import messages, secrets
-from handoff.core.errors import Failure, Notice
+from handoff.core.errors import Failure, Notice, Part
 from handoff.core.overlay import (
     ADDED_FOLDER,
     ARGUMENTS,
+    ENCRYPTED_EDIT,
     FOLDER_STAYS,
     GIT,
     HOLDS_A_SECRET,
     IN_WORKTREES,
+    MAX_ITEM_BYTES,
     MCP_SERVER,
     MEMORY,
     SETTINGS,
@@ -49,8 +51,9 @@ from handoff.sessions import briefing, further_folders
 from handoff.store import waivers
 from handoff.system import dirs
 
-MAX_ITEM_BYTES = 20_000_000
-MAX_BYTES = 100_000_000
+MAX_BYTES = 500_000_000
+# For an item of this size, the workstation looks for a copy of its own.
+_LARGE_BYTES = 500_000
 # An item's verdict, as `start --dry-run` shows it.
 TRAVELS = "travels"
 STAYS = "stays"
@@ -82,6 +85,11 @@ class Entry:
         return self.item.stays or self.fault
 
     @property
+    def name_and_reason(self) -> str:
+        """Return the name of an item that stays, with why it does."""
+        return one_line(f"{self.item.name} ({self.reason})")
+
+    @property
     def is_sent(self) -> bool:
         """Return whether the item goes into the overlay."""
         return not self.left_out and not self.item.stays
@@ -97,6 +105,11 @@ class Entry:
         """Return a hash of all that the item says. The user's choice to leave it behind lasts until this changes."""
         everything = repr((self.item.settings, self.item.arguments, self.item.text, self.contents))
         return hashlib.sha256(os.fsencode(everything)).hexdigest()
+
+    def is_waived(self) -> bool:
+        """Return whether the user has chosen, under either of its names, to leave the item behind as it is now."""
+        digest = self.digest
+        return any(waivers.has(name, digest) for name in (self.item.name, self.item.former_name))
 
     def watched_settings(self) -> dict[str, Any]:
         """Return the item's settings, with its guards under watch."""
@@ -155,12 +168,9 @@ class Plan:
         self._ignored = self._ignored_of(set_up)
         self._room = MAX_BYTES
         self.entries = [entry for item in set_up if (entry := self._read(item))]
-        names = Counter(entry.item.name for entry in self.entries)
+        _make_names_unique([entry.item for entry in self.entries])
         for entry in self.entries:
-            # Make the names unique, so that `--without` names a single item.
-            if names[entry.item.name] > 1 and entry.item.kind != MCP_SERVER:
-                entry.item.label += f"-{items.fingerprint(repr((entry.item.source, entry.item.settings)))[:4]}"
-            entry.left_out = entry.item.name in without
+            entry.left_out = entry.item.name in without or entry.item.former_name in without
         # The hashes of the files that the workstation already has.
         self._held: set[str] = set()
 
@@ -263,13 +273,18 @@ class Plan:
             return
         needs = sorted({need for entry in self.entries for need in entry.item.needs})
         hashes = [_hash(content) for entry in self.of(TRAVELS) for content in entry.watched_contents().values()]
-        answer = link.call(messages.CheckOverlay(self._agent, needs, hashes))
+        answer = link.call(messages.CheckOverlay(self._agent, needs, hashes, self._large()))
         self._held = set(answer.held)
         self.entries = [entry for entry in self.entries if entry.item.name not in answer.installed]
         for entry in self.entries:
             if missing := [need for need in entry.item.needs if need in answer.missing]:
                 entry.item.stays = entry.item.stays or f"the workstation has no {some(missing)}"
         self._leave_out_waived()
+
+    def _large(self) -> dict[str, str]:
+        """Return where each large item lies, by its name."""
+        large = [entry.item for entry in self.entries if entry.is_sent and entry.size > _LARGE_BYTES]
+        return {item.name: item.source for item in large if item.source.startswith(("~/", "/"))}
 
     def judge(self, fault_of: Callable[[Item], str]) -> list[str]:
         """Note why each item that was sent does not hold. Return the names of those that the user has waived."""
@@ -279,7 +294,7 @@ class Plan:
 
     def _leave_out_waived(self) -> list[str]:
         """Leave out the refused items that the user has chosen to leave behind, and return their names."""
-        waived = [entry for entry in self.of(REFUSED) if waivers.has(entry.item.name, entry.digest)]
+        waived = [entry for entry in self.of(REFUSED) if entry.is_waived()]
         for entry in waived:
             entry.left_out = True
         return [entry.item.name for entry in waived]
@@ -305,15 +320,23 @@ class Plan:
         names = [name for entry in self.of(TRAVELS) for name in entry.item.files if name in self._ignored]
         return tuple(os.path.relpath(name, self._root_of(name)) for name in names)
 
+    def _missed(self) -> list[Entry]:
+        """List the entries that stay, and that the session may miss."""
+        return [entry for entry in self.of(STAYS) if not entry.item.only_notifies]
+
     def left_behind(self) -> list[str]:
-        """List the items that stay, each with its reason."""
-        return [one_line(f"{entry.item.name} ({entry.reason})") for entry in self.of(STAYS)]
+        """List the items that the session may miss, each with its reason."""
+        return [entry.name_and_reason for entry in self._missed()]
 
     def warnings(self) -> list[Notice]:
-        """Return the warning about the items that stay, if any do."""
-        message = f"This part of the agent's set-up stays on the laptop: {some(self.left_behind())}."
-        hint = "The agent has been told. `handoff start --dry-run` lists it all." + self._if_no_secret(STAYS)
-        return [Notice("items_stay", message, hint)] if self.of(STAYS) else []
+        """Return the warning about the items that the session may miss, if there are any."""
+        heading = "This part of the agent's set-up stays on the laptop"
+        parts = [
+            Part(heading, entry.name_and_reason, entry.item.add_command, every_time=entry.item.kind == ENCRYPTED_EDIT)
+            for entry in self._missed()
+        ]
+        hint = "The agent has been told." + self._if_no_secret(STAYS)
+        return [Notice.listing("items_stay", parts, hint)] if parts else []
 
     def pack(self) -> tuple[Manifest, dict[str, bytes]]:
         """Return the overlay's manifest, and the bytes that the workstation lacks, by hash."""
@@ -341,7 +364,17 @@ class Plan:
         moves = briefing.with_home_forms(moves)
         moves |= {re.sub(r"^(\$\{?HOME\}?)", r'"\1"', old): new for old, new in moves.items()}
         checks = {entry.item.name: entry.item.check for entry in going if entry.item.check != Check()}
-        return Manifest(listing, moves if listing or checks else {}, checks), blobs
+        return Manifest(listing, moves if listing or checks else {}, checks, self._large()), blobs
+
+
+def _make_names_unique(set_up: list[Item]) -> None:
+    """Add a suffix to each name that several items share, so that `--without` names a single item."""
+    names = Counter(item.name for item in set_up)
+    former_names = Counter(item.former_name for item in set_up)
+    for item in (item for item in set_up if item.kind != MCP_SERVER):
+        suffix = f"-{items.fingerprint(repr((item.source, item.settings)))[:4]}"
+        item.former_label = (item.former_label or item.label) + (suffix if former_names[item.former_name] > 1 else "")
+        item.label += suffix if names[item.name] > 1 else ""
 
 
 def _expanded(short: str) -> Path:

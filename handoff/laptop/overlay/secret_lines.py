@@ -11,11 +11,18 @@ from handoff.core.secrets import Secret
 from handoff.sessions import caller
 from handoff.store import waivers
 
+_MEDIA = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".ico", ".mp4", ".mov", ".webm"),
+    *(".mp3", ".wav", ".ogg", ".aiff", ".ttf", ".otf", ".woff", ".woff2"),
+)
 # By the file's name and hash. A worker reads the same set-up several times, and a standby all evening.
 _scanned: dict[tuple[str, bytes], list[Secret]] = {}
 
 
 def _scan(name: str, content: bytes) -> list[Secret]:
+    # Searching takes a second for every few megabytes, and most of a large plugin is pictures.
+    if name.lower().endswith(_MEDIA) and b"\0" in content[:8000]:
+        return []
     key = (name, hashlib.sha256(content).digest())
     if key not in _scanned:
         _scanned[key] = secrets.find(name, content.decode(errors="replace"))

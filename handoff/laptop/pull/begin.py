@@ -141,8 +141,13 @@ def _require_limits(
     agent: Agent, own: OwnSession, roots: dict[str, Path], cwd: Path, options: PullOptions, workstation: str
 ) -> None:
     """Refuse a session with a limit that it would lack here, unless the user has waived that."""
-    wanted = [each for each in own.limits if each.name not in options.without]
-    wanted = [each for each in wanted if not waivers.has(each.name, each.digest)]
+    wanted = [
+        each
+        for each in own.limits
+        if not any(
+            name in options.without or waivers.has(name, each.digest) for name in (each.name, each.former_name) if name
+        )
+    ]
     if not wanted:
         return
     # The session may have made its folder, and the clone may be yet to come.

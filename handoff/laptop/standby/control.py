@@ -39,7 +39,7 @@ def prepare(journal: LaptopJournal, session: Session, options: begin.StartOption
 
 
 def _what_and_where(handoff: Handoff) -> object:
-    return handoff.workstation, handoff.source_cwd, {tree.source for tree in handoff.spec.worktrees}
+    return handoff.workstation, handoff.source_cwd, {tree.source: tree.setup for tree in handoff.spec.worktrees}
 
 
 def stop(journal: LaptopJournal, standbys: list[Handoff]) -> list[Handoff]:

@@ -147,4 +147,5 @@ def run(hosted: HostedHandoff, tree: Worktree) -> None:
     if status != 0:
         how = "did not end in time" if status is None else f"failed with status {status}"
         message = f"The setup command `{one_line(tree.setup, 80)}` {how}: {last}"
-        raise Failure("setup_failed", message, f"Its output is on the workstation, in {dirs.short(log)}.")
+        hint = f"Its output is on the workstation, in {dirs.short(log)}."
+        raise Failure("setup_failed", message, f"{hint} If it runs because you answered yes, `--ask-again` asks anew.")

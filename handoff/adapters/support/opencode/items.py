@@ -12,7 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from handoff.adapters.support import hook_settings, items
+from handoff.adapters.support import hook_settings, items, mcp_servers
 from handoff.adapters.support.opencode.program import SharedProgram
 from handoff.core.errors import Failure
 from handoff.core.overlay import Item, merged
@@ -33,10 +33,10 @@ def own_settings(program: SharedProgram) -> dict[str, Any]:
     return reduce(merged, found, dict[str, Any]())
 
 
-def servers(settings: dict[str, Any]) -> list[str]:
-    """List the names of the MCP servers in these settings."""
+def servers(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the MCP servers in these settings, by name."""
     table = settings.get("mcp", {})
-    return [name for name, each in table.get("servers", table).items() if isinstance(each, dict)]
+    return {name: each for name, each in table.get("servers", table).items() if isinstance(each, dict)}
 
 
 def collect(program: SharedProgram, cwd: Path) -> Iterator[Item]:
@@ -73,7 +73,11 @@ def collect(program: SharedProgram, cwd: Path) -> Iterator[Item]:
         with suppress(Failure):
             for entry in hook_settings.read(path).get("plugin", []):
                 yield replace(_named_plugin("plugin", entry, path.parent, dirs.short(path)), shared=str(path))
-    yield from items.mcp_servers(servers(settings), config / "opencode.json")
+    yield from mcp_servers.as_items(
+        servers(settings),
+        config / "opencode.json",
+        lambda server: [*program.adds_server, *mcp_servers.with_url(server)],
+    )
     own: dict[str, tuple[str, ...]] = {k: (f".opencode/{n}/*", f".opencode/{n[:-1]}/*") for k, n in FOLDERS.items()}
     own["skill"] += (".claude/skills/*", ".agents/skills/*")
     yield from map(judged, items.in_checkout(cwd, instructions=("AGENTS.md", "CLAUDE.md"), **own))

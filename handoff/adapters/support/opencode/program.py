@@ -27,6 +27,8 @@ class SharedProgram(Program):
     major: ClassVar[int]
     home_variables = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_DB")
     starts_terminals = True
+    # The command that adds an MCP server for every folder.
+    adds_server: ClassVar[tuple[str, ...]] = ("opencode", "mcp", "add")
 
     def __init__(self, variables: Mapping[str, str], hosted: Path | None = None) -> None:
         """Find opencode's folders.
