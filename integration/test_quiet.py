@@ -78,7 +78,7 @@ def test_the_first_evening_asks_and_warns_and_the_second_only_gives_the_verdict(
     assert "mcp:tracker" in in_full and ".env.production" in in_full
 
 
-@agents("pi", of=[name for name in DRIVERS if name != "omp"])
+@agents("claude", of=[name for name in DRIVERS if name != "omp"])
 def test_the_agents_own_command_adds_the_servers_that_are_named(lab, agent):
     lab.set_up(agent)
     repo = lab.repo()
@@ -93,7 +93,10 @@ def test_the_agents_own_command_adds_the_servers_that_are_named(lab, agent):
     ]
     by_transport = agent in ("claude", "copilot")
     lab.laptop.run(*add, "tracker", *local)
-    lab.laptop.run(*add, *(["--transport", "http", "docs", remote] if by_transport else ["docs", "--url", remote]))
+    header = [] if agent == "codex" else ["--header", f"Authorization{': ' if by_transport else '='}Bearer {SECRET}"]
+    lab.laptop.run(
+        *add, *(["--transport", "http", "docs", remote] if by_transport else ["docs", "--url", remote]), *header
+    )
 
     def commands():
         rows = lab.laptop.ask("start", session, "--dry-run")
@@ -102,5 +105,5 @@ def test_the_agents_own_command_adds_the_servers_that_are_named(lab, agent):
     found = commands()
     assert set(found) == {"mcp:tracker", "mcp:docs"} and SECRET not in json.dumps(found)
     for command in found.values():
-        lab.workstation.run(*shlex.split(command))
+        lab.workstation.run(*(f"{word}its-own" if word[-1] in "= " else word for word in shlex.split(command)))
     assert not commands()

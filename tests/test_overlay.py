@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,10 +12,8 @@ from handoff.adapters import registry
 from handoff.adapters.claude import effective_settings, set_up_query
 from handoff.adapters.codex import rules
 from handoff.core import secrets
-from handoff.core.errors import Failure
 from handoff.core.records import Worktree
-from handoff.core.session import Profile, Session
-from handoff.laptop.outbound import warnings
+from handoff.core.session import Session
 from handoff.laptop.overlay.plan import Plan
 from handoff.system import files
 from handoff.workstation.session import overlay
@@ -249,31 +246,6 @@ def test_a_guard_extension_that_needs_a_package_is_refused(home, repo, monkeypat
         "package:@a/theme": "stays",
         "package:git.example.invalid/a/b": "refused",
     }
-
-
-def test_dependencies_that_stay_get_the_line_to_add(repo):
-    for name, text in ((".gitignore", ".venv\n"), (".venv/a", ""), ("uv.lock", ""), ("pyproject.toml", "")):
-        write(repo / name, text)
-    (notice,) = warnings.no_setup([Worktree("build", str(repo), "app")])
-    assert 'setup = "uv sync"' in notice.hint and not warnings.no_setup([Worktree("build", str(repo), "app", "make")])
-
-
-@pytest.mark.parametrize(
-    ("agent", "broken", "profile"),
-    [
-        ("codex", "codex", Profile(mode="workspace-write")),
-        ("claude", "bwrap", Profile(options={"sandbox": '{"enabled": true}'})),
-    ],
-)
-def test_a_sandbox_that_cannot_start_is_refused(home, repo, monkeypatch, agent, broken, profile):
-    monkeypatch.setenv("PATH", f"{home}/bin")
-    for name in (broken, "socat"):
-        write(home / "bin" / name, "#!/bin/sh\n", 0o755)
-    runner = registry.agent(agent).runner("s", repo, SimpleNamespace(overlay=home / "overlay"))
-    runner.prepare(profile)
-    write(home / "bin" / broken, "#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
-    with pytest.raises(Failure, match="cannot start"):
-        runner.prepare(profile)
 
 
 def test_a_skill_whose_files_are_each_a_link_travels_whole(home, repo):

@@ -32,7 +32,11 @@ def _commands(text: str) -> list[list[str]]:
         inside = quoted[1] or quoted[2] or ""
         return inside if re.fullmatch(r"[\w$/{}.~-]+", inside) else "…"
 
-    code = _QUOTED.sub(unquoted, re.sub(r"(?m)^\s*#.*|\\\n", " ", text))
+    code = re.sub(r"(?m)^\s*#.*|\\\n", " ", text)
+    # A command whose output is used may stand inside quotes, so it is first moved to a line of its own.
+    while inner := re.search(r"\$\(([^()]*)\)", code):
+        code = f"{code[: inner.start()]}$OUTPUT{code[inner.end() :]}\n{inner[1]}"
+    code = _QUOTED.sub(unquoted, code)
     code = re.sub(r"\$\{[^}]*\}", "$VARIABLE", code)
     code = re.sub(r"[\d&]?>&\d|[\d&]?> */dev/\w+", " ", code)
     pieces = (piece.strip('" \t').split() for piece in re.split(r"[\n;|&`(){}]", code))

@@ -18,7 +18,7 @@ from handoff.core.overlay import MCP_SERVER, Item
 from handoff.core.secret_words import Meaning, meaning_of
 from handoff.system import dirs
 
-_URL = re.compile(r"([a-z][\w+.-]*://)(?:([^/:@]*)(:.*)?@)?([^/?#@]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.S)
+_URL = re.compile(r"([a-z][\w+.-]*://)(?:([^/:@?]*)(:.*)?@)?([^/?#@]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.S)
 # A run of letters and digits that is a word, such as `context7` or `GitHub`, or a short number.
 _WORD = re.compile(r"([A-Z]?[a-z]{2,20}){1,3}\d?|[A-Z]{1,12}|\d{1,5}|[A-Za-z\d]{1,4}")
 _REFERENCE = re.compile(r"\$\{[A-Z_][A-Z\d_]*\}|\{env:[A-Z_][A-Z\d_]*\}")

@@ -137,7 +137,7 @@ def _leave_unwatched(begun: list[Handoff], is_inside: bool, as_json: bool) -> in
     else:
         for view in views:
             if view.handoff.error or view.handoff.warnings:
-                say(handoffs.notices(view))
+                say(handoffs.notices(view, watching.news(view)))
         names = " and ".join(dict.fromkeys(handoff.workstation for handoff in begun))
         say(paragraph(f"Handing off to {names} as {', '.join(ids)}. Not safe to close yet. {where}", indent=0))
     return 1 if any(handoff.error for handoff in begun) else 0
@@ -153,7 +153,6 @@ def _dry_run(options: Options) -> int:
         findings, refusal = dry_run.findings(
             session, workstation.name, options.without or [], folders, options.prompt, questions
         )
-        asking.say_if_unasked(questions)
         if refusal:
             code = 1
         if options.as_json:

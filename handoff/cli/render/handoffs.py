@@ -243,7 +243,7 @@ def details(view: View) -> list[Text]:
         ("changed", _work(view)),
         ("said", running.said if running else ""),
         *_extras(view),
-        ("included", some(handoff.sent.included, _MOST_INCLUDED)),
+        ("included", some(handoff.sent.included, len(handoff.sent.included))),
         ("operations", ", ".join(handoff.sent.operations)),
         ("stale", _age(view)),
     ]

@@ -17,6 +17,7 @@ from handoff.laptop.overlay.plan import LEFT_OUT, REFUSED, STAYS, TRAVELS
 _WORK = ("repo", "files", "setup")
 _NOUNS = {"instructions": "instruction file", "memory": "memory note", "rules": "rule list", "git-hook": "git hook"}
 # Of files and caches that stay for the same reason, the summary names so many. `--without` takes no such name.
+_FILES = ("file", "cache")
 _MOST_FILES = 12
 
 
@@ -35,8 +36,7 @@ def summary(title: str, workstation: str, findings: list[Finding], is_verbose: b
     outcome = (
         f"`handoff start` would refuse {counted(len(of(REFUSED)), 'limit')}." if refusals else "Nothing is refused."
     )
-    more = "" if is_verbose else " `--verbose` names every item."
-    return found + paragraph(f"{outcome} Nothing was sent.{more}", indent=0)
+    return found + paragraph(f"{outcome} Nothing was sent.", indent=0)
 
 
 def _section(heading: str, colour: str, body: list[Text]) -> list[Text]:
@@ -57,7 +57,8 @@ def _travelling(findings: list[Finding], is_verbose: bool) -> list[Text]:
     set_up = [each for each in findings if each.kind not in ("history", "file", *_WORK)]
     if not set_up:
         return found
-    found.append(Text(f"  the agent's set-up, {size(sum(each.bytes for each in set_up))}:"))
+    more = "" if is_verbose else " (`--verbose` names each item)"
+    found.append(Text(f"  the agent's set-up, {size(sum(each.bytes for each in set_up))}{more}:"))
     if is_verbose:
         return found + [Text(f"    {one_line(each.name)}  ").append(size(each.bytes), "dim") for each in set_up]
     kinds = Counter(each.kind for each in set_up).most_common()
@@ -76,9 +77,9 @@ def _staying(findings: list[Finding], is_verbose: bool) -> list[Text]:
     for reason in dict.fromkeys(each.reason for each in findings):
         alike = [each for each in findings if each.reason == reason]
         found += paragraph(f"since {reason}:", "  ", 4)
-        files = [each for each in alike if each.kind in ("file", "cache")]
+        files = [each for each in alike if each.kind in _FILES]
         found += _file_names(list(dict.fromkeys(some(each.secrets) or each.name for each in files)), is_verbose)
-        found += warnings.names([each.name for each in alike if each not in files and not each.command], 4)
+        found += warnings.names([each.name for each in alike if each.kind not in _FILES and not each.command], 4)
         for each in (each for each in alike if each.command):
             found += warnings.names([each.name], 4) + warnings.add_command(each.command, 6)
     return found

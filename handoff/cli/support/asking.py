@@ -41,8 +41,8 @@ def is_in_foreground() -> bool:
 def say_if_unasked(asking: Questions | None) -> None:
     """Tell a user who wanted to be asked again that there was no question."""
     if asking and asking.again and not asking.count:
-        why = "this repo needs none, or the session had left already"
-        say(paragraph(f"There was no question to ask: {why}.", indent=0))
+        how = "If the session has left already, add `--dry-run` to change your answers for the next time."
+        say(paragraph(f"Nothing was asked. {how}", indent=0))
 
 
 class _Asker:

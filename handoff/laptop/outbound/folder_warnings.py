@@ -15,6 +15,8 @@ from handoff.system import dirs
 
 # Every repo is named, within reason, since the agent must not make one in its place.
 _SHOWN = 60
+# A folder may ignore thousands of files, one by one. Those with a secret in their text come first.
+_MOST_FILES = 200
 
 
 @dataclass
@@ -64,7 +66,11 @@ def notices(spec: HandoffSpec, left: LeftOut) -> list[Notice]:
         heading = "But for the folders that you named, all of this stays on the laptop"
         parts.append(Part(heading, dirs.short(spec.source_cwd)))
     heading = "These may hold secrets or are ignored, and stay on the laptop"
-    parts += [Part(heading, left.secrets.get(path, path), chosen=path in left.answered) for path in left.files]
+    parts += [
+        Part(heading, left.secrets.get(path, path), chosen=path in left.answered) for path in left.files[:_MOST_FILES]
+    ]
+    if len(left.files) > _MOST_FILES:
+        parts.append(Part(heading, "more, which `handoff start --dry-run --verbose` lists"))
     # There may be a `__pycache__` in every folder. The outermost cache of each name stands for the others.
     outermost = {Path(path).name: path for path in sorted(left.caches, key=len, reverse=True)}
     parts += [Part("Caches such as these stay on the laptop", path) for path in sorted(outermost.values())]

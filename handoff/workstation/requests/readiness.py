@@ -7,7 +7,7 @@ import shutil
 import socket
 from pathlib import Path
 
-from handoff.core.errors import Notice
+from handoff.core.errors import Notice, Part
 from handoff.core.messages import Inspect
 from handoff.core.text import some
 from handoff.git import config, jj, signing
@@ -37,17 +37,15 @@ def warnings(hosted: HostedHandoff, request: Inspect) -> list[Notice]:
     if missing := [
         name for name in request.filters if name not in known and not (name == "lfs" and shutil.which("git-lfs"))
     ]:
-        message = f"The workstation lacks the git filter {some(missing)}, which a commit of its files needs."
-        found.append(
-            Notice(
-                "filter_missing", message, "Install or configure it there. A filter is a command, so it is not copied."
-            )
-        )
+        parts = [
+            Part("The workstation lacks a git filter, which a commit of its files needs", name) for name in missing
+        ]
+        hint = "Install or configure it there. A filter is a command, so it is not copied."
+        found.append(Notice.listing("filter_missing", parts, hint))
     if closed := [name for name, port in request.local_services.items() if not _listening(port)]:
-        message = (
-            f"The agent's settings name a service on the laptop that the workstation does not run: {some(closed)}."
-        )
-        found.append(Notice("local_service", message, "Start it on the workstation, if the session needs it."))
+        heading = "The agent's settings name a service on the laptop that the workstation does not run"
+        parts = [Part(heading, name) for name in closed]
+        found.append(Notice.listing("local_service", parts, "Start it on the workstation, if the session needs it."))
     return found
 
 
