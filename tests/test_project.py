@@ -147,7 +147,7 @@ def test_a_start_in_a_pane_gets_no_primer_and_loads_nothing_heavy(home, agent):
 
 def test_the_manual_lists_every_code_and_no_other():
     source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
-    codes = set(re.findall(r'(?:Failure|Notice|LinkLost|__init__)\(\s*"([a-z_]+)"', source))
+    codes = set(re.findall(r'(?:Failure|Notice|Notice\.listing|LinkLost|__init__)\(\s*"([a-z_]+)"', source))
     codes |= set(re.findall(r'"(model_[a-z_]+)",\s*"[A-Z]', source))
     section = (DOCS / "commands.md").read_text().partition("## Errors and warnings")[2]
     assert {
