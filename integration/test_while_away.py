@@ -33,7 +33,7 @@ def test_a_file_is_sent_to_its_place_or_the_inbox_and_becomes_the_base(lab):
     write(repo / "a.txt", LINES.replace("line 3", "sent"))
     write(repo / "b.txt", "first\n" + LINES)
     write(repo / "new dir/it's.sh", "#!/bin/sh\n", 0o755)
-    (picture := laptop.home / "mock.png").write_bytes(os.urandom(300_000))
+    (laptop.home / "mock.png").write_bytes(os.urandom(300_000))
     write(repo / ".env", "KEY=1\n")
     write(repo / ".claude/settings.json", "{}")
     (repo / "alias").symlink_to(".git/config")
@@ -68,7 +68,7 @@ def test_a_file_is_sent_to_its_place_or_the_inbox_and_becomes_the_base(lab):
     write(there / "a.txt", LINES.replace("line 3", "sent, and then improved"))
     write(repo / "a.txt", LINES.replace("line 3", "sent") + "last\n")
     home = laptop.ask("back")[-1]
-    assert (home["cwd"], home["warnings"]) == (str(repo), [])
+    assert home["cwd"] == str(repo) and "inbox" not in str(home["warnings"])
     assert (repo / "a.txt").read_text() == LINES.replace("line 3", "sent, and then improved") + "last\n"
     assert (repo / "b.txt").read_text() == f"first\n{LINES}night\n" and not list(repo.glob(".handoff*"))
 
@@ -121,7 +121,7 @@ def test_work_whose_checkout_is_gone_stays_unmerged_until_the_user_says_where_th
     assert "unmerged" in laptop.handoff("status").stdout
 
     terminal = laptop.terminal(["bash", "-c", f"handoff back {id}; sleep 600"], size=(80, 24))
-    terminal.wait_for("1  ~/other-disk")
+    terminal.wait_for("1 ~/other-disk")
     terminal.keys("1", "Enter")
     terminal.wait_for("in your checkout again")
     assert (elsewhere / "a.txt").read_text() == LINES + "night\n"

@@ -12,7 +12,9 @@ from handoff.core import status
 from handoff.core.errors import Notice
 from handoff.core.phases import AT_REST, Phase
 from handoff.core.status import View
+from handoff.laptop.outbound import said_once
 from handoff.laptop.remote import follow
+from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
 
 # How long `back` and `cancel` watch a workstation that does not answer. The worker goes on trying.
@@ -37,8 +39,18 @@ def exit_code(views: list[View]) -> int:
     return 0 if all(map(status.safe_to_close, views)) else 1
 
 
+def news(view: View) -> said_once.News:
+    """Return what to say of a handoff. Only a person at a terminal is spared what they have been told before."""
+    is_read = sys.stdout.isatty() and not caller.is_an_agent()
+    return said_once.take_news(view) if is_read else said_once.everything(view)
+
+
 def to_verdict(
-    journal: LaptopJournal, ids: list[str], as_json: bool, edits: dict[str, Notice | None] | None = None
+    journal: LaptopJournal,
+    ids: list[str],
+    as_json: bool,
+    edits: dict[str, Notice | None] | None = None,
+    only_news: bool = False,
 ) -> int:
     """Follow handoffs to their verdict, print it, and return the exit code. `edits` has a warning for some, by id."""
     updates = follow.follow(journal, ids)
@@ -46,7 +58,7 @@ def to_verdict(
         ([replace(each, edits=(edits or {}).get(each.handoff.id)) for each in now] for now in updates), as_json
     )
     if not as_json:
-        terminal.say(handoffs.verdict(views))
+        terminal.say(handoffs.verdict(views, news if only_news else said_once.everything))
     return exit_code(views)
 
 

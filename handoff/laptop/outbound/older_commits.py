@@ -22,8 +22,6 @@ from handoff.system import files, logs, retry
 from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 
 _TRIES = 6
-# Few chunks are in flight, since every request of the user's commands waits behind them.
-_WINDOW = 2
 
 
 class _NotWanted(Exception):
@@ -87,10 +85,11 @@ def _pack(handoff: Handoff, older: ShipmentFolder, lacking: dict[str, list[str]]
 
 
 def _send(handoff: Handoff, older: ShipmentFolder, show: Callable[[int, int], None]) -> None:
-    with Link(workstations.choose(handoff.workstation)) as link:
+    # On the shared login, every request of the user's commands would wait behind the pack.
+    with Link(workstations.choose(handoff.workstation), alone=True) as link:
         # The origins may have had them all, or an earlier try may have lost only the last reply.
         if lacking := link.call(messages.Deepen(handoff.id)):
             _pack(handoff, older, lacking)
             remote = RemoteFolder(link, handoff.id, messages.OLDER)
-            copy(LocalFolder(older), remote, older.sealed_sizes(), show, _WINDOW)
+            copy(LocalFolder(older), remote, older.sealed_sizes(), show)
             link.call(messages.Deepen(handoff.id))

@@ -150,4 +150,4 @@ def run(hosted: HostedHandoff, tree: Worktree) -> None:
         hint = f"Its output is on the workstation, in {dirs.short(log)}."
         if (hosted.root / tree.place / ".git/shallow").exists():
             hint += " It ran without old commits and their tags. If it needs those, set `shallow = false`."
-        raise Failure("setup_failed", message, hint)
+        raise Failure("setup_failed", message, f"{hint} If it runs because you answered yes, `--ask-again` asks anew.")
