@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 from handoff.adapters import registry
@@ -22,7 +23,9 @@ def present() -> list[Agent]:
         except Failure:
             return False
 
-    return [agent for agent in registry.agents() if found(agent)]
+    agents = registry.agents()
+    with ThreadPoolExecutor(len(agents)) as pool:
+        return list(compress(agents, pool.map(found, agents)))
 
 
 def facts(agents: list[Agent], ask_sign_in: bool, cwd: Path | None = None) -> list[AgentFacts]:

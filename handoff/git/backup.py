@@ -22,6 +22,8 @@ _LARGE_BYTES = 20_000_000
 # How the messages of a backup's two commits begin.
 FILES = "The files: "
 INDEX = "The index: "
+# And that of the commit which `on_top` makes.
+UNCOMMITTED = "Uncommitted work: "
 
 
 def keep(repo: Repo, checkout: Checkout, needed: set[str], folder: Path, message: str) -> str:
@@ -62,7 +64,7 @@ def on_top(repo: Repo, checkout: Checkout, message: str) -> str:
     tree = git(repo.root, "rev-parse", f"{keep(repo, checkout, set(), repo.git_dir, message)}^{{tree}}").strip()
     if checkout.head and git(repo.root, "rev-parse", f"{checkout.head}^{{tree}}").strip() == tree:
         return checkout.head
-    return commit(repo, tree, [checkout.head] if checkout.head else [], message)
+    return commit(repo, tree, [checkout.head] if checkout.head else [], UNCOMMITTED + message)
 
 
 def keep_files(repo: Repo, names: Iterable[str], folder: Path) -> None:

@@ -9,12 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from handoff.git import hashing
-from handoff.git.backup import FILES, INDEX
+from handoff.git.backup import FILES, INDEX, UNCOMMITTED
 from handoff.git.checkout import GITLINK
 from handoff.git.run import fields, git
 from handoff.git.snapshot import Repo
 
 _USERS_REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes")
+# handoff's own commits only hold files. Any other is work.
+_WRAPPINGS = tuple(f"handoff@localhost {subject}" for subject in (FILES, INDEX, UNCOMMITTED))
 _RAW = ("-z", "--raw", "-r", "--no-renames", "--no-abbrev", "--no-commit-id", "--root", "--stdin")
 
 
@@ -47,8 +49,7 @@ class Holdings:
         feed = "".join([f"{id}\n", *(f"^{tip}\n" for tip in self._tips)])
         rows = git(self._root, "log", "--stdin", "-n3", "--format=%H %P%x00%ce %s", "--", feed=feed).split("\n")[:-1]
         own = [(ids.split(), about) for ids, about in (row.split("\0", 1) for row in rows)]
-        # The two commits of a backup are only a wrapping for its files. Any other is work.
-        if not all(about.startswith((f"handoff@localhost {FILES}", f"handoff@localhost {INDEX}")) for _, about in own):
+        if not all(about.startswith(_WRAPPINGS) for _, about in own):
             return False
         bases = {parent for ids, _ in own for parent in ids[1:]} - {ids[0] for ids, _ in own}
         versions = self._versions([" ".join([ids[0], *sorted(bases)[:1]]) for ids, _ in own])

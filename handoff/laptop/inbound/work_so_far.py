@@ -89,7 +89,7 @@ def _point_refs(handoff: Handoff, work: Unpacker) -> dict[str, str]:
     for place, mine in fetch.own_repos(handoff).items():
         if place in shipment.repos and not mine.is_plain:
             returned = work.repos[place]
-            commit = backup.on_top(returned, work.target(shipment, place), f"Uncommitted work of handoff {handoff.id}")
+            commit = backup.on_top(returned, work.target(shipment, place), f"handoff {handoff.id}")
             objects.link(returned.common, mine.common)
             refs[place] = keeper.ref(place, "fetched")
             backup.point(mine, {refs[place]: commit})

@@ -13,7 +13,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure
 from handoff.core.phases import Pending
 from handoff.laptop.handoffs import pending, wake
-from handoff.laptop.remote.probe import describe
+from handoff.laptop.remote import probe
 from handoff.laptop.upkeep.bridges import end_standbys_or_refuse
 from handoff.link import connection, shared_login, ssh, tunnel
 from handoff.link.client import Link
@@ -101,7 +101,9 @@ def _set_up(
     def log_in() -> messages.Facts:
         if gives_secret:
             wake.if_needed(workstation.name, give_secret)
-        return describe(workstation, survey, show)
+        probe.log_out(workstation, show)
+        with wake.reach(workstation, show) as link:
+            return probe.describe(link, survey)
 
     if earlier and earlier != workstation:
         shared_login.close(earlier)

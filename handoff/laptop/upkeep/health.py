@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,8 @@ from handoff.git.run import top_level
 from handoff.laptop.handoffs import pending, wake
 from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay.plan import STAYS
-from handoff.laptop.remote.probe import describe
+from handoff.laptop.remote import probe
+from handoff.link.client import Link
 from handoff.sessions import bridge_check, discovery, fence_health
 from handoff.store import settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -68,25 +69,31 @@ def examine(journal: LaptopJournal) -> list[Check]:
     misspelt = chosen.misspelt(list(workstations.enrolled()), [_as_on_disk(Path(root)) for root in chosen.repos])
     checks += [_of_notice(LAPTOP, "settings", notice, "") for notice in misspelt]
     forget_answers()
-    own = installed.facts(installed.present(), ask_sign_in=False, cwd=Path.cwd())
-    checks += _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
+    with ThreadPoolExecutor() as pool:
+        # The laptop's agents are asked while the workstations wait for their test of a logout.
+        own = pool.submit(lambda: installed.facts(installed.present(), ask_sign_in=False, cwd=Path.cwd()))
+        # One that asks for a second factor needs the terminal to itself.
+        run_each = map if any(workstation.asks for workstation in enrolled) else pool.map
+        found = run_each(lambda workstation: _examine_workstation(journal, workstation, chosen, own), enrolled)
+        checks += _laptop(journal, own.result())
+        if not enrolled:
+            checks.append(Check(LAPTOP, "workstation", False, "none is enrolled", "Run `handoff enroll HOST`."))
+        return checks + [check for checks in found for check in checks]
+
+
+def _laptop(journal: LaptopJournal, own: list[AgentFacts]) -> list[Check]:
+    checks = _basics(LAPTOP, machine.git_version(), machine.free_bytes()) + [_own_agent(agent) for agent in own]
     hosted = [(facts, each) for facts in own if facts.bridge for each in registry.agent(facts.name).program.hosted()]
     # An editor may run a process for each of its tabs.
     checks += dict.fromkeys(check for facts, process in hosted if (check := _own_host(facts, process)))
     for handoff in journal.unfinished():
         if handoff.phase is Phase.RUNNING and (problem := fence_health.problem(handoff)):
             checks.append(_of_notice(LAPTOP, "fence", problem, ""))
-    if not enrolled:
-        checks.append(Check(LAPTOP, "workstation", False, "none is enrolled", "Run `handoff enroll HOST`."))
-    with ThreadPoolExecutor() as pool:
-        # One that asks for a second factor needs the terminal to itself.
-        run_each = map if any(workstation.asks for workstation in enrolled) else pool.map
-        found = run_each(lambda workstation: _examine_workstation(journal, workstation, chosen, own), enrolled)
-        return checks + [check for checks in found for check in checks]
+    return checks
 
 
 def _examine_workstation(
-    journal: LaptopJournal, workstation: Workstation, chosen: settings.Settings, own: list[AgentFacts]
+    journal: LaptopJournal, workstation: Workstation, chosen: settings.Settings, own: Future[list[AgentFacts]]
 ) -> list[Check]:
     name = workstation.name
     is_at_rest = all(handoff.phase in AT_REST for handoff in journal.unfinished())
@@ -96,29 +103,33 @@ def _examine_workstation(
         if any(handoff.workstation == name for handoff in journal.with_pending()):
             with wake.reach(workstation) as link:
                 pending.settle(journal, link)
-        asking = messages.Survey(chosen.at(name).multiplexer, machine.identity())
-        facts = describe(workstation, asking, partial(print, file=sys.stderr), may_log_out)
-        checks = [*_workstation(name, facts, own), _sleep(workstation, chosen.at(name))]
+        show = partial(print, file=sys.stderr)
+        if may_log_out:
+            probe.log_out(workstation, show)
+        with wake.reach(workstation, show) as link, ThreadPoolExecutor() as pool:
+            sleep = pool.submit(_sleep, link, name, chosen.at(name))
+            set_up = pool.submit(_set_up, name)
+            facts = probe.describe(link, messages.Survey(chosen.at(name).multiplexer, machine.identity()))
+        checks = [*_workstation(name, facts, own.result()), sleep.result()]
         if chosen.at(name).reopen_at_boot:
             missing = "`reopen_at_boot` is set, but it is not installed"
             detail = "reopens sessions at boot" if facts.has_service else missing
             checks.append(_check(name, "service", facts.has_service, detail, f"Enroll {name} again."))
-        return checks + _set_up(name)
+        return checks + set_up.result()
     except Failure as failure:
         return [_of_notice(name, "login", failure.notice, "")]
 
 
-def _sleep(workstation: Workstation, chosen: settings.Settings) -> Check:
+def _sleep(link: Link, name: str, chosen: settings.Settings) -> Check:
     """Check that the workstation would stay up for a session."""
-    with wake.reach(workstation) as link:
-        found = link.call(messages.TryHolds(chosen.keep_awake, chosen.stops_at))
+    found = link.call(messages.TryHolds(chosen.keep_awake, chosen.stops_at))
     problem = found.problem
     fine = "is held awake while a session works" if found.timers or chosen.keep_awake else "does not sleep by itself"
-    if problem and problem.code == "will_sleep" and waivers.never_sleeps(workstation.name):
+    if problem and problem.code == "will_sleep" and waivers.never_sleeps(name):
         problem = None
         fine = "does not sleep, you have said"
     until = f"; stops at {time_of_day(found.until)}" if found.until else ""
-    return _of_notice(workstation.name, "sleep", problem, fine + until)
+    return _of_notice(name, "sleep", problem, fine + until)
 
 
 def _set_up(workstation: str) -> list[Check]:
