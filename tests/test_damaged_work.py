@@ -190,7 +190,7 @@ def test_work_in_a_submodule_nested_repo_or_worktree_is_counted(home, before, th
     trip = RoundTrip(home, before, f"{there}; echo 1 > one; git add one; git commit -qm inner; echo 2 > two")
     commits, files = work_diff.touched(trip.hosted)
     assert ([commit.split()[1] for commit in commits], files) == (["inner"], ["lib/one", "lib/two"])
-    assert "+++ b/repo/lib/one" in work_diff.diff(trip.hosted, 0, [])
+    assert "+++ b/repo/lib/one" in work_diff.diff(trip.hosted, 0)
 
 
 CONFLICT = "git checkout -qb x; echo x > b; git commit -qam x; git checkout -q main; echo y > b; git commit -qam y"

@@ -55,7 +55,7 @@ def test_a_name_in_lower_case_is_not_shown_as_the_sessions_work(home, monkeypatc
     sh(trip.copy, "rm New.txt; : > .git/info/exclude")
     (home / "scratch").mkdir()
     scratch = work_diff._Scratch(Repo(trip.copy), home / "scratch")
-    shown = scratch.diff(scratch.tree_as_sent(sent, trip.shipments.contents(1)), ["--stat=80"], [], 1000)
+    shown = scratch.diff(scratch.tree_as_sent(sent, trip.shipments.contents(1)), ["--stat=80"], [], [], 1000)
     assert "night" in shown and "new.txt" not in shown.lower()
 
 

@@ -128,7 +128,7 @@ class Link:
 class Context(step_context.StepContext):
     def __init__(self, world):
         quiet = SimpleNamespace(step=lambda text: None, trouble=lambda notice: None, advanced=0)
-        super().__init__(world.journal, world.id, quiet, lambda name: Link(world))
+        super().__init__(world.journal, world.id, quiet, lambda name, alone: Link(world))
         self.world, self.is_sending_bulk = world, True
 
     def sleep(self, seconds, seen):

@@ -38,7 +38,7 @@ def entry(said: LogEntry) -> list[Text]:
         width = terminal.console().width
         output = [Text.assemble(" " * 8, cell(line, "dim", width - 9)) for line in said.output.splitlines()]
         return [Text.assemble(clock, ("✗ failed ", "red"), cell(said.text, "", width - 16)), *output]
-    if said.kind is LogKind.TOOL:
+    if said.kind not in _HEADINGS:
         return [Text.assemble(clock, cell(said.text, "dim", terminal.console().width - 7))]
     return [Text.assemble(clock, _HEADINGS[said.kind]), *block(said.text, 2)]
 

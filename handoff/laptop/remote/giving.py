@@ -92,7 +92,7 @@ def _in_checkout(handoff: Handoff, path: Path) -> tuple[str | None, str]:
 
 def _refuse_settings(handoff: Handoff, path: Path) -> None:
     """Refuse a file of git's or of an agent's. Either could give the session more leave, or holds a sign-in."""
-    # A checkout may itself lie in such a folder, as Claude Code's worktrees do.
+    # A checkout may itself lie in such a folder, as the worktrees that an agent makes do.
     roots = [tree.source for tree in handoff.spec.worktrees if path.is_relative_to(tree.source)]
     within = f"/{path.relative_to(max(roots, key=len, default='/'))}/".casefold()
     homes = [Path(folder) for folder in handoff.environment.values() if os.path.isabs(folder)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,7 @@ def summary(hosted: HostedHandoff) -> Summary:
     return Summary([one_line(commit, 100) for commit in commits], files, said)
 
 
-def diff(hosted: HostedHandoff, stat_width: int, paths: list[str]) -> str:
+def diff(hosted: HostedHandoff, stat_width: int, paths: Sequence[str] = ()) -> str:
     """Return the commits and the patch of every checkout. Given a width, return counts in place of the patch.
 
     Given `paths`, which are places, return only the patch of those.
@@ -121,7 +121,7 @@ def diff(hosted: HostedHandoff, stat_width: int, paths: list[str]) -> str:
     return found
 
 
-def _within(place: str, paths: list[str]) -> list[str]:
+def _within(place: str, paths: Sequence[str]) -> list[str]:
     """List those of the paths that touch the checkout at this place, as git there takes them."""
     above = ["." for path in paths if path == "." or f"{place}/".startswith(f"{path}/")]
     return above or [f"./{path.removeprefix(f'{place}/')}" for path in paths if path.startswith(f"{place}/")]
