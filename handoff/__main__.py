@@ -10,6 +10,8 @@ ROLES = {
     "--as-hook": "handoff.hooks.entry",
     "--as-worker": "handoff.laptop.worker.main",
     "--as-watcher": "handoff.laptop.standby.automatic",
+    "--as-lid": "handoff.laptop.lid.service",
+    "--as-latch": "handoff.laptop.lid.latch",
     "--as-backfill": "handoff.laptop.outbound.older_commits",
     "--as-timer": "handoff.link.login_timer",
     "--as-launcher": "handoff.workstation.pane.launcher",

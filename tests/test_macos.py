@@ -75,7 +75,8 @@ def test_ports_and_received_bytes_are_read_from_lsof_and_nettop(program, monkeyp
 
 def test_the_service_keeps_its_words_and_what_it_starts(home, monkeypatch):
     monkeypatch.setattr(service, "sys", SimpleNamespace(platform="darwin"))
-    assert service.install(argv := ["/Users/A & B/python", "<x>"]).code == "service_late"
+    service.BOOT.install(argv := ["/Users/A & B/python", "<x>"])
+    assert service.start_at_boot().code == "service_late"
     (path,) = home.glob("Library/LaunchAgents/*.plist")
     job = plistlib.loads(path.read_bytes())
     assert (job["Label"], job["ProgramArguments"], job["AbandonProcessGroup"]) == (path.stem, argv, True)

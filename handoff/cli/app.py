@@ -35,6 +35,7 @@ class Command(NamedTuple):
 COMMANDS = [
     Command("install", "Once", "Put the bridge into each agent here."),
     Command("enroll", "Once", "Pin a workstation's key and put this build on it."),
+    Command("lid", "Once", "Move the sessions at work whenever the lid closes."),
     Command("completion", "Once", "Print a shell's completion script."),
     Command("sessions", "Evening", "List recent sessions, live ones first."),
     Command("prepare", "Evening", "Keep a session ready there, so that start is quick."),
@@ -48,6 +49,7 @@ COMMANDS = [
     Command("answer", "Night", "Answer a permission question, once."),
     Command("forward", "Night", "Reach a session's port from this machine."),
     Command("open", "Night", "Attach to a session's pane on the workstation."),
+    Command("rescue", "Night", "On the workstation: go on from a silent laptop's copy."),
     Command("back", "Morning", "Bring a session and its work home."),
     Command("pull", "Morning", "Bring home a session that began on the workstation."),
     Command("cancel", "Morning", "Stop the agent there, keep its work, free the session."),
@@ -128,7 +130,7 @@ def _program() -> Any:
     app = _new_typer(
         cls=_Commands,
         help="Move a live coding-agent session to your workstation, and know when the laptop may close.",
-        epilog=_examples(["install", "enroll me@workstation", "start", "back"]),
+        epilog=_examples(["install", "enroll me@workstation", "lid on", "start", "back"]),
         no_args_is_help=True,
     )
     app.callback()(_top_options)

@@ -93,3 +93,13 @@ def taken_over(id: str, host: str) -> Notice:
 def disk_full(machine: str) -> Notice:
     """Return the notice that this machine has no space left."""
     return Notice("disk_full", f"The disk of {machine} is full.", "Free some space there (`handoff gc`), then retry.")
+
+
+def rescued(id: str) -> Notice:
+    """Return the notice for a handoff that `rescue` has gone on with."""
+    message = "`handoff rescue` on the workstation has gone on from the standby's copy, as a new session."
+    return Notice(
+        "rescued",
+        f"{message} The original may have gone on too, and is fenced once its laptop knows.",
+        f"`handoff back {id}` on the laptop brings the new session home, and combines the work of both.",
+    )

@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 
-from handoff.core.codec import part, stored_as
+from handoff.core import lid
+from handoff.core.codec import part, seldom, stored_as
 from handoff.core.errors import Notice
 from handoff.core.phases import Pending, Phase
 from handoff.core.records import DEFAULT_PROMPT, HandoffSpec, Report, Summary
@@ -32,6 +33,18 @@ class StartRequest:
     shallow: bool = False
     # The items of the set-up that the user leaves behind.
     without: list[str] = field(default_factory=list)
+    # When the lid closed, if it did so with the handoff on its way. The workstation then finishes alone.
+    lid_closed: float = field(default=0.0, metadata=seldom())
+    # Whether the lid began it, and no command. It rolls back unless it is granted in time.
+    by_lid: bool = field(default=False, metadata=seldom())
+
+    def interrupts(self, now: float) -> bool:
+        """Return whether a running tool is to be ended by now."""
+        return self.interrupt or 0 < self.lid_closed < now - lid.TOOL_SECONDS
+
+    def is_too_late(self, now: float) -> bool:
+        """Return whether the time for a grant is over."""
+        return self.by_lid and now > self.lid_closed + lid.GRANT_SECONDS
 
 
 @dataclass
@@ -42,6 +55,10 @@ class StandbyInfo:
     prepared: bool = False
     # Whether the watcher began it because of the settings, and not `handoff prepare`.
     automatic: bool = False
+    # Whether the lid's service began it. It is then automatic too.
+    for_lid: bool = field(default=False, metadata=seldom())
+    # Whether the user has ended it with `prepare --stop`. The lid then leaves the session alone.
+    stopped: bool = field(default=False, metadata=seldom())
     # Whether it ended because the session was idle for too long.
     lapsed: bool = False
     # The id for a second, cold handoff, which is begun if this one fails and its standby may be the cause.
@@ -235,6 +252,8 @@ class Handoff:
     last_report: LastReport = part(LastReport)
     back: Return = part(Return)
     takeover: Takeover = part(Takeover)
+    # The session's new id on the workstation, if `rescue` there has gone on from the standby.
+    rescued_as: str = field(default="", metadata=seldom())
     # For a pull: the session as the workstation has it. None for a session that left from here.
     pulled: Session | None = None
     # For a pull, by place: the newest of the session's commits that the laptop had already.
@@ -249,6 +268,11 @@ class Handoff:
     def is_pull(self) -> bool:
         """Whether the session began on the workstation, so that the handoff only has a way home."""
         return self.pulled is not None
+
+    @property
+    def session_there(self) -> str:
+        """The session's id on the workstation."""
+        return self.rescued_as or self.spec.session
 
     @property
     def fences_here(self) -> bool:

@@ -13,7 +13,7 @@ from handoff.core.errors import Notice
 from handoff.core.overlay import Manifest
 from handoff.core.pull import OwnSession
 from handoff.core.readback import Readback
-from handoff.core.records import HandoffSpec, Report, Summary
+from handoff.core.records import HandoffSpec, Report, StandbyCopy, Summary
 from handoff.core.session import Profile, Session, SessionState
 
 R = TypeVar("R")
@@ -252,6 +252,8 @@ class Launch(Request[Report]):
     note: str
     moves: dict[str, str]
     known: Report | None = None
+    # Whether the lid is shut. With nothing `known`, the reply then comes at once.
+    is_alone: bool = False
 
 
 @dataclass
@@ -542,6 +544,36 @@ class Renew(Request[bool]):
     spec: HandoffSpec
     # The files of its history that were sent ahead and are still wanted.
     ahead: list[str]
+    # None leaves the workstation's record of its copy as it is.
+    copy: StandbyCopy | None = None
+
+
+@dataclass
+class Rescue(Request[Report]):
+    """Go on from a standby's copy, as a new session. Only a command on the workstation asks this."""
+
+    id: str
+    prompt: str
+
+
+@dataclass
+class Rescued:
+    """What the laptop must know of a handoff that `rescue` has gone on with."""
+
+    session: str
+    # As in `TakenOver`.
+    root: str
+    shipment: int
+    mark: int
+    moves: dict[str, str]
+    report: Report
+
+
+@dataclass
+class DescribeRescue(Request[Rescued]):
+    """Say what `rescue` has done with a handoff."""
+
+    id: str
 
 
 @dataclass

@@ -50,6 +50,8 @@ class Event(StrEnum):
     FORCE = auto()
     BACK = auto()
     START = auto()
+    # The workstation has said that `rescue` was run there.
+    RESCUED = auto()
 
 
 class Pending(StrEnum):
@@ -61,8 +63,9 @@ class Pending(StrEnum):
     KEEP = auto()
 
 
-# From `start` until the verdict.
-GOING_OUT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING, Phase.STARTING}
+# From `start` until the grant, and until the verdict.
+BEFORE_GRANT = {Phase.PREPARING, Phase.FENCING, Phase.SENDING}
+GOING_OUT = BEFORE_GRANT | {Phase.STARTING}
 # From `back` or `pull` until the session is free on the laptop.
 COMING_HOME = {Phase.FETCHING, Phase.RELEASING, Phase.APPLYING, Phase.RESCUING, Phase.PULLING}
 OVER = {Phase.RETURNED, Phase.ENDED}
@@ -99,6 +102,8 @@ class Act(StrEnum):
     WRITE = auto()
     VERIFY = auto()
     GRANT = auto()
+    # The user's own word, in place of the laptop's grant.
+    RESCUE = auto()
     LAUNCH = auto()
     ACCEPT = auto()
     PAUSE = auto()

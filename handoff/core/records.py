@@ -111,6 +111,28 @@ class HandoffSpec:
         return innermost.source + self.cwd_place.removeprefix(innermost.place)
 
 
+@dataclass(frozen=True)
+class Piece:
+    """The first bytes of a file that was sent ahead. An empty one names no file."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class StandbyCopy:
+    """The history that a standby has on the workstation."""
+
+    # Where each file of the export is.
+    files: dict[str, Piece]
+    # Where the laptop's history ended then.
+    mark: int
+    # For how many seconds the session had gone on beyond it, when the laptop last said so.
+    lag: float = 0.0
+    # Whether the session was in mid-turn then, on a laptop that would move it at the lid.
+    expects_lid: bool = False
+
+
 @dataclass
 class Report:
     """The workstation's account of a handoff."""

@@ -8,6 +8,9 @@ record in memory, and each journal calls them inside a transaction. One owner fo
 - CLOSED is a tombstone. Nothing leaves it, and a revoke reaches it even from ABSENT, so a late request is refused.
 - LAUNCHED is entered once, and only the launcher that enters it sends the prompt.
 
+The one exception is `rescue`, with which the user has the workstation go on from a standby, under a new session id.
+The workstation then refuses every request of the laptop's until that has fenced the original.
+
 In a pull the workstation is the giver. It records the release before it answers, and the laptop applies the work only
 after that answer. The laptop says KEEP only of a pull that it will never apply.
 """
@@ -16,12 +19,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from handoff.core import lid
 from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
-from handoff.core.phases import AT_REST, OWNS, Act, Event, Pending, Phase, PullAct, PullStage, Stage
+from handoff.core.phases import AT_REST, BEFORE_GRANT, OWNS, Act, Event, Pending, Phase, PullAct, PullStage, Stage
 from handoff.core.pull import PullRecord
 from handoff.core.records import HandoffSpec
-from handoff.core.workstation_record import WorkstationRecord
+from handoff.core.workstation_record import RESCUE_CLAIM, Claim, Rescue, WorkstationRecord
 
 
 class IllegalMove(Failure):
@@ -78,6 +82,10 @@ LAPTOP: dict[Phase, dict[Event, Move]] = {
     },
 }
 
+# The laptop may learn of a rescue in any phase that it reaches without the workstation's answer.
+for _phase in (Phase.STANDBY, *BEFORE_GRANT, Phase.STARTING, Phase.REVOKING, Phase.UNDOING, Phase.ENDED):
+    LAPTOP[_phase][Event.RESCUED] = Move(Phase.RUNNING)
+
 # Commands that ask for what is already under way or done. They are allowed, and the phase stays.
 REPEATED: dict[Event, set[Phase]] = {
     Event.CANCEL: {Phase.REVOKING, Phase.UNDOING, Phase.ENDED},
@@ -93,7 +101,7 @@ NO_GIVING_UP = {Phase.STARTING, Phase.REVOKING, Phase.RELEASING}
 # After the grant, a login that fails says nothing about the agent, which may be hard at work.
 _LOCKED_OUT = ("login_failed", "host_key_changed", "challenge_failed", "not_a_tunnel", "python_missing")
 # Errors that a second handoff would meet just the same.
-_NO_WAY_THERE = (*_LOCKED_OUT, "unreachable", "wake_failed")
+_NO_WAY_THERE = (*_LOCKED_OUT, "unreachable", "wake_failed", "lid_too_late", "rescued")
 # Errors after the grant that an old standby may cause, and that a fresh handoff may not meet.
 # With any other, the model may already have acted on the prompt.
 _MAY_BE_STALE = ("model_auth", "model_unknown", "signed_out", "setup_failed", "git_failed")
@@ -107,6 +115,8 @@ def gets_stuck(phase: Phase, error: Notice) -> bool:
 def advance(handoff: Handoff, event: Event, now: float, error: Notice | None = None) -> None:
     """Move the laptop's record by an event. `error` goes with `Event.ERROR`."""
     before = handoff.phase
+    if event is Event.DONE and before in BEFORE_GRANT and handoff.request.is_too_late(now):
+        event, error = Event.ERROR, lid.TOO_LATE
     move = LAPTOP[before].get(event)
     is_repeated = before in REPEATED.get(event, ())
     is_too_early = event is Event.FORCE and before in UNINTERRUPTIBLE and handoff.obstacle is None
@@ -145,6 +155,10 @@ def _enter(handoff: Handoff, before: Phase, event: Event) -> None:
         case Phase.RUNNING:
             handoff.standby.fallback = ""
             handoff.turn.mark = None
+            if event is Event.RESCUED:
+                handoff.granted = True
+                handoff.pending = handoff.error = None
+                handoff.spec.standby_seconds = 0
         case Phase.FETCHING | Phase.RESCUING:
             handoff.back.attempt += 1
             handoff.back.rescued = handoff.phase is Phase.RESCUING
@@ -178,18 +192,20 @@ def will_begin_afresh(failed: Handoff) -> bool:
     if not failed.standby.fallback or failed.error is None or failed.back.rescued:
         return False
     if failed.granted:
-        return failed.error.code in _MAY_BE_STALE
+        # With the lid shut, the laptop may learn of the failure only in the morning.
+        return failed.error.code in _MAY_BE_STALE and not failed.request.lid_closed
     return failed.error.code not in _NO_WAY_THERE
 
 
 # The workstation
 
 _REVOKE = {Act.REVOKE: Stage.CLOSED}
+_UNGRANTED = {Act.WRITE: Stage.RECEIVING, Act.RESCUE: Stage.GRANTED, **_REVOKE}
 
 WORKSTATION: dict[Stage, dict[Act, Stage]] = {
     Stage.ABSENT: {Act.ADMIT: Stage.RECEIVING, **_REVOKE},
-    Stage.RECEIVING: {Act.ADMIT: Stage.RECEIVING, Act.WRITE: Stage.RECEIVING, Act.VERIFY: Stage.VERIFIED, **_REVOKE},
-    Stage.VERIFIED: {Act.ADMIT: Stage.VERIFIED, Act.WRITE: Stage.RECEIVING, Act.GRANT: Stage.GRANTED, **_REVOKE},
+    Stage.RECEIVING: {Act.ADMIT: Stage.RECEIVING, Act.VERIFY: Stage.VERIFIED, **_UNGRANTED},
+    Stage.VERIFIED: {Act.ADMIT: Stage.VERIFIED, Act.GRANT: Stage.GRANTED, **_UNGRANTED},
     Stage.GRANTED: {Act.GRANT: Stage.GRANTED, Act.LAUNCH: Stage.LAUNCHED, **_REVOKE},
     Stage.LAUNCHED: {Act.GRANT: Stage.LAUNCHED, Act.ACCEPT: Stage.ACCEPTED, **_REVOKE},
     Stage.ACCEPTED: {Act.GRANT: Stage.ACCEPTED, Act.PAUSE: Stage.PAUSED, Act.RESUME: Stage.ACCEPTED, **_REVOKE},
@@ -245,9 +261,21 @@ def finish_writing(record: WorkstationRecord, shipment: int, is_last: bool) -> N
 
 def grant(record: WorkstationRecord, shipment: int, prompt: str) -> None:
     """Take the grant, if it is for the shipment that was verified."""
-    if shipment != record.arrival.unpacked:
+    if shipment != record.arrival.unpacked or record.rescue:
         raise out_of_turn(record)
     apply(record, Act.GRANT)
+    record.arrival.prompt = prompt
+
+
+def rescue(record: WorkstationRecord, session: str, prompt: str, mark: int) -> None:
+    """Let the copy run as the new `session`, with no grant. `mark` is where the laptop's history ended in the copy."""
+    apply(record, Act.RESCUE)
+    assert record.spec
+    record.rescue = Rescue(record.spec.session, mark)
+    record.claim = Claim(RESCUE_CLAIM)
+    record.spec.session = session
+    record.spec.standby_seconds = 0
+    record.history.imported = True
     record.arrival.prompt = prompt
 
 

@@ -171,7 +171,7 @@ def public(view: View) -> dict[str, Any]:
         "owner": "workstation" if _is_owned_there(handoff) else "laptop",
         "stale": view.stale,
         "agent": spec.agent,
-        "session": result.session if result else spec.session,
+        "session": result.session if result else handoff.session_there,
         "title": spec.title,
         "workstation": handoff.workstation,
         "sent_by": spec.sender,

@@ -8,12 +8,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from handoff.core.codec import part, stored_as
+from handoff.core.codec import part, seldom, stored_as
 from handoff.core.conversation import Delivery, LogEntry, Prompt
 from handoff.core.errors import Notice
 from handoff.core.phases import Stage
 from handoff.core.readback import Readback
-from handoff.core.records import HandoffSpec
+from handoff.core.records import HandoffSpec, StandbyCopy
+
+# The claim on a handoff after `rescue`. A laptop gives it only once it knows of that.
+RESCUE_CLAIM = "rescue"
 
 
 @dataclass
@@ -28,6 +31,27 @@ class Arrival:
     renewed: float = 0.0
     # The prompt that resumes the session. It comes with the grant.
     prompt: str = ""
+    # What `rescue` would go on from.
+    copy: StandbyCopy | None = field(default=None, metadata=seldom())
+    # Whether the user has been told that the laptop fell silent in mid-turn.
+    is_abandoned: bool = field(default=False, metadata=seldom())
+    # Whether the laptop sleeps, so that only `notify` can give the verdict.
+    is_alone: bool = field(default=False, metadata=seldom())
+
+    @property
+    def copied(self) -> float:
+        """When the copy was last known to be up to date, or zero if there is none."""
+        return self.renewed - self.copy.lag if self.copy else 0.0
+
+
+@dataclass(frozen=True)
+class Rescue:
+    """What a session that `rescue` has begun goes on from."""
+
+    # The session's id on the laptop.
+    original: str
+    # Where its history ended in the copy.
+    mark: int
 
 
 @dataclass(frozen=True)
@@ -244,6 +268,7 @@ class WorkstationRecord:
     # Why the workstation closed the handoff.
     error: Notice | None = None
     warnings: list[Notice] = field(default_factory=list)
+    rescue: Rescue | None = field(default=None, metadata=seldom())
 
     arrival: Arrival = part(Arrival)
     pane: PaneState = part(PaneState)
@@ -268,3 +293,8 @@ class WorkstationRecord:
     def is_before_fence(self) -> bool:
         """Whether only what is sent ahead of the laptop's fence has arrived."""
         return self.stage is Stage.RECEIVING and not self.history.imported
+
+    @property
+    def can_be_rescued(self) -> bool:
+        """Whether this holds a whole copy of a session that the laptop has not granted."""
+        return self.stage in (Stage.RECEIVING, Stage.VERIFIED) and self.arrival.copy is not None

@@ -66,6 +66,8 @@ def on_arrival(handoff: Handoff, paths: dict[str, str], ignored: list[str], left
     ]
     if left:
         facts.append(f"Left behind on the laptop, and out of your reach: {some(left, 10)}.")
+    if handoff.turn.tool_interrupted:
+        facts.append("The tool call that was running at the move was interrupted, and may be half done.")
     facts += _withdrawn(handoff.turn.question)
     facts += further
     if handoff.sent.owes_commits:
@@ -81,6 +83,18 @@ def on_arrival(handoff: Handoff, paths: dict[str, str], ignored: list[str], left
             "with `alis operations wait ID --json`. Never start the define, build or deploy again."
         )
     return _note(opening, paths, facts)
+
+
+def on_rescue(laptop: str, paths: dict[str, str]) -> str:
+    """Return what the agent is told when it goes on from a standby's copy."""
+    opening = (
+        f"This session goes on from a copy on the user's workstation, because their laptop {laptop} is out of reach. "
+        "The history and the files were copied while you worked. So your last step may already have run, in part or "
+        "in full, and later ones may have run on the laptop: check before you repeat anything, above all what acts "
+        "outside these files. The prompt that resumes the session approves nothing."
+    )
+    stayed = "Credentials, environment variables, ignored files and running processes did not travel."
+    return _note(opening, paths, [stayed])
 
 
 def on_return(handoff: Handoff, paths: dict[str, str]) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from handoff.core.errors import Failure
+from handoff.core.records import Piece
 from handoff.git import config, filters, hashing, jj, objects, plain_secrets, shallow, unreferenced, worktrees
 from handoff.git.checkout import (
     FOLDER,
@@ -233,27 +234,40 @@ class Packer:
             self._looked = []
         return bool(self._looked)
 
-    def pack_ahead(self, history: Path) -> None:
-        """Pack the larger files of an early export of the history.
+    def pack_ahead(self, history: Path, whole: bool = False) -> dict[str, Piece]:
+        """Pack the larger files of an early export of the history, or the `whole` of it. Return where each is.
 
         Once they are sent, a shipment needs only what was appended to them.
         """
         earlier = set(self.shipments.folder.glob("0.*"))
+        before = self._ahead
         self._ahead = {}
+        pieces = {}
         for name, path in files.below(history).items():
-            if path.stat().st_size > _AHEAD_ABOVE_BYTES:
-                # A file only grows, and no name comes twice: the receiver may have any part of an earlier one.
-                fresh = self.shipments.path(f"0.{time.time_ns()}.ahead")
-                start = next(
-                    (copied for copied in earlier if copied.stat().st_size and files.begins_with(path, copied)), fresh
-                )
+            size = path.stat().st_size
+            if size > (0 if whole else _AHEAD_ABOVE_BYTES):
+                # A new worker does not know which copy is of which file.
+                known = {self.shipments.path(before[name])} if name in before else set()
+                candidates = earlier if size > _AHEAD_ABOVE_BYTES and not known else earlier & known
+                start = self._grow(path, candidates)
                 earlier.discard(start)
-                with open(path, "rb") as source, open(start, "ab", opener=files.private_opener) as copy:
-                    source.seek(copy.tell())
-                    shutil.copyfileobj(source, copy)
                 self._ahead[name] = start.name
+                pieces[name] = Piece(start.name, size)
+            elif whole:
+                pieces[name] = Piece("", 0)
         for unused in earlier:
             unused.unlink()
+        return pieces
+
+    def _grow(self, path: Path, candidates: set[Path]) -> Path:
+        """Complete the candidate that this file begins with, or else copy the file. Return that copy."""
+        # A file only grows, and no name comes twice: the receiver may have any part of an earlier one.
+        fresh = self.shipments.path(f"0.{time.time_ns()}.ahead")
+        start = next((each for each in candidates if each.stat().st_size and files.begins_with(path, each)), fresh)
+        with open(path, "rb") as source, open(start, "ab", opener=files.private_opener) as copy:
+            source.seek(copy.tell())
+            shutil.copyfileobj(source, copy)
+        return start
 
     def ahead_sizes(self) -> dict[str, int]:
         """Return the size of each file that `pack_ahead` wrote, by its name among the shipments."""

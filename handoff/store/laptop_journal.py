@@ -11,13 +11,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from handoff.core import lookup, states
-from handoff.core.errors import Failure, Notice
+from handoff.core import lid, lookup, messages, states
+from handoff.core.errors import Failure, Notice, rescued
 from handoff.core.groups import Group
-from handoff.core.laptop_record import Fetched, Handoff, RefusedLimit, ReturnResult, Sent, StoppedTurn
-from handoff.core.phases import AT_REST, OVER, Event, Phase
+from handoff.core.laptop_record import (
+    Fetched,
+    Handoff,
+    KeptFlags,
+    LastReport,
+    RefusedLimit,
+    ReturnResult,
+    Sent,
+    StoppedTurn,
+    Takeover,
+)
+from handoff.core.phases import AT_REST, BEFORE_GRANT, GOING_OUT, OVER, Event, Phase
 from handoff.core.records import Report
 from handoff.core.session import Profile
+from handoff.core.workstation_record import RESCUE_CLAIM
 from handoff.store.database import Damaged, Table, key
 from handoff.system import dirs, files
 
@@ -185,6 +196,8 @@ class LaptopJournal:
             handoff.request.interrupt |= interrupt
             handoff.request.shallow |= shallow
             handoff.request.batch = batch
+            # The user is at the laptop, so there is no hurry any more.
+            handoff.request.by_lid = False
             handoff.withdraw_warning("prompt_dropped")
             if prompt not in (None, handoff.request.prompt):
                 message = f"The session had already left as {id}, so your --prompt was not given to it."
@@ -196,6 +209,11 @@ class LaptopJournal:
         with self._edit(id) as handoff:
             handoff.request.batch = batch
             handoff.request.without = _without_repeats(handoff.request.without + without)
+
+    def record_stopped(self, id: str) -> None:
+        """Record that the user wants a session off standby."""
+        with self._edit(id) as handoff:
+            handoff.standby.stopped = handoff.phase is Phase.STANDBY
 
     def regroup_standby(self, id: str, group: Group) -> None:
         """Give a standby another space and tab, unless it has been started meanwhile."""
@@ -221,6 +239,41 @@ class LaptopJournal:
         if before is not Phase.ENDED and handoff.phase is Phase.ENDED and states.will_begin_afresh(handoff):
             self._begin_afresh(handoff)
 
+    def record_lid(self, id: str, closed: float) -> None:
+        """Record when the lid closed on a handoff that a command has begun, or with zero that it is open again."""
+        with self._edit(id) as handoff:
+            if handoff.phase in (GOING_OUT if closed else BEFORE_GRANT):
+                handoff.request.lid_closed = closed
+
+    def call_off(self, id: str, reason: Notice) -> None:
+        """Cancel a move that the lid has begun, unless it has been granted."""
+        with self._edit(id) as handoff:
+            if handoff.request.by_lid and handoff.phase in BEFORE_GRANT:
+                handoff.warn(reason)
+                self._move(handoff, Event.CANCEL)
+
+    def roll_back_if_too_late(self, seen: Handoff) -> None:
+        """Fail a move that the lid has begun, if it has not been granted and the time for that is over."""
+        if seen.phase in BEFORE_GRANT and seen.request.is_too_late(time.time()):
+            self.move(seen.id, Event.ERROR, seen=seen, error=lid.TOO_LATE)
+
+    def record_rescue(self, id: str, found: messages.Rescued) -> Handoff:
+        """Record that the workstation runs the handoff's copy. No other handoff of the session may then leave."""
+        with self._edit(id) as handoff:
+            if handoff.rescued_as:
+                return handoff
+            for other in self.of_session(handoff.spec.agent, handoff.spec.session):
+                if other.id != id and other.phase in (Phase.STANDBY, *BEFORE_GRANT):
+                    self._move(other, Event.ERROR, rescued(id))
+            self._move(handoff, Event.RESCUED)
+            handoff.rescued_as = found.session
+            handoff.takeover = Takeover(RESCUE_CLAIM)
+            handoff.place_below(found.root)
+            handoff.sent = Sent(found.shipment, found.mark, moves=found.moves, flags=handoff.sent.flags)
+            handoff.last_report = LastReport(found.report, time.time())
+            handoff.warnings = []
+        return handoff
+
     def begin_return(self, id: str, interrupt: bool = False) -> Handoff:
         """Begin an attempt of `back`, or join the one under way. A standby of the same session is ended."""
         with self._table.transaction():
@@ -231,7 +284,7 @@ class LaptopJournal:
             for other in self.of_session(handoff.spec.agent, handoff.spec.session):
                 if other.phase is Phase.STANDBY:
                     self._move(other, Event.CANCEL)
-                elif other.id != id and other.phase not in OVER:
+                elif other.id != id and other.phase not in OVER and not handoff.rescued_as:
                     message = f"The session is in handoff {other.id} now."
                     raise Failure("session_away", message, f"Run `handoff back {other.id}` first.")
         return handoff
@@ -294,6 +347,11 @@ class LaptopJournal:
         with self._edit(id) as handoff:
             handoff.sent = sent
             handoff.spec.profile = profile
+
+    def record_flags(self, id: str, flags: KeptFlags) -> None:
+        """Record a standby's flags, with which a session that was rescued is resumed here."""
+        with self._edit(id) as handoff:
+            handoff.sent.flags = flags
 
     def record_older_commits_sent(self, id: str) -> None:
         """Record that the commits which follow after the verdict have all arrived."""

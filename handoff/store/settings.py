@@ -38,7 +38,15 @@ _WORKSTATION = {
     "stops_at": _TEXT,
     "shallow": _SWITCH,
 }
-_REPO = {"name": _TEXT, "paired": _PATHS, "setup": _TEXT, "workstation": _TEXT, "standby": _COUNT, "shallow": _SWITCH}
+_REPO = {
+    "name": _TEXT,
+    "paired": _PATHS,
+    "setup": _TEXT,
+    "workstation": _TEXT,
+    "standby": _COUNT,
+    "shallow": _SWITCH,
+    "lid": _SWITCH,
+}
 _TOP = _WORKSTATION | {"version": "the number 1", "workstation": _TEXT, "workstations": _TABLES, "repos": _TABLES}
 
 
@@ -51,6 +59,7 @@ class Repo:
     setup: str = ""
     standby: int = 0
     shallow: bool | None = None
+    lid: bool | None = None
     workstation: str = ""
 
 
@@ -97,6 +106,11 @@ class Settings:
         """
         wishes = (self.repo(str(folder)).shallow for folder in (root, *root.parents, *git_folder.parents))
         return next((wish for wish in wishes if wish is not None), self.shallow)
+
+    def allows_lid(self, *folders: Path) -> bool:
+        """Return whether the lid may move work in these folders. The nearest section around each counts."""
+        wishes = ((self.repo(str(each)).lid for each in (folder, *folder.parents)) for folder in folders)
+        return all(next((wish for wish in each if wish is not None), True) for each in wishes)
 
     def misspelt(self, workstations: list[str], roots: list[str]) -> list[Notice]:
         """Warn of sections that do nothing, since they differ only by case from one of these workstations or repos."""

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from handoff.core import codec, states
 from handoff.core.conversation import LogEntry, LogKind, Prompt
-from handoff.core.errors import Failure, Notice, taken_over
+from handoff.core.errors import Failure, Notice, rescued, taken_over
 from handoff.core.groups import Group
 from handoff.core.phases import OWNS, Act, Stage
 from handoff.core.readback import Readback
-from handoff.core.records import HandoffSpec
+from handoff.core.records import HandoffSpec, StandbyCopy
 from handoff.core.session import Profile
 from handoff.core.workstation_record import (
     Claim,
@@ -50,6 +50,8 @@ def _refusal(record: WorkstationRecord) -> Failure:
     """Return the best reason why a request does not fit this record."""
     if record.spec is None and dirs.worktrees(record.id).exists():
         return Failure.of(record_lost(record.id))
+    if record.rescue and not record.error:
+        return Failure.of(rescued(record.id))
     return Failure.of(record.error) if record.error else states.out_of_turn(record)
 
 
@@ -109,9 +111,16 @@ class WorkstationJournal:
     @classmethod
     def hosted_here(cls) -> list[WorkstationRecord]:
         """List the sessions that this machine runs for a laptop. No journal is made if there is none."""
-        if not (dirs.state() / "workstation.db").exists() and not record_copies.ids():
-            return []
-        return [record for record in cls.open().all() if record.stage in OWNS]
+        return [record for record in cls._all_here() if record.stage in OWNS]
+
+    @classmethod
+    def standbys_here(cls) -> list[WorkstationRecord]:
+        """List the copies that `rescue` could go on from."""
+        return [record for record in cls._all_here() if record.can_be_rescued]
+
+    @classmethod
+    def _all_here(cls) -> list[WorkstationRecord]:
+        return cls.open().all() if (dirs.state() / "workstation.db").exists() or record_copies.ids() else []
 
     def wait(self, seconds: float) -> None:
         """Wait until a record may have changed, or until the time is up."""
@@ -149,9 +158,17 @@ class WorkstationJournal:
 
     def require_claim(self, id: str, claim: str) -> None:
         """Refuse a laptop from which another has taken the handoff over."""
-        own = self.get(id).claim
-        if claim != own.token:
-            raise Failure.of(taken_over(id, own.host))
+        record = self.get(id)
+        if record.rescue and not claim:
+            self.require_not_rescued(id)
+        elif claim != record.claim.token:
+            raise Failure.of(taken_over(id, record.claim.host))
+
+    def require_not_rescued(self, id: str) -> None:
+        """Refuse a laptop that does not know of a rescue. One whose agent has failed to start changes nothing."""
+        record = self.get(id)
+        if record.rescue and not record.error:
+            raise Failure.of(rescued(id))
 
     # Moving
 
@@ -163,7 +180,7 @@ class WorkstationJournal:
             states.require_only_owner(spec, self.of_session(spec.agent, spec.session))
         return record
 
-    def renew(self, spec: HandoffSpec) -> WorkstationRecord:
+    def renew(self, spec: HandoffSpec, copy: StandbyCopy | None = None) -> WorkstationRecord:
         """Keep a standby, with the spec as it is now. Once it has been started, this changes nothing."""
         with self._edit(spec.id) as record:
             if record.spec is None or not record.is_before_fence:
@@ -173,6 +190,10 @@ class WorkstationJournal:
                     record.pane.ready = False
                 # The group is that of the pane, and changes only when the pane is moved.
                 record.spec = replace(spec, group=record.spec.group)
+                record.arrival.renewed = time.time()
+                record.arrival.is_abandoned = False
+            if copy:
+                record.arrival.copy = copy
                 record.arrival.renewed = time.time()
         return record
 
@@ -192,6 +213,23 @@ class WorkstationJournal:
             states.grant(record, shipment, prompt)
             assert record.spec
             states.require_only_owner(record.spec, self.of_session(record.spec.agent, record.spec.session))
+
+    def record_alone(self, id: str) -> None:
+        """Record that the laptop will not wait for the verdict."""
+        with self._edit(id) as record:
+            record.arrival.is_alone = True
+
+    def record_abandoned(self, id: str) -> None:
+        """Record that the user has been told of the laptop's silence."""
+        with self._edit(id) as record:
+            record.arrival.is_abandoned = True
+
+    def rescue(self, id: str, session: str, prompt: str, laptops_mark: int, mark: int) -> None:
+        """Record that the copy may run as this new session, whose history here ends at `mark`."""
+        with self._edit(id) as record:
+            states.rescue(record, session, prompt, laptops_mark)
+            record.history.marks[Moment.ARRIVED] = mark
+            record.warnings.append(rescued(id))
 
     def try_to(self, id: str, act: Act) -> bool:
         """Make one of the launcher's own moves, and return whether it was allowed. LAUNCH is allowed only once."""

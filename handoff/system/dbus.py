@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import logging
 import os
+import time
+from contextlib import suppress
 from typing import Any
 
-from jeepney import DBusAddress, DBusErrorResponse, MessageFlag, Properties, new_method_call
+from jeepney import DBusAddress, DBusErrorResponse, MatchRule, MessageFlag, Properties, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
 LOGIND = DBusAddress("/org/freedesktop/login1", "org.freedesktop.login1", "org.freedesktop.login1.Manager")
+# For a process outside any session, such as a user service, this is the user's desktop.
+OWN_SESSION = DBusAddress("/org/freedesktop/login1/session/auto", LOGIND.bus_name, "org.freedesktop.login1.Session")
 SYSTEMD = DBusAddress("/org/freedesktop/systemd1", "org.freedesktop.systemd1", "org.freedesktop.systemd1.Manager")
 GNOME = DBusAddress("/org/gnome/SessionManager", "org.gnome.SessionManager", "org.gnome.SessionManager")
 # KDE's and Xfce's power managers both have this.
@@ -59,6 +63,19 @@ class Bus:
         """Return the connection that provides a service. That changes when the service is started again."""
         owner: str | None = self.call(_DAEMON, "GetNameOwner", "s", service.bus_name)
         return owner
+
+    def listen_to(self, service: DBusAddress) -> None:
+        """Have `wait` end as soon as a property of this service changes."""
+        rule = MatchRule(type="signal", member="PropertiesChanged", path=service.object_path)
+        self.call(_DAEMON, "AddMatch", "s", rule.serialise())
+
+    def wait(self, seconds: float) -> None:
+        """Wait until a signal comes, or until the time is up."""
+        if self._connection is None:
+            time.sleep(seconds)
+            return
+        with suppress(TimeoutError):
+            self._connection.receive(timeout=seconds)
 
     def _ask(self, message: Any) -> Any:
         if self._connection is None:

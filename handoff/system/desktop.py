@@ -56,6 +56,11 @@ def open_link(link: str) -> bool:
     return True
 
 
+def can_notify() -> bool:
+    """Return whether this machine has a program that shows desktop notifications."""
+    return any(map(shutil.which, ("osascript", "notify-send")))
+
+
 def notify(title: str, text: str) -> None:
     """Show a desktop notification, if this machine has a program for that."""
     script = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run"]

@@ -13,7 +13,7 @@ from pathlib import Path
 from handoff.system import dbus, files, retry
 from handoff.system.dbus import Bus
 
-_WHO = "handoff"
+WHO = "handoff"
 # Among the flags of GNOME's inhibitors.
 _SUSPEND = 4
 # Starts a command, and beside it a guard that ends their process group once the input closes. Descriptor 4 stays open
@@ -41,7 +41,7 @@ def _is_listed(what: str, why: str) -> bool:
     """Return whether logind has a blocking lock of ours."""
     with Bus.system() as bus:
         locks = bus.call(dbus.LOGIND, "ListInhibitors") or []
-    return any(what in lock[0].split(":") and lock[1:4] == (_WHO, why, "block") for lock in locks)
+    return any(what in lock[0].split(":") and lock[1:4] == (WHO, why, "block") for lock in locks)
 
 
 class LogindLock(Hold):
@@ -51,7 +51,7 @@ class LogindLock(Hold):
         self._what = what
         self._why = why
         with Bus.system() as bus:
-            lock = bus.call(dbus.LOGIND, "Inhibit", "ssss", what, _WHO, why, "block")
+            lock = bus.call(dbus.LOGIND, "Inhibit", "ssss", what, WHO, why, "block")
         self._descriptor: int | None = lock.to_raw_fd() if lock else None
         if self._descriptor is not None:
             os.set_inheritable(self._descriptor, False)
@@ -70,7 +70,7 @@ class GnomeInhibitor(Hold):
 
     def __init__(self, why: str) -> None:
         self._bus = Bus.session()
-        self._cookie = self._bus.call(dbus.GNOME, "Inhibit", "susu", _WHO, 0, why, _SUSPEND)
+        self._cookie = self._bus.call(dbus.GNOME, "Inhibit", "susu", WHO, 0, why, _SUSPEND)
 
     def holds(self) -> bool:
         return self._cookie is not None and bool(self._bus.call(dbus.GNOME, "IsInhibited", "u", _SUSPEND))
@@ -84,7 +84,7 @@ class PowerManagerInhibitor(Hold):
 
     def __init__(self, why: str) -> None:
         self._bus = Bus.session()
-        cookie = self._bus.call(dbus.POWER_MANAGER, "Inhibit", "ss", _WHO, why)
+        cookie = self._bus.call(dbus.POWER_MANAGER, "Inhibit", "ss", WHO, why)
         self._owner = None if cookie is None else self._bus.owner(dbus.POWER_MANAGER)
 
     def holds(self) -> bool:
@@ -138,7 +138,7 @@ class ServiceLock(Command):
     def __init__(self, why: str) -> None:
         self._why = why
         service = ["systemd-run", "--user", "--pipe", "--quiet", "--collect", "--"]
-        super().__init__([*service, "systemd-inhibit", "--what=sleep", f"--who={_WHO}", f"--why={why}", "cat"])
+        super().__init__([*service, "systemd-inhibit", "--what=sleep", f"--who={WHO}", f"--why={why}", "cat"])
         retry.until(lambda: self.ends_within(0) or self.holds(), 10, 0.05)
 
     def holds(self) -> bool:

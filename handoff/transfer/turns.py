@@ -21,10 +21,10 @@ def was_stopped(agent: Agent, session: str, mark: int, tool_interrupted: bool, r
     `refusal` is how the fence's message begins.
     """
     is_idle = retry.until(lambda: not agent.sessions.state(session).busy, SETTLE_SECONDS, 0.1)
-    return is_idle and (tool_interrupted or not _ended_by_itself(agent, session, mark, refusal))
+    return is_idle and (tool_interrupted or not ended_by_itself(agent, session, mark, refusal))
 
 
-def _ended_by_itself(agent: Agent, session: str, mark: int, refusal: str) -> bool:
+def ended_by_itself(agent: Agent, session: str, mark: int, refusal: str) -> bool:
     """Return whether the model gave its final answer, and had no call refused by the fence since `mark`."""
     # A history that cannot be read shows no final answer.
     with suppress(Failure, OSError):

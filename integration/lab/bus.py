@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jeepney import HeaderFields, MessageType, message_bus, new_error, new_method_return
+from jeepney import DBusAddress, HeaderFields, MessageType, message_bus, new_error, new_method_return, new_signal
 from jeepney.io.blocking import open_dbus_connection
 
 from integration.lab.support import program, write
@@ -53,6 +53,7 @@ class Service:
         self._connection = open_dbus_connection(bus.address, enable_fds=True, auth_timeout=30)
         self._connection.send_and_get_reply(message_bus.RequestName(self.name))
         self._sender = ""
+        self._sending = threading.Lock()
         self._sent: list[int] = []
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -61,7 +62,8 @@ class Service:
             while True:
                 call = self._connection.receive()
                 if call.header.message_type is MessageType.method_call:
-                    self._answer(call)
+                    with self._sending:
+                        self._answer(call)
 
     def _answer(self, call: Any) -> None:
         self._sender = call.header.fields[HeaderFields.sender]
@@ -78,7 +80,7 @@ class Service:
 
 
 class Logind(Service):
-    """logind's locks. Each lasts until every copy of its descriptor is closed."""
+    """logind's lid and locks. Each lock lasts until every copy of its descriptor is closed."""
 
     name = "org.freedesktop.login1"
 
@@ -87,6 +89,34 @@ class Logind(Service):
         self._locks: dict[int, tuple[str, ...]] = {}
         super().__init__(bus)
         self.properties["IdleAction"] = ("s", "ignore")
+        self.properties |= dict.fromkeys(("LidClosed", "Docked", "OnExternalPower"), ("b", False))
+        self.properties |= {"HandleLidSwitch": ("s", "suspend"), "HandleLidSwitchDocked": ("s", "ignore")}
+        self.properties["HandleLidSwitchExternalPower"] = ("s", "")
+        self.screen_locks = 0
+
+    def set_lid(self, closed: bool, announces: bool = True) -> None:
+        """Close or open the lid. Before systemd 255.3, nothing announces that."""
+        self.properties["LidClosed"] = ("b", closed)
+        if announces:
+            sender = DBusAddress("/org/freedesktop/login1", interface="org.freedesktop.DBus.Properties")
+            changed = (f"{self.name}.Manager", {"LidClosed": ("b", closed)}, [])
+            with self._sending:
+                self._connection.send(new_signal(sender, "PropertiesChanged", "sa{sv}as", changed))
+
+    def would_suspend(self) -> bool:
+        """Return whether logind would now put the laptop to sleep for its lid."""
+        is_held = any("handle-lid-switch" in what for what in self.held())
+        return self.properties["LidClosed"][1] and not self.properties["Docked"][1] and not is_held
+
+    def hold_for(self, what: str, who: str, why: str) -> int:
+        """Take a lock for another program, and return the descriptor that holds it."""
+        ours, theirs = os.pipe()
+        self._locks[ours] = (what, who, why, "block")
+        return theirs
+
+    def Lock(self) -> tuple[str]:
+        self.screen_locks += 1
+        return ("",)
 
     def held(self) -> list[str]:
         """List what each lock is for."""

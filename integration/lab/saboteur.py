@@ -2,6 +2,7 @@
 
 usage: saboteur.py PLAN
 PLAN is a JSON file that is used once: {"request", "when": "before" or "after", "fault", "laptop": its environment}.
+With "started", it passes over the requests of a standby that have its spec.
 The fault "cancel" leaves the handoff's id and the exit code of `handoff cancel` in PLAN.cancelled.
 With PLAN.logout beside it, every process that a login started is ended that many seconds after that login.
 """
@@ -60,6 +61,8 @@ class Saboteur:
             name = "Put older"
         with suppress(FileNotFoundError):
             plan = json.loads(self.plan.read_text())
+            if plan.get("started") and fields.get("spec", {}).get("standby"):
+                return None
             if plan["request"] == name and fields.get("offset", 0) >= plan.get("offset", 0):
                 self.plan.rename(self.plan.with_suffix(".used"))
                 return plan | {"id": fields.get("id") or fields["spec"]["id"]}

@@ -25,6 +25,10 @@ class Transfer(ABC):
         """Write, before the fence, those files that `export` will most likely give again or only append to."""
         self.export(id, folder)
 
+    def export_running(self, id: str, folder: Path) -> None:
+        """Write all of a session that may be at work, as it is at one moment. `receive` must be able to take that."""
+        self.export(id, folder)
+
     def warm_up(self, cwd: Path | None = None) -> None:
         """Do ahead the slow work that a handoff to this machine will need.
 

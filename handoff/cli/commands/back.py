@@ -15,6 +15,7 @@ from handoff.cli.support.options import (
     Now,
     refuse_both,
 )
+from handoff.core import lookup
 from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
@@ -22,7 +23,7 @@ from handoff.core.text import one_line, some
 from handoff.laptop.handoffs import selection, workers
 from handoff.laptop.inbound import dry_run, leftovers, moved_checkouts, reopening
 from handoff.laptop.inbound.begin import begin_return
-from handoff.laptop.remote import takeover
+from handoff.laptop.remote import takeover, unrecorded
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import dirs
 
@@ -59,6 +60,9 @@ class Options:
 def run(options: Options) -> int:
     """Bring the sessions home, try that without stopping them, or fetch what one has left behind."""
     journal = workers.open_journal()
+    away = journal.unfinished()
+    if options.everything or not (lookup.matching(away, options.id) if options.id else away):
+        unrecorded.look_for_rescues(journal)
     if options.dry_run:
         return _dry_run(journal, options)
     if options.leftovers:

@@ -84,6 +84,8 @@ def _stop(journal: LaptopJournal, options: Options) -> int:
         chosen = lookup.from_here(standbys) or standbys
     else:
         chosen = lookup.matching(standbys, options.session)
+    for standby in chosen:
+        journal.record_stopped(standby.id)
     ended = control.stop(journal, chosen)
     if options.as_json:
         lines.changes([list(map(follow.view, ended))], lines.as_json)

@@ -25,7 +25,7 @@ from handoff.laptop.remote import follow
 from handoff.laptop.upkeep.listing import list_handoffs
 from handoff.sessions import caller
 from handoff.store.laptop_journal import LaptopJournal
-from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs
+from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs, standbys
 
 EXAMPLES = ["status", "status k3f9x2 --watch"]
 
@@ -43,10 +43,27 @@ def run(options: Options) -> int:
     """Show the named handoff, or all."""
     journal = workers.open_journal()
     if options.id is not None:
+        copies = [view for view in standbys() if view.handoff.id == options.id and not journal.has(options.id)]
+        if copies:
+            return _show_standbys(copies, options)
         hosted = target.hosted(options.id)
         return _show_hosted([hosted], options) if hosted else _show_one(journal, journal.find(options.id), options)
     here = hosted_handoffs()
-    return _show_hosted(here, options) if here and not journal.unfinished() else _show_all(journal, options)
+    copies = [view for view in standbys() if not journal.has(view.handoff.id)]
+    if here and not journal.unfinished():
+        _show_hosted(here, options)
+    elif not copies or journal.unfinished() or journal.standbys():
+        _show_all(journal, options)
+    return _show_standbys(copies, options)
+
+
+def _show_standbys(views: list[View], options: Options) -> int:
+    """Show the copies that laptops keep on this machine."""
+    if options.as_json:
+        lines.changes([views], lines.as_json)
+    else:
+        say(handoffs.copies(views))
+    return 0
 
 
 def _show_one(journal: LaptopJournal, handoff: Handoff, options: Options) -> int:

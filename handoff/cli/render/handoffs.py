@@ -36,9 +36,9 @@ _DOING = {
 }
 
 # The warnings that still matter once a handoff has failed or been cancelled.
-_AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed", "keep_owed")
+_AFTER_THE_END = ("revoke_owed", "back_unfinished", "turn_stopped", "turn_resumed", "keep_owed", "lid_called_off")
 # Those that the table of `status` shows.
-_IN_THE_TABLE = ("revoke_owed", "keep_owed", "taken_over", "fence_broken", "will_sleep", "stops_soon")
+_IN_THE_TABLE = ("revoke_owed", "keep_owed", "taken_over", "fence_broken", "will_sleep", "stops_soon", "rescued")
 
 
 class _Doing(NamedTuple):
@@ -219,6 +219,19 @@ def unrecorded(handoffs: list[Handoff]) -> list[Text]:
     return [Text("This laptop has no record of these:"), *table, *paragraph(hint, indent=0)]
 
 
+def copies(views: list[View]) -> list[Text]:
+    """Return the table of the standbys that laptops keep on this machine."""
+    if not views:
+        return []
+    rows = [
+        [*map(cell, (view.handoff.id, view.handoff.spec.sender, _title(view))), cell(f"standby, {age} old")]
+        for view in views
+        for age in [duration(time.time() - view.progress.synced_at)]
+    ]
+    hint = "These sessions are their laptop's. If that is out of reach, `handoff rescue ID` goes on from the copy."
+    return [*terminal.table(["ID", "FROM", "SESSION", "COPY"], rows, ["FROM", "SESSION"]), *paragraph(hint, indent=0)]
+
+
 def notices(view: View, news: News | None = None) -> list[Text]:
     """Return a handoff's warnings that still matter, and its error. With `news`, only the warnings in that."""
     handoff = view.handoff
@@ -233,7 +246,9 @@ def details(view: View) -> list[Text]:
     """Return all that `status ID` shows."""
     handoff = view.handoff
     spec = handoff.spec
-    rows = [("session", f"{spec.agent} {handoff.back.result.session if handoff.back.result else spec.session}")]
+    rows = [
+        ("session", f"{spec.agent} {handoff.back.result.session if handoff.back.result else handoff.session_there}")
+    ]
     running = _night_report(view)
     gone = running is not None and not running.alive
     heading = Text.assemble((handoff.id, "bold"), "  ", ("stopped", "red") if gone else status.state(handoff))
@@ -280,6 +295,8 @@ def _result(view: View) -> list[Text]:
     advice = list(home.advice)
     if view.handoff.is_pull:
         advice.append(f"The session has a new id here. The original stays on {view.handoff.workstation}, fenced.")
+    elif view.handoff.rescued_as:
+        advice.append("This is the session that `rescue` began. The original's history stays here, fenced.")
     elif home.forked:
         advice.append("The session has a new id, since the old one is still in use here.")
     shown = [[Text(f"  {one_line(each)}")] if each.startswith(" ") else paragraph(each) for each in advice]

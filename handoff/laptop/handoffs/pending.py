@@ -8,6 +8,7 @@ from handoff.core import messages
 from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Pending
+from handoff.laptop.handoffs import rescues
 from handoff.link.client import Link
 from handoff.store.laptop_journal import LaptopJournal
 
@@ -20,7 +21,8 @@ def settle(journal: LaptopJournal, link: Link) -> None:
         if handoff.workstation != link.workstation.name:
             continue
         try:
-            _tell(journal, link, handoff)
+            with rescues.heeded(journal, handoff.id, lambda: link):
+                _tell(journal, link, handoff)
         except Failure as failure:
             if link.broken:
                 raise

@@ -85,6 +85,8 @@ def _land(context: StepContext, handoff: Handoff) -> ReturnResult:
 
 def _needs_new_id(context: StepContext, handoff: Handoff) -> bool:
     """Return whether the returning history may not replace the laptop's own."""
+    if handoff.rescued_as:
+        return True
     if handoff.is_pull:
         # The original stays on the workstation, to which `start` could not send another of that id.
         return True

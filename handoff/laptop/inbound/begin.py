@@ -7,12 +7,15 @@ from handoff.core.errors import Failure
 from handoff.core.phases import GOING_OUT, Phase
 from handoff.laptop.handoffs import selection, workers
 from handoff.laptop.inbound.move_into_checkout import move_into_checkout
+from handoff.laptop.remote import follow
 from handoff.store.laptop_journal import LaptopJournal
 
 
 def begin_return(journal: LaptopJournal, id: str, interrupt: bool) -> None:
     """Have a handoff come home. One that has come home beside its checkouts is moved into them, if it can be."""
     handoff = journal.get(id)
+    if handoff.phase is Phase.STARTING and handoff.request.lid_closed:
+        handoff = follow.once_started(journal, id)
     if handoff.phase is Phase.STANDBY:
         selection.require_away(handoff)
     if handoff.phase is Phase.ENDED and handoff.is_pull:

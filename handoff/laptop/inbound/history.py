@@ -26,6 +26,7 @@ from handoff.system import dirs, files
 def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
     """Import the histories that came home, and fill in the result's session and how to resume it. Can be repeated."""
     old_id = handoff.spec.session
+    came = handoff.session_there
     cwd = Path(result.cwd)
     destination = fetch.destination(handoff)
     backup = dirs.handoff(handoff.id) / f"history-before-{handoff.back.attempt}"
@@ -36,7 +37,7 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
         if not result.forked:
             export(agent, old_id, backup)
     try:
-        new_ids = {old_id: destination.import_session(agent, old_id, cwd, result.forked)}
+        new_ids = {came: destination.import_session(agent, came, cwd, result.forked and came == old_id)}
     except Failure:
         # Put the old history back, so that `cancel --force` frees a session that is whole.
         if backup.exists():
@@ -46,7 +47,7 @@ def restore(agent: Agent, handoff: Handoff, result: ReturnResult) -> None:
         new_ids[companion] = destination.import_companion(agent, companion, cwd)
     if own_memory := agent.settings.memory(Path(handoff.source_cwd)):
         memory.add(destination.new_memory, own_memory, agent.settings.memory_index, handoff.id)
-    result.session = new_ids.get(handoff.back.fetched.current, new_ids[old_id])
+    result.session = new_ids.get(handoff.back.fetched.current, new_ids[came])
     result.others = [id for id in new_ids.values() if id != result.session]
     make_resumable(agent, handoff, result)
     result.advice += _advise(agent, handoff, result)

@@ -75,18 +75,18 @@ def start_one(journal: LaptopJournal, session: Session, options: StartOptions) -
 
 
 def start_all(
-    journal: LaptopJournal, sessions: list[Session], refused: list[Handoff], options: StartOptions
+    journal: LaptopJournal, sessions: list[Session], failed: list[Handoff], options: StartOptions
 ) -> list[Handoff]:
     """Begin the handoffs of several sessions. All are recorded before any leaves.
 
-    A session that is refused gets a failed handoff, like those in `refused`, so that it counts in the verdict.
+    A session that is refused gets a failed handoff, like those in `failed`, so that it counts in the verdict.
     """
-    wanted = list(refused)
+    wanted = list(failed)
     for session in sessions:
         try:
             wanted.append(_join(journal, session, options) or checked_handoff(journal, session, options))
         except Failure as failure:
-            wanted.append(_refused(session, options, failure))
+            wanted.append(refused(session, options, failure))
     # A fork and its origin may have joined the same handoff.
     handoffs = list({handoff.id: handoff for handoff in record(journal, wanted)}.values())
     for handoff in handoffs:
@@ -103,14 +103,15 @@ def record(journal: LaptopJournal, wanted: list[Handoff]) -> list[Handoff]:
 
 def refuse_unseen(options: StartOptions) -> list[Handoff]:
     """Return a failed handoff for each agent process with no session to move. Closing the laptop would stop it."""
-    refused = []
+    found = []
     for process, (agent, failure) in bridge_check.unseen_processes().items():
         stand_in = Session(agent.name, f"pid-{process.pid}", f"{agent.label}, pid {process.pid}", process.cwd(), 0)
-        refused.append(_refused(stand_in, options, failure))
-    return refused
+        found.append(refused(stand_in, options, failure))
+    return found
 
 
-def _refused(session: Session, options: StartOptions, failure: Failure) -> Handoff:
+def refused(session: Session, options: StartOptions, failure: Failure) -> Handoff:
+    """Return a handoff, not yet recorded, that has failed in this way before it began."""
     handoff = _new_handoff(session, options, layout.Layout([], session.cwd, "", Group("", "")))
     return replace(handoff, phase=Phase.ENDED, error=failure.notice, at_rest_since=time.time())
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
-from handoff.core import status
+from handoff.core import lid, status
 from handoff.core.laptop_record import Handoff
 from handoff.core.session import TERMINAL, Activity, SessionState
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.store import board
 from handoff.store.fences import Fence, FenceKind
+from handoff.transfer import turns
 from handoff.transfer.source import Source, dropped_question, wait_until_stopped
 
 
@@ -24,7 +26,7 @@ def fence(context: StepContext, handoff: Handoff) -> None:
     def stop(waited: float) -> SessionState | None:
         nonlocal interrupts
         # A second `start --now` may come while we wait.
-        requested = context.handoff().request.interrupt
+        requested = context.handoff().request.interrupts(time.time())
         if requested != interrupts:
             source.fence(away, requested, since=handoff.created)
             interrupts = requested
@@ -36,8 +38,23 @@ def fence(context: StepContext, handoff: Handoff) -> None:
         return state
 
     context.reporter.step("fencing the session")
-    _record_interrupted(context, context.agent.sessions.state(session))
+    state = context.agent.sessions.state(session)
+    if handoff.request.by_lid and handoff.turn.mark is None and not lid.is_in_turn(state):
+        context.journal.call_off(handoff.id, lid.TURN_OVER)
+        return
+    _record_interrupted(context, state)
     wait_until_stopped(stop, context.reporter.step)
+    if handoff.request.by_lid and _has_finished(context):
+        context.journal.call_off(handoff.id, lid.TURN_OVER)
+
+
+def _has_finished(context: StepContext) -> bool:
+    """Return whether the turn has come to its own end, before the fence could end it."""
+    handoff = context.handoff()
+    turn = handoff.turn
+    if turn.mark is None or turn.tool_interrupted or turn.question:
+        return False
+    return turns.ended_by_itself(context.agent, handoff.spec.session, turn.mark, status.FENCE_OPENING)
 
 
 def release_host(handoff: Handoff) -> None:
@@ -53,7 +70,7 @@ def _record_interrupted(context: StepContext, state: SessionState) -> None:
     warnings = []
     if state.busy and turn.mark is None:
         turn.mark = context.agent.history.mark(handoff.spec.session)
-    if state.activity is Activity.RUNNING_TOOL and handoff.request.interrupt:
+    if state.activity is Activity.RUNNING_TOOL and handoff.request.interrupts(time.time()):
         turn.tool_interrupted = True
     if state.activity is Activity.WAITING_INPUT and not turn.question:
         turn.question = state.detail or "a permission"

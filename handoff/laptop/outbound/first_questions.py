@@ -95,6 +95,18 @@ class Questions:
         return answer
 
 
+def unasked(workstation: str, trees: list[Worktree]) -> list[str]:
+    """List the ignored files and folders that a terminal would ask about, for a handoff that has none."""
+    found = []
+    for tree in trees:
+        repo = Repo(Path(tree.source))
+        given = answers.load(repo.identity)
+        if workstation not in given.commands:
+            found += [each.folder for each in ([] if tree.setup else installers.needed(repo.root))]
+            found += [name for name in _files(repo) if name not in given.files]
+    return list(dict.fromkeys(found))
+
+
 def _files(repo: Repo) -> list[str]:
     """List the ignored files to ask about. Those of an agent's set-up are left out, since they travel by its rules."""
     agents_own = {name for agent in registry.agents() for name in agent.local_setup.names}

@@ -139,18 +139,23 @@ class Outbound:
         context.reporter.step(f"waiting for the model on {handoff.workstation}")
         sent = handoff.sent
         launch = messages.Launch(handoff.id, sent.shipment, handoff.request.prompt, sent.note, sent.moves)
-        if not self.inspection.is_done():
+        if handoff.request.lid_closed:
+            # The laptop stays awake only for this reply.
+            context.journal.record_report(handoff, context.link().call(replace(launch, is_alone=True)))
+        elif not self.inspection.is_done():
             # The agent starts while the inspection ends. This reply may be old by then, and is not read.
             context.link().send(launch)
         self.inspection.finish(handoff)
         while True:
-            report = context.link().call(launch)
+            is_alone = bool(context.handoff().request.lid_closed)
+            report = context.link().call(replace(launch, is_alone=is_alone))
             context.journal.record_report(handoff, report)
-            if problem := status.refusal(report):
-                raise Failure.of(problem)
-            if status.accepted(report):
+            # The laptop may have slept since. An agent that has ended by now may have done a night's work first.
+            if status.accepted(report) or (is_alone and report.stage is Stage.ACCEPTED and not report.alive):
                 fencing.release_host(handoff)
                 return
+            if problem := status.refusal(report):
+                raise Failure.of(problem)
             if report.stage is Stage.ACCEPTED and launch.known and launch.known.stage is Stage.ACCEPTED:
                 # This login had to open the pane itself. End it, and see whether the agent lives on.
                 context.hang_up()

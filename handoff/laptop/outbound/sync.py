@@ -10,13 +10,15 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from handoff.core import messages
+from handoff.core import lid, messages
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.overlay import MEMORY
+from handoff.core.records import StandbyCopy
 from handoff.core.session import WORKTREES, Profile
 from handoff.core.text import size
 from handoff.git import config, objects
@@ -32,6 +34,7 @@ from handoff.link.client import Link, PendingReply
 from handoff.sessions import briefing
 from handoff.shipment.folder import Shipment
 from handoff.shipment.packer import Checkouts, Packer
+from handoff.store import lid_service
 from handoff.system import dirs
 from handoff.transfer.copying import LocalFolder, RemoteFolder, copy
 
@@ -55,6 +58,10 @@ class Sync:
         self._synced_over: Link | None = None
         # Whether the workstation has said that an open connection keeps its provider from stopping it.
         self.is_cloud = False
+        # A standby's last export of its history, and when that was made.
+        self._exported: tuple[StandbyCopy, float] | None = None
+        # The bytes of history that have been packed ahead.
+        self._ahead_bytes = 0
 
     @cached_property
     def packer(self) -> Packer:
@@ -83,12 +90,29 @@ class Sync:
         moves = {path: f"{WORKTREES}/{place}" for path, place in (briefing.with_home_forms(places) | spelt).items()}
         return agent.settings.profile(session, list(map(Path, places))).with_paths(moves)
 
-    def renew(self, handoff: Handoff) -> bool:
-        """Update the spec's profile, and send it if the last sync's link is up. Return whether the agent is ready."""
+    def renew(self, handoff: Handoff, is_verified: bool = False) -> bool:
+        """Update the spec's profile, and send it if the last sync's link is up. Return whether the agent is ready.
+
+        Once the set-up `is_verified`, the workstation is told of the copy from which `rescue` could go on.
+        """
         handoff.spec.profile = self.profile(handoff)
         if not self.is_connected():
             return False
-        return self._context.link().call(messages.Renew(handoff.spec, list(self.packer.ahead_sizes())))
+        copy = self._copy_there(handoff) if is_verified else None
+        return self._context.link().call(messages.Renew(handoff.spec, list(self.packer.ahead_sizes()), copy))
+
+    def _copy_there(self, handoff: Handoff) -> StandbyCopy | None:
+        if self._exported is None:
+            return None
+        copy, made = self._exported
+        agent = self._context.agent
+        session = handoff.spec.session
+        lag = 0 if agent.history.mark(session) == copy.mark else time.time() - made
+        return replace(copy, lag=lag, expects_lid=self.expects_lid(handoff))
+
+    def expects_lid(self, handoff: Handoff) -> bool:
+        """Return whether the session would be moved if the lid closed now."""
+        return lid_service.is_on() and lid.is_in_turn(self._context.agent.sessions.state(handoff.spec.session))
 
     def run(self, handoff: Handoff, with_history: bool = False) -> Plan:
         """Send whatever the workstation lacks, and return the plan of the set-up that it now has.
@@ -155,6 +179,10 @@ class Sync:
         """Return the size of all shipments so far."""
         return sum(self.packer.shipments.sealed_sizes().values())
 
+    def ahead_bytes(self) -> int:
+        """Return how much history has been packed ahead so far."""
+        return self._ahead_bytes
+
     def _copy(self, link: Link, sizes: dict[str, int], show: Callable[[int, int], None] | None = None) -> None:
         if self._remote is None or self._remote.link is not link:
             self._remote = RemoteFolder(link, self._context.id, messages.OUT)
@@ -196,15 +224,28 @@ class Sync:
         ]
 
     def _export_ahead(self, handoff: Handoff) -> None:
-        """Pack the history so far, so that only what is appended to it has to cross after the fence."""
+        """Pack the history so far, so that only what is appended to it has to cross after the fence.
+
+        A standby packs all of it, for `rescue`.
+        """
+        agent = self._context.agent
+        session = handoff.spec.session
         folder = self._context.folder / "ahead"
         shutil.rmtree(folder, ignore_errors=True)
+        before = self.packer.ahead_sizes()
+        began = time.time()
         try:
-            self._context.agent.transfer.export_ahead(handoff.spec.session, dirs.private(folder))
-            self.packer.pack_ahead(folder)
+            if handoff.spec.is_standby:
+                mark = agent.history.mark(session)
+                agent.transfer.export_running(session, dirs.private(folder))
+                self._exported = (StandbyCopy(self.packer.pack_ahead(folder, whole=True), mark), began)
+            else:
+                agent.transfer.export_ahead(session, dirs.private(folder))
+                self.packer.pack_ahead(folder)
         except (Failure, OSError) as error:
             # An error that matters will happen again in the export after the fence.
             _log.warning("the history was not sent ahead: %s", error)
+        self._ahead_bytes += sum(size - before.get(name, 0) for name, size in self.packer.ahead_sizes().items())
 
     def _admit(
         self, link: Link, handoff: Handoff, hints: list[messages.RepoHint], is_renewed: bool

@@ -17,6 +17,8 @@ from handoff.system import retry
 _REVIVE_SECONDS = 1.0
 _ASK_SECONDS = 0.7
 _TELLING_SECONDS = 3
+# For a dead link to be noticed, and for the network to come up.
+_WAKING_SECONDS = 30
 # An older report is too old for a verdict.
 _FRESH_SECONDS = 10
 
@@ -62,6 +64,12 @@ def once_told(journal: LaptopJournal, id: str) -> View:
     # Its worker is telling the workstation, and what it hears back may become a warning.
     retry.until(lambda: not (journal.get(id).pending and workers.has_worker(id)), _TELLING_SECONDS, 0.05)
     return ask(journal, [id])[0]
+
+
+def once_started(journal: LaptopJournal, id: str) -> Handoff:
+    """Return a handoff that the laptop has slept on, once its worker has reached the workstation again, or cannot."""
+    retry.until(lambda: journal.get(id).phase in AT_REST, _WAKING_SECONDS, 0.1)
+    return journal.get(id)
 
 
 def _needs_asking(handoff: Handoff) -> bool:

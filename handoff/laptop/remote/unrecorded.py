@@ -12,6 +12,8 @@ from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff, LastReport
 from handoff.core.phases import OWNS, Phase
 from handoff.core.status import fence_message
+from handoff.core.workstation_record import RESCUE_CLAIM
+from handoff.laptop.handoffs import rescues
 from handoff.laptop.remote.status_poll import StatusPoll
 from handoff.store import fences, workstations
 from handoff.store.fences import Fence, FenceKind
@@ -52,19 +54,31 @@ def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
 def find_and_fence(journal: LaptopJournal, poll: StatusPoll, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:
     """List the unrecorded handoffs that run or are named in `also`, and fence their sessions here.
 
-    The second list has the reason for each workstation that could not be asked.
+    The second list has the reason for each workstation that could not be asked. A standby that turns out to have been
+    rescued is recorded as running.
     """
     unknown = []
     failures = []
     request = messages.ListHosted([handoff.id for handoff in journal.unfinished()], also)
     for name, link in poll.links(list(workstations.enrolled())).items():
         try:
-            unknown += [Unrecorded(name, each) for each in link.call(request) if not journal.has(each.spec.id)]
+            for hosted in link.call(request):
+                if not journal.has(hosted.spec.id):
+                    unknown.append(Unrecorded(name, hosted))
+                elif hosted.report.claim == RESCUE_CLAIM:
+                    rescues.accept(journal, hosted.spec.id, link)
         except Failure as failure:
             failures.append(failure)
     for each in unknown:
         _fence_again(each.handoff())
     return unknown, failures
+
+
+def look_for_rescues(journal: LaptopJournal) -> None:
+    """Ask the workstations whether one has gone on from a standby, if any has a standby of this laptop's."""
+    if journal.standbys() or any(each.standby.prepared for each in journal.with_pending()):
+        with StatusPoll(journal) as poll:
+            find_and_fence(journal, poll, [])
 
 
 def _fence_again(handoff: Handoff) -> None:

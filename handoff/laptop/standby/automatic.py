@@ -14,10 +14,11 @@ from handoff.adapters.base import presence
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import OVER, Event, Phase
-from handoff.core.session import Session
+from handoff.core.session import Activity, Session
 from handoff.laptop.handoffs import workers
 from handoff.laptop.outbound.begin import StartOptions
 from handoff.laptop.standby import control
+from handoff.sessions import discovery
 from handoff.store import auto_standby, board, fences, settings
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.settings import Settings
@@ -38,13 +39,12 @@ def main() -> None:
     agent_last_seen = time.monotonic()
     last_inputs: object = None
     while time.monotonic() < agent_last_seen + _LINGER_SECONDS and build.stamp() == installed:
-        records = [record for info in registry.INFOS for record in presence.open_records(info.name)]
-        if records or _an_agent_runs():
+        turns = turns_now()
+        if turns or _an_agent_runs():
             agent_last_seen = time.monotonic()
         try:
             chosen = settings.load()
-            # Finding sessions costs more than this, and only a turn's start or end can change the choice.
-            inputs = (chosen, {(record["session"], record["activity"] == "idle") for record in records})
+            inputs = (chosen, turns)
             if inputs != last_inputs:
                 last_inputs = inputs
                 _update_standbys(journal, chosen)
@@ -53,6 +53,25 @@ def main() -> None:
         except Failure as failure:
             _log.warning(failure.notice.message)
         time.sleep(_CHECK_SECONDS)
+
+
+def turns_now() -> dict[str, bool]:
+    """Return whether each open session is in a turn, by what its bridge has last said.
+
+    That costs far less than `live_sessions`, and only a turn's start or end can change which need a standby.
+    """
+    records = (record for info in registry.INFOS for record in presence.open_records(info.name))
+    return {record["session"]: record["activity"] not in (Activity.IDLE, Activity.WAITING_INPUT) for record in records}
+
+
+def live_sessions() -> list[Session]:
+    """List the open sessions of every agent and home, the latest first."""
+    return [session for session in discovery.recent(0) if session.state.live]
+
+
+def end(journal: LaptopJournal, standby: Handoff) -> None:
+    """End a standby that is no longer needed. It may be begun again."""
+    workers.ensure_worker(journal, journal.move(standby.id, Event.DONE, seen=standby))
 
 
 def _an_agent_runs() -> bool:
@@ -65,8 +84,7 @@ def _an_agent_runs() -> bool:
 
 
 def _update_standbys(journal: LaptopJournal, chosen: Settings) -> None:
-    live = [session for agent in registry.agents() for session in agent.sessions.recent(0) if session.state.live]
-    live.sort(key=lambda session: -session.updated)
+    live = live_sessions()
     _end_surplus(journal, chosen, {session.id for session in live})
     for root, repo in chosen.repos.items():
         room = repo.standby - sum(Path(standby.source_cwd).is_relative_to(root) for standby in journal.standbys())
@@ -74,7 +92,7 @@ def _update_standbys(journal: LaptopJournal, chosen: Settings) -> None:
             is_inside = Path(session.cwd).resolve().is_relative_to(root)
             if room > 0 and is_inside and should_begin(session, journal.of_session(session.agent, session.id), chosen):
                 try:
-                    control.prepare(journal, session, StartOptions(None), automatic=True)
+                    control.prepare(journal, session, StartOptions(None, in_background=True))
                     room -= 1
                 except Failure as failure:
                     _log.warning(failure.notice.message)
@@ -84,13 +102,13 @@ def _end_surplus(journal: LaptopJournal, chosen: Settings, live: set[str]) -> No
     """End each automatic standby whose session has closed, or for which its repo's setting has no room."""
     room = {root: repo.standby for root, repo in chosen.repos.items()}
     for standby in journal.standbys():
-        if not standby.standby.automatic:
+        if not standby.standby.automatic or standby.standby.for_lid:
             continue
         roots = [root for root in room if room[root] and Path(standby.source_cwd).is_relative_to(root)]
         if roots and standby.spec.session in live:
             room[roots[0]] -= 1
         else:
-            workers.ensure_worker(journal, journal.move(standby.id, Event.DONE, seen=standby))
+            end(journal, standby)
 
 
 def should_begin(session: Session, handoffs: list[Handoff], chosen: Settings) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
 
-from handoff.core.errors import Failure
+from handoff.core.errors import Failure, Notice
 from handoff.core.laptop_record import Handoff, StandbyInfo
 from handoff.core.phases import Event, Phase
 from handoff.core.session import Session
@@ -19,11 +19,11 @@ _GRACE = 1.1
 _STOP_SECONDS = 10
 
 
-def prepare(journal: LaptopJournal, session: Session, options: begin.StartOptions, automatic: bool = False) -> Handoff:
+def prepare(journal: LaptopJournal, session: Session, options: begin.StartOptions, for_lid: bool = False) -> Handoff:
     """Record a standby and start its worker, or return the one that the session has."""
-    wanted = begin.checked_handoff(journal, session, replace(options, in_background=automatic))
+    wanted = begin.checked_handoff(journal, session, options)
     wanted.phase = Phase.STANDBY
-    wanted.standby = StandbyInfo(prepared=True, automatic=automatic)
+    wanted.standby = StandbyInfo(prepared=True, automatic=options.in_background, for_lid=for_lid)
     wanted.request.shallow = False
     wanted.spec.standby_seconds = settings.load().at(wanted.workstation).standby_seconds * _GRACE
     (handoff,) = begin.record(journal, [wanted])
@@ -32,10 +32,20 @@ def prepare(journal: LaptopJournal, session: Session, options: begin.StartOption
         raise Failure("session_away", message, f"`handoff status {handoff.id}` says what is next.")
     if _what_and_where(handoff) != _what_and_where(wanted):
         stop(journal, [handoff])
-        return prepare(journal, session, options, automatic)
+        return prepare(journal, session, options, for_lid)
     journal.join_standby(handoff.id, wanted.request.batch, wanted.request.without)
     workers.ensure_worker(journal, handoff)
     return handoff
+
+
+def record_refusal(journal: LaptopJournal, session: Session, options: begin.StartOptions, refusal: Notice) -> None:
+    """Record a standby that could not even be begun as one that has failed, so that commands can say why."""
+    # With no workstation to go to, there is nothing to record it with.
+    with suppress(Failure):
+        failed = begin.refused(session, options, Failure.of(refusal))
+        failed.standby = StandbyInfo(prepared=True, automatic=True, for_lid=True)
+        failed.spec.standby_seconds = settings.load().at(failed.workstation).standby_seconds
+        journal.adopt(failed)
 
 
 def _what_and_where(handoff: Handoff) -> object:

@@ -11,18 +11,22 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from handoff.core import messages
+from handoff.core.errors import Failure
 from handoff.core.groups import Group
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.git.run import top_level
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.outbound.steps import Outbound
-from handoff.sessions import layout
-from handoff.store import settings
+from handoff.sessions import kept_flags, layout
+from handoff.store import lid_service, settings, waivers
 from handoff.system import build, files
 
 _CHECK_SECONDS = 1.0
 _RENEW_SECONDS = 60
+# While the lid would move the session. The workstation takes a minute of silence for a laptop that is gone.
+_RENEW_IN_TURN_SECONDS = 15
 # A provider takes an open connection for use. So after this long idle, a standby leaves such a machine alone.
 HANG_UP_SECONDS = 300
 # A file that never stops changing must not keep the link and both disks busy.
@@ -83,6 +87,8 @@ class Schedule:
         self._pace = Pace()
         self._build = build.stamp()
         self._renewed = 0.0
+        # Whether the lid would have moved the session, when the standby was last renewed.
+        self._expects_lid = False
         # The session's position at the last sync.
         self._synced_position: tuple[int, float] | None = None
         # The group that the branch gave at the last sync.
@@ -97,9 +103,14 @@ class Schedule:
         if not used.exists():
             files.write(used, "")
         while handoff.phase is Phase.STANDBY and time.time() < used.stat().st_mtime + chosen.standby_seconds:
+            if handoff.standby.for_lid and not lid_service.is_on():
+                return
             may_stop = self._outbound.sync.is_cloud or chosen.wake or chosen.keep_awake or chosen.stops_at
             is_resting = may_stop and self._synced_position and time.time() > used.stat().st_mtime + HANG_UP_SECONDS
-            has_changed = self._has_changed_offline(handoff) if is_resting else self._sync_if_due(handoff)
+            if is_resting and not self._outbound.sync.expects_lid(handoff):
+                has_changed = self._has_changed_offline(handoff)
+            else:
+                has_changed = self._sync_if_due(handoff)
             if has_changed:
                 used.touch()
             fell_asleep = time.time()
@@ -146,14 +157,17 @@ class Schedule:
             self._context.reporter.behind()
         is_busy = has_gone_on and agent.sessions.state(session).busy
         if not self._outbound.sync.is_connected() or self._pace.is_due(time.time(), has_gone_on, is_busy):
-            sent_bytes = self._sync(handoff, with_history=has_gone_on)
+            sent_bytes = self._sync(handoff, with_history=has_gone_on, is_busy=is_busy)
             self._synced_position = position
             return sent_bytes > 0 or (has_gone_on and not is_first)
-        if time.time() > self._renewed + min(_RENEW_SECONDS, handoff.spec.standby_seconds / 3):
+        # The workstation must not take the silence after a turn for one in its middle.
+        expects_lid = self._outbound.sync.expects_lid(handoff) if has_gone_on else self._expects_lid
+        pause = min(_RENEW_IN_TURN_SECONDS if expects_lid else _RENEW_SECONDS, handoff.spec.standby_seconds / 3)
+        if time.time() > self._renewed + pause or expects_lid != self._expects_lid:
             self._renew(handoff)
         return has_gone_on
 
-    def _sync(self, handoff: Handoff, with_history: bool) -> int:
+    def _sync(self, handoff: Handoff, with_history: bool, is_busy: bool) -> int:
         """Bring the standby up to date. Return the bytes of files and commits sent, or zero if the link was new."""
         sync = self._outbound.sync
         self._follow_branch(handoff)
@@ -162,10 +176,14 @@ class Schedule:
             self._prepare(handoff)
         cpu_before = _cpu_seconds()
         bytes_before = sync.packed_bytes()
-        sync.run(handoff, with_history)
+        history_before = sync.ahead_bytes()
+        plan = sync.run(handoff, with_history)
+        sync.overlay.verify(self._context.link(), handoff, plan)
         self._renew(handoff)
         sent_bytes = 0 if is_new_link else sync.packed_bytes() - bytes_before
-        self._pace.record(time.time(), _cpu_seconds() - cpu_before, sent_bytes)
+        # Some agents' exports are one document, which crosses whole each time.
+        history_bytes = sync.ahead_bytes() - history_before if is_busy else 0
+        self._pace.record(time.time(), _cpu_seconds() - cpu_before, sent_bytes + history_bytes)
         self._context.reporter.step("")
         self._context.reporter.up_to_date()
         return sent_bytes
@@ -174,10 +192,22 @@ class Schedule:
         """Do all that `start` would before the fence, so that `prepare` can show the same refusals and warnings."""
         self._outbound.prepare(handoff)
         self._outbound.inspection.finish(handoff)
+        context = self._context
+        flags = context.agent.settings.resume_flags(context.session(handoff), handoff.spec.profile)
+        context.journal.record_flags(handoff.id, kept_flags.without_secrets(flags))
+        if handoff.standby.for_lid:
+            self._require_awake(handoff)
+
+    def _require_awake(self, handoff: Handoff) -> None:
+        """Refuse now a workstation that could not be held awake. A standby's own launcher takes no hold."""
+        problem = self._context.link().call(messages.TryHolds(handoff.spec.keep_awake, handoff.spec.stops_at)).problem
+        if problem and problem.code == "will_sleep" and not waivers.never_sleeps(handoff.workstation):
+            raise Failure.of(problem)
 
     def _renew(self, handoff: Handoff) -> None:
         """Ask the workstation to keep the standby, and see that its agent is ready for the session as it now is."""
-        if not self._outbound.sync.renew(handoff):
+        self._expects_lid = self._outbound.sync.expects_lid(handoff)
+        if not self._outbound.sync.renew(handoff, is_verified=True):
             self._prepare(handoff)
         self._renewed = time.time()
 

@@ -11,6 +11,7 @@ from handoff.adapters.base.program import remember_path
 from handoff.core.errors import Failure
 from handoff.core.messages import InstallProblem
 from handoff.core.text import some
+from handoff.laptop.lid import control as lid_control
 from handoff.laptop.standby import control
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstation_journal import WorkstationJournal
@@ -47,17 +48,24 @@ def install(skipped: set[str]) -> list[Installed]:
     return found
 
 
-def end_standbys_or_refuse(journal: LaptopJournal, name: str | None = None) -> None:
-    """Raise if a session is away, and otherwise stop all standbys. Given a name, only that workstation counts."""
+def end_standbys_or_refuse(journal: LaptopJournal, name: str) -> None:
+    """Raise if a session is away on this workstation, and otherwise stop its standbys."""
+    _require_none_away(journal, name)
+    control.stop(journal, [handoff for handoff in journal.standbys() if handoff.workstation == name])
+
+
+def _require_none_away(journal: LaptopJournal, name: str | None = None) -> None:
     if away := [handoff.id for handoff in journal.unfinished() if name in (None, handoff.workstation)]:
         raise Failure("session_away", f"A session is still away: {some(away)}.", "Run `handoff back --all` first.")
-    control.stop(journal, [handoff for handoff in journal.standbys() if name in (None, handoff.workstation)])
 
 
 def uninstall(journal: LaptopJournal, shared_too: bool) -> installer.Removal:
     """Take the bridges out, unless a fence may still be needed. Files that are shared stay, unless `shared_too`."""
-    end_standbys_or_refuse(journal)
+    _require_none_away(journal)
     if records := [record.id for record in WorkstationJournal.hosted_here()]:
         message = f"This machine runs a session that was handed to it: {some(records)}."
         raise Failure("session_away", message, "Run `handoff back` on its laptop first.")
+    # First, or the service would begin the standbys again.
+    lid_control.turn_off(journal)
+    control.stop(journal, journal.standbys())
     return installer.uninstall(shared_too)

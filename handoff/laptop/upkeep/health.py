@@ -21,15 +21,16 @@ from handoff.core.phases import AT_REST, Phase
 from handoff.core.text import size, some, time_of_day
 from handoff.git.run import top_level
 from handoff.laptop.handoffs import pending, wake
+from handoff.laptop.lid import control as lid_control
 from handoff.laptop.outbound import dry_run
 from handoff.laptop.overlay.plan import STAYS
 from handoff.laptop.remote import probe
 from handoff.link.client import Link
 from handoff.sessions import bridge_check, discovery, fence_health
-from handoff.store import settings, waivers, workstations
+from handoff.store import lid_service, settings, waivers, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.store.workstations import Workstation
-from handoff.system import build, machine, versions
+from handoff.system import build, desktop, machine, versions
 from handoff.system.processes import Process
 
 LAPTOP = "laptop"
@@ -89,7 +90,22 @@ def _laptop(journal: LaptopJournal, own: list[AgentFacts]) -> list[Check]:
     for handoff in journal.unfinished():
         if handoff.phase is Phase.RUNNING and (problem := fence_health.problem(handoff)):
             checks.append(_of_notice(LAPTOP, "fence", problem, ""))
-    return checks
+    return [*checks, _lid()]
+
+
+def _lid() -> Check:
+    """Check that the lid is armed, if the user has turned it on."""
+    problem = lid_control.problem()
+    if problem and not lid_service.is_on():
+        way = "`handoff lid on` moves sessions when it closes" if problem.code == "lid_off" else problem.message
+        return Check(LAPTOP, "lid", True, f"not watched. {way}")
+    if problem is None and not desktop.can_notify():
+        return Check(LAPTOP, "lid", False, "armed, but nothing can show its notifications", "Install notify-send.")
+    if problem is None and sys.platform == "darwin":
+        # A Mac drops the notifications of a program that it has not been told to allow, with no error.
+        desktop.notify("handoff", "This is how you will be told what went when the lid closed.")
+        return Check(LAPTOP, "lid", True, "armed. If no notification has just come, allow those of Script Editor.")
+    return _of_notice(LAPTOP, "lid", problem, "armed")
 
 
 def _examine_workstation(

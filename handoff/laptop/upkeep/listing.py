@@ -31,11 +31,14 @@ def _list(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
     # This file's mtime is when the workstations were last asked and no session was found to be away.
     asked = dirs.state() / "asked"
     is_quiet = asked.exists() and 0 <= time.time() - asked.stat().st_mtime < _QUIET_SECONDS
-    if is_quiet and not lost and not journal.unfinished():
+    if is_quiet and not (lost or journal.unfinished() or journal.with_pending()):
         return follow.ask(journal, ids), []
     with StatusPoll(journal) as poll:
         views = follow.ask(journal, ids, poll)
+        away = len(journal.unfinished())
         unknown, _ = unrecorded.find_and_fence(journal, poll, list(lost))
+        if len(journal.unfinished()) > away:
+            views = follow.ask(journal, follow.recent_ids(journal), poll)
     if unknown or journal.unfinished():
         asked.unlink(missing_ok=True)
     else:

@@ -18,7 +18,7 @@ from handoff.core import states
 from handoff.core.errors import Failure, LinkLost, Notice, explain
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, GOING_OUT, Event, Phase
-from handoff.laptop.handoffs import wake
+from handoff.laptop.handoffs import rescues, wake
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.store import settings
 from handoff.system import deadlines
@@ -193,7 +193,8 @@ class Driver:
         if handoff.step != began.step:
             return None
         try:
-            self._steps[handoff.phase](handoff)
+            with rescues.heeded(self._context.journal, handoff.id, self._context.link):
+                self._steps[handoff.phase](handoff)
         except Exception as error:
             notice = explain(error, "this laptop")
             _log.error(notice.message, exc_info=notice.code == "internal_error")

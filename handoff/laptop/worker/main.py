@@ -71,12 +71,14 @@ def _watch_journal(driver: Driver, context: StepContext) -> None:
     holds: list[Hold] = []
     awake_since: float | None = None
     while context.folder.exists():
+        handoff = context.handoff()
         # A standby lets the laptop sleep.
-        if awake_since is None and context.handoff().phase is not Phase.STANDBY:
+        if awake_since is None and handoff.phase is not Phase.STANDBY:
             holds = desktop.stay_awake()
             awake_since = time.monotonic()
         while holds and awake_since and time.monotonic() > awake_since + _AWAKE_SECONDS:
             holds.pop().release()
+        context.journal.roll_back_if_too_late(handoff)
         driver.cancel_if_overtaken()
         context.journal.wait(1 if awake_since is None else 0.25)
     # The user has deleted handoff's state, lock and all. A later worker could not tell that this one still runs.

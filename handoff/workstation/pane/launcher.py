@@ -150,7 +150,8 @@ class Launcher:
         Acceptance(hosted, runner, mark).wait(self._children.require_running)
         # No sooner, since the verdict would wait for the CPU that it takes.
         OldCommits(hosted).fetch_in_background()
-        hosted.journal.try_to(hosted.id, Act.ACCEPT)
+        if hosted.journal.try_to(hosted.id, Act.ACCEPT) and hosted.record().arrival.is_alone:
+            notify(hosted, "accepted", f"The session from {hosted.spec().sender} is running on the workstation.")
 
     def _reopen(self, runner: Runner, profile: Profile) -> bool:
         """Open an accepted session again. Return whether a turn goes on, which a failed `back` had stopped."""
@@ -181,6 +182,9 @@ class Launcher:
         record = hosted.record()
         if record.stage is Stage.ACCEPTED:
             notify(hosted, "died", "The agent is no longer running.")
+        elif record.was_granted and (record.error or record.stage in (Stage.GRANTED, Stage.LAUNCHED)):
+            problem = record.error or AGENT_GONE
+            notify(hosted, "failed", f"The session could not go on. {problem.message} {problem.hint}")
         elif record.error and record.is_standby:
             # Delete the standby's copy now, since its laptop may never connect again to ask for that.
             termination.end_everything(hosted, [])

@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,13 +20,18 @@ from handoff.core.errors import Failure, Notice
 from handoff.core.overlay import Manifest
 from handoff.core.phases import OWNS, Stage
 from handoff.core.session import Profile
+from handoff.core.text import time_of_day
 from handoff.core.workstation_record import WorkstationRecord
 from handoff.workstation.pane import direnv, readback, repo_setup
 from handoff.workstation.pane.children import Children, PaneIsDone, open_record
 from handoff.workstation.session.hosted import HostedHandoff
+from handoff.workstation.session.notify import notify
 
 # A pane gives up when the laptop has been silent for this long. A standby has a time of its own.
 GRANT_SECONDS = 3600
+# After this much silence in mid-turn the user is told, and the copy is then kept for a day.
+SILENT_SECONDS = 60
+ABANDONED_SECONDS = 24 * 3600
 _LAPSED = Notice("standby_lapsed", "The workstation has given the standby up.", "Run `handoff prepare` again.")
 
 
@@ -85,6 +91,12 @@ class WarmUp:
                 continue
             self._children.require_running()
             silent_for = time.time() - max(began, record.arrival.renewed)
+            if record.arrival.is_abandoned and silent_for < ABANDONED_SECONDS:
+                hosted.journal.wait(1)
+                continue
+            if silent_for > SILENT_SECONDS and self._is_abandoned(record):
+                self._tell_of_silence(record)
+                continue
             # Both from one record: `start` may have set the time to zero since.
             if record.spec and record.is_standby and silent_for > record.spec.standby_seconds:
                 hosted.journal.revoke(hosted.id, _LAPSED)
@@ -92,6 +104,27 @@ class WarmUp:
             if not record.is_standby and silent_for > GRANT_SECONDS:
                 raise PaneIsDone
             hosted.journal.wait(0.25)
+
+    def _is_abandoned(self, record: WorkstationRecord) -> bool:
+        """Return whether it is news that a laptop is gone, whose lid should have moved a turn here."""
+        copy = record.arrival.copy
+        if record.arrival.is_abandoned or not (record.can_be_rescued and copy and copy.expects_lid):
+            return False
+        # It renews nothing while a large file is crossing.
+        with suppress(FileNotFoundError):
+            newest = max(path.stat().st_mtime for path in self._hosted.shipments().folder.iterdir())
+            return time.time() > newest + SILENT_SECONDS
+        return False
+
+    def _tell_of_silence(self, record: WorkstationRecord) -> None:
+        hosted = self._hosted
+        hosted.journal.record_abandoned(hosted.id)
+        text = (
+            f"{hosted.spec().sender} fell silent in mid-turn. The workstation has a copy from "
+            f"{time_of_day(record.arrival.copied)}, and keeps it for a day. To go on from that, run there: "
+            f"handoff rescue {hosted.id}"
+        )
+        notify(hosted, "laptop_silent", text)
 
     def _start_agent(self) -> None:
         """Write the overlay and start the agent, in place of one that runs.

@@ -94,7 +94,7 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
         # The session may have worked in a folder that git does not see.
         Writer(hosted.root).folder(spec.cwd_place)
         if request.profile:
-            _set_up_jj(hosted, hosted.shipments().shipment(request.shipment))
+            set_up_jj(hosted, hosted.shipments().shipment(request.shipment))
             _import_history(hosted, destination, request.profile)
         hosted.journal.finish_writing(hosted.id, request.shipment, final=is_last)
         if not is_last:
@@ -102,7 +102,7 @@ def unpack(hosted: HostedHandoff, request: messages.Unpack) -> str:
     return os.fspath(hosted.agent.history.outputs(spec.session) or "")
 
 
-def _set_up_jj(hosted: HostedHandoff, shipment: Shipment) -> None:
+def set_up_jj(hosted: HostedHandoff, shipment: Shipment) -> None:
     """Make each checkout a jj repo that is one on the laptop. This changes git's index, so it follows the verifying."""
     for place in shipment.jj if jj.is_installed() else []:
         try:
@@ -125,9 +125,11 @@ def _import_history(hosted: HostedHandoff, destination: Destination, profile: Pr
 
 def renew(hosted: HostedHandoff, request: messages.Renew) -> bool:
     """Keep a standby, and return whether its pane is in place with an agent that is ready."""
-    record = hosted.journal.renew(request.spec)
+    record = hosted.journal.renew(request.spec, request.copy)
+    copied = [piece.name for piece in record.arrival.copy.files.values()] if record.arrival.copy else []
+    wanted = {*request.ahead, *copied}
     for path in hosted.shipments().folder.glob("0.*"):
-        if path.name not in request.ahead:
+        if path.name not in wanted:
             path.unlink(missing_ok=True)
     if record.arrival.unpacked:
         # Any process that the warm-up starts ends with this login, so each renewal repeats it.
@@ -161,6 +163,7 @@ def _await_pane(hosted: HostedHandoff, must_outlive_login: bool) -> None:
         record = hosted.record()
         if record.stage is Stage.CLOSED:
             raise Failure.of(record.error or CLOSED_THERE)
+        hosted.journal.require_not_rescued(hosted.id)
         if not is_running:
             # The launcher left no error, so it was most likely killed when the login that started it ended.
             raise Failure.of(login.ended_at_logout())

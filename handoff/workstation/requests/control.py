@@ -26,11 +26,19 @@ def launch(hosted: HostedHandoff, request: messages.Launch) -> Report:
     if hosted.record().stage is Stage.VERIFIED:
         note = {"text": request.note, "moves": request.moves}
         board.write(board.NOTES, spec.agent, spec.session, note, durable=True)
+    if request.is_alone:
+        hosted.journal.record_alone(hosted.id)
     hosted.journal.grant(hosted.id, request.shipment, request.prompt)
     hosted.sync_fence()
     if hosted.record().stage is Stage.GRANTED:
         ensure_launcher(hosted)
-    known = request.known or Report(Stage.VERIFIED)
+    if request.is_alone and request.known is None:
+        return reports.report(hosted)
+    return await_news(hosted, request.known or Report(Stage.VERIFIED))
+
+
+def await_news(hosted: HostedHandoff, known: Report) -> Report:
+    """Return a report on a launch as soon as it differs from the `known` one, or after a second."""
     end = time.monotonic() + _REPLY_SECONDS
     while True:
         # In this order: a launcher that has ended can no longer change the record.

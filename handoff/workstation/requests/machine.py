@@ -54,9 +54,10 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     install_problems = {}
     if request.install_bridges and request.asked_by != machine.identity():
         if request.reopen_at_boot:
-            service_problem = service.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
+            service.BOOT.install([str(dirs.data() / "bin/handoff"), "--as-boot"])
+            service_problem = service.start_at_boot()
         else:
-            service.remove()
+            service.BOOT.remove()
         with files.locked(dirs.state() / "install.lock"):
             for agent in agents:
                 if install_problem := installer.install(agent)[1]:
@@ -80,7 +81,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         login.logout_problem(),
         machine.free_bytes(),
         time.time(),
-        service.installed(),
+        service.BOOT.is_installed(),
         service_problem,
         install_problems,
     )

@@ -53,7 +53,7 @@ def close_if_outdated(hosted: HostedHandoff, group: Group) -> None:
         if record.spec.group == group and not _is_outdated(hosted, record):
             return
         hosted.journal.regroup(hosted.id, group)
-        _close(hosted)
+        close(hosted)
 
 
 def replace_outdated_launcher(hosted: HostedHandoff) -> bool:
@@ -65,7 +65,7 @@ def replace_outdated_launcher(hosted: HostedHandoff) -> bool:
         record = hosted.record()
         if record.stage not in (Stage.RECEIVING, Stage.VERIFIED) or not _is_outdated(hosted, record):
             return False
-        _close(hosted)
+        close(hosted)
     ensure_launcher(hosted)
     return True
 
@@ -74,6 +74,7 @@ def _is_outdated(hosted: HostedHandoff, record: WorkstationRecord) -> bool:
     return record.pane.launcher_build != str(build.PACKAGE) and hosted.launcher_runs()
 
 
-def _close(hosted: HostedHandoff) -> None:
+def close(hosted: HostedHandoff) -> None:
+    """Close the pane, and wait for its launcher to end. The caller holds the lock "pane"."""
     hosted.multiplexer.close(hosted.id)
     retry.until(lambda: not hosted.launcher_runs(), _LAUNCHER_SECONDS, 0.02)

@@ -29,7 +29,7 @@ def uninstall(journal: WorkstationJournal, request: messages.Uninstall) -> list[
         for path, reason in removal.shared.items():
             found.append(GcItem(f"the bridge in {path}", 0, f"{reason}; it does nothing without handoff"))
         found += [GcItem("a bridge", 0, problem.message) for problem in removal.problems]
-        service.remove()
+        service.BOOT.remove()
         link = Path.home() / ".local/bin/handoff"
         if link.resolve() == (folders[1] / "handoff").resolve():
             link.unlink(missing_ok=True)

@@ -16,6 +16,8 @@ def held(hosted: HostedHandoff, request: messages.Held) -> dict[str, int]:
 
 def put(hosted: HostedHandoff, request: messages.Put, chunk: bytes) -> None:
     """Write a chunk that the laptop has sent."""
+    if request.folder == messages.OUT:
+        hosted.journal.require_not_rescued(hosted.id)
     hosted.shipments(request.folder).put(request.name, request.offset, chunk)
 
 

@@ -21,7 +21,10 @@ from handoff.adapters.base.transfer import Transfer, history_mismatch
 from handoff.adapters.support.documents import read_json
 from handoff.adapters.support.opencode.history import Revision, SharedHistory, renamed
 from handoff.adapters.support.opencode.program import SharedProgram
+from handoff.core.errors import Failure
 from handoff.system import dirs, files
+
+_TRIES_IN_A_TURN = 2
 
 
 class SharedTransfer(Transfer):
@@ -44,6 +47,18 @@ class SharedTransfer(Transfer):
             self.export_sessions(family, folder)
             self._ahead = (revision, folder)
 
+    def export_running(self, id: str, folder: Path) -> None:
+        self._ahead = None
+        family = self.history.family(id)
+        for _ in range(_TRIES_IN_A_TURN):
+            revision = self.history.revision(family)
+            self.export_sessions(family, folder)
+            if self.history.revision(family) == revision:
+                self._export_rest(family, revision, folder)
+                self._ahead = (revision, folder)
+                return
+        raise Failure("files_changing", "The session's history keeps changing.", "The next copy may succeed.")
+
     def export(self, id: str, folder: Path) -> None:
         family = self.history.family(id)
         earlier = None
@@ -54,6 +69,11 @@ class SharedTransfer(Transfer):
         while (revision := self.history.revision(family)) != earlier:
             self.export_sessions(family, folder)
             earlier = revision
+        self._export_rest(family, revision, folder)
+
+    def _export_rest(self, family: list[str], revision: Revision, folder: Path) -> None:
+        """Add the stored tool output, and the index."""
+        id = family[0]
         # The path may be that of the machine on which the tool ran.
         anywhere = re.compile(rf"/opencode/{self.history.output_folder}/([\w-]+(?:[./][\w-]+)*)")
         for text in self.history.texts(id, f"/{self.history.output_folder}/"):

@@ -1,0 +1,57 @@
+"""Learning that the user has run `rescue` on the workstation, and fencing the original.
+
+The workstation refuses each of the handoff's requests with the code `rescued`, so any contact leads here.
+"""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from handoff.core import messages, status
+from handoff.core.errors import Failure
+from handoff.core.text import one_line
+from handoff.laptop.handoffs import shipments
+from handoff.link.client import Link
+from handoff.store import board, fences
+from handoff.store.fences import Fence, FenceKind
+from handoff.store.laptop_journal import LaptopJournal
+from handoff.system import desktop
+
+
+@contextmanager
+def heeded(journal: LaptopJournal, id: str, link: Callable[[], Link]) -> Iterator[None]:
+    """Run a block that asks the workstation about a handoff. If that was rescued, record so, and end the block."""
+    try:
+        yield
+    except Failure as failure:
+        if failure.notice.code != "rescued":
+            raise
+        accept(journal, id, link())
+
+
+def accept(journal: LaptopJournal, id: str, link: Link) -> None:
+    """Fence the original, record the handoff as running, and tell the user. Can be repeated."""
+    handoff = journal.get(id)
+    if handoff.rescued_as:
+        return
+    spec = handoff.spec
+    found = link.call(messages.DescribeRescue(id))
+    text = f"`handoff rescue` has gone on from its copy there. `handoff back {id}` brings that home."
+    fence = Fence(FenceKind.AWAY, id, f"{status.FENCE_OPENING} {handoff.workstation}: {text}")
+
+    def ensure_fence() -> None:
+        if fences.read(spec.agent, spec.session) is None:
+            fences.put(spec.agent, spec.session, fence, since=time.time())
+
+    ensure_fence()
+    # A later shipment may have erased bytes of the one that the copy was made from. `back` fetches that one again.
+    shutil.rmtree(shipments.folder(id).folder, ignore_errors=True)
+    journal.record_rescue(id, found)
+    # A rollback may have been lifting the fence meanwhile.
+    ensure_fence()
+    message = one_line(f"“{spec.title or spec.session}” is now on {handoff.workstation}, and fenced here. {text}")
+    board.signal(spec.agent, spec.session, "toast", message=message, good=False)
+    desktop.notify("handoff: a session was rescued", message)

@@ -1,0 +1,1 @@
+"""The laptop's lid: learning that it has closed, and holding off the sleep that follows."""
