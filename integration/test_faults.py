@@ -139,7 +139,7 @@ def test_a_stalled_link_is_shown_until_it_is_back(rig):
     def is_shown():
         return any("stalled" in warning["message"] for warning in lab.status(id)["warnings"])
 
-    with lab.sshd.holding_logins():
+    with lab.holding_logins():
         until(is_shown, 60)
     assert rig.at_rest(id)["safe_to_close"] and not is_shown()
 

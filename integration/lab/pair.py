@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,14 @@ class Lab:
     def ssh_config(self, text: str) -> None:
         """Replace the laptop's ~/.ssh/config."""
         write(self.laptop.home / ".ssh/config", text, 0o600)
+
+    @contextmanager
+    def holding_logins(self) -> Iterator[None]:
+        """Make every new link hang for as long as the context lasts. None finds the shared login."""
+        with self.sshd.holding_logins():
+            for socket in filter(Path.is_socket, self.laptop.home.glob(".local/state/handoff/ssh/*")):
+                socket.unlink()
+            yield
 
     def settings(self, text: str) -> None:
         """Replace handoff's settings on the laptop."""
