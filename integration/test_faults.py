@@ -57,6 +57,11 @@ def test_on_the_way_out_of_standby(rig, step, when, fault):
     rig.go_out(step, when, fault, prepared=True)
 
 
+@cases("lid")
+def test_at_the_lid(agent, step, when, fault, lab):
+    RIGS[agent](lab).close_lid(step, when, fault)
+
+
 @cases("older")
 def test_as_old_commits_follow(agent, step, when, fault, lab):
     RIGS[agent](lab).deepen(step, when, fault)

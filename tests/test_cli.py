@@ -57,7 +57,7 @@ def test_help_follows_the_day_and_every_command_has_an_example(run):
     shown = run("--help").stdout
     assert re.findall(r"^(\w+):$", shown, re.M) == ["Options", "Once", "Evening", "Night", "Morning", "Upkeep"]
     commands = re.findall(r"^  ([a-z]+)  ", shown, re.M)
-    assert len(commands) == 22 and max(map(len, shown.splitlines())) <= 80
+    assert len(commands) == 24 and max(map(len, shown.splitlines())) <= 80
     for command in commands:
         assert f"handoff {command}" in run(command, "-h").stdout.partition("Examples:")[2]
 

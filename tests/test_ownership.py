@@ -197,11 +197,14 @@ class World:
         self.clock += 10_000 if self.happens(0.2) else seconds
         self.turn()
 
+    def request(self):
+        return StartRequest(shallow=self.happens(0.3))
+
     def start(self, standby=False):
         self.count += 1
         # Another folder is another layout, which a standby cannot serve.
         spec = HandoffSpec(f"h{self.count}", 0, "agent", "session", "", Group("", ""), [], "a" * self.happens(0.1))
-        wanted = Handoff(spec, "ws", "/", request=StartRequest(shallow=self.happens(0.3)))
+        wanted = Handoff(spec, "ws", "/", request=StartRequest() if standby else self.request())
         if standby:
             wanted.phase, wanted.standby, spec.standby_seconds = Phase.STANDBY, StandbyInfo(prepared=True), 100
         begun = self.journal.begin(wanted)[0].id

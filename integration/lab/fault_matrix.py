@@ -20,11 +20,12 @@ REQUESTS = {
     "out": OUT,
     "standby": STANDBY,
     "leaving standby": LEAVING_STANDBY,
+    "lid": LEAVING_STANDBY,
     "older": OLDER,
     "back": BACK,
     "pull": PULL,
 }
-SAMPLE_SIZES = {"out": 5, "standby": 1, "leaving standby": 1, "older": 1, "back": 3, "pull": 2}
+SAMPLE_SIZES = {"out": 5, "standby": 1, "leaving standby": 1, "lid": 1, "older": 1, "back": 3, "pull": 2}
 # The rest of a sample runs with Claude Code, which starts quickest.
 CASES_WITH_OPENCODE = 2
 

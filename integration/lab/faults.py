@@ -6,11 +6,13 @@ import shutil
 import sqlite3
 import sys
 import uuid
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from integration.lab.agents import DRIVERS
+from integration.lab.lid import LidLaptop
+from integration.lab.pair import CONTINUE
 from integration.lab.support import CHECKOUT, until, write
 from integration.scripted_model import is_result
 from tests.repos import assert_same, every_byte
@@ -186,6 +188,41 @@ class Rig(Sabotage):
         status = lab.start(session, "--prompt", session)
         assert status["safe_to_close"] and len(self.agents_there(session)) == self.prompts(session) == 1
         assert_same(self.repo, Path(status["cwd"]))
+
+    def close_lid(self, step, when, fault):
+        """Cause a fault as the lid moves a session.
+
+        The laptop must sleep in time, with the session running there or free here, unless the fault hit the grant.
+        """
+        lab = self.lab
+        with LidLaptop(lab) as lid:
+            lid.watch()
+            session, _ = lab.live_session(self.agent, self.repo, "RUN: sleep 600")
+            lab.wait_for_activity(session, "running_tool")
+            id = lid.wait_for_standby(session)
+            # The lid decides when this laptop sleeps. So the link goes at this request, and stays away.
+            is_offline = fault == "laptop sleeps"
+            self.arm(step, when, "link stalled" if is_offline else fault, started=True)
+            lid.close()
+            until(self.has_struck)
+            with lab.holding_logins() if is_offline else nullcontext():
+                assert lid.seconds_to_sleep() < 20
+                lid.sleep()
+            if not self.fenced(session):
+                assert not self.prompts(CONTINUE)
+            elif step != "Launch":
+                until(lambda: self.prompts(CONTINUE), explain=lab.logs)
+            lid.wake()
+            until(lambda: any("At the lid" in notice for notice in lid.notices()), explain=lid.notices)
+            status = self.at_rest(id)
+            assert self.prompts(CONTINUE) <= 1 and self.fenced(session) == (status["state"] == "running")
+            if status["state"] == "running":
+                assert len(self.agents_there(session)) == self.prompts(CONTINUE) == 1
+                assert_same(self.repo, Path(status["cwd"]))
+            else:
+                assert step == "Launch" or not self.prompts(CONTINUE)
+                # The service may have begun a new standby by now, which for opencode has a server.
+                assert self.warms_up or not self.agents_there(session)
 
     def deepen(self, step, when, fault):
         """Cause a fault as old commits follow.

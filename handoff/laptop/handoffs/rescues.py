@@ -12,6 +12,8 @@ from contextlib import contextmanager
 
 from handoff.core import messages, status
 from handoff.core.errors import Failure
+from handoff.core.laptop_record import Handoff
+from handoff.core.phases import Phase
 from handoff.core.text import one_line
 from handoff.laptop.handoffs import shipments
 from handoff.link.client import Link
@@ -39,19 +41,34 @@ def accept(journal: LaptopJournal, id: str, link: Link) -> None:
         return
     spec = handoff.spec
     found = link.call(messages.DescribeRescue(id))
-    text = f"`handoff rescue` has gone on from its copy there. `handoff back {id}` brings that home."
-    fence = Fence(FenceKind.AWAY, id, f"{status.FENCE_OPENING} {handoff.workstation}: {text}")
-
-    def ensure_fence() -> None:
-        if fences.read(spec.agent, spec.session) is None:
-            fences.put(spec.agent, spec.session, fence, since=time.time())
-
-    ensure_fence()
+    _fence(handoff)
     # A later shipment may have erased bytes of the one that the copy was made from. `back` fetches that one again.
     shutil.rmtree(shipments.folder(id).folder, ignore_errors=True)
     journal.record_rescue(id, found)
     # A rollback may have been lifting the fence meanwhile.
-    ensure_fence()
-    message = one_line(f"“{spec.title or spec.session}” is now on {handoff.workstation}, and fenced here. {text}")
+    _fence(handoff)
+    title = spec.title or spec.session
+    message = one_line(f"“{title}” is now on {handoff.workstation}, and fenced here. {_what_happened(handoff)}")
     board.signal(spec.agent, spec.session, "toast", message=message, good=False)
     desktop.notify("handoff: a session was rescued", message)
+
+
+def keep_fenced(journal: LaptopJournal, undone: Handoff) -> bool:
+    """Fence a session again whose rollback has just freed it, if its rescued copy is running. Return whether so."""
+    for handoff in journal.of_session(undone.spec.agent, undone.spec.session):
+        if handoff.rescued_as and handoff.phase is Phase.RUNNING:
+            _fence(handoff)
+            return True
+    return False
+
+
+def _what_happened(handoff: Handoff) -> str:
+    return f"`handoff rescue` has gone on from its copy there. `handoff back {handoff.id}` brings that home."
+
+
+def _fence(handoff: Handoff) -> None:
+    """Fence the original, unless another handoff has."""
+    spec = handoff.spec
+    if fences.read(spec.agent, spec.session) is None:
+        text = f"{status.FENCE_OPENING} {handoff.workstation}: {_what_happened(handoff)}"
+        fences.put(spec.agent, spec.session, Fence(FenceKind.AWAY, handoff.id, text), since=time.time())

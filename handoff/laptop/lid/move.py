@@ -16,7 +16,7 @@ from handoff.core.errors import explain
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import AT_REST, GOING_OUT, OWNS, Phase
 from handoff.core.session import Activity
-from handoff.laptop.handoffs import workers
+from handoff.laptop.handoffs import rescues, workers
 from handoff.laptop.lid import choice
 from handoff.laptop.lid.choice import Choice
 from handoff.laptop.outbound import begin
@@ -136,6 +136,7 @@ class Move:
         for handoff in self._handoffs():
             if handoff.phase is Phase.UNDOING and not handoff.granted:
                 board.lift(handoff.spec.agent, handoff.spec.session, handoff.id)
+                rescues.keep_fenced(self._journal, handoff)
 
 
 def _was_hoped_to_go(each: Choice) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from handoff.core import messages
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
+from handoff.laptop.handoffs import rescues
 from handoff.laptop.handoffs.step_context import StepContext
 from handoff.laptop.inbound import apply, fetch
 from handoff.laptop.outbound import fencing, stopped_turn
@@ -47,6 +48,8 @@ def revoke(context: StepContext, handoff: Handoff) -> None:
 def _undo(context: StepContext, handoff: Handoff) -> None:
     """Lift the fence, and let the turn go on that it ended."""
     board.lift(handoff.spec.agent, handoff.spec.session, handoff.id)
+    if rescues.keep_fenced(context.journal, handoff):
+        return
     if handoff.error and handoff.error.code == "session_away":
         # The workstation runs the session under a handoff whose record and fence this laptop has lost.
         with StatusPoll(context.journal, patient=True) as poll:
