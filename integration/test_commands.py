@@ -16,9 +16,10 @@ def test_the_demo():
     assert all(
         text in shown
         for text in (
-            "waiting for",
-            "Safe to close.",
+            "Armed.",
+            "was told: accepted",
             "Continue where you left off.",
+            "1 session went",
             "create mode 100644 cli/v1/notes.md",
             "Its last words",
             "Cleaned up.",

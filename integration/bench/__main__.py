@@ -16,6 +16,7 @@ from pathlib import Path
 from handoff.adapters.support import hook_command
 from integration.bench import chart, long_repo
 from integration.bench.rig import TOOL, Rig, Run
+from integration.lab.lid import LidLaptop
 from integration.lab.memory import PeakMemory
 
 OTHER_AGENTS = ("claude", "codex", "pi", "opencode2", "copilot", "omp")
@@ -60,6 +61,11 @@ class Benchmark:
             median(ours, field) / median(theirs, field),
             target,
         )
+
+    def share(self, case: str, run: Run) -> None:
+        """Add a row for work in the background, as a share of one core."""
+        cost = f"{run.cpu:.2f} s of CPU, {run.bytes / 1000:.0f} kB"
+        self.row(case, cost, f"{run.seconds:.0f} s", 100 * run.cpu / run.seconds, 1, "%")
 
     def detail(self, case: str, runs: list[Run], rig: Rig | None = None, session: str = "") -> None:
         """Memory is sampled in a run of its own, since sampling takes time."""
@@ -226,8 +232,23 @@ class Benchmark:
     def rest(self) -> None:
         with Rig("claude") as rig:
             run = rig.at_rest(rig.session(rig.large_repo("many", self.files), self.calls), self.rest_seconds)
-            cost, span = f"{run.cpu:.2f} s of CPU, {run.bytes / 1000:.0f} kB", f"{run.seconds:.0f} s"
-            self.row(f"a standby at rest, {self.files:,} files", cost, span, 100 * run.cpu / run.seconds, 1, "%")
+            self.share(f"a standby at rest, {self.files:,} files", run)
+
+    def lid(self) -> None:
+        with Rig("claude") as rig, LidLaptop(rig) as lid:
+            sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(5)]
+            lid.watch()
+            found = self.alternate(
+                one=partial(rig.lid_to_sleep, lid, sessions[0]),
+                start=partial(rig.prepared_in_mid_turn, lid, sessions[0]),
+                five=partial(rig.lid_to_sleep, lid, *sessions),
+            )
+            self.ratio("from the lid to sleep, in mid-turn", found["one"], "prepared start", found["start"], 1)
+            self.ratio("the same with five sessions", found["five"], "one", found["one"], 2.5)
+            self.load("the lid, five sessions", found["five"])
+            self.share(
+                "the lid's service at rest, with three standbys", rig.lid_at_rest(lid, sessions[:3], self.rest_seconds)
+            )
 
     def start_up(self) -> None:
         with Rig("claude") as rig:
@@ -265,7 +286,7 @@ class Benchmark:
 
 
 def main() -> None:
-    cases = ["long_history", "commands", "doctor", "opencode", "five", *OTHER_AGENTS]
+    cases = ["long_history", "lid", "commands", "doctor", "opencode", "five", *OTHER_AGENTS]
     cases += ["fwd", "mid_turn", "back", "rest", "start_up"]
     parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")

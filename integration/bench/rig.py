@@ -19,6 +19,7 @@ import tomlkit
 
 from integration.bench import long_repo
 from integration.lab.agents import DRIVERS
+from integration.lab.lid import LidLaptop
 from integration.lab.machine import Terminal
 from integration.lab.pair import Lab
 from integration.lab.relay import Relay
@@ -140,12 +141,15 @@ class Rig(Lab):
             step: end - start for (step, end), start in zip(ends.items(), [began, *ends.values()], strict=False)
         }
         run.pause = self._first_request(asked) - ends["preparing"]
+        self._cancel(ids, keep)
+        return run
+
+    def _cancel(self, ids: list[str], keep: bool = False) -> None:
         for id in ids:
             self.laptop.handoff("cancel", id)
         until(lambda: not self.laptop.processes("--as-worker") and not self.laptop.processes("--as-backfill"))
         if not keep:
             shutil.rmtree(self.workstation.home / ".local/share/handoff/work")
-        return run
 
     def after_gc(self, session: str) -> Run:
         """The handoff that follows a whole night, `back` and `gc`, until no commit is left to cross."""
@@ -190,20 +194,58 @@ class Rig(Lab):
         self._turn(session, "LOOP 500: sleep 0.2")
         return self.handoff(session)
 
+    def _put_to_work(self, lid: LidLaptop, sessions: Iterable[str]) -> list[str]:
+        """Begin a turn of short tools in each, and return the ids of the standbys that the lid's service makes."""
+        for session in sessions:
+            self._turn(session, "LOOP 5000: sleep 0.5")
+        ids = [lid.wait_for_standby(session) for session in sessions]
+        time.sleep(_READING_SECONDS)
+        return ids
+
+    def prepared_in_mid_turn(self, lid: LidLaptop, session: str) -> Run:
+        self._put_to_work(lid, [session])
+        return self.handoff(session)
+
+    def lid_to_sleep(self, lid: LidLaptop, *sessions: str) -> Run:
+        """Until logind would suspend. Every session must then come to run on the workstation."""
+        ids = self._put_to_work(lid, sessions)
+        self._begin()
+        lid.close()
+        run = self._ended(lid.seconds_to_sleep())
+        lid.wake(online=False)
+        for id in ids:
+            self.wait_for_status(id, state="running")
+        self._cancel(ids)
+        return run
+
     def at_rest(self, session: str, seconds: float) -> Run:
-        """What a standby costs the laptop, with all that its worker starts."""
         self.laptop.handoff("prepare", session)
-        (worker,) = self.laptop.processes("--as-worker")
+        run = self._cost(self.laptop.processes("--as-worker"), seconds)
+        self.laptop.handoff("prepare", "--stop")
+        return run
+
+    def lid_at_rest(self, lid: LidLaptop, sessions: list[str], seconds: float) -> Run:
+        """The service, its latch and the workers of these sessions' standbys, once their turns have ended."""
+        assert lid.service
+        for session in sessions:
+            self._turn(session, "RUN: sleep 8")
+            lid.wait_for_standby(session)
+        for session in sessions:
+            self.wait_for_activity(session, "idle")
+        time.sleep(_READING_SECONDS)
+        return self._cost([psutil.Process(lid.service.pid), *self.laptop.processes("--as-worker")], seconds)
+
+    def _cost(self, processes: list[psutil.Process], seconds: float) -> Run:
+        """What these processes cost the laptop, with all that they start."""
 
         def used() -> float:
-            return float(sum(sum(each.cpu_times()[:4]) for each in (worker, *worker.children(recursive=True))))
+            family = {each for process in processes for each in (process, *process.children(recursive=True))}
+            return float(sum(sum(each.cpu_times()[:4]) for each in family))
 
         self.relay.reset()
         before = used()
         time.sleep(seconds)
-        run = Run(seconds, self.relay.bytes, cpu=used() - before)
-        self.laptop.handoff("prepare", "--stop")
-        return run
+        return Run(seconds, self.relay.bytes, cpu=used() - before)
 
     def back(self, session: str, night: str) -> Run:
         id = self.start(session, "--prompt", f"RUN: {night}")["id"]
