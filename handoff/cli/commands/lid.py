@@ -19,7 +19,7 @@ from handoff.laptop.lid import choice, control, waking
 from handoff.laptop.lid.choice import Choice
 from handoff.laptop.lid.service import Service
 from handoff.sessions import caller
-from handoff.store import lid_service
+from handoff.store import lid_service, workstations
 from handoff.store.laptop_journal import LaptopJournal
 from handoff.system import desktop, files, service
 
@@ -28,7 +28,7 @@ EXAMPLES = ["lid on", "lid", "lid off"]
 _WHAT_IS_SENT = (
     "From now on, and without asking you, each session that is at work is copied to {to}: its history, its repos "
     "with their uncommitted work, and its rules and skills. Credentials stay, and so do ignored files that you have "
-    "not named. When the lid closes, those in mid-turn go on there, and the laptop sleeps within 20 s."
+    "not named. When the lid closes, those in mid-turn go on there, and the laptop sleeps within 20 seconds."
 )
 _LEAVING_OUT = "To leave a repo out, set `lid = false` in its section of the settings. `handoff lid off` ends this."
 _NO_NOTIFICATIONS = Notice(
@@ -77,7 +77,8 @@ def run(options: Options) -> int:
 
 def _say_what_is_sent(options: Options) -> None:
     if not options.as_json:
-        say(paragraph(_WHAT_IS_SENT.format(to=options.to or "its workstation"), indent=0))
+        names = [options.to] if options.to else workstations.enrolled()
+        say(paragraph(_WHAT_IS_SENT.format(to=" or ".join(names)), indent=0))
         say(paragraph(_LEAVING_OUT, indent=0) if options.action is Action.ON else [])
     if not desktop.can_notify():
         say(terminal.notice("warning", _NO_NOTIFICATIONS), stderr=True)

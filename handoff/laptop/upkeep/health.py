@@ -257,7 +257,7 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
             name,
             "clock",
             abs(difference) < _MOST_CLOCK_SECONDS,
-            f"{difference:+.1f} s",
+            f"{difference:+z.1f} s",
             "Turn on network time on both.",
         ),
     ]
