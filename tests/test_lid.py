@@ -12,6 +12,7 @@ from handoff.core.errors import Failure
 from handoff.core.laptop_record import StartRequest
 from handoff.laptop.lid.latch import News
 from handoff.laptop.lid.latch_client import LatchClient
+from handoff.laptop.standby import automatic
 from handoff.store import settings
 from handoff.system import service
 from handoff.system.lids import mac
@@ -167,3 +168,14 @@ def test_a_mac_waits_only_for_the_sleep_of_its_lid(monkeypatch, message, is_clos
         lid.hold()
         assert lid.wait_until_shut(0) == is_held and bool(allowed) != is_held
     assert allowed == [(7, 42)]
+
+
+def test_a_session_that_is_saved_late_in_its_first_turn_is_still_found(home, monkeypatch):
+    saved = []
+    records = [{"session": "new", "activity": "active"}, {"session": "helper", "activity": "active", "parent": "new"}]
+    monkeypatch.setattr(automatic.presence, "open_records", lambda agent: records)
+    monkeypatch.setattr(automatic, "live_sessions", lambda: list(saved))
+    lookout, chosen = automatic.Lookout(), settings.load()
+    assert lookout.news(chosen) == []
+    saved.append(SimpleNamespace(id="new"))
+    assert [lookout.news(chosen), lookout.news(chosen)] == [saved, None]

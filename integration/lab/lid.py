@@ -37,6 +37,8 @@ class LidLaptop:
 
     def __exit__(self, *_: object) -> None:
         self.stop_watching()
+        # A tmux that is stopped would hang whoever asks it for its screens.
+        self._thaw()
         self._bus.__exit__()
 
     def settings(self, more: str) -> None:
@@ -115,6 +117,9 @@ class LidLaptop:
         if online:
             self.lab.sshd.start()
         self.logind.set_lid(False)
+        self._thaw()
+
+    def _thaw(self) -> None:
         while self._frozen:
             with suppress(psutil.Error):
                 self._frozen.pop().send_signal(signal.SIGCONT)

@@ -70,11 +70,11 @@ def named(title: str) -> str:
     return f"“{one_line(title, 60)}”"
 
 
-def of_open_sessions(journal: LaptopJournal) -> list[Choice]:
-    """List each session that is open and free to run here, the latest first."""
+def of_open_sessions(journal: LaptopJournal, live: list[Session] | None = None) -> list[Choice]:
+    """List each session that is open and free to run here, the latest first. `live` spares listing them again."""
     chosen = settings.load()
     found = []
-    for session in automatic.live_sessions():
+    for session in automatic.live_sessions() if live is None else live:
         handoffs = journal.of_session(session.agent, session.id)
         is_on_its_way = any(each.phase not in (*OVER, Phase.STANDBY) for each in handoffs)
         if not is_on_its_way and fences.read(session.agent, session.id) is None:

@@ -44,7 +44,7 @@ class Readiness:
         self._tell = tell
         self._told: set[str] = set()
         self._settings: object = None
-        self._turns: object = None
+        self._lookout = automatic.Lookout()
         self._last_round = -float("inf")
         # When each session was last put on standby, or refused.
         self._tried: dict[str, float] = {}
@@ -60,20 +60,19 @@ class Readiness:
             self._warn(f"Every session {_WOULD_STAY}", failure.notice)
             return
         if chosen != self._settings:
+            self._settings = chosen
             self._tried.clear()
-        turns = automatic.turns_now()
         is_round = time.monotonic() > self._last_round + _ROUND_SECONDS
-        if is_round or (chosen, turns) != (self._settings, self._turns):
-            self._settings, self._turns = chosen, turns
-            self._update_standbys()
+        live = automatic.live_sessions() if is_round else self._lookout.news(chosen)
+        if live is not None:
+            self._update_standbys(choice.of_open_sessions(self._journal, live))
         for id in list(self._watched):
             self._look_at(self._journal.get(id))
         if is_round:
             self._last_round = time.monotonic()
             self._do_round()
 
-    def _update_standbys(self) -> None:
-        choices = choice.of_open_sessions(self._journal)
+    def _update_standbys(self, choices: list[Choice]) -> None:
         wanted = {each.session.id for each in choices if not each.is_left_out}
         for standby in self._journal.standbys():
             if standby.standby.for_lid and standby.spec.session not in wanted:

@@ -37,17 +37,14 @@ def main() -> None:
     journal = LaptopJournal.open()
     installed = build.stamp()
     agent_last_seen = time.monotonic()
-    last_inputs: object = None
+    lookout = Lookout()
     while time.monotonic() < agent_last_seen + _LINGER_SECONDS and build.stamp() == installed:
-        turns = turns_now()
-        if turns or _an_agent_runs():
+        if _turns() or _an_agent_runs():
             agent_last_seen = time.monotonic()
         try:
             chosen = settings.load()
-            inputs = (chosen, turns)
-            if inputs != last_inputs:
-                last_inputs = inputs
-                _update_standbys(journal, chosen)
+            if (live := lookout.news(chosen)) is not None:
+                _update_standbys(journal, chosen, live)
             if not any(repo.standby for repo in chosen.repos.values()):
                 return
         except Failure as failure:
@@ -55,13 +52,29 @@ def main() -> None:
         time.sleep(_CHECK_SECONDS)
 
 
-def turns_now() -> dict[str, bool]:
-    """Return whether each open session is in a turn, by what its bridge has last said.
+class Lookout:
+    """Lists the live sessions only when that may change which need a standby, since it is costly."""
 
-    That costs far less than `live_sessions`, and only a turn's start or end can change which need a standby.
-    """
+    def __init__(self) -> None:
+        self._inputs: object = None
+
+    def news(self, chosen: Settings) -> list[Session] | None:
+        """Return the live sessions if the settings have changed, or a turn has begun or ended."""
+        turns = _turns()
+        if (chosen, turns) == self._inputs:
+            return None
+        live = live_sessions()
+        # A new session is listed only once its history is on disk, which may be well into its first turn.
+        unlisted = {id for id, is_in_turn in turns.items() if is_in_turn} - {session.id for session in live}
+        self._inputs = None if unlisted else (chosen, turns)
+        return live
+
+
+def _turns() -> dict[str, bool]:
+    """Return whether each open session is in a turn, by what its bridge has last said. Subagents are left out."""
     records = (record for info in registry.INFOS for record in presence.open_records(info.name))
-    return {record["session"]: record["activity"] not in (Activity.IDLE, Activity.WAITING_INPUT) for record in records}
+    resting = (Activity.IDLE, Activity.WAITING_INPUT)
+    return {record["session"]: record["activity"] not in resting for record in records if not record.get("parent")}
 
 
 def live_sessions() -> list[Session]:
@@ -83,8 +96,7 @@ def _an_agent_runs() -> bool:
     )
 
 
-def _update_standbys(journal: LaptopJournal, chosen: Settings) -> None:
-    live = live_sessions()
+def _update_standbys(journal: LaptopJournal, chosen: Settings, live: list[Session]) -> None:
     _end_surplus(journal, chosen, {session.id for session in live})
     for root, repo in chosen.repos.items():
         room = repo.standby - sum(Path(standby.source_cwd).is_relative_to(root) for standby in journal.standbys())
