@@ -1,7 +1,9 @@
 """When the lid counts as shut, and who may hold it, against stand-ins for logind and IOKit."""
 
 import os
+import signal
 import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -110,6 +112,12 @@ def test_the_latch_ends_with_the_service_and_no_child_keeps_it(logind):
     finally:
         child.kill()
         child.wait()
+
+
+def test_the_latchs_timer_ends_even_a_process_that_is_stopped():
+    code = "import os; from handoff.system.kill_timer import KillTimer; KillTimer().set(1); os.kill(os.getpid(), {})"
+    stopped = subprocess.run([sys.executable, "-c", code.format(int(signal.SIGSTOP))], timeout=60)
+    assert stopped.returncode == -signal.SIGKILL
 
 
 def test_a_new_latch_does_not_keep_a_shut_laptop_awake(logind):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 import select
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -20,6 +19,7 @@ from handoff.core.errors import Failure
 from handoff.core.lid import LATCH_SECONDS
 from handoff.store import lid_service
 from handoff.system import files
+from handoff.system.kill_timer import KillTimer
 from handoff.system.lids import registry
 from handoff.system.lids.base import Lid
 
@@ -38,8 +38,6 @@ class News(StrEnum):
 
 def main() -> None:
     """Hold the lid from when it is open until it has closed, and the service is done."""
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     with suppress(BrokenPipeError), registry.own() as lid:
         try:
             _hold(lid)
@@ -52,7 +50,8 @@ def _hold(lid: Lid) -> None:
     while lid.is_shut():
         if _is_dismissed(_CHECK_SECONDS):
             return
-    signal.alarm(LATCH_SECONDS)
+    timer = KillTimer()
+    timer.set(LATCH_SECONDS)
     lid.hold()
     # The latch before this one may take a moment to end.
     files.claim(lid_service.latch_lock(), seconds=2)
@@ -61,7 +60,7 @@ def _hold(lid: Lid) -> None:
         if _is_dismissed(0):
             return
         # The timer runs from when the lid was last seen open.
-        signal.alarm(LATCH_SECONDS)
+        timer.set(LATCH_SECONDS)
     _say(News.CLOSED, time=time.time())
     while not _is_dismissed(_SHUT_CHECK_SECONDS):
         if not lid.is_shut():
