@@ -16,7 +16,8 @@ from integration.lab.marks import one_agent
 from integration.lab.pair import CONTINUE
 from integration.lab.support import until, write
 
-LONG_TOOL = "RUN: echo begun > begun.txt; sleep 600"
+# In a loop, since some agents leave a long tool in the background and go on.
+LONG_TOOL = "LOOP 99: echo begun > begun.txt; sleep 600"
 
 
 @pytest.fixture
@@ -59,7 +60,9 @@ def test_the_lid_moves_what_is_at_work_and_the_workstation_finishes_alone(lab, l
     assert lid.close_and_sleep() < 20 and lid.logind.screen_locks == 1
     assert [is_fenced(lab, each) for each in (session, idle, left_out)] == [True, False, False]
     until(lambda: lid.events() == ["accepted", "finished"], explain=lid.events)
-    assert CONTINUE in lab.asked_there()[-1].text and "was interrupted" in lab.asked_there()[-1].text
+    assert CONTINUE in lab.asked_there()[-1].text
+    # Codex stops waiting for a tool every ten seconds, which may be just as the lid closes.
+    assert agent == "codex" or "was interrupted" in lab.asked_there()[-1].text
     lab.workstation.handoff("send", "RUN: echo night > night.txt")
     until(lambda: lid.events().count("finished") == 2)
 
