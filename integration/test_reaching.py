@@ -5,6 +5,7 @@ import subprocess
 import sys
 import urllib.request
 
+from handoff.system import files
 from integration.lab.machine import Machine
 from integration.lab.sshd import Sshd, keygen
 from integration.lab.support import free_port, listening, program, until, write
@@ -58,20 +59,25 @@ def test_a_whole_trip_through_a_tunnel_and_nothing_for_another_machine_behind_it
     other, other_sshd = another_machine(lab)
     before = set(other.home.rglob("*"))
     lab.laptop.script("tunnel", other_sshd.tunnel_script())
+    lab.log_out()
     assert "lacks the secret of ws" in lab.laptop.handoff("status").stdout
     for words in (["open"], ["forward", f"{free_port()}:{there}"], ["back"]):
         refused = lab.laptop.handoff(*words, check=False)
         assert refused.returncode == 1 and "lacks the secret of ws" in refused.stdout + refused.stderr
     assert "not known to be" in lab.laptop.handoff("enroll", "ws", "--tunnel", "--yes", check=False).stderr
-    # The tunnel leads elsewhere only for the second of the two connections that `open` makes.
+    # With no shared login, `open` makes two connections. The tunnel leads elsewhere only for the second.
     first_only = f"if mkdir {lab.root}/first 2>/dev/null; then\n{lab.sshd.tunnel_script()}\nfi\n"
     lab.laptop.script("tunnel", first_only + other_sshd.tunnel_script())
-    in_terminal(lab, "handoff open").wait_for("lacks the secret of ws")
+    lab.log_out()
+    (sharing,) = (lab.laptop.home / ".local/state/handoff/ssh").glob("*.lock")
+    with files.locked(sharing):
+        in_terminal(lab, "handoff open").wait_for("lacks the secret of ws")
     assert set(other.home.rglob("*")) == before
 
     lab.laptop.script("tunnel", lab.sshd.tunnel_script())
     config = (lab.laptop.home / ".ssh/config").read_text()
     lab.ssh_config(config.replace("ProxyCommand tunnel", ""))
+    lab.log_out()
     assert [warning["code"] for warning in lab.status(id)["warnings"]][-1] == "not_a_tunnel"
     lab.ssh_config(config)
     assert lab.laptop.ask("back")[-1]["state"] == "returned"
@@ -114,6 +120,7 @@ def test_only_a_command_of_the_user_wakes_the_workstation(lab):
         runs.write_text("")
         for endpoint in lab.workstation.processes("exec(eval("):
             endpoint.kill()
+        lab.log_out()
 
     def dials():
         return len((lab.root / "dials").read_text())

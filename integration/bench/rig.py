@@ -10,7 +10,6 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,7 +58,7 @@ class Rig(Lab):
             self.install_commit(commit)
         self.set_up(*agents)
         self.ssh_config(self.sshd.host_block(port=self.relay.port))
-        self._log_out()
+        self.log_out()
 
     def __exit__(self, *_: object) -> None:
         self.relay.close()
@@ -101,13 +100,6 @@ class Rig(Lab):
         self.wait_for_activity(session, "idle")
         return session
 
-    def _log_out(self) -> None:
-        """End the login that commands share, so that the next one pays for its own."""
-        for login in self.laptop.processes("ControlMaster=yes"):
-            with suppress(psutil.Error):
-                login.terminate()
-        until(lambda: not self.laptop.processes("ControlMaster=yes"))
-
     def _begin(self) -> tuple[float, int]:
         """On a quiet machine, with nothing waiting to be written."""
         os.sync()
@@ -126,7 +118,7 @@ class Rig(Lab):
     def handoff(self, *words: str, keep: bool = False, edit: Iterable[Path] = ()) -> Run:
         """With `keep`, its worktrees stay on the workstation for the next one to build on."""
         if not self.laptop.processes("--as-worker"):
-            self._log_out()
+            self.log_out()
         began, asked = self._begin()
         for folder in edit:
             write(folder / "last-edit.txt", str(began))
@@ -157,7 +149,7 @@ class Rig(Lab):
         session = self.laptop.ask("back")[-1]["session"]
         until(lambda: not self.laptop.processes("--as-worker"))
         self.laptop.handoff("gc")
-        self._log_out()
+        self.log_out()
         began, _ = self._begin()
         status = self.start(session)
         seconds = time.time() - began
@@ -172,7 +164,7 @@ class Rig(Lab):
         return self._ended(time.time() - began)
 
     def doctor(self) -> Run:
-        self._log_out()
+        self.log_out()
         return self.command(self.laptop.handoff_program, "doctor")
 
     def _turn(self, session: str, prompt: str) -> None:

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from integration.lab.agents import DRIVERS
 from integration.lab.machine import Machine, Terminal
@@ -61,6 +63,13 @@ class Lab:
             for socket in filter(Path.is_socket, self.laptop.home.glob(".local/state/handoff/ssh/*")):
                 socket.unlink()
             yield
+
+    def log_out(self) -> None:
+        """End the login that commands share, so that the next one makes its own."""
+        for login in self.laptop.processes("ControlMaster=yes"):
+            with suppress(psutil.Error):
+                login.terminate()
+        until(lambda: not self.laptop.processes("ControlMaster=yes"))
 
     def settings(self, text: str) -> None:
         """Replace handoff's settings on the laptop."""
