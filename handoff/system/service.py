@@ -89,6 +89,9 @@ class Service:
         """Delete its files."""
         for path in self._paths():
             path.unlink(missing_ok=True)
+        if self.stays and sys.platform != "darwin":
+            # Or systemd goes on showing the unit as enabled, and warns that it has changed.
+            _manage("systemctl", "--user", "daemon-reload")
 
 
 BOOT = Service("handoff.service", "handoff.reopen", "Reopen the sessions that were handed to this machine", stays=False)
