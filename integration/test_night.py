@@ -83,7 +83,8 @@ def test_log_send_and_diff(lab, agent):
 
     pane.close()
     lab.wait_for_status(id, activity="exited")
-    assert laptop.ask("send", "RUN: env -i HOME=$HOME ~/.local/bin/handoff send hello")[0]["prompt"] == "sent"
+    (reopened,) = laptop.ask("send", "RUN: env -i HOME=$HOME ~/.local/bin/handoff send hello")
+    assert reopened["prompt"] == "sent", reopened["behind"]
     lab.wait_for_status(id, activity="idle", said="done")
     assert "Only the user" in lab.asked_there()[-1].text and lab.asked_there()[-1].body["model"] == DRIVERS[agent].model
     assert [times_given(lab, text) for text in ("queued one", "!stop that", "half typed")] == [1, 1, 0]

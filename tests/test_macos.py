@@ -140,7 +140,7 @@ def test_doctor_names_a_locked_keychain_and_does_not_say_to_sign_in(home, progra
     write(home / ".copilot/config.json", json.dumps({"loggedInUsers": [{"login": "me"}] * locked}))
     (remote,) = installed.facts([registry.agent(agent)], ask_sign_in=True)
     facts = Facts("", "", "", "2.50", [remote], "tmux", None, None, 1 << 40, 0)
-    check = health._workstation("mac", facts, [replace(remote, bridge=True)])[-1]
+    check = health._workstation("mac", facts, [replace(remote, bridge=True)], 0)[-1]
     assert (check.ok, "Keychain" in check.detail, "and sign in" in check.fix) == (False, locked, not locked)
 
 

@@ -207,7 +207,9 @@ class Rig(Sabotage):
             until(self.has_struck)
             with lab.holding_logins() if is_offline else nullcontext():
                 assert lid.seconds_to_sleep() < 20
-                lid.sleep()
+                # Before any login gets through again.
+                lid.freeze()
+            lid.sleep()
             if not self.fenced(session):
                 assert not self.prompts(CONTINUE)
             elif step != "Launch":

@@ -104,13 +104,17 @@ class LidLaptop:
 
     def sleep(self) -> None:
         """Stop every process of the laptop, and cut its link."""
+        self.freeze()
+        self.lab.sshd.stop()
+
+    def freeze(self) -> None:
+        """Stop every process of the laptop."""
         while awake := [each for each in self.lab.laptop.processes() if each not in self._frozen]:
             # tmux comes first, since it would continue a pane's process that it sees stop.
             for process in sorted(awake, key=lambda each: each.pid):
                 with suppress(psutil.Error):
                     process.send_signal(signal.SIGSTOP)
                 self._frozen.append(process)
-        self.lab.sshd.stop()
 
     def wake(self, online: bool = True) -> None:
         """Open the lid, and let the laptop's processes go on."""

@@ -131,6 +131,9 @@ class ClaudeSessions(Sessions):
                     return SessionState(
                         Activity.WAITING_INPUT, hooked.detail or record.get("waitingFor", ""), since, pid
                     )
+                # A terminal's record has no status while it starts.
+                if "status" not in record and record.get("entrypoint") == "cli" and not hooked.busy:
+                    return SessionState(Activity.IDLE, "", since, pid)
                 # "shell" is idle, with a command in the background.
                 if record.get("status") in ("idle", "shell"):
                     # Its record trails a new prompt by a moment.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import select
 import subprocess
+from contextlib import suppress
 
 from handoff.core import codec
 from handoff.core.errors import Failure, Notice
@@ -40,6 +41,12 @@ class LatchClient:
         except subprocess.TimeoutExpired:
             self._process.kill()
         self._process.__exit__(None, None, None)
+
+    def has_opened(self) -> bool:
+        """Return whether the lid is open again. A latch that has ended leaves the move to run to its own end."""
+        with suppress(Failure):
+            return self.hear(0) is News.OPENED
+        return False
 
     def hear(self, seconds: float) -> News | None:
         """Return what the latch says within this time, if anything. Raise if it is refused the lid, or has ended."""

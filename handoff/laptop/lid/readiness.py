@@ -51,6 +51,8 @@ class Readiness:
         # The ids of the standbys whose outcome has yet to be told, and since when each has had no link.
         self._watched: set[str] = set()
         self._down_since: dict[str, float] = {}
+        # The pids of the agents that showed no session in the last round.
+        self._unseen: set[int] = set()
 
     def check(self) -> None:
         """Begin and end standbys as the sessions now need, and tell the user what is new."""
@@ -125,8 +127,12 @@ class Readiness:
 
     def _do_round(self) -> None:
         workers.open_journal()
-        for agent, failure in bridge_check.unseen_processes().values():
-            self._warn(f"A session of {agent.label} {_WOULD_STAY}", failure.notice)
+        unseen = bridge_check.unseen_processes()
+        for process, (agent, failure) in unseen.items():
+            # One that was not there a round ago may only be slow to start.
+            if process.pid in self._unseen:
+                self._warn(f"A session of {agent.label} {_WOULD_STAY}", failure.notice)
+        self._unseen = {process.pid for process in unseen}
         # A workstation that was out of reach at the lid may have had its copy rescued since.
         owed = {each.workstation for each in self._journal.with_pending() if each.standby.prepared}
         for name in owed:

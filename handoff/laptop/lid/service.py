@@ -85,7 +85,7 @@ class Service:
         if time.time() < latch.closed + GRANT_SECONDS:
             self._show("closed", "The lid has closed.")
             try:
-                Move(self._journal, self._to, latch.closed).run(lambda: latch.hear(0) is News.OPENED)
+                Move(self._journal, self._to, latch.closed).run(latch.has_opened)
             except Exception as error:
                 # As with a mistake in the settings. Whatever it is, the laptop must sleep.
                 _log.exception("the sessions could not be moved")

@@ -24,10 +24,11 @@ def log_out(workstation: Workstation, show: Callable[[str], None]) -> None:
     time.sleep(login.PROOF_SECONDS - 0.5)
 
 
-def describe(link: Link, survey: messages.Survey) -> messages.Facts:
-    """Return the workstation's facts, with the outcome of its last test of a logout."""
+def describe(link: Link, survey: messages.Survey) -> tuple[messages.Facts, float]:
+    """Return the workstation's facts, with the outcome of its last test of a logout, and how far its clock is ahead."""
     probe = link.send(messages.AwaitProbe())
     facts = link.call(survey)
+    ahead = facts.time - time.time()
     if facts.logout_problem is None and not probe.result():
         facts.logout_problem = login.ended_at_logout()
-    return facts
+    return facts, ahead

@@ -103,7 +103,7 @@ def _set_up(
             wake.if_needed(workstation.name, give_secret)
         probe.log_out(workstation, show)
         with wake.reach(workstation, show) as link:
-            return probe.describe(link, survey)
+            return probe.describe(link, survey)[0]
 
     if earlier and earlier != workstation:
         shared_login.close(earlier)

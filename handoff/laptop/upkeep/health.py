@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -125,8 +124,8 @@ def _examine_workstation(
         with wake.reach(workstation, show) as link, ThreadPoolExecutor() as pool:
             sleep = pool.submit(_sleep, link, name, chosen.at(name))
             set_up = pool.submit(_set_up, name)
-            facts = probe.describe(link, messages.Survey(chosen.at(name).multiplexer, machine.identity()))
-        checks = [*_workstation(name, facts, own.result()), sleep.result()]
+            facts, ahead = probe.describe(link, messages.Survey(chosen.at(name).multiplexer, machine.identity()))
+        checks = [*_workstation(name, facts, own.result(), ahead), sleep.result()]
         if chosen.at(name).reopen_at_boot:
             missing = "`reopen_at_boot` is set, but it is not installed"
             detail = "reopens sessions at boot" if facts.has_service else missing
@@ -243,9 +242,8 @@ def _own_host(facts: AgentFacts, process: Process) -> Check | None:
     return _refusal(LAPTOP, running) or _check(LAPTOP, name, not fault, detail, bridge_check.ADVICE_FOR_A_HOST)
 
 
-def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
+def _workstation(name: str, facts: Facts, own: list[AgentFacts], clock_ahead: float) -> list[Check]:
     """Judge a workstation's facts, with its agents held against the laptop's `own`."""
-    difference = facts.time - time.time()
     checks = [
         _check(
             name, "build", facts.build == build.identity(), f"{facts.build} on {facts.system}", f"Enroll {name} again."
@@ -256,8 +254,8 @@ def _workstation(name: str, facts: Facts, own: list[AgentFacts]) -> list[Check]:
         _check(
             name,
             "clock",
-            abs(difference) < _MOST_CLOCK_SECONDS,
-            f"{difference:+z.1f} s",
+            abs(clock_ahead) < _MOST_CLOCK_SECONDS,
+            f"{clock_ahead:+z.1f} s",
             "Turn on network time on both.",
         ),
     ]
