@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import urllib.request
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -90,7 +91,10 @@ def test_log_send_and_diff(lab, agent):
     assert [times_given(lab, text) for text in ("queued one", "!stop that", "half typed")] == [1, 1, 0]
 
     whole = said(lab, id)
-    assert [json.loads(follower.stdout.readline())["text"] for _ in whole] == [text for _, text in whole]
+    # A follower is shown a tool again once it has failed.
+    spoken = [text for kind, text in whole if kind != "tool"]
+    followed = (row["text"] for row in map(json.loads, follower.stdout) if row["kind"] != "tool")
+    assert list(islice(followed, len(spoken))) == spoken
     assert "error" in dict(whole)
     assert "Its last words:\n  done" in laptop.handoff("back").stdout
     assert follower.wait(30) == 0

@@ -73,6 +73,8 @@ def test_an_idle_standby_hangs_up_on_a_cloud_machine_until_there_is_a_change(lab
     repo = lab.repo()
     session = lab.closed_session("pi", repo)
     standby = lab.laptop.ask("prepare", session)[-1]
+    # The login that commands share ends by its own timer.
+    lab.log_out()
     assert logins()
     used = lab.laptop.home / ".local/state/handoff/handoffs" / standby["id"] / "used"
     os.utime(used, (0, time.time() - HANG_UP_SECONDS))
