@@ -191,7 +191,10 @@ def test_a_copy_whose_grant_never_came_is_rescued_too(lab):
 
 
 SYSTEMCTL = """unit=~/.config/systemd/user/$3 pid=~/service.pid
-case $2 in restart | stop) [ -f $pid ] && kill "$(cat $pid)"; rm -f $pid ;; esac
+case $2 in restart | stop)
+    [ -f $pid ] && kill "$(cat $pid)" && flock ~/.local/state/handoff/lid/service.lock true
+    rm -f $pid ;;
+esac
 [ "$2" = restart ] || exit 0
 # As bare as a service manager leaves it.
 env -i HOME="$HOME" SHELL=/bin/bash PATH=/usr/bin:/bin sh -c "exec $(sed -n 's/^ExecStart=//p' $unit)" >/dev/null 2>&1 &

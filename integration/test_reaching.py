@@ -77,7 +77,6 @@ def test_a_whole_trip_through_a_tunnel_and_nothing_for_another_machine_behind_it
     lab.laptop.script("tunnel", lab.sshd.tunnel_script())
     config = (lab.laptop.home / ".ssh/config").read_text()
     lab.ssh_config(config.replace("ProxyCommand tunnel", ""))
-    lab.log_out()
     assert [warning["code"] for warning in lab.status(id)["warnings"]][-1] == "not_a_tunnel"
     lab.ssh_config(config)
     assert lab.laptop.ask("back")[-1]["state"] == "returned"

@@ -9,8 +9,10 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
 
 from handoff.core.errors import Failure
@@ -50,11 +52,13 @@ def begin(workstation: Workstation, complaints: IO[bytes]) -> subprocess.Popen[b
     Return None if it is open, or if another process is opening it.
     """
     socket = ssh.socket_path(workstation)
+    _retire_if_outdated(workstation)
     if is_open(workstation) or (lock := files.claim(socket.with_suffix(".lock"), seconds=0)) is None:
         return None
     try:
         if is_open(workstation):
             return None
+        os.utime(lock)
         socket.unlink(missing_ok=True)
         # ControlPersist would end it by itself, but throws away what a ProxyCommand or a jump host says.
         master = subprocess.Popen(
@@ -70,6 +74,16 @@ def begin(workstation: Workstation, complaints: IO[bytes]) -> subprocess.Popen[b
         return master
     finally:
         os.close(lock)
+
+
+def _retire_if_outdated(workstation: Workstation) -> None:
+    """Take no further command over a connection that is older than ~/.ssh/config, unless a new one would ask."""
+    socket = ssh.socket_path(workstation)
+    with suppress(FileNotFoundError):
+        # The lock's mtime is when the login began.
+        began = socket.with_suffix(".lock").stat().st_mtime
+        if not workstation.asks and began < (Path.home() / ".ssh/config").stat().st_mtime <= time.time():
+            login_timer.tell(socket, "stop")
 
 
 def _start_timer(workstation: Workstation, opener: int, locks: list[int]) -> None:

@@ -29,20 +29,13 @@ class Closing:
     is_told: bool = False
 
 
-@dataclass
-class _Choice:
-    """What the service was started with."""
-
-    workstation: str | None = None
-
-
 def folder() -> Path:
     """Return the folder of these files, and of the service's log."""
     return dirs.private(dirs.state() / "lid")
 
 
 def lock() -> Path:
-    """Return the lock that the service holds. Its mtime is the service's last sign of life."""
+    """Return the lock that the service holds. Its mtime is the service's last sign of life with the lid held."""
     return folder() / "service.lock"
 
 
@@ -61,30 +54,15 @@ def is_on() -> bool:
     return runs() or service.LID.is_installed()
 
 
-def holds_lid() -> bool:
-    """Return whether the latch holds the lid, and the service would answer it."""
-    return runs() and files.claimed(latch_lock()) and time.time() < lock().stat().st_mtime + _SILENT_SECONDS
-
-
-def _write(name: str, value: object) -> None:
-    files.write(folder() / name, json.dumps({"version": _VERSION, **codec.dump(value)}))
-
-
-def record_workstation(name: str | None) -> None:
-    """Record the workstation that the service was given, or with None that each session has its default."""
-    _write("service.json", _Choice(name))
-
-
-def workstation() -> str | None:
-    """Return the workstation that the running service was given."""
-    with suppress(OSError, ValueError):
-        return codec.load(_Choice, json.loads((folder() / "service.json").read_bytes())).workstation
-    return None
+def holds_lid(since: float = 0.0) -> bool:
+    """Return whether the latch holds the lid, and the service has shown, after `since`, that it would answer it."""
+    since = max(since, time.time() - _SILENT_SECONDS)
+    return runs() and files.claimed(latch_lock()) and lock().stat().st_mtime > since
 
 
 def record_closing(closing: Closing) -> None:
     """Record what has happened at the lid."""
-    _write("closing.json", closing)
+    files.write(folder() / "closing.json", json.dumps({"version": _VERSION, **codec.dump(closing)}))
 
 
 def last_closing() -> Closing | None:

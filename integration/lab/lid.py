@@ -68,7 +68,7 @@ class LidLaptop:
 
     def wait_until_held(self) -> None:
         """Wait until handoff holds the lid."""
-        until(lambda: "handle-lid-switch" in self.logind.held())
+        until(lambda: "handle-lid-switch" in self.logind.held() and self.state()["armed"], explain=self.state)
 
     def state(self) -> dict[str, Any]:
         """Return what `handoff lid` shows."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from handoff.core.errors import Failure, Notice
 from handoff.laptop.lid.latch import News
 from handoff.laptop.lid.latch_client import LatchClient
@@ -38,7 +40,9 @@ def turn_on(to: str | None) -> None:
         service.LID.remove()
         hint = "Have your desktop run `handoff lid watch` as you log in."
         raise Failure.of(not_held(f"The service could not be started: {fault}.", hint))
-    if not retry.until(lambda: lid_service.holds_lid() and lid_service.workstation() == to, _START_SECONDS, 0.05):
+    # The latch of the service before this one may still hold the lid.
+    started = time.time()
+    if not retry.until(lambda: lid_service.holds_lid(started), _START_SECONDS, 0.05):
         problem = _why_not_held()
         service.LID.stop()
         service.LID.remove()

@@ -55,7 +55,6 @@ class Service:
 
     def run(self, is_patient: bool = True) -> None:
         """Serve for ever. Unless `is_patient`, raise if the lid cannot be held from the start."""
-        lid_service.record_workstation(self._to)
         threading.Thread(target=self._keep_ready, daemon=True).start()
         pause = 0.25
         while True:
@@ -93,9 +92,10 @@ class Service:
             self._show("released", f"The lid is let go, after {time.time() - latch.closed:.1f} s.")
 
     def _await(self, latch: LatchClient, wanted: News) -> None:
-        """Wait for the latch to say this, and give signs of life meanwhile."""
+        """Wait for the latch to say this, and give signs of life meanwhile if it holds the lid."""
         while True:
-            os.utime(lid_service.lock())
+            if self._is_armed.is_set():
+                os.utime(lid_service.lock())
             if latch.hear(_CHECK_SECONDS) is wanted:
                 return
             if build.stamp() not in (0, self._build):
