@@ -29,6 +29,8 @@ _WEIGH_AFTER_BYTES = 200_000_000
 INCLUDE_FILE = ".worktreeinclude"
 # The folder of a jj workspace, which never travels.
 JJ = ".jj"
+# The folder, in the session's own, for files of `send` that have no place in a checkout. The agent may read it unasked.
+INBOX = ".handoff-inbox"
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -191,7 +193,9 @@ class Repo:
             # The second listing adds empty folders. Alone, it would miss one that has taken a tracked file's place.
             names = self.unignored() + limits.listing(self.root, "--others", "--exclude-standard", "--directory")
         self.included = sorted({*self.named_to_include(), *self._chosen()}.difference(names))
-        return [name.rstrip("/") for name in names + self.included if name != f"{JJ}/"]
+        # git takes the inbox, all of which it ignores, for an empty folder.
+        travels = (name.rstrip("/") for name in names + self.included if name != f"{JJ}/")
+        return [name for name in travels if os.path.basename(name) != INBOX]
 
     def named_to_include(self) -> list[str]:
         """List the untracked files that `.worktreeinclude` names."""

@@ -15,8 +15,6 @@ from handoff.store.database import too_new
 from handoff.system import dirs, files
 
 VERSION = 1
-# The folder, in the session's own, for files that have no place in a checkout. There the agent need not ask to read.
-INBOX = ".handoff-inbox"
 
 
 def _copy(path: Path, sink: Sink) -> None:

@@ -28,7 +28,7 @@ _CHECK_SECONDS = 0.5
 # A UI takes seconds of CPU to start. It waits at most this long for the sessions that left with this one.
 _UI_PATIENCE_SECONDS = 20
 # For the process that takes a session over from the pane's, as after /bg.
-_SUCCESSOR_SECONDS = 10
+_SUCCESSOR_SECONDS = 30
 LASTING_SECONDS = 10
 
 
@@ -38,12 +38,14 @@ def keep_watch(hosted: HostedHandoff, runner: Runner, profile: Profile, children
     faults = WatchFaults(hosted)
     viewer: subprocess.Popen[bytes] | None = None
     patient_until = time.monotonic() + _UI_PATIENCE_SECONDS
+    followed = _successors(hosted)
     while True:
         if not children.are_running():
-            command = _await_successor(hosted)
+            command = _await_successor(hosted, followed)
             if command is None:
                 return
             if viewer is None or viewer.poll() is not None:
+                followed = _successors(hosted)
                 viewer = children(command, {}, vital=False)
         time.sleep(_CHECK_SECONDS)
         with faults.caught():
@@ -57,12 +59,19 @@ def keep_watch(hosted: HostedHandoff, runner: Runner, profile: Profile, children
             monitor.check(stage)
 
 
-def _await_successor(hosted: HostedHandoff) -> list[str] | None:
-    """Return the command that shows the session, if the agent has passed it to a process with no terminal."""
+def _successors(hosted: HostedHandoff) -> set[str]:
+    """Return the ids under which the agent has said that a session goes on."""
+    return {id for id in map(hosted.agent.history.successor, hosted.sessions()) if id}
+
+
+def _await_successor(hosted: HostedHandoff, followed: set[str]) -> list[str] | None:
+    """Return the command that shows the session, if the agent has passed it to a process with no terminal.
+
+    A successor that has not been `followed` yet is waited for: its history may be there before its process is.
+    """
     end = time.monotonic() + _SUCCESSOR_SECONDS
     while not (command := hosted.agent.sessions.attach_command(hosted.current())):
-        sessions = hosted.sessions()
-        is_expected = any(id and id not in sessions for id in map(hosted.agent.history.successor, sessions))
+        is_expected = _successors(hosted) - followed
         if not is_expected or open_record(hosted).stage is Stage.PAUSED or time.monotonic() > end:
             return None
         time.sleep(0.2)

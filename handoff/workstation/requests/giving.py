@@ -13,9 +13,8 @@ from handoff.git import hashing
 from handoff.git.checkout import hash_of, mode_of, restore
 from handoff.git.hashing import Changed
 from handoff.git.run import is_checkout
-from handoff.git.snapshot import Repo
+from handoff.git.snapshot import INBOX, Repo
 from handoff.git.writer import Writer, require_safe, source_of
-from handoff.shipment.given_files import INBOX
 from handoff.workstation.session.hosted import HostedHandoff
 
 _IGNORE_ALL = b"*\n"

@@ -13,9 +13,8 @@ from handoff.git import private_dirs
 from handoff.git.checkout import outline
 from handoff.git.lossy_disk import Note
 from handoff.git.run import git, present
-from handoff.git.snapshot import JJ
+from handoff.git.snapshot import INBOX, JJ
 from handoff.shipment.folder import Shipment
-from handoff.shipment.given_files import INBOX
 from handoff.shipment.packer import Snapshot
 from handoff.system import files
 from handoff.workstation.requests import giving
