@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from handoff.core import lid as rules
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import StartRequest
+from handoff.core.session import Activity, SessionState
 from handoff.laptop.lid.latch import News
 from handoff.laptop.lid.latch_client import LatchClient
 from handoff.laptop.standby import automatic
@@ -178,12 +180,39 @@ def test_a_mac_waits_only_for_the_sleep_of_its_lid(monkeypatch, message, is_clos
     assert allowed == [(7, 42)]
 
 
-def test_a_session_that_is_saved_late_in_its_first_turn_is_still_found(home, monkeypatch):
-    saved = []
-    records = [{"session": "new", "activity": "active"}, {"session": "helper", "activity": "active", "parent": "new"}]
-    monkeypatch.setattr(automatic.presence, "open_records", lambda agent: records)
-    monkeypatch.setattr(automatic, "live_sessions", lambda: list(saved))
-    lookout, chosen = automatic.Lookout(), settings.load()
-    assert lookout.news(chosen) == []
-    saved.append(SimpleNamespace(id="new"))
-    assert [lookout.news(chosen), lookout.news(chosen)] == [saved, None]
+@pytest.fixture
+def open_sessions(home, monkeypatch):
+    """Stand in for the bridges' records, the listing of sessions and the journal. `look` returns the lookout's news."""
+    record = {"session": "new", "activity": "active", "heard": 1}
+    shown = SimpleNamespace(record=record, listed=[], handoffs=[])
+    monkeypatch.setattr(automatic.presence, "open_records", lambda _: [record, record | {"session": "a", "parent": "new"}])
+    monkeypatch.setattr(automatic, "live_sessions", lambda: list(shown.listed))
+    lookout = automatic.Lookout(SimpleNamespace(unfinished=lambda: shown.handoffs, standbys=list))
+    shown.look = partial(lookout.news, settings.load())
+    return shown
+
+
+def listed_as(activity):
+    return [SimpleNamespace(id="new", state=SessionState(activity))]
+
+
+def test_a_session_that_is_saved_late_in_its_first_turn_is_still_found(open_sessions):
+    assert open_sessions.look() == []
+    open_sessions.listed = listed_as(Activity.ACTIVE)
+    assert [open_sessions.look(), open_sessions.look()] == [open_sessions.listed, None]
+
+
+def test_a_turn_is_found_that_follows_one_whose_end_no_hook_was_told(open_sessions):
+    open_sessions.listed = listed_as(Activity.IDLE)
+    assert [open_sessions.look(), open_sessions.look()] == [open_sessions.listed, None]
+    open_sessions.record["heard"], open_sessions.listed = 2, listed_as(Activity.ACTIVE)
+    assert open_sessions.look() == open_sessions.listed
+    open_sessions.record["heard"] = 3
+    assert open_sessions.look() is None
+
+
+def test_a_session_at_work_is_looked_at_again_when_its_handoff_ends(open_sessions):
+    open_sessions.listed, open_sessions.handoffs = listed_as(Activity.ACTIVE), [SimpleNamespace(id="abcdef")]
+    assert [open_sessions.look(), open_sessions.look()] == [open_sessions.listed, None]
+    open_sessions.handoffs = []
+    assert open_sessions.look() == open_sessions.listed

@@ -53,11 +53,11 @@ _END_THE_TURN = (
 
 def decide(agent: str, event: Dialect) -> Reply | None:
     """Record the event, and return the reply for the agent. None lets the agent go on."""
-    # A hook that hangs is ended, and the bridge decides from the fence's file.
-    _signal.alarm(_PATIENCE_SECONDS)
     if event.kind == NUDGE:
         _on_nudge(agent, event)
         return None
+    # A hook that hangs is ended, and the bridge decides from the fence's file.
+    _signal.alarm(_PATIENCE_SECONDS)
     # The record is written before the fence is read, and handoff does the reverse, so one always sees the other.
     record = _record(agent, event, event.kind)
     if "origin" in record:

@@ -36,8 +36,8 @@ END = "end"
 JUDGING = "judging"
 # An event that handoff can cause from outside, and whose hook can give an idle session a prompt.
 NUDGE = "nudge"
-# How long its hook waits for a fence that is about to be set.
-NUDGE_PATIENCE_SECONDS = 2.0
+# How long its hook waits, in the background, for a fence that is about to be set. A first shipment may come between.
+NUDGE_PATIENCE_SECONDS = 8.0
 # The user has changed something in the UI, such as the model.
 CHANGED = "changed"
 # How long a hook may hold a call. When it runs out the agent goes ahead, so it is longer than any handoff.

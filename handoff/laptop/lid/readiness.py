@@ -44,7 +44,7 @@ class Readiness:
         self._tell = tell
         self._told: set[str] = set()
         self._settings: object = None
-        self._lookout = automatic.Lookout()
+        self._lookout = automatic.Lookout(journal)
         self._last_round = -float("inf")
         # When each session was last put on standby, or refused.
         self._tried: dict[str, float] = {}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from handoff.adapters import registry
 from handoff.adapters.base import presence
+from handoff.core import lid
 from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.phases import OVER, Event, Phase
@@ -37,7 +38,7 @@ def main() -> None:
     journal = LaptopJournal.open()
     installed = build.stamp()
     agent_last_seen = time.monotonic()
-    lookout = Lookout()
+    lookout = Lookout(journal)
     while time.monotonic() < agent_last_seen + _LINGER_SECONDS and build.stamp() == installed:
         if _turns() or _an_agent_runs():
             agent_last_seen = time.monotonic()
@@ -55,26 +56,38 @@ def main() -> None:
 class Lookout:
     """Lists the live sessions only when that may change which need a standby, since it is costly."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: LaptopJournal) -> None:
+        self._journal = journal
         self._inputs: object = None
+        # For each session that was listed as resting though its bridge showed a turn, when the bridge had last spoken.
+        self._interrupted: dict[str, float] = {}
 
     def news(self, chosen: Settings) -> list[Session] | None:
-        """Return the live sessions if the settings have changed, or a turn has begun or ended."""
+        """Return the live sessions if the settings have changed, or a turn or a handoff has begun or ended."""
         turns = _turns()
-        if (chosen, turns) == self._inputs:
+        at_work = {id for id, heard in turns.items() if heard}
+        handoffs = {handoff.id for handoff in self._journal.unfinished() + self._journal.standbys()}
+        inputs = chosen, set(turns), at_work, handoffs
+        if inputs == self._inputs and self._interrupted.items() <= turns.items():
             return None
         live = live_sessions()
         # A new session is listed only once its history is on disk, which may be well into its first turn.
-        unlisted = {id for id, is_in_turn in turns.items() if is_in_turn} - {session.id for session in live}
-        self._inputs = None if unlisted else (chosen, turns)
+        self._inputs = inputs if at_work <= {session.id for session in live} else None
+        # Some agents tell no hook that a turn was interrupted. The bridge's next word is then that of a new turn.
+        resting = {session.id for session in live if not lid.is_in_turn(session.state)}
+        self._interrupted = {id: turns[id] for id in at_work & resting}
         return live
 
 
-def _turns() -> dict[str, bool]:
-    """Return whether each open session is in a turn, by what its bridge has last said. Subagents are left out."""
+def _turns() -> dict[str, float]:
+    """Return when each open session's bridge last told of its turn, or 0 if it is in none. Subagents are left out."""
     records = (record for info in registry.INFOS for record in presence.open_records(info.name))
     resting = (Activity.IDLE, Activity.WAITING_INPUT)
-    return {record["session"]: record["activity"] not in resting for record in records if not record.get("parent")}
+    return {
+        record["session"]: 0 if record["activity"] in resting else record["heard"]
+        for record in records
+        if not record.get("parent")
+    }
 
 
 def live_sessions() -> list[Session]:
