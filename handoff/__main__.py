@@ -18,6 +18,7 @@ ROLES = {
     "--as-guard": "handoff.workstation.session.guards",
     "--as-filter": "handoff.workstation.host.git_filter",
     "--as-probe": "handoff.workstation.host.logout_probe",
+    "--as-survey": "handoff.workstation.host.agent_survey",
     "--as-boot": "handoff.workstation.local.boot",
 }
 

@@ -185,7 +185,9 @@ def open_sessions(home, monkeypatch):
     """Stand in for the bridges' records, the listing of sessions and the journal. `look` returns the lookout's news."""
     record = {"session": "new", "activity": "active", "heard": 1}
     shown = SimpleNamespace(record=record, listed=[], handoffs=[])
-    monkeypatch.setattr(automatic.presence, "open_records", lambda _: [record, record | {"session": "a", "parent": "new"}])
+    monkeypatch.setattr(
+        automatic.presence, "open_records", lambda _: [record, record | {"session": "a", "parent": "new"}]
+    )
     monkeypatch.setattr(automatic, "live_sessions", lambda: list(shown.listed))
     lookout = automatic.Lookout(SimpleNamespace(unfinished=lambda: shown.handoffs, standbys=list))
     shown.look = partial(lookout.news, settings.load())

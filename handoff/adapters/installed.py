@@ -43,14 +43,17 @@ def facts(agents: list[Agent], ask_sign_in: bool, cwd: Path | None = None) -> li
 
     def examine(agent: Agent) -> AgentFacts:
         loaded = {process.pid: presence.bridge_of(agent.name, process.pid) for process in agent.program.processes()}
-        signed_in = agent.program.signed_in() if ask_sign_in else None
+        # Each question takes a start of the agent.
+        with ThreadPoolExecutor(1) as pool:
+            fault = pool.submit(lambda: _fault(agent, cwd) if agent.bridge.installed() else "")
+            signed_in = agent.program.signed_in() if ask_sign_in else None
         return AgentFacts(
             agent.name,
             agent.label,
             agent.program.version(),
             agent.bridge.installed(),
             signed_in,
-            fault=_fault(agent, cwd) if agent.bridge.installed() else "",
+            fault=fault.result(),
             loaded=any(loaded.values()) or bool(presence.open_records(agent.name)),
             unbridged=[process.pid for process in agent.bridge.unbridged()],
             outdated=[pid for pid, version in loaded.items() if version not in (None, bridges.version())],

@@ -3,6 +3,8 @@
 Only the command that runs is loaded. Its options are the fields of its `Options`, which typer parses.
 """
 
+import atexit
+import gc
 import importlib
 import inspect
 import os
@@ -156,6 +158,8 @@ def _words() -> list[str]:
 def main() -> None:
     """Run the command that the user has typed, and exit with its code."""
     logs.to_nowhere()
+    # Python would otherwise collect every module's objects as it exits, which is a tenth of a short command.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     if shell_completion.VARIABLE in os.environ:

@@ -100,6 +100,11 @@ class Facts:
 
 
 @dataclass
+class BeginSurvey(Request[None]):
+    """Begin to ask the agents what the `Survey` of `doctor` will say of them. That goes on after a logout."""
+
+
+@dataclass
 class Survey(Request[Facts]):
     """Describe the machine, and for `enroll` install the bridges first."""
 

@@ -15,8 +15,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import libtmux
-
 from handoff.system import dirs, files, retry
 from handoff.system.birth import birth
 
@@ -45,6 +43,9 @@ class Server:
 
     def run(self, *commands: list[str]) -> tuple[str, str]:
         """Run commands. Return their output, and the error if they failed."""
+        # Loading it is a tenth of the wait for a command such as `log`, which needs it on neither machine.
+        import libtmux
+
         if not os.path.exists(self.socket):
             return "", "no server runs"
         # A hook of the user's that fails sets the status too. Only a failure of our own commands skips this last one.

@@ -27,13 +27,22 @@ def remembered(question: str, sources: list[Path], ask: Callable[[], str], max_a
     found = [(path, path.stat()) for path in sources if path.exists()]
     stamps = [(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode) for path, status in found]
     cache = dirs.cache() / f"answer-{hashlib.sha256(ascii([question, stamps]).encode()).hexdigest()[:16]}"
+    if (answer := _stored(cache, max_age)) is not None:
+        return answer
+    # Another thread or process may be asking the same.
+    with files.locked(cache.with_suffix(".lock")):
+        if (answer := _stored(cache, max_age)) is None:
+            answer = ask()
+            files.write(cache, answer)
+            cache.touch()
+    return answer
+
+
+def _stored(cache: Path, max_age: float) -> str | None:
     with suppress(FileNotFoundError):
         if 0 <= time.time() - cache.stat().st_mtime < max_age:
             return cache.read_text()
-    answer = ask()
-    files.write(cache, answer)
-    cache.touch()
-    return answer
+    return None
 
 
 def forget_answers() -> None:

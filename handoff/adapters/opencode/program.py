@@ -13,6 +13,8 @@ class OpenCodeProgram(SharedProgram):
     major = 1
 
     def signed_in(self) -> bool:
+        if (self.data / "auth.json").exists():
+            return True
         listed = self.run(self.require(), "models", "--pure", check=False).stdout.split()
         # These are listed whoever asks.
-        return any(not model.startswith("opencode/") for model in listed) or (self.data / "auth.json").exists()
+        return any(not model.startswith("opencode/") for model in listed)

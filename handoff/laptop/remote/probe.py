@@ -13,13 +13,15 @@ from handoff.store.workstations import Workstation
 from handoff.system import login
 
 
-def log_out(workstation: Workstation, show: Callable[[str], None]) -> None:
+def log_out(workstation: Workstation, show: Callable[[str], None], *first: messages.Request[None]) -> None:
     """Leave a process there, and stay logged out while that tests whether it outlives its login.
 
-    No login of ours may be open meanwhile: some servers end a user's processes only with the last.
+    The requests in `first` begin other work that goes on meanwhile. No login of ours may be open then: some servers
+    end a user's processes only with the last.
     """
     with wake.reach(workstation, show, alone=True) as link:
-        link.call(messages.BeginProbe())
+        for sent in [link.send(request) for request in (*first, messages.BeginProbe())]:
+            sent.result()
     shared_login.close(workstation)
     time.sleep(login.PROOF_SECONDS - 0.5)
 

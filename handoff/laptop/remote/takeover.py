@@ -13,7 +13,7 @@ from handoff.core.phases import Phase, Stage
 from handoff.laptop.handoffs import shipments, wake
 from handoff.laptop.handoffs.progress import Reporter
 from handoff.laptop.remote.status_poll import StatusPoll
-from handoff.laptop.remote.unrecorded import Unrecorded, find_and_fence, lost_fences
+from handoff.laptop.remote.unrecorded import Search, Unrecorded, lost_fences
 from handoff.link.client import Link
 from handoff.store import board, workstations
 from handoff.store.laptop_journal import LaptopJournal
@@ -51,7 +51,7 @@ def _is_worth_waking(journal: LaptopJournal, id: str) -> bool:
 def _ask_workstations(journal: LaptopJournal, id: str) -> Handoff | None:
     """Take the handoff over from the workstation that knows it. Return None if all have said that they do not."""
     with StatusPoll(journal, patient=True) as poll:
-        unknown, failures = find_and_fence(journal, poll, [id])
+        unknown, failures = Search(journal, poll, [id]).fence_found()
         for each in unknown:
             if each.summary.spec.id == id:
                 return _take_over(journal, each, poll.links([each.workstation])[each.workstation])

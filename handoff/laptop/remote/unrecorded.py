@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -51,34 +52,44 @@ def lost_fences(journal: LaptopJournal) -> dict[str, tuple[str, str]]:
     }
 
 
-def find_and_fence(journal: LaptopJournal, poll: StatusPoll, also: list[str]) -> tuple[list[Unrecorded], list[Failure]]:
-    """List the unrecorded handoffs that run or are named in `also`, and fence their sessions here.
+class Search:
+    """A search for the unrecorded handoffs that run, or are named in `also`. It asks every workstation at once."""
 
-    The second list has the reason for each workstation that could not be asked. A standby that turns out to have been
-    rescued is recorded as running.
-    """
-    unknown = []
-    failures = []
-    request = messages.ListHosted([handoff.id for handoff in journal.unfinished()], also)
-    for name, link in poll.links(list(workstations.enrolled())).items():
-        try:
-            for hosted in link.call(request):
-                if not journal.has(hosted.spec.id):
-                    unknown.append(Unrecorded(name, hosted))
-                elif hosted.report.claim == RESCUE_CLAIM:
-                    rescues.accept(journal, hosted.spec.id, link)
-        except Failure as failure:
-            failures.append(failure)
-    for each in unknown:
-        _fence_again(each.handoff())
-    return unknown, failures
+    def __init__(self, journal: LaptopJournal, poll: StatusPoll, also: list[str]) -> None:
+        self._journal = journal
+        self._links = poll.links(list(workstations.enrolled()))
+        request = messages.ListHosted([handoff.id for handoff in journal.unfinished()], also)
+        pool = ThreadPoolExecutor()
+        self._answers = {name: pool.submit(link.call, request) for name, link in self._links.items()}
+        pool.shutdown(wait=False)
+
+    def fence_found(self) -> tuple[list[Unrecorded], list[Failure]]:
+        """Wait for the answers, list the handoffs that were found, and fence their sessions here.
+
+        The second list has the reason for each workstation that could not be asked. A standby that turns out to have
+        been rescued is recorded as running.
+        """
+        unknown = []
+        failures = []
+        for name, answer in self._answers.items():
+            try:
+                for hosted in answer.result():
+                    if not self._journal.has(hosted.spec.id):
+                        unknown.append(Unrecorded(name, hosted))
+                    elif hosted.report.claim == RESCUE_CLAIM:
+                        rescues.accept(self._journal, hosted.spec.id, self._links[name])
+            except Failure as failure:
+                failures.append(failure)
+        for each in unknown:
+            _fence_again(each.handoff())
+        return unknown, failures
 
 
 def look_for_rescues(journal: LaptopJournal) -> None:
     """Ask the workstations whether one has gone on from a standby, if any has a standby of this laptop's."""
     if journal.standbys() or any(each.standby.prepared for each in journal.with_pending()):
         with StatusPoll(journal) as poll:
-            find_and_fence(journal, poll, [])
+            Search(journal, poll, []).fence_found()
 
 
 def _fence_again(handoff: Handoff) -> None:

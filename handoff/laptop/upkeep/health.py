@@ -120,8 +120,10 @@ def _examine_workstation(
                 pending.settle(journal, link)
         show = partial(print, file=sys.stderr)
         if may_log_out:
-            probe.log_out(workstation, show)
+            probe.log_out(workstation, show, messages.BeginSurvey())
         with wake.reach(workstation, show) as link, ThreadPoolExecutor() as pool:
+            if not may_log_out:
+                link.call(messages.BeginSurvey())
             sleep = pool.submit(_sleep, link, name, chosen.at(name))
             set_up = pool.submit(_set_up, name)
             facts, ahead = probe.describe(link, messages.Survey(chosen.at(name).multiplexer, machine.identity()))

@@ -34,9 +34,10 @@ def _list(journal: LaptopJournal) -> tuple[list[View], list[Handoff]]:
     if is_quiet and not (lost or journal.unfinished() or journal.with_pending()):
         return follow.ask(journal, ids), []
     with StatusPoll(journal) as poll:
+        search = unrecorded.Search(journal, poll, list(lost))
         views = follow.ask(journal, ids, poll)
         away = len(journal.unfinished())
-        unknown, _ = unrecorded.find_and_fence(journal, poll, list(lost))
+        unknown, _ = search.fence_found()
         if len(journal.unfinished()) > away:
             views = follow.ask(journal, follow.recent_ids(journal), poll)
     if unknown or journal.unfinished():

@@ -53,7 +53,7 @@ def _undo(context: StepContext, handoff: Handoff) -> None:
     if handoff.error and handoff.error.code == "session_away":
         # The workstation runs the session under a handoff whose record and fence this laptop has lost.
         with StatusPoll(context.journal, patient=True) as poll:
-            unrecorded.find_and_fence(context.journal, poll, [])
+            unrecorded.Search(context.journal, poll, []).fence_found()
     elif handoff.turn.mark is not None:
         context.reporter.step("continuing the session here")
         stopped_turn.go_on(context, handoff)

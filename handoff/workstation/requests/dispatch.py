@@ -9,7 +9,7 @@ from typing import Any, cast
 from handoff.core import messages
 from handoff.core.messages import R, Request
 from handoff.store.workstation_journal import WorkstationJournal
-from handoff.workstation.host import logout_probe
+from handoff.workstation.host import agent_survey, logout_probe
 from handoff.workstation.requests import (
     admission,
     arrival,
@@ -37,6 +37,7 @@ from handoff.workstation.session.hosted import HostedHandoff
 # Each is given its handoff, or the journal if it names none, and the request.
 HANDLERS: dict[type, Callable[..., Any]] = {
     messages.Survey: machine.describe,
+    messages.BeginSurvey: agent_survey.begin,
     messages.BeginProbe: logout_probe.begin,
     messages.AwaitProbe: logout_probe.survived,
     messages.TryHolds: power.try_holds,

@@ -17,6 +17,7 @@ from handoff.mux.base import Multiplexer
 from handoff.mux.tmux import Tmux
 from handoff.store.workstation_journal import WorkstationJournal
 from handoff.system import build, dirs, files, login, machine, service, versions
+from handoff.workstation.host import agent_survey
 
 
 def install_build() -> None:
@@ -48,8 +49,10 @@ def usable_multiplexer(setting: str) -> Multiplexer:
 
 def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
     """Return how this machine stands. For `enroll`, first install the bridges and the boot service."""
-    forget_answers()
-    agents = installed.present()
+    agents = []
+    if request.install_bridges:
+        forget_answers()
+        agents = installed.present()
     service_problem = None
     install_problems = {}
     if request.install_bridges and request.asked_by != machine.identity():
@@ -75,7 +78,7 @@ def describe(_: WorkstationJournal, request: messages.Survey) -> messages.Facts:
         build.identity(),
         machine.description(),
         machine.git_version(),
-        installed.facts(agents, False) if request.install_bridges else installed.facts(agents, True, Path.home()),
+        installed.facts(agents, False) if request.install_bridges else agent_survey.facts(),
         multiplexer,
         problem,
         login.logout_problem(),
