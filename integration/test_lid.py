@@ -18,6 +18,7 @@ from integration.lab.support import until, write
 
 # In a loop, since some agents leave a long tool in the background and go on.
 LONG_TOOL = "LOOP 99: echo begun > begun.txt; sleep 600"
+SHORT_TOOLS = "LOOP 9999: sleep 0.3"
 
 
 @pytest.fixture
@@ -84,15 +85,21 @@ def test_a_move_that_is_called_off_or_fails_leaves_the_session_free(lab, lid):
     lid.watch()
     assert lid.close_and_sleep() < 10 and lid.logind.screen_locks == 0
     lid.wake()
-    session, _ = at_work(lab, "pi", lab.repo(), "LOOP 9999: sleep 0.3")
+    session, terminal = at_work(lab, "pi", lab.repo(), SHORT_TOOLS)
     id = lid.wait_for_standby(session)
 
     sabotage.arm("Renew", "before", "link stalled", started=True)
     lid.close()
     until(sabotage.has_struck)
+    # The turn stops while the checks still wait for the link.
+    lab.wait_for_activity(session, "idle")
+    assert is_fenced(lab, session)
     lid.wake(online=False)
-    assert lab.wait_for_status(id, state="cancelled")["warnings"][-1]["code"] == "lid_called_off"
+    warned = {each["code"] for each in lab.wait_for_status(id, state="cancelled")["warnings"]}
+    assert warned >= {"lid_called_off", "turn_resumed"}
     until(lambda: any("opened again" in notice for notice in lid.notices()))
+    lab.wait_for_activity(session, "idle")
+    terminal.type(SHORT_TOOLS)
 
     # The service hangs after the fence, with the link dead. The worker and the latch keep their times by themselves.
     id = lid.wait_for_standby(session)
@@ -114,7 +121,7 @@ def test_a_failure_after_the_grant_reaches_the_phone(lab, lid):
     lab.set_up("pi")
     DRIVERS["pi"].install(lab.workstation, lab.model.url, "bad-key")
     lid.watch()
-    session, _ = at_work(lab, "pi", lab.repo(), "LOOP 9999: sleep 0.3")
+    session, _ = at_work(lab, "pi", lab.repo(), SHORT_TOOLS)
     id = lid.wait_for_standby(session)
     lid.close_and_sleep()
     until(lambda: lid.events() == ["failed"], explain=lid.events)

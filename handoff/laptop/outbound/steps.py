@@ -41,6 +41,9 @@ class Outbound:
         context = self._context
         agent = context.agent
         session = handoff.spec.session
+        # With no link, the session will most likely stay, and its turn is left alone.
+        if handoff.request.by_lid and context.is_online():
+            fencing.fence_ahead(context, handoff)
         # Limits are asked for afresh, whatever a standby was told earlier.
         agent.settings.forget()
         if not handoff.spec.is_standby:
