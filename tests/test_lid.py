@@ -184,12 +184,12 @@ def test_a_mac_waits_only_for_the_sleep_of_its_lid(monkeypatch, message, is_clos
 def open_sessions(home, monkeypatch):
     """Stand in for the bridges' records, the listing of sessions and the journal. `look` returns the lookout's news."""
     record = {"session": "new", "activity": "active", "heard": 1}
-    shown = SimpleNamespace(record=record, listed=[], handoffs=[])
+    shown = SimpleNamespace(record=record, listed=[], handoffs=set())
     monkeypatch.setattr(
         automatic.presence, "open_records", lambda _: [record, record | {"session": "a", "parent": "new"}]
     )
     monkeypatch.setattr(automatic, "live_sessions", lambda: list(shown.listed))
-    lookout = automatic.Lookout(SimpleNamespace(unfinished=lambda: shown.handoffs, standbys=list))
+    lookout = automatic.Lookout(SimpleNamespace(ids_in=lambda _: shown.handoffs))
     shown.look = partial(lookout.news, settings.load())
     return shown
 
@@ -214,7 +214,7 @@ def test_a_turn_is_found_that_follows_one_whose_end_no_hook_was_told(open_sessio
 
 
 def test_a_session_at_work_is_looked_at_again_when_its_handoff_ends(open_sessions):
-    open_sessions.listed, open_sessions.handoffs = listed_as(Activity.ACTIVE), [SimpleNamespace(id="abcdef")]
+    open_sessions.listed, open_sessions.handoffs = listed_as(Activity.ACTIVE), {"abcdef"}
     assert [open_sessions.look(), open_sessions.look()] == [open_sessions.listed, None]
-    open_sessions.handoffs = []
+    open_sessions.handoffs = set()
     assert open_sessions.look() == open_sessions.listed

@@ -256,7 +256,8 @@ class Link:
             self._fail_everything()
 
     def _watch(self) -> None:
-        while not self._ended.wait(0.1):
+        # A standby's link rests for hours, and each look costs the battery.
+        while not self._ended.wait(0.1 if self._waiting or not self._login_is_over.is_set() else 0.5):
             with self._waiting_guard:
                 self._was_silent = self._was_silent or time.monotonic() > self._silent_after
                 if self._ssh and (self._was_silent or deadlines.current().has_passed):

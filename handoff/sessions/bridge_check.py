@@ -46,12 +46,13 @@ def require_obedience(agent: Agent, handoff: Handoff, max_age: float) -> None:
 
 def unseen_processes() -> dict[Process, tuple[Agent, Failure]]:
     """Return each process of an agent that shows no session to move, with its agent and the reason."""
-    if retry.until(lambda: not _unseen_now(), _LOADING_SECONDS, 0.5):
+    if retry.until(lambda: not unseen_now(), _LOADING_SECONDS, 0.5):
         return {}
-    return _unseen_now()
+    return unseen_now()
 
 
-def _unseen_now() -> dict[Process, tuple[Agent, Failure]]:
+def unseen_now() -> dict[Process, tuple[Agent, Failure]]:
+    """Return the same, with no wait for a process that is still starting."""
     agents = registry.agents() + other_homes.others()
     unseen: dict[Process, tuple[Agent, Failure]] = {}
     for agent, process in other_homes.without_history(agents):

@@ -89,6 +89,11 @@ class Table(Generic[T]):
         except codec.UnknownValue:
             raise too_new(f"A record in {self._path}") from None
 
+    def ids(self, condition: str, *values: Any) -> set[str]:
+        """Return the ids of the records that meet an SQL condition, without reading those."""
+        with self._guard:
+            return {id for (id,) in self._db.execute(f"SELECT id FROM records WHERE {condition}", values)}
+
     def exists(self, condition: str, *values: Any) -> bool:
         """Return whether a record meets an SQL condition. It is not read, so a newer build may have written it."""
         with self._guard:

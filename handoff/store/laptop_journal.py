@@ -93,6 +93,10 @@ class LaptopJournal:
         """List the handoffs that are on standby."""
         return self._table.select(f"{_PHASE} = ?", Phase.STANDBY)
 
+    def ids_in(self, phases: set[Phase]) -> set[str]:
+        """Return the ids of the handoffs in these phases, which costs far less than listing those."""
+        return self._table.ids(f"{_PHASE} IN ({', '.join('?' * len(phases))})", *phases)
+
     def with_pending(self) -> list[Handoff]:
         """List the handoffs about which a workstation has yet to be told something."""
         return self._table.select(_HAS_PENDING)

@@ -126,7 +126,7 @@ class StepContext:
             if handoff.step != seen.step or is_asked_again:
                 return
             deadlines.current().check()
-            self.journal.wait(min(left, 1))
+            self.journal.wait(left)
 
     def hang_up(self) -> None:
         """End every login."""

@@ -48,8 +48,8 @@ class Readiness:
         self._last_round = -float("inf")
         # When each session was last put on standby, or refused.
         self._tried: dict[str, float] = {}
-        # The ids of the standbys whose outcome has yet to be told, and since when each has had no link.
-        self._watched: set[str] = set()
+        # The workstation of each standby whose outcome has yet to be told, and since when each has had no link.
+        self._watched: dict[str, str] = {}
         self._down_since: dict[str, float] = {}
         # The pids of the agents that showed no session in the last round.
         self._unseen: set[int] = set()
@@ -68,8 +68,10 @@ class Readiness:
         live = automatic.live_sessions() if is_round else self._lookout.news(chosen)
         if live is not None:
             self._update_standbys(choice.of_open_sessions(self._journal, live))
-        for id in list(self._watched):
-            self._look_at(self._journal.get(id))
+        for id in self._watched.keys() - self._journal.ids_in({Phase.STANDBY}):
+            self._stop_watching(self._journal.get(id))
+        for id in self._watched:
+            self._look_at_link(id)
         if is_round:
             self._last_round = time.monotonic()
             self._do_round()
@@ -81,7 +83,7 @@ class Readiness:
                 automatic.end(self._journal, standby)
         for each in choices:
             if each.standby and not each.is_left_out:
-                self._watched.add(each.standby.id)
+                self._watched[each.standby.id] = each.standby.workstation
             elif self._needs_standby(each):
                 self._begin(each)
 
@@ -103,31 +105,31 @@ class Readiness:
                 self._warn(f"{each.name} {_WOULD_STAY}", notice)
                 control.record_refusal(self._journal, session, options, notice)
             return
-        self._watched.add(standby.id)
+        self._watched[standby.id] = standby.workstation
         if unasked := first_questions.unasked(standby.workstation, standby.spec.worktrees):
             message = f"You have not said whether the workstation gets these: {some(unasked)}."
             hint = f"To decide, run `handoff prepare` in {dirs.short(standby.source_cwd)}."
             self._warn(f"{each.name} would go without some files", Notice("ignored_files_stay", message, hint))
 
-    def _look_at(self, standby: Handoff) -> None:
-        """Tell the user if a standby has failed, or has had no link for a while."""
-        name = choice.named(standby.spec.title or standby.spec.session)
-        if standby.phase is not Phase.STANDBY:
-            self._watched.discard(standby.id)
-            if standby.error and standby.spec.is_standby:
-                self._warn(f"{name} {_WOULD_STAY}", standby.error)
-            return
-        trouble = progress.read(standby.id).trouble
-        outage = f"outage of {standby.workstation}"
+    def _stop_watching(self, ended: Handoff) -> None:
+        """Stop watching what is no longer a standby, and tell the user if it has failed as one."""
+        del self._watched[ended.id]
+        if ended.error and ended.spec.is_standby:
+            self._warn(f"{choice.named(ended.spec.title or ended.spec.session)} {_WOULD_STAY}", ended.error)
+
+    def _look_at_link(self, id: str) -> None:
+        """Tell the user if a standby has had no link for a while."""
+        trouble = progress.read(id).trouble
+        outage = f"outage of {self._watched[id]}"
         if trouble is None:
-            if self._down_since.pop(standby.id, None):
+            if self._down_since.pop(id, None):
                 self._told.discard(outage)
-        elif time.monotonic() > self._down_since.setdefault(standby.id, time.monotonic()) + _OUTAGE_SECONDS:
+        elif time.monotonic() > self._down_since.setdefault(id, time.monotonic()) + _OUTAGE_SECONDS:
             self._warn(f"Sessions {_WOULD_STAY}", trouble, outage)
 
     def _do_round(self) -> None:
         workers.open_journal()
-        unseen = bridge_check.unseen_processes()
+        unseen = bridge_check.unseen_now()
         for process, (agent, failure) in unseen.items():
             # One that was not there a round ago may only be slow to start.
             if process.pid in self._unseen:

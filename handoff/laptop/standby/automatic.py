@@ -66,8 +66,7 @@ class Lookout:
         """Return the live sessions if the settings have changed, or a turn or a handoff has begun or ended."""
         turns = _turns()
         at_work = {id for id, heard in turns.items() if heard}
-        handoffs = {handoff.id for handoff in self._journal.unfinished() + self._journal.standbys()}
-        inputs = chosen, set(turns), at_work, handoffs
+        inputs = chosen, set(turns), at_work, self._journal.ids_in(set(Phase) - OVER)
         if inputs == self._inputs and self._interrupted.items() <= turns.items():
             return None
         live = live_sessions()

@@ -1,7 +1,7 @@
 """When a standby is brought up to date: soon after the session has worked, and at next to no cost while it rests.
 
-The history is checked each second. Reading the files costs more, so that is done no more often than keeps the standby
-at a small share of a core. File events would cost less, but they differ by system and are limited in number.
+The history is checked every few seconds. Reading the files costs more, so that is done no more often than keeps the
+standby at a small share of a core. File events would cost less, but they differ by system and are limited in number.
 """
 
 from __future__ import annotations
@@ -23,7 +23,11 @@ from handoff.sessions import kept_flags, layout
 from handoff.store import lid_service, settings, waivers
 from handoff.system import build, files
 
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS = 1
+# Once the session has been quiet for a while.
+_QUIET_CHECK_SECONDS = 5
+# A pause that takes this much longer than it should has been slept through.
+_SLEPT_SECONDS = 9
 _RENEW_SECONDS = 60
 # While the lid would move the session. The workstation takes a minute of silence for a laptop that is gone.
 _RENEW_IN_TURN_SECONDS = 15
@@ -114,10 +118,12 @@ class Schedule:
             if has_changed:
                 used.touch()
             fell_asleep = time.time()
-            context.sleep(_CHECK_SECONDS, handoff)
+            quiet = fell_asleep - used.stat().st_mtime
+            pause = max(_CHECK_SECONDS, min(_QUIET_CHECK_SECONDS, quiet / 4, chosen.standby_seconds / 10))
+            context.sleep(pause, handoff)
             self._restart_if_upgraded()
             # The laptop has slept, or the workstation is silent. ssh would take long to see that the link is dead.
-            if time.time() > fell_asleep + 10 * _CHECK_SECONDS or not context.is_online():
+            if time.time() > fell_asleep + pause + _SLEPT_SECONDS or not context.is_online():
                 context.hang_up()
             handoff = context.handoff()
 
@@ -127,6 +133,10 @@ class Schedule:
             self._context.hang_up()
             command = build.role_command("worker", self._context.id)
             os.execv(command[0], command)
+
+    def _cost_since(self, cpu_before: float) -> float:
+        """Return the CPU time since then, counted once for each standby, so that they share one allowance."""
+        return (_cpu_seconds() - cpu_before) * len(self._context.journal.ids_in({Phase.STANDBY}))
 
     def _position(self, handoff: Handoff) -> tuple[int, float]:
         """Return where the history ends, and when the bridge last spoke."""
@@ -143,7 +153,7 @@ class Schedule:
         packer = self._outbound.sync.packer
         cpu_before = _cpu_seconds()
         packer.look()
-        self._pace.record(time.time(), _cpu_seconds() - cpu_before, 0)
+        self._pace.record(time.time(), self._cost_since(cpu_before), 0)
         return packer.has_changed()
 
     def _sync_if_due(self, handoff: Handoff) -> bool:
@@ -183,7 +193,7 @@ class Schedule:
         sent_bytes = 0 if is_new_link else sync.packed_bytes() - bytes_before
         # Some agents' exports are one document, which crosses whole each time.
         history_bytes = sync.ahead_bytes() - history_before if is_busy else 0
-        self._pace.record(time.time(), _cpu_seconds() - cpu_before, sent_bytes + history_bytes)
+        self._pace.record(time.time(), self._cost_since(cpu_before), sent_bytes + history_bytes)
         self._context.reporter.step("")
         self._context.reporter.up_to_date()
         return sent_bytes

@@ -80,7 +80,7 @@ def _watch_journal(driver: Driver, context: StepContext) -> None:
             holds.pop().release()
         context.journal.roll_back_if_too_late(handoff)
         driver.cancel_if_overtaken()
-        context.journal.wait(1 if awake_since is None else 0.25)
+        context.journal.wait(5 if awake_since is None else 0.25)
     # The user has deleted handoff's state, lock and all. A later worker could not tell that this one still runs.
     context.hang_up()
     os._exit(1)
