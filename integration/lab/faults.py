@@ -211,7 +211,8 @@ class Rig(Sabotage):
                 lid.freeze()
             lid.sleep()
             if not self.fenced(session):
-                assert not self.prompts(CONTINUE)
+                # A launch may have been revoked by now.
+                assert not self.prompts(CONTINUE) or (step == "Launch" and not self.agents_there(session))
             elif step != "Launch":
                 until(lambda: self.prompts(CONTINUE), explain=lab.logs)
             lid.wake()
