@@ -93,6 +93,9 @@ def test_the_work_so_far_is_fetched_and_comes_home_to_a_checkout_that_has_moved(
     inode = folder.stat().st_ino
     assert laptop.ask("fetch") == [fetched] and not (folder / "b.txt").exists() and folder.stat().st_ino == inode
     write(folder / "note", "mine\n")
+    lab.sshd.stop()
+    assert laptop.handoff("fetch", check=False).returncode and (folder / "note").exists()
+    lab.sshd.start()
     assert "You had changed" in laptop.handoff("fetch").stdout
     assert [path.read_text() for path in folder.parent.parent.glob("*/app/note")] == ["mine\n"]
     assert before == (
@@ -105,6 +108,7 @@ def test_the_work_so_far_is_fetched_and_comes_home_to_a_checkout_that_has_moved(
     laptop.run("git", "clone", "-q", repo, laptop.home / "code/another")
     (laptop.home / "work").mkdir()
     moved = repo.rename(laptop.home / "work/renamed")
+    assert "+two" in laptop.handoff("diff", "--", "c.txt", cwd=moved / "src").stdout
     assert laptop.ask("back")[-1]["cwd"] == str(moved)
     assert (moved / "src/c.txt").read_text() == LINES + "two\n" and not repo.exists() and not folder.exists()
     assert lab.sessions()[status["session"]]["cwd"] == str(moved)

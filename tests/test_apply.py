@@ -74,6 +74,11 @@ def test_a_branch_that_both_moved_arrives_under_another_name(home):
     ]
 
 
+def test_a_branch_that_the_session_never_had_moves_only_with_a_word(home):
+    night = Night(home, "true", "git branch side $(git commit-tree HEAD^{tree} -p HEAD -m night)", "git branch side")
+    assert night.land() == [] and "Your side has moved forward" in night.said
+
+
 def test_a_submodules_work_comes_home(home):
     there = "cd lib; echo n > l; git commit -qam night"
     night = Night(home, SUBMODULE, there)

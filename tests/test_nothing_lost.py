@@ -116,7 +116,7 @@ def test_an_edit_made_after_putting_away_joins_the_sessions_work(home, here):
     night = Night(home, "sed -i '5s/.*/evening/; 10s/.*/evening/' a", "sed -i 1s/.*/night/ a", here)
     assert night.land() == []
     assert lines(night.laptop, "a", 1, 5, 10, 20) == ["night", "evening", "evening", "train"]
-    assert "discarded the session's work in a" in night.said
+    assert "discarded work that the session had, in a" in night.said
 
 
 def test_an_edit_to_the_very_lines_that_were_stashed_is_an_overlap(home):

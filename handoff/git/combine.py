@@ -130,7 +130,9 @@ class Combiner:
         plan.rewound = [name for name, id in moves.items() if self._rewinds(name, ours.refs[name], id)]
         restored = [name for name in changes(sent.files, base.files) if ours.files.get(name) != theirs.files.get(name)]
         if restored:
-            plan.remarks.append(f"You had stashed or discarded the session's work in {some(restored)}. It is back.")
+            plan.remarks.append(
+                f"You had stashed or discarded work that the session had, in {some(restored)}. It is back."
+            )
         return plan
 
     def _three_way(self, base: Listing, ours: Listing, theirs: Listing, *, resolve: Resolve) -> Listing:
@@ -274,6 +276,8 @@ class Combiner:
             movable = own == base.refs.get(name) or (name.startswith("refs/heads/") and self._reaches(new, own))
             if movable and not blocked:
                 refs[name] = new
+                if own and name not in base.refs:
+                    self._plan.remarks.append(f"Your {_branch_name(name)} has moved forward to the session's own.")
             elif not name.startswith("refs/remotes/"):
                 _, kind, rest = name.split("/", 2)
                 refs[f"refs/{kind}/handoff-{self._id}/{rest}"] = new

@@ -230,7 +230,7 @@ def failure(workstation: Workstation, complaint: bytes, exit_code: int = 255) ->
     if 0 < exit_code < 128 and last_lines:
         message = f"{name} took the login, but handoff could not start there: {last_lines}"
         return Failure("login_failed", message, f"Check that `ssh {workstation.host} true` works, and its free space.")
-    message = f"{name} cannot be reached: {last_lines or 'the connection closed'}"
+    message = f"{name} cannot be reached: {last_lines.rstrip('.') or 'the connection closed'}."
     return LinkLost("unreachable", message, network_hint(workstation))
 
 

@@ -20,4 +20,4 @@ class PiSessions(PiFamilySessions):
         return ["pi", "--session", id]
 
     def switch_advice(self, id: str) -> str:
-        return "type `/resume` and choose the newest session"
+        return "type `/resume` and choose the newest session of its title"

@@ -36,8 +36,8 @@ class Options:
 def run(options: Options) -> int:
     """Fetch the patch, and show it as git would."""
     stat_width = shutil.get_terminal_size().columns if options.stat else 0
-    with target.reach(options.id, also_over=True) as (handoff, endpoint):
-        paths = [places.meant_by(handoff, path) for path in options.paths or []]
+    with target.reach(options.id, also_over=True, with_checkouts=bool(options.paths)) as (handoff, endpoint):
+        paths = [place for path in options.paths or [] for place in places.meant_by(handoff, path)]
         text = endpoint.call(messages.Diff(handoff.id, stat_width, paths))
     if text:
         patch.show(text)

@@ -24,8 +24,7 @@ def run(options: Options) -> int:
     target.require_laptop(options.id, "fetch")
     journal = workers.open_journal()
     handoff = selection.the_one(journal, options.id)
-    moved_checkouts.follow(journal, handoff)
-    fetched = work_so_far.fetch_for_reading(journal.get(handoff.id))
+    fetched = work_so_far.fetch_for_reading(moved_checkouts.followed(journal, handoff))
     moved = f"You had changed the last copy, which is now in {dirs.short(fetched.moved)}." if fetched.moved else ""
     if options.as_json:
         lines.emit({"id": handoff.id, "folder": str(fetched.folder), "ref": fetched.ref})

@@ -132,7 +132,7 @@ def _show(journal: LaptopJournal, as_json: bool) -> None:
     if problem:
         say(paragraph(f"{problem.message} {problem.hint}", Text.assemble(("Not armed.", "bold red"), " ")))
     else:
-        say([Text.assemble(("Armed.", "bold green"), " If the lid closed now:" if found else " No session is open.")])
+        say([Text.assemble(("Armed.", "bold green"), " If the lid closed now:" if found else " No session runs here.")])
     for each in [] if problem else found:
         reason = _reason(each, None)
         verdict = ("  stays  ", "") if reason else ("  goes   ", "green")

@@ -51,7 +51,7 @@ def run(options: Options) -> int:
     if options.files:
         target.require_laptop(id, "send")
     gifts: list[tuple[giving.File, messages.Given]] = []
-    with target.reach(id) as (handoff, endpoint):
+    with target.reach(id, with_checkouts=bool(options.files)) as (handoff, endpoint):
         if not isinstance(endpoint, LocalEndpoint):
             files = attachments.chosen(handoff, text, options.files or [], options.as_json)
             gifts = [(file, giving.give(endpoint, handoff, file)) for file in files]

@@ -28,6 +28,7 @@ from handoff.core.laptop_record import Handoff
 from handoff.core.phases import Phase
 from handoff.core.session import Session
 from handoff.laptop.handoffs import wake, workers
+from handoff.laptop.inbound import moved_checkouts
 from handoff.laptop.outbound import begin, dry_run
 from handoff.laptop.overlay import secret_lines
 from handoff.laptop.remote import follow, giving
@@ -102,6 +103,7 @@ def _start(options: Options) -> int:
         begun = begin.start_all(journal, sessions, unseen, wanted)
     else:
         begun = [begin.start_one(journal, sessions[0], wanted)]
+    begun = [moved_checkouts.followed(journal, each) if each.phase is Phase.RUNNING else each for each in begun]
     asking.say_if_unasked(wanted.questions)
     if wanted.unwatched:
         return _leave_unwatched(begun, is_inside, options.as_json)

@@ -11,6 +11,7 @@ from handoff.core.errors import Failure
 from handoff.core.laptop_record import Handoff
 from handoff.core.messages import Endpoint
 from handoff.laptop.handoffs import selection, workers
+from handoff.laptop.inbound import moved_checkouts
 from handoff.laptop.remote.client import RemoteEndpoint
 from handoff.workstation.local.endpoint import LocalEndpoint, hosted_handoffs
 
@@ -29,12 +30,20 @@ def hosted(words: str | None) -> Handoff | None:
 
 
 @contextmanager
-def reach(words: str | None, also_over: bool = False) -> Iterator[tuple[Handoff, Endpoint]]:
-    """Yield the handoff and its endpoint. The session must be away, or with `also_over` have been away once."""
+def reach(
+    words: str | None, also_over: bool = False, with_checkouts: bool = False
+) -> Iterator[tuple[Handoff, Endpoint]]:
+    """Yield the handoff and its endpoint. The session must be away, or with `also_over` have been away once.
+
+    A command that reads the laptop's checkouts asks `with_checkouts`, and any that has been moved is then looked for.
+    """
     if handoff := hosted(words):
         yield handoff, LocalEndpoint()
         return
-    handoff = selection.the_one(workers.open_journal(), words)
+    journal = workers.open_journal()
+    handoff = selection.the_one(journal, words)
+    if with_checkouts:
+        handoff = moved_checkouts.followed(journal, handoff)
     if not (also_over and handoff.granted):
         selection.require_away(handoff)
     with closing(RemoteEndpoint(handoff.workstation)) as endpoint:

@@ -17,12 +17,18 @@ def of(handoff: Handoff, path: Path) -> str | None:
     return None if nearest is None else str(roots[nearest] / path.relative_to(nearest))
 
 
-def meant_by(handoff: Handoff, typed: str) -> str:
-    """Return the place of a path as it was typed. Outside the checkouts, it counts from the session's folder."""
+def meant_by(handoff: Handoff, typed: str) -> list[str]:
+    """List the places that a typed path may stand for.
+
+    Outside the checkouts it counts from the session's folder, or as `diff` prints it: from a checkout, or from above.
+    """
     if place := of(handoff, Path(os.path.abspath(typed))) or of(handoff, Path(typed).resolve()):
-        return place
-    place = os.path.normpath(f"{handoff.spec.cwd_place}/{typed}")
-    if os.path.isabs(typed) or place.split("/")[0] == "..":
+        return [place]
+    starts = (handoff.spec.cwd_place, handoff.spec.worktrees[0].place, ".")
+    found = dict.fromkeys(os.path.normpath(f"{start}/{typed}") for start in starts)
+    inside = [place for place in found if place.split("/")[0] != ".."]
+    if os.path.isabs(typed) or not inside:
         message = f"{one_line(typed)} is in no folder of handoff {handoff.id}."
         raise Failure("bad_file", message, f"`handoff diff {handoff.id} --stat` lists what has changed.")
-    return place
+    # `diff` never prints a path in this form.
+    return inside[:1] if typed.split("/")[0] in (".", "..") else inside

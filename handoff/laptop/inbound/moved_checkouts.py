@@ -41,6 +41,11 @@ def follow(journal: LaptopJournal, handoff: Handoff, into: Path | None = None) -
     return moves
 
 
+def followed(journal: LaptopJournal, handoff: Handoff) -> Handoff:
+    """Return the handoff with the paths that its checkouts have now."""
+    return journal.get(handoff.id) if follow(journal, handoff) else handoff
+
+
 def _is_gone(tree: Worktree) -> bool:
     # An editor or a shell may have made the old folder again.
     return not os.path.isdir(tree.source) if tree.plain else not is_checkout(Path(tree.source))

@@ -69,16 +69,27 @@ def copied(handoff: Handoff, root: Path | None = None) -> Iterator[tuple[Unpacke
 def fetch_for_reading(handoff: Handoff) -> Fetched:
     """Bring the handoff's folder of fetched work up to date in place, and point a ref in each repo at that work."""
     root = dirs.fetched(handoff.id)
-    with files.locked(dirs.handoff(handoff.id) / "fetch.lock"):
-        moved = None
-        if root.exists() and not is_untouched(handoff.id):
-            moved = next(path for number in count(1) if not (path := Path(f"{root}-edited-{number}")).exists())
-            root.rename(moved)
-        with copied(handoff, root) as (work, summary):
-            refs = _point_refs(handoff, work)
-            files.write(_record(handoff.id), json.dumps({"version": _VERSION, "files": _stamps(root)}))
+    lock = dirs.handoff(handoff.id) / "fetch.lock"
+    with files.locked(lock), _edits_set_aside(handoff.id) as moved, copied(handoff, root) as (work, summary):
+        refs = _point_refs(handoff, work)
+        files.write(_record(handoff.id), json.dumps({"version": _VERSION, "files": _stamps(root)}))
     first = handoff.spec.worktrees[0].place
     return Fetched(root / first, refs.get(first) or next(iter(refs.values()), None), summary, moved)
+
+
+@contextmanager
+def _edits_set_aside(id: str) -> Iterator[Path | None]:
+    """Yield where the last copy has been moved, if the user had changed it. If no new one comes, it is put back."""
+    root = dirs.fetched(id)
+    if not root.exists() or is_untouched(id):
+        yield None
+        return
+    moved = root.rename(next(path for number in count(1) if not (path := Path(f"{root}-edited-{number}")).exists()))
+    try:
+        yield moved
+    finally:
+        if not root.exists():
+            moved.rename(root)
 
 
 def _point_refs(handoff: Handoff, work: Unpacker) -> dict[str, str]:

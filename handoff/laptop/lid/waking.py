@@ -53,6 +53,8 @@ def _outcome(handoff: Handoff) -> str:
     id = handoff.id
     name = named(handoff.spec.title or handoff.spec.session)
     there = handoff.workstation
+    if handoff.phase is Phase.RETURNED:
+        return f"{name} went to {there}, and has come home."
     if _is_in_doubt(handoff):
         return (
             f"{name} may have gone to {there}: the link was cut as it was handed over. It stays fenced here until "

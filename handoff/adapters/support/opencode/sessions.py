@@ -66,7 +66,7 @@ class SharedSessions(Sessions):
         return False
 
     def switch_advice(self, id: str) -> str:
-        return "type `/sessions` and choose the newest"
+        return "type `/sessions` and choose the newest of its title"
 
     def resume_command(self, id: str) -> list[str]:
         own = (
