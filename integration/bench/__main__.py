@@ -246,9 +246,13 @@ class Benchmark:
             self.ratio("from the lid to sleep, in mid-turn", found["one"], "prepared start", found["start"], 1)
             self.ratio("the same with five sessions", found["five"], "one", found["one"], 2.5)
             self.load("the lid, five sessions", found["five"])
-            self.share(
-                "the lid's service at rest, with three standbys", rig.lid_at_rest(lid, sessions[:3], self.rest_seconds)
-            )
+
+    def lid_rest(self) -> None:
+        with Rig("claude") as rig, LidLaptop(rig) as lid:
+            sessions = [rig.session(rig.repo(f"code/app{number}"), self.calls) for number in range(3)]
+            lid.watch()
+            run = rig.lid_at_rest(lid, sessions, self.rest_seconds)
+            self.share("the lid's service at rest, with three standbys", run)
 
     def start_up(self) -> None:
         with Rig("claude") as rig:
@@ -286,7 +290,7 @@ class Benchmark:
 
 
 def main() -> None:
-    cases = ["long_history", "lid", "commands", "doctor", "opencode", "five", *OTHER_AGENTS]
+    cases = ["long_history", "lid", "lid_rest", "commands", "doctor", "opencode", "five", *OTHER_AGENTS]
     cases += ["fwd", "mid_turn", "back", "rest", "start_up"]
     parser = argparse.ArgumentParser(prog="benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(cases)}")
