@@ -175,7 +175,7 @@ def test_what_ssh_remarks_is_in_no_error_and_is_not_what_the_server_says(home, s
     )
     write(home / "said", f"{remarks}** Sign in first **\n")
     ssh_runs(f"cat {home}/said >&2; until [ -e {home}/seen ]; do sleep 0.05; done; echo Closed >&2; exit 255")
-    with Link(WORKSTATION) as link, pytest.raises(LinkLost, match=r"reached: \*\* Sign in first \*\* Closed$"):
+    with Link(WORKSTATION) as link, pytest.raises(LinkLost, match=r"reached: \*\* Sign in first \*\* Closed\.$"):
         link.connected(lambda said: write(home / "seen", said))
     assert (home / "seen").read_text() == "** Sign in first **"
 
