@@ -12,7 +12,7 @@ import pytest
 from integration.lab.agents import DRIVERS
 from integration.lab.faults import Sabotage
 from integration.lab.lid import LidLaptop
-from integration.lab.marks import one_agent
+from integration.lab.marks import agents
 from integration.lab.pair import CONTINUE
 from integration.lab.support import until, write
 
@@ -37,7 +37,7 @@ def is_fenced(lab, session):
     return any(lab.laptop.home.glob(f".local/state/handoff/board/fences/*/{session}.json"))
 
 
-@one_agent("claude", "opencode", "codex")
+@agents("claude")
 def test_the_lid_moves_what_is_at_work_and_the_workstation_finishes_alone(lab, lid, agent):
     lab.set_up(*dict.fromkeys((agent, "pi")))
     repo, private = lab.repo(), lab.repo("code/private")
@@ -139,7 +139,7 @@ def let_time_pass(lab, id, seconds):
         journal.execute("UPDATE records SET data = json_set(data, '$.renewed', ?)", [time.time() - seconds])
 
 
-@one_agent("claude", "opencode", "pi")
+@agents("pi")
 def test_the_copy_of_a_silent_laptop_is_rescued_and_comes_home(lab, lid, agent):
     lab.set_up(agent)
     laptop, there, repo = lab.laptop, lab.workstation, lab.repo()
