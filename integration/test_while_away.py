@@ -110,7 +110,9 @@ def test_the_work_so_far_is_fetched_and_comes_home_to_a_checkout_that_has_moved(
     moved = repo.rename(laptop.home / "work/renamed")
     assert "+two" in laptop.handoff("diff", "--", "c.txt", cwd=moved / "src").stdout
     assert laptop.ask("back")[-1]["cwd"] == str(moved)
-    assert (moved / "src/c.txt").read_text() == LINES + "two\n" and not repo.exists() and not folder.exists()
+    assert (moved / "src/c.txt").read_text() == LINES + "two\n" and not repo.exists()
+    # The worker clears up after the verdict.
+    until(lambda: not folder.exists())
     assert lab.sessions()[status["session"]]["cwd"] == str(moved)
 
 
